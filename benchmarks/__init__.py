@@ -1,0 +1,1 @@
+"""cveval beside its peers. Run `python -m benchmarks --help`."""

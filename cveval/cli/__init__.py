@@ -1,0 +1,1 @@
+"""The `cveval` command: a thin client of the library."""

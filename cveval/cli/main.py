@@ -1,0 +1,79 @@
+"""The entry point: finds the command, and turns every failure into a message and a status."""
+
+import os
+import sys
+import warnings
+from importlib import import_module
+from typing import Any
+
+import click
+
+from cveval import __version__
+from cveval.errors import InputError, InputWarning
+
+# Each is the `command` of the module of that name. Those modules import the library only when
+# they run, so that `--help` is instant.
+COMMANDS = ("detect", "masks", "warmup")
+
+BAD_INPUT = 2
+INTERRUPTED = 130
+PIPE_CLOSED = 141
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        return import_module(f"cveval.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        # Caught here, since click would give both the status of a failed gate.
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:
+            _say("interrupted")
+            ctx.exit(INTERRUPTED)
+        except BrokenPipeError:
+            _discard_output()
+            ctx.exit(PIPE_CLOSED)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__, prog_name="cveval")
+def cveval() -> None:
+    """Score computer-vision models, exactly and fast.
+
+    Exit status: 0 scored, 1 a gate failed, 2 bad input or usage.
+    """
+
+
+def main(arguments: list[str] | None = None) -> None:
+    """Run the command line, and exit."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", InputWarning)
+        warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+        try:
+            cveval.main(arguments, prog_name="cveval")
+        except InputError as error:
+            _say(f"error: {error}")
+        except OSError as error:
+            _say(f"error: {error.filename or 'output'}: {error.strerror or error}.")
+            _discard_output()
+        except MemoryError:
+            _say("error: out of memory. Try fewer --threads, or score the input in parts.")
+        sys.exit(BAD_INPUT)
+
+
+def _say(message: str) -> None:
+    from cveval.result import printable
+
+    click.echo("\n".join(map(printable, message.split("\n"))), err=True)
+
+
+def _discard_output() -> None:
+    """Keep Python from failing again, with a traceback, when it flushes at exit."""
+    try:
+        sys.stdout.flush()
+    except OSError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())

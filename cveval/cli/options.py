@@ -1,0 +1,44 @@
+"""Flags that several commands share."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+class Separated(click.ParamType):
+    """A list written with commas, such as 1,10,300."""
+
+    def __init__(self, member: Callable[[str], Any], name: str) -> None:
+        self.member, self.name = member, name
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        if not isinstance(value, str):
+            return value
+        try:
+            return [self.member(part.strip()) for part in value.split(",")]
+        except ValueError:
+            self.fail(f"{value!r} is not of the form {self.name}", param, ctx)
+
+
+def stack(*decorators: Decorator) -> Decorator:
+    """Combine click decorators, so that the help lists them in this order."""
+
+    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            function = decorator(function)
+        return function
+
+    return decorate
+
+
+def given(options: dict[str, Any]) -> dict[str, Any]:
+    """The options that the user set. The library holds the defaults of the others."""
+    return {name: value for name, value in options.items() if value is not None and value != ()}
+
+
+threads_option = click.option(
+    "--threads", type=click.IntRange(min=1), help="Threads to use. Default: all usable cores."
+)

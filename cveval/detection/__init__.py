@@ -1,0 +1,1 @@
+"""Scoring of detected objects: boxes, masks, boundaries and keypoints."""

@@ -1,0 +1,121 @@
+"""The instructions for each function of `cveval.kernels.primitives`, in portable LLVM."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import lower_builtin, type_callable
+
+from cveval.kernels import primitives
+
+_BYTE, _WORD, _WIDE = ir.IntType(8), ir.IntType(64), ir.IntType(128)
+_BLOCK = ir.VectorType(_BYTE, 64)
+_BYTES = types.Array(types.uint8, 1, "C")
+
+
+class _Emitter:
+    """One method for each primitive. An array arrives as its LLVM structure."""
+
+    def __init__(self, context: Any, builder: Any) -> None:
+        self.context, self.builder = context, builder
+
+    def byte_at(self, data: Any, position: Any) -> Any:
+        return self.builder.zext(self._load(data, position, _BYTE), _WORD)
+
+    def word_at(self, data: Any, position: Any) -> Any:
+        return self._load(data, position, _WORD)
+
+    def put_word(self, data: Any, position: Any, word: Any) -> Any:
+        self.builder.store(word, self._pointer(data, position, _WORD), align=1)
+        return self.context.get_dummy_value()
+
+    def bytes_equal(self, data: Any, position: Any, value: Any) -> Any:
+        return self._compare("==", self._load(data, position, _BLOCK), self._spread(value))
+
+    def bytes_below(self, data: Any, position: Any, value: Any) -> Any:
+        return self._compare("<", self._load(data, position, _BLOCK), self._spread(value))
+
+    def bytes_differ(self, first: Any, start: Any, second: Any, other_start: Any) -> Any:
+        blocks = self._load(first, start, _BLOCK), self._load(second, other_start, _BLOCK)
+        return self._compare("!=", *blocks)
+
+    def trailing_zeros(self, word: Any) -> Any:
+        return self.builder.cttz(word, cgutils.false_bit)
+
+    def leading_zeros(self, word: Any) -> Any:
+        return self.builder.ctlz(word, cgutils.false_bit)
+
+    def count_ones(self, word: Any) -> Any:
+        return self.builder.ctpop(word)
+
+    def shift_right(self, word: Any, places: Any) -> Any:
+        return self.builder.lshr(word, places)
+
+    def unsigned_less(self, a: Any, b: Any) -> Any:
+        return self.builder.icmp_unsigned("<", a, b)
+
+    def multiply_high(self, a: Any, b: Any) -> Any:
+        product = self.builder.mul(self.builder.zext(a, _WIDE), self.builder.zext(b, _WIDE))
+        return self.builder.trunc(self.builder.lshr(product, _WIDE(64)), _WORD)
+
+    def bits_of_float(self, value: Any) -> Any:
+        return self.builder.bitcast(value, _WORD)
+
+    def float_of_bits(self, word: Any) -> Any:
+        return self.builder.bitcast(word, ir.DoubleType())
+
+    def _pointer(self, data: Any, position: Any, kind: Any) -> Any:
+        if self.context.enable_boundscheck:
+            last = self.builder.add(position, _WORD(self.context.get_abi_sizeof(kind) - 1))
+            for place in (position, last):
+                cgutils.do_boundscheck(self.context, self.builder, place, data.nitems)
+        return self.builder.bitcast(self.builder.gep(data.data, [position]), kind.as_pointer())
+
+    def _load(self, data: Any, position: Any, kind: Any) -> Any:
+        return self.builder.load(self._pointer(data, position, kind), align=1)
+
+    def _spread(self, value: Any) -> Any:
+        index = ir.IntType(32)
+        one = self.builder.insert_element(_BLOCK(None), self.builder.trunc(value, _BYTE), index(0))
+        return self.builder.shuffle_vector(one, one, ir.VectorType(index, 64)(None))
+
+    def _compare(self, operator: str, left: Any, right: Any) -> Any:
+        return self.builder.bitcast(self.builder.icmp_unsigned(operator, left, right), _WORD)
+
+
+def register() -> None:
+    """Teach Numba every primitive, with the types of its annotations."""
+    for name in vars(_Emitter):
+        if not name.startswith("_"):
+            _register(getattr(primitives, name))
+
+
+def _register(primitive: Callable[..., Any]) -> None:
+    scalars = {int: types.int64, float: types.float64, bool: types.boolean, None: types.none}
+    *declared, returned = (scalars.get(kind, _BYTES) for kind in primitive.__annotations__.values())
+
+    def accepts(given: Any, wanted: Any) -> bool:
+        if wanted is _BYTES:
+            return isinstance(given, types.Array) and given.copy(readonly=False) == _BYTES
+        return isinstance(given, type(wanted) | types.Boolean)
+
+    @type_callable(primitive)
+    def infer(_: Any) -> Callable[..., Any]:
+        def typer(*given: Any) -> Any:
+            return returned if all(map(accepts, given, declared)) else None
+
+        typer.pysig = inspect.signature(primitive)  # type: ignore[attr-defined]
+        return typer
+
+    @lower_builtin(primitive, types.VarArg(types.Any))
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        operands = [
+            context.make_array(given)(context, builder, value)
+            if wanted is _BYTES
+            else context.cast(builder, value, given, wanted)
+            for value, given, wanted in zip(values, signature.args, declared, strict=True)
+        ]
+        return getattr(_Emitter(context, builder), primitive.__name__)(*operands)

@@ -1,0 +1,91 @@
+"""Machine operations that Numba has no spelling for.
+
+Every word is an int64, because Numba turns a mix of signed and unsigned into floats. The bodies
+here define the operations; in a kernel each becomes a few instructions (`cveval.jit.lowering`).
+Those that read an array check their bounds only under NUMBA_BOUNDSCHECK=1, and never wrap a
+negative position.
+"""
+
+import struct
+
+from cveval.aliases import Array
+
+_MASK = 2**64 - 1
+
+
+def _signed(value: int) -> int:
+    return (value + 2**63 & _MASK) - 2**63
+
+
+def _bits(flags: Array) -> int:
+    return _signed(sum(1 << place for place, flag in enumerate(flags) if flag))
+
+
+def byte_at(data: Array, position: int) -> int:
+    """One byte of a uint8 array."""
+    return int(data[position])
+
+
+def word_at(data: Array, position: int) -> int:
+    """Eight bytes of a uint8 array, the first in the lowest bits."""
+    return struct.unpack_from("<q", data.data, position)[0]
+
+
+def put_word(data: Array, position: int, word: int) -> None:
+    """Store eight bytes in a uint8 array, the lowest bits first."""
+    struct.pack_into("<q", data.data, position, word)
+
+
+def bytes_equal(data: Array, position: int, value: int) -> int:
+    """Bit i says whether byte `position + i` equals `value`, for 64 bytes."""
+    return _bits(data[position : position + 64] == value)
+
+
+def bytes_below(data: Array, position: int, value: int) -> int:
+    """Bit i says whether byte `position + i` is less than `value`, for 64 bytes."""
+    return _bits(data[position : position + 64] < value)
+
+
+def bytes_differ(first: Array, first_position: int, second: Array, second_position: int) -> int:
+    """Bit i says whether two stretches of 64 bytes differ in their byte i."""
+    return _bits(first[first_position:][:64] != second[second_position:][:64])
+
+
+def trailing_zeros(word: int) -> int:
+    """The place of the lowest set bit, or 64."""
+    return (word & -word).bit_length() - 1 if word else 64
+
+
+def leading_zeros(word: int) -> int:
+    """The number of clear bits above the highest set one."""
+    return 64 - (word & _MASK).bit_length()
+
+
+def count_ones(word: int) -> int:
+    """The number of set bits."""
+    return (word & _MASK).bit_count()
+
+
+def shift_right(word: int, places: int) -> int:
+    """Shift zeros in from the top, by 0 to 63 places."""
+    return _signed((word & _MASK) >> places)
+
+
+def unsigned_less(a: int, b: int) -> bool:
+    """Compare two words as unsigned numbers."""
+    return a & _MASK < b & _MASK
+
+
+def multiply_high(a: int, b: int) -> int:
+    """The upper half of the 128-bit product of two unsigned words."""
+    return _signed((a & _MASK) * (b & _MASK) >> 64)
+
+
+def bits_of_float(value: float) -> int:
+    """The IEEE 754 bits of a double."""
+    return struct.unpack("<q", struct.pack("<d", value))[0]
+
+
+def float_of_bits(word: int) -> float:
+    """The double with these IEEE 754 bits."""
+    return struct.unpack("<d", struct.pack("<q", word))[0]

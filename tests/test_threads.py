@@ -1,0 +1,42 @@
+import time
+
+import pytest
+
+from cveval import InputError
+from cveval.threads import even_ranges, map_tasks, stream_tasks, thread_count
+
+
+@pytest.mark.parametrize("threads", [1, 2, 7])
+def test_results_come_in_order(threads):
+    def task(item):
+        time.sleep(item % 3 / 2000)
+        return -item
+
+    assert map_tasks(task, range(100), threads) == [-item for item in range(100)]
+
+
+@pytest.mark.parametrize("threads", [1, 2, 7])
+def test_the_first_error_wins_and_stops_the_rest(threads):
+    started, consumed = [], []
+
+    def task(item):
+        started.append(item)
+        time.sleep(0.05 if item == 3 else 0)
+        if item >= 3:
+            raise ValueError(item)
+        return item
+
+    with pytest.raises(ValueError, match=r"^3$"):
+        stream_tasks(task, range(1000), threads, consumed.append)
+    assert consumed == [0, 1, 2]
+    assert len(started) < 40
+
+
+def test_ranges_cover_everything_once():
+    assert [i for part in even_ranges(103, 3, 10) for i in range(*part)] == list(range(103))
+
+
+@pytest.mark.parametrize("threads", [0, -1, 1.5, "2"])
+def test_bad_thread_counts_are_refused(threads):
+    with pytest.raises(InputError, match="threads"):
+        thread_count(threads)
