@@ -1,0 +1,161 @@
+"""Opens an image file or an array, to give its samples as they are stored."""
+
+import contextlib
+import math
+import os
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from cveval.aliases import Array
+from cveval.errors import InputError
+from cveval.io.png import IMAGE_BYTES, SIGNATURE, Png
+from cveval.io.text import unreadable
+from cveval.limits import PIXELS
+
+LOSSY_EXTENSIONS = (".jpg", ".jpeg")
+EXTENSIONS = (".png", ".bmp", ".gif", ".tif", ".tiff", ".npy", *LOSSY_EXTENSIONS)
+
+_PILLOW_FORMATS = ("BMP", "GIF", "TIFF", "JPEG")
+_PILLOW_MODES = ("1", "L", "P", "I", "F", "LA", "RGB", "RGBA")
+_BITS_TAG, _PHOTOMETRIC_TAG, _WHITE_IS_ZERO = 258, 262, 0
+_HEAD_BYTES = 1 << 16
+
+
+@dataclass
+class Decoded:
+    """An image that is in memory, with the interface of `Png`.
+
+    `shape` leaves out the axis of channels, which is the last one of `samples` if there is one.
+    `colour_table` has shape (entries, 3) if the samples are indices into it.
+    """
+
+    name: str
+    samples: Array
+    shape: tuple[int, ...]
+    colour_table: Array | None = None
+    lossy: bool = False
+
+    def read(self) -> Array:
+        return self.samples
+
+    def strips(self, rows: int) -> Iterator[Array]:
+        return (self.samples[top : top + rows] for top in range(0, self.shape[0], rows))
+
+
+Image: TypeAlias = Png | Decoded
+
+
+def open_image(path: str, *, expect_colour: bool = False) -> Image:
+    """Open a PNG, BMP, GIF, TIFF, JPEG or NumPy file. Its content decides, not its name."""
+    try:
+        # Fewer system calls than `open` makes: each one hands the GIL to another thread.
+        descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        try:
+            head = os.read(descriptor, _HEAD_BYTES)
+        finally:
+            os.close(descriptor)
+    except OSError as error:
+        raise unreadable(path, error) from None
+    if head.startswith(SIGNATURE):
+        return Png(path, head)
+    if head.startswith(b"version https://git-lfs"):
+        raise InputError(f"{path}: this is a Git LFS pointer, not an image. Run git lfs pull.")
+    try:
+        if not head.startswith(b"\x93NUMPY"):
+            return _open_with_pillow(path)
+        samples = np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # Pillow and NumPy raise many kinds on damaged files.
+        raise InputError(
+            f"{path}: this file is damaged, or is not a PNG, BMP, GIF, TIFF, JPEG or NumPy file "
+            f"({error}). Copy or write it again."
+        ) from None
+    PIXELS.check(samples.size, path)
+    return array_image(path, samples, expect_colour=expect_colour)
+
+
+def has_channels(samples: Array, expect_colour: bool) -> bool:
+    """Whether the last axis of an array holds RGB(A), and is not the width of narrow images."""
+    if samples.ndim < 3 or samples.shape[-1] not in (3, 4):
+        return False
+    return expect_colour or (samples.dtype == np.uint8 and min(samples.shape[-3:-1]) > 16)
+
+
+def array_image(name: str, samples: Array, *, expect_colour: bool = False) -> Decoded:
+    """Treat an array as one image. Axes of length 1 are dropped while more than two remain."""
+    if samples.dtype.kind not in "buif":
+        raise InputError(f"{name}: labels must be numbers, but these are of type {samples.dtype}.")
+    channels = int(has_channels(samples, expect_colour))
+    while samples.ndim - channels > 2 and 1 in samples.shape:
+        samples = samples.squeeze(samples.shape.index(1))
+    samples = np.atleast_1d(samples)
+    return Decoded(name, samples, samples.shape[: samples.ndim - channels])
+
+
+def _open_with_pillow(path: str) -> Decoded:
+    import PIL.Image
+
+    with _without_pillow_limit(), PIL.Image.open(path, formats=_PILLOW_FORMATS) as image:
+        width, height = image.size
+        PIXELS.check(width * height, path)
+        # Pillow keeps four bytes for a pixel of any other mode.
+        IMAGE_BYTES.check(width * height * {"1": 1, "L": 1, "P": 1}.get(image.mode, 4), path)
+        is_jpeg = image.format in ("JPEG", "MPO")
+        if not is_jpeg and getattr(image, "n_frames", 1) > 1:
+            raise InputError(f"{path}: this file has several pages. Save one image to a file.")
+        if image.mode.split(";")[0] not in _PILLOW_MODES:
+            raise InputError(f"{path}: its colour mode is {image.mode}. Save it as grey or RGB.")
+        samples = np.asarray(image)
+        if image.mode == "1":
+            samples = samples.view(np.uint8) != 0  # Pillow's True is the byte 255.
+        table = None
+        if image.mode == "P":
+            table = np.array(image.getpalette() or [], np.uint8).reshape(-1, 3)
+            if image.format == "GIF" and (table == table[:, :1]).all():
+                # GIF has no grey mode: writers list the greys in use, and renumber the pixels.
+                samples, table = table[:, 0][samples], None
+        elif image.format == "TIFF":
+            samples = _as_stored_in_tiff(image, samples, path)
+        lossy = is_jpeg or "jpeg" in str(image.info.get("compression"))
+    return Decoded(path, samples, (height, width), table, lossy)
+
+
+def _as_stored_in_tiff(image: Any, samples: Array, path: str) -> Array:
+    """Undo what Pillow does to make a TIFF look right."""
+    bits = max(image.tag_v2.get(_BITS_TAG, (1,)))
+    if bits > 8 * samples.itemsize:
+        raise InputError(f"{path}: this is a colour TIFF of {bits} bits. Save it as PNG or grey.")
+    if image.mode in ("1", "L") and image.tag_v2.get(_PHOTOMETRIC_TAG) == _WHITE_IS_ZERO:
+        samples = ~samples
+    if image.mode == "I" and max(image.tag_v2.get(339, (1,))) == 1:  # The samples are unsigned.
+        samples = samples.view(np.uint32)
+    return samples // (255 // (2**bits - 1)) if bits in (2, 4) else samples
+
+
+_limit_lock = threading.Lock()
+_saved_limits: list[int | None] = []
+
+
+@contextlib.contextmanager
+def _without_pillow_limit() -> Iterator[None]:
+    """Lift Pillow's global limit while any of our threads reads. Our own limits apply instead."""
+    import PIL.Image
+
+    with _limit_lock:
+        _saved_limits.append(PIL.Image.MAX_IMAGE_PIXELS)
+        PIL.Image.MAX_IMAGE_PIXELS = None
+    try:
+        yield
+    finally:
+        with _limit_lock:
+            PIL.Image.MAX_IMAGE_PIXELS = _saved_limits.pop()
+
+
+def strip_rows(shape: tuple[int, ...], pixels: int) -> int:
+    """How many rows of an image make a strip of about `pixels` pixels."""
+    return max(1, pixels // max(1, math.prod(shape[1:])))

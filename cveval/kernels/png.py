@@ -1,0 +1,129 @@
+"""Undoes the row filters of PNG."""
+
+from cveval.aliases import Array
+from cveval.jit.kernel import inline, kernel
+from cveval.kernels.primitives import (
+    byte_at,
+    bytes_differ,
+    bytes_equal,
+    put_word,
+    trailing_zeros,
+    word_at,
+)
+
+_NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
+# A working row has zeros before it, which stand for the pixel left of the image, and room after
+# it for stores that overshoot.
+_BEFORE = 64
+ROW_MARGINS = _BEFORE + 128
+
+
+@inline
+def _paeth(left: int, above: int, corner: int) -> int:
+    to_left, to_above = abs(above - corner), abs(left - corner)
+    to_corner = abs(left + above - 2 * corner)
+    other = above if to_above <= to_corner else corner
+    return left if to_left <= min(to_above, to_corner) else other
+
+
+@inline
+def _fill_block(row: Array, position: int, value: int) -> None:
+    word = value * 0x0101010101010101
+    for offset in range(0, 64, 8):
+        put_word(row, position + offset, word)
+
+
+@inline
+def _unfilter_runs(
+    data: Array, start: int, width: int, paeth: bool, above: Array, row: Array
+) -> None:
+    """Sub or Paeth for one byte a pixel. Reads up to 63 bytes past the row.
+
+    A pixel repeats its left neighbour unless its own byte is set or, for Paeth, the row above
+    changes there. Only those few pixels are computed; the rest are filled in.
+    """
+    left = 0
+    for block in range(0, width, 64):
+        here = _BEFORE + block
+        changes = ~bytes_equal(data, start + block, 0)
+        if paeth:
+            changes |= bytes_differ(above, here, above, here - 1)
+        if width - block < 64:
+            changes &= (1 << (width - block)) - 1
+        _fill_block(row, here, left)
+        while changes:
+            offset = trailing_zeros(changes)
+            if paeth:
+                at = here + offset
+                left = _paeth(left, byte_at(above, at), byte_at(above, at - 1))
+            left = (left + byte_at(data, start + block + offset)) & 255
+            _fill_block(row, here + offset, left)
+            changes &= changes - 1
+
+
+@inline
+def _unfilter_bytes(filtered: Array, method: int, step: int, above: Array, row: Array) -> None:
+    """Any filter, one byte at a time."""
+    out, up = row[_BEFORE:], above[_BEFORE:]
+    left, corner = row[_BEFORE - step :], above[_BEFORE - step :]
+    if method == _NONE:
+        for i in range(filtered.size):
+            out[i] = filtered[i]
+    elif method == _SUB:
+        for i in range(filtered.size):
+            out[i] = filtered[i] + left[i]
+    elif method == _UP:
+        for i in range(filtered.size):
+            out[i] = filtered[i] + up[i]
+    elif method == _AVERAGE:
+        for i in range(filtered.size):
+            out[i] = byte_at(filtered, i) + ((byte_at(left, i) + byte_at(up, i)) >> 1)
+    else:
+        for i in range(filtered.size):
+            guess = byte_at(left, i)
+            if up[i] != corner[i]:
+                guess = _paeth(guess, byte_at(up, i), byte_at(corner, i))
+            out[i] = byte_at(filtered, i) + guess
+
+
+@inline
+def _copy_row(row: Array, width: int, target: Array, start: int) -> None:
+    done = 0
+    while done + 32 <= width:
+        at, to = _BEFORE + done, start + done
+        a, b = word_at(row, at), word_at(row, at + 8)
+        c, d = word_at(row, at + 16), word_at(row, at + 24)
+        put_word(target, to, a)
+        put_word(target, to + 8, b)
+        put_word(target, to + 16, c)
+        put_word(target, to + 24, d)
+        done += 32
+    rest, source = target[start + done : start + width], row[_BEFORE + done :]
+    for i in range(rest.size):
+        rest[i] = source[i]
+
+
+@kernel
+def unfilter_rows(data: Array, step: int, working: Array) -> int:
+    """Turn filtered rows, each led by its filter byte, into plain rows at the start of `data`.
+
+    `step` is the bytes of a pixel, 1 to 8. `working` has two rows, each ROW_MARGINS longer than
+    a plain row; it starts as zeros and carries the last row over to the next call.
+    Returns the first row with an unknown filter, or -1.
+    """
+    width = working.shape[1] - ROW_MARGINS
+    height = data.size // (width + 1)
+    for y in range(height):
+        above, row = working[y & 1], working[1 - (y & 1)]
+        start = y * (width + 1) + 1
+        method = byte_at(data, start - 1)
+        if method > _PAETH:
+            return y
+        if step == 1 and method in (_SUB, _PAETH) and start + width + 63 <= data.size:
+            _unfilter_runs(data, start, width, method == _PAETH, above, row)
+        else:
+            _unfilter_bytes(data[start : start + width], method, step, above, row)
+        _copy_row(row, width, data, y * width)
+    if height & 1:
+        _copy_row(working[1], width, working[0], _BEFORE)
+    return -1

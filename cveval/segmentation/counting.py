@@ -1,0 +1,158 @@
+"""From a pair of files or arrays to the counts of that image.
+
+The counts are cells: an int64 array of rows (truth, prediction, pixels), one for each pair of
+stored values that occurs. They depend on no other image.
+"""
+
+import math
+import threading
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from cveval.aliases import Array
+from cveval.errors import InputError
+from cveval.io.images import Image, strip_rows
+from cveval.io.png import IMAGE_BYTES
+from cveval.kernels.label_runs import (
+    BYTE_PAIRS,
+    BYTE_TABLE_SIZE,
+    count_byte_runs,
+    count_wide_runs,
+)
+from cveval.limits import Limit
+from cveval.segmentation.labels import open_labels, resize_nearest, to_labels
+from cveval.segmentation.settings import MaskSettings
+from cveval.threads import map_tasks
+
+LABEL_PAIRS = Limit("CVEVAL_MAX_LABEL_PAIRS", 2**22, "different pairs of labels")
+# An image with more pixels is read in strips of this many.
+STRIP_PIXELS = 1 << 23
+_WIDE_BLOCK = 1 << 20
+
+_scratch = threading.local()
+
+
+class MaskPair(NamedTuple):
+    """An image's name, and its two sides as paths or arrays. A missing prediction is None."""
+
+    name: str
+    gt: str | Array
+    pred: str | Array | None
+
+
+def count_pair(
+    pair: MaskPair, settings: MaskSettings, threads: int = 1, stop: threading.Event | None = None
+) -> Array:
+    """The cells of one image. A large one is abandoned between two strips once `stop` is set."""
+    try:
+        cells = None
+        for truth, guess in _strips(pair, settings, threads):
+            if stop is not None and stop.is_set():
+                raise InterruptedError
+            found = count_cells(truth, guess)
+            cells = found if cells is None else merge_cells([cells, found])
+            if len(cells) > BYTE_PAIRS:
+                LABEL_PAIRS.check(len(cells), f"Image {pair.name}")
+    except MemoryError:
+        raise InputError(
+            f"{pair.gt if isinstance(pair.gt, str) else pair.name}: this image or its prediction "
+            "does not fit in memory. Save both as PNG, which is read in strips, or use fewer threads."
+        ) from None
+    assert cells is not None
+    return cells
+
+
+def count_cells(gt: Array, pred: Array) -> Array:
+    """The cells of two integer arrays of one shape, in no particular order."""
+    gt, pred = gt.ravel(), pred.ravel()
+    if gt.dtype == pred.dtype == np.uint8:
+        if not hasattr(_scratch, "buffers"):
+            _scratch.buffers = (
+                np.zeros(BYTE_TABLE_SIZE, np.int64),
+                np.empty((BYTE_PAIRS, 3), np.int64),
+            )
+        table, cells = _scratch.buffers
+        return cells[: count_byte_runs(gt, pred, table, cells)].copy()
+    parts, slots = [np.empty((0, 3), np.int64)], 1 << 10
+    for start in range(0, gt.size, _WIDE_BLOCK):
+        truth, guess = (
+            side[start : start + _WIDE_BLOCK].astype(np.int64, copy=False) for side in (gt, pred)
+        )
+        while truth.size:
+            cells = np.zeros((slots, 3), np.int64)
+            done = count_wide_runs(truth, guess, cells)
+            parts.append(cells[cells[:, 2] > 0])
+            truth, guess = truth[done:], guess[done:]
+            if truth.size:
+                slots = min(4 * slots, 2 * _WIDE_BLOCK)
+    return parts[1] if len(parts) == 2 else merge_cells(parts)
+
+
+def merge_cells(parts: list[Array]) -> Array:
+    """Add up the cells that have the same two labels, and sort them."""
+    cells = np.concatenate(parts)
+    return sum_by_pair(cells[:, 0], cells[:, 1], cells[:, 2])
+
+
+def sum_by_pair(first: Array, second: Array, *amounts: Array) -> Array:
+    """Sorted rows of (first, second, *sums): one for each pair of keys that occurs."""
+    first_keys, first = _compact(first)
+    second_keys, second = _compact(second)
+    keys, places = _compact(first * len(second_keys) + second)
+    occurs = np.flatnonzero(np.bincount(places, minlength=len(keys)))
+    rows = np.empty((len(occurs), 2 + len(amounts)), np.int64)
+    high, low = np.divmod(keys[occurs], max(1, len(second_keys)))
+    rows[:, 0], rows[:, 1] = first_keys[high], second_keys[low]
+    for column, amount in enumerate(amounts, 2):
+        # The sums are doubles, which are exact up to 9e15 pixels.
+        rows[:, column] = np.bincount(places, amount, len(keys))[occurs]
+    return rows
+
+
+def _compact(values: Array) -> tuple[Array, Array]:
+    """Sorted keys that include all `values`, and the place of each value. Sorts only if sparse."""
+    if values.size:
+        low, high = int(values.min()), int(values.max())
+        if high - low < 8 * values.size:
+            return low + np.arange(high - low + 1), values - low
+    return np.unique(values, return_inverse=True)
+
+
+def _strips(pair: MaskPair, settings: MaskSettings, threads: int) -> Iterator[tuple[Array, Array]]:
+    gt = open_labels(pair.gt, f"ground truth {pair.name}", settings)
+    if pair.pred is None:
+        nothing = settings.ignore_index if settings.zero_is_a_thing else 0
+        for truth in _labels_of(gt, settings):
+            yield truth, np.full(truth.shape, nothing, np.min_scalar_type(nothing or 0))
+        return
+    pred = open_labels(pair.pred, f"prediction {pair.name}", settings)
+    if gt.shape == pred.shape and math.prod(gt.shape) <= STRIP_PIXELS:
+        yield to_labels(gt.read(), gt, settings), to_labels(pred.read(), pred, settings)
+    elif gt.shape == pred.shape:
+        sides = [_labels_of(gt, settings), _labels_of(pred, settings)]
+        for _ in range(0, gt.shape[0], strip_rows(gt.shape, STRIP_PIXELS)):
+            truth, guess = map_tasks(next, sides, threads)
+            yield truth, guess
+    elif settings.resize and len(gt.shape) == len(pred.shape) and all(pred.shape):
+        IMAGE_BYTES.check(math.prod(gt.shape), gt.name)
+        guess = resize_nearest(to_labels(pred.read(), pred, settings), gt.shape)
+        for truth in _labels_of(gt, settings):
+            yield truth, guess[: len(truth)]
+            guess = guess[len(truth) :]
+    else:
+        remedy = "Pass resize (--resize) to scale each prediction to its ground truth."
+        if len(gt.shape) != len(pred.shape):
+            remedy = "If the prediction has a score for each class, take the argmax first."
+        raise InputError(
+            f"{pred.name} has shape {pred.shape}, but {gt.name} has shape {gt.shape}. {remedy}"
+        )
+
+
+def _labels_of(image: Image, settings: MaskSettings) -> Iterator[Array]:
+    if math.prod(image.shape) <= STRIP_PIXELS:
+        yield to_labels(image.read(), image, settings)
+        return
+    for samples in image.strips(strip_rows(image.shape, STRIP_PIXELS)):
+        yield to_labels(samples, image, settings)

@@ -1,0 +1,100 @@
+"""The result of a mask evaluation."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cveval.aliases import Array
+from cveval.result import Result, format_table
+from cveval.segmentation.tally import ImageInfo
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class MaskResult(Result):
+    """The scores of label images. `summary` is pooled over all scored pixels.
+
+    Attributes
+    ----------
+    labels
+        Shape (classes,): the label of each class, in the order of `per_class`.
+    confusion
+        Shape (cells, 3): (true label, predicted label, pixels) for each pair that occurs on
+        scored pixels. The predicted label may be void.
+    image_mean
+        `image_mIoU` and `image_mDice`: the means over images of each image's own figure.
+    images
+        The `name`, `gt_path` and `pred_path` of each image.
+    image_scores
+        For `mIoU`, `mDice`, `pixel_accuracy` and `pixels`, an array of shape (images,).
+    image_counts
+        Shape (rows, 5): (place in `images`, place in `labels`, hits, true pixels, predicted
+        pixels) for each class that an image has on either side, sorted.
+    """
+
+    task = "masks"
+
+    labels: Array
+    confusion: Array
+    image_mean: dict[str, float]
+    images: tuple[ImageInfo, ...]
+    image_scores: dict[str, Array]
+    image_counts: Array
+
+    @cached_property
+    def confusion_matrix(self) -> Array:
+        """Shape (classes, classes): entry [g, p] counts pixels of `labels[g]` called `labels[p]`."""
+        cells = self.confusion[np.isin(self.confusion[:, 1], self.labels)]
+        matrix = np.zeros((len(self.labels),) * 2, np.int64)
+        rows, columns = np.searchsorted(self.labels, cells[:, :2].T)
+        matrix[rows, columns] = cells[:, 2]
+        return matrix
+
+    @cached_property
+    def per_image(self) -> dict[str, dict[str, float]]:
+        """For each image name, its `mIoU`, `mDice`, `pixel_accuracy` and scored `pixels`."""
+        rows = zip(*(scores.tolist() for scores in self.image_scores.values()), strict=True)
+        return {
+            image.name: dict(zip(self.image_scores, row, strict=True))
+            for image, row in zip(self.images, rows, strict=True)
+        }
+
+    def worst_images(self, count: int = 5) -> list[tuple[str, float]]:
+        """The name and mIoU of the lowest-scoring images. Ties keep their order."""
+        scores = self.image_scores["mIoU"]
+        order = np.argsort(scores, kind="stable")[: max(count, 0)]
+        return [(self.images[i].name, float(scores[i])) for i in order if not np.isnan(scores[i])]
+
+    def _title(self) -> str:
+        images, void = len(self.images), self.settings["ignore_index"]
+        parts = [f"{images:,} image{'s' * (images != 1)}", f"{len(self.labels):,} classes"]
+        if self.settings["threshold"] is not None:
+            parts.append(f"foreground above {self.settings['threshold']:g}")
+        elif void is not None and not (
+            void == 255 and self.settings["gt_numbering"] == "0 and 255"
+        ):
+            parts.append(f"void {void}")
+        for key, side in (("gt_numbering", "truth"), ("pred_numbering", "predictions")):
+            if self.settings[key] != "as stored":
+                parts.append(f"{side} numbered {self.settings[key]}".replace("numbered 0", "0"))
+        return "Masks: " + ", ".join(parts)
+
+    def _details(self) -> dict[str, Any]:
+        return {
+            "image_mean": self.image_mean,
+            "labels": self.labels,
+            "confusion": self.confusion,
+            "per_image": self.per_image,
+        }
+
+    def _sections(self) -> list[str]:
+        if len(self.images) < 2:
+            return []
+        worst = [("worst images", "mIoU"), *self.worst_images()]
+        return [format_table(list(self.image_mean.items())), format_table(worst)]
+
+    def _text(self, per_class: bool) -> str:
+        # A class that neither side has would be a row of dashes.
+        present = {name: row for name, row in self.per_class.items() if not np.isnan(row["IoU"])}
+        return Result._text(replace(self, per_class=present), per_class)

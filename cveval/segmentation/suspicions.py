@@ -1,0 +1,86 @@
+"""Warnings about labels that can be scored, but probably do not mean what they are taken to."""
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from cveval.aliases import Array
+from cveval.errors import some
+from cveval.segmentation.numbering import AS_STORED, BINARY
+from cveval.segmentation.settings import MaskSettings
+from cveval.segmentation.tally import Counts
+
+_SIDES = ("ground truth", "prediction")
+_USE_THRESHOLD = "If these are soft or smoothed masks, pass threshold (--threshold 127)."
+
+
+def suspicions(counts: Counts, scored: Array, settings: MaskSettings) -> list[str]:
+    """The warnings for an evaluation. `scored` is the cells whose truth is not void."""
+    if not len(scored):
+        return ["No pixel is scored: the ground truth is empty or all void. Check ignore_index."]
+    if settings.threshold is not None:
+        return [
+            f"No {side} value is above the threshold, {settings.threshold:g}. It applies to both "
+            "sides, so both must be on one scale: 0 to 1, or 0 to 255."
+            for column, side in enumerate(_SIDES)
+            if not scored[:, column].any()
+        ]
+    return [*_about_255(counts, settings), *_about_labels(scored, settings)]
+
+
+def _about_255(counts: Counts, settings: MaskSettings) -> Iterator[str]:
+    for column, numbering in enumerate((counts.gt_numbering, counts.pred_numbering)):
+        values = set(counts.stored[:, column].tolist())
+        others = set(counts.cells[:, 1 - column].tolist()) - {0, 1, settings.ignore_index}
+        if numbering == BINARY and 255 in values and others:
+            yield (
+                f"The {_SIDES[column]} holds only 0 and 255, and is read as 0 and 1, but the "
+                f"{_SIDES[1 - column]} also holds {some(sorted(others))}. If 255 is void, pass "
+                f"num_classes (--num-classes). {_USE_THRESHOLD}"
+            )
+        elif settings.labels is None and max(values) == 255 and values & {252, 253, 254}:
+            yield (
+                f"The {_SIDES[column]} holds {len(values)} values up to 255, and each is scored "
+                f"as a class or as void. {_USE_THRESHOLD}"
+            )
+    gt, pred, pixels = counts.cells.T
+    void = gt == 255
+    if counts.gt_numbering == AS_STORED and settings.ignore_index == 255 and void.any():
+        # True void follows outlines. It does not stand in for the one class, image after image.
+        rows = counts.rows
+        with_class = np.unique(rows[(rows[:, 1] == 1) & (rows[:, 3] > 0), 0])
+        mostly_hit = 2 * pixels[void & (pred != 0)].sum() > pixels[void].sum()
+        if gt[~void].max(initial=0) <= 1 and mostly_hit and len(with_class) < len(counts.images):
+            if (
+                pixels[void].sum() > pixels[gt == 1].sum() / 2
+                and pred[pred != 255].max(initial=0) <= 1
+            ):
+                yield (
+                    "255 in the ground truth is scored as void, but it looks like foreground. "
+                    "If it is, pass threshold (--threshold 0)."
+                )
+
+
+def _about_labels(scored: Array, settings: MaskSettings) -> Iterator[str]:
+    gt, pred, pixels = scored.T
+    void = settings.ignore_index
+    # Under these presets, predicting void is part of the protocol. It also marks a missing file.
+    if (unlabelled := pixels[pred == void].sum()) and not settings.zero_is_a_thing:
+        yield (
+            f"{unlabelled:,} scored pixels are predicted as {void}, the void label, and count as "
+            f"misses. If {void} is a class, pass another ignore_index (--ignore-index none)."
+        )
+    shifted = (gt == pred + 1) & (pred != void)
+    if shifted.sum() >= 3 and 2 * pixels[shifted].sum() > pixels.sum():
+        yield (
+            "Most pixels are predicted as one less than their truth. If the ground truth counts "
+            "classes from 1, pass reduce_zero_label (--reduce-zero-label)."
+        )
+        return
+    ours, theirs = (set(side.tolist()) - {0, void} for side in (gt, pred))
+    if settings.labels is None and ours and theirs and ours.isdisjoint(theirs):
+        yield (
+            f"The ground truth has the labels {some(sorted(ours))} and the prediction has "
+            f"{some(sorted(theirs))}, with none in common. If they number their classes "
+            "differently, pass label_map (--label-map)."
+        )
