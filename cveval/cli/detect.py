@@ -1,0 +1,82 @@
+"""`cveval detect`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cveval.cli.options import Separated, given, stack, threads_option
+from cveval.cli.scoring import scoring
+
+if TYPE_CHECKING:
+    from cveval.result import Result
+
+
+def _area_range(text: str) -> tuple[str, tuple[float, float]]:
+    name, bounds = text.split("=")
+    least, most = bounds.split(":")
+    return name, (float(least), float(most))
+
+
+def _as_dict(_: click.Context, __: click.Parameter, pairs: Any) -> dict[str, Any] | None:
+    return None if pairs is None else dict(pairs)
+
+
+detection_options = stack(
+    click.option(
+        "--iou-type",
+        type=click.Choice(["bbox", "segm", "boundary", "keypoints"]),
+        help="What is compared. Default: bbox.",
+    ),
+    click.option(
+        "--protocol",
+        type=click.Choice(["coco", "lvis", "voc07", "voc12"]),
+        help="Whose rules apply. Default: those that go with the ground truth.",
+    ),
+    click.option(
+        "--iou-thresholds",
+        type=Separated(float, "0.5,0.75"),
+        help="Overlaps that make a hit. Default: the protocol's.",
+    ),
+    click.option(
+        "--max-dets",
+        type=Separated(int, "1,10,100"),
+        help="Caps on the detections of a class in an image. AP is taken at the largest.",
+    ),
+    click.option(
+        "--area-ranges",
+        type=Separated(_area_range, "NAME=LEAST:MOST,..."),
+        callback=_as_dict,
+        help="Ranges of area in pixels, in place of small, medium and large.",
+    ),
+    click.option("--image-ids", type=Separated(str, "ID,..."), help="Score only these images."),
+    click.option(
+        "--classes", type=Separated(str, "CLASS,..."), help="Score only these, by id or name."
+    ),
+    click.option("--class-agnostic", is_flag=True, default=None, help="Pool all classes."),
+    click.option(
+        "--sigmas",
+        type=Separated(float, "SIGMA,..."),
+        help="The tolerance of each keypoint. Default: COCO's 17.",
+    ),
+    click.option(
+        "--dilation-ratio",
+        type=float,
+        help="Boundary width as a fraction of the image diagonal. Default: 0.02.",
+    ),
+)
+
+
+@click.command("detect")
+@click.argument("gt")
+@click.argument("pred")
+@detection_options
+@threads_option
+@scoring
+def command(gt: str, pred: str, **options: Any) -> "Result":
+    """Score detections: boxes, instance masks or keypoints.
+
+    GT is the ground truth and PRED the predictions.
+    """
+    from cveval import evaluate_detections
+
+    return evaluate_detections(gt, pred, **given(options))

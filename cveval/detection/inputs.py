@@ -1,0 +1,69 @@
+"""From what the caller gave to two sides that are ready to be matched."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+from cveval.detection.columns import Annotations
+from cveval.detection.join import join
+from cveval.detection.protocols import Protocol
+from cveval.detection.selection import federate, select_classes, select_images
+from cveval.detection.suspicions import check_annotation_ids, check_boxes, check_protocol
+from cveval.threads import map_tasks
+
+
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    """Checked annotations on shared catalogs, and how to score them."""
+
+    gt: Annotations
+    pred: Annotations
+    protocol: Protocol
+    # What the result's settings hold beside the protocol.
+    settings: dict[str, Any]
+    warnings: list[str]
+
+
+def complete(side: Annotations, protocol: Protocol, threads: int) -> Annotations:
+    """Check a side's masks or keypoints, and fill in the boxes and areas that come from them."""
+    if side.masks is not None or protocol.iou_type in ("segm", "boundary"):
+        from cveval.detection.masks import complete_masks
+
+        side = complete_masks(side, protocol.iou_type in ("segm", "boundary"), threads)
+    if protocol.iou_type == "keypoints":
+        from cveval.detection.keypoints import check_keypoints
+
+        check_keypoints(side, protocol)
+    return side
+
+
+def prepare(
+    gt: Annotations,
+    pred: Annotations,
+    protocol: Protocol,
+    *,
+    image_ids: Iterable[Any] | None = None,
+    classes: Iterable[Any] | None = None,
+    threads: int = 1,
+) -> Inputs:
+    """Join two sides as their readers gave them, check them, and select what is scored."""
+    pred = join(gt, pred)
+    if image_ids is not None:
+        gt, pred = select_images(gt, pred, image_ids)
+    gt, pred = complete(gt, protocol, threads), complete(pred, protocol, threads)
+    checks = [
+        lambda: gt.warnings + check_annotation_ids(gt, protocol) + check_boxes(gt, protocol),
+        lambda: pred.warnings + check_boxes(pred, protocol) + check_protocol(protocol),
+    ]
+    found = map_tasks(lambda check: check(), checks, threads if len(gt) > 1 << 14 else 1)
+    # LVIS caps an image before it looks at classes.
+    if protocol.federated:
+        gt, pred = federate(gt, pred, protocol.max_dets[-1])
+    if classes is not None:
+        gt, pred = select_classes(gt, pred, classes)
+    settings = {
+        "image_count": len(gt.images),
+        "image_ids": None if image_ids is None else gt.images.ids,
+        "classes": gt.classes.ids,
+    }
+    return Inputs(gt, pred, protocol, settings, found[0] + found[1])

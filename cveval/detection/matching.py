@@ -1,0 +1,178 @@
+"""Matches detections to truths, and leaves the table that every later figure is read from."""
+
+from dataclasses import dataclass
+from functools import lru_cache
+
+import numpy as np
+
+from cveval.aliases import Array
+from cveval.detection.columns import Annotations
+from cveval.detection.grouping import batches, grouped, sort_within
+from cveval.detection.protocols import Protocol
+from cveval.detection.similarity import Similarity, most_truths, similarity_for
+from cveval.kernels.cells import PAIR_START, Cells, Ranked, find_cells
+from cveval.kernels.matching import Lanes, Outcomes, mark_ignored, match_cells
+from cveval.threads import map_tasks
+
+# A task's share of the work, in pairs of boxes, and what else costs how many pairs.
+_BUDGET = 1 << 20
+_DETECTION_COST = {"bbox": 24, "keypoints": 100, "segm": 100, "boundary": 1000}
+# COCO lets a perfect overlap that lost its last bits pass a threshold of 1.
+_HIGHEST_THRESHOLD = 1 - 1e-10
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class MatchTable:
+    """What became of each scored detection in each lane (see `Protocol.lane_count`).
+
+    Detections are sorted by image, class and rank, and truths by image and class. Lane l is bit
+    l % 64 of word l // 64. A detection whose rank is past the last cap hits nothing.
+    """
+
+    # For each detection: its row in the `Annotations`, positions in the catalogs, and its rank.
+    rows: Array
+    image: Array
+    label: Array
+    score: Array
+    rank: Array
+    # (word, detection) int64. A true positive is hit and not ignored; a false one is neither.
+    hit: Array
+    ignored: Array
+    # The same for each truth, with the lanes in which it does not count.
+    gt_rows: Array
+    gt_image: Array
+    gt_label: Array
+    gt_ignored: Array
+    # (detection, lane) int32, on request: the position among the truths of what it hit, or -1.
+    truth: Array | None = None
+
+
+def in_lane(words: Array, lane: int) -> Array:
+    """One lane of `hit`, `ignored` or `gt_ignored`, as booleans."""
+    return words[lane // 64] >> lane % 64 & 1 == 1
+
+
+def as_words(flags: Array) -> Array:
+    """Pack booleans of shape (lane, n) into words of shape (word, n)."""
+    words = np.zeros((-(-len(flags) // 64), flags.shape[1]), np.int64)
+    for lane, row in enumerate(flags):
+        words[lane // 64] |= row.astype(np.int64) << lane % 64
+    return words
+
+
+@lru_cache(maxsize=32)
+def lanes_of(protocol: Protocol) -> list[Lanes]:
+    """The protocol's lanes, 64 to a word."""
+    thresholds = np.array(protocol.iou_thresholds, np.float64)
+    if not protocol.voc_rules:
+        thresholds = np.minimum(thresholds, _HIGHEST_THRESHOLD)
+    ranges = np.array([bounds for _, *bounds in protocol.area_ranges], np.float64)
+    area, threshold = np.divmod(np.arange(protocol.lane_count)[:, None], len(thresholds))
+    of_threshold = as_words(threshold == np.arange(len(thresholds)))
+    of_range = as_words(area == np.arange(len(ranges)))
+    return [
+        Lanes(thresholds, of_threshold[word], ranges, of_range[word], 64 * word, protocol.voc_rules)
+        for word in range(len(of_range))
+    ]
+
+
+def match_detections(
+    gt: Annotations,
+    pred: Annotations,
+    protocol: Protocol,
+    threads: int = 1,
+    *,
+    with_truth: bool = False,
+    similarity: Similarity | None = None,
+) -> MatchTable:
+    """Match two sides that share their catalogs. `with_truth` fills `MatchTable.truth`."""
+    similarity = similarity or similarity_for(gt, pred, protocol, min(protocol.iou_thresholds))
+    matcher = _Matcher(gt, pred, protocol, similarity, with_truth)
+    costs = matcher.found * (matcher.present + _DETECTION_COST[protocol.iou_type])
+    map_tasks(matcher.match_images, batches(costs, _BUDGET), threads)
+    return matcher.table
+
+
+class _Matcher:
+    """Fills one table. Each range of images has its own stretch of it, so threads never meet."""
+
+    def __init__(
+        self,
+        gt: Annotations,
+        pred: Annotations,
+        protocol: Protocol,
+        similarity: Similarity,
+        with_truth: bool,
+    ) -> None:
+        self.gt, self.pred, self.protocol, self.similarity = gt, pred, protocol, similarity
+        self.lanes = lanes_of(protocol)
+        honours_flags = protocol.voc_rules or protocol.federated or protocol.iou_type == "keypoints"
+        self.never_counted = gt.crowd | gt.flagged if honours_flags else gt.crowd
+        self.reusable = self.never_counted if protocol.voc_rules else gt.crowd
+        self.labels = gt.label, pred.label
+        if protocol.class_agnostic:
+            self.labels = np.zeros_like(gt.label), np.zeros_like(pred.label)
+
+        images, words = len(gt.images), len(self.lanes)
+        rows, self.offsets = grouped(pred.image, images, pred.label)
+        gt_rows, self.gt_offsets = grouped(gt.image, images, gt.label)
+        self.found = self.offsets[1:] - self.offsets[:-1]
+        self.present = self.gt_offsets[1:] - self.gt_offsets[:-1]
+        positions = np.arange(images, dtype=np.int32)
+        self.table = MatchTable(
+            rows=rows,
+            image=positions.repeat(self.found),
+            label=np.empty(len(rows), np.int32),
+            score=np.empty(len(rows)),
+            rank=np.empty(len(rows), np.int32),
+            hit=np.zeros((words, len(rows)), np.int64),
+            ignored=np.empty((words, len(rows)), np.int64),
+            gt_rows=gt_rows,
+            gt_image=positions.repeat(self.present),
+            gt_label=np.empty(len(gt_rows), np.int32),
+            gt_ignored=np.empty((words, len(gt_rows)), np.int64),
+            truth=np.full((len(rows), protocol.lane_count), -1, np.int32) if with_truth else None,
+        )
+
+    def match_images(self, images: tuple[int, int]) -> None:
+        table, pred, (first, stop) = self.table, self.pred, images
+        offsets, gt_offsets = self.offsets[first : stop + 1], self.gt_offsets[first : stop + 1]
+        ours, theirs = slice(offsets[0], offsets[-1]), slice(gt_offsets[0], gt_offsets[-1])
+        cells, pairs = self._cells(offsets, gt_offsets)
+        rows, gt_rows = table.rows[ours], table.gt_rows[theirs]
+        assert pred.score is not None
+        pred.score.take(rows, out=table.score[ours], mode="clip")
+        self.labels[1].take(rows, out=table.label[ours], mode="clip")
+        self.labels[0].take(gt_rows, out=table.gt_label[theirs], mode="clip")
+
+        similarities = np.empty(pairs)
+        if pairs:
+            self.similarity(cells, similarities)
+        space = np.empty((2, most_truths(cells)), np.int64)
+        truth = np.empty((0, 0), np.int32) if table.truth is None else table.truth
+        for word, lanes in enumerate(self.lanes):
+            ignored, gt_ignored = table.ignored[word], table.gt_ignored[word]
+            mark_ignored(rows, pred.area, pred.flagged, lanes, ignored[ours])
+            mark_ignored(gt_rows, self.gt.area, self.never_counted, lanes, gt_ignored[theirs])
+            outcomes = Outcomes(table.hit[word], ignored, truth)
+            match_cells(cells, similarities, lanes, gt_ignored, self.reusable, space, outcomes)
+
+    def _cells(self, offsets: Array, gt_offsets: Array) -> tuple[Cells, int]:
+        table, pred = self.table, self.pred
+        assert pred.score is not None
+        sort_within(table.gt_rows, gt_offsets, label=self.gt.label)
+        if self.protocol.class_agnostic:
+            # COCO pools an image class by class, which decides the order of equal scores.
+            sort_within(table.rows, offsets, label=pred.label)
+            sort_within(table.rows, offsets, score=pred.score)
+        else:
+            sort_within(table.rows, offsets, score=pred.score, label=pred.label)
+        spans = np.empty((gt_offsets[-1] - gt_offsets[0] + 1, 5), np.int64)
+        count = find_cells(
+            Ranked(table.rows, offsets, self.labels[1]),
+            Ranked(table.gt_rows, gt_offsets, self.labels[0]),
+            self.protocol.max_dets[-1],
+            table.rank,
+            spans,
+        )
+        return Cells(spans[:count], table.rows, table.gt_rows), int(spans[count, PAIR_START])

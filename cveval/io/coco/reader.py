@@ -1,0 +1,199 @@
+"""COCO ground truth and results as `Annotations`, from a file or from dicts and lists."""
+
+import os
+from typing import Any
+
+import numpy as np
+
+from cveval.aliases import Array
+from cveval.detection.columns import Annotations, Catalog, renumber
+from cveval.detection.grouping import numbered
+from cveval.errors import InputError, brief, some
+from cveval.io.coco.catalogs import class_catalog, image_catalog
+from cveval.io.coco.general import convert, load_document
+from cveval.io.coco.records import GT_FIELDS, PRED_FIELDS, Records
+from cveval.io.coco.scanner import scan
+from cveval.io.source import Source
+from cveval.threads import map_tasks
+
+_SHAPE_KEYS = {"segm": "segmentation", "boundary": "segmentation", "keypoints": "keypoints"}
+
+
+def read_coco_gt(given: Any, iou_type: str = "bbox", threads: int = 1) -> Annotations:
+    """Ground truth from a path or a dataset dict, with the geometry that `iou_type` needs."""
+    return gt_annotations(read_records(given, "gt", GT_FIELDS, iou_type, threads), iou_type)
+
+
+def read_coco_pred(given: Any, iou_type: str = "bbox", threads: int = 1) -> Annotations:
+    """Detections from a path, a list of results or a dataset dict. They have their own catalogs."""
+    return pred_annotations(read_records(given, "pred", PRED_FIELDS, iou_type, threads), threads)
+
+
+def read_records(
+    given: Any, role: str, fields: dict[str, int], iou_type: str, threads: int
+) -> Records:
+    """The columns of one side. A shape is read if it is scored, or stands in for absent boxes."""
+    if isinstance(given, str | os.PathLike):
+        given = Source.open(given)
+    name = given.name if isinstance(given, Source) else role
+
+    def read(keys: set[str]) -> Records:
+        nonlocal given
+        shapes = []
+        if keys:
+            from cveval.io.coco.shapes import SHAPES
+
+            shapes = [shape for shape in SHAPES if shape.key in keys]
+        if isinstance(given, Source):
+            if (records := scan(given, fields, shapes, threads)) is not None:
+                return records
+            given = load_document(given)
+        return convert(given, name, fields, shapes)
+
+    keys = {_SHAPE_KEYS[iou_type]} if iou_type in _SHAPE_KEYS else set()
+    records = read(keys)
+    boxless = ~records.has("bbox")
+    if boxless.any():
+        stand_in = [k for k in ("segmentation", "keypoints") if records.has(k)[boxless].any()][:1]
+        if not keys.issuperset(stand_in):
+            records = read(keys.union(stand_in))
+    return records
+
+
+def gt_annotations(records: Records, iou_type: str) -> Annotations:
+    source, columns, warnings = records.source, records.columns, list[str]()
+    if records.header is None:
+        raise InputError(
+            f'{source}: this is a list, but COCO ground truth is an object with "images", '
+            '"annotations" and "categories". Give the ground truth first, then the predictions.'
+        )
+    images = image_catalog(records.header, source, warnings)
+    classes = class_catalog(records.header, source, warnings)
+    _require(records, "image_id", "category_id")
+    shapes = _shapes(records)
+    boxes = _boxes(records, shapes)
+    area, stated = columns["area"], records.has("area")
+    if not stated.all():
+        from_mask = _SHAPE_KEYS.get(iou_type) == "segmentation"
+        area = np.where(stated, area, np.nan if from_mask else boxes[:, 2] * boxes[:, 3])
+    flagged = _flag(records, "ignore")
+    if iou_type == "keypoints":
+        labelled = (shapes["keypoints"][:, :, 2] > 0).any(axis=1)
+        flagged = ~np.where(records.has("num_keypoints"), columns["num_keypoints"] != 0, labelled)
+    is_lvis = bool(images.entries) and "neg_category_ids" in images.entries[0]  # type: ignore[index]
+    return Annotations(
+        source=source,
+        images=images,
+        classes=classes,
+        image=_listed(records, "image_id", images, "images", warnings),
+        label=_listed(records, "category_id", classes, "categories", warnings),
+        boxes=boxes,
+        area=area,
+        crowd=_flag(records, "iscrowd"),
+        flagged=flagged,
+        ids=columns["id"] if records.has("id").all() else None,
+        protocol="lvis" if is_lvis else "coco",
+        warnings=warnings,
+        **shapes,
+    )
+
+
+def pred_annotations(records: Records, threads: int = 1) -> Annotations:
+    _require(records, "image_id", "category_id", "score")
+    columns, shapes = records.columns, _shapes(records)
+    id_columns = [columns["image_id"], columns["category_id"]]
+    (image_ids, image), (class_ids, label) = map_tasks(
+        numbered, id_columns, threads if len(records) > 1 << 16 else 1
+    )
+    boxes = _boxes(records, shapes)
+    area = boxes[:, 2] * boxes[:, 3]
+    # COCO takes the area of every result from the kind of shape that the first result has.
+    if len(records) and not records.has("bbox")[0]:
+        if "masks" in shapes:
+            area = np.where(records.has("segmentation"), np.nan, area)
+        else:
+            boxes = _extents(shapes["keypoints"])
+            area = boxes[:, 2] * boxes[:, 3]
+    return Annotations(
+        source=records.source,
+        images=_named(image_ids, records, "images", "file_name"),
+        classes=_named(class_ids, records, "categories", "name"),
+        image=image,
+        label=label,
+        boxes=boxes,
+        area=area,
+        score=columns["score"],
+        crowd=np.zeros(len(records), bool),
+        flagged=np.zeros(len(records), bool),
+        **shapes,
+    )
+
+
+def place(records: Records, row: int) -> str:
+    """Where an entry is, for a message."""
+    keys = [key for key in ("id", "image_id") if key in records.fields and records.has(key)[row]]
+    ids = ", ".join(f"{key} {brief(records.columns[key][row])}" for key in keys)
+    return f"{records.source}, entry {row}" + (f" ({ids})" if ids else "")
+
+
+def _require(records: Records, *keys: str) -> None:
+    for key in keys:
+        if not (has := records.has(key)).all():
+            remedy = "Add it, or remove the entry."
+            if key == "score" and not has.any():
+                remedy = "Give the ground truth first, then the predictions, each with a score."
+            raise InputError(f'{place(records, int(has.argmin()))}: it has no "{key}". {remedy}')
+
+
+def _flag(records: Records, key: str) -> Array:
+    return records.has(key) & (records.columns[key] != 0)
+
+
+def _shapes(records: Records) -> dict[str, Any]:
+    if not {"mask_kind", "keypoint_count"} & records.columns.keys():
+        return {}
+    from cveval.io.coco.shapes import assemble_shapes
+
+    return assemble_shapes(records.columns, lambda row: place(records, row))
+
+
+def _boxes(records: Records, shapes: dict[str, Any]) -> Array:
+    """The boxes. One that is absent is NaN if a mask will give it."""
+    boxes, has = records.columns["bbox"], records.has("bbox")
+    if has.all():
+        return boxes
+    if "masks" in shapes:
+        return np.where(has[:, None], boxes, np.nan)
+    if "keypoints" in shapes:
+        return np.where(has[:, None], boxes, _extents(shapes["keypoints"]))
+    raise InputError(
+        f'{place(records, int(has.argmin()))}: it has no "bbox", and no mask or keypoints to take '
+        "one from. Add [x, y, width, height], or remove the entry."
+    )
+
+
+def _extents(keypoints: Array) -> Array:
+    least, most = keypoints[:, :, :2].min(axis=1), keypoints[:, :, :2].max(axis=1)
+    return np.hstack([least, most - least])
+
+
+def _listed(records: Records, key: str, catalog: Catalog, name: str, warnings: list[str]) -> Array:
+    ids, codes = numbered(records.columns[key])
+    positions = catalog.find(ids)
+    if (positions < 0).any():
+        unlisted = [value for value, at in zip(ids, positions, strict=True) if at < 0]
+        warnings.append(
+            f"{records.source}: {(positions < 0)[codes].sum()} annotations are not scored, since "
+            f'"{name}" lacks their {key} ({some(unlisted)}). Add those entries.'
+        )
+    return renumber(codes, positions)
+
+
+def _named(ids: list[Any], records: Records, key: str, name_key: str) -> Catalog:
+    """The ids that results use, with the names that a whole dataset gives them."""
+    entries = (records.header or {}).get(key)
+    if not isinstance(entries, list):
+        return Catalog(ids)
+    named = (entry for entry in entries if isinstance(entry, dict) and name_key in entry)
+    names = {str(entry.get("id")): str(entry[name_key]) for entry in named}
+    return Catalog(ids, [names.get(str(value)) for value in ids])

@@ -1,0 +1,46 @@
+"""The fields of COCO annotations as columns: what the scanner and the general reader both give."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeAlias
+
+from cveval.aliases import Array
+from cveval.kernels.json_records import BOX, FLAG, INTEGER, NUMBER, PLACE
+
+Columns: TypeAlias = dict[str, Array]
+
+# Kinds by key, the commonest keys first.
+_SHARED = {"image_id": INTEGER, "category_id": INTEGER, "bbox": BOX}
+_SHAPES = {"segmentation": PLACE, "keypoints": PLACE}
+PRED_FIELDS = _SHARED | {"score": NUMBER} | _SHAPES
+GT_FIELDS = _SHARED | {"id": INTEGER, "area": NUMBER, "iscrowd": FLAG} | _SHAPES
+GT_FIELDS |= {"ignore": FLAG, "num_keypoints": INTEGER}
+
+
+class Shape(NamedTuple):
+    """How to turn a field of varying length into columns, by each of the two routes."""
+
+    key: str
+    # From padded text and the position of each row's value, or -1. None declines the text.
+    scan: Callable[[Array, Array], Columns | None]
+    # From each row's value, or None, and a function that names a row for an error.
+    convert: Callable[[list[Any], Callable[[int], str]], Columns]
+
+
+@dataclass(frozen=True)
+class Records:
+    """A COCO file: its annotations as columns, and everything else as `json` reads it."""
+
+    source: str
+    fields: dict[str, int]
+    # One column for each field, undefined in the rows that lack it, and "present": a bit for each.
+    columns: Columns
+    # The dataset without its annotations, or None for a bare list.
+    header: dict[str, Any] | None
+
+    def __len__(self) -> int:
+        return len(self.columns["present"])
+
+    def has(self, key: str) -> Array:
+        """Which rows have this field."""
+        return self.columns["present"] & (1 << list(self.fields).index(key)) != 0

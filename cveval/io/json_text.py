@@ -1,0 +1,53 @@
+"""JSON through the `json` module, with errors that name the file and the place."""
+
+import json
+import re
+from typing import Any
+
+from cveval.errors import InputError
+from cveval.io.text import decode
+
+_SPACE = re.compile(r"[ \t\n\r]*")
+
+
+def parse_documents(data: bytes, name: str) -> list[Any]:
+    """Every value in a file: one for plain JSON, several for JSON Lines."""
+    text, decoder, values = decode(data, name), json.JSONDecoder(), list[Any]()
+    position = _skip_space(text, 0)
+    if position == len(text):
+        raise InputError(f"{name}: the file is empty. For no detections at all, write [].")
+    try:
+        while position < len(text):
+            if values and not (isinstance(values[-1], dict) and text[position] == "{"):
+                raise json.JSONDecodeError("Extra data", text, position)
+            value, position = decoder.raw_decode(text, position)
+            values.append(value)
+            position = _skip_space(text, position)
+    except json.JSONDecodeError as error:
+        raise InputError(_describe(error, name)) from None
+    except RecursionError:
+        raise InputError(
+            f"{name}: its JSON is nested hundreds of levels deep, where annotations need about "
+            "five. Check that it is the right file."
+        ) from None
+    except ValueError:
+        raise InputError(
+            f"{name}: it holds a number with thousands of digits. Remove it."
+        ) from None
+    return values
+
+
+def _skip_space(text: str, position: int) -> int:
+    return _SPACE.match(text, position).end()  # type: ignore[union-attr]
+
+
+def _describe(error: json.JSONDecodeError, name: str) -> str:
+    place = f"{name}, line {error.lineno}, column {error.colno}"
+    rest = error.doc[error.pos : error.pos + 30]
+    near_end = len(error.doc) - error.pos < 8 and not rest.rstrip().endswith(("]", "}"))
+    if error.msg.startswith("Unterminated") or (
+        near_end and error.pos and error.msg != "Extra data"
+    ):
+        return f"{place}: the JSON ends early. The file was cut short: write or copy it again."
+    cause = error.msg.removesuffix(" at").lower()
+    return f"{place}: not valid JSON ({cause}) at {rest!r}. Write it with a JSON library."

@@ -1,0 +1,83 @@
+"""Bytes that several threads can read in blocks, wherever they come from."""
+
+import os
+import stat
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from cveval import limits
+from cveval.aliases import Array, PathLike
+from cveval.errors import InputError
+from cveval.io.text import read_bytes, unreadable
+
+_GZIP_MAGIC = b"\x1f\x8b"
+# A small file may expand by any factor, up to this size.
+_ALWAYS_ALLOWED = 1 << 26
+
+
+@dataclass(frozen=True)
+class Source:
+    """A file on disk, or its content where that is already in memory."""
+
+    name: str
+    size: int
+    content: Array | None = None
+
+    @classmethod
+    def open(cls, path: PathLike) -> "Source":
+        """A plain file stays on disk. A pipe is read whole, and gzip is undone."""
+        name = os.fspath(path)
+        try:
+            status = os.stat(name)
+        except OSError as error:
+            raise unreadable(name, error) from None
+        on_disk = cls(name, status.st_size)
+        if stat.S_ISREG(status.st_mode) and on_disk.read(0, 2) != _GZIP_MAGIC:
+            return on_disk
+        content = read_bytes(name)
+        return cls.of(name, _gunzip(content, name) if content[:2] == _GZIP_MAGIC else content)
+
+    @classmethod
+    def of(cls, name: str, content: bytes | bytearray) -> "Source":
+        return cls(name, len(content), np.frombuffer(content, np.uint8))
+
+    def read(self, start: int, stop: int) -> bytes:
+        buffer = np.empty(max(min(stop, self.size) - start, 0), np.uint8)
+        self.read_into(buffer, start)
+        return buffer.tobytes()
+
+    def read_into(self, buffer: Array, start: int) -> None:
+        """Fill a uint8 array with the bytes from `start`, all of which must exist."""
+        if self.content is not None:
+            buffer[:] = self.content[start : start + len(buffer)]
+            return
+        try:
+            with open(self.name, "rb") as stream:
+                stream.seek(start)
+                count = stream.readinto(buffer.data)
+        except OSError as error:
+            raise unreadable(self.name, error) from None
+        if count != len(buffer):
+            raise InputError(f"{self.name}: it changed while being read. Wait until it is written.")
+
+
+def _gunzip(packed: bytes, name: str) -> bytearray:
+    content, rest = bytearray(), packed
+    try:
+        while rest.strip(b"\0"):
+            member = zlib.decompressobj(wbits=31)
+            while not member.eof:
+                piece = member.decompress(rest, _ALWAYS_ALLOWED)
+                if not piece and not member.eof:
+                    raise zlib.error("it ends early")
+                content += piece
+                rest = member.unconsumed_tail
+                limits.DECOMPRESSED_BYTES.check(len(content), name)
+                if len(content) > _ALWAYS_ALLOWED:
+                    limits.EXPANSION.check(len(content) // len(packed), name)
+            rest = member.unused_data
+    except zlib.error as error:
+        raise InputError(f"{name}: damaged gzip data ({error}). Write the file again.") from None
+    return content

@@ -1,0 +1,65 @@
+"""Cells: the detections and the truths that share an image and a class."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cveval.aliases import Array
+from cveval.jit.kernel import kernel
+
+# The columns of `Cells.spans`.
+PRED_START, PRED_COUNT, GT_START, GT_COUNT, PAIR_START = range(5)
+
+
+class Cells(NamedTuple):
+    """Cells that have both sides, each a stretch of `pred_rows` and one of `gt_rows`.
+
+    A cell's similarities are a detections-by-truths matrix, stored from its PAIR_START.
+    """
+
+    spans: Array
+    pred_rows: Array
+    gt_rows: Array
+
+
+class Ranked(NamedTuple):
+    """One side: its rows, sorted by image and then by class, and where each image starts."""
+
+    rows: Array
+    offsets: Array
+    label: Array
+
+
+@kernel
+def find_cells(pred: Ranked, gt: Ranked, cap: int, rank: Array, spans: Array) -> int:
+    """Give each detection its rank in its cell, list the cells, and return their number.
+
+    A cell holds its first `cap` detections only. One more row of `spans` gets, as its
+    PAIR_START, the number of pairs.
+    """
+    count = pairs = 0
+    for image in range(pred.offsets.size - 1):
+        position, stop = pred.offsets[image], pred.offsets[image + 1]
+        label, place = -1, 0
+        for index in range(position, stop):
+            current = pred.label[np.uint32(pred.rows[index])]
+            place = place + 1 if current == label else 0
+            label, rank[index] = current, place
+        truth, gt_stop = gt.offsets[image], gt.offsets[image + 1]
+        while truth < gt_stop:
+            first_truth, label = truth, gt.label[gt.rows[truth]]
+            while truth < gt_stop and gt.label[gt.rows[truth]] == label:
+                truth += 1
+            while position < stop and pred.label[pred.rows[position]] < label:
+                position += 1
+            first = position
+            while position < stop and pred.label[pred.rows[position]] == label:
+                position += 1
+            found = min(position - first, cap)
+            if found:
+                spans[count, PRED_START], spans[count, PRED_COUNT] = first, found
+                spans[count, GT_START], spans[count, GT_COUNT] = first_truth, truth - first_truth
+                spans[count, PAIR_START] = pairs
+                count, pairs = count + 1, pairs + found * (truth - first_truth)
+    spans[count, PAIR_START] = pairs
+    return count

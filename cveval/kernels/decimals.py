@@ -1,0 +1,161 @@
+"""JSON numbers to doubles, rounded exactly as `float()` rounds them.
+
+Every function reads up to `PADDING` bytes past the number, and returns the position after it, or
+the bitwise complement of where it gave up. Giving up is always safe: the general reader decides.
+"""
+
+import numpy as np
+
+from cveval.aliases import Array
+from cveval.jit.kernel import helper, inline
+from cveval.kernels.primitives import (
+    bits_of_float,
+    byte_at,
+    bytes_below,
+    leading_zeros,
+    multiply_high,
+    shift_right,
+    trailing_zeros,
+    unsigned_less,
+    word_at,
+)
+
+# Zero bytes that must follow the text. Zero is valid nowhere in JSON, so every loop stops there.
+PADDING = 128
+MINUS, PLUS, DOT, ZERO, NINE, LETTER_E = b"-+.09e"
+LOWER_CASE = 0x20
+# Python refuses very long integers. Longer numbers than this are left to it.
+LONGEST_NUMBER = 400
+
+_LOWEST_POWER, _HIGHEST_POWER = -326, 308
+_SIGN = -(2**63)
+
+
+def _power_of_five(exponent: int) -> tuple[int, int]:
+    """The leading 128 bits of 5**exponent, rounded as the Eisel-Lemire method prescribes."""
+    value = 5 ** abs(exponent)
+    if exponent < 0:
+        bits = value.bit_length()
+        value = (1 << (bits + 127 if exponent >= -27 else 2 * bits + 128)) // value + 1
+    return divmod((value << 128) >> value.bit_length(), 2**64)
+
+
+_FIVES = np.array(
+    [_power_of_five(exponent) for exponent in range(_LOWEST_POWER, _HIGHEST_POWER + 1)], np.uint64
+).view(np.int64)
+_TENS = 10 ** np.arange(9, dtype=np.int64)
+
+
+@inline
+def digit_bits(text: Array, position: int) -> int:
+    """Bit i says whether byte `position + i` is a digit."""
+    return bytes_below(text, position, NINE + 1) & ~bytes_below(text, position, ZERO)
+
+
+@inline
+def few_digits(text: Array, position: int, count: int) -> int:
+    """The value of 0 to 8 digits, by three multiplications that each join neighbours."""
+    # Two shifts, since one of 64 places is undefined.
+    word = (word_at(text, position) & 0x0F0F0F0F0F0F0F0F) << (32 - 4 * count) << (32 - 4 * count)
+    word = shift_right(word * (10 << 8 | 1), 8) & 0x00FF00FF00FF00FF
+    word = shift_right(word * (100 << 16 | 1), 16) & 0x0000FFFF0000FFFF
+    return shift_right(word * (10000 << 32 | 1), 32)
+
+
+@inline
+def _nearest_double(digits: int, exponent: int) -> int:
+    """The bits of the double nearest to unsigned `digits` * 10**exponent; -1 if not normal."""
+    if digits == 0:
+        return 0
+    spare = leading_zeros(digits)
+    digits <<= spare
+    row = np.uint64(exponent - _LOWEST_POWER)
+    high, low = multiply_high(digits, _FIVES[row, 0]), digits * _FIVES[row, 0]
+    if high & 0x1FF == 0x1FF:
+        carried = multiply_high(digits, _FIVES[row, 1])
+        low += carried
+        high += unsigned_less(low, carried)
+    top = shift_right(high, 63)
+    mantissa = shift_right(high, top + 9)
+    power = (217706 * exponent >> 16) + 1086 + top - spare
+    halfway = unsigned_less(low, 2) and -4 <= exponent <= 23 and mantissa << (top + 9) == high
+    if halfway and mantissa & 3 == 1:
+        mantissa -= 1
+    # A mantissa that rounds up to the next power of two carries into the exponent by itself.
+    bits = ((power - 1) << 52) + ((mantissa + 1) >> 1)
+    return bits if 0 < power < 2046 else -1
+
+
+@helper
+def read_any_number(text: Array, position: int) -> tuple[int, int]:
+    """The end and the double's bits of a number of any form, one digit at a time."""
+    start = position
+    negative = byte_at(text, position) == MINUS
+    position += negative
+    first = position
+    digits = significant = exponent = 0
+    dot = -1
+    while True:
+        byte = byte_at(text, position)
+        if ZERO <= byte <= NINE:
+            if significant < 19:
+                digits = digits * 10 + byte - ZERO
+                exponent -= dot >= 0
+            else:
+                exponent += dot < 0
+            significant += digits != 0
+        elif byte == DOT and dot < 0:
+            dot = position
+        else:
+            break
+        position += 1
+    whole = (position if dot < 0 else dot) - first
+    if whole == 0 or dot == position - 1 or (whole > 1 and byte_at(text, first) == ZERO):
+        return ~position, 0
+    if byte | LOWER_CASE == LETTER_E:
+        sign = byte_at(text, position + 1)
+        position += 2 if sign == MINUS or sign == PLUS else 1
+        count = trailing_zeros(~digit_bits(text, position))
+        if not 0 < count <= 8:
+            return ~position, 0
+        written = few_digits(text, position, count)
+        exponent += -written if sign == MINUS else written
+        position += count
+    elif dot < 0 and digits == 0:
+        negative = False  # "-0" is an integer, and so has no sign.
+    if position - start > LONGEST_NUMBER or not _LOWEST_POWER <= exponent <= _HIGHEST_POWER:
+        return ~start, 0
+    bits = _nearest_double(digits, exponent)
+    # Digits past the 19th were dropped. That is harmless if rounding them up changes nothing.
+    if bits < 0 or (significant > 19 and bits != _nearest_double(digits + 1, exponent)):
+        return ~start, 0
+    return position, bits | _SIGN if negative else bits
+
+
+@inline
+def read_number(text: Array, position: int) -> tuple[int, int]:
+    """Like `read_any_number`, but quick for the usual form: no sign and no exponent."""
+    others = ~digit_bits(text, position)
+    whole = trailing_zeros(others)
+    if not 0 < whole <= 8 or (byte_at(text, position) == ZERO) & (whole > 1):
+        return read_any_number(text, position)
+    digits = few_digits(text, position, whole)
+    dot = position + whole
+    if byte_at(text, dot) != DOT:
+        if byte_at(text, dot) | LOWER_CASE == LETTER_E:
+            return read_any_number(text, position)
+        return dot, bits_of_float(float(digits))
+    places = trailing_zeros(others >> (whole + 1))
+    end = dot + 1 + places
+    fits = places + (whole if digits else 0) <= 19
+    if places == 0 or not fits or byte_at(text, end) | LOWER_CASE == LETTER_E:
+        return read_any_number(text, position)
+    count = min(places, 8)
+    digits = digits * _TENS[np.uint64(count)] + few_digits(text, dot + 1, count)
+    if places > 8:
+        count = min(places - 8, 8)
+        digits = digits * _TENS[np.uint64(count)] + few_digits(text, dot + 9, count)
+        if places > 16:
+            count = places - 16
+            digits = digits * _TENS[np.uint64(count)] + few_digits(text, dot + 17, count)
+    return end, _nearest_double(digits, -places)

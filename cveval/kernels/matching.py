@@ -1,0 +1,126 @@
+"""Greedy matching, for up to 64 lanes at once.
+
+A lane is one area range at one threshold. Each is a bit of a word, so a single pass over a
+detection's candidates settles every lane.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cveval.aliases import Array
+from cveval.jit.kernel import inline, kernel
+from cveval.kernels.cells import GT_COUNT, GT_START, PAIR_START, PRED_COUNT, PRED_START, Cells
+from cveval.kernels.primitives import trailing_zeros
+
+
+class Lanes(NamedTuple):
+    """The lanes of one word: which belong to each threshold, and to each area range."""
+
+    thresholds: Array
+    of_threshold: Array
+    ranges: Array
+    of_range: Array
+    # The number of the lane in the lowest bit.
+    first: int
+    # VOC's rule: a detection tries its best truth only, and the first of equals.
+    best_only: bool
+
+
+class Outcomes(NamedTuple):
+    """For each detection, the lanes where it hit a truth, and those where it does not count."""
+
+    hit: Array
+    ignored: Array
+    # For each detection and lane, the position in `gt_rows` of what it hit. May have no rows.
+    truth: Array
+
+
+@inline
+def _outside(area: float, lanes: Lanes) -> int:
+    mask = 0
+    for index in range(lanes.of_range.size):
+        beyond = (area < lanes.ranges[index, 0]) | (area > lanes.ranges[index, 1])
+        mask |= lanes.of_range[index] & -np.int64(beyond)
+    return mask
+
+
+@kernel
+def mark_ignored(rows: Array, area: Array, always: Array, lanes: Lanes, out: Array) -> None:
+    """For each row, the lanes whose range it is outside; all lanes if `always[row]`."""
+    every = 0
+    for mask in lanes.of_range:
+        every |= mask
+    for index in range(rows.size):
+        row = np.uint32(rows[index])
+        out[index] = every if always[row] else _outside(area[row], lanes)
+
+
+@inline
+def _rank_candidates(similarities: Array, floor: float, best_only: bool, order: Array) -> int:
+    """List the truths that reach `floor`, the most similar first; of equals, the later."""
+    count = 0
+    for truth in range(similarities.size):
+        value = similarities[truth]
+        if value >= floor:
+            if best_only:
+                if count == 0 or value > similarities[order[0]]:
+                    order[0], count = truth, 1
+                continue
+            place = count
+            while place and similarities[order[place - 1]] <= value:
+                order[place] = order[place - 1]
+                place -= 1
+            order[place], count = truth, count + 1
+    return count
+
+
+@kernel
+def match_cells(
+    cells: Cells,
+    similarities: Array,
+    lanes: Lanes,
+    gt_ignored: Array,
+    reusable: Array,
+    space: Array,
+    out: Outcomes,
+) -> None:
+    """Let each detection in turn take the most similar free truth that reaches the threshold.
+
+    A truth that counts beats any ignored one, and a `reusable` truth is always free. `out.ignored`
+    comes in as the lanes where a detection is ignored if it hits nothing, and `out.hit` as zeros.
+    `space` has 2 rows as long as the most truths in a cell.
+    """
+    taken, order = space[0], space[1]
+    floor = np.inf
+    for threshold in lanes.thresholds:
+        floor = min(floor, threshold)
+    for span in cells.spans:
+        first, truths = span[GT_START], span[GT_COUNT]
+        for truth in range(truths):
+            taken[truth] = 0
+        for rank in range(span[PRED_COUNT]):
+            start, detection = span[PAIR_START] + rank * truths, span[PRED_START] + rank
+            row = similarities[start : start + truths]
+            candidates = _rank_candidates(row, floor, lanes.best_only, order)
+            hit = on_ignored = 0
+            # Two rounds over the candidates: as truths that count, then as ignored ones.
+            for turn in range(2 * candidates):
+                second = turn >= candidates
+                truth = order[turn - candidates if second else turn]
+                ignored = gt_ignored[first + truth]
+                reached = 0
+                for index in range(lanes.thresholds.size):
+                    passes = row[truth] >= lanes.thresholds[index]
+                    reached |= lanes.of_threshold[index] & -np.int64(passes)
+                won = reached & ~hit & ~taken[truth] & (ignored if second else ~ignored)
+                hit |= won
+                on_ignored |= won & ignored
+                if not reusable[cells.gt_rows[first + truth]]:
+                    taken[truth] |= won
+                while won and out.truth.shape[0]:
+                    out.truth[detection, lanes.first + trailing_zeros(won)] = first + truth
+                    won &= won - 1
+            if hit:
+                out.hit[detection] = hit
+                out.ignored[detection] = on_ignored | out.ignored[detection] & ~hit

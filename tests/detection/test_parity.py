@@ -1,0 +1,91 @@
+"""The whole engine against pycocotools, bit for bit."""
+
+import json
+
+import numpy as np
+import pytest
+
+from cveval.detection import accumulation, matching
+from tests.coco_sets import assert_identical, minus_one, official, random_set, score
+
+SETS = [
+    "coco-bloodcells",
+    "coco-taco",
+    "coco-val2014-100",
+    "coco-val2017-yolact",
+    "keypoints-coco-4",
+    "keypoints-coco-79",
+]
+IOU_TYPES = ["bbox", "segm", "keypoints"]
+
+
+@pytest.fixture(autouse=True)
+def small_tasks(monkeypatch):
+    """Cut even small sets into many tasks, so that the threads have something to share."""
+    monkeypatch.setattr(matching, "_BUDGET", 300)
+    monkeypatch.setattr(accumulation, "_BUDGET", 300)
+
+
+@pytest.mark.parametrize("first_seed", range(0, 300, 100))
+@pytest.mark.parametrize("iou_type", IOU_TYPES)
+def test_random_sets(iou_type, first_seed, tmp_path):
+    files = tmp_path / "gt.json", tmp_path / "pred.json"
+    for seed in range(first_seed, first_seed + 100):
+        sides = random_set(seed, iou_type)
+        expected = official(*sides, iou_type)
+        assert_identical(score(*sides, iou_type=iou_type), expected)
+        for file, side in zip(files, sides, strict=True):
+            file.write_text(json.dumps(side))
+        for threads in (1, 2, 7):
+            assert_identical(score(*files, iou_type=iou_type, threads=threads), expected)
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_options(seed):
+    dataset, results = random_set(seed)
+    images = [image["id"] for image in dataset["images"]][::2]
+    classes = [category["id"] for category in dataset["categories"]][:2]
+    # Twenty-one thresholds in four ranges need more lanes than one word has.
+    thresholds = np.linspace(0, 1, 21)
+    ranges = {"small": (0, 256), "medium": (256, 4096), "large": (1024, 1e5)}
+    for options, params in [
+        ({"class_agnostic": True}, {"useCats": 0}),
+        ({"image_ids": images, "classes": classes}, {"imgIds": images, "catIds": classes}),
+        ({"iou_thresholds": thresholds}, {"iouThrs": thresholds}),
+        ({"max_dets": [2, 5, 100]}, {"maxDets": [2, 5, 100]}),
+        ({"area_ranges": ranges}, {"areaRng": [(0, 1e10), *ranges.values()]}),
+    ]:
+        assert_identical(score(dataset, results, **options), official(dataset, results, **params))
+    capped = score(dataset, results, max_dets=[1, 2, 3])
+    assert_identical(capped, official(dataset, results, maxDets=[1, 2, 3]), summary=False)
+
+
+@pytest.mark.parametrize("iou_type", ["segm", "keypoints"])
+def test_boxes_come_from_the_shape_that_results_have(iou_type):
+    for seed in range(20):
+        sides = random_set(seed, iou_type)
+        assert_identical(score(*sides), official(*sides))
+
+
+@pytest.mark.parametrize("name", SETS)
+def test_public_sets(shared_data, name):
+    folder = shared_data / name
+    runs = json.loads((folder / "expected.json").read_text())["runs"]
+    for run in (run for run in runs if run["iou_type"] in IOU_TYPES):
+        files = folder / run["gt"], folder / run["pred"]
+        params = {} if run["settings"] == "defaults" else run["settings"]
+        dataset, results = (json.loads(file.read_text()) for file in files)
+        # Fresh ids keep pycocotools clear of its faults with id 0 and with repeated ids.
+        for number, annotation in enumerate(dataset["annotations"], 1):
+            annotation["id"] = number
+        expected = official(dataset, results, run["iou_type"], **params)
+        options = {"image_ids": params.get("imgIds"), "class_agnostic": "useCats" in params}
+        for threads in (1, 2, 7):
+            result = score(*files, iou_type=run["iou_type"], threads=threads, **options)
+            assert_identical(result, expected)
+        if not any("pycocotools" in warning for warning in result.warnings):
+            published = list(run["stats"].values())
+            assert minus_one(list(result.summary.values())) == pytest.approx(published, abs=1e-12)
+            by_id = dict(zip(result.settings["classes"], result.per_class.values(), strict=False))
+            for class_id, value in run.get("per_category_AP", {}).items():
+                assert minus_one(by_id[int(class_id)]["AP"]) == pytest.approx(value, abs=1e-12)

@@ -1,0 +1,26 @@
+"""Fuzzers for the parsers that cveval has of its own.
+
+Each module has `trial(rng)`, which damages one input, asserts that the fast route agrees with the
+general one, and returns whether the input was accepted. The tests run a few thousand trials;
+`NUMBA_BOUNDSCHECK=1 python -m tests.fuzz NAME SECONDS` runs more.
+"""
+
+
+def damage(rng, data, pieces):
+    """Make up to three small edits, using `pieces` that mean something to the parser."""
+    data = bytearray(data)
+    for _ in range(rng.integers(0, 4)):
+        at, other = rng.integers(0, len(data) + 1, 2)
+        piece = pieces[rng.integers(len(pieces))] if rng.random() < 0.9 else rng.bytes(1)
+        kind = rng.integers(12)
+        if kind < 4:
+            data[at:at] = piece
+        elif kind < 8:
+            data[at : at + len(piece)] = piece
+        elif kind < 10:
+            del data[at : at + rng.choice([1, 1, 2, 9])]
+        elif kind == 10:
+            data[at:at] = data[other : other + rng.integers(80)]
+        elif rng.random() < 0.3:
+            del data[at:]
+    return bytes(data)

@@ -1,0 +1,57 @@
+"""The COCO scanner against the `json` module."""
+
+import json
+from functools import cache
+
+import numpy as np
+
+from cveval.io.coco.general import convert, load_document
+from cveval.io.coco.records import GT_FIELDS, PRED_FIELDS
+from cveval.io.coco.scanner import scan
+from cveval.io.coco.shapes import SHAPES
+from cveval.io.source import Source
+from tests.coco_sets import random_set
+from tests.fuzz import damage
+
+LAYOUTS = [{}, {"separators": (",", ":")}, {"indent": 1}]
+PIECES = [bytes([byte]) for byte in b'0019..,, \n\t-+eE"\\[]{}:\0\x7f\xff\xc3']
+PIECES += b'null true false NaN 1e400 1e-400 -0 [] {} "" \\u00e9 \\ud800 \\n \\\\ }, ],['.split()
+PIECES += ["é€😀".encode(), b"\xed\xa0\x80", b"\xe0\x80\x80", b"9" * 25, b" " * 70, b"[" * 70]
+PIECES += [b'"bbox":[1,2,3,4],', b'"score":1,', b'"size":[1,1],', b'"counts":[1],', b'"id":2.0,']
+
+
+def routes_agree(text, fields, shapes, block_size, threads=2):
+    """Whether the scanner accepted `text`. If it did, `json` must give the same columns."""
+    source = Source.of("test", text)
+    fast = scan(source, fields, shapes, threads, block_size)
+    if fast is None:
+        return False
+    general = convert(load_document(source), "test", fields, shapes)
+    assert repr(fast.header) == repr(general.header)
+    assert fast.columns.keys() == general.columns.keys()
+    for key, column in fast.columns.items():
+        rows = general.has(key) if key in fields else slice(None)
+        ours, theirs = column[rows], general.columns[key][rows]
+        np.testing.assert_array_equal(ours, theirs, key)
+        np.testing.assert_array_equal(np.signbit(ours), np.signbit(theirs), key)
+    return True
+
+
+@cache
+def _sample(seed):
+    dataset, results = random_set(seed, ["bbox", "segm", "keypoints"][seed % 3])
+    extra = {"note": 'é "}, {"\\', "parts": [{"image_id": 1}, {"image_id": [-1.5e-7, None]}]}
+    results = [results[0] | extra, *results[1:4]]
+    dataset = dataset | {"annotations": dataset["annotations"][:3]}
+    texts = [("\n".join(map(json.dumps, results)), PRED_FIELDS)]
+    for layout in LAYOUTS:
+        texts.append((json.dumps(results, ensure_ascii=False, **layout), PRED_FIELDS))
+        texts.append((json.dumps(dataset, **layout), GT_FIELDS))
+    return [(text.encode(), fields) for text, fields in texts]
+
+
+def trial(rng):
+    text, fields = _sample(int(rng.integers(60)))[rng.integers(7)]
+    wanted = SHAPES if rng.random() < 0.5 else ()
+    block_size = int(rng.choice([100, 700, 1 << 20]))
+    return routes_agree(damage(rng, text, PIECES), fields, wanted, block_size, threads=1)

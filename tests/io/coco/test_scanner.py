@@ -1,0 +1,106 @@
+"""The scanner against the `json` module: the same columns, or it declines."""
+
+import json
+import struct
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from cveval.io.coco.records import GT_FIELDS, PRED_FIELDS
+from cveval.io.coco.scanner import scan
+from cveval.io.coco.shapes import SHAPES
+from cveval.io.source import Source
+from tests.coco_sets import random_set
+from tests.fuzz import coco_json
+
+FINITE = st.floats(-1e300, 1e300).filter(lambda value: value == 0 or abs(value) > 1e-290)
+NUMBERS = FINITE | st.integers(-(10**17), 10**17) | st.floats(0, 2048, width=32)
+ANYTHING = st.recursive(
+    st.none() | st.booleans() | NUMBERS | st.text(),
+    lambda inner: st.lists(inner) | st.dictionaries(st.text(), inner),
+    max_leaves=12,
+)
+RECORDS = st.fixed_dictionaries(
+    {"image_id": st.integers(-(2**52), 10**17), "category_id": st.sampled_from([0, 7, 7.0, 1e3])},
+    optional={
+        "bbox": st.lists(NUMBERS, min_size=4, max_size=4),
+        "score": NUMBERS,
+        "area": NUMBERS,
+        "iscrowd": st.sampled_from([0, 1, True, False]),
+        "segmentation": ANYTHING,
+        "attributes": ANYTHING,
+        "größe": st.lists(NUMBERS, max_size=40),
+    },
+).flatmap(lambda record: st.permutations(list(record.items())).map(dict))
+LAYOUTS = st.sampled_from([{}, {"separators": (",", ":")}, {"indent": 2}, {"indent": "\t\r"}])
+
+
+@settings(max_examples=150)
+@given(st.lists(RECORDS, min_size=1, max_size=8), LAYOUTS, st.sampled_from([64, 300, 1 << 20]))
+def test_sound_json_is_scanned_to_the_same_columns(records, layout, block_size):
+    dataset = {"info": {"year": 1}, "annotations": records, "images": [{"id": 1}, {"id": 2}]}
+    for document, fields in ((records, PRED_FIELDS), (dataset, GT_FIELDS)):
+        text = json.dumps(document, ensure_ascii=False, **layout).encode()
+        assert coco_json.routes_agree(text, fields, (), block_size)
+
+
+def test_damaged_json_is_declined_or_read_as_json_reads_it():
+    rng = np.random.default_rng(0)
+    accepted = sum(coco_json.trial(rng) for _ in range(4000))
+    assert 400 < accepted < 3600
+
+
+def scanned_scores(numbers):
+    text = ",".join(f'{{"image_id":1,"category_id":1,"score":{number}}}' for number in numbers)
+    records = scan(Source.of("test", f"[{text}]".encode()), PRED_FIELDS, (), 2)
+    return records and records.columns["score"]
+
+
+def test_doubles_are_those_of_float():
+    rng = np.random.default_rng(1)
+    doubles = [struct.unpack("d", rng.bytes(8))[0] for _ in range(30_000)]
+    numbers = [repr(value) for value in doubles if 1e-290 < abs(value) < 1e307]
+    numbers += map(repr, (rng.random(30_000) ** 4 * 700).astype(np.float32).tolist())
+    numbers += [f"{value:.{rng.integers(19)}f}" for value in rng.random(30_000) * 9]
+    numbers += [f"{value:.25E}" for value in (0.1, 1 / 3, 123456.789, 2.5e-40)]
+    # Exactly halfway between two doubles, where the even one must win.
+    numbers += [str(2**53 + odd) for odd in range(1, 99, 2)] + [f"{2**52 + i}.5" for i in range(99)]
+    numbers += ["0", "-0.0", "0e5", "1E+2", "9999999999999999999", "0.9999999999999999999"]
+    expected = np.array([float(number) for number in numbers])
+    np.testing.assert_array_equal(scanned_scores(numbers).view(np.int64), expected.view(np.int64))
+
+
+@pytest.mark.parametrize(
+    "number",
+    ["01", "1.", ".5", "-", "+1", "1e", "1e+", "1.5.2", "0x1", "NaN", "1e999", "1 2", "-01"],
+)
+def test_what_is_no_finite_json_number_is_declined(number):
+    assert scanned_scores([number]) is None
+
+
+@pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints"])
+@pytest.mark.parametrize("layout", coco_json.LAYOUTS)
+def test_usual_layouts_stay_on_the_fast_path(layout, iou_type):
+    dataset, results = random_set(3, iou_type)
+    lines = "\r\n".join(map(json.dumps, results)) + "\r\n"
+    texts = [json.dumps(dataset, **layout), json.dumps(results, **layout), lines, "\ufeff" + lines]
+    for text, fields in zip(texts, [GT_FIELDS, *[PRED_FIELDS] * 3], strict=True):
+        assert coco_json.routes_agree(text.encode(), fields, SHAPES, 2000)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"info": {"annotations": [%s]}, "annotations": [%s, %s]}',
+        '{"x\\"annotations": [%s], "annotations": [%s, %s]}',
+        '{"annotations": [%s, %s], "annotations": [%s]}',
+        '[%s, %s, {"image_id": 1, "category_id": 1, "sc\\u006fre": 1, "x": %s}]',
+        "[%s, %s] [%s]",
+        "[%s, %s, %s,]",
+    ],
+)
+def test_look_alikes_are_not_mistaken_for_the_annotations(text):
+    filled = text % (('{"image_id": 1, "category_id": 2, "score": 0.5}',) * 3)
+    assert not coco_json.routes_agree(filled.encode(), PRED_FIELDS, (), 1 << 20)
