@@ -30,7 +30,10 @@ def _label_map(ctx: click.Context, param: click.Parameter, text: str | None) -> 
 
 
 def _void(ctx: click.Context, param: click.Parameter, text: str) -> int | None:
-    return None if text.lower() == "none" else click.INT.convert(text, param, ctx)
+    try:
+        return None if text.lower() == "none" else int(text)
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is neither a whole number nor none") from None
 
 
 @click.command("masks")

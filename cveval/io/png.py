@@ -1,6 +1,5 @@
 """Reads the stored samples of a PNG file, whole or in strips, and verifies its checksums."""
 
-import io
 import struct
 import zlib
 from collections.abc import Iterator
@@ -58,7 +57,7 @@ class Png:
     def __init__(self, path: str, head: bytes) -> None:
         self.name = path
         self.colour_table: Array | None = None
-        self._pieces = _chunks(path, head)
+        self._pieces = _intact_chunks(head) or _chunks(path)
         kind, body = next(self._pieces)
         if kind != b"IHDR" or len(body) != _HEADER.size:
             raise _damaged(self.name, "it does not begin with a header")
@@ -76,13 +75,22 @@ class Png:
                 self.colour_table = np.frombuffer(body, np.uint8, len(body) // 3 * 3).reshape(-1, 3)
         self._first_piece = body
 
+    @property
+    def has_byte_rows(self) -> bool:
+        """Whether each stored row is a row of the image, with one byte for each pixel."""
+        return self._depth == 8 and self._channels == 1 and not self._interlaced
+
     def read(self) -> Array:
         """All samples."""
-        height, width = self.shape
         if self._interlaced:
             return self._read_interlaced()
-        data = self._inflate(height * (self._row_bytes(width) + 1))
-        return self._decode(data, width, self._working_rows(width))
+        width = self.shape[1]
+        return self._decode(self.filtered_rows(), width, self._working_rows(width))
+
+    def filtered_rows(self) -> Array:
+        """The rows of an image that is not interlaced, each led by its filter byte."""
+        height, width = self.shape
+        return self._inflate(height * (self._row_bytes(width) + 1))
 
     def strips(self, rows: int) -> Iterator[Array]:
         """The samples, `rows` rows at a time. The last strip comes once all checks have passed."""
@@ -188,11 +196,28 @@ class Png:
                 yield body
 
 
-def _chunks(path: str, head: bytes) -> Iterator[tuple[bytes, bytes]]:
+def _intact_chunks(data: bytes) -> Iterator[tuple[bytes, bytes]] | None:
+    """A quick form of `_chunks` for a whole, sound file. None for any other."""
+    if not data.endswith(_LAST_CHUNK):
+        return None
+    chunks, start, last = [], len(SIGNATURE), len(data) - len(_LAST_CHUNK)
+    while start < last:
+        size, kind = _CHUNK_HEAD.unpack_from(data, start)
+        end = start + 8 + size
+        if (
+            kind == b"IEND"
+            or deflate.crc32(data[start + 4 : end]).to_bytes(4, "big") != data[end : end + 4]
+        ):
+            return None
+        chunks.append((kind, data[start + 8 : end]))
+        start = end + 4
+    return iter([*chunks, (b"IEND", b"")]) if start == last else None
+
+
+def _chunks(path: str) -> Iterator[tuple[bytes, bytes]]:
     """The type and body of each chunk up to the last. A long body comes in pieces."""
     try:
-        stream: BinaryIO
-        with io.BytesIO(head) if head.endswith(_LAST_CHUNK) else open(path, "rb") as stream:
+        with open(path, "rb") as stream:
             stream.seek(len(SIGNATURE))
             kind = b""
             while kind != b"IEND":

@@ -42,6 +42,16 @@ class _Emitter:
         blocks = self._load(first, start, _BLOCK), self._load(second, other_start, _BLOCK)
         return self._compare("!=", *blocks)
 
+    def fill_bytes(self, data: Any, position: Any, value: Any) -> Any:
+        self.builder.store(self._spread(value), self._pointer(data, position, _BLOCK), align=1)
+        return self.context.get_dummy_value()
+
+    def add_bytes(self, target: Any, base: Any, position: Any, other: Any, start: Any) -> Any:
+        blocks = self._load(base, position, _BLOCK), self._load(other, start, _BLOCK)
+        place = self._pointer(target, position, _BLOCK)
+        self.builder.store(self.builder.add(*blocks), place, align=1)
+        return self.context.get_dummy_value()
+
     def trailing_zeros(self, word: Any) -> Any:
         return self.builder.cttz(word, cgutils.false_bit)
 

@@ -1,58 +1,112 @@
 """Counts the label pairs of two images, one run of equal pixels at a time.
 
-Both kernels write cells: rows of (truth, prediction, pixels), one for each pair that occurs.
+The kernels write cells: rows of (truth, prediction, pixels), one for each pair that occurs.
 """
 
 from cveval.aliases import Array
 from cveval.jit.kernel import inline, kernel
-from cveval.kernels.primitives import byte_at, bytes_differ, shift_right, trailing_zeros
+from cveval.kernels.png import BEFORE, ROW_MARGINS, unfilter_row
+from cveval.kernels.primitives import (
+    byte_at,
+    bytes_differ,
+    count_ones,
+    shift_right,
+    trailing_zeros,
+)
 
 # Not 256, which would send the rows of the table to the same few cache sets.
 _ROW = 264
-BYTE_TABLE_SIZE = 256 * _ROW
+_SPAN = 1024
 BYTE_PAIRS = 256 * 256
+# The scratch array holds the cells, the pixels of each pair of bytes, and the ends of runs.
+_TABLE = 3 * BYTE_PAIRS
+_STOPS = _TABLE + 256 * _ROW
+SCRATCH_SIZE = _STOPS + _SPAN + 8
 _SCATTER = 0x2545F4914F6CDD1D
 
 
 @inline
-def _add_run(
-    gt: Array, pred: Array, start: int, stop: int, table: Array, cells: Array, used: int
-) -> int:
-    slot = byte_at(gt, start) * _ROW + byte_at(pred, start)
-    if table[slot] == 0:
-        cells[used, 2] = slot
+def _add_run(gt: Array, pred: Array, start: int, stop: int, scratch: Array, used: int) -> int:
+    slot = _TABLE + byte_at(gt, start) * _ROW + byte_at(pred, start)
+    if scratch[slot] == 0:
+        scratch[3 * used + 2] = slot
         used += 1
-    table[slot] += stop - start
+    scratch[slot] += stop - start
     return used
 
 
-@kernel
-def count_byte_runs(gt: Array, pred: Array, table: Array, cells: Array) -> int:
-    """Count flat uint8 arrays, and return the number of cells written.
+@inline
+def _add_runs(gt: Array, pred: Array, first: int, last: int, scratch: Array, used: int) -> int:
+    """Count the pixels from `first` up to `last`. Reads the one before, and up to 63 after."""
+    for start in range(first, last, _SPAN):
+        end, top = min(start + _SPAN, last), _STOPS
+        for block in range(start, end, 64):
+            changes = bytes_differ(gt, block, gt, block - 1)
+            changes |= bytes_differ(pred, block, pred, block - 1)
+            if block == start:
+                changes &= ~1
+            if end - block < 64:
+                changes &= (1 << (end - block)) - 1
+            # Four at a time, needed or not: a branch for each run would often be mispredicted.
+            place, top = top, top + count_ones(changes)
+            while True:
+                for ahead in range(4):
+                    scratch[place + ahead] = block + trailing_zeros(changes)
+                    changes &= changes - 1
+                place += 4
+                if not changes:
+                    break
+        scratch[top] = end
+        run = start
+        for place in range(_STOPS, top + 1):
+            stop = scratch[place]
+            used = _add_run(gt, pred, run, stop, scratch, used)
+            run = stop
+    return used
 
-    `table` holds BYTE_TABLE_SIZE zeros, before and after. `cells` has BYTE_PAIRS rows.
+
+@inline
+def _write_cells(scratch: Array, used: int) -> None:
+    for at in range(0, 3 * used, 3):
+        slot = scratch[at + 2]
+        scratch[at], scratch[at + 1] = divmod(slot - _TABLE, _ROW)
+        scratch[at + 2], scratch[slot] = scratch[slot], 0
+
+
+@kernel
+def count_byte_runs(gt: Array, pred: Array, scratch: Array) -> int:
+    """Count flat uint8 arrays, and return the number of cells at the start of `scratch`.
+
+    `scratch` is SCRATCH_SIZE int64, zeros when first used, and is left ready for the next call.
     """
     size = min(gt.size, pred.size)
     if size == 0:
         return 0
-    used, start, block = 0, 0, 1
-    while block + 64 <= size:
-        changes = bytes_differ(gt, block, gt, block - 1)
-        changes |= bytes_differ(pred, block, pred, block - 1)
-        while changes:
-            stop = block + trailing_zeros(changes)
-            used = _add_run(gt, pred, start, stop, table, cells, used)
-            start = stop
-            changes &= changes - 1
-        block += 64
-    for stop in range(block, size + 1):
-        used = _add_run(gt, pred, start, stop, table, cells, used)
-        start = stop
-    for cell in range(used):
-        slot = cells[cell, 2]
-        cells[cell, 0], cells[cell, 1], cells[cell, 2] = slot // _ROW, slot % _ROW, table[slot]
-        table[slot] = 0
+    blocks_end = 1 + (size - 1) // 64 * 64
+    used = _add_run(gt, pred, 0, 1, scratch, 0)
+    used = _add_runs(gt, pred, 1, blocks_end, scratch, used)
+    for pixel in range(blocks_end, size):
+        used = _add_run(gt, pred, pixel, pixel + 1, scratch, used)
+    _write_cells(scratch, used)
     return used
+
+
+@kernel
+def count_filtered_rows(gt: Array, pred: Array, working: Array, scratch: Array) -> int:
+    """Like `count_byte_runs` for the filtered rows of two 8-bit PNGs, which are never put together.
+
+    `working` is four rows of zeros, each ROW_MARGINS longer than the images are wide.
+    Returns -1 if a filter is unknown.
+    """
+    width = working.shape[1] - ROW_MARGINS
+    used, known = 0, True
+    for y in range(min(gt.size, pred.size) // (width + 1)):
+        above, here = y & 1, 1 - (y & 1)
+        known &= unfilter_row(gt, y, 1, working[above], working[here])
+        known &= unfilter_row(pred, y, 1, working[2 + above], working[2 + here])
+        used = _add_runs(working[here], working[2 + here], BEFORE, BEFORE + width, scratch, used)
+    _write_cells(scratch, used)
+    return used if known else -1
 
 
 @kernel

@@ -1,21 +1,21 @@
 """Undoes the row filters of PNG."""
 
 from cveval.aliases import Array
-from cveval.jit.kernel import inline, kernel
+from cveval.jit.kernel import helper, inline, kernel
 from cveval.kernels.primitives import (
+    add_bytes,
     byte_at,
     bytes_differ,
     bytes_equal,
-    put_word,
+    fill_bytes,
     trailing_zeros,
-    word_at,
 )
 
 _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
 # A working row has zeros before it, which stand for the pixel left of the image, and room after
 # it for stores that overshoot.
-_BEFORE = 64
-ROW_MARGINS = _BEFORE + 128
+BEFORE = 64
+ROW_MARGINS = BEFORE + 128
 
 
 @inline
@@ -24,13 +24,6 @@ def _paeth(left: int, above: int, corner: int) -> int:
     to_corner = abs(left + above - 2 * corner)
     other = above if to_above <= to_corner else corner
     return left if to_left <= min(to_above, to_corner) else other
-
-
-@inline
-def _fill_block(row: Array, position: int, value: int) -> None:
-    word = value * 0x0101010101010101
-    for offset in range(0, 64, 8):
-        put_word(row, position + offset, word)
 
 
 @inline
@@ -44,28 +37,28 @@ def _unfilter_runs(
     """
     left = 0
     for block in range(0, width, 64):
-        here = _BEFORE + block
+        here = BEFORE + block
         changes = ~bytes_equal(data, start + block, 0)
         if paeth:
             changes |= bytes_differ(above, here, above, here - 1)
         if width - block < 64:
             changes &= (1 << (width - block)) - 1
-        _fill_block(row, here, left)
+        fill_bytes(row, here, left)
         while changes:
             offset = trailing_zeros(changes)
             if paeth:
                 at = here + offset
                 left = _paeth(left, byte_at(above, at), byte_at(above, at - 1))
             left = (left + byte_at(data, start + block + offset)) & 255
-            _fill_block(row, here + offset, left)
+            fill_bytes(row, here + offset, left)
             changes &= changes - 1
 
 
-@inline
+@helper
 def _unfilter_bytes(filtered: Array, method: int, step: int, above: Array, row: Array) -> None:
     """Any filter, one byte at a time."""
-    out, up = row[_BEFORE:], above[_BEFORE:]
-    left, corner = row[_BEFORE - step :], above[_BEFORE - step :]
+    out, up = row[BEFORE:], above[BEFORE:]
+    left, corner = row[BEFORE - step :], above[BEFORE - step :]
     if method == _NONE:
         for i in range(filtered.size):
             out[i] = filtered[i]
@@ -87,20 +80,29 @@ def _unfilter_bytes(filtered: Array, method: int, step: int, above: Array, row: 
 
 
 @inline
+def unfilter_row(data: Array, y: int, step: int, above: Array, row: Array) -> bool:
+    """Undo the filter of row `y` into a working row. False if the filter is unknown."""
+    width = row.size - ROW_MARGINS
+    start = y * (width + 1) + 1
+    method = byte_at(data, start - 1)
+    can_overshoot = start + width + 63 <= data.size
+    if can_overshoot and method == _UP:
+        for block in range(0, width, 64):
+            add_bytes(row, above, BEFORE + block, data, start + block)
+    elif can_overshoot and step == 1 and method == _PAETH:
+        _unfilter_runs(data, start, width, True, above, row)
+    elif can_overshoot and step == 1 and method == _SUB:
+        _unfilter_runs(data, start, width, False, above, row)
+    elif method <= _PAETH:
+        _unfilter_bytes(data[start : start + width], method, step, above, row)
+    return method <= _PAETH
+
+
+@inline
 def _copy_row(row: Array, width: int, target: Array, start: int) -> None:
-    done = 0
-    while done + 32 <= width:
-        at, to = _BEFORE + done, start + done
-        a, b = word_at(row, at), word_at(row, at + 8)
-        c, d = word_at(row, at + 16), word_at(row, at + 24)
-        put_word(target, to, a)
-        put_word(target, to + 8, b)
-        put_word(target, to + 16, c)
-        put_word(target, to + 24, d)
-        done += 32
-    rest, source = target[start + done : start + width], row[_BEFORE + done :]
-    for i in range(rest.size):
-        rest[i] = source[i]
+    source, place = row[BEFORE:], target[start : start + width]
+    for i in range(width):
+        place[i] = source[i]
 
 
 @kernel
@@ -115,15 +117,9 @@ def unfilter_rows(data: Array, step: int, working: Array) -> int:
     height = data.size // (width + 1)
     for y in range(height):
         above, row = working[y & 1], working[1 - (y & 1)]
-        start = y * (width + 1) + 1
-        method = byte_at(data, start - 1)
-        if method > _PAETH:
+        if not unfilter_row(data, y, step, above, row):
             return y
-        if step == 1 and method in (_SUB, _PAETH) and start + width + 63 <= data.size:
-            _unfilter_runs(data, start, width, method == _PAETH, above, row)
-        else:
-            _unfilter_bytes(data[start : start + width], method, step, above, row)
         _copy_row(row, width, data, y * width)
     if height & 1:
-        _copy_row(working[1], width, working[0], _BEFORE)
+        _copy_row(working[1], width, working[0], BEFORE)
     return -1

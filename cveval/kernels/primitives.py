@@ -51,6 +51,16 @@ def bytes_differ(first: Array, first_position: int, second: Array, second_positi
     return _bits(first[first_position:][:64] != second[second_position:][:64])
 
 
+def fill_bytes(data: Array, position: int, value: int) -> None:
+    """Set 64 bytes to `value`."""
+    data[position : position + 64] = value
+
+
+def add_bytes(target: Array, base: Array, position: int, other: Array, start: int) -> None:
+    """Set 64 bytes of `target` to those of `base` plus those of `other` from `start`, mod 256."""
+    target[position : position + 64] = base[position : position + 64] + other[start : start + 64]
+
+
 def trailing_zeros(word: int) -> int:
     """The place of the lowest set bit, or 64."""
     return (word & -word).bit_length() - 1 if word else 64

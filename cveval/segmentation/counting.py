@@ -14,13 +14,15 @@ import numpy as np
 from cveval.aliases import Array
 from cveval.errors import InputError
 from cveval.io.images import Image, strip_rows
-from cveval.io.png import IMAGE_BYTES
+from cveval.io.png import IMAGE_BYTES, Png
 from cveval.kernels.label_runs import (
     BYTE_PAIRS,
-    BYTE_TABLE_SIZE,
+    SCRATCH_SIZE,
     count_byte_runs,
+    count_filtered_rows,
     count_wide_runs,
 )
+from cveval.kernels.png import ROW_MARGINS
 from cveval.limits import Limit
 from cveval.segmentation.labels import open_labels, resize_nearest, to_labels
 from cveval.segmentation.settings import MaskSettings
@@ -31,7 +33,7 @@ LABEL_PAIRS = Limit("CVEVAL_MAX_LABEL_PAIRS", 2**22, "different pairs of labels"
 STRIP_PIXELS = 1 << 23
 _WIDE_BLOCK = 1 << 20
 
-_scratch = threading.local()
+_of_thread = threading.local()
 
 
 class MaskPair(NamedTuple):
@@ -47,8 +49,13 @@ def count_pair(
 ) -> Array:
     """The cells of one image. A large one is abandoned between two strips once `stop` is set."""
     try:
+        gt, pred = _open(pair, settings)
+        if isinstance(gt, Png) and isinstance(pred, Png) and _are_plain(gt, pred, settings):
+            if (cells := _count_plain(gt, pred)) is not None:
+                return cells
+            gt, pred = _open(pair, settings)  # The general path words the error.
         cells = None
-        for truth, guess in _strips(pair, settings, threads):
+        for truth, guess in _strips(gt, pred, settings, threads):
             if stop is not None and stop.is_set():
                 raise InterruptedError
             found = count_cells(truth, guess)
@@ -58,7 +65,7 @@ def count_pair(
     except MemoryError:
         raise InputError(
             f"{pair.gt if isinstance(pair.gt, str) else pair.name}: this image or its prediction "
-            "does not fit in memory. Save both as PNG, which is read in strips, or use fewer threads."
+            "does not fit in memory. Use fewer threads, or PNG files, which are read in strips."
         ) from None
     assert cells is not None
     return cells
@@ -68,13 +75,8 @@ def count_cells(gt: Array, pred: Array) -> Array:
     """The cells of two integer arrays of one shape, in no particular order."""
     gt, pred = gt.ravel(), pred.ravel()
     if gt.dtype == pred.dtype == np.uint8:
-        if not hasattr(_scratch, "buffers"):
-            _scratch.buffers = (
-                np.zeros(BYTE_TABLE_SIZE, np.int64),
-                np.empty((BYTE_PAIRS, 3), np.int64),
-            )
-        table, cells = _scratch.buffers
-        return cells[: count_byte_runs(gt, pred, table, cells)].copy()
+        scratch = _scratch()
+        return scratch[: 3 * count_byte_runs(gt, pred, scratch)].reshape(-1, 3).copy()
     parts, slots = [np.empty((0, 3), np.int64)], 1 << 10
     for start in range(0, gt.size, _WIDE_BLOCK):
         truth, guess = (
@@ -120,14 +122,48 @@ def _compact(values: Array) -> tuple[Array, Array]:
     return np.unique(values, return_inverse=True)
 
 
-def _strips(pair: MaskPair, settings: MaskSettings, threads: int) -> Iterator[tuple[Array, Array]]:
+def _scratch() -> Array:
+    if not hasattr(_of_thread, "scratch"):
+        _of_thread.scratch = np.zeros(SCRATCH_SIZE, np.int64)
+    return _of_thread.scratch
+
+
+def _open(pair: MaskPair, settings: MaskSettings) -> tuple[Image, Image | None]:
     gt = open_labels(pair.gt, f"ground truth {pair.name}", settings)
     if pair.pred is None:
+        return gt, None
+    return gt, open_labels(pair.pred, f"prediction {pair.name}", settings)
+
+
+def _are_plain(gt: Png, pred: Png, settings: MaskSettings) -> bool:
+    """Whether the stored bytes of both files are their values, as in most data sets."""
+    is_recoloured = settings.palette is not None and not (
+        gt.colour_table is None and pred.colour_table is None
+    )
+    return (
+        gt.has_byte_rows
+        and pred.has_byte_rows
+        and gt.shape == pred.shape
+        and math.prod(gt.shape) <= STRIP_PIXELS
+        and settings.threshold is None
+        and not is_recoloured
+    )
+
+
+def _count_plain(gt: Png, pred: Png) -> Array | None:
+    working, scratch = np.zeros((4, gt.shape[1] + ROW_MARGINS), np.uint8), _scratch()
+    used = count_filtered_rows(gt.filtered_rows(), pred.filtered_rows(), working, scratch)
+    return scratch[: 3 * used].reshape(-1, 3).copy() if used >= 0 else None
+
+
+def _strips(
+    gt: Image, pred: Image | None, settings: MaskSettings, threads: int
+) -> Iterator[tuple[Array, Array]]:
+    if pred is None:
         nothing = settings.ignore_index if settings.zero_is_a_thing else 0
         for truth in _labels_of(gt, settings):
             yield truth, np.full(truth.shape, nothing, np.min_scalar_type(nothing or 0))
         return
-    pred = open_labels(pair.pred, f"prediction {pair.name}", settings)
     if gt.shape == pred.shape and math.prod(gt.shape) <= STRIP_PIXELS:
         yield to_labels(gt.read(), gt, settings), to_labels(pred.read(), pred, settings)
     elif gt.shape == pred.shape:

@@ -112,9 +112,9 @@ def _look_up(colour: Array, is_grey: bool, palette: Palette, name: str, void: in
             return labels
     # The other side may be class numbers saved as RGB. Black must then mean the same either way.
     grey = colour[..., 0]
-    if is_grey and 0 not in palette.colours[1:]:
-        if ((grey < len(palette.colours)) | (grey == void)).all():
-            return grey
+    is_class = (grey < len(palette.colours)) | (grey == void)
+    if is_grey and 0 not in palette.colours[1:] and is_class.all():
+        return grey
     text = " ".join(map(str, unknown[0].tolist()))
     raise InputError(
         f"{name}: the colour {text} is not in the palette. Add it as a class, or as a last line "

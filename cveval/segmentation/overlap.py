@@ -31,9 +31,8 @@ def mask_iou(
     >>> mask_iou([1, 1, 0, 0], [0, 255, 0, 0])
     0.5
     """
-    empty = checked_empty_score(empty_score)
     shared, total = _areas(a, b, threshold)
-    return shared / (total - shared) if total else empty
+    return shared / (total - shared) if total else _of_empty_masks(empty_score)
 
 
 def dice(
@@ -48,9 +47,13 @@ def dice(
     >>> dice([1, 1, 1, 0], [0.9, 0.2, 0.4, 0.1], threshold=0.5)
     0.5
     """
-    empty = checked_empty_score(empty_score)
     shared, total = _areas(a, b, threshold)
-    return 2 * shared / total if total else empty
+    return 2 * shared / total if total else _of_empty_masks(empty_score)
+
+
+def _of_empty_masks(empty_score: float | None) -> float:
+    score = checked_empty_score(empty_score)
+    return np.nan if score is None else score
 
 
 def _areas(a: Any, b: Any, threshold: float | None) -> tuple[int, int]:

@@ -44,7 +44,7 @@ class MaskResult(Result):
 
     @cached_property
     def confusion_matrix(self) -> Array:
-        """Shape (classes, classes): entry [g, p] counts pixels of `labels[g]` called `labels[p]`."""
+        """Shape (classes, classes): [g, p] counts the pixels of `labels[g]` called `labels[p]`."""
         cells = self.confusion[np.isin(self.confusion[:, 1], self.labels)]
         matrix = np.zeros((len(self.labels),) * 2, np.int64)
         rows, columns = np.searchsorted(self.labels, cells[:, :2].T)

@@ -82,13 +82,13 @@ def region_metrics(hits: Array, gt: Array, pred: Array) -> dict[str, Array]:
 def pooled_summary(hits: Array, gt: Array, pred: Array) -> dict[str, float]:
     """The summary, from the shared, true and predicted pixels of each class."""
     metrics, total = region_metrics(hits, gt, pred), gt.sum()
-    weighted = (gt[gt > 0] / total * metrics["IoU"][gt > 0]).sum()
+    weighted = np.nansum(gt * metrics["IoU"])
     return {
         "mIoU": mean_of_defined(metrics["IoU"]),
         "mDice": mean_of_defined(metrics["Dice"]),
         "pixel_accuracy": float(hits.sum() / total) if total else math.nan,
         "mean_class_accuracy": mean_of_defined(metrics["recall"]),
-        "frequency_weighted_IoU": float(weighted) if total else math.nan,
+        "frequency_weighted_IoU": float(weighted / total) if total else math.nan,
     }
 
 
@@ -99,18 +99,19 @@ def ratio(part: Array, whole: Array) -> Array:
 
 def mean_of_defined(values: Array) -> float:
     """The mean of the values that are not NaN, or NaN if there are none."""
-    defined = values[~np.isnan(values)]
-    return float(defined.mean()) if defined.size else math.nan
+    return math.nan if np.isnan(values).all() else float(np.nanmean(values))
 
 
 def _sums(groups: Array, pixels: Array, count: int) -> Array:
     return np.bincount(groups, pixels, count).astype(np.int64)
 
 
-def _means(groups: Array, scores: Array, count: int, members: int, empty_score: float) -> Array:
+def _means(
+    groups: Array, scores: Array, count: int, members: int, empty_score: float | None
+) -> Array:
     """The mean score of each group. Of its `members`, those with no score get `empty_score`."""
     sums, sizes = np.bincount(groups, scores, count), np.bincount(groups, minlength=count)
-    if math.isnan(empty_score):
+    if empty_score is None:
         return ratio(sums, sizes)
     return ratio(sums + empty_score * (members - sizes), np.full(count, members))
 

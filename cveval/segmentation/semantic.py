@@ -5,6 +5,8 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from cveval.aliases import Array, PathLike
 from cveval.errors import warn
 from cveval.segmentation.counting import MaskPair, count_pair
@@ -14,6 +16,8 @@ from cveval.segmentation.scores import mask_result
 from cveval.segmentation.settings import mask_settings
 from cveval.segmentation.tally import Tally
 from cveval.threads import stream_tasks, thread_count
+
+_LARGE_BLOCK_BYTES = 24 << 20
 
 
 def evaluate_masks(
@@ -135,6 +139,9 @@ def count_into(
     stop = threading.Event()
     threads_a_pair = max(1, threads // max(1, len(pairs)))
     before = len(tally.images)
+    # glibc returns freed memory to the system until it has seen one block this large freed. Each
+    # image would then fault its pages in afresh, which doubles the time of the first call.
+    np.empty(_LARGE_BLOCK_BYTES, np.uint8)
 
     def count(pair: MaskPair) -> tuple[MaskPair, Array]:
         try:

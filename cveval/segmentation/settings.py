@@ -36,7 +36,7 @@ class MaskSettings:
     preset: str | None = None
     threshold: float | None = None
     resize: bool = False
-    empty_score: float = math.nan
+    empty_score: float | None = None
 
     @property
     def zero_is_a_thing(self) -> bool:
@@ -51,7 +51,7 @@ class MaskSettings:
             "label_map": dict(self.label_map) or None,
             "pred_label_map": dict(self.pred_label_map) or None,
             "palette": [list(colour.to_bytes(3, "little")) for colour in colours] or None,
-            "empty_score": None if math.isnan(self.empty_score) else self.empty_score,
+            "empty_score": self.empty_score,
         }
 
 
@@ -131,10 +131,10 @@ def checked_threshold(threshold: Any) -> float | None:
     return None if threshold is None else float(threshold)
 
 
-def checked_empty_score(score: Any) -> float:
-    """The value of an `empty_score=` option: NaN if such masks have no score."""
+def checked_empty_score(score: Any) -> float | None:
+    """The value of an `empty_score=` option: None if such masks have no score."""
     if score is None or score != score:
-        return math.nan
+        return None
     if not isinstance(score, Real) or not 0 <= float(score) <= 1:
         raise InputError(f"empty_score is {brief(score)}, but must be from 0 to 1.")
     return float(score)

@@ -2,8 +2,6 @@
 
 from collections.abc import Iterator
 
-import numpy as np
-
 from cveval.aliases import Array
 from cveval.errors import some
 from cveval.segmentation.numbering import AS_STORED, BINARY
@@ -25,7 +23,14 @@ def suspicions(counts: Counts, scored: Array, settings: MaskSettings) -> list[st
             for column, side in enumerate(_SIDES)
             if not scored[:, column].any()
         ]
-    return [*_about_255(counts, settings), *_about_labels(scored, settings)]
+    found = [*_about_255(counts, settings), *_about_labels(scored, settings)]
+    is_guessed = settings.preset == "cityscapes" and counts.gt_numbering.name.endswith("ids")
+    if is_guessed and counts.stored[:, 0].max() <= 18:
+        found.append(
+            "The ground truth has no value above 18, so it could hold label ids or train ids. It "
+            f"is read as {counts.gt_numbering.name}. If not so, pass label_map (--label-map)."
+        )
+    return found
 
 
 def _about_255(counts: Counts, settings: MaskSettings) -> Iterator[str]:
@@ -43,22 +48,21 @@ def _about_255(counts: Counts, settings: MaskSettings) -> Iterator[str]:
                 f"The {_SIDES[column]} holds {len(values)} values up to 255, and each is scored "
                 f"as a class or as void. {_USE_THRESHOLD}"
             )
+    if settings.ignore_index == 255 and _mixes_1_and_255(counts):
+        yield (
+            "255 in the ground truth is scored as void, but it seems to be the foreground of some "
+            "images, as 1 is of others. If it is, pass threshold (--threshold 0)."
+        )
+
+
+def _mixes_1_and_255(counts: Counts) -> bool:
     gt, pred, pixels = counts.cells.T
-    void = gt == 255
-    if counts.gt_numbering == AS_STORED and settings.ignore_index == 255 and void.any():
-        # True void follows outlines. It does not stand in for the one class, image after image.
-        rows = counts.rows
-        with_class = np.unique(rows[(rows[:, 1] == 1) & (rows[:, 3] > 0), 0])
-        mostly_hit = 2 * pixels[void & (pred != 0)].sum() > pixels[void].sum()
-        if gt[~void].max(initial=0) <= 1 and mostly_hit and len(with_class) < len(counts.images):
-            if (
-                pixels[void].sum() > pixels[gt == 1].sum() / 2
-                and pred[pred != 255].max(initial=0) <= 1
-            ):
-                yield (
-                    "255 in the ground truth is scored as void, but it looks like foreground. "
-                    "If it is, pass threshold (--threshold 0)."
-                )
+    if counts.gt_numbering != AS_STORED or set(gt.tolist()) - {0} != {1, 255}:
+        return False
+    rows, void = counts.rows, gt == 255
+    some_lack_1 = ((rows[:, 1] == 1) & (rows[:, 3] > 0)).sum() < len(counts.images)
+    # Real void lies along outlines or off the object, so much of it is predicted as background.
+    return bool(some_lack_1 and pixels[void & (pred != 0)].sum() > 0.75 * pixels[void].sum())
 
 
 def _about_labels(scored: Array, settings: MaskSettings) -> Iterator[str]:

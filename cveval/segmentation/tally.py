@@ -86,14 +86,19 @@ class Tally:
         self.flush()
         chosen = next(iter(self.rows))
         if self.settings.preset is not None:
-            # Where the values fit two of a data set's numberings, the wrong one hits next to nothing.
-            chosen = max(self.rows, key=lambda key: sum(r[:, 2].sum() for r in self.rows[key]))
+            # Where the values fit two of a preset's numberings, the wrong one hardly hits.
+            chosen = max(self.rows, key=self._agreement)
         ours, theirs = chosen
         gt, pred, pixels = self.stored.T
         cells = sum_by_pair(ours.apply(gt), theirs.apply(pred), pixels)
         rows = np.concatenate(self.rows[chosen])
         self.rows[chosen] = [rows]
         return Counts(list(self.images), ours, theirs, self.stored, cells, rows)
+
+    def _agreement(self, numberings: tuple[Numbering, Numbering]) -> tuple[int, int]:
+        """Greater for more hits, and then for fewer misses."""
+        hits, pixels = np.sum([rows[:, 2:4].sum(0) for rows in self.rows[numberings]], 0)
+        return hits, -pixels
 
     def _class_rows(self, image: Array, gt: Array, pred: Array, pixels: Array) -> Array:
         void = self.settings.ignore_index

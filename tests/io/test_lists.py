@@ -1,0 +1,74 @@
+import pytest
+
+from cveval import InputError
+from cveval.io.lists import read_class_names, read_image_set, read_label_map
+from cveval.io.palette import read_palette
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(text, name="list.txt", encoding="utf-8"):
+        (tmp_path / name).write_bytes(text.encode(encoding))
+        return tmp_path / name
+
+    return write
+
+
+@pytest.mark.parametrize(
+    ("text", "name"),
+    [
+        ("no\r\n\r\ncafé table\r\n", "a.txt"),
+        ('# classes\nno,,\n"café table",,\n', "a.csv"),
+        ("name\nno\ncafé table", "a.txt"),
+        ("id;name\n1;café table\n0;no", "a.csv"),
+        ("no, café table", "a.txt"),
+        ('["no", "café table"]', "a.json"),
+        ('{"id2label": {"0": "no", "1": "café table"}}', "a.json"),
+        ("names:\n  0: no\n  1: café table", "a.yaml"),
+    ],
+)
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+def test_class_names(file, text, name, encoding):
+    assert read_class_names(file(text, name, encoding)) == {0: "no", 1: "café table"}
+
+
+@pytest.mark.parametrize("text", ["a\nb c\na", "a -1\nb c  1\n", '"a"\r\n\r\n"b c"'])
+def test_image_set(file, text):
+    assert read_image_set(file(text)) == ["a", "b c"]
+
+
+@pytest.mark.parametrize("text", ["7 0\n8 -1", "old,new\n7,0\n8,-1", "7 -> 0 # road\n8: -1"])
+def test_label_map(file, text):
+    assert read_label_map(file(text), "label_map") == {7: 0, 8: -1}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "1 2 3 sky\n255 0 0 Void",
+        "name,r,g,b\nsky,1,2,3\nvoid,255,0,0",
+        "#010203 sky\n#ff0000 void",
+        "# label:color_rgb:parts:actions\nsky:1,2,3::\nvoid:255,0,0::",
+    ],
+)
+def test_palette(file, text):
+    palette = read_palette(file(text), 99)
+    assert (palette.colours, palette.labels, palette.names[0]) == ((0x030201, 255), (0, 99), "sky")
+
+
+@pytest.mark.parametrize(
+    ("read", "text", "words"),
+    [
+        (read_class_names, "\n", "no list of names"),
+        (read_class_names, "0 a\n1 b\n1 c", "line 3.*twice"),
+        (read_image_set, "", "no image names"),
+        (lambda path: read_label_map(path, ""), "1 2\n3 x", "line 2"),
+        (lambda path: read_palette(path, 255), "0 0 0\n1 2", "line 2"),
+        (lambda path: read_palette(path, 255), "0 1 2 3", "line 1"),
+        (lambda path: read_palette(path, 255), "0 0 256", "0 to 255"),
+        (lambda path: read_palette(path, 255), "1 1 1\n1 1 1", "line 2.*too"),
+    ],
+)
+def test_refusals(file, read, text, words):
+    with pytest.raises(InputError, match=f"list.txt.*{words}"):
+        read(file(text))

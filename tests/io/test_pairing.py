@@ -1,0 +1,76 @@
+import os
+
+import pytest
+
+from cveval import InputError
+from cveval.io.pairing import pair_files
+
+
+@pytest.fixture
+def pair(tmp_path):
+    def run(gt, pred, **options):
+        for side, names in (("gt", gt), ("pred", pred)):
+            for name in names.split():
+                (tmp_path / side / name).parent.mkdir(parents=True, exist_ok=True)
+                (tmp_path / side / name).touch()
+        pairs, warnings = pair_files(str(tmp_path / "gt"), str(tmp_path / "pred"), **options)
+        return " ".join(f"{p.name}={os.path.basename(p.pred or '')}" for p in pairs), warnings
+
+    return run
+
+
+@pytest.mark.parametrize(
+    ("gt", "pred", "expected"),
+    [
+        ("a.png b.TIF .c.png .git/d.png notes.txt", "a.npy b.bmp", "a=a.npy b=b.bmp"),
+        ("x/a.png y/a.png", "x/a.gif y/a.bmp", "x/a=a.gif y/a=a.bmp"),
+        ("x/a_gt.png y/b_gt.png", "a.png b.png", "x/a=a.png y/b=b.png"),
+        ("1.png 10.png", "1_pred.png 10_pred.png", "1=1_pred.png 10=10_pred.png"),
+        ("a_1_gt.png", "a_1_pred.png", "a_1=a_1_pred.png"),
+        ("a.png b.png", "a_0000.png b_0000.png", "a=a_0000.png b=b_0000.png"),
+        ("a.png a.jpg", "a.png", "a=a.png"),
+        ("e\u0301.png", "\u00e9.png", "\u00e9=\u00e9.png"),
+    ],
+)
+def test_pairs(pair, gt, pred, expected):
+    assert pair(gt, pred) == (expected, [])
+
+
+@pytest.mark.parametrize(
+    ("gt", "pred", "words"),
+    [
+        ("a_01.png b_01.png", "a_02.png b_02.png", "no prediction for 2 of 2"),
+        ("a_gt.png b_gt.png", "a_pred.png", "no prediction for 1 of 2 images: 'b'"),
+        ("a_color.png a_ids.png b_color.png b_ids.png", "a.png b.png", "--gt-suffix"),
+        ("x/a.png y/a.png", "a.png", "same file name"),
+        ("a.png a.bmp", "a.png", "same image"),
+        ("notes.txt", "a.png", "no label files"),
+    ],
+)
+def test_refusals(pair, gt, pred, words):
+    with pytest.raises(InputError, match=words):
+        pair(gt, pred)
+
+
+def test_given_suffix_chooses_among_files(pair):
+    assert pair("a_color.png a_ids.png", "a_out.png", gt_suffix="_ids") == ("a=a_out.png", [])
+
+
+def test_missing_and_extra_files_are_named(pair):
+    pairs, warnings = pair("a.png b.png", "a.png z.png", missing="skip")
+    assert pairs == "a=a.png"
+    assert "'b'" in warnings[0] and "'z'" in warnings[1]
+    assert pair("", "", missing="empty")[0] == "a=a.png b="
+
+
+def test_image_set(pair):
+    files = "x/a_gt.png x/b_gt.png x/c_gt.png", "b.png c.png"
+    assert pair(*files, image_set=["photos/c.jpg", "b"]) == ("x/b=b.png x/c=c.png", [])
+    with pytest.raises(InputError, match="'q'"):
+        pair(*files, image_set=["b", "q"])
+
+
+def test_circular_link(pair, tmp_path):
+    (tmp_path / "gt").mkdir()
+    (tmp_path / "gt" / "loop").symlink_to(tmp_path / "gt")
+    assert pair("a.png", "a.png") == ("a=a.png", [])
