@@ -1,16 +1,13 @@
+"""The Python forms of the primitives that write blocks. The PNG tests cover the compiled ones."""
+
 import numpy as np
 
-from cveval.kernels.png import ROW_MARGINS, unfilter_row, unfilter_rows
-from cveval.reference import png as reference
+from cveval.kernels.primitives import add_bytes, fill_bytes
 
 
-def test_block_primitives_mean_the_same_compiled_and_as_python():
-    filtered = np.random.default_rng(0).integers(256, size=(4, 101), dtype=np.uint8)
-    filtered[:, 0] = 1, 2, 4, 0
-    expected = reference.unfilter_rows(filtered, 1)
-    rows = np.zeros((4, 100 + ROW_MARGINS), np.uint8)
-    for y in range(3):
-        assert unfilter_row(filtered.ravel(), y, 1, rows[y], rows[y + 1])
-    assert np.array_equal(rows[1:, 64:164], expected[:3])
-    unfilter_rows(filtered.ravel(), 1, np.zeros_like(rows[:2]))
-    assert np.array_equal(filtered.ravel()[:400], expected.ravel())
+def test_fill_and_add_touch_64_bytes_and_wrap():
+    base, target = np.zeros((2, 66), np.uint8)
+    fill_bytes(base, 1, 250)
+    assert base.tolist() == [0, *[250] * 64, 0]
+    add_bytes(target, base, 1, np.arange(70, dtype=np.uint8), 6)
+    assert target.tolist() == [0, *range(64), 0]
