@@ -6,8 +6,10 @@ from typing import TYPE_CHECKING, Any
 from cveval.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
+    from cveval.classification import evaluate_classification
     from cveval.detection.blocks import average_precision, box_iou, greedy_match
     from cveval.detection.evaluate import evaluate_detections
+    from cveval.regression import evaluate_regression
     from cveval.segmentation.overlap import dice, mask_iou
     from cveval.segmentation.semantic import evaluate_masks
 
@@ -18,8 +20,10 @@ _HOMES = {
     "average_precision": "detection.blocks",
     "box_iou": "detection.blocks",
     "dice": "segmentation.overlap",
+    "evaluate_classification": "classification",
     "evaluate_detections": "detection.evaluate",
     "evaluate_masks": "segmentation.semantic",
+    "evaluate_regression": "regression",
     "greedy_match": "detection.blocks",
     "mask_iou": "segmentation.overlap",
 }
@@ -30,8 +34,10 @@ __all__ = [
     "average_precision",
     "box_iou",
     "dice",
+    "evaluate_classification",
     "evaluate_detections",
     "evaluate_masks",
+    "evaluate_regression",
     "greedy_match",
     "mask_iou",
 ]

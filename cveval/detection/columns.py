@@ -11,7 +11,7 @@ from cveval.aliases import Array
 from cveval.errors import brief
 
 if TYPE_CHECKING:
-    from cveval.detection.masks import Masks
+    from cveval.kernels.instance_masks import Masks
 
 Id: TypeAlias = int | str
 

@@ -22,9 +22,9 @@ def similarity_for(
     if protocol.iou_type == "keypoints":
         from cveval.detection.keypoints import keypoint_similarity
 
-        return keypoint_similarity(gt, pred, protocol)
+        return keypoint_similarity(gt, pred, protocol, floor)
     if protocol.iou_type != "bbox":
-        from cveval.detection.mask_similarity import mask_similarity
+        from cveval.detection.masks import mask_similarity
 
         return mask_similarity(gt, pred, protocol, floor)
     if protocol.voc_rules:

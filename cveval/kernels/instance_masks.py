@@ -1,0 +1,207 @@
+"""Columns of instance masks: their checks, their measures and their overlaps."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from cveval.aliases import Array
+from cveval.jit.kernel import helper, inline, kernel
+from cveval.kernels.cells import GT_COUNT, GT_START, PAIR_START, PRED_COUNT, PRED_START, Cells
+from cveval.kernels.polygons import rasterize
+from cveval.kernels.runs import (
+    EITHER,
+    FAR_VERTEX,
+    NO_ROOM,
+    bounds,
+    combine,
+    copy_edges,
+    covered,
+    decode_lengths,
+    decode_text,
+    keep_boundary,
+    shared_pixels,
+)
+
+# How a mask is stored. POLYGONS are parts, each the count of its coordinates and then those.
+NO_MASK, TEXT, LENGTHS, POLYGONS = range(4)
+NO_USABLE_PART = -6
+# Rows of work space: three for `load_edges`, then the masks being compared.
+SPACE_ROWS = 5
+# What `mask_overlaps` keeps of each truth in a cell.
+_START, _STOP, _AREA, _LEFT, _TOP, _RIGHT, _BOTTOM = range(7)
+TRUTH_FIELDS = 7
+
+
+class Masks(NamedTuple):
+    """One mask for each object, in the form that its file has."""
+
+    kind: Array
+    # (n, 2) int64 height and width.
+    size: Array
+    text_offsets: Array
+    text: Array
+    number_offsets: Array
+    numbers: Array
+    # (n, 3) int64, from `measure_masks`: set pixels (-1 if not measured), first and last edge.
+    reach: Array
+
+
+@helper
+def load_edges(masks: Masks, row: int, out: Array, space: Array) -> int:
+    """The edges of one mask. The parts of a polygon are united."""
+    height, width = masks.size[row, 0], masks.size[row, 1]
+    if masks.kind[row] == TEXT:
+        text = masks.text[masks.text_offsets[row] : masks.text_offsets[row + 1]]
+        return decode_text(text, height * width, out)
+    numbers = masks.numbers[masks.number_offsets[row] : masks.number_offsets[row + 1]]
+    if masks.kind[row] == LENGTHS:
+        return decode_lengths(numbers, height * width, out)
+    count = start = 0
+    while start < numbers.size and count >= 0:
+        stop = start + 1 + int(numbers[start])
+        target = space[0] if count else out
+        added = rasterize(numbers[start + 1 : stop], height, width, target, space[2])
+        if count and added >= 0:
+            added = copy_edges(
+                space[1], combine(out[:count], target[:added], 0, EITHER, space[1]), out
+            )
+        count, start = added, stop
+    return count
+
+
+@inline
+def _check_polygons(numbers: Array, farthest: float) -> int:
+    start, status = 0, NO_USABLE_PART
+    while start < numbers.size:
+        stop = start + 1 + int(numbers[start])
+        status = 0 if numbers[start] >= 6 else status
+        far = 0
+        for coordinate in numbers[start + 1 : stop]:
+            far += not abs(coordinate) <= farthest
+        if far:
+            return FAR_VERTEX
+        start = stop
+    return status
+
+
+@kernel
+def measure_masks(
+    masks: Masks, rows: Array, farthest: float, area: Array, boxes: Array, space: Array
+) -> int:
+    """Check the masks of `rows`, fill `masks.reach`, and fill each area and box that is NaN.
+
+    Returns 0, or for the first bad mask its code less eight times its row.
+    """
+    edges = space[3]
+    for row in rows:
+        needs_area, needs_box = math.isnan(area[row]), math.isnan(boxes[row, 0])
+        masks.reach[row, 0] = -1
+        if masks.kind[row] == POLYGONS:
+            numbers = masks.numbers[masks.number_offsets[row] : masks.number_offsets[row + 1]]
+            status = _check_polygons(numbers, farthest)
+            if status:
+                return status - 8 * row
+            if not (needs_area or needs_box):
+                continue
+        count = load_edges(masks, row, edges, space)
+        if count < 0:
+            return count - 8 * row
+        masks.reach[row, 0] = covered(edges[:count])
+        masks.reach[row, 1] = edges[0] if count else 0
+        masks.reach[row, 2] = edges[count - 1] if count else 0
+        if needs_area:
+            area[row] = masks.reach[row, 0]
+        if needs_box:
+            left, top, right, bottom = bounds(edges[:count], masks.size[row, 0])
+            boxes[row, 0], boxes[row, 1] = left, top
+            boxes[row, 2], boxes[row, 3] = right - left, bottom - top
+    return 0
+
+
+@helper
+def _load_shape(masks: Masks, row: int, ratio: float, out: Array, space: Array) -> int:
+    """A mask, or its boundary if `ratio` is not negative."""
+    count = load_edges(masks, row, out, space)
+    if ratio < 0 or count <= 0:
+        return count
+    height, width = masks.size[row, 0], masks.size[row, 1]
+    band = int(np.rint(ratio * math.sqrt(float(height) * height + float(width) * width)))
+    return keep_boundary(out, count, height, max(band, 1), space)
+
+
+@inline
+def _overlap(shared: int, area: int, truth_area: int, crowd: bool) -> float:
+    return shared / (area if crowd else area + truth_area - shared) if shared > 0 else 0.0
+
+
+@inline
+def _may_reach(most_shared: int, area: int, truth_area: int, crowd: bool, floor: float) -> bool:
+    shared = min(most_shared, min(area, truth_area))
+    return shared > 0 and _overlap(shared, area, truth_area, crowd) >= floor
+
+
+@kernel
+def mask_overlaps(
+    cells: Cells,
+    pred: Masks,
+    gt: Masks,
+    crowd: Array,
+    floor: float,
+    ratio: float,
+    truths: Array,
+    space: Array,
+    out: Array,
+) -> int:
+    """The IoU of each pair of each cell, or 0 where that is surely below `floor`.
+
+    With a `ratio` that is not negative, `out` holds those already, and each that is not against a
+    crowd is lowered to the IoU of the two boundaries. Returns 0, or NO_ROOM for more `space`.
+    """
+    edges, pool = space[3], space[4]
+    for span in cells.spans:
+        used = 0
+        for g in range(span[GT_COUNT]):
+            row, truth = cells.gt_rows[span[GT_START] + g], truths[g]
+            count = _load_shape(gt, np.int64(row), ratio, pool[used:], space)
+            if count < 0:
+                return NO_ROOM
+            shape = pool[used : used + count]
+            truth[_START], truth[_STOP], truth[_AREA] = used, used + count, covered(shape)
+            box = bounds(shape, gt.size[row, 0])
+            truth[_LEFT], truth[_TOP], truth[_RIGHT], truth[_BOTTOM] = box
+            used += count
+        for d in range(span[PRED_COUNT]):
+            row = cells.pred_rows[span[PRED_START] + d]
+            overlaps = out[span[PAIR_START] + d * span[GT_COUNT] :]
+            count, area = -1, pred.reach[row, 0]
+            left = top = right = bottom = 0
+            for g in range(span[GT_COUNT]):
+                truth, is_crowd = truths[g], crowd[cells.gt_rows[span[GT_START] + g]]
+                shape, limit = (
+                    pool[truth[_START] : truth[_STOP]],
+                    overlaps[g] if ratio >= 0 else 1.0,
+                )
+                if ratio >= 0 and (is_crowd or limit == 0 or limit < floor):
+                    continue
+                overlaps[g] = 0
+                if shape.size == 0:
+                    continue
+                if ratio < 0 and pred.reach[row, 0] >= 0:
+                    # What was measured may settle the pair before the detection is decoded.
+                    last = min(pred.reach[row, 2], shape[shape.size - 1])
+                    stretch = last - max(pred.reach[row, 1], shape[0])
+                    if not _may_reach(stretch, area, truth[_AREA], is_crowd, floor):
+                        continue
+                if count < 0:
+                    count = _load_shape(pred, np.int64(row), ratio, edges, space)
+                    if count < 0:
+                        return NO_ROOM
+                    area = covered(edges[:count])
+                    left, top, right, bottom = bounds(edges[:count], pred.size[row, 0])
+                across = max(min(right, truth[_RIGHT]) - max(left, truth[_LEFT]), 0)
+                down = min(bottom, truth[_BOTTOM]) - max(top, truth[_TOP])
+                if _may_reach(across * down, area, truth[_AREA], is_crowd, floor):
+                    shared = shared_pixels(edges[:count], shape)
+                    overlaps[g] = min(limit, _overlap(shared, area, truth[_AREA], is_crowd))
+    return 0
