@@ -23,6 +23,7 @@ _PILLOW_FORMATS = ("BMP", "GIF", "TIFF", "JPEG")
 _PILLOW_MODES = ("1", "L", "P", "I", "F", "LA", "RGB", "RGBA")
 _BITS_TAG, _PHOTOMETRIC_TAG, _WHITE_IS_ZERO = 258, 262, 0
 _HEAD_BYTES = 1 << 16
+_READ_BINARY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
 
 @dataclass
@@ -53,7 +54,7 @@ def open_image(path: str, *, expect_colour: bool = False) -> Image:
     """Open a PNG, BMP, GIF, TIFF, JPEG or NumPy file. Its content decides, not its name."""
     try:
         # Fewer system calls than `open` makes: each one hands the GIL to another thread.
-        descriptor = os.open(path, os.O_RDONLY | getattr(os, "O_BINARY", 0))
+        descriptor = os.open(path, _READ_BINARY)
         try:
             head = os.read(descriptor, _HEAD_BYTES)
         finally:

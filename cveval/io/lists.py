@@ -15,6 +15,9 @@ _VALUE = r"""["']?(-?\d{1,18})(?:\.0*)?["']?"""
 _MAPPED = re.compile(rf"{_VALUE}(?:\s*(?:->|[:,;=])\s*|\s+){_VALUE}")
 _TITLE = re.compile(r"(class|label|category)?[ _]?names?|classes|labels|categories", re.IGNORECASE)
 _TWO_FILES = re.compile(r"(\S+\.[A-Za-z]{3,4})[\s,;]+\S+\.[A-Za-z]{3,4}")
+# Neither a colour such as #80ff00 nor a spreadsheet's error value is a comment.
+_COMMENT = re.compile(r"#(?![0-9a-fA-F]{6}\b|N/A|[A-Z/0]+[!?])|sep=?$")
+_NEW_FIRST = re.compile(r"\W*(new|to|target|train|dst|mapped)[^,;\t]*[,;\t]", re.IGNORECASE)
 _FLAGGED = re.compile(r"(.*\S)\s+(?:-1|0|1)")
 
 
@@ -22,9 +25,7 @@ def read_rows(path: PathLike) -> list[tuple[int, str]]:
     """Numbered lines, without comments, blank rows and what a spreadsheet adds."""
     rows = ((number, line.strip(",; \t\x1a\ufeff")) for number, line in read_lines(path))
     return [
-        (number, line)
-        for number, line in rows
-        if line.strip('",; \t') and not re.match(r"#(?![0-9a-fA-F]{6}\b)|sep=?$", line)
+        (number, line) for number, line in rows if line.strip('",; \t') and not _COMMENT.match(line)
     ]
 
 
@@ -110,10 +111,10 @@ def _pairs_of_text(path: str) -> dict[int, int]:
     for number, line in read_rows(path):
         if match := _MAPPED.fullmatch(line.split("#")[0].strip()):
             entries.append((number, int(match[1]), int(match[2])))
-        elif entries or re.search(r"\d", line):
+        elif entries or re.search(r"\d", line) or _NEW_FIRST.match(line):
             raise InputError(
-                f"{path}, line {number}: {brief(line)} is not two whole numbers. "
-                "Write the stored value, then its new label."
+                f"{path}, line {number}: {brief(line)} is not of the form OLD NEW. "
+                "Write the stored value, then its new label, as whole numbers."
             )
     return _unique(path, entries)
 

@@ -17,6 +17,7 @@ _CHANNEL = r"(\d{1,9})(?:\.0*)?"
 _COLOUR = rf"(?:{_CHANNEL}{_GAP}+{_CHANNEL}{_GAP}+{_CHANNEL}|#([0-9a-fA-F]{{6}}))"
 _NAME = r"([^\W\d].*?)"
 _LINE = re.compile(rf"{_GAP}*(?:{_NAME}{_GAP}+)??{_COLOUR}(?:{_GAP}+{_NAME})?{_GAP}*")
+_BLUE_FIRST = re.compile(r"\bb(lue)?\W*g(reen)?\W*r(ed)?\b", re.IGNORECASE)
 _VOID_NAMES = ("void", "ignore")
 
 
@@ -91,7 +92,7 @@ def _entries_of_text(path: str) -> list[tuple[str, Any, str]]:
             before, *channels, hexadecimal, after = match.groups()
             colour = bytes.fromhex(hexadecimal) if hexadecimal else map(int, channels)
             entries.append((place, tuple(colour), before or after or ""))
-        elif entries or re.search(r"\d", line):
+        elif entries or re.search(r"\d", line) or _BLUE_FIRST.search(line):
             raise InputError(
                 f"{place}: {brief(line)} is not a colour. Write R G B, and perhaps a name."
             )

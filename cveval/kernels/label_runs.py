@@ -17,6 +17,8 @@ from cveval.kernels.primitives import (
 # Not 256, which would send the rows of the table to the same few cache sets.
 _ROW = 264
 _SPAN = 1024
+# A span that begins with more runs than this in 64 pixels is counted pixel by pixel.
+_NOISY = 24
 BYTE_PAIRS = 256 * 256
 # The scratch array holds the cells, the pixels of each pair of bytes, and the ends of runs.
 _TABLE = 3 * BYTE_PAIRS
@@ -28,11 +30,18 @@ _SCATTER = 0x2545F4914F6CDD1D
 @inline
 def _add_run(gt: Array, pred: Array, start: int, stop: int, scratch: Array, used: int) -> int:
     slot = _TABLE + byte_at(gt, start) * _ROW + byte_at(pred, start)
-    if scratch[slot] == 0:
+    pixels = scratch[slot]
+    scratch[slot] = pixels + stop - start
+    if pixels == 0:
         scratch[3 * used + 2] = slot
         used += 1
-    scratch[slot] += stop - start
     return used
+
+
+@inline
+def _changes(gt: Array, pred: Array, block: int) -> int:
+    """Bit i says whether a run begins at pixel `block + i`."""
+    return bytes_differ(gt, block, gt, block - 1) | bytes_differ(pred, block, pred, block - 1)
 
 
 @inline
@@ -40,9 +49,12 @@ def _add_runs(gt: Array, pred: Array, first: int, last: int, scratch: Array, use
     """Count the pixels from `first` up to `last`. Reads the one before, and up to 63 after."""
     for start in range(first, last, _SPAN):
         end, top = min(start + _SPAN, last), _STOPS
+        if count_ones(_changes(gt, pred, start)) > _NOISY:
+            for pixel in range(start, end):
+                used = _add_run(gt, pred, pixel, pixel + 1, scratch, used)
+            continue
         for block in range(start, end, 64):
-            changes = bytes_differ(gt, block, gt, block - 1)
-            changes |= bytes_differ(pred, block, pred, block - 1)
+            changes = _changes(gt, pred, block)
             if block == start:
                 changes &= ~1
             if end - block < 64:

@@ -68,6 +68,12 @@ def _unfilter_bytes(filtered: Array, method: int, step: int, above: Array, row: 
     elif method == _UP:
         for i in range(filtered.size):
             out[i] = filtered[i] + up[i]
+    elif method == _AVERAGE and step == 1:
+        # Encoders choose this for noise. A register spares each byte a trip through memory.
+        value = 0
+        for i in range(filtered.size):
+            value = ((2 * byte_at(filtered, i) + byte_at(up, i) + value) >> 1) & 255
+            out[i] = value
     elif method == _AVERAGE:
         for i in range(filtered.size):
             out[i] = byte_at(filtered, i) + ((byte_at(left, i) + byte_at(up, i)) >> 1)

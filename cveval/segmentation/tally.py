@@ -58,7 +58,8 @@ class Tally:
 
     def add(self, pair: MaskPair, cells: Array) -> None:
         """Take in the cells of one more image."""
-        gt, pred = (side if isinstance(side, str) else None for side in pair[1:])
+        gt = pair.gt if isinstance(pair.gt, str) else None
+        pred = pair.pred if isinstance(pair.pred, str) else None
         self.images.append(ImageInfo(pair.name, gt, pred))
         self._waiting.append(cells)
         self._waiting_cells += len(cells)
