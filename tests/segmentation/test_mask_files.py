@@ -9,6 +9,7 @@ from PIL import Image
 
 from cveval import InputError, InputWarning, evaluate_masks
 from cveval.segmentation import counting
+from cveval.segmentation.labels import read_labels
 from cveval.segmentation.presets import voc_colour
 from cveval.segmentation.settings import mask_settings
 
@@ -44,6 +45,13 @@ def test_formats_whole_and_in_strips(tmp_path, monkeypatch, name, strip_pixels):
 def test_palette_image_renumbered_by_an_optimiser(tmp_path):
     Image.fromarray(COLOURS[GT]).quantize(3).save(tmp_path / "a.png")
     assert evaluate_masks(tmp_path / "a.png", GT, palette=COLOURS[:10]).summary["mIoU"] == 1
+
+
+def test_read_labels_applies_the_pixel_options(tmp_path):
+    path = str(tmp_path / "a.png")
+    Image.fromarray(COLOURS[GT]).save(path)
+    assert np.array_equal(read_labels(path, "a", mask_settings(preset="voc")), GT)
+    assert np.array_equal(read_labels(path, "a", mask_settings(threshold=0)), GT > 0)
 
 
 def test_colour_outside_the_palette():
