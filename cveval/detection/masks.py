@@ -195,6 +195,6 @@ def _check_equal_sizes(gt: Annotations, pred: Annotations) -> None:
         if wrong.any():
             row = int(wrong.argmax())
             raise InputError(
-                f"{side.place(row)}: its mask has size {side.masks.size[row].tolist()}, but another "
-                f"of that image has {seen[side.image[row]].tolist()}. Resize masks to their image."
+                f"{side.place(row)}: its mask has size {side.masks.size[row].tolist()}, but "
+                f"another there has {seen[side.image[row]].tolist()}. Resize masks to their image."
             )
