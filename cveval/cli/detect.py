@@ -1,5 +1,6 @@
 """`cveval detect`."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -20,6 +21,13 @@ def _area_range(text: str) -> tuple[str, tuple[float, float]]:
 def _as_dict(_: click.Context, __: click.Parameter, pairs: Any) -> dict[str, Any] | None:
     return None if pairs is None else dict(pairs)
 
+
+def _names(_: click.Context, __: click.Parameter, text: str | None) -> str | list[str] | None:
+    is_list = text is not None and "," in text and not os.path.exists(text)
+    return [name.strip() for name in str(text).split(",")] if is_list else text
+
+
+_FORMATS = ["coco", "voc", "yolo", "cvat", "labelme", "csv", "text"]
 
 detection_options = stack(
     click.option(
@@ -63,6 +71,31 @@ detection_options = stack(
         type=float,
         help="Boundary width as a fraction of the image diagonal. Default: 0.02.",
     ),
+    click.option("--gt-format", type=click.Choice(_FORMATS), help="Default: recognised."),
+    click.option(
+        "--pred-format",
+        type=click.Choice([*_FORMATS, "text-score-last"]),
+        help="Default: recognised.",
+    ),
+    click.option(
+        "--box-format",
+        type=Separated(str, "FORMAT[,FORMAT]"),
+        help="xyxy, xywh or cxcywh, for plain text and CSV. Two give GT's and PRED's.",
+    ),
+    click.option(
+        "--class-names",
+        metavar="FILE|A,B,...",
+        callback=_names,
+        help="The names of GT's class numbers, class 0 first.",
+    ),
+    click.option(
+        "--pred-names",
+        metavar="FILE|A,B,...",
+        callback=_names,
+        help="The names of PRED's class numbers, class 0 first.",
+    ),
+    click.option("--images", metavar="FOLDER", help="The images, for their sizes."),
+    click.option("--image-set", metavar="FILE", help="Score only the images that this file lists."),
 )
 
 
@@ -75,7 +108,8 @@ detection_options = stack(
 def command(gt: str, pred: str, **options: Any) -> "Result":
     """Score detections: boxes, instance masks or keypoints.
 
-    GT is the ground truth and PRED the predictions.
+    GT is the ground truth and PRED the predictions: each a file or a folder, as COCO JSON,
+    VOC XML or devkit results, YOLO text, CVAT XML, LabelMe JSON, CSV or plain text.
     """
     from cveval import evaluate_detections
 

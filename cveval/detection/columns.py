@@ -96,6 +96,8 @@ class Annotations:
     keypoints: Array | None = None
     # The protocol that this format is scored by unless the caller names one.
     protocol: str = "coco"
+    # The format that it was read from.
+    format: str = "coco"
     warnings: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:

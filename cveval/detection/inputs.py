@@ -1,14 +1,15 @@
 """From what the caller gave to two sides that are ready to be matched."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from cveval.detection.columns import Annotations
 from cveval.detection.join import join
 from cveval.detection.protocols import Protocol
-from cveval.detection.selection import federate, select_classes, select_images
+from cveval.detection.selection import federate, select_classes, select_image_set, select_images
 from cveval.detection.suspicions import check_annotation_ids, check_boxes, check_protocol
+from cveval.errors import InputError
 from cveval.threads import map_tasks
 
 
@@ -43,11 +44,19 @@ def prepare(
     protocol: Protocol,
     *,
     image_ids: Iterable[Any] | None = None,
+    image_set: Sequence[str] | None = None,
     classes: Iterable[Any] | None = None,
     threads: int = 1,
 ) -> Inputs:
     """Join two sides as their readers gave them, check them, and select what is scored."""
-    pred = join(gt, pred)
+    if protocol.federated and gt.format != "coco":
+        raise InputError(
+            f"{gt.source}: the LVIS protocol needs the lists of checked categories that only LVIS "
+            f"JSON has, and this is {gt.format}. Use protocol coco, voc07 or voc12."
+        )
+    pred = join(gt, pred, subset=image_set is not None)
+    if image_set is not None:
+        gt, pred = select_image_set(gt, pred, image_set)
     if image_ids is not None:
         gt, pred = select_images(gt, pred, image_ids)
     gt, pred = complete(gt, protocol, threads), complete(pred, protocol, threads)
@@ -63,7 +72,7 @@ def prepare(
         gt, pred = select_classes(gt, pred, classes)
     settings = {
         "image_count": len(gt.images),
-        "image_ids": None if image_ids is None else gt.images.ids,
+        "image_ids": None if image_ids is None and image_set is None else gt.images.ids,
         "classes": gt.classes.ids,
     }
     return Inputs(gt, pred, protocol, settings, found[0] + found[1])

@@ -1,6 +1,6 @@
 """Which images, classes and detections take part in an evaluation."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -19,6 +19,22 @@ def select_images(gt: Annotations, pred: Annotations, wanted: Iterable[Any]) -> 
     """Both sides with only these images, given by id or by file name."""
     catalog, positions = _narrow(gt.images, wanted, "image_ids", gt.source)
     return gt.with_images(catalog, positions), pred.with_images(catalog, positions)
+
+
+def select_image_set(gt: Annotations, pred: Annotations, names: Sequence[str]) -> Sides:
+    """Both sides with only the images of a list: stems, file names, paths or ids."""
+    from cveval.detection.names import find_images
+
+    found = find_images(gt.images, names, strict=True)
+    if (found < 0).all():
+        found = gt.images.find(list(names))
+    if (found < 0).any():
+        raise InputError(
+            f"{gt.source} has no ground truth for {(found < 0).sum()} names of the image set: "
+            f"{some(names[at] for at in np.flatnonzero(found < 0))}. Check that the list belongs "
+            "to it. If those images have no objects, add them with images (--images)."
+        )
+    return select_images(gt, pred, [gt.images.ids[at] for at in found])
 
 
 def select_classes(gt: Annotations, pred: Annotations, wanted: Iterable[Any]) -> Sides:

@@ -1,0 +1,1 @@
+"""Annotation formats other than COCO JSON. `dispatch` has the table of them."""

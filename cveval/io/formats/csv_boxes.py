@@ -1,0 +1,135 @@
+"""CSV with a header and one box a row: Open Images, and the tables that scripts write."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from cveval.aliases import Array
+from cveval.detection.columns import Id
+from cveval.detection.names import without_extension
+from cveval.errors import InputError, some
+from cveval.io.formats.layouts import Layout, check_normalised, looks_normalised, plausible, settle
+from cveval.io.formats.objects import Objects, distinct, flag
+from cveval.io.formats.side import Files, Side
+from cveval.io.table import Table, read_table
+
+# The names that each column goes by, the most telling first.
+_IMAGE = ("filename", "imagename", "imagepath", "image", "imageid", "file", "filepath", "path")
+_CLASS = ("labelname", "classname", "categoryname", "label", "class", "category", "name")
+_CLASS += ("categoryid", "classid", "labelid")
+_SCORE = ("score", "confidence", "conf", "probability")
+_LEFT, _TOP = ("xmin", "x1", "left", "xtl"), ("ymin", "y1", "top", "ytl")
+_WIDTH, _HEIGHT = ("bboxwidth", "bboxw", "w", "width"), ("bboxheight", "bboxh", "h", "height")
+# Box formats, and the columns that may mean them. A bare x and y may be a corner or a centre.
+_BOXES = (
+    (("xyxy",), (_LEFT, _TOP, ("xmax", "x2", "right", "xbr"), ("ymax", "y2", "bottom", "ybr"))),
+    (("xywh",), ((*_LEFT, "bboxx"), (*_TOP, "bboxy"), _WIDTH, _HEIGHT)),
+    (
+        ("cxcywh",),
+        (("cx", "xcenter", "centerx", "xc"), ("cy", "ycenter", "centery", "yc"), _WIDTH, _HEIGHT),
+    ),
+    (("xywh", "cxcywh"), (("x",), ("y",), _WIDTH, _HEIGHT)),
+)
+
+
+def read_csv_boxes(files: Files, side: Side) -> Objects:
+    if len(files) > 1:
+        raise InputError(f"{side.source} holds several tables: {some(files)}. Give one of them.")
+    (path,) = files.values()
+    table = read_table(path, header=True, known=(*_IMAGE, *_CLASS, *_LEFT))
+    image_column, class_column = _column(table, _IMAGE), _column(table, _CLASS)
+    formats, box_columns = _box_columns(table)
+    images, file_names, image = _images(table, image_column)
+    sizes = _sizes(table, box_columns, image, len(images))
+
+    # A row with no class and no box lists an image that has no objects.
+    labels = table.texts(class_column)
+    if "" in labels:
+        for row in (row for row, label in enumerate(labels) if not label):
+            if any(table.row(row)[column] for column in box_columns):
+                raise InputError(f"{table.place(row, class_column)}: it is empty. Name the class.")
+        kept = [row for row, label in enumerate(labels) if label]
+        lines, records = [table.lines[row] for row in kept], [table.records[row] for row in kept]
+        table, image = replace(table, lines=lines, records=records), image[kept]
+    classes, label = distinct(list(filter(None, labels)))
+
+    boxes, warnings = table.numbers(box_columns), list[str]()
+    layouts = [Layout(name) for name in formats]
+    if len(layouts) > 1 and side.box_format:
+        layouts = [Layout(side.box_format)]
+    elif len(layouts) > 1:
+        layouts = plausible(layouts, boxes, side.sizes_of(images, sizes)[image])
+    if normalised := looks_normalised(boxes):
+        check_normalised(boxes, table.place)
+    return Objects(
+        format="csv",
+        images=images,
+        image=image,
+        classes=classes,
+        label=label,
+        boxes=boxes,
+        box_format=settle(layouts, boxes, path, warnings).box_format,
+        normalised=normalised,
+        score=None if side.is_truth else table.numbers([_column(table, _SCORE)])[:, 0],
+        difficult=_flags(table, "difficult", "isdifficult"),
+        crowd=_flags(table, "isgroupof", "iscrowd"),
+        file_names=file_names,
+        sizes=sizes,
+        has_category_ids=class_column == table.find("categoryid"),
+        warnings=warnings,
+    )
+
+
+def _column(table: Table, names: tuple[str, ...]) -> int:
+    if (column := table.find(*names)) is None:
+        raise _missing(table, f"one of {', '.join(names)}")
+    return column
+
+
+def _box_columns(table: Table) -> tuple[tuple[str, ...], list[int]]:
+    for formats, choices in _BOXES:
+        columns = [column for names in choices if (column := table.find(*names)) is not None]
+        if len(columns) == 4:
+            return formats, columns
+    raise _missing(table, "xmin, ymin, xmax and ymax, or else left, top, width and height")
+
+
+def _missing(table: Table, wanted: str) -> InputError:
+    return InputError(
+        f"{table.name}: its header has {some(table.header or (), 12)}, but must name {wanted}. "
+        "Add a header row, or rename the columns."
+    )
+
+
+def _images(table: Table, column: int) -> tuple[list[Id], list[str | None] | None, Array]:
+    cells = table.texts(column)
+    if "" in cells:
+        raise InputError(f"{table.place(cells.index(''), column)}: it is empty. Name the image.")
+    names, image = distinct(cells)
+    if column == table.find("imageid") and all(re.fullmatch(r"0|[1-9]\d{0,17}", n) for n in names):
+        return [int(name) for name in names], None, image
+    return [without_extension(name) for name in names], names, image
+
+
+def _sizes(table: Table, box_columns: list[int], image: Array, count: int) -> Array:
+    """Beside two corners, a width and a height are the image's, unless they are the box's."""
+    sizes = np.zeros((count, 2))
+    found = [table.find(f"image{side}", f"img{side}", side) for side in ("width", "height")]
+    columns = [column for column in found if column is not None and column not in box_columns]
+    if len(columns) == 2:
+        stated = table.numbers(columns, blank=0)
+        boxes = table.numbers(box_columns, blank=0)
+        if not np.allclose(stated, boxes[:, 2:] - boxes[:, :2], rtol=0.01, atol=1.01):
+            known = (stated > 0).all(axis=1)
+            sizes[image[known]] = stated[known]
+    return sizes
+
+
+def _flags(table: Table, *names: str) -> Array | None:
+    if (column := table.find(*names)) is None:
+        return None
+    cells = table.texts(column)
+    values, codes = distinct(cells)
+    flags = [flag(value, table.place(cells.index(value), column), "it") for value in values]
+    return np.array(flags, bool)[codes]

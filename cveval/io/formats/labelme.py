@@ -1,0 +1,89 @@
+"""LabelMe JSON: one file an image."""
+
+import math
+from typing import Any
+
+from cveval.errors import InputError, brief
+from cveval.io.formats.objects import (
+    Objects,
+    Page,
+    Shape,
+    class_name,
+    ellipse,
+    extents,
+    flag,
+    from_pages,
+    image_size,
+    number,
+    rectangle,
+    skipped_shapes,
+)
+from cveval.io.formats.side import Files, Side
+from cveval.io.json_text import parse_documents
+from cveval.io.text import read_bytes
+
+_WITHOUT_AREA = ("point", "points", "line", "linestrip")
+_LEAST_POINTS = {"polygon": 3, "rotation": 3, "oriented_rectangle": 3}
+_LEAST_POINTS |= {"rectangle": 2, "circle": 2, "mask": 2}
+
+
+def read_labelme(files: Files, side: Side) -> Objects:
+    skipped: list[str] = []
+    pages = [_page(name, path, skipped) for name, path in side.select(files).items()]
+    return from_pages("labelme", pages, warnings=skipped_shapes(side.source, skipped))
+
+
+def _page(name: str, path: str, skipped: list[str]) -> Page:
+    document, *others = parse_documents(read_bytes(path), path)
+    entries = document.get("shapes") if isinstance(document, dict) else None
+    if others or not isinstance(entries, list) or not all(isinstance(e, dict) for e in entries):
+        raise InputError(
+            f'{path}: LabelMe JSON is an object with a list of objects named "shapes", which this '
+            "is not. Move it out of the folder; if it is COCO JSON, give the file itself."
+        )
+    # Shapes with the same label and group are the parts of one object, as in LabelMe's export.
+    objects: dict[Any, Shape] = {}
+    for at, entry in enumerate(entries, 1):
+        kind = str(entry.get("shape_type") or "polygon")
+        if kind in _WITHOUT_AREA:
+            skipped.append(kind)
+            continue
+        shape, group = _shape(entry, kind, f"{path}, shape {at}"), entry.get("group_id")
+        key = at if group in (None, "") else (shape.label, str(group))
+        if (first := objects.get(key)) is not None:
+            outline = first.outline + shape.outline if first.outline and shape.outline else []
+            shape = first._replace(corners=extents([first.corners, shape.corners]), outline=outline)
+        objects[key] = shape
+    file_name = document.get("imagePath")
+    size = image_size(document.get("imageWidth"), document.get("imageHeight"))
+    return Page(name, str(file_name) if file_name else None, size, list(objects.values()))
+
+
+def _shape(entry: dict[str, Any], kind: str, place: str) -> Shape:
+    if kind not in _LEAST_POINTS:
+        raise InputError(f"{place}: shape_type {brief(kind)} is unknown. Draw it as a polygon.")
+    pairs = entry.get("points")
+    if (
+        not isinstance(pairs, list)
+        or len(pairs) < _LEAST_POINTS[kind]
+        or not all(isinstance(pair, list) and len(pair) == 2 for pair in pairs)
+    ):
+        raise InputError(
+            f"{place}: its points are {brief(pairs)}, but a {kind} needs at least "
+            f"{_LEAST_POINTS[kind]} of the form [x, y]. Draw it again, or remove it."
+        )
+    points = [number(value, place, "a point") for pair in pairs for value in pair]
+    if kind == "circle":
+        radius = math.dist(points[:2], points[2:4])
+        points = ellipse(points[0], points[1], radius, radius)
+    elif kind in ("rectangle", "mask"):
+        points = rectangle(*extents([points]))
+    flags = entry["flags"] if isinstance(entry.get("flags"), dict) else {}
+    score = entry.get("score")
+    return Shape(
+        class_name(entry.get("label"), place),
+        extents([points]),
+        [] if kind == "mask" else [points],
+        flag(entry.get("difficult", flags.get("difficult")), place, "difficult"),
+        None if score is None else number(score, place, "score"),
+    )

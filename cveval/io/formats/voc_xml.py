@@ -1,0 +1,60 @@
+"""PASCAL VOC XML: one file an image."""
+
+from cveval.errors import InputError
+from cveval.io.formats.markup import Element, parse_xml
+from cveval.io.formats.objects import (
+    Objects,
+    Page,
+    Shape,
+    class_name,
+    flag,
+    from_pages,
+    image_size,
+    number,
+)
+from cveval.io.formats.side import Files, Side
+from cveval.io.text import read_bytes
+
+_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+
+
+def read_voc_xml(files: Files, side: Side) -> Objects:
+    """As in the devkit, an image is named by its XML file: <filename> is often out of date."""
+    pages = [_page(name, read_bytes(path), path) for name, path in side.select(files).items()]
+    return from_pages("voc", pages, lists_every_image=True)
+
+
+def _page(name: str, data: bytes, path: str) -> Page:
+    root = parse_xml(data, path)
+    if root.tag != "annotation":
+        raise InputError(
+            f"{path}: its root element is <{root.tag}>, but that of VOC XML is <annotation>. "
+            "Move this file out of the folder."
+        )
+    objects = root.findall("object")
+    if not objects and root.find(".//bndbox") is not None:
+        raise InputError(
+            f"{path}: it has boxes, but no <object> directly in <annotation>. Export it as VOC XML."
+        )
+    size = root.find("size")
+    return Page(
+        name,
+        (root.findtext("filename") or "").strip() or None,
+        (0, 0) if size is None else image_size(size.findtext("width"), size.findtext("height")),
+        [_shape(element, f"{path}, object {at}") for at, element in enumerate(objects, 1)],
+    )
+
+
+def _shape(element: Element, place: str) -> Shape:
+    # Only children count: a <part> has a name and a box of its own.
+    box = element.find("bndbox")
+    if box is None:
+        raise InputError(f"{place}: it has no <bndbox>. Add one, or remove the object.")
+    score = element.findtext("score") or element.findtext("confidence")
+    return Shape(
+        class_name(element.findtext("name"), place),
+        [number(box.findtext(tag), place, tag) for tag in _CORNERS],
+        [],
+        flag(element.findtext("difficult"), place, "difficult"),
+        number(score, place, "score") if score else None,
+    )

@@ -1,0 +1,39 @@
+<annotation>
+	<folder>synthetic</folder>
+	<filename>000001.png</filename>
+	<source>
+		<database>cveval synthetic sample</database>
+		<annotation>make_voc.py</annotation>
+		<image>none</image>
+	</source>
+	<size>
+		<width>375</width>
+		<height>500</height>
+		<depth>3</depth>
+	</size>
+	<segmented>0</segmented>
+	<object>
+		<name>person</name>
+		<pose>Unspecified</pose>
+		<truncated>0</truncated>
+		<difficult>1</difficult>
+		<bndbox>
+			<xmin>75</xmin>
+			<ymin>41</ymin>
+			<xmax>98</xmax>
+			<ymax>326</ymax>
+		</bndbox>
+	</object>
+	<object>
+		<name>person</name>
+		<pose>Unspecified</pose>
+		<truncated>0</truncated>
+		<difficult>0</difficult>
+		<bndbox>
+			<xmin>26</xmin>
+			<ymin>213</ymin>
+			<xmax>73</xmax>
+			<ymax>403</ymax>
+		</bndbox>
+	</object>
+</annotation>

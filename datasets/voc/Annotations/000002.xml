@@ -1,0 +1,39 @@
+<annotation>
+	<folder>synthetic</folder>
+	<filename>000002.png</filename>
+	<source>
+		<database>cveval synthetic sample</database>
+		<annotation>make_voc.py</annotation>
+		<image>none</image>
+	</source>
+	<size>
+		<width>500</width>
+		<height>375</height>
+		<depth>3</depth>
+	</size>
+	<segmented>0</segmented>
+	<object>
+		<name>bicycle</name>
+		<pose>Unspecified</pose>
+		<truncated>0</truncated>
+		<difficult>1</difficult>
+		<bndbox>
+			<xmin>112</xmin>
+			<ymin>201</ymin>
+			<xmax>252</xmax>
+			<ymax>286</ymax>
+		</bndbox>
+	</object>
+	<object>
+		<name>dog</name>
+		<pose>Unspecified</pose>
+		<truncated>0</truncated>
+		<difficult>0</difficult>
+		<bndbox>
+			<xmin>36</xmin>
+			<ymin>170</ymin>
+			<xmax>108</xmax>
+			<ymax>350</ymax>
+		</bndbox>
+	</object>
+</annotation>

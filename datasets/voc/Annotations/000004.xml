@@ -1,0 +1,39 @@
+<annotation>
+	<folder>synthetic</folder>
+	<filename>000004.png</filename>
+	<source>
+		<database>cveval synthetic sample</database>
+		<annotation>make_voc.py</annotation>
+		<image>none</image>
+	</source>
+	<size>
+		<width>500</width>
+		<height>333</height>
+		<depth>3</depth>
+	</size>
+	<segmented>0</segmented>
+	<object>
+		<name>dog</name>
+		<pose>Unspecified</pose>
+		<truncated>0</truncated>
+		<difficult>0</difficult>
+		<bndbox>
+			<xmin>34</xmin>
+			<ymin>138</ymin>
+			<xmax>308</xmax>
+			<ymax>207</ymax>
+		</bndbox>
+	</object>
+	<object>
+		<name>person</name>
+		<pose>Unspecified</pose>
+		<truncated>0</truncated>
+		<difficult>0</difficult>
+		<bndbox>
+			<xmin>51</xmin>
+			<ymin>16</ymin>
+			<xmax>137</xmax>
+			<ymax>206</ymax>
+		</bndbox>
+	</object>
+</annotation>

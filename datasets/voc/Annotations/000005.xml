@@ -1,0 +1,39 @@
+<annotation>
+	<folder>synthetic</folder>
+	<filename>000005.png</filename>
+	<source>
+		<database>cveval synthetic sample</database>
+		<annotation>make_voc.py</annotation>
+		<image>none</image>
+	</source>
+	<size>
+		<width>500</width>
+		<height>375</height>
+		<depth>3</depth>
+	</size>
+	<segmented>0</segmented>
+	<object>
+		<name>bicycle</name>
+		<pose>Unspecified</pose>
+		<truncated>0</truncated>
+		<difficult>0</difficult>
+		<bndbox>
+			<xmin>151</xmin>
+			<ymin>229</ymin>
+			<xmax>435</xmax>
+			<ymax>346</ymax>
+		</bndbox>
+	</object>
+	<object>
+		<name>person</name>
+		<pose>Unspecified</pose>
+		<truncated>0</truncated>
+		<difficult>1</difficult>
+		<bndbox>
+			<xmin>118</xmin>
+			<ymin>161</ymin>
+			<xmax>363</xmax>
+			<ymax>334</ymax>
+		</bndbox>
+	</object>
+</annotation>

@@ -1,0 +1,39 @@
+<annotation>
+	<folder>synthetic</folder>
+	<filename>000007.png</filename>
+	<source>
+		<database>cveval synthetic sample</database>
+		<annotation>make_voc.py</annotation>
+		<image>none</image>
+	</source>
+	<size>
+		<width>500</width>
+		<height>375</height>
+		<depth>3</depth>
+	</size>
+	<segmented>0</segmented>
+	<object>
+		<name>person</name>
+		<pose>Unspecified</pose>
+		<truncated>0</truncated>
+		<difficult>1</difficult>
+		<bndbox>
+			<xmin>297</xmin>
+			<ymin>151</ymin>
+			<xmax>402</xmax>
+			<ymax>359</ymax>
+		</bndbox>
+	</object>
+	<object>
+		<name>person</name>
+		<pose>Unspecified</pose>
+		<truncated>0</truncated>
+		<difficult>1</difficult>
+		<bndbox>
+			<xmin>15</xmin>
+			<ymin>242</ymin>
+			<xmax>265</xmax>
+			<ymax>282</ymax>
+		</bndbox>
+	</object>
+</annotation>
