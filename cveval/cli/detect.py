@@ -1,11 +1,10 @@
 """`cveval detect`."""
 
-import os
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from cveval.cli.options import Separated, given, stack, threads_option
+from cveval.cli.options import Separated, given, names_or_file, stack, threads_option
 from cveval.cli.scoring import scoring
 
 if TYPE_CHECKING:
@@ -20,11 +19,6 @@ def _area_range(text: str) -> tuple[str, tuple[float, float]]:
 
 def _as_dict(_: click.Context, __: click.Parameter, pairs: Any) -> dict[str, Any] | None:
     return None if pairs is None else dict(pairs)
-
-
-def _names(_: click.Context, __: click.Parameter, text: str | None) -> str | list[str] | None:
-    is_list = text is not None and "," in text and not os.path.exists(text)
-    return [name.strip() for name in str(text).split(",")] if is_list else text
 
 
 _FORMATS = ["coco", "voc", "yolo", "cvat", "labelme", "csv", "text"]
@@ -85,13 +79,13 @@ detection_options = stack(
     click.option(
         "--class-names",
         metavar="FILE|A,B,...",
-        callback=_names,
+        callback=names_or_file,
         help="The names of GT's class numbers, class 0 first.",
     ),
     click.option(
         "--pred-names",
         metavar="FILE|A,B,...",
-        callback=_names,
+        callback=names_or_file,
         help="The names of PRED's class numbers, class 0 first.",
     ),
     click.option("--images", metavar="FOLDER", help="The images, for their sizes."),

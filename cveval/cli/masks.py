@@ -1,23 +1,16 @@
 """`cveval masks`."""
 
-import os
 import re
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from cveval.cli.options import given, threads_option
+from cveval.cli.options import given, names_or_file, threads_option
 from cveval.cli.progress import progress_bar
 from cveval.cli.scoring import scoring
 
 if TYPE_CHECKING:
     from cveval.result import Result
-
-
-def _names(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
-    if text is None or "," not in text or os.path.exists(text):
-        return text
-    return [name.strip() for name in text.split(",")]
 
 
 def _label_map(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
@@ -40,7 +33,9 @@ def _void(ctx: click.Context, param: click.Parameter, text: str) -> int | None:
 @click.argument("gt")
 @click.argument("pred")
 @click.option("--num-classes", type=int, help="Classes, background included. Default: inferred.")
-@click.option("--class-names", metavar="FILE|A,B,...", callback=_names, help="Class 0 first.")
+@click.option(
+    "--class-names", metavar="FILE|A,B,...", callback=names_or_file, help="Class 0 first."
+)
 @click.option(
     "--ignore-index",
     metavar="N|none",

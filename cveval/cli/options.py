@@ -1,5 +1,6 @@
 """Flags that several commands share."""
 
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -32,6 +33,13 @@ def stack(*decorators: Decorator) -> Decorator:
         return function
 
     return decorate
+
+
+def names_or_file(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
+    """The callback of a flag that takes a file, or names written with commas."""
+    if text is None or "," not in text or os.path.exists(text):
+        return text
+    return [name.strip() for name in text.split(",")]
 
 
 def given(options: dict[str, Any]) -> dict[str, Any]:
