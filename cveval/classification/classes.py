@@ -1,0 +1,178 @@
+"""What the classes are, and which of them each label and each column of scores stands for."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import takewhile
+
+import numpy as np
+
+from cveval.aliases import Array
+from cveval.errors import InputError, brief, some
+from cveval.io.samples import Samples
+
+_GIVE_NAMES = "class_names (--class-names)"
+
+
+@dataclass(frozen=True)
+class Classes:
+    """The number and the name of each class, in the order of the columns."""
+
+    numbers: list[int]
+    names: list[str]
+
+    @classmethod
+    def numbered(cls, numbers: list[int]) -> "Classes":
+        return cls(numbers, [str(number) for number in numbers])
+
+    @classmethod
+    def named(cls, names: list[str]) -> "Classes":
+        return cls(list(range(len(names))), names)
+
+    def __len__(self) -> int:
+        return len(self.names)
+
+    def titles(self) -> list[str]:
+        """The names, made distinct: ImageNet has two classes called crane."""
+        uses = Counter(self.names)
+        pairs = zip(self.names, self.numbers, strict=True)
+        return [name if uses[name] == 1 else f"{name} ({number})" for name, number in pairs]
+
+    def places(self, side: Samples) -> Array:
+        """The place among the classes of each label, as int64."""
+        keys = self.titles() if has_names(side) else self.numbers
+        known = {key: place for place, key in enumerate(keys)}
+        distinct, codes = np.unique(side.values, return_inverse=True)
+        places = np.array([known.get(label, -1) for label in distinct.tolist()], np.int64)[codes]
+        if (places >= 0).all():
+            return places
+        row = int(places.argmin())
+        remedy = f"Correct it, or list every class in {_GIVE_NAMES}."
+        if not has_names(side) and distinct[0] >= 1 and distinct[-1] == len(self):
+            remedy = f"If labels count from 1, subtract 1, or number the classes in {_GIVE_NAMES}."
+        raise InputError(
+            f"{side.place(row)}: the label {brief(side.values[row])} is unknown. "
+            f"The {len(self):,} classes are {some(keys)}. {remedy}"
+        )
+
+
+def has_names(side: Samples) -> bool:
+    return side.values.dtype.kind == "U"
+
+
+def as_labels(side: Samples) -> Samples:
+    """A side of shape (samples,), as integers or names."""
+    values = side.values
+    if has_names(side) or values.dtype.kind in "iu":
+        return side
+    with np.errstate(invalid="ignore"):
+        whole = values.astype(np.int64)
+    if (odd := whole != values).any():
+        row = int(odd.argmax())
+        raise InputError(
+            f"{side.place(row)}: {brief(values[row])} is no label. Give each sample a whole "
+            "number or a name, and pass the true labels before the scores."
+        )
+    return replace(side, values=whole)
+
+
+def from_one_hot(side: Samples) -> Samples:
+    """The column of the 1 in each row."""
+    ones = side.values == 1
+    valid = (ones.sum(axis=1) == 1) & (ones | (side.values == 0)).all(axis=1)
+    if not valid.all():
+        row = int(valid.argmin())
+        pick = " Pick a column with gt_column (--gt-column)." if side.columns else ""
+        raise InputError(
+            f"{side.place(row)}: {brief(side.values[row])} is neither one label nor a one-hot "
+            f"row. Give each sample one class, and pass the true labels before the scores.{pick}"
+        )
+    return replace(side, values=ones.argmax(axis=1))
+
+
+def classes_of_labels(gt: Samples, pred: Samples) -> Classes:
+    """The labels that either side has, sorted."""
+    if has_names(gt) != has_names(pred):
+        named, numbered = (gt, pred) if has_names(gt) else (pred, gt)
+        raise InputError(
+            f"{named.name} has names, such as {some(np.unique(named.values), 3)}, but "
+            f"{numbered.name} has numbers. List the names, class 0 first, in {_GIVE_NAMES}."
+        )
+    labels = sorted({*np.unique(gt.values).tolist(), *np.unique(pred.values).tolist()})
+    return Classes.named(labels) if has_names(gt) else Classes.numbered(labels)
+
+
+def classes_of_scores(gt: Samples, scores: Samples, warnings: list[str]) -> Classes:
+    """The classes of the columns, by their header or else by the true labels."""
+    binary = scores.values.ndim == 1
+    count = 2 if binary else scores.values.shape[1]
+    found = np.unique(gt.values).tolist()
+    if scores.columns and (classes := classes_of_header(scores.columns, found, has_names(gt))):
+        return classes
+    if not has_names(gt) and (not binary or set(found) <= {0, 1}):
+        return Classes.numbered(list(range(count)))
+    if len(found) != count:
+        held = "one score a sample, which serves 2 classes" if binary else f"{count:,} columns"
+        raise InputError(
+            f"{scores.name} has {held}, but {gt.name} has {len(found):,} distinct labels: "
+            f"{some(found)}. Give a column of scores for each class, and list the classes in "
+            f"that order in {_GIVE_NAMES}."
+        )
+    if not has_names(gt):
+        return Classes.numbered(found)
+    meant = repr(found[1]) if binary else f"{some(found)}, in this order"
+    warnings.append(
+        f"{scores.name} does not name its classes, so its scores are taken to be those of "
+        f"{meant}. State the order of the classes with {_GIVE_NAMES}."
+    )
+    return Classes.named(found)
+
+
+def column_order(classes: Classes, header: list[str], where: str) -> list[int] | None:
+    """The column of each class, if the header gives the same classes by name or by number."""
+    for titles in (classes.names, [str(number) for number in classes.numbers]):
+        for names in _spellings(header):
+            columns = {name: at for at, name in enumerate(names)}
+            if len(columns) == len(names) and sorted(names) == sorted(titles):
+                return [columns[title] for title in titles]
+    for names in _spellings(header):
+        for name, expected in zip(names, classes.names, strict=True):
+            if name != expected and name in classes.names and not name.isdigit():
+                raise InputError(
+                    f"{where}: the column {name!r} stands in the place of {expected!r}, and no "
+                    f"column is named {some(sorted(set(classes.names) - set(names)))}. "
+                    "Spell the classes alike everywhere."
+                )
+    return None
+
+
+def classes_of_header(header: list[str], found: list, named: bool) -> Classes | None:
+    """The classes that columns name, read to suit the labels `found`; None if they cannot."""
+    spellings = _spellings(header)
+    numbers = [int(name) for name in spellings[-1] if re.fullmatch(r"-?[0-9]{1,18}", name)]
+    is_numbered = len(set(numbers)) == len(header)
+    if named:
+        names = max(spellings, key=lambda names: len(set(found).intersection(names)))
+        return None if is_numbered and set(found).isdisjoint(names) else Classes.named(names)
+    if not is_numbered:
+        return Classes.named(header)
+    # Columns are often counted from 1, above labels that count from 0.
+    if 0 in found and min(numbers) == 1 and max(numbers) == len(header):
+        return Classes([number - 1 for number in numbers], header)
+    return Classes.numbered(numbers)
+
+
+def _spellings(header: list[str]) -> list[list[str]]:
+    """The names as written, then without what they share, as in prob_cat, cat_prob or p0."""
+    start = _shared_start(header)
+    end = _shared_start([name[::-1] for name in header])
+    skip = len(re.sub(r"[^\W_]*$", "", start))
+    drop = len(re.sub(r"[^\W_]*$", "", end))
+    spellings = [header, [name[skip : len(name) - drop] for name in header]]
+    numbers = [name[len(start.rstrip("0123456789")) : len(name) - drop] for name in header]
+    return [*spellings, numbers] if all(map(str.isdigit, numbers)) else spellings
+
+
+def _shared_start(names: list[str]) -> str:
+    alike = takewhile(lambda letters: len(set(letters)) == 1, zip(*names, strict=False))
+    return "".join(letters[0] for letters in alike)

@@ -1,0 +1,217 @@
+"""`evaluate_classification`: from files or arrays to a result."""
+
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from numbers import Integral, Real
+from typing import Any
+
+import numpy as np
+
+from cveval.aliases import PathLike
+from cveval.classification.classes import (
+    Classes,
+    as_labels,
+    classes_of_header,
+    classes_of_labels,
+    classes_of_scores,
+    column_order,
+    from_one_hot,
+    has_names,
+)
+from cveval.classification.metrics import build_result
+from cveval.classification.result import ClassificationResult
+from cveval.classification.scores import Decisions, decide_among_columns, decide_by_threshold
+from cveval.errors import InputError, brief, warn
+from cveval.io.lists import read_class_names
+from cveval.io.sample_tables import Role, read_samples
+from cveval.io.samples import Samples, paired
+from cveval.segmentation.settings import CLASSES
+from cveval.threads import thread_count
+
+
+def evaluate_classification(
+    labels: Any,
+    scores: Any,
+    *,
+    class_names: PathLike | Iterable[str] | Mapping[int, str] | None = None,
+    num_classes: int | None = None,
+    logits: bool = False,
+    threshold: float | None = None,
+    top_k: int | Sequence[int] = 5,
+    gt_column: str | None = None,
+    pred_column: str | None = None,
+    id_column: str | None = None,
+    threads: int | None = None,
+) -> ClassificationResult:
+    """Score a classifier that gives each sample one class.
+
+    Parameters
+    ----------
+    labels
+        The true classes: integers or names of shape (samples,), or one-hot rows. Each side is
+        an array, a list, a tensor, or the path of a `.npy` or CSV file.
+    scores
+        Shape (samples, classes); or floats of shape (samples,), the score of the second of two
+        classes; or hard labels of shape (samples,).
+    class_names
+        The names in the order of the columns, a mapping from numbers to names, or a file.
+    num_classes
+        The classes are 0 to `num_classes - 1`. By default they are the columns, or the hard
+        labels that occur.
+    logits
+        Apply a softmax first, or a sigmoid to one score a sample. Without this, scores that are
+        not probabilities give a log loss of NaN.
+    threshold
+        For one score a sample: a score above this is positive. By default 0.5, or 0 if the
+        scores are not probabilities. With `logits` it is still a probability.
+    top_k
+        The k, or several, of top-k accuracy.
+    gt_column, pred_column, id_column
+        The CSV columns to score and to join by, where their names do not tell.
+    threads
+        By default, the cores that the process may use.
+
+    Returns
+    -------
+    ClassificationResult
+        Of equal top scores, the first column is the prediction. In top-k accuracy the later
+        column ranks first, as in scikit-learn. A ratio of 0/0 is NaN, with a warning, and is
+        left out of means. With no samples, every metric is NaN.
+
+    Examples
+    --------
+    >>> result = evaluate_classification([0, 0, 1, 1], [0.1, 0.6, 0.4, 0.8])
+    >>> result.summary["accuracy"], result.summary["auroc"]
+    (0.5, 0.75)
+    >>> result.confusion_matrix.tolist()
+    [[1, 1], [1, 1]]
+    """
+    threads = thread_count(threads)
+    settings = {"logits": bool(logits), "top_k": _checked_top_k(top_k)}
+    threshold = _checked_threshold(threshold, logits)
+    stated = _stated_classes(class_names, num_classes)
+    gt = read_samples(labels, Role("labels", "gt_column", classes=True), gt_column, id_column)
+    pred = read_samples(scores, Role("scores", "pred_column", classes=True), pred_column, id_column)
+    gt, pred = _shaped(gt), _shaped(paired(gt, pred))
+    if len(gt.values) != len(pred.values):
+        raise InputError(
+            f"{gt.name} has {len(gt.values):,} samples, but {pred.name} has {len(pred.values):,}. "
+            "Give both one row for each sample."
+        )
+    warnings = list(dict.fromkeys([*gt.warnings, *pred.warnings]))
+    if gt.values.ndim == 2:
+        gt, stated = _one_hot_truth(gt, stated)
+    gt = as_labels(gt)
+
+    if _is_hard(gt, pred, stated, logits or threshold is not None):
+        pred = as_labels(pred)
+        classes = stated or classes_of_labels(gt, pred)
+        truth, decisions = classes.places(gt), Decisions(classes.places(pred))
+    else:
+        classes = stated or classes_of_scores(gt, pred, warnings)
+        pred = _fitted(pred, classes, reorder=stated is not None)
+        truth = classes.places(gt)
+        if pred.values.ndim == 1:
+            decisions = decide_by_threshold(pred, truth, logits, threshold, threads, warnings)
+        elif threshold is None:
+            decisions = decide_among_columns(pred, truth, logits, threads, warnings)
+        else:
+            raise InputError(
+                f"threshold is for one score a sample, but {pred.name} has {len(classes):,} "
+                "columns. Drop it, or pass only the column of the positive class."
+            )
+    result = build_result(truth, decisions, classes, settings, warnings)
+    warn(result.warnings)
+    return result
+
+
+def warm_up() -> None:
+    """Compile the kernels of classification. Regression has none."""
+    for dtype in (np.float32, np.float64):
+        str(evaluate_classification([0, 1], np.eye(2, dtype=dtype), threads=1))
+
+
+def _shaped(side: Samples) -> Samples:
+    """With shape (samples,), or (samples, two or more columns of numbers)."""
+    values = side.values
+    if values.ndim == 2 and values.shape[1] == 1:
+        return replace(side, values=values[:, 0], columns=None)
+    if values.ndim == 1 or (values.ndim == 2 and values.shape[1] and not has_names(side)):
+        return side
+    raise InputError(
+        f"{side.name} holds {'text' if has_names(side) else 'numbers'} of shape {values.shape}. "
+        "Give labels of shape (samples,), or numbers of shape (samples, classes). Concatenate "
+        "batches first, and score label images with evaluate_masks."
+    )
+
+
+def _one_hot_truth(gt: Samples, stated: Classes | None) -> tuple[Samples, Classes]:
+    if gt.columns and not stated:
+        stated = classes_of_header(gt.columns, [], named=False)
+    classes = stated or Classes.numbered(list(range(gt.values.shape[1])))
+    places = from_one_hot(_fitted(gt, classes, reorder=True)).values
+    return replace(gt, values=np.array(classes.numbers)[places]), classes
+
+
+def _is_hard(gt: Samples, pred: Samples, stated: Classes | None, said_scores: bool) -> bool:
+    values = pred.values
+    if has_names(pred) and said_scores:
+        raise InputError(f"{pred.name} holds names, but logits and threshold are for scores.")
+    if values.ndim == 2 or said_scores:
+        return False
+    if values.dtype.kind != "f" or not len(values):
+        return True
+    if not (values == np.floor(values)).all() or np.isinf(values).any():
+        return False
+    # Floats that are all 0 or 1 make the same decisions either way, and as scores give more.
+    binary = not has_names(gt) and np.isin(gt.values, (0, 1)).all()
+    two_classes = stated is None or stated.numbers == [0, 1]
+    return not (binary and two_classes and np.isin(values, (0, 1)).all())
+
+
+def _fitted(side: Samples, classes: Classes, reorder: bool) -> Samples:
+    """With one column for each class, in their order."""
+    columns = 1 if side.values.ndim == 1 else side.values.shape[1]
+    if max(columns, 2) != len(classes):
+        raise InputError(
+            f"There are {len(classes):,} classes, but {side.name} has {columns:,} "
+            f"column{'s' * (columns > 1)} of numbers. Give one for each class, or check "
+            "class_names and num_classes."
+        )
+    order = column_order(classes, side.columns, side.name) if reorder and side.columns else None
+    return side if order is None else replace(side, values=side.values[:, order])
+
+
+def _stated_classes(class_names: Any, num_classes: Any) -> Classes | None:
+    if num_classes is not None:
+        if not isinstance(num_classes, Integral) or num_classes < 1:
+            raise InputError(
+                f"num_classes is {brief(num_classes)}, but must be a whole number, 1 or more."
+            )
+        CLASSES.check(int(num_classes), "num_classes")
+    if class_names is None:
+        return None if num_classes is None else Classes.numbered(list(range(num_classes)))
+    names = read_class_names(class_names)
+    if num_classes not in (None, len(names)):
+        raise InputError(
+            f"num_classes is {num_classes}, but class_names has {len(names)} names. Drop one."
+        )
+    return Classes(list(names), list(names.values()))
+
+
+def _checked_top_k(top_k: Any) -> list[int]:
+    ks = list(top_k) if isinstance(top_k, Iterable) else [top_k]
+    if not all(isinstance(k, Integral) and int(k) >= 1 for k in ks):
+        raise InputError(f"top_k is {brief(top_k)}, but must be whole numbers, 1 or more.")
+    return sorted({int(k) for k in ks})
+
+
+def _checked_threshold(threshold: Any, logits: bool) -> float | None:
+    if threshold is None:
+        return None
+    value = float(threshold) if isinstance(threshold, Real) else math.nan
+    if not (0 <= value <= 1 if logits else math.isfinite(value)):
+        kind = "a probability, even with logits" if logits else "a finite number"
+        raise InputError(f"threshold is {brief(threshold)}, but must be {kind}.")
+    return value

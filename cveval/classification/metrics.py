@@ -1,0 +1,122 @@
+"""From decisions to the figures of a result."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from cveval.aliases import Array
+from cveval.classification.classes import Classes
+from cveval.classification.result import ClassificationResult
+from cveval.classification.scores import Decisions
+from cveval.errors import some
+from cveval.segmentation.scores import mean_of_defined, ratio, region_metrics
+
+
+def build_result(
+    gt: Array, decisions: Decisions, classes: Classes, settings: dict[str, Any], warnings: list[str]
+) -> ClassificationResult:
+    """Compute every figure. The warnings are kept, but not issued."""
+    names, samples, pred = classes.titles(), len(gt), decisions.pred
+    # Not the margins of the confusion matrix, which for 20,000 classes takes gigabytes.
+    hits, truths, calls = (
+        np.bincount(places, minlength=len(names)) for places in (gt[gt == pred], gt, pred)
+    )
+    rates = _rates(hits, truths, calls, samples)
+    pooled = _rates(hits.sum(), truths.sum(), calls.sum(), samples * len(names))
+    averages = {
+        "macro": {key: mean_of_defined(values) for key, values in rates.items()},
+        "micro": {key: float(value) for key, value in pooled.items()},
+        "weighted": {key: _weighted_mean(values, truths) for key, values in rates.items()},
+    }
+    undefined = np.full(len(names), math.nan)
+    auroc, precision = decisions.ranking.areas() if decisions.ranking else (undefined, undefined)
+    binary = decisions.threshold is not None
+    ranked = slice(1, 2) if binary else slice(None)
+
+    summary = {"accuracy": pooled["recall"].item()}
+    for k in settings["top_k"]:
+        known = decisions.ahead if samples else None
+        summary[f"top{k}_accuracy"] = math.nan if known is None else float(np.mean(known < k))
+    summary |= {f"macro_{key}": value for key, value in averages["macro"].items()}
+    summary["auroc"] = mean_of_defined(auroc[ranked])
+    summary["average_precision"] = mean_of_defined(precision[ranked])
+    summary["log_loss"] = decisions.log_loss
+
+    table = rates | {
+        "auroc": auroc,
+        "average_precision": precision,
+        "gt_count": truths,
+        "TP": hits,
+        "FP": calls - hits,
+        "FN": truths - hits,
+        "TN": samples - truths - calls + hits,
+        "TPR": rates["recall"],
+        "FPR": ratio(calls - hits, samples - truths),
+        "FNR": ratio(truths - hits, truths),
+        "TNR": rates["specificity"],
+    }
+    rows = zip(*(column.tolist() for column in table.values()), strict=True)
+    return ClassificationResult(
+        summary=summary,
+        per_class={
+            name: dict(zip(table, row, strict=True)) for name, row in zip(names, rows, strict=True)
+        },
+        settings={
+            "num_classes": len(names),
+            "sample_count": samples,
+            **settings,
+            "threshold": decisions.threshold,
+            "positive_class": names[1] if binary else None,
+        },
+        warnings=(*warnings, *_undefined(names, truths, calls, decisions.ranking is not None)),
+        averages=averages,
+        labels=np.array(classes.numbers, np.int64),
+        gt=gt,
+        pred=pred,
+        _ranking=decisions.ranking,
+    )
+
+
+def _rates(hits: Any, truths: Any, calls: Any, total: int) -> dict[str, Array]:
+    region = region_metrics(hits, truths, calls)
+    return {
+        "precision": region["precision"],
+        "recall": region["recall"],
+        "specificity": ratio(total - truths - calls + hits, total - truths),
+        "f1": region["Dice"],
+    }
+
+
+def _weighted_mean(values: Array, weights: Array) -> float:
+    defined = ~np.isnan(values)
+    if not weights[defined].any():
+        return mean_of_defined(values)  # As scikit-learn has it.
+    return float(np.average(values[defined], weights=weights[defined]))
+
+
+def _undefined(names: list[str], truths: Array, calls: Array, scored: bool) -> list[str]:
+    """Why each NaN is one."""
+    samples = truths.sum()
+    if not samples:
+        return ["There are no samples, so every metric is NaN."]
+    causes = {
+        "No sample is predicted as {}. There, precision is NaN and left out of the means; "
+        "tools that count it as 0 give a lower mean.": (calls == 0) & (truths > 0),
+        "No sample truly is {}. There, recall, auroc and average_precision are NaN and left out "
+        "of the means.": (truths == 0) & (calls > 0),
+        "No sample is, or is predicted as, {}. There, all but specificity is NaN and left out of "
+        "the means.": truths + calls == 0,
+        "Every sample truly is {}. There, specificity and auroc are NaN.": truths == samples,
+    }
+    messages = [
+        text.format("class " + some(names[at] for at in np.flatnonzero(found)))
+        for text, found in causes.items()
+        if found.any()
+    ]
+    if not scored:
+        messages.append(
+            "The predictions are hard labels, so top-k accuracy, auroc, average_precision and "
+            "log_loss are NaN. Those need a score for each class."
+        )
+    return messages

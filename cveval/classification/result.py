@@ -1,0 +1,128 @@
+"""The result of scoring a classifier."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cveval.aliases import Array
+from cveval.classification.ranking import Ranking
+from cveval.confusion import confusion_matrix
+from cveval.errors import InputError, brief, some
+from cveval.result import Result, format_table
+from cveval.segmentation.scores import ratio
+
+_WIDEST_MATRIX = 12
+_RATES = ("TPR", "FPR", "FNR", "TNR")
+
+
+class RocCurve(NamedTuple):
+    """The rates of calling positive every score at or above each of the falling thresholds."""
+
+    fpr: Array
+    tpr: Array
+    thresholds: Array
+
+
+class PrecisionRecallCurve(NamedTuple):
+    """Like `RocCurve`. The first point, which calls nothing positive, has a precision of 1."""
+
+    precision: Array
+    recall: Array
+    thresholds: Array
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class ClassificationResult(Result):
+    """The scores of a classifier. It keeps no reference to the input.
+
+    Attributes
+    ----------
+    averages
+        For "macro", "micro" and "weighted": precision, recall, specificity and f1.
+    labels
+        Shape (classes,): the number of each class, in the order of `per_class`.
+    gt, pred
+        Shape (samples,): the place in `per_class` of each sample's true and predicted class,
+        in the order of the true labels.
+    """
+
+    task = "classify"
+
+    averages: dict[str, dict[str, float]]
+    labels: Array
+    gt: Array
+    pred: Array
+    _ranking: Ranking | None
+
+    @cached_property
+    def confusion_matrix(self) -> Array:
+        """Shape (classes, classes): [g, p] counts the samples of class g that were called p."""
+        return confusion_matrix(self.gt, self.pred, len(self.labels))
+
+    def roc_curve(self, name: str | int) -> RocCurve:
+        """The ROC curve of one class, given by name or number, against the rest.
+
+        Points inside a run of negatives are left out, which does not change the curve. The
+        thresholds start at infinity. A rate is NaN if the class has no positive or no negative.
+        """
+        thresholds, hits, misses = self._corners(name)
+        return RocCurve(_share(misses), _share(hits), thresholds)
+
+    def precision_recall_curve(self, name: str | int) -> PrecisionRecallCurve:
+        """The precision-recall curve of one class, at the thresholds of `roc_curve`."""
+        thresholds, hits, misses = self._corners(name)
+        precision = np.append(1.0, hits[1:] / (hits + misses)[1:])
+        return PrecisionRecallCurve(precision, _share(hits), thresholds)
+
+    def _corners(self, name: str | int) -> tuple[Array, Array, Array]:
+        if self._ranking is None:
+            raise InputError("Hard labels have no curves. Evaluate the model's scores instead.")
+        keys = list(self.per_class) if isinstance(name, str) else self.labels.tolist()
+        if name not in keys:
+            raise InputError(f"There is no class {brief(name)}. Choose from {some(keys)}.")
+        return self._ranking.corners(keys.index(name))
+
+    def _cells(self) -> Array:
+        """(true place, predicted place, samples) for each pair that occurs."""
+        classes = max(len(self.labels), 1)
+        pairs, counts = np.unique(self.gt * classes + self.pred, return_counts=True)
+        return np.column_stack([*np.divmod(pairs, classes), counts])
+
+    def _title(self) -> str:
+        settings = self.settings
+        title = f"Classification: {len(self.gt):,} samples, {len(self.labels):,} classes"
+        if settings["threshold"] is not None:
+            title += f", {settings['positive_class']} above {settings['threshold']:g}"
+        return title + ", from logits" * settings["logits"]
+
+    def _details(self) -> dict[str, Any]:
+        cells = self._cells()
+        cells[:, :2] = self.labels[cells[:, :2]]
+        return {"averages": self.averages, "labels": self.labels, "confusion": cells}
+
+    def _sections(self) -> list[str]:
+        names = list(self.per_class)
+        means = [[kind, *row.values()] for kind, row in self.averages.items()]
+        if len(names) <= _WIDEST_MATRIX:
+            rows = [[name, *row] for name, row in zip(names, self.confusion_matrix, strict=True)]
+            confusions = [["true \\ predicted", *names], *rows]
+        else:
+            errors = sorted((c for c in self._cells() if c[0] != c[1]), key=lambda cell: -cell[2])
+            rows = [[names[g], names[p], count] for g, p, count in errors[:5]]
+            confusions = [["most confused", "predicted as", "samples"], *rows]
+        tables: list[list[Any]] = [[["mean", *self.averages["macro"]], *means], confusions]
+        return [format_table(table) for table in tables if len(table) > 1]
+
+    def _text(self, per_class: bool) -> str:
+        # Recall and specificity tell all four rates, and leave the table narrow enough to read.
+        rows = {
+            name: {key: value for key, value in row.items() if key not in _RATES}
+            for name, row in self.per_class.items()
+        }
+        return Result._text(replace(self, per_class=rows), per_class)
+
+
+def _share(counts: Array) -> Array:
+    return ratio(counts, np.full_like(counts, counts[-1]))

@@ -1,0 +1,30 @@
+"""`cveval regress`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cveval.cli.classify import column_options
+from cveval.cli.options import given, threads_option
+from cveval.cli.scoring import scoring
+
+if TYPE_CHECKING:
+    from cveval.result import Result
+
+
+@click.command("regress")
+@click.argument("truth")
+@click.argument("predicted")
+@click.option("--mask", metavar="FILE", help="Score only the values where this is not 0.")
+@column_options
+@threads_option
+@scoring
+def command(truth: str, predicted: str, **options: Any) -> "Result":
+    """Score predicted quantities: MAE, MSE, RMSE, MAPE and R2.
+
+    TRUTH and PREDICTED are .npy or CSV files of one shape. If both have an id column, rows are
+    joined by it.
+    """
+    from cveval.regression import evaluate_regression
+
+    return evaluate_regression(truth, predicted, **given(options))

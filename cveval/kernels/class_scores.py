@@ -1,0 +1,80 @@
+"""Passes over a (samples, classes) matrix of scores. Neither sorts it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cveval.aliases import Array
+from cveval.jit.kernel import kernel
+
+
+class RowFacts(NamedTuple):
+    """One value of each for every sample."""
+
+    # The first column with the highest score.
+    best: Array
+    # The columns ahead of the true one. Of equal scores, the later column is ahead.
+    ahead: Array
+    # Not finite if any score of the row is not.
+    total: Array
+    lowest: Array
+
+
+class Levels(NamedTuple):
+    """For each class in turn, the distinct scores of its own samples, falling."""
+
+    offsets: Array
+    score: Array
+    # The samples, of any class, that have just this score in this class's column.
+    tied: Array
+    # Those between this level and the one above it, and the lowest of their scores.
+    between: Array
+    floor: Array
+
+
+@kernel
+def describe_rows(scores: Array, gt: Array, out: RowFacts) -> int:
+    """Fill `out`. Returns the first row whose label is not a column, or -1."""
+    for sample in range(scores.shape[0]):
+        row, label = scores[sample], gt[sample]
+        if not 0 <= label < row.size:
+            return sample
+        own, ahead = row[label], 0
+        for column in range(row.size):
+            ahead += (row[column] > own) | ((row[column] == own) & (column > label))
+        best, highest, lowest, total = 0, row[0], row[0], 0.0
+        for column in range(row.size):
+            value = row[column]
+            total += value
+            lowest = value if value < lowest else lowest
+            if value > highest:
+                best, highest = column, value
+        out.best[sample], out.ahead[sample] = best, ahead
+        out.total[sample], out.lowest[sample] = total, lowest
+    return -1
+
+
+@kernel
+def count_at_levels(scores: Array, first: int, stop: int, levels: Levels) -> None:
+    """Add the scores of columns `first` to `stop` into `tied`, `between` and `floor`.
+
+    A score below every level of its class is not counted, and most scores of a good model are.
+    """
+    for sample in range(scores.shape[0]):
+        row = scores[sample]
+        for column in range(max(first, 0), min(stop, row.size)):
+            value, place, end = row[column], levels.offsets[column], levels.offsets[column + 1]
+            if place == end or value < levels.score[np.uint64(end - 1)]:
+                continue
+            # Find the first level that the value reaches, with no branch to mispredict.
+            size = end - place
+            while size > 1:
+                half = size >> 1
+                place += half * (levels.score[np.uint64(place + half - 1)] > value)
+                size -= half
+            slot = np.uint64(place)
+            if value == levels.score[slot]:
+                levels.tied[slot] += 1
+            else:
+                levels.between[slot] += 1
+                levels.floor[slot] = min(levels.floor[slot], value)
