@@ -1,5 +1,7 @@
 """Keypoints as a similarity: OKS."""
 
+from typing import Any
+
 import numpy as np
 
 from cveval.aliases import Array
@@ -25,20 +27,28 @@ def check_keypoints(side: Annotations, protocol: Protocol) -> None:
         )
 
 
-def keypoint_similarity(
-    gt: Annotations, pred: Annotations, protocol: Protocol, floor: float
+def oks_similarity(
+    pred: Array, gt: Array, gt_boxes: Array, gt_area: Array, sigmas: Any, floor: float = 0.0
 ) -> Similarity:
-    """OKS, for sides that passed `check_keypoints`. A pair below `floor` may be given as 0."""
-    variances = (np.array(protocol.sigmas) * 2) ** 2
+    """The OKS of (n, points, 3) poses, with one sigma a point. Below `floor` it may be given as 0."""
+    variances = (np.array(sigmas, np.float64) * 2) ** 2
 
     def fill(cells: Cells, out: Array) -> None:
-        assert pred.keypoints is not None and gt.keypoints is not None
         exponents = np.empty(len(out) * (len(variances) + 1))
         starts, pairs = np.empty((2, len(out) + 1), np.int64)
         space = np.empty((4, len(variances)))
-        truth = gt.keypoints, gt.boxes, gt.area
         found = oks_exponents(
-            cells, pred.keypoints, *truth, variances, floor, space, exponents, starts, pairs
+            cells,
+            pred,
+            gt,
+            gt_boxes,
+            gt_area,
+            variances,
+            float(floor),
+            space,
+            exponents,
+            starts,
+            pairs,
         )
         # NumPy's own exponential and order of summation set the last bit, as they do in COCO.
         # `reduceat` adds the first term to the sum of the rest, so that first term is a zero.

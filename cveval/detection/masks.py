@@ -153,7 +153,7 @@ def mask_similarity(
     gt: Annotations, pred: Annotations, protocol: Protocol, floor: float
 ) -> Similarity:
     """Mask IoU, or the lesser of that and boundary IoU, for sides that `complete_masks` gave."""
-    if gt.images.sizes is None or not gt.images.sizes.all():
+    if any(sizes is None or not sizes.all() for sizes in (gt.images.sizes, pred.images.sizes)):
         _check_equal_sizes(gt, pred)
     assert gt.masks is not None and pred.masks is not None
     ratio = protocol.dilation_ratio if protocol.iou_type == "boundary" else None

@@ -106,8 +106,7 @@ class _Matcher:
     ) -> None:
         self.gt, self.pred, self.protocol, self.similarity = gt, pred, protocol, similarity
         self.lanes = lanes_of(protocol)
-        honours_flags = protocol.voc_rules or protocol.federated or protocol.iou_type == "keypoints"
-        self.never_counted = gt.crowd | gt.flagged if honours_flags else gt.crowd
+        self.never_counted = gt.crowd | gt.flagged if protocol.ignores_flagged else gt.crowd
         self.reusable = self.never_counted if protocol.voc_rules else gt.crowd
         self.labels = gt.label, pred.label
         if protocol.class_agnostic:

@@ -39,6 +39,8 @@ class Protocol:
     epsilon: float = 2.0**-52
     # AP is the exact area under the curve, not the mean over the recall points.
     exact_area: bool = False
+    # Whether a flagged truth is ignored. COCO's boxes and masks know only crowds.
+    ignores_flagged: bool = False
     # The devkit's rules: inclusive pixels, best truth only, difficult truths, ties in file order.
     voc_rules: bool = False
     # LVIS's rules: the cap is for a whole image, and a class counts only where it was checked.
@@ -74,11 +76,12 @@ _VOC = Protocol(
     area_ranges=(("all", -math.inf, math.inf),),
     max_dets=(NO_CAP,),
     epsilon=0.0,
+    ignores_flagged=True,
     voc_rules=True,
 )
 PROTOCOLS = {
     "coco": Protocol(),
-    "lvis": Protocol(name="lvis", max_dets=(300,), federated=True),
+    "lvis": Protocol(name="lvis", max_dets=(300,), ignores_flagged=True, federated=True),
     # Published Python results use this grid, whose 0.3, 0.6 and 0.7 are one bit too high.
     "voc07": replace(_VOC, name="voc07", recall_points=tuple(np.arange(0, 1.1, 0.1).tolist())),
     "voc12": replace(_VOC, name="voc12", exact_area=True),
@@ -105,6 +108,7 @@ def build_protocol(
         if name != "coco":
             raise InputError(f"Protocol {name} has no keypoints. Use protocol coco.")
         changes |= {"max_dets": (20,), "area_ranges": (_ALL, _MEDIUM, _LARGE)}
+        changes["ignores_flagged"] = True
     if iou_thresholds is not None:
         changes["iou_thresholds"] = _numbers("iou_thresholds", iou_thresholds, 0, 1)
     if max_dets is not None:

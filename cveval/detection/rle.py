@@ -8,7 +8,7 @@ from cveval.aliases import Array
 from cveval.detection.masks import FAULTS, with_room
 from cveval.errors import InputError
 from cveval.kernels.instance_masks import Masks
-from cveval.kernels.mask_codec import decode_bitmap, encode_bitmap, merge_masks
+from cveval.kernels.mask_codec import decode_bitmap, encode_bitmap, encode_run_ends, merge_masks
 
 
 def encode(bitmap: Array) -> bytes:
@@ -16,6 +16,13 @@ def encode(bitmap: Array) -> bytes:
     flags = bitmap if bitmap.dtype.itemsize == 1 else bitmap != 0
     pixels = np.ascontiguousarray(flags.T).reshape(-1).view(np.uint8)
     return _written(lambda space, text: encode_bitmap(pixels, space[0], text))
+
+
+def compress(lengths: Array) -> bytes:
+    """The string of exactly these runs."""
+    ends, text = np.cumsum(lengths, dtype=np.int64), np.empty(8 * len(lengths) + 8, np.uint8)
+    length = encode_run_ends(ends, text) if len(ends) else 0
+    return text[:length].tobytes()
 
 
 def merge(masks: Masks, start: int, stop: int, intersect: bool = False) -> bytes:

@@ -20,9 +20,11 @@ def similarity_for(
 ) -> Similarity:
     """The similarity of the protocol's geometry. A pair below `floor` may be given as 0."""
     if protocol.iou_type == "keypoints":
-        from cveval.detection.keypoints import keypoint_similarity
+        from cveval.detection.keypoints import oks_similarity
 
-        return keypoint_similarity(gt, pred, protocol, floor)
+        # Only a side without objects has no keypoints, and then there is no pair to compare.
+        poses = [np.empty((0, 0, 3)) if s.keypoints is None else s.keypoints for s in (pred, gt)]
+        return oks_similarity(poses[0], poses[1], gt.boxes, gt.area, protocol.sigmas, floor)
     if protocol.iou_type != "bbox":
         from cveval.detection.masks import mask_similarity
 

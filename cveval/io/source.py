@@ -11,6 +11,7 @@ from cveval import limits
 from cveval.aliases import Array, PathLike
 from cveval.errors import InputError
 from cveval.io.text import read_bytes, unreadable
+from cveval.threads import even_ranges, map_tasks
 
 _GZIP_MAGIC = b"\x1f\x8b"
 # A small file may expand by any factor, up to this size.
@@ -42,6 +43,15 @@ class Source:
     @classmethod
     def of(cls, name: str, content: bytes | bytearray) -> "Source":
         return cls(name, len(content), np.frombuffer(content, np.uint8))
+
+    def in_memory(self, threads: int) -> "Source":
+        """The same bytes, safe from whatever happens to the file from now on."""
+        if self.content is not None:
+            return self
+        content = np.empty(self.size, np.uint8)
+        parts = even_ranges(self.size, threads, smallest=1 << 22)
+        map_tasks(lambda part: self.read_into(content[slice(*part)], part[0]), parts, threads)
+        return Source(self.name, self.size, content)
 
     def read(self, start: int, stop: int) -> bytes:
         buffer = np.empty(max(min(stop, self.size) - start, 0), np.uint8)

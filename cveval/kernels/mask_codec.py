@@ -29,6 +29,12 @@ def encode_bitmap(pixels: Array, edges: Array, text: Array) -> int:
 
 
 @kernel
+def encode_run_ends(ends: Array, text: Array) -> int:
+    """The string of one or more runs, empty ones included, from where each ends."""
+    return encode_text(ends, ends[ends.size - 1], text)
+
+
+@kernel
 def decode_bitmap(masks: Masks, row: int, space: Array, pixels: Array) -> int:
     """Set the pixels of one mask in a bitmap of zeros, in column order. Returns a code or 0."""
     edges = space[3]

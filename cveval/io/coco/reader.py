@@ -11,22 +11,39 @@ from cveval.detection.grouping import numbered
 from cveval.errors import InputError, brief, some
 from cveval.io.coco.catalogs import class_catalog, image_catalog
 from cveval.io.coco.general import convert, load_document
-from cveval.io.coco.records import GT_FIELDS, PRED_FIELDS, Records
+from cveval.io.coco.records import GT_FIELDS, PRED_FIELDS, Records, Shape
 from cveval.io.coco.scanner import scan
 from cveval.io.source import Source
 from cveval.threads import map_tasks
 
-_SHAPE_KEYS = {"segm": "segmentation", "boundary": "segmentation", "keypoints": "keypoints"}
+SHAPE_KEYS = {"segm": "segmentation", "boundary": "segmentation", "keypoints": "keypoints"}
 
 
 def read_coco_gt(given: Any, iou_type: str = "bbox", threads: int = 1) -> Annotations:
     """Ground truth from a path or a dataset dict, with the geometry that `iou_type` needs."""
-    return gt_annotations(read_records(given, "gt", GT_FIELDS, iou_type, threads), iou_type)
+    records, warnings = read_records(given, "gt", GT_FIELDS, iou_type, threads), list[str]()
+    if records.header is None:
+        raise InputError(
+            f'{records.source}: this is a list, but COCO ground truth is an object with "images", '
+            '"annotations" and "categories". Give the ground truth first, then the predictions.'
+        )
+    images = image_catalog(records.header, records.source, warnings)
+    classes = class_catalog(records.header, records.source, warnings)
+    return gt_annotations(records, iou_type, images, classes, warnings)
 
 
 def read_coco_pred(given: Any, iou_type: str = "bbox", threads: int = 1) -> Annotations:
     """Detections from a path, a list of results or a dataset dict. They have their own catalogs."""
     return pred_annotations(read_records(given, "pred", PRED_FIELDS, iou_type, threads), threads)
+
+
+def shapes_for(keys: set[str]) -> list[Shape]:
+    """The readers of these fields. Without any, none of their kernels is even imported."""
+    if not keys:
+        return []
+    from cveval.io.coco.shapes import SHAPES
+
+    return [shape for shape in SHAPES if shape.key in keys]
 
 
 def read_records(
@@ -39,18 +56,14 @@ def read_records(
 
     def read(keys: set[str]) -> Records:
         nonlocal given
-        shapes = []
-        if keys:
-            from cveval.io.coco.shapes import SHAPES
-
-            shapes = [shape for shape in SHAPES if shape.key in keys]
+        shapes = shapes_for(keys)
         if isinstance(given, Source):
             if (records := scan(given, fields, shapes, threads)) is not None:
                 return records
             given = load_document(given)
         return convert(given, name, fields, shapes)
 
-    keys = {_SHAPE_KEYS[iou_type]} if iou_type in _SHAPE_KEYS else set()
+    keys = {SHAPE_KEYS[iou_type]} if iou_type in SHAPE_KEYS else set()
     records = read(keys)
     boxless = ~records.has("bbox")
     if boxless.any():
@@ -60,21 +73,16 @@ def read_records(
     return records
 
 
-def gt_annotations(records: Records, iou_type: str) -> Annotations:
-    source, columns, warnings = records.source, records.columns, list[str]()
-    if records.header is None:
-        raise InputError(
-            f'{source}: this is a list, but COCO ground truth is an object with "images", '
-            '"annotations" and "categories". Give the ground truth first, then the predictions.'
-        )
-    images = image_catalog(records.header, source, warnings)
-    classes = class_catalog(records.header, source, warnings)
+def gt_annotations(
+    records: Records, iou_type: str, images: Catalog, classes: Catalog, warnings: list[str]
+) -> Annotations:
+    source, columns = records.source, records.columns
     _require(records, "image_id", "category_id")
     shapes = _shapes(records)
     boxes = _boxes(records, shapes)
     area, stated = columns["area"], records.has("area")
     if not stated.all():
-        from_mask = _SHAPE_KEYS.get(iou_type) == "segmentation"
+        from_mask = SHAPE_KEYS.get(iou_type) == "segmentation"
         area = np.where(stated, area, np.nan if from_mask else boxes[:, 2] * boxes[:, 3])
     flagged = _flag(records, "ignore")
     if iou_type == "keypoints":

@@ -1,0 +1,273 @@
+"""`pycocotools.coco`."""
+
+import copy
+import json
+import os
+import time
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from cveval.aliases import Array
+from cveval.compat import mask as maskUtils
+from cveval.compat.results import complete_results
+from cveval.compat.stored import Stored
+from cveval.errors import InputError
+
+__all__ = ["COCO"]
+__version__ = "2.0"
+
+_LAZY = ("dataset", "anns", "imgToAnns", "catToImgs")
+_OTHER_IMAGES = "Results do not correspond to current coco set"
+
+
+def _isArrayLike(obj: Any) -> bool:
+    return hasattr(obj, "__iter__") and hasattr(obj, "__len__")
+
+
+def _listed(given: Any) -> Any:
+    return given if _isArrayLike(given) else [given]
+
+
+class COCO:
+    """A COCO dataset and its index.
+
+    A file is held as columns. `dataset`, `anns`, `imgToAnns` and `catToImgs` are made when one of
+    them is first read or assigned, and from then on they alone say what the data is.
+    """
+
+    dataset: dict[str, Any]
+    anns: dict[Any, Any]
+    imgToAnns: defaultdict[Any, list[Any]]
+    catToImgs: defaultdict[Any, list[Any]]
+
+    def __init__(self, annotation_file: Any = None) -> None:
+        self.dataset, self.anns, self.imgs, self.cats = {}, {}, dict[Any, Any](), dict[Any, Any]()
+        self.imgToAnns, self.catToImgs = defaultdict(list), defaultdict(list)
+        if annotation_file is None:
+            return
+        print("loading annotations into memory...")
+        started = time.time()
+        stored = Stored.load(annotation_file, False) if is_original(self, "createIndex") else None
+        if stored is None:
+            self.dataset = _load_json(annotation_file)
+            if type(self.dataset) is not dict:
+                raise AssertionError(f"annotation file format {type(self.dataset)} not supported")
+        print(f"Done (t={time.time() - started:0.2f}s)")
+        self._index(stored)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in _LAZY or "_stored" not in vars(self):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        self._make_tables()
+        return vars(self)[name]
+
+    def createIndex(self) -> None:
+        """Rebuild the five tables from `dataset`."""
+        print("creating index...")
+        tables = _annotation_index(self.dataset) | _header_index(self.dataset)
+        print("index created!")
+        for name, table in tables.items():
+            setattr(self, name, table)
+
+    def info(self) -> None:
+        """Print the dataset's "info"."""
+        for key, value in self._header()["info"].items():
+            print(f"{key}: {value}")
+
+    def getAnnIds(
+        self, imgIds: Any = (), catIds: Any = (), areaRng: Any = (), iscrowd: Any = None
+    ) -> list[Any]:
+        """The ids of the annotations that pass every filter given. `areaRng` excludes its ends."""
+        images, classes = _listed(imgIds), _listed(catIds)
+        if len(images):
+            found = [ann for image in images for ann in self.imgToAnns.get(image, ())]
+        else:
+            found = self.dataset["annotations"]
+        if len(classes):
+            wanted = set(np.asarray(classes).tolist() if hasattr(classes, "shape") else classes)
+            found = [ann for ann in found if ann["category_id"] in wanted]
+        if len(areaRng):
+            found = [ann for ann in found if areaRng[0] < ann["area"] < areaRng[1]]
+        return [ann["id"] for ann in found if iscrowd is None or ann["iscrowd"] == iscrowd]
+
+    def getCatIds(self, catNms: Any = (), supNms: Any = (), catIds: Any = ()) -> list[Any]:
+        """The ids of the categories that pass every filter given."""
+        found = self._header()["categories"]
+        for key, given in (("name", catNms), ("supercategory", supNms), ("id", catIds)):
+            if len(wanted := _listed(given)):
+                found = [category for category in found if category[key] in wanted]
+        return [category["id"] for category in found]
+
+    def getImgIds(self, imgIds: Any = (), catIds: Any = ()) -> list[Any]:
+        """The ids of the images, among `imgIds` if given, that hold all of `catIds`."""
+        images, classes = _listed(imgIds), _listed(catIds)
+        if not len(images) and not len(classes):
+            return list(self.imgs)
+        found = set(images)
+        for position, category in enumerate(classes):
+            if position or found:
+                found &= set(self.catToImgs[category])
+            else:
+                found = set(self.catToImgs[category])
+        return list(found)
+
+    def loadAnns(self, ids: Any = ()) -> Any:
+        """The annotations with these ids, as a list."""
+        return _look_up(self.anns, ids)
+
+    def loadCats(self, ids: Any = ()) -> Any:
+        """The categories with these ids, as a list."""
+        return _look_up(self.cats, ids)
+
+    def loadImgs(self, ids: Any = ()) -> Any:
+        """The images with these ids, as a list."""
+        return _look_up(self.imgs, ids)
+
+    def showAnns(self, anns: Any, draw_bbox: bool = False) -> Any:
+        """Draw annotations on Matplotlib's current axes, or print captions."""
+        from cveval.compat.drawing import show_annotations
+
+        return show_annotations(self, anns, draw_bbox)
+
+    def loadRes(self, resFile: Any) -> "COCO":
+        """Results from a path, an (n, 7) array, or a list of dicts, which are completed in place."""
+        found, ours = COCO(), COCO._header(self)
+        header = {"info": copy.deepcopy(ours.get("info", {})), "images": list(ours["images"])}
+        print("Loading and preparing results...")
+        started = time.time()
+        stored = Stored.load(resFile, True) if is_original(found, "createIndex") else None
+        try:
+            used = stored.side("bbox").images.ids if stored else None
+        except InputError:
+            stored = used = None
+        if stored is None:
+            results = self.loadNumpyAnnotations(resFile) if type(resFile) is np.ndarray else resFile
+            results = _load_json(results) if isinstance(results, str | os.PathLike) else results
+            if type(results) is not list:
+                raise AssertionError("results in not an array of objects")
+            used = [result["image_id"] for result in results]
+        if not set(self.getImgIds()).issuperset(used or ()):
+            raise AssertionError(_OTHER_IMAGES)
+        if stored is None and "caption" in results[0]:
+            described = set(used or ())
+            header["images"] = [image for image in header["images"] if image["id"] in described]
+        elif stored or {"bbox", "segmentation", "keypoints"} & results[0].keys():
+            header["categories"] = copy.deepcopy(ours["categories"])
+        if stored is None:
+            complete_results(results)
+            found.dataset = header | {"annotations": results}
+        else:
+            stored.header = header
+        print(f"DONE (t={time.time() - started:0.2f}s)")
+        found._index(stored)
+        return found
+
+    def loadNumpyAnnotations(self, data: Array) -> list[dict[str, Any]]:
+        """Results from rows of image id, x, y, width, height, score and category id."""
+        print("Converting ndarray to lists...")
+        if type(data) is not np.ndarray:
+            raise AssertionError("Give a NumPy array.")
+        print(data.shape)
+        if data.shape[1] != 7:
+            raise AssertionError("Each row needs 7 numbers.")
+        for start in range(0, len(data), 1_000_000):
+            print(f"{start}/{len(data)}")
+        return [
+            {"image_id": int(image), "bbox": box, "score": score, "category_id": int(category)}
+            for image, *box, score, category in data
+        ]
+
+    def annToRLE(self, ann: dict[str, Any]) -> dict[str, Any]:
+        """The mask of an annotation as a compressed RLE."""
+        return compressed(ann["segmentation"], self.imgs[ann["image_id"]])
+
+    def annToMask(self, ann: dict[str, Any]) -> Array:
+        """The mask of an annotation as a (height, width) uint8 array."""
+        return maskUtils.decode(self.annToRLE(ann))
+
+    def _index(self, stored: Stored | None) -> None:
+        if stored is None:
+            self.createIndex()
+            return
+        print("creating index...")
+        for name in _LAZY:
+            delattr(self, name)
+        vars(self).update(_header_index(stored.header))
+        self._stored = stored
+        print("index created!")
+
+    def _make_tables(self) -> None:
+        """Make the lazy attributes, but for any that was assigned."""
+        stored = self._stored
+        if stored.tables is None:
+            dataset = stored.dataset()
+            stored.tables = {"dataset": dataset} | _annotation_index(dataset)
+        while stored.pending:
+            stored.pending.pop(0).apply_to(stored.tables)
+        vars(self).update(stored.tables | vars(self))
+        vars(self).pop("_stored", None)
+
+    def _header(self) -> dict[str, Any]:
+        """`dataset`, for a caller that does not need its annotations."""
+        stored = untouched(self)
+        return self.dataset if stored is None else stored.header
+
+
+_METHODS = dict(vars(COCO))
+
+
+def is_original(instance: Any, *names: str, methods: dict[str, Any] = _METHODS) -> bool:
+    """Whether none of these methods is overridden or patched."""
+    return all(
+        getattr(getattr(instance, name), "__func__", None) is methods[name] for name in names
+    )
+
+
+def untouched(coco: Any) -> Stored | None:
+    """The stored file, as long as nobody can have changed the annotations that it holds."""
+    stored = getattr(coco, "__dict__", {}).get("_stored")
+    if stored is None or stored.tables is not None or not vars(coco).keys().isdisjoint(_LAZY):
+        return None
+    return stored
+
+
+def compressed(segmentation: Any, image: dict[str, Any]) -> dict[str, Any]:
+    """A segmentation of any form as a compressed RLE."""
+    size = image["height"], image["width"]
+    if type(segmentation) is list:
+        if segmentation and isinstance(segmentation[0], list) and len(segmentation[0]) > 4:
+            return maskUtils._rasterized([segmentation], [size])[0]
+        return maskUtils.merge(maskUtils.frPyObjects(segmentation, *size))
+    uncompressed = type(segmentation["counts"]) is list
+    return maskUtils.frPyObjects(segmentation, *size) if uncompressed else segmentation
+
+
+def _load_json(path: Any) -> Any:
+    with open(path, "rb") as stream:
+        return json.load(stream)
+
+
+def _look_up(table: dict[Any, Any], ids: Any) -> list[Any] | None:
+    if isinstance(ids, int | np.integer) or (isinstance(ids, str) and ids in table):
+        return [table[ids]]
+    return [table[key] for key in ids] if _isArrayLike(ids) else None
+
+
+def _header_index(dataset: dict[str, Any]) -> dict[str, Any]:
+    return {
+        table: {entry["id"]: entry for entry in dataset.get(key, ())}
+        for table, key in (("imgs", "images"), ("cats", "categories"))
+    }
+
+
+def _annotation_index(dataset: dict[str, Any]) -> dict[str, Any]:
+    annotations = dataset.get("annotations", ())
+    by_image, by_class = defaultdict(list), defaultdict(list)
+    for annotation in annotations:
+        by_image[annotation["image_id"]].append(annotation)
+    for annotation in annotations if "categories" in dataset else ():
+        by_class[annotation["category_id"]].append(annotation["image_id"])
+    by_id = {annotation["id"]: annotation for annotation in annotations}
+    return {"anns": by_id, "imgToAnns": by_image, "catToImgs": by_class}

@@ -1,0 +1,252 @@
+"""`pycocotools.cocoeval`."""
+
+import datetime
+import time
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from cveval.compat import mask as maskUtils
+from cveval.compat.coco import is_original
+from cveval.compat.curves import entry_curves, table_curves
+from cveval.compat.one_cell import best_first, evaluate_cell, oks_matrix
+from cveval.compat.params import Params, protocol_of, snapshot
+from cveval.compat.run import Run
+from cveval.compat.sides import (
+    Deferred,
+    cell_columns,
+    mark_last_range,
+    prepared_cells,
+    stored_columns,
+)
+from cveval.compat.summary import print_summary
+from cveval.detection.columns import Annotations, Catalog
+from cveval.detection.inputs import complete
+from cveval.errors import InputError, warn
+from cveval.threads import thread_count
+
+__all__ = ["COCOeval", "Params"]
+
+_CELL_METHODS = ("computeIoU", "computeOks", "evaluateImg")
+_NATIVE = "`cveval.evaluate_detections` gives the right value."
+
+
+class COCOeval:
+    """Evaluates detections as pycocotools does.
+
+    `evaluate` runs on the engine unless a per-cell method is overridden. `ious`, `evalImgs`,
+    `_gts` and `_dts` are made when first read; once read or assigned, they are what counts.
+    """
+
+    def __init__(self, cocoGt: Any = None, cocoDt: Any = None, iouType: str = "segm") -> None:
+        if not iouType:
+            print("iouType not specified. use default iouType segm")
+        self.cocoGt, self.cocoDt = cocoGt, cocoDt
+        self.evalImgs: Any = defaultdict(list)
+        self.eval: dict[str, Any] = {}
+        self._gts: Any = defaultdict(list)
+        self._dts: Any = defaultdict(list)
+        self.params = Params(iouType=iouType)
+        self._paramsEval: Any = {}
+        self.stats: Any = []
+        self.ious: Any = {}
+        if cocoGt is not None:
+            self.params.imgIds = sorted(cocoGt.getImgIds())
+            self.params.catIds = sorted(cocoGt.getCatIds())
+
+    def __getattr__(self, name: str) -> Any:
+        make = vars(self).get("_makers", {}).get(name)
+        if make is None:
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        vars(self)[name] = make()
+        return vars(self)[name]
+
+    def __str__(self) -> str:
+        self.summarize()
+        return ""
+
+    def _prepare(self) -> None:
+        self._gts = prepared_cells(self.cocoGt, self.params, is_truth=True)
+        self._dts = prepared_cells(self.cocoDt, self.params, is_truth=False)
+        self.evalImgs, self.eval = defaultdict(list), {}
+
+    def evaluate(self) -> None:
+        """Match the detections of every image and category."""
+        started, params = time.time(), self.params
+        print("Running per image evaluation...")
+        if params.useSegm is not None:
+            params.iouType = "segm" if params.useSegm == 1 else "bbox"
+            print(f"useSegm (deprecated) is not None. Running {params.iouType} evaluation")
+        print(f"Evaluate annotation type *{params.iouType}*")
+        params.imgIds = list(np.unique(params.imgIds))
+        if params.useCats:
+            params.catIds = list(np.unique(params.catIds))
+        params.maxDets = sorted(params.maxDets)
+        self._run = self._run_engine()
+        if self._run is None:
+            self._evaluate_cells()
+        else:
+            self._make_later(ious=self._run.ious, evalImgs=self._run.eval_imgs)
+        self._paramsEval = snapshot(self.params)
+        print(f"DONE (t={time.time() - started:0.2f}s).")
+
+    def computeIoU(self, imgId: Any, catId: Any) -> Any:
+        """The IoU of a cell's detections, best first, with its truths; [] if a side is empty."""
+        detections, truths = self._members(imgId, catId)
+        if not detections and not truths:
+            return []
+        key = {"segm": "segmentation", "bbox": "bbox"}.get(self.params.iouType)
+        if key is None:
+            raise Exception("unknown iouType for iou computation")
+        crowd = [int(truth["iscrowd"]) for truth in truths]
+        if not detections or not truths:
+            return []
+        found = [detection[key] for detection in best_first(detections, self.params.maxDets[-1])]
+        return maskUtils.iou(found, [truth[key] for truth in truths], crowd)
+
+    def computeOks(self, imgId: Any, catId: Any) -> Any:
+        """Like `computeIoU`, for keypoints."""
+        detections, truths = self._dts[imgId, catId], self._gts[imgId, catId]
+        if not detections or not truths:
+            return []
+        best = best_first(detections, self.params.maxDets[-1])
+        return oks_matrix(best, truths, self.params.kpt_oks_sigmas)
+
+    def evaluateImg(self, imgId: Any, catId: Any, aRng: Any, maxDet: int) -> Any:
+        """One entry of `evalImgs`, from `ious`; None if the cell is empty."""
+        detections, truths = self._members(imgId, catId)
+        if not detections and not truths:
+            return None
+        ious, thresholds = self.ious[imgId, catId], self.params.iouThrs
+        entry = {"image_id": imgId, "category_id": catId, "aRng": aRng, "maxDet": maxDet}
+        return entry | evaluate_cell(detections, truths, ious, thresholds, aRng, maxDet)
+
+    def accumulate(self, p: Any = None) -> None:
+        """Fill `eval` with the precision and recall over all images."""
+        print("Accumulating evaluation results...")
+        started, params = time.time(), self.params if p is None else p
+        run = None if "evalImgs" in vars(self) else self._run
+        if run is None and not self.evalImgs:
+            print("Please run evaluate() first")
+        if params.useCats != 1:
+            params.catIds = [-1]
+        if run is not None and _covers(run, params) and _covers(run, self._paramsEval):
+            curves = table_curves(run.table, len(run.categories), run.protocol)
+        else:
+            curves = entry_curves(self.evalImgs, params, self._paramsEval)
+        self.eval = {
+            "params": params,
+            "counts": list(curves["precision"].shape),
+            "date": datetime.datetime.now().strftime("%Y-%m-%d %H:%M:%S"),
+            **{name: curves[name] for name in ("precision", "recall", "scores")},
+        }
+        print(f"DONE (t={time.time() - started:0.2f}s).")
+
+    def summarize(self) -> None:
+        """Print the summary, and keep its figures in `stats`."""
+        if not self.eval:
+            raise Exception("Please run accumulate() first")
+        self.stats = print_summary(self.eval, self.params)
+        cap = 20 if self.params.iouType == "keypoints" else 100
+        if cap not in self.params.maxDets:
+            warn([f"maxDets lacks {cap}, so AP is -1, as in pycocotools. {_NATIVE}"])
+
+    def _members(self, image: Any, category: Any) -> tuple[list[Any], list[Any]]:
+        """The detections and the truths of a cell."""
+        if self.params.useCats:
+            return self._dts[image, category], self._gts[image, category]
+        detections, truths = (
+            [member for pooled in self.params.catIds for member in cells[image, pooled]]
+            for cells in (self._dts, self._gts)
+        )
+        return detections, truths
+
+    def _make_later(self, **makers: Any) -> None:
+        self._makers = vars(self).get("_makers", {}) | makers
+        for name in makers:
+            vars(self).pop(name, None)
+
+    def _evaluate_cells(self) -> None:
+        params = self.params
+        categories = params.catIds if params.useCats else [-1]
+        compare = self.computeOks if params.iouType == "keypoints" else self.computeIoU
+        self.ious = {(i, c): compare(i, c) for i in params.imgIds for c in categories}
+        self.evalImgs = [
+            self.evaluateImg(image, category, ends, params.maxDets[-1])
+            for category in categories
+            for ends in params.areaRng
+            for image in params.imgIds
+        ]
+
+    def _run_engine(self) -> Run | None:
+        """Prepare both sides and match them. None leaves them prepared, but not matched."""
+        if is_original(self, "_prepare", *_CELL_METHODS, methods=_METHODS) and _suits(self.params):
+            params = snapshot(self.params)
+            sides = [self._prepare_side(params, is_truth) for is_truth in (True, False)]
+            self.eval = {}
+        else:
+            self._prepare()
+            params, sides = snapshot(self.params), [None, None]
+        _warn_of_id_faults(sides[0], vars(self).get("_gts", {}))
+        if not (is_original(self, *_CELL_METHODS, methods=_METHODS) and _suits(params)):
+            return None
+        try:
+            gt = sides[0] or self._cell_columns(params, is_truth=True)
+            pred = sides[1] or self._cell_columns(params, is_truth=False)
+            run = Run(gt, pred, params)
+        except InputError:
+            return None
+        mark_last_range(vars(self).get("_gts", {}), params)
+        return run
+
+    def _prepare_side(self, params: Any, is_truth: bool) -> Annotations | None:
+        """Half of `_prepare`. A side that is still stored stays so, and its columns are returned."""
+        coco, name = (self.cocoGt, "_gts") if is_truth else (self.cocoDt, "_dts")
+        side = stored_columns(coco, params.iouType, *_catalogs(params))
+        if side is not None and (side.score is None) == is_truth:
+            try:
+                side = complete(side, protocol_of(params), thread_count(None))
+            except InputError:
+                pass
+            else:
+                self._make_later(**{name: Deferred(coco, params, is_truth).cells})
+                return side
+        setattr(self, name, prepared_cells(coco, params, is_truth))
+        return None
+
+    def _cell_columns(self, params: Any, is_truth: bool) -> Annotations:
+        cells = self._gts if is_truth else self._dts
+        side = cell_columns(cells, params.iouType, is_truth, *_catalogs(params))
+        return complete(side, protocol_of(params), thread_count(None))
+
+
+_METHODS = dict(vars(COCOeval))
+
+
+def _catalogs(params: Any) -> tuple[Catalog, Catalog]:
+    return Catalog(np.array(params.imgIds).tolist()), Catalog(list(params.catIds))
+
+
+def _suits(params: Any) -> bool:
+    """Whether the engine means by these parameters what pycocotools' loops do."""
+    lists = (params.imgIds, params.catIds, params.iouThrs, params.areaRng, params.maxDets)
+    known = params.iouType in ("bbox", "segm") or (params.iouType == "keypoints" and params.useCats)
+    distinct = all(len(set(ids)) == len(ids) for ids in lists[:2])
+    return bool(known) and all(map(len, lists)) and distinct and params.maxDets[0] >= 0
+
+
+def _covers(run: Run, params: Any) -> bool:
+    """Whether `params` asks for exactly what was run."""
+    categories = list(params.catIds) if params.useCats else [-1]
+    same_axes = list(params.imgIds) == run.params.imgIds and categories == run.categories
+    rising = tuple(params.recThrs) == run.protocol.recall_points
+    return same_axes and rising and protocol_of(params) == run.protocol
+
+
+def _warn_of_id_faults(stored: Annotations | None, cells: Any) -> None:
+    ids = [truth["id"] for truths in cells.values() for truth in truths]
+    if 0 in (ids if stored is None or stored.ids is None else stored.ids):
+        warn([f"A hit on annotation id 0 counts as a miss, as in pycocotools. {_NATIVE}"])
+    if len(set(ids)) < len(ids):
+        warn([f"Of annotations with one id, the last stands for all, as in pycocotools. {_NATIVE}"])

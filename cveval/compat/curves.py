@@ -1,0 +1,108 @@
+"""The arrays of `COCOeval.eval`, from a match table or from `evalImgs`."""
+
+from dataclasses import replace
+from itertools import chain
+from typing import Any
+
+import numpy as np
+
+from cveval.aliases import Array
+from cveval.compat.params import protocol_of
+from cveval.detection.accumulation import accumulate
+from cveval.detection.matching import MatchTable, as_words
+from cveval.detection.protocols import Protocol
+from cveval.threads import map_tasks, thread_count
+
+Curves = dict[str, Array]
+
+
+def table_curves(table: MatchTable, classes: int, protocol: Protocol) -> Curves:
+    """ "precision", "recall" and "scores", in C order and with -1 where there is no truth."""
+    threads = thread_count(None)
+    curves = accumulate(table, classes, protocol, threads, with_scores=True)
+
+    def official(values: Any) -> Array:
+        values = values.copy(order="C")
+        values[..., curves.truths == 0, :] = -1
+        return values
+
+    arrays = map_tasks(official, [curves.precision, curves.scores, curves.recall], threads)
+    return dict(zip(("precision", "scores", "recall"), arrays, strict=True))
+
+
+def entry_curves(entries: Any, params: Any, evaluated: Any) -> Curves:
+    """The same from `evalImgs`, which were made under the parameters `evaluated`.
+
+    As in pycocotools, an entry is found by its position in `params`, not in `evaluated`.
+    """
+
+    def known(ours: Any, theirs: Any) -> list[int]:
+        theirs = set(theirs)
+        return [position for position, value in enumerate(ours) if value in theirs]
+
+    classes = known(params.catIds, evaluated.catIds if evaluated.useCats else [-1])
+    areas = known(map(tuple, params.areaRng), map(tuple, evaluated.areaRng))
+    images = known(params.imgIds, evaluated.imgIds)
+    caps = [params.maxDets[position] for position in known(params.maxDets, evaluated.maxDets)]
+    shape = (len(params.catIds), len(params.areaRng), len(params.maxDets))
+    curves = {
+        "precision": np.full((len(params.iouThrs), len(params.recThrs), *shape), -1.0),
+        "recall": np.full((len(params.iouThrs), *shape), -1.0),
+    }
+    curves["scores"] = curves["precision"].copy()
+    rising = sorted(set(caps))
+    protocol = replace(protocol_of(params), area_ranges=(("", 0, 0),), max_dets=tuple(rising))
+    for slot, area in enumerate(areas if caps else ()):
+        starts = [
+            (label * len(evaluated.areaRng) + area) * len(evaluated.imgIds) for label in classes
+        ]
+        by_class = [[entries[start + image] for image in images] for start in starts]
+        found = table_curves(_table(by_class, len(params.iouThrs)), len(classes), protocol)
+        for name, values in found.items():
+            chosen = values[..., 0, [rising.index(cap) for cap in caps]]
+            curves[name][..., : len(classes), slot, : len(caps)] = chosen
+    _restore_order(curves, np.asarray(params.recThrs, np.float64))
+    return curves
+
+
+def _table(by_class: list[list[Any]], thresholds: int) -> MatchTable:
+    """The entries of one area range as a match table."""
+    by_class = [[entry for entry in entries if entry is not None] for entries in by_class]
+    entries = list(chain.from_iterable(by_class))
+    labels = np.arange(len(by_class), dtype=np.int32).repeat([len(each) for each in by_class])
+
+    def joined(key: str) -> Array:
+        return np.concatenate([np.zeros((thresholds, 0), bool), *(e[key] for e in entries)], axis=1)
+
+    found = np.array([len(entry["dtScores"]) for entry in entries], np.intp)
+    present = np.array([len(entry["gtIgnore"]) for entry in entries], np.intp)
+    score = np.fromiter(chain.from_iterable(entry["dtScores"] for entry in entries), np.float64)
+    score[np.isnan(score)] = np.copysign(np.nan, -1)  # NumPy ranks NaN last.
+    flags = [entries[index]["gtIgnore"] for index in np.flatnonzero(present)]
+    rows = np.arange(len(score), dtype=np.int32)
+    words = -(-thresholds // 64)
+    gt_ignored = -(np.concatenate([np.zeros(0), *flags]) != 0).astype(np.int64)
+    return MatchTable(
+        rows=rows,
+        image=rows,
+        label=labels.repeat(found),
+        score=score,
+        rank=(rows - (np.cumsum(found) - found).repeat(found)).astype(np.int32),
+        hit=as_words(joined("dtMatches") != 0),
+        ignored=as_words(joined("dtIgnore") != 0),
+        gt_rows=rows[:0],
+        gt_image=rows[:0],
+        gt_label=labels.repeat(present),
+        gt_ignored=np.tile(gt_ignored, (words, 1)),
+    )
+
+
+def _restore_order(curves: Curves, points: Array) -> None:
+    """Undo the sorting of recall points. pycocotools stops at the first that is not reached."""
+    if (points[1:] >= points[:-1]).all():
+        return
+    ranks = np.argsort(np.argsort(points, kind="stable"))
+    recall = curves["recall"][:, None]
+    stopped = (np.maximum.accumulate(points)[:, None, None, None] > recall) & (recall >= 0)
+    for name in ("precision", "scores"):
+        curves[name] = np.where(stopped, 0, curves[name][:, ranks])

@@ -1,0 +1,114 @@
+"""One evaluation on the engine, and pycocotools' views of its match table."""
+
+from typing import Any
+
+import numpy as np
+
+from cveval.aliases import Array
+from cveval.compat.params import protocol_of
+from cveval.detection.columns import Annotations
+from cveval.detection.matching import MatchTable, in_lane, lanes_of, match_detections
+from cveval.detection.similarity import similarity_for
+from cveval.kernels.cells import Cells
+from cveval.kernels.matching import mark_ignored
+from cveval.threads import thread_count
+
+# Up to this many detections, `evalImgs` is likely to be read, and cheap to prepare for.
+_SMALL = 1 << 15
+
+
+class Run:
+    """Columns, parameters and matches as they were at `evaluate`. Nothing here is ever edited."""
+
+    def __init__(self, gt: Annotations, pred: Annotations, params: Any) -> None:
+        self.gt, self.pred, self.params, self.protocol = gt, pred, params, protocol_of(params)
+        self.categories = list(params.catIds) if params.useCats else [-1]
+        assert gt.ids is not None
+        self.has_id_zero = bool((gt.ids == 0).any())
+        self.table = self._match(self.has_id_zero or len(pred) < _SMALL)
+
+    def _match(self, with_truth: bool) -> MatchTable:
+        threads = thread_count(None)
+        table = match_detections(self.gt, self.pred, self.protocol, threads, with_truth=with_truth)
+        if self.has_id_zero:
+            self._forget_hits_on_zero(table)
+        return table
+
+    def _forget_hits_on_zero(self, table: MatchTable) -> None:
+        """pycocotools stores a match as the truth's id, so it reads one with id 0 as none."""
+        assert table.truth is not None and self.gt.ids is not None
+        zeros = np.flatnonzero(self.gt.ids[table.gt_rows] == 0)
+        rows, lanes = np.nonzero(np.isin(table.truth, zeros))
+        for word, word_lanes in enumerate(lanes_of(self.protocol)):
+            ours = lanes // 64 == word
+            bits, outside = np.int64(1) << lanes[ours] % 64, np.empty(ours.sum(), np.int64)
+            pred = self.pred
+            mark_ignored(table.rows[rows[ours]], pred.area, pred.flagged, word_lanes, outside)
+            np.bitwise_and.at(table.hit[word], rows[ours], ~bits)
+            np.bitwise_or.at(table.ignored[word], rows[ours], bits & outside)
+
+    def ious(self) -> dict[tuple[Any, Any], Any]:
+        """The similarity matrix of every cell, or [] where a side is empty."""
+        images, categories = self.params.imgIds, self.categories
+        found: dict[Any, Any] = {(image, label): [] for image in images for label in categories}
+        exact, table = similarity_for(self.gt, self.pred, self.protocol), self.table
+
+        def keep(cells: Cells, out: Array) -> None:
+            exact(cells, out)
+            for first, count, _, truths, start in cells.spans.tolist():
+                key = images[table.image[first]], categories[table.label[first]]
+                found[key] = out[start : start + count * truths].reshape(count, truths).copy()
+
+        match_detections(self.gt, self.pred, self.protocol, similarity=keep)
+        return found
+
+    def eval_imgs(self) -> list[dict[str, Any] | None]:
+        """One dict for each category, area range and image, in that order; None if it is empty."""
+        table = self.table if self.table.truth is not None else self._match(with_truth=True)
+        assert table.truth is not None and self.gt.ids is not None and self.pred.ids is not None
+        params, cap = self.params, self.params.maxDets[-1]
+        images, areas, thresholds = len(params.imgIds), len(params.areaRng), len(params.iouThrs)
+        kept = np.flatnonzero(table.rank < cap)
+        keys = table.image[kept].astype(np.int64) * len(self.categories) + table.label[kept]
+        gt_keys = table.gt_image.astype(np.int64) * len(self.categories) + table.gt_label
+        cells = np.union1d(keys, gt_keys)
+        ends = [
+            np.searchsorted(k, cells, side) for k in (keys, gt_keys) for side in ("left", "right")
+        ]
+        spans = list(
+            zip(*(x.tolist() for x in (*divmod(cells, len(self.categories)), *ends)), strict=True)
+        )
+        dt_ids, gt_ids = self.pred.ids[table.rows[kept]], self.gt.ids[table.gt_rows]
+        dt_id_list, scores = dt_ids.tolist(), table.score[kept].tolist()
+
+        out: list[dict[str, Any] | None] = [None] * (len(self.categories) * areas * images)
+        for area, area_range in enumerate(params.areaRng):
+            lanes = range(area * thresholds, (area + 1) * thresholds)
+            truth = np.ascontiguousarray(table.truth[kept, lanes.start : lanes.stop].T)
+            dt_matches = np.append(gt_ids, 0).astype(np.float64)[truth]
+            dt_ignore = np.array([in_lane(table.ignored, lane)[kept] for lane in lanes])
+            # Of the detections that share a crowd, the last is the one remembered.
+            last, (level, hit) = np.full((thresholds, len(gt_ids)), -1), np.nonzero(truth >= 0)
+            np.maximum.at(last, (level, truth[level, hit]), hit)
+            gt_ignore = in_lane(table.gt_ignored, lanes.start)
+            order = np.lexsort((gt_ignore, gt_keys))
+            gt_matches = np.append(dt_ids, 0).astype(np.float64)[last[:, order]]
+            gt_id_list, gt_ignore = gt_ids[order].tolist(), gt_ignore[order].astype(int)
+            # Most cells have no truth, and empty arrays can be shared.
+            no_matches, no_flags = np.zeros((thresholds, 0)), np.zeros(0)
+            for image, label, start, stop, first, last_truth in spans:
+                has_truth = last_truth > first
+                out[(label * areas + area) * images + image] = {
+                    "image_id": params.imgIds[image],
+                    "category_id": self.categories[label],
+                    "aRng": area_range,
+                    "maxDet": cap,
+                    "dtIds": dt_id_list[start:stop],
+                    "gtIds": gt_id_list[first:last_truth],
+                    "dtMatches": dt_matches[:, start:stop],
+                    "gtMatches": gt_matches[:, first:last_truth] if has_truth else no_matches,
+                    "dtScores": scores[start:stop],
+                    "gtIgnore": gt_ignore[first:last_truth] if has_truth else no_flags,
+                    "dtIgnore": dt_ignore[:, start:stop],
+                }
+        return out

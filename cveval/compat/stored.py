@@ -1,0 +1,111 @@
+"""A file that is held as bytes and columns, until somebody asks for its dicts."""
+
+import os
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cveval.compat.results import complete_results
+from cveval.detection.columns import Annotations, Catalog
+from cveval.errors import InputError
+from cveval.io.coco.general import load_document
+from cveval.io.coco.reader import SHAPE_KEYS, gt_annotations, pred_annotations, shapes_for
+from cveval.io.coco.records import GT_FIELDS, PRED_FIELDS, Records
+from cveval.io.coco.scanner import scan
+from cveval.io.source import Source
+from cveval.kernels.json_records import PLACE
+from cveval.threads import thread_count
+
+_RESULT_FIELDS = PRED_FIELDS | {"caption": PLACE}
+
+
+class Stored:
+    """The bytes are kept, so that the dicts can be made even if the file has since changed."""
+
+    def __init__(self, source: Source, is_results: bool, keys: set[str], records: Records) -> None:
+        self.source, self.is_results, self.keys, self.records = source, is_results, keys, records
+        # The dataset without its annotations. These dicts are live from the start.
+        self.header: dict[str, Any] = records.header or {}
+        # The lazy attributes of a COCO, once made. Its shallow copies share them.
+        self.tables: dict[str, Any] | None = None
+        # What evaluations would have written into the dicts by now.
+        self.pending: list[Any] = []
+        self.sides: dict[str, Annotations] = {}
+
+    @classmethod
+    def load(cls, path: Any, is_results: bool) -> "Stored | None":
+        """None if the file is not a plain one, so that only its dicts can say what it means."""
+        if not isinstance(path, str | os.PathLike) or not os.path.isfile(path):
+            return None
+        try:
+            source = Source.open(path).in_memory(thread_count(None))
+            # Shapes in results are there to be scored. Those of a ground truth often are not.
+            start = source.read(0, 1 << 16) if is_results else b""
+            keys = {key for key in SHAPE_KEYS.values() if f'"{key}"'.encode() in start}
+            records = _scan(source, is_results, keys)
+            if records is None or (records.header is None) != is_results:
+                return None
+            stored = cls(source, is_results, keys, records)
+            return stored if stored._is_plain() else None
+        except InputError:
+            return None
+
+    def side(self, iou_type: str) -> Annotations:
+        """The columns for one kind of evaluation, or an `InputError` if the file lacks them."""
+        key = SHAPE_KEYS.get(iou_type, "bbox")
+        if key != "bbox" and key not in self.keys:
+            records = _scan(self.source, self.is_results, self.keys | {key})
+            if records is None:
+                raise InputError(f"{self.source.name}: its {key} needs the general reader.")
+            self.records, self.keys, self.sides = records, self.keys | {key}, {}
+        if self.is_results:
+            iou_type = "bbox"
+        elif not all(self.records.has(name).all() for name in self._needed(key)):
+            raise InputError(f"{self.source.name}: an annotation lacks a field.")
+        if iou_type not in self.sides:
+            self.sides[iou_type] = self._columns(iou_type)
+        return self.sides[iou_type]
+
+    def dataset(self) -> dict[str, Any]:
+        """The dicts, made anew."""
+        document = load_document(self.source)
+        if not self.is_results:
+            return document | self.header
+        complete_results(document)
+        return self.header | {"annotations": document}
+
+    def _is_plain(self) -> bool:
+        records = self.records
+        if not all(records.has(key).all() for key in ("image_id", "category_id")):
+            return False
+        if not self.is_results:
+            ids = records.columns["id"]
+            distinct = (ids[1:] > ids[:-1]).all() or len(np.unique(ids)) == len(ids)
+            return bool(records.has("id").all() and distinct)
+        kind = next((k for k in ("bbox", "segmentation", "keypoints") if records.has(k)[0]), None)
+        if kind is None or records.has("caption")[0] or not records.has(kind).all():
+            return False
+        if kind == "segmentation":
+            from cveval.kernels.instance_masks import TEXT
+
+            return kind in self.keys and bool((records.columns["mask_kind"] == TEXT).all())
+        return kind == "bbox" or kind in self.keys
+
+    def _needed(self, key: str) -> list[str]:
+        return ["area", "iscrowd", key, *(["num_keypoints", "bbox"] if key == "keypoints" else [])]
+
+    def _columns(self, iou_type: str) -> Annotations:
+        """Its catalogs are just the ids in use: the evaluator's parameters say which count."""
+        if self.is_results:
+            side = pred_annotations(self.records, thread_count(None))
+            return replace(side, ids=np.arange(1, len(side) + 1))
+        columns = self.records.columns
+        used = [np.unique(columns[key]).tolist() for key in ("image_id", "category_id")]
+        side = gt_annotations(self.records, iou_type, Catalog(used[0]), Catalog(used[1]), [])
+        return side if iou_type == "keypoints" else replace(side, flagged=side.crowd)
+
+
+def _scan(source: Source, is_results: bool, keys: set[str]) -> Records | None:
+    fields = _RESULT_FIELDS if is_results else GT_FIELDS
+    return scan(source, fields, shapes_for(keys), thread_count(None))

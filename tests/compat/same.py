@@ -1,0 +1,19 @@
+import numpy as np
+
+
+def assert_same(ours, theirs, path="value"):
+    """Equal values, and for arrays and NumPy scalars equal types and shapes too."""
+    assert type(ours) is type(theirs) or {type(ours), type(theirs)} == {int, float}, path
+    if isinstance(theirs, dict):
+        assert list(ours) == list(theirs), path
+        for key, value in theirs.items():
+            assert_same(ours[key], value, f"{path}[{key!r}]")
+    elif isinstance(theirs, list | tuple):
+        assert len(ours) == len(theirs), path
+        for index, value in enumerate(theirs):
+            assert_same(ours[index], value, f"{path}[{index}]")
+    elif isinstance(theirs, np.ndarray):
+        assert (ours.dtype, ours.shape) == (theirs.dtype, theirs.shape), path
+        assert (ours == theirs).all(), path
+    else:
+        assert ours == theirs, path

@@ -1,0 +1,100 @@
+"""Every `mask` function against pycocotools: values, types and shapes."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import array_shapes, arrays
+from pycocotools import mask as official
+
+from cveval import InputWarning
+from cveval.compat import mask
+from tests.compat.same import assert_same
+
+STACKS = arrays(
+    np.uint8, array_shapes(min_dims=3, max_dims=3, max_side=9), elements=st.integers(0, 1)
+)
+COORDINATES = st.floats(-20, 60) | st.integers(-5, 40)
+BOXES = st.lists(
+    st.lists(COORDINATES.map(lambda x: round(x, 3)), min_size=4, max_size=4), max_size=4
+)
+SIDES = st.integers(1, 40)
+
+
+def both(name, *arguments):
+    ours, theirs = (getattr(module, name)(*arguments) for module in (mask, official))
+    assert_same(ours, theirs)
+    return ours
+
+
+@given(STACKS, st.booleans())
+def test_functions_of_masks(stack, as_text):
+    stack = np.asfortranarray(stack)
+    rles = both("encode", stack)
+    both("encode", stack[:, :, 0].astype(bool))
+    if as_text:
+        rles = [rle | {"counts": rle["counts"].decode()} for rle in rles]
+    for given_rles in (rles, rles[0]):
+        assert both("decode", given_rles).flags.f_contiguous
+        both("area", given_rles)
+        both("toBbox", given_rles)
+    both("merge", rles)
+    both("merge", rles, True)
+    both("iou", rles, rles[::2], [index % 2 for index in range(len(rles[::2]))])
+    both("iou", [], rles, [0] * len(rles))
+
+
+@given(BOXES, BOXES, SIDES, SIDES)
+def test_functions_of_boxes(found, truths, height, width):
+    crowd = [index % 2 for index in range(len(truths))]
+    both("iou", found, truths, crowd)
+    arrays = [np.array(boxes, float).reshape(-1, 4) for boxes in (found, truths)]
+    both("iou", *arrays, crowd)
+    both("frPyObjects", arrays[0], height, width)
+
+
+@given(
+    st.lists(st.lists(COORDINATES, min_size=5, max_size=15), min_size=1, max_size=3), SIDES, SIDES
+)
+def test_polygons(parts, height, width):
+    both("frPyObjects", [*parts, [], [1, 1]], height, width)
+
+
+@given(st.lists(st.integers(0, 50), min_size=1).filter(any))
+def test_uncompressed_runs(counts):
+    rle = {"size": [sum(counts), 1], "counts": counts}
+    both("frPyObjects", [rle, rle], 1, 1)
+    compressed = both("frPyObjects", rle, 1, 1)
+    both("decode", compressed)
+    both("toBbox", compressed)
+    both("merge", [compressed])
+
+
+def test_empty_lists_and_unequal_sizes():
+    small, large = (mask.encode(np.ones((side, side), np.uint8)) for side in (2, 3))
+    for name in ("area", "toBbox", "merge"):
+        both(name, [])
+    both("merge", [small, large])
+    with pytest.warns(InputWarning, match="different sizes"):
+        both("iou", [small, large], [large], [0])
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments"),
+    [
+        ("encode", [np.ones((2, 2), int, order="F")]),
+        ("decode", [{"size": [1, 1], "counts": b"55"}]),
+        ("area", [{"size": [3, 3], "counts": [9]}]),
+        ("area", [[[1, 2, 3, 4, 5, 6]]]),
+        ("frPyObjects", [[[0, 0, 2, 2]], 4, 4]),
+        ("frPyObjects", [[], 4, 4]),
+        ("frPyObjects", [[[1, 1]], 4, 4]),
+        ("iou", [[[0, 0, 1, 1]], [[0, 0, 1, 1]], []]),
+        ("iou", [[[0, 0, 1]], [[0, 0, 1, 1]], [0]]),
+    ],
+)
+def test_exception_types(name, arguments):
+    with pytest.raises(Exception, match=r".") as theirs:
+        getattr(official, name)(*arguments)
+    with pytest.raises(theirs.type):
+        getattr(mask, name)(*arguments)
