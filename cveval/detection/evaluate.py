@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias
 
 from cveval.aliases import PathLike
-from cveval.detection.columns import Annotations
+from cveval.detection.columns import Annotations, Catalog
 from cveval.detection.inputs import Inputs, prepare
 from cveval.detection.matching import match_detections
 from cveval.detection.protocols import IOU_TYPES, build_protocol
@@ -232,6 +232,11 @@ def _read(given: Any, gt: Annotations | None, reading: Reading) -> Annotations:
     is_pipe = not os.path.isfile(path) and not os.path.isdir(path)
     if format == "coco" or (format is None and is_pipe):
         return as_coco(path)
+    if format == "yolo" and gt is not None and path.lower().endswith(".json"):
+        # Ultralytics' predictions.json, whose image ids are the stems of files.
+        pred = as_coco(path)
+        stems = [str(value) for value in pred.images.ids]
+        return replace(pred, images=Catalog(list(stems), list(stems)))
     if format is None and path.lower().endswith(_COCO_ENDINGS) and os.path.isfile(path):
         try:
             return as_coco(path)

@@ -3,7 +3,6 @@
 Names are looked up only where ids do not settle it, so two COCO files never import `names`.
 """
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -16,8 +15,8 @@ _IDS_SAMPLED = 8
 _BACKGROUND = " Images that have no objects are added by images (--images)."
 _IDS_OR_STEMS = (
     "its image ids are read as the ground truth's ids, but each is also the file stem of an image "
-    "with another id. If they are stems, as Ultralytics writes them, give the results as a COCO "
-    'dataset whose "images" have file names.'
+    "with another id. If they are stems, as Ultralytics writes them, set pred_format "
+    "(--pred-format) to yolo."
 )
 
 
@@ -50,7 +49,8 @@ def join(gt: Annotations, pred: Annotations, *, subset: bool = False) -> Annotat
             )
         else:
             warnings.append(
-                f"{unscored} objects of their class ({some(pred.classes.take(at).labels())}). "
+                f"{unscored} objects of their class ({some(pred.classes.take(at).labels())})"
+                f"{' in the image set' if subset else ''}. "
                 f"Check the spelling against its own: {some(gt.classes.labels())}."
             )
     joined = pred.with_images(gt.images, images).with_classes(gt.classes, classes)
@@ -65,7 +65,7 @@ def image_positions(known: Catalog, own: Catalog, strict: bool = False) -> tuple
     by_id = known.find(own.ids)
     named = any(own.names or ())
     if (by_id >= 0).all() and (
-        _same_names(known, own, by_id) if named else not _has_other_numbers(known, by_id)
+        _same_names(known, own, by_id) if named else not _may_be_stems(known, by_id)
     ):
         return by_id, None
     from cveval.detection.names import find_images
@@ -100,8 +100,12 @@ def class_positions(known: Catalog, own: Catalog) -> tuple[Array, str | None]:
     by_id = known.find(own.ids)
     texts = [value if isinstance(value, str) else None for value in own.ids]
     names = own.names if own.names and any(own.names) else texts
-    if not any(known.names or ()) or not any(names):
+    if not any(names):
         return by_id, None
+    if not any(known.names or ()):
+        # Classes that are named by numbers have those as their ids.
+        by_text = known.find([name or "" for name in names])
+        return by_text if (by_text >= 0).all() else by_id, None
     if (by_id >= 0).all() and (names is texts or _same_names(known, own, by_id)):
         return by_id, None
     from cveval.detection.names import find_classes
@@ -138,14 +142,20 @@ def _same_names(known: Catalog, own: Catalog, positions: Array) -> bool:
     return all(name in (None, known.ids[at], known.names[at]) for name, at in pairs)
 
 
-def _has_other_numbers(known: Catalog, positions: Array) -> bool:
-    """Whether files are named by numbers that are not their ids, so that an id may mean either."""
-    for at in positions[:_IDS_SAMPLED].tolist():
-        name = known.names[at] if known.names else None
-        stem = os.path.splitext(os.path.basename(name or ""))[0]
-        if stem.isdigit() and stem.lstrip("0") != str(known.ids[at]).lstrip("0"):
-            return True
-    return False
+def _may_be_stems(known: Catalog, positions: Array) -> bool:
+    """Whether the ids at these positions are also the stems of files, and not their own."""
+
+    def stem(name: str | None) -> str:
+        return (name or "").rpartition("/")[2].partition(".")[0].lstrip("0")
+
+    def spelt(at: int) -> str:
+        return str(known.ids[at]).lstrip("0")
+
+    names = known.names or [None] * len(known)
+    sample = [(stem(names[at]), spelt(at)) for at in positions[:_IDS_SAMPLED].tolist()]
+    if not any(number.isdigit() and number != own for number, own in sample):
+        return False
+    return set(map(stem, names)).issuperset(map(spelt, positions.tolist()))
 
 
 def _check_distinct(known: Catalog, wanted: list[int | str], positions: Array) -> None:

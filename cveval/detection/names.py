@@ -10,8 +10,8 @@ from cveval.aliases import Array
 from cveval.detection.columns import Catalog, Id
 from cveval.errors import InputError, brief, some
 
-IMAGE_EXTENSIONS = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".jfif")
-IMAGE_EXTENSIONS += (".ppm", ".pgm", ".jp2")
+IMAGE_EXTENSIONS: tuple[str, ...] = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff")
+IMAGE_EXTENSIONS += (".webp", ".jfif", ".ppm", ".pgm", ".jp2")
 _SEVERAL = -2
 
 
@@ -64,10 +64,11 @@ def find_images(catalog: Catalog, wanted: Sequence[Id], strict: bool = False) ->
 
 def find_classes(catalog: Catalog, wanted: Sequence[str]) -> Array:
     """The position of each class by its name, or -1. Failing that, case and spaces are ignored."""
-    return np.maximum(_find(catalog.names or [], wanted, (str, _folded)), -1)
+    return np.maximum(_find(catalog.names or [], wanted, (str, folded)), -1)
 
 
-def _folded(name: str) -> str:
+def folded(name: str) -> str:
+    """A class name without its case, its spaces and what stands for them."""
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 

@@ -31,7 +31,7 @@ def select_image_set(gt: Annotations, pred: Annotations, names: Sequence[str]) -
     if (found < 0).any():
         raise InputError(
             f"{gt.source} has no ground truth for {(found < 0).sum()} names of the image set: "
-            f"{some(names[at] for at in np.flatnonzero(found < 0))}. Check that the list belongs "
+            f"{some(np.array(names)[found < 0])}. Check that the list belongs "
             "to it. If those images have no objects, add them with images (--images)."
         )
     return select_images(gt, pred, [gt.images.ids[at] for at in found])

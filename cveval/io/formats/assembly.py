@@ -1,6 +1,7 @@
 """From what a reader found to `Annotations`: in pixels, and on catalogs."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,9 +9,10 @@ import numpy as np
 from cveval.aliases import Array
 from cveval.detection.columns import Annotations, Catalog, Id, id_order, renumber
 from cveval.detection.join import image_positions
-from cveval.detection.names import without_extension
+from cveval.detection.names import find_images, without_extension
+from cveval.detection.selection import select_image_set
 from cveval.errors import InputError, some
-from cveval.io.formats.classes import class_ids, name_predictions, truth_classes
+from cveval.io.formats.classes import check_spelling, class_ids, name_predictions, truth_classes
 from cveval.io.formats.layouts import to_corners
 from cveval.io.formats.objects import Objects
 from cveval.io.formats.side import Side, image_catalog
@@ -57,7 +59,10 @@ def assemble(objects: Objects, side: Side) -> Annotations:
         return name_predictions(side.gt, annotations, side.names, objects.has_category_ids)
     assert sizes is not None
     annotations = annotations.with_images(*_truth_images(objects, side, sizes))
-    return annotations.with_classes(*truth_classes(ids, side.names, side.source))
+    if side.split is not None:
+        annotations, _ = select_image_set(annotations, annotations, side.split)
+    annotations = annotations.with_classes(*truth_classes(ids, side.names, side.source))
+    return replace(annotations, warnings=objects.warnings + check_spelling(annotations))
 
 
 def _scores(objects: Objects, side: Side) -> Array:
@@ -73,9 +78,12 @@ def _scale(objects: Objects, side: Side, sizes: Array | None) -> Array:
     """The width and height of each row's image."""
     assert sizes is not None
     unknown = (sizes[:, 0] == 0) & (np.bincount(objects.image, minlength=len(sizes)) > 0)
+    # An image outside the truth or the image set is refused or left out later, whatever its size.
     if side.gt is not None and unknown.any():
-        # An image that the ground truth lacks is refused, or left out, when the sides are joined.
         unknown &= image_positions(side.gt.images, image_catalog(objects.images))[0] >= 0
+    if side.image_set is not None and unknown.any():
+        listed = Catalog(list(side.image_set))
+        unknown &= find_images(listed, objects.images) >= 0
     if unknown.any():
         names = some(objects.images[at] for at in np.flatnonzero(unknown))
         where = f"{side.images} lacks them. Give" if side.images else "Give"
@@ -95,7 +103,7 @@ def _geometry(objects: Objects, side: Side, scale: Array | None, flagged: Array)
         return {"keypoints": keypoints}
     if side.iou_type == "keypoints":
         if keypoints is None and side.gt is not None and not count:
-            return {"keypoints": np.empty((0, *np.shape(side.gt.keypoints)[1:]))}
+            return {"keypoints": None if side.gt.keypoints is None else side.gt.keypoints[:0]}
         if keypoints is None:
             raise InputError(
                 f"{side.source}: it has no keypoints, which only COCO JSON and YOLO pose labels "

@@ -46,8 +46,13 @@ def new_words(room: int) -> Words:
 
 
 def word_texts(text: Array, words: Words) -> list[str]:
-    view, spans = text.data, words.spans[: words.used[0]].tolist()
-    return [str(view[start:stop], "ascii") for start, stop in spans]
+    """Gathers the words with a zero after each, since one split beats thousands of slices."""
+    starts, stops = words.spans[: words.used[0]].T
+    lengths = stops - starts + 1
+    ends = np.cumsum(lengths)
+    gathered = text[(stops + 1 - ends).repeat(lengths) + np.arange(lengths.sum())]
+    gathered[ends - 1] = 0
+    return gathered.tobytes().decode().split("\0")[:-1]
 
 
 def _read(path: str) -> bytes:

@@ -1,14 +1,15 @@
 """Class catalogs, and the checks that two sides number their classes alike."""
 
 import re
+import unicodedata
 from dataclasses import replace
 
 import numpy as np
 
 from cveval.aliases import Array
 from cveval.detection.columns import Annotations, Catalog, Id, renumber
-from cveval.detection.join import image_positions
-from cveval.detection.names import find_classes
+from cveval.detection.join import class_positions, image_positions
+from cveval.detection.names import find_classes, folded
 from cveval.errors import InputError, some
 from cveval.io.formats.objects import distinct
 
@@ -28,7 +29,8 @@ def class_number(text: str) -> int | None:
 def class_ids(written: list[str]) -> tuple[list[Id], Array]:
     """Numbers if every class is written as one, else names; and where each text is among them."""
     numbers = [class_number(text) for text in written]
-    return distinct(written if None in numbers else numbers)
+    names = [unicodedata.normalize("NFC", text) for text in written]
+    return distinct(names if None in numbers else numbers)
 
 
 def truth_classes(
@@ -51,6 +53,20 @@ def truth_classes(
     return catalog, positions
 
 
+def check_spelling(gt: Annotations) -> list[str]:
+    """Notice names that are typed by hand in two ways. "a" and "A" may well be two classes."""
+    spellings: dict[str, list[str]] = {}
+    for name in gt.classes.names or ():
+        if name and len(name) > 1:
+            spellings.setdefault(folded(name).strip(".,;"), []).append(name)
+    return [
+        f"{gt.source}: {some(names)} are scored as different classes. If they are one, spell "
+        "them alike."
+        for names in spellings.values()
+        if len(names) > 1
+    ]
+
+
 def name_predictions(
     gt: Annotations, pred: Annotations, names: dict[int, str] | None, has_category_ids: bool
 ) -> Annotations:
@@ -69,15 +85,15 @@ def name_predictions(
     if not len(classes) or not len(gt.classes):
         return pred
     if None in numbers or any(classes.names or ()):
-        if any(gt.classes.names or ()) or (gt.classes.find(classes.ids) >= 0).any():
+        if any(gt.classes.names or ()):
             return pred
+        if (class_positions(gt.classes, classes)[0] >= 0).any():
+            return replace(pred, warnings=pred.warnings + _check_order(gt, pred))
         raise InputError(
             f"{source} has class names, such as {some(classes.labels(), 3)}, but {gt.source} has "
             "only numbers. List their names with class_names (--class-names)."
         )
-    gt_named = any(
-        isinstance(value, str) and class_number(value) is None for value in gt.classes.ids
-    )
+    gt_named = isinstance(gt.classes.ids[-1], str) and (gt.classes.find(classes.ids) < 0).any()
     # A model counts from 0 without gaps, which COCO's category ids seldom do.
     counted = gt.format != "coco" or gt.classes.ids == list(range(len(gt.classes)))
     if gt_named or not (counted or has_category_ids):
@@ -92,7 +108,7 @@ def _check_order(gt: Annotations, pred: Annotations) -> list[str]:
     """Notice detections that lie on objects but seldom have their class number."""
     assert pred.score is not None
     image = renumber(pred.image, image_positions(gt.images, pred.images)[0])
-    label = renumber(pred.label, gt.classes.find(pred.classes.ids))
+    label = renumber(pred.label, class_positions(gt.classes, pred.classes)[0])
     sampled = np.unique(gt.image[gt.image >= 0])
     sampled = sampled[:: len(sampled) // _IMAGES_SAMPLED + 1]
     gt_rows, rows = (

@@ -16,8 +16,8 @@ from cveval.io.table import Table, read_table
 
 # The names that each column goes by, the most telling first.
 _IMAGE = ("filename", "imagename", "imagepath", "image", "imageid", "file", "filepath", "path")
-_CLASS = ("labelname", "classname", "categoryname", "label", "class", "category", "name")
-_CLASS += ("categoryid", "classid", "labelid")
+_CLASS: tuple[str, ...] = ("labelname", "classname", "categoryname", "label", "class")
+_CLASS += ("category", "name", "categoryid", "classid", "labelid")
 _SCORE = ("score", "confidence", "conf", "probability")
 _LEFT, _TOP = ("xmin", "x1", "left", "xtl"), ("ymin", "y1", "top", "ytl")
 _WIDTH, _HEIGHT = ("bboxwidth", "bboxw", "w", "width"), ("bboxheight", "bboxh", "h", "height")

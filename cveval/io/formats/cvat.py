@@ -66,7 +66,7 @@ def _shape(element: Element, place: str) -> Shape:
         pairs = [pair.split(",") for pair in element.get("points", "").strip("; ").split(";")]
         if any(len(pair) != 2 for pair in pairs):
             raise InputError(f'{place}: its points are not of the form "x,y;x,y". Correct them.')
-        points = [number(value, place, "a point") for pair in pairs for value in pair]
+        points = [number(value, place, "coordinate") for pair in pairs for value in pair]
     elif element.tag == "ellipse":
         points = ellipse(*numbers("cx", "cy", "rx", "ry"))
     elif element.tag == "mask":

@@ -14,9 +14,11 @@ _DEVKIT_NAME = re.compile(r"(?:.*?_)?det_[^_]+_(.+)", re.IGNORECASE)
 
 def is_devkit(stems: list[str], rows: Rows, gt: Annotations) -> bool:
     """Whether the images are named in the lines, and not by the files."""
+    bases = [stem.rpartition("/")[2] for stem in stems]
+    if any(re.match(r"comp\d.*_det_", base) for base in bases):
+        return True
     if (find_images(gt.images, stems) >= 0).any():
         return False
-    bases = [stem.rpartition("/")[2] for stem in stems]
     if any(base in (gt.classes.names or ()) or _DEVKIT_NAME.fullmatch(base) for base in bases):
         return True
     # A class number can pass for the name of an image, so it is no evidence.

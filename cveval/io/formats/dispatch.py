@@ -35,7 +35,9 @@ READERS = (
     Reader("cvat", ("cvat",), (".xml",), _XML_START + r"annotations\b"),
     Reader("voc_xml", ("voc",), (".xml",), r"\A\s*<"),
     Reader("labelme", ("labelme",), (".json",), r'\A\s*\{(?s:.*)"(shapes|imageData|imagePath)"'),
-    Reader("csv_boxes", ("csv",), (".csv", ".tsv"), r"(?i)\b(x_?min|x1|left|width|w)\b.*[,;\t]"),
+    Reader(
+        "csv_boxes", ("csv",), (".csv", ".tsv"), r"(?i)\b(x_?min|x1|left|width|w)\W*[,;\t]\W*[a-z]"
+    ),
     Reader("text_files", ("yolo", "text", "text-score-last", "voc"), (".txt",), ""),
 )
 FORMATS = ("coco", *dict.fromkeys(name for reader in READERS for name in reader.formats))
@@ -138,7 +140,10 @@ def _in_folder(folder: str, side: Side) -> tuple[Reader | None, Files]:
         raise InputError(f"{folder} holds the splits {some(sorted(splits))}. Give one's folder.")
     if common[0] == ".txt":
         return readers[-1], files
-    reader, _ = _of_file(next(iter(files.values())), side)
+    # If the first file is damaged, the others still tell which reader should say so.
+    reader = next(
+        filter(None, (_of_file(path, side)[0] for path in list(files.values())[:5])), None
+    )
     if reader is None and len(files) > 1:
         raise InputError(
             f"{folder} holds several JSON files, which do not look like LabelMe's: "

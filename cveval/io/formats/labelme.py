@@ -72,7 +72,7 @@ def _shape(entry: dict[str, Any], kind: str, place: str) -> Shape:
             f"{place}: its points are {brief(pairs)}, but a {kind} needs at least "
             f"{_LEAST_POINTS[kind]} of the form [x, y]. Draw it again, or remove it."
         )
-    points = [number(value, place, "a point") for pair in pairs for value in pair]
+    points = [number(value, place, "coordinate") for pair in pairs for value in pair]
     if kind == "circle":
         radius = math.dist(points[:2], points[2:4])
         points = ellipse(points[0], points[1], radius, radius)

@@ -10,7 +10,7 @@ Element = ElementTree.Element
 
 _ENCODING = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)["']""")
 _DECLARATION = re.compile(r"\A(\s*)<\?xml[^>]*>")
-_ENTITIES = re.compile(r"<!ENTITY|<!DOCTYPE\s+[^\s>\[]+\s+(SYSTEM|PUBLIC)")
+_ENTITIES = re.compile(r"<!ENTITY|<!ATTLIST|<!DOCTYPE\s+[^\s>\[]+\s+(SYSTEM|PUBLIC)")
 # Editors declare the narrow encoding and write the wide one.
 _SUPERSETS = {"gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "euc-kr": "cp949"}
 
@@ -18,6 +18,8 @@ _SUPERSETS = {"gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "euc-
 def parse_xml(data: bytes, name: str) -> Element:
     """The root element, with every tag in lower case and without its namespace."""
     text = _DECLARATION.sub(r"\1", _decoded(data, name).rstrip("\x1a"))
+    if not text.strip():
+        raise InputError(f"{name}: the file is empty. Export it again, or remove it.")
     if "<!" in text and _ENTITIES.search(text):
         raise InputError(
             f"{name}: it declares XML entities or an external DTD, which can exhaust memory or "

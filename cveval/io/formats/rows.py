@@ -153,7 +153,7 @@ def parse_line(line: str, width: int | None = None) -> tuple[str, list[float], b
         start = len(fields)
         while start > 1 and is_number(fields[start - 1]):
             start -= 1
-        if len(fields) - start < LEAST_NUMBERS:
+        if len(fields) - start < LEAST_NUMBERS or (not separator and fields[start - 1][-1] == ","):
             continue
         # In "0 0.5 oops 0.1 0.2 0.3 0.4" the start is no name.
         if any(is_number(field) and not field.isdigit() for field in fields[1:start]):

@@ -31,6 +31,8 @@ class Side:
     image_set: list[str] | None
     # The ground truth, when this side is the predictions.
     gt: Annotations | None = None
+    # The images of the split, where a data set's description lists them.
+    split: list[str] | None = None
     # Keypoints an object and numbers a keypoint, where a data set's description gives them.
     keypoint_shape: tuple[int, int] | None = None
 

@@ -1,6 +1,7 @@
 """PASCAL VOC XML: one file an image."""
 
 from cveval.errors import InputError
+from cveval.io.formats.batches import read_batches
 from cveval.io.formats.markup import Element, parse_xml
 from cveval.io.formats.objects import (
     Objects,
@@ -13,18 +14,26 @@ from cveval.io.formats.objects import (
     number,
 )
 from cveval.io.formats.side import Files, Side
-from cveval.io.text import read_bytes
-
-_CORNERS = ("xmin", "ymin", "xmax", "ymax")
+from cveval.io.formats.voc_scan import CORNERS, scan_pages
 
 
 def read_voc_xml(files: Files, side: Side) -> Objects:
     """As in the devkit, an image is named by its XML file: <filename> is often out of date."""
-    pages = [_page(name, read_bytes(path), path) for name, path in side.select(files).items()]
+    names = {path: name for name, path in side.select(files).items()}
+
+    def parse(paths: list[str], contents: list[bytes]) -> list[Page]:
+        scanned = scan_pages([names[path] for path in paths], contents)
+        return [
+            page or parse_page(names[path], content, path)
+            for page, path, content in zip(scanned, paths, contents, strict=True)
+        ]
+
+    pages = [page for batch in read_batches(list(names), parse, side.threads) for page in batch]
     return from_pages("voc", pages, lists_every_image=True)
 
 
-def _page(name: str, data: bytes, path: str) -> Page:
+def parse_page(name: str, data: bytes, path: str) -> Page:
+    """The general route."""
     root = parse_xml(data, path)
     if root.tag != "annotation":
         raise InputError(
@@ -53,7 +62,7 @@ def _shape(element: Element, place: str) -> Shape:
     score = element.findtext("score") or element.findtext("confidence")
     return Shape(
         class_name(element.findtext("name"), place),
-        [number(box.findtext(tag), place, tag) for tag in _CORNERS],
+        [number(box.findtext(tag), place, tag) for tag in CORNERS],
         [],
         flag(element.findtext("difficult"), place, "difficult"),
         number(score, place, "score") if score else None,

@@ -25,9 +25,8 @@ def open_description(path: str, side: Side) -> str:
     places = [split, split.removeprefix("../")] if isinstance(split, str) else []
     for images in (os.path.join(root, place) for place in places for root in roots):
         if os.path.isfile(images):
-            listed = read_image_set(images)
-            side.image_set = side.image_set or listed
-            images = os.path.join(os.path.dirname(images), os.path.dirname(listed[0]))
+            side.split = read_image_set(images)
+            images = os.path.join(os.path.dirname(images), os.path.dirname(side.split[0]))
         labels = _swapped(images, "images", "labels") or images
         if os.path.isdir(labels):
             if side.images is None and list_photographs(images):

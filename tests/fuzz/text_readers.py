@@ -1,0 +1,112 @@
+"""The text and XML kernels against their general routes, and every reader against damage."""
+
+import tempfile
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+from cveval import InputError, InputWarning, evaluate_detections
+from cveval.io.formats.rows import parse_files, scan_files
+from cveval.io.formats.voc_scan import scan_pages
+from cveval.io.formats.voc_xml import parse_page
+from tests.fuzz import damage
+
+SAMPLE = Path(__file__).parents[2] / "datasets" / "voc"
+TEXT_PIECES = [
+    *(bytes([byte]) for byte in b" \t\n\r,;#\"'.-+e019\0\x0b\x1a\x1f\x7f\xa0"),
+    *b"\r\n 1e308 1e999 1e-400 nan inf -0 00 .5 difficult 99999999999999999999 sep=;".split(b" "),
+    *("\ufeff".encode(), "²".encode(), "٣".encode(), b" 0.5 0.5", b" 2"),
+]
+XML_PIECES = [
+    *b"< > / & = <a> </a> <a/> <object> </object> <object/> <name>x</name> <name/> ]]>".split(),
+    *b"<bndbox/> <xmin>1</xmin> <score>1</score> <size/> <difficult>x</difficult> &amp;".split(),
+    *(b"<!--c-->", b"<?xml?>", b'<?xml encoding="gbk"?>', b"<![CDATA[1]]>", b' rotation="9"'),
+    *TEXT_PIECES,
+]
+JSON_PIECES = [*b'[ ] { } null true "x" [] : "group_id":1, "score":1,'.split(), *TEXT_PIECES]
+POLYGONS = b"0 0.1 0.1 0.5 0.1 0.5 0.6\n2 0.2 0.2 0.9 0.3 0.8 0.9 0.1 0.7\n"
+POSES = b"0 0.5 0.5 0.4 0.4 0.4 0.4 2 0.6 0.6 1\n1 0.3 0.3 0.2 0.2 0.3 0.3 2 0 0 0\n"
+SHAPES = (
+    b'{"shapes":[{"label":"dog","points":[[1,2],[90,2],[50,70]],"group_id":1},'
+    b'{"label":"dog","points":[[99,99],[90,90]],"shape_type":"circle"}],'
+    b'"imageWidth":500,"imageHeight":375}'
+)
+DESCRIPTION = f"path: {SAMPLE / 'yolo'}\nval: images/val\nnames: [bicycle, dog, person]\n".encode()
+# The side, the sample's file, what stands in for its content, and what is compared.
+TARGETS = [
+    ("gt", "Annotations/000001.xml", None, "bbox"),
+    ("gt", "cvat.xml", None, "bbox"),
+    ("gt", "labelme/000001.json", None, "bbox"),
+    ("gt", "labelme/000001.json", SHAPES, "segm"),
+    ("gt", "openimages.csv", None, "bbox"),
+    ("gt", "text/gt/000001.txt", None, "bbox"),
+    ("gt", "yolo/data.yaml", DESCRIPTION, "bbox"),
+    ("gt", "yolo/labels/val/000001.txt", None, "bbox"),
+    ("gt", "yolo/labels/val/000001.txt", POLYGONS, "segm"),
+    ("gt", "yolo/labels/val/000001.txt", POSES, "keypoints"),
+    ("pred", "predictions.csv", None, "bbox"),
+    ("pred", "predictions.json", None, "bbox"),
+    ("pred", "results/comp4_det_test_dog.txt", None, "bbox"),
+    ("pred", "text/pred/000001.txt", None, "bbox"),
+    ("pred", "yolo/predictions/000001.txt", None, "bbox"),
+]
+
+
+def trial(rng):
+    return (rows_agree, pages_agree, only_input_errors)[rng.integers(3)](rng)
+
+
+def some_files(rng, patterns, pieces):
+    paths = sorted(SAMPLE.glob(rng.choice(patterns)))
+    contents = [paths[at].read_bytes() for at in rng.integers(len(paths), size=rng.integers(1, 4))]
+    return [damage(rng, data, pieces) if rng.random() < 0.6 else data for data in contents]
+
+
+def rows_agree(rng):
+    contents = some_files(rng, ["results/*", "text/pred/*", "yolo/labels/val/*"], TEXT_PIECES)
+    paths = ["file"] * len(contents)
+    if (fast := scan_files(paths, contents)) is None:
+        return False
+    general = parse_files(paths, contents)
+    for field, value in vars(fast).items():
+        assert np.array_equal(value, getattr(general, field)), (field, contents)
+    return True
+
+
+def pages_agree(rng):
+    contents = some_files(rng, ["Annotations/*"], XML_PIECES)
+    # Edits between elements leave more files well-formed than edits anywhere.
+    lines = contents[0].split(b"\n")
+    lines.insert(rng.integers(len(lines) + 1), XML_PIECES[rng.integers(30)])
+    contents.append(b"\n".join(lines))
+    pages = scan_pages(["page"] * len(contents), contents)
+    for page, content in zip(pages, contents, strict=True):
+        assert page is None or page == parse_page("page", content, "file"), content
+    return pages[0] is not None
+
+
+def only_input_errors(rng):
+    role, name, content, iou_type = TARGETS[rng.integers(len(TARGETS))]
+    sample = SAMPLE / name
+    pieces = {".xml": XML_PIECES, ".json": JSON_PIECES}.get(sample.suffix, TEXT_PIECES)
+    content = damage(rng, content or sample.read_bytes(), pieces)
+    options = {"iou_type": iou_type, "images": SAMPLE / "yolo/images/val", "threads": 1}
+    options |= {"protocol": "coco" if iou_type != "bbox" else str(rng.choice(["coco", "voc07"]))}
+    options |= {"sigmas": [0.1, 0.1]} if iou_type == "keypoints" else {}
+    options |= {"pred_names": SAMPLE / "names.txt"} if rng.random() < 0.8 else {}
+    options |= {"class_names": SAMPLE / "names.txt"} if rng.random() < 0.5 else {}
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings():
+        warnings.simplefilter("error")
+        warnings.simplefilter("ignore", InputWarning)
+        path = Path(folder) / sample.name
+        path.write_bytes(content)
+        other = SAMPLE / "text/pred/000001.txt" if iou_type == "bbox" else []
+        sides = (path, other) if role == "gt" else (SAMPLE / "Annotations", path)
+        try:
+            evaluate_detections(*sides, **options)
+        except InputError:
+            return False
+        except Exception as error:
+            raise AssertionError((name, content, options)) from error
+    return True
