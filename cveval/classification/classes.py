@@ -131,7 +131,8 @@ def classes_of_scores(gt: Samples, scores: Samples, warnings: list[str]) -> Clas
 def column_order(classes: Classes, header: list[str], where: str) -> list[int] | None:
     """The column of each class, if the header gives the same classes by name or by number."""
     for titles in (classes.names, [str(number) for number in classes.numbers]):
-        for names in _spellings(header):
+        for spelling in _spellings(header):
+            names = _in_case_of(titles, spelling)
             columns = {name: at for at, name in enumerate(names)}
             if len(columns) == len(names) and sorted(names) == sorted(titles):
                 return [columns[title] for title in titles]
@@ -152,6 +153,7 @@ def classes_of_header(header: list[str], found: list, named: bool) -> Classes | 
     numbers = [int(name) for name in spellings[-1] if re.fullmatch(r"-?[0-9]{1,18}", name)]
     is_numbered = len(set(numbers)) == len(header)
     if named:
+        spellings += [_in_case_of(found, names) for names in spellings]
         names = max(spellings, key=lambda names: len(set(found).intersection(names)))
         return None if is_numbered and set(found).isdisjoint(names) else Classes.named(names)
     if not is_numbered:
@@ -171,6 +173,14 @@ def _spellings(header: list[str]) -> list[list[str]]:
     spellings = [header, [name[skip : len(name) - drop] for name in header]]
     numbers = [name[len(start.rstrip("0123456789")) : len(name) - drop] for name in header]
     return [*spellings, numbers] if all(map(str.isdigit, numbers)) else spellings
+
+
+def _in_case_of(wanted: list[str], names: list[str]) -> list[str]:
+    """`names`, with each that differs from a wanted one only in case written like it."""
+    exact = set(names)
+    cased = {name.casefold(): name for name in wanted if name not in exact}
+    known = set(wanted)
+    return [name if name in known else cased.get(name.casefold(), name) for name in names]
 
 
 def _shared_start(names: list[str]) -> str:

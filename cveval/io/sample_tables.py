@@ -66,7 +66,7 @@ def read_samples(
     counters = [at for at, key in enumerate(keys[:1]) if key in _ROW_NUMBERS and table.width > 1]
     free = [at for at in range(table.width) if at not in ids and at not in counters]
     if column is None:
-        columns = _value_columns(table, free, role, warnings)
+        columns = _without_text(table, _value_columns(table, free, role, warnings), role, warnings)
     else:
         columns = [_named(table, column, role.option)]
     if role.classes and len(columns) == 1:
@@ -167,20 +167,38 @@ def _choice(table: Table, taken: int, others: list[int]) -> str:
     )
 
 
+def _without_text(table: Table, columns: list[int], role: Role, warnings: list[str]) -> list[int]:
+    """Several columns are numbers. One of remarks is left out, unless it may be the labels."""
+    if len(columns) < 2 or not table.header or not len(table):
+        return columns
+    first = table.row(0)
+    texts = [
+        at
+        for at in columns
+        if math.isnan(as_float(first[at]))
+        and all(math.isnan(as_float(cell)) for cell in table.texts(at))
+        and not all(map(_MISSING.fullmatch, table.texts(at)))
+    ]
+    if not texts:
+        return columns
+    names = some(table.header[at] for at in texts)
+    if len(columns) - len(texts) < 1 + role.classes:
+        raise InputError(
+            f"{table.name}: any of {some(table.header[at] for at in columns)} may hold the "
+            "values. Name the column with gt_column or pred_column (--gt-column, --pred-column)."
+        )
+    warnings.append(
+        f"{table.name}: column {names} holds text, and is left out. If it identifies the samples, "
+        "pass it as id_column (--id-column)."
+    )
+    return [at for at in columns if at not in texts]
+
+
 def _numbers(table: Table, columns: list[int], gaps: bool) -> Array:
     if gaps:
         cell = re.escape(table.separator)
         gap = re.compile(rf"(?<![^{cell}]) *(?:[-+]?inf|nan|NaN|NA|N/A|null) *(?![^{cell}])")
         table = replace(table, records=[gap.sub("", record) for record in table.records])
-    if len(columns) > 1 and table.header and len(table):
-        for at in columns:
-            text = table.row(0)[at]
-            if text and math.isnan(as_float(text)) and not any(map(is_number, table.texts(at))):
-                raise InputError(
-                    f"{table.place(0, at)}: {brief(text)} is not a number. Name the column to "
-                    "score with gt_column or pred_column (--gt-column, --pred-column), or "
-                    "remove this one."
-                )
     return table.numbers(columns, blank=math.nan if gaps else None)
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from cveval.aliases import Array
 from cveval.jit.kernel import kernel
+from cveval.kernels.primitives import bits_of_float
 
 
 class RowFacts(NamedTuple):
@@ -63,14 +64,17 @@ def count_at_levels(scores: Array, first: int, stop: int, levels: Levels) -> Non
     for sample in range(scores.shape[0]):
         row = scores[sample]
         for column in range(max(first, 0), min(stop, row.size)):
-            value, place, end = row[column], levels.offsets[column], levels.offsets[column + 1]
+            value = np.float64(row[column]) + 0.0  # Never minus zero.
+            place, end = levels.offsets[column], levels.offsets[column + 1]
             if place == end or value < levels.score[np.uint64(end - 1)]:
                 continue
-            # Find the first level that the value reaches, with no branch to mispredict.
+            # Find the first level that the value reaches. The sign of a difference steers the
+            # search, since the compiler turns a comparison into a branch that mispredicts.
             size = end - place
             while size > 1:
                 half = size >> 1
-                place += half * (levels.score[np.uint64(place + half - 1)] > value)
+                lead = value - levels.score[np.uint64(place + half - 1)]
+                place += half & bits_of_float(lead) >> 63
                 size -= half
             slot = np.uint64(place)
             if value == levels.score[slot]:
