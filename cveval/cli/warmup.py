@@ -10,6 +10,7 @@ _TASKS = {
     "bbox": ("detection.warmup", "bbox"),
     "segm": ("detection.warmup", "segm"),
     "keypoints": ("detection.warmup", "keypoints"),
+    "formats": ("io.formats.warmup",),
     "masks": ("segmentation.warmup",),
     "classify": ("classification",),
 }

@@ -83,10 +83,9 @@ def image_positions(known: Catalog, own: Catalog, strict: bool = False) -> tuple
         if (by_name < 0).all():
             return by_id, None
     elif (by_name < 0).all() and (by_id >= 0).any():
-        compared = any(known.names or ())
-        return by_id, _contradiction(
-            "image", known, own, by_id, differing, "id"
-        ) if compared else None
+        if not any(known.names or ()):
+            return by_id, None
+        return by_id, _contradiction("image", known, own, by_id, differing, "id")
     if strict:
         _check_distinct(known, wanted, by_name)
     # A stem that spells another image's id is chance, but a dataset's own ids say something.
@@ -102,7 +101,7 @@ def class_positions(known: Catalog, own: Catalog) -> tuple[Array, str | None]:
     names = own.names if own.names and any(own.names) else texts
     if not any(names):
         return by_id, None
-    if not any(known.names or ()):
+    if known.names is None or not any(known.names):
         # Classes that are named by numbers have those as their ids.
         by_text = known.find([name or "" for name in names])
         return by_text if (by_text >= 0).all() else by_id, None
@@ -118,7 +117,7 @@ def class_positions(known: Catalog, own: Catalog) -> tuple[Array, str | None]:
         return by_name, None
     unnamed = np.array([not name for name in names], bool)
     # Of two classes with one name, the id still tells which is meant.
-    agreed = [at >= 0 and known.names[at] == name for at, name in zip(by_id, names, strict=True)]  # type: ignore[index]
+    agreed = [at >= 0 and known.names[at] == name for at, name in zip(by_id, names, strict=True)]
     by_name = np.where(agreed, by_id, by_name)
     renumbered = np.flatnonzero((by_name >= 0) & (by_name != by_id))
     if len(renumbered):
@@ -128,10 +127,9 @@ def class_positions(known: Catalog, own: Catalog) -> tuple[Array, str | None]:
             doubt = _contradiction("category", known, own, by_id, differing, "name")
         return by_name, doubt
     renamed = np.flatnonzero((by_id >= 0) & (by_name < 0) & ~unnamed)
-    doubt_of_ids = (
-        _contradiction("category", known, own, by_id, renamed, "id") if len(renamed) else None
-    )
-    return by_id, doubt_of_ids
+    if not len(renamed):
+        return by_id, None
+    return by_id, _contradiction("category", known, own, by_id, renamed, "id")
 
 
 def _same_names(known: Catalog, own: Catalog, positions: Array) -> bool:

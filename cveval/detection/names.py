@@ -68,7 +68,9 @@ def find_classes(catalog: Catalog, wanted: Sequence[str]) -> Array:
 
 
 def folded(name: str) -> str:
-    """A class name without its case, its spaces and what stands for them."""
+    """A class name without its case and spaces. Lone letters keep their case, for OCR's sake."""
+    if len(name) == 1:
+        return name
     return re.sub(r"[\s_-]+", "", unicodedata.normalize("NFKC", name)).casefold()
 
 

@@ -18,7 +18,7 @@ from cveval.io.text import read_text
 _UNIT = "\x1f"
 # Rows that decide the delimiter, the width and the header.
 _SAMPLE = 60
-_SEP_LINE = re.compile(r'\s*"?sep=(.)"?[,;\t ]*(?=\n)', re.IGNORECASE)
+_SEP_LINE = re.compile(r'\s*"?sep=([,;:|\t ])"?[,;\t ]*(?=\n)', re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
@@ -162,7 +162,9 @@ def parse_table(
     start, titled = _first_row(sample, header, {column_key(name) for name in known})
     names, width = sample[start] if titled else None, len(sample[start])
     kept = range(start + titled, len(records))
-    rows = [(lines[at], records[at]) for at in kept if not titled or records[at] != records[start]]
+    # Joined files repeat their header. One of numbers or of a single cell may equal real data.
+    repeat = records[start] if names and width > 1 and not is_number(names[-1]) else None
+    rows = [(lines[at], records[at]) for at in kept if records[at] != repeat]
     lines, records = [line for line, _ in rows], [record for _, record in rows]
     for row, record in enumerate(records):
         if (count := record.count(separator) + 1) == width:

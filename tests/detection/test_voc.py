@@ -1,12 +1,15 @@
 """The VOC protocols, against the NumPy reference and the published evaluators' values."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
 
 from cveval import InputError, InputWarning, evaluate_detections
-from cveval.detection.evaluate import Reading, read_gt
+from cveval.detection.evaluate import Reading, read_gt, read_pred, score_inputs
+from cveval.detection.inputs import prepare
+from cveval.detection.protocols import build_protocol
 from cveval.reference import voc
 from datasets.make_voc import Sample, write_voc
 
@@ -133,6 +136,12 @@ def test_each_export_of_the_truth(export, formats):
     assert ours["AP50"] == pytest.approx(official["AP50"], abs=1e-12)
     rounded = export in ("yolo", "openimages.csv")
     assert ours["AP"] == pytest.approx(official["AP"], abs=1e-3 if rounded else 1e-12)
+    # Under VOC's rules, they agree once the flags are cleared.
+    sides = [replace(side, flagged=np.zeros(273, bool)) for side in (original, truth)]
+    reading, _ = Reading.from_options(**options)
+    voc12 = [prepare(s, read_pred(pred, s, reading), build_protocol("voc12")) for s in sides]
+    first, second = (score_inputs(inputs, 1).summary["mAP"] for inputs in voc12)
+    assert first == pytest.approx(second, abs=1e-12)
 
 
 def test_two_class_orders_are_not_mixed_in_silence(formats):

@@ -54,11 +54,11 @@ def truth_classes(
 
 
 def check_spelling(gt: Annotations) -> list[str]:
-    """Notice names that are typed by hand in two ways. "a" and "A" may well be two classes."""
+    """Notice names that are typed by hand in two ways."""
     spellings: dict[str, list[str]] = {}
     for name in gt.classes.names or ():
-        if name and len(name) > 1:
-            spellings.setdefault(folded(name).strip(".,;"), []).append(name)
+        if name:
+            spellings.setdefault(folded(name.rstrip(".,;") or name), []).append(name)
     return [
         f"{gt.source}: {some(names)} are scored as different classes. If they are one, spell "
         "them alike."

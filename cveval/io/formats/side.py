@@ -1,6 +1,5 @@
 """What a reader knows besides its files: which side it reads, and the caller's options."""
 
-import os
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -9,7 +8,7 @@ import numpy as np
 from cveval.aliases import Array
 from cveval.detection.columns import Annotations, Catalog, Id
 from cveval.detection.join import image_positions
-from cveval.detection.names import base_name
+from cveval.detection.names import IMAGE_EXTENSIONS, base_name
 from cveval.errors import InputError
 
 # Paths by the name of their image: the path below their folder, less the extension.
@@ -68,9 +67,13 @@ class Side:
             return Catalog(list(files), None, read_sizes(list(files.values())))
         from cveval.detection.evaluate import Reading, read_gt
 
-        if os.path.isdir(self.images) and not os.listdir(self.images):
-            raise InputError(f"{self.images}: this folder is empty. Give the folder of the images.")
-        return read_gt(self.images, Reading(threads=self.threads)).images
+        try:
+            return read_gt(self.images, Reading(threads=self.threads)).images
+        except InputError as error:
+            raise InputError(
+                f"images (--images) must be a folder of {', '.join(IMAGE_EXTENSIONS)} files, or "
+                f"annotations that state their sizes. Read as annotations, it gives: {error}"
+            ) from None
 
     def sizes_of(self, images: list[Id], stated: Array | None = None) -> Array:
         """(n, 2) widths and heights: as stated, else the truth's, else the photographs', else 0."""

@@ -22,7 +22,7 @@ def open_description(path: str, side: Side) -> str:
     home = os.path.dirname(path)
     roots = [os.path.join(home, str(description.get("path", ""))), home or "."]
     # Roboflow writes "../valid/images" for a folder that lies beside the file.
-    places = [split, split.removeprefix("../")] if isinstance(split, str) else []
+    places = [split, split.removeprefix("../")] if split and isinstance(split, str) else []
     for images in (os.path.join(root, place) for place in places for root in roots):
         if os.path.isfile(images):
             side.split = read_image_set(images)

@@ -1,6 +1,7 @@
 """Each reader on tiny files whose right reading is known."""
 
 import json
+import re
 
 import numpy as np
 import pytest
@@ -235,6 +236,7 @@ YOLO = "0 0.5 0.5 0.2 0.2"
         (PRED | {"gt/a.xml": "<annotations><track/></annotations>"}, {}, "CVAT for images"),
         (PRED | {"gt/a.txt": "dog 0.5 1 2 3 4"}, {}, "ground truth first"),
         (PRED | {"gt/a.txt": YOLO}, {}, "--images"),
+        (PRED | {"gt/a.txt": YOLO, "i/a.heic": ""}, {"images": "i"}, "must be a folder of"),
         (PRED | {"gt/a.txt": YOLO, "a.xml": XML}, {"images": "a.xml"}, "--class-names"),
         (PRED | {"gt/a.txt": f"{YOLO}\n{YOLO}\n0 9 9 4 4"}, {}, "line 3.*fractions"),
         (PRED | {"gt/a.txt": YOLO, "gt/a.jpg": "x"}, {}, r"a\.jpg: the size"),
@@ -255,11 +257,24 @@ def test_refusals_name_the_cause(files, options, message, write):
     [
         (GT | PRED | {"gt/b.xml": XML.replace("dog", "Dog.")}, {}, "different classes"),
         (GT | PRED | {"pred/comp4_det_test_cat.txt": "a 1 1 2 3 4"}, {}, r"1 detections.*'cat'"),
+        (
+            {"gt/a.xml": XML.replace("dog", "x"), "pred/comp4_det_test_X.txt": "a 1 1 2 3 4"},
+            {},
+            "'X'",
+        ),
         (GT | PRED, {"box_format": "xywh"}, "box_format has no effect"),
         (GT | {"pred/a.txt": "0 .5 .5 .2 .2 .2"}, {"pred_names": ["dog"]}, "could stand first"),
     ],
 )
 def test_doubts_are_warnings(files, options, message, write):
     write(files)
-    with pytest.warns(InputWarning, match=message):
+    with pytest.warns(InputWarning) as caught:
         evaluate_detections("gt", "pred", **options)
+    assert re.search(message, str(caught[0].message))
+
+
+def test_an_empty_folder_of_predictions_scores_zero(write, tmp_path):
+    write(GT)
+    (tmp_path / "pred").mkdir()
+    with pytest.warns(InputWarning, match="no detections"):
+        assert evaluate_detections("gt", "pred").summary == {"mAP": 0}
