@@ -132,7 +132,7 @@ class COCO:
         return show_annotations(self, anns, draw_bbox)
 
     def loadRes(self, resFile: Any) -> "COCO":
-        """Results from a path, an (n, 7) array, or a list of dicts, which are completed in place."""
+        """Results from a path, an (n, 7) array, or a list of dicts, which it completes in place."""
         found, ours = COCO(), COCO._header(self)
         header = {"info": copy.deepcopy(ours.get("info", {})), "images": list(ours["images"])}
         print("Loading and preparing results...")

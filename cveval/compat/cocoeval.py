@@ -201,7 +201,7 @@ class COCOeval:
         return run
 
     def _prepare_side(self, params: Any, is_truth: bool) -> Annotations | None:
-        """Half of `_prepare`. A side that is still stored stays so, and its columns are returned."""
+        """Half of `_prepare`. A side that is still stored stays so, and gives its columns."""
         coco, name = (self.cocoGt, "_gts") if is_truth else (self.cocoDt, "_dts")
         side = stored_columns(coco, params.iouType, *_catalogs(params))
         if side is not None and (side.score is None) == is_truth:

@@ -30,7 +30,7 @@ def check_keypoints(side: Annotations, protocol: Protocol) -> None:
 def oks_similarity(
     pred: Array, gt: Array, gt_boxes: Array, gt_area: Array, sigmas: Any, floor: float = 0.0
 ) -> Similarity:
-    """The OKS of (n, points, 3) poses, with one sigma a point. Below `floor` it may be given as 0."""
+    """The OKS of (n, points, 3) poses, with a sigma for each point. Below `floor` it may be 0."""
     variances = (np.array(sigmas, np.float64) * 2) ** 2
 
     def fill(cells: Cells, out: Array) -> None:

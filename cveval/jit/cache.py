@@ -27,7 +27,8 @@ _engines: list[Any] = []
 def entry_point(function: Callable[..., Any], signature: tuple[Any, ...]) -> Callable[[bytes], int]:
     """The compiled form of `function`, from the cache or else from Numba."""
     checked = os.environ.get("NUMBA_BOUNDSCHECK", "0") != "0"
-    variant = repr((function.__module__, signature, checked, _processor(), llvmlite.__version__))
+    platform = _processor(), llvmlite.__version__, object.__basicsize__
+    variant = repr((function.__module__, signature, checked, platform))
     name = f"{function.__name__}.{blake2b(variant.encode(), digest_size=8).hexdigest()}.kernel"
     sources = _source_digest(Path(function.__code__.co_filename))
     code = _read(name, sources)

@@ -21,6 +21,8 @@ from cveval.jit.kernel import RAISED, compile_listeners, pending_helpers
 _OPTIONS = {"fastmath": False, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 _SCALARS = {bool: types.boolean, int: types.int64, float: types.float64}
 _WORD = ir.IntType(64)
+# The words of an ndarray after its object header, which NumPy's C ABI fixes.
+_DATA, _DIMENSIONS = 0, 2
 
 lowering.register()
 
@@ -111,8 +113,10 @@ def _unpack(context: Any, builder: Any, slots: Iterator[Any], kind: Any) -> Any:
     if kind == types.int64:
         return next(slots)
     array = context.make_array(kind)(context, builder)
-    data = builder.inttoptr(next(slots), array.data.type)
-    shape = [next(slots) for _ in range(kind.ndim)]
+    members = builder.add(next(slots), _WORD(object.__basicsize__))
+    data = builder.inttoptr(_member(builder, members, _DATA), array.data.type)
+    dimensions = _member(builder, members, _DIMENSIONS)
+    shape = [_member(builder, dimensions, axis) for axis in range(kind.ndim)]
     strides = [_WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
     for length in reversed(shape[1:]):
         strides.insert(0, builder.mul(strides[0], length))
@@ -125,6 +129,11 @@ def _unpack(context: Any, builder: Any, slots: Iterator[Any], kind: Any) -> Any:
         meminfo=None,
     )
     return array._getvalue()
+
+
+def _member(builder: Any, address: Any, index: int) -> Any:
+    words = builder.inttoptr(address, _WORD.as_pointer())
+    return builder.load(builder.gep(words, [_WORD(index)]))
 
 
 def _check_self_contained(module: Any, name: str) -> None:

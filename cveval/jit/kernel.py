@@ -29,6 +29,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 
 # What an entry point returns when its kernel raised, as under NUMBA_BOUNDSCHECK=1.
 RAISED = -(2**63)
+_BOOLS, _FLOATS = (bool, np.bool_), (float, np.floating)
 
 # Each is called before a kernel is compiled. The command line uses this to say so.
 compile_listeners: list[Callable[[], None]] = []
@@ -109,15 +110,15 @@ def _flatten(values: tuple[Any, ...], slots: list[Any]) -> tuple[Any, ...]:
         if isinstance(value, np.ndarray):
             if not value.flags.c_contiguous:
                 raise TypeError("kernels take C-contiguous arrays only")
-            slots.append(value.ctypes.data)
-            slots += value.shape
+            # The entry point reads address and shape from the object, as a C extension would.
+            slots.append(id(value))
             types.append((value.dtype, value.ndim))
         elif isinstance(value, tuple):
             types.append((type(value), _flatten(value, slots)))
-        elif isinstance(value, bool | np.bool_):
+        elif isinstance(value, _BOOLS):
             slots.append(int(value))
             types.append(bool)
-        elif isinstance(value, float | np.floating):
+        elif isinstance(value, _FLOATS):
             slots.append(float(value))
             types.append(float)
         else:

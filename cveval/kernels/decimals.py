@@ -70,17 +70,15 @@ def _nearest_double(digits: int, exponent: int) -> int:
     spare = leading_zeros(digits)
     digits <<= spare
     row = np.uint64(exponent - _LOWEST_POWER)
-    high, low = multiply_high(digits, _FIVES[row, 0]), digits * _FIVES[row, 0]
-    if high & 0x1FF == 0x1FF:
-        carried = multiply_high(digits, _FIVES[row, 1])
-        low += carried
-        high += unsigned_less(low, carried)
+    # The second product rarely matters, but exact fractions would make a branch unpredictable.
+    carried = multiply_high(digits, _FIVES[row, 1])
+    low = digits * _FIVES[row, 0] + carried
+    high = multiply_high(digits, _FIVES[row, 0]) + unsigned_less(low, carried)
     top = shift_right(high, 63)
     mantissa = shift_right(high, top + 9)
     power = (217706 * exponent >> 16) + 1086 + top - spare
-    halfway = unsigned_less(low, 2) and -4 <= exponent <= 23 and mantissa << (top + 9) == high
-    if halfway and mantissa & 3 == 1:
-        mantissa -= 1
+    if (mantissa & 3 == 1) & (mantissa << (top + 9) == high) & unsigned_less(low, 2):
+        mantissa -= -4 <= exponent <= 23  # Exactly halfway, which only these can be: round to even.
     # A mantissa that rounds up to the next power of two carries into the exponent by itself.
     bits = ((power - 1) << 52) + ((mantissa + 1) >> 1)
     return bits if 0 < power < 2046 else -1

@@ -163,7 +163,7 @@ def mask_overlaps(
         used = 0
         for g in range(span[GT_COUNT]):
             row, truth = cells.gt_rows[span[GT_START] + g], truths[g]
-            count = _load_shape(gt, np.int64(row), ratio, pool[used:], space)
+            count = _load_shape(gt, row, ratio, pool[used:], space)
             if count < 0:
                 return NO_ROOM
             shape = pool[used : used + count]
@@ -194,7 +194,7 @@ def mask_overlaps(
                     if not _may_reach(stretch, area, truth[_AREA], is_crowd, floor):
                         continue
                 if count < 0:
-                    count = _load_shape(pred, np.int64(row), ratio, edges, space)
+                    count = _load_shape(pred, row, ratio, edges, space)
                     if count < 0:
                         return NO_ROOM
                     area = covered(edges[:count])

@@ -84,10 +84,11 @@ def skip_string(text: Array, position: int) -> int:
 
 
 @inline
-def _skip_plain_numbers(text: Array, position: int) -> int:
-    """Step over unsigned numbers without exponents that a comma follows, 64 bytes at a time.
+def _skip_plain_numbers(text: Array, position: int) -> tuple[int, bool]:
+    """Step over unsigned numbers without exponents, 64 bytes at a time.
 
-    `position` is where a member of a list begins. This is what makes polygons cheap to skip.
+    `position` is where a member of a list begins. Returns where the first member of another form
+    begins, or the position of the closing bracket and True. This makes polygons cheap to skip.
     """
     while True:
         digits, dots = digit_bits(text, position), bytes_equal(text, position, DOT)
@@ -100,12 +101,16 @@ def _skip_plain_numbers(text: Array, position: int) -> int:
         wrong |= leading_zero << 1 & digits
         # The sum carries through each fraction to the byte after it, which must not be a dot.
         wrong |= (after_dot + digits) & dots
-        commas &= (wrong & -wrong) - 1
-        if commas == 0:
-            return position
+        first_wrong = wrong & -wrong
+        if (
+            first_wrong & after_digit
+            and byte_at(text, position + trailing_zeros(wrong)) == CLOSE_LIST
+        ):
+            return position + trailing_zeros(wrong), True
+        commas &= first_wrong - 1
         position += 64 - leading_zeros(commas)
-        if wrong:
-            return position
+        if wrong or commas == 0:
+            return position, False
 
 
 @inline
@@ -123,7 +128,7 @@ def _skip_scalar(text: Array, position: int) -> int:
 @helper
 def skip_value(text: Array, position: int) -> int:
     """Step over one value of any kind, and the white space before it."""
-    depth = objects = 0
+    depth, objects, finished = 0, 0, False
     while True:
         if objects & 1:
             position = skip_space(text, position)
@@ -137,10 +142,12 @@ def skip_value(text: Array, position: int) -> int:
                 return ~position
             position += 1
         elif depth:
-            position = _skip_plain_numbers(text, position)
+            position, finished = _skip_plain_numbers(text, position)
         position = skip_space(text, position)
         byte = byte_at(text, position)
-        if byte == OPEN_LIST or byte == OPEN_OBJECT:
+        if finished:
+            finished = False
+        elif byte == OPEN_LIST or byte == OPEN_OBJECT:
             position = skip_space(text, position + 1)
             # Each closing bracket comes two characters after its opening one.
             if byte_at(text, position) != byte + 2:

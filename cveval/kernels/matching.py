@@ -36,24 +36,16 @@ class Outcomes(NamedTuple):
     truth: Array
 
 
-@inline
-def _outside(area: float, lanes: Lanes) -> int:
-    mask = 0
-    for index in range(lanes.of_range.size):
-        beyond = (area < lanes.ranges[index, 0]) | (area > lanes.ranges[index, 1])
-        mask |= lanes.of_range[index] & -np.int64(beyond)
-    return mask
-
-
 @kernel
 def mark_ignored(rows: Array, area: Array, always: Array, lanes: Lanes, out: Array) -> None:
     """For each row, the lanes whose range it is outside; all lanes if `always[row]`."""
-    every = 0
-    for mask in lanes.of_range:
-        every |= mask
     for index in range(rows.size):
-        row = np.uint32(rows[index])
-        out[index] = every if always[row] else _outside(area[row], lanes)
+        out[index] = 0
+    for number in range(lanes.of_range.size):
+        least, most, mask = lanes.ranges[number, 0], lanes.ranges[number, 1], lanes.of_range[number]
+        for index in range(rows.size):
+            row = np.uint32(rows[index])
+            out[index] |= mask & -np.int64((area[row] < least) | (area[row] > most) | always[row])
 
 
 @inline

@@ -37,7 +37,9 @@ def greedy_match(similarity: Array, threshold: float, ignored: Array, reusable: 
     """The truth that each row takes, or -1: one that counts, then the best, then the last."""
     taken: list[int] = []
     for row in similarity:
-        free = [g for g in np.flatnonzero(row >= threshold) if reusable[g] or g not in taken]
+        free = [
+            g for g in np.flatnonzero(row >= threshold).tolist() if reusable[g] or g not in taken
+        ]
         taken.append(max(((not ignored[g], row[g], g) for g in free), default=(0, 0, -1))[2])
     return np.array(taken, int)
 

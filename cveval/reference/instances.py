@@ -30,7 +30,7 @@ def box(bitmap: Array) -> list[int]:
     rows, columns = np.nonzero(bitmap)
     if not len(rows):
         return [0, 0, 0, 0]
-    return [columns.min(), rows.min(), np.ptp(columns) + 1, np.ptp(rows) + 1]
+    return [columns.min(), rows.min(), int(np.ptp(columns)) + 1, int(np.ptp(rows)) + 1]
 
 
 def rasterize(xy: Array, height: int, width: int) -> Array:

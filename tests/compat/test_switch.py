@@ -73,7 +73,8 @@ sys.modules["torchvision"] = types.ModuleType("torchvision")
 sys.modules["torchvision.ops"] = types.SimpleNamespace(box_convert=lambda boxes, **_: boxes)
 
 torch.manual_seed(0)
-metric = module.MeanAveragePrecision("xywh", ("bbox", "segm"), class_metrics=True, extended_summary=True)
+options = {"class_metrics": True, "extended_summary": True}
+metric = module.MeanAveragePrecision("xywh", ("bbox", "segm"), **options)
 
 def objects(boxes, labels):
     grid = torch.arange(160.0)
