@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from cveval.cli.cluster import connected, scheduler_option
 from cveval.cli.options import Separated, given, names_or_file, stack, threads_option
 from cveval.cli.scoring import scoring
 
@@ -95,16 +96,19 @@ detection_options = stack(
 
 @click.command("detect")
 @click.argument("gt")
-@click.argument("pred")
+@click.argument("pred", nargs=-1, required=True)
 @detection_options
 @threads_option
+@scheduler_option
 @scoring
-def command(gt: str, pred: str, **options: Any) -> "Result":
+def command(gt: str, pred: Any, scheduler: str | None = None, **options: Any) -> "Result":
     """Score detections: boxes, instance masks or keypoints.
 
     GT is the ground truth and PRED the predictions: each a file or a folder, as COCO JSON,
     VOC XML or devkit results, YOLO text, CVAT XML, LabelMe JSON, CSV or plain text.
+    Several PRED are parts of one set of results, such as one file from each rank.
     """
     from cveval import evaluate_detections
 
-    return evaluate_detections(gt, pred, **given(options))
+    with connected(scheduler) as executor:
+        return evaluate_detections(gt, pred, executor=executor, **given(options))

@@ -1,30 +1,24 @@
 """`evaluate_detections`: from files to a result."""
 
-import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from dataclasses import dataclass
+from typing import Any
 
 from cveval.aliases import PathLike
-from cveval.detection.columns import Annotations, Catalog
+from cveval.detection.columns import Annotations
 from cveval.detection.inputs import Inputs, prepare
-from cveval.detection.matching import match_detections
-from cveval.detection.protocols import IOU_TYPES, build_protocol
+from cveval.detection.matching import MatchTable, match_detections
+from cveval.detection.protocols import build_protocol
+from cveval.detection.reading import Given, Names, Reading, read_gt, read_pred
 from cveval.detection.result import DetectionResult, build_result
 from cveval.detection.suspicions import check_coverage
-from cveval.errors import InputError, brief, check_choice, warn
-from cveval.io.coco.reader import read_coco_gt, read_coco_pred
+from cveval.errors import warn
 from cveval.threads import thread_count
-
-Given: TypeAlias = PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]]
-Names: TypeAlias = PathLike | Iterable[str] | Mapping[int, str]
-
-_COCO_ENDINGS = (".json", ".jsonl", ".ndjson", ".gz")
 
 
 def evaluate_detections(
     gt: Given,
-    pred: Given,
+    pred: Given | Sequence[PathLike],
     *,
     iou_type: str = "bbox",
     protocol: str | None = None,
@@ -44,6 +38,7 @@ def evaluate_detections(
     images: PathLike | None = None,
     image_set: PathLike | Iterable[str] | None = None,
     threads: int | None = None,
+    executor: Any = None,
 ) -> DetectionResult:
     """Score detections against ground truth, as the protocol's official evaluator does.
 
@@ -52,6 +47,8 @@ def evaluate_detections(
     gt, pred
         Files or folders, each in any format, or a COCO dataset dict and a list of COCO results.
         Neither is changed. Images are joined by id or file stem, and classes by id or name.
+        `pred` may also be a list of files that each hold a part of the results; an image whose
+        results several files repeat counts once.
     iou_type
         What is compared: "bbox", "segm", "boundary" or "keypoints".
     protocol
@@ -85,6 +82,10 @@ def evaluate_detections(
         Score only these images, and leave out predictions for others: names, or a file of them.
     threads
         By default, all the cores that this process may use. The result does not depend on it.
+    executor
+        A `distributed.Client` or a `concurrent.futures.Executor`, whose workers match ranges of
+        images. Given a list of files, they each read one, and must see the same paths. The
+        scores do not depend on it.
 
     Returns
     -------
@@ -106,9 +107,7 @@ def evaluate_detections(
     0.5
     """
     threads = thread_count(threads)
-    inputs = load_inputs(
-        gt,
-        pred,
+    job = Job.from_options(
         iou_type=iou_type,
         protocol=protocol,
         iou_thresholds=iou_thresholds,
@@ -128,159 +127,76 @@ def evaluate_detections(
         image_set=image_set,
         threads=threads,
     )
-    result = score_inputs(inputs, threads)
+    if executor is None:
+        result = score_inputs(job.load(gt, pred), threads)
+    else:
+        from cveval.detection.remote import score_remotely
+
+        result = score_remotely(job, gt, pred, executor)
     warn(result.warnings)
     return result
 
 
-def load_inputs(
-    gt: Given,
-    pred: Given,
-    *,
-    threads: int,
-    iou_type: str = "bbox",
-    protocol: str | None = None,
-    image_ids: Iterable[int | str] | None = None,
-    classes: Iterable[int | str] | None = None,
-    **options: Any,
-) -> Inputs:
-    """Read and check both sides. The options are those of `evaluate_detections`."""
-    reading, rules = Reading.from_options(iou_type=iou_type, threads=threads, **options)
-    truth = read_gt(gt, reading)
-    chosen = build_protocol(protocol or truth.protocol, iou_type, **rules)
-    found = read_pred(pred, truth, reading)
-    selection: dict[str, Any] = {"image_ids": image_ids, "image_set": reading.image_set}
-    return prepare(truth, found, chosen, classes=classes, threads=threads, **selection)
-
-
 @dataclass(frozen=True, kw_only=True)
-class Reading:
-    """The options that say how files are read, checked and with their own files loaded.
+class Job:
+    """The options of `evaluate_detections`, as a value that can go to another process."""
 
-    To score several predictions, call `read_gt` once, then `read_pred` and `prepare` for each.
-    """
-
-    iou_type: str = "bbox"
-    threads: int = 1
-    gt_format: str | None = None
-    pred_format: str | None = None
-    # The ground truth's and the predictions'.
-    box_formats: tuple[str | None, str | None] = (None, None)
-    class_names: dict[int, str] | None = None
-    pred_names: dict[int, str] | None = None
-    images: str | None = None
-    image_set: list[str] | None = None
+    reading: Reading
+    protocol: str | None
+    # The arguments of `build_protocol`.
+    rules: dict[str, Any]
+    image_ids: Any
+    classes: Any
 
     @classmethod
-    def from_options(cls, **options: Any) -> tuple["Reading", dict[str, Any]]:
-        """Take from the options of `evaluate_detections` those of reading; return the rest too."""
-        keys = ("iou_type", "threads", "gt_format", "pred_format", "images")
-        own = {key: value for key in keys if (value := options.pop(key, None)) is not None}
-        check_choice("iou_type", own.get("iou_type", "bbox"), IOU_TYPES)
-        if "images" in own:
-            own["images"] = os.fspath(own["images"])
-        if (box_format := options.pop("box_format", None)) is not None:
-            own["box_formats"] = _box_formats(box_format)
-        for key in ("class_names", "pred_names", "image_set"):
-            if (value := options.pop(key, None)) is not None:
-                from cveval.io.lists import read_class_names, read_image_set
+    def from_options(
+        cls, *, protocol: str | None = None, image_ids: Any = None, classes: Any = None, **rest: Any
+    ) -> "Job":
+        def lasting(values: Any) -> Any:
+            is_many = isinstance(values, Iterable) and not isinstance(values, str)
+            return list(values) if is_many else values
 
-                own[key] = read_image_set(value) if key == "image_set" else read_class_names(value)
-        return cls(**own), options
+        reading, rules = Reading.from_options(**rest)
+        selection = {"image_ids": lasting(image_ids), "classes": lasting(classes)}
+        return cls(reading=reading, protocol=protocol, rules=rules, **selection)
 
-
-def read_gt(given: Given, reading: Reading) -> Annotations:
-    """Ground truth in any format."""
-    gt = _read(given, None, reading)
-    if gt.format == "coco" and reading.class_names is not None:
-        raise InputError(
-            f"{gt.source} names its own categories, so class_names has no effect. To name the "
-            "classes of the predictions, use pred_names (--pred-names)."
-        )
-    return gt
-
-
-def read_pred(given: Given, gt: Annotations, reading: Reading) -> Annotations:
-    """Predictions in any format, on their own catalogs. `gt` lends the sizes of its images."""
-    pred = _read(given, gt, reading)
-    if pred.format == "coco" and (gt.format != "coco" or reading.pred_names is not None):
-        from cveval.io.formats.classes import name_predictions
-
-        pred = name_predictions(gt, pred, reading.pred_names, has_category_ids=True)
-    if any(reading.box_formats) and not {gt.format, pred.format} & {"text", "csv"}:
-        unused = (
-            f"box_format has no effect, since the formats {gt.format} and {pred.format} each fix "
-            "the meaning of their numbers. It is for plain text and CSV."
-        )
-        pred = replace(pred, warnings=[*pred.warnings, unused])
-    return pred
-
-
-def _read(given: Any, gt: Annotations | None, reading: Reading) -> Annotations:
-    """One side: the predictions if there is a `gt`. COCO JSON loads no other reader."""
-    format = reading.gt_format if gt is None else reading.pred_format
-
-    def as_coco(source: Any) -> Annotations:
-        read = read_coco_gt if gt is None else read_coco_pred
-        return read(source, reading.iou_type, reading.threads)
-
-    if not isinstance(given, str | os.PathLike):
-        check_choice("the format of dicts and lists", format or "coco", ["coco"])
-        return as_coco(given)
-    path, refusal = os.fspath(given), None
-    # A pipe can be read once only, so it cannot be looked at first.
-    is_pipe = not os.path.isfile(path) and not os.path.isdir(path)
-    if format == "coco" or (format is None and is_pipe):
-        return as_coco(path)
-    if format == "yolo" and gt is not None and path.lower().endswith(".json"):
-        # Ultralytics' predictions.json, whose image ids are the stems of files.
-        pred = as_coco(path)
-        stems = [str(value) for value in pred.images.ids]
-        return replace(pred, images=Catalog(list(stems), list(stems)))
-    if format is None and path.lower().endswith(_COCO_ENDINGS) and os.path.isfile(path):
-        try:
-            return as_coco(path)
-        except InputError as error:
-            refusal = error
-    from cveval.io.formats.dispatch import read_side
-    from cveval.io.formats.side import Side
-
-    found = read_side(
-        Side(
-            source=path,
-            iou_type=reading.iou_type,
-            threads=reading.threads,
-            format=format,
-            box_format=reading.box_formats[gt is not None],
-            names=reading.class_names if gt is None else reading.pred_names,
-            images=reading.images,
+    def load(self, gt: Given, pred: Given | Sequence[PathLike] | Annotations) -> Inputs:
+        """Read and check both sides."""
+        reading = self.reading
+        truth = read_gt(gt, reading)
+        protocol = build_protocol(self.protocol or truth.protocol, reading.iou_type, **self.rules)
+        return prepare(
+            truth,
+            pred if isinstance(pred, Annotations) else read_pred(pred, truth, reading),
+            protocol,
+            image_ids=self.image_ids,
             image_set=reading.image_set,
-            gt=gt,
+            classes=self.classes,
+            threads=reading.threads,
         )
-    )
-    if isinstance(found, Annotations):
-        return found
-    if refusal is not None:
-        raise refusal
-    return as_coco(found)
 
 
-def _box_formats(given: Any) -> tuple[str, str]:
-    from cveval.io.formats.layouts import BOX_FORMATS
-
-    formats = list(given) if isinstance(given, list | tuple) else [given]
-    if len(formats) not in (1, 2):
-        raise InputError(f"box_format is {brief(given)}, but must be one format, or one a side.")
-    for name in formats:
-        check_choice("box_format", name, BOX_FORMATS)
-    return formats[0], formats[-1]
+def load_inputs(gt: Given, pred: Given, *, threads: int, **options: Any) -> Inputs:
+    """Read and check both sides. The options are those of `evaluate_detections`."""
+    return Job.from_options(threads=threads, **options).load(gt, pred)
 
 
 def score_inputs(inputs: Inputs, threads: int) -> DetectionResult:
     """Match and accumulate. Warnings are kept in the result, not issued."""
-    gt, pred, protocol = inputs.gt, inputs.pred, inputs.protocol
-    table = match_detections(gt, pred, protocol, threads)
-    warnings = inputs.warnings + check_coverage(gt, pred, table)
+    table = match_detections(inputs.gt, inputs.pred, inputs.protocol, threads)
+    return score_table(inputs, table, threads)
+
+
+def score_table(
+    inputs: Inputs, table: MatchTable, threads: int, keep_inputs: bool = True
+) -> DetectionResult:
+    """Accumulate the table that `inputs` gave, wherever that was done."""
     return build_result(
-        table, gt.classes, protocol, settings=inputs.settings, warnings=warnings, threads=threads
+        table,
+        inputs.gt.classes,
+        inputs.protocol,
+        settings=inputs.settings,
+        warnings=inputs.warnings + check_coverage(inputs.gt, inputs.pred, table),
+        threads=threads,
+        inputs=inputs if keep_inputs else None,
     )

@@ -38,6 +38,15 @@ def complete(side: Annotations, protocol: Protocol, threads: int) -> Annotations
     return side
 
 
+def check_federated(gt: Annotations, protocol: Protocol) -> None:
+    """Refuse the LVIS protocol for a format that cannot hold what it needs."""
+    if protocol.federated and gt.format != "coco":
+        raise InputError(
+            f"{gt.source}: the LVIS protocol needs the lists of checked categories that only LVIS "
+            f"JSON has, and this is {gt.format}. Use protocol coco, voc07 or voc12."
+        )
+
+
 def prepare(
     gt: Annotations,
     pred: Annotations,
@@ -49,11 +58,7 @@ def prepare(
     threads: int = 1,
 ) -> Inputs:
     """Join two sides as their readers gave them, check them, and select what is scored."""
-    if protocol.federated and gt.format != "coco":
-        raise InputError(
-            f"{gt.source}: the LVIS protocol needs the lists of checked categories that only LVIS "
-            f"JSON has, and this is {gt.format}. Use protocol coco, voc07 or voc12."
-        )
+    check_federated(gt, protocol)
     pred = join(gt, pred, subset=image_set is not None)
     if image_set is not None:
         gt, pred = select_image_set(gt, pred, image_set)

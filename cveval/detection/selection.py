@@ -13,11 +13,13 @@ from cveval.errors import InputError, brief, some
 from cveval.io.coco.general import as_id
 
 Sides = tuple[Annotations, Annotations]
+# What `federate` reads of each image.
+LVIS_LISTS = ("neg_category_ids", "not_exhaustive_category_ids")
 
 
 def select_images(gt: Annotations, pred: Annotations, wanted: Iterable[Any]) -> Sides:
     """Both sides with only these images, given by id or by file name."""
-    catalog, positions = _narrow(gt.images, wanted, "image_ids", gt.source)
+    catalog, positions = narrow(gt.images, wanted, "image_ids", gt.source)
     return gt.with_images(catalog, positions), pred.with_images(catalog, positions)
 
 
@@ -39,11 +41,12 @@ def select_image_set(gt: Annotations, pred: Annotations, names: Sequence[str]) -
 
 def select_classes(gt: Annotations, pred: Annotations, wanted: Iterable[Any]) -> Sides:
     """Both sides with only these classes, given by id or by name."""
-    catalog, positions = _narrow(gt.classes, wanted, "classes", gt.source)
+    catalog, positions = narrow(gt.classes, wanted, "classes", gt.source)
     return gt.with_classes(catalog, positions), pred.with_classes(catalog, positions)
 
 
-def _narrow(catalog: Catalog, wanted: Any, option: str, source: str) -> tuple[Catalog, Array]:
+def narrow(catalog: Catalog, wanted: Any, option: str, source: str) -> tuple[Catalog, Array]:
+    """The entries with these ids or names, and the new position of every entry, or -1."""
     given = (
         list(wanted) if isinstance(wanted, Iterable) and not isinstance(wanted, str) else [wanted]
     )

@@ -1,0 +1,1 @@
+"""What the evaluators share: tensors, the identity of images, merging and saved state."""

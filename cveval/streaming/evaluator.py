@@ -1,0 +1,119 @@
+"""The part of an evaluator that is the same for every task."""
+
+import os
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from typing import Any, ClassVar, Generic, TypeVar
+
+# For its fork handler, which must be registered before ours: ours then runs first, and so takes
+# the two locks in the order that a thread does when it loads a kernel.
+import cveval.jit.kernel  # noqa: F401
+from cveval.aliases import PathLike
+from cveval.errors import InputError, brief
+from cveval.io.atomic import write_bytes
+from cveval.io.text import read_bytes
+from cveval.streaming.state import State, pack, reading
+from cveval.threads import thread_count
+
+Part = TypeVar("Part")
+Self = TypeVar("Self", bound="Evaluator[Any]")
+
+# Guards the state of all evaluators, and is held only briefly. With one lock, two merges cannot
+# wait for each other, and a fork cannot copy an evaluator halfway through a change.
+STATE_LOCK = threading.RLock()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(
+        before=STATE_LOCK.acquire,
+        after_in_parent=STATE_LOCK.release,
+        after_in_child=STATE_LOCK.release,
+    )
+
+
+class Evaluator(ABC, Generic[Part]):
+    """Collects parts, which never change, so that evaluators can share them."""
+
+    # The name in saved state.
+    _kind: ClassVar[str]
+
+    def __init__(self, threads: int | None) -> None:
+        thread_count(threads)
+        self._threads = threads
+        self.reset()
+
+    def reset(self) -> None:
+        """Forget all images. The settings stay, and so does a ground truth that was read."""
+        with STATE_LOCK:
+            self._parts: list[Part] = []
+
+    def merge(self: Self, *others: Self | Iterable[Self]) -> Self:
+        """Add the images of other evaluators, or of a list of them, and return this one.
+
+        The others are not changed. An image that several have counts once. If any has other
+        settings, an `InputError` names the difference and nothing is added.
+        """
+        listed = [
+            one for some in others for one in (some if isinstance(some, Iterable) else [some])
+        ]
+        parts = []
+        for other in listed:
+            if not isinstance(other, Evaluator) or other._kind != self._kind:
+                raise InputError(f"A {self._kind} can merge only another, not {brief(other)}.")
+            if difference := self._difference(other):
+                raise InputError(
+                    f"These evaluators cannot be merged: {difference}. Build them all with the "
+                    "same arguments."
+                )
+            parts += other._snapshot()
+        with STATE_LOCK:
+            self._parts = self._snapshot() + parts
+        return self
+
+    def save(self, path: PathLike) -> None:
+        """Write the settings and all images so far, whole or not at all, and without pickle."""
+        write_bytes(path, pack(self._kind, self._state()))
+
+    @classmethod
+    def load(cls: type[Self], path: PathLike, *, threads: int | None = None) -> Self:
+        """The evaluator that `save` wrote, in this release or an earlier one, ready for more."""
+        evaluator = cls.__new__(cls)
+        evaluator._unpack(read_bytes(path), os.fspath(path), threads)
+        return evaluator
+
+    # A pickle holds the saved form too, so a checkpoint outlives the layout of these classes.
+    def __getstate__(self) -> dict[str, Any]:
+        return {"state": pack(self._kind, self._state()), "threads": self._threads}
+
+    def __setstate__(self, pickled: dict[str, Any]) -> None:
+        self._unpack(pickled["state"], f"The pickled {self._kind}", pickled["threads"])
+
+    def _unpack(self, data: bytes, source: str, threads: int | None) -> None:
+        Evaluator.__init__(self, threads)
+        with reading(data, self._kind, source) as state:
+            self._restore(state)
+
+    def _snapshot(self) -> list[Part]:
+        with STATE_LOCK:
+            return list(self._parts)
+
+    def _difference(self: Self, other: Self) -> str | None:
+        """What keeps two evaluators from being merged."""
+        ours, theirs = self._settings(), other._settings()
+        for name in ours | theirs:
+            here, there = ours.get(name), theirs.get(name)
+            # As text, since the order of a mapping can be the order of an axis.
+            if repr(here) != repr(there):
+                return f"{name} is {brief(here)} in one and {brief(there)} in another"
+        return None
+
+    @abstractmethod
+    def _settings(self) -> dict[str, Any]:
+        """The settings as JSON holds them, by the names of their options."""
+
+    @abstractmethod
+    def _state(self) -> State:
+        """Everything, in the saved form."""
+
+    @abstractmethod
+    def _restore(self, state: State) -> None:
+        """Take over the settings and images of the saved form."""
