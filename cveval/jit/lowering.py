@@ -12,7 +12,7 @@ from numba.extending import lower_builtin, type_callable
 from cveval.kernels import primitives
 
 _BYTE, _WORD, _WIDE = ir.IntType(8), ir.IntType(64), ir.IntType(128)
-_BLOCK = ir.VectorType(_BYTE, 64)
+_BLOCK, _HALF = ir.VectorType(_BYTE, 64), ir.VectorType(_BYTE, 32)
 _BYTES = types.Array(types.uint8, 1, "C")
 
 
@@ -38,6 +38,11 @@ class _Emitter:
     def bytes_below(self, data: Any, position: Any, value: Any) -> Any:
         return self._compare("<", self._load(data, position, _BLOCK), self._spread(value))
 
+    def digit_bits(self, data: Any, position: Any) -> Any:
+        values = self.builder.sub(self._load(data, position, _HALF), _HALF([ord("0")] * 32))
+        flags = self.builder.icmp_unsigned("<", values, _HALF([10] * 32))
+        return self.builder.zext(self.builder.bitcast(flags, ir.IntType(32)), _WORD)
+
     def bytes_differ(self, first: Any, start: Any, second: Any, other_start: Any) -> Any:
         blocks = self._load(first, start, _BLOCK), self._load(second, other_start, _BLOCK)
         return self._compare("!=", *blocks)
@@ -51,6 +56,11 @@ class _Emitter:
         place = self._pointer(target, position, _BLOCK)
         self.builder.store(self.builder.add(*blocks), place, align=1)
         return self.context.get_dummy_value()
+
+    def as_branch(self, condition: Any) -> Any:
+        kind = ir.FunctionType(condition.type, [condition.type] * 2)
+        expect = cgutils.get_or_insert_function(self.builder.module, kind, "llvm.expect.i1")
+        return self.builder.call(expect, [condition, cgutils.true_bit])
 
     def trailing_zeros(self, word: Any) -> Any:
         return self.builder.cttz(word, cgutils.false_bit)

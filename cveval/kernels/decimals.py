@@ -11,7 +11,7 @@ from cveval.jit.kernel import helper, inline
 from cveval.kernels.primitives import (
     bits_of_float,
     byte_at,
-    bytes_below,
+    digit_bits,
     leading_zeros,
     multiply_high,
     shift_right,
@@ -44,12 +44,6 @@ _FIVES = np.array(
     [_power_of_five(exponent) for exponent in range(_LOWEST_POWER, _HIGHEST_POWER + 1)], np.uint64
 ).view(np.int64)
 _TENS = 10 ** np.arange(9, dtype=np.int64)
-
-
-@inline
-def digit_bits(text: Array, position: int) -> int:
-    """Bit i says whether byte `position + i` is a digit."""
-    return bytes_below(text, position, NINE + 1) & ~bytes_below(text, position, ZERO)
 
 
 @inline
@@ -135,7 +129,8 @@ def read_number(text: Array, position: int) -> tuple[int, int]:
     """Like `read_any_number`, but quick for the usual form: no sign and no exponent."""
     others = ~digit_bits(text, position)
     whole = trailing_zeros(others)
-    if not 0 < whole <= 8 or (byte_at(text, position) == ZERO) & (whole > 1):
+    leading_zero = byte_at(text, position) == ZERO
+    if not 0 < whole <= 7 or leading_zero & (whole > 1):
         return read_any_number(text, position)
     digits = few_digits(text, position, whole)
     dot = position + whole
@@ -143,17 +138,18 @@ def read_number(text: Array, position: int) -> tuple[int, int]:
         if byte_at(text, dot) | LOWER_CASE == LETTER_E:
             return read_any_number(text, position)
         return dot, bits_of_float(float(digits))
-    places = trailing_zeros(others >> (whole + 1))
-    end = dot + 1 + places
-    fits = places + (whole if digits else 0) <= 19
-    if places == 0 or not fits or byte_at(text, end) | LOWER_CASE == LETTER_E:
+    length = trailing_zeros(others & (others - 1))
+    end, places = position + length, length - whole - 1
+    if places == 0 or length > 20 + leading_zero or byte_at(text, end) | LOWER_CASE == LETTER_E:
         return read_any_number(text, position)
-    count = min(places, 8)
-    digits = digits * _TENS[np.uint64(count)] + few_digits(text, dot + 1, count)
-    if places > 8:
-        count = min(places - 8, 8)
-        digits = digits * _TENS[np.uint64(count)] + few_digits(text, dot + 9, count)
-        if places > 16:
-            count = places - 16
-            digits = digits * _TENS[np.uint64(count)] + few_digits(text, dot + 17, count)
+    if places <= 8:
+        # Both numbers are exact as doubles, so their quotient is rounded once.
+        scale = _TENS[np.uint64(places)]
+        return end, bits_of_float((digits * scale + few_digits(text, dot + 1, places)) / scale)
+    digits = digits * 10**8 + few_digits(text, dot + 1, 8)
+    count = min(places - 8, 8)
+    digits = digits * _TENS[np.uint64(count)] + few_digits(text, dot + 9, count)
+    if places > 16:
+        count = places - 16
+        digits = digits * _TENS[np.uint64(count)] + few_digits(text, dot + 17, count)
     return end, _nearest_double(digits, -places)

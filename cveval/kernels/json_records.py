@@ -7,7 +7,6 @@ from cveval.kernels.decimals import (
     LETTER_E,
     LOWER_CASE,
     ZERO,
-    digit_bits,
     few_digits,
     read_any_number,
     read_number,
@@ -27,7 +26,7 @@ from cveval.kernels.json_syntax import (
     skip_string,
     skip_value,
 )
-from cveval.kernels.primitives import byte_at, float_of_bits, trailing_zeros, word_at
+from cveval.kernels.primitives import byte_at, digit_bits, float_of_bits, trailing_zeros, word_at
 
 # What a field holds. Of a PLACE, only the position of its value is kept, for another kernel.
 INTEGER, FLAG, NUMBER, BOX, PLACE = range(5)

@@ -6,8 +6,9 @@ read, or the bitwise complement of where it gave up.
 
 from cveval.aliases import Array
 from cveval.jit.kernel import helper, inline
-from cveval.kernels.decimals import DOT, MINUS, NINE, ZERO, digit_bits, read_any_number
+from cveval.kernels.decimals import DOT, MINUS, NINE, ZERO, read_any_number
 from cveval.kernels.primitives import (
+    as_branch,
     byte_at,
     bytes_below,
     bytes_equal,
@@ -37,9 +38,11 @@ def _skip_long_space(text: Array, position: int) -> int:
 @inline
 def skip_space(text: Array, position: int) -> int:
     """The first position that holds no white space."""
-    if byte_at(text, position) == SPACE:
-        position += 1
-    return position if byte_at(text, position) > SPACE else _skip_long_space(text, position)
+    if as_branch(byte_at(text, position) > SPACE):
+        return position
+    if as_branch(byte_at(text, position) == SPACE and byte_at(text, position + 1) > SPACE):
+        return position + 1
+    return _skip_long_space(text, position)
 
 
 @helper
@@ -91,8 +94,8 @@ def _skip_plain_numbers(text: Array, position: int) -> tuple[int, bool]:
     begins, or the position of the closing bracket and True. This makes polygons cheap to skip.
     """
     while True:
-        digits, dots = digit_bits(text, position), bytes_equal(text, position, DOT)
-        commas = bytes_equal(text, position, COMMA)
+        digits = bytes_below(text, position, NINE + 1) & ~bytes_below(text, position, ZERO)
+        dots, commas = bytes_equal(text, position, DOT), bytes_equal(text, position, COMMA)
         blanks = bytes_equal(text, position, SPACE) | bytes_equal(text, position, LINE_FEED)
         after_digit, after_dot = digits << 1, dots << 1
         wrong = ~(digits | dots | commas | blanks)

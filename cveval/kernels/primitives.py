@@ -46,6 +46,11 @@ def bytes_below(data: Array, position: int, value: int) -> int:
     return _bits(data[position : position + 64] < value)
 
 
+def digit_bits(data: Array, position: int) -> int:
+    """Bit i says whether byte `position + i` is an ASCII digit, for 32 bytes."""
+    return _bits(data[position : position + 32] - 48 < 10)
+
+
 def bytes_differ(first: Array, first_position: int, second: Array, second_position: int) -> int:
     """Bit i says whether two stretches of 64 bytes differ in their byte i."""
     return _bits(first[first_position:][:64] != second[second_position:][:64])
@@ -59,6 +64,14 @@ def fill_bytes(data: Array, position: int, value: int) -> None:
 def add_bytes(target: Array, base: Array, position: int, other: Array, start: int) -> None:
     """Set 64 bytes of `target` to those of `base` plus those of `other` from `start`, mod 256."""
     target[position : position + 64] = base[position : position + 64] + other[start : start + 64]
+
+
+def as_branch(condition: bool) -> bool:
+    """The condition, which the compiler must now jump on.
+
+    A jump that the processor predicts lets it run ahead; a conditional move makes it wait.
+    """
+    return condition
 
 
 def trailing_zeros(word: int) -> int:

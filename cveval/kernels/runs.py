@@ -4,9 +4,11 @@ A mask covers `[edges[0], edges[1])`, `[edges[2], edges[3])` and so on. A functi
 edges returns their number, or one of the negative codes here.
 """
 
+import numpy as np
+
 from cveval.aliases import Array
 from cveval.jit.kernel import helper, inline
-from cveval.kernels.primitives import byte_at
+from cveval.kernels.primitives import as_branch, byte_at, unsigned_less
 
 NO_ROOM, BAD_CHARACTER, NEGATIVE_RUN, WRONG_TOTAL, FAR_VERTEX = range(-1, -6, -1)
 # Truth tables for `combine`: bit `a + 2 * b` is the result where the masks are a and b.
@@ -39,31 +41,32 @@ def decode_text(text: Array, pixels: int, edges: Array) -> int:
     """Edges from COCO's compressed string, where a run is stored less the one two before it."""
     if text.size + 1 > edges.size:
         return NO_ROOM
-    index = runs = count = position = last = before_last = 0
+    index = count = position = last = before_last = 0
     while index < text.size:
-        code = byte_at(text, index) - _FIRST_CHARACTER
-        index += 1
-        if code >> 5 == 0:
-            run = (code ^ _SIGN) - _SIGN
-        else:
-            run = shift = 0
-            while code >> 5 == 1 and shift < _LONGEST_SHIFT and index < text.size:
-                run |= (code & _PAYLOAD) << shift
-                code = byte_at(text, index) - _FIRST_CHARACTER
-                index, shift = index + 1, shift + 5
-            if code >> 5:
-                return BAD_CHARACTER
-            run += ((code ^ _SIGN) - _SIGN) << shift
-        run += before_last if runs > 2 else 0
-        runs, before_last, last = runs + 1, last, run
-        position += run
-        if 0 < run <= pixels:
-            edges[count] = position
-            count += 1
-        elif run == 0:
-            count = add_edge(edges, count, position)
-        else:
+        code, is_first = byte_at(text, index) - _FIRST_CHARACTER, index == 0
+        run = shift = 0
+        while code >> 5 == 1 and shift < _LONGEST_SHIFT and index + 1 < text.size:
+            run |= (code & _PAYLOAD) << shift
+            index, shift = index + 1, shift + 5
+            code = byte_at(text, index) - _FIRST_CHARACTER
+        if code >> 5:
+            return BAD_CHARACTER
+        run += (((code ^ _SIGN) - _SIGN) << shift) + before_last
+        if not 0 <= run <= pixels:
             return NEGATIVE_RUN if run < 0 else WRONG_TOTAL
+        # The third run is stored whole, as the first two are.
+        index, before_last, last = index + 1, last, 0 if is_first else run
+        position += run
+        count = add_edge(edges, count, position)
+        # Most runs take one character. Whatever else comes is left to the general step above.
+        while index < text.size:
+            code = byte_at(text, index) - _FIRST_CHARACTER
+            run = (code ^ _SIGN) - _SIGN + before_last
+            if not as_branch(unsigned_less(code, _MORE) and unsigned_less(run - 1, pixels)):
+                break
+            position += run
+            edges[np.uint64(count)] = position
+            index, count, before_last, last = index + 1, count + 1, last, run
     return _close(edges, count, position, pixels)
 
 
@@ -131,8 +134,8 @@ def shared_pixels(a: Array, b: Array) -> int:
     """The number of pixels that are set in both masks."""
     total = i = j = 0
     while i < a.size and j < b.size:
-        a_end, b_end = a[i + 1], b[j + 1]
-        total += max(min(a_end, b_end) - max(a[i], b[j]), 0)
+        a_end, b_end = a[np.uint64(i + 1)], b[np.uint64(j + 1)]
+        total += max(min(a_end, b_end) - max(a[np.uint64(i)], b[np.uint64(j)]), 0)
         if a_end <= b_end:
             i += 2
         else:

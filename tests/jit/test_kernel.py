@@ -43,6 +43,8 @@ def _every_primitive(data, a, b, out):
     out[9] = p.unsigned_less(a, b)
     out[10] = p.multiply_high(a, b)
     out[11] = p.bits_of_float(p.float_of_bits(a & ~(1 << 60)) * 0.5)
+    out[12] = p.digit_bits(data, 4)
+    out[13] = p.as_branch(a < b)
     p.put_word(data, 9, b)
 
 
@@ -61,8 +63,8 @@ def test_primitives_equal_their_definitions():
     rng = np.random.default_rng(0)
     words = [0, 1, -1, -(2**63), *rng.integers(-(2**63), 2**63, 200).tolist()]
     for a, b in zip(words, reversed(words), strict=True):
-        data = rng.choice(np.array([0, 129, 130, 200], np.uint8), 80)
-        plain_data, outs = data.copy(), np.zeros((2, 12), np.int64)
+        data = rng.choice(np.array([0, 47, 48, 57, 58, 129, 130, 200], np.uint8), 80)
+        plain_data, outs = data.copy(), np.zeros((2, 14), np.int64)
         _every_primitive(data, a, b, outs[0])
         _every_primitive.function(plain_data, a, b, outs[1])
         assert outs[0].tolist() == outs[1].tolist()
