@@ -36,3 +36,6 @@ EXPANSION = Limit("CVEVAL_MAX_EXPANSION", 200, "times its own size once decompre
 # Five times this still fits the 32-bit integers that COCO rasterises polygons in.
 POLYGON_COORDINATE = Limit("CVEVAL_MAX_POLYGON_COORDINATE", 10**7, "pixels in a coordinate")
 MASK_RUNS = Limit("CVEVAL_MAX_MASK_RUNS", 2**24, "runs in its mask")
+IMAGE_BYTES = Limit("CVEVAL_MAX_IMAGE_BYTES", 2**30, "bytes to hold in memory at once")
+CLASSES = Limit("CVEVAL_MAX_CLASSES", 2**16, "classes")
+LABEL_PAIRS = Limit("CVEVAL_MAX_LABEL_PAIRS", 2**22, "different pairs of labels")

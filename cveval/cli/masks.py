@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cveval.cli.options import given, names_or_file, threads_option
+from cveval.cli.options import Separated, given, names_or_file, threads_option
 from cveval.cli.progress import progress_bar
 from cveval.cli.scoring import scoring
 
@@ -22,9 +22,12 @@ def _label_map(ctx: click.Context, param: click.Parameter, text: str | None) -> 
     return dict(pairs)
 
 
-def _void(ctx: click.Context, param: click.Parameter, text: str) -> int | None:
+def _void(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[str, Any]:
+    """The keyword argument, if the flag is given: None is a value here."""
+    if text is None:
+        return {}
     try:
-        return None if text.lower() == "none" else int(text)
+        return {"ignore_index": None if text.lower() == "none" else int(text)}
     except ValueError:
         raise click.BadParameter(f"{text!r} is neither a whole number nor none") from None
 
@@ -39,9 +42,8 @@ def _void(ctx: click.Context, param: click.Parameter, text: str) -> int | None:
 @click.option(
     "--ignore-index",
     metavar="N|none",
-    default="255",
     callback=_void,
-    help="The void label, whose true pixels are not scored. Default: 255.",
+    help="The void label, whose true pixels are not scored. Default: 255; none for objects.",
 )
 @click.option(
     "--reduce-zero-label", is_flag=True, help="In GT, make 0 void and lower other labels by one."
@@ -67,6 +69,38 @@ def _void(ctx: click.Context, param: click.Parameter, text: str) -> int | None:
     type=float,
     help="Per-image score of a class that is on neither side. Default: it is left out.",
 )
+@click.option("--boundary", is_flag=True, help="Add boundary IoU.")
+@click.option("--surface", is_flag=True, help="Add HD, HD95, ASSD and surface Dice.")
+@click.option("--include-background", is_flag=True, help="Measure the contours of class 0 too.")
+@click.option(
+    "--dilation-ratio",
+    type=float,
+    help="Boundary width as a fraction of the image diagonal. Default: 0.02.",
+)
+@click.option(
+    "--spacing",
+    type=Separated(float, "0.8,0.8,3"),
+    help="A pixel's size along each array axis. Default: from the header, or 1.",
+)
+@click.option(
+    "--tolerance", type=float, help="For surface Dice, in the unit of the spacing. Default: 1."
+)
+@click.option(
+    "--surface-convention",
+    type=click.Choice(["monai", "medpy"], case_sensitive=False),
+    help="Whose definition of HD95. Default: monai.",
+)
+@click.option(
+    "--one-sided",
+    type=click.Choice(["diagonal", "skip"]),
+    help="The distances of a class that an image has on one side only. Default: diagonal.",
+)
+@click.option("--instances", is_flag=True, help="Each value is an object: score F1 and PQ.")
+@click.option(
+    "--iou-thresholds",
+    type=Separated(float, "0.5,0.75"),
+    help="Overlaps that match two objects. Default: 0.5.",
+)
 @click.option("--image-set", metavar="FILE", help="Score only the images that this file lists.")
 @click.option(
     "--missing",
@@ -77,14 +111,12 @@ def _void(ctx: click.Context, param: click.Parameter, text: str) -> int | None:
 @click.option("--pred-suffix", help="The same for PRED.")
 @threads_option
 @scoring
-def command(gt: str, pred: str, ignore_index: int | None, **options: Any) -> "Result":
+def command(gt: str, pred: str, ignore_index: dict[str, Any], **options: Any) -> "Result":
     """Score segmentation masks: mIoU, Dice and accuracy.
 
-    GT and PRED are two folders of label images, paired by name, or two files.
+    GT and PRED are two folders of label images or volumes, paired by name, or two files.
     """
     from cveval.segmentation.semantic import evaluate_masks
 
     with progress_bar("Scoring") as progress:
-        return evaluate_masks(
-            gt, pred, ignore_index=ignore_index, progress=progress, **given(options)
-        )
+        return evaluate_masks(gt, pred, progress=progress, **ignore_index, **given(options))

@@ -3,25 +3,32 @@
 import contextlib
 import math
 import os
+import re
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any, TypeAlias
+from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
 
 from cveval.aliases import Array
 from cveval.errors import InputError
-from cveval.io.png import IMAGE_BYTES, SIGNATURE, Png
+from cveval.io.png import SIGNATURE, Png
 from cveval.io.text import unreadable
-from cveval.limits import PIXELS
+from cveval.limits import IMAGE_BYTES, PIXELS
+
+if TYPE_CHECKING:
+    from cveval.io.volumes import Geometry
 
 LOSSY_EXTENSIONS = (".jpg", ".jpeg")
-EXTENSIONS = (".png", ".bmp", ".gif", ".tif", ".tiff", ".npy", *LOSSY_EXTENSIONS)
+EXTENSIONS = (".png", ".bmp", ".gif", ".tif", ".tiff", ".npy", ".nii", ".nii.gz", *LOSSY_EXTENSIONS)
 
 _PILLOW_FORMATS = ("BMP", "GIF", "TIFF", "JPEG")
 _PILLOW_MODES = ("1", "L", "P", "I", "F", "LA", "RGB", "RGBA")
 _BITS_TAG, _PHOTOMETRIC_TAG, _WHITE_IS_ZERO = 258, 262, 0
+_DESCRIPTION_TAG, _PLANAR_TAG = 270, 284
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_MORE_PAGES = re.compile(r'\nimages=(?!1\n)|"truncated": true')
 _HEAD_BYTES = 1 << 16
 _READ_BINARY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
@@ -39,6 +46,7 @@ class Decoded:
     shape: tuple[int, ...]
     colour_table: Array | None = None
     lossy: bool = False
+    geometry: "Geometry | None" = None
 
     def read(self) -> Array:
         return self.samples
@@ -51,7 +59,7 @@ Image: TypeAlias = Png | Decoded
 
 
 def open_image(path: str, *, expect_colour: bool = False) -> Image:
-    """Open a PNG, BMP, GIF, TIFF, JPEG or NumPy file. Its content decides, not its name."""
+    """Open a PNG, BMP, GIF, TIFF, JPEG, NIfTI or NumPy file. Its content decides, not its name."""
     try:
         # Fewer system calls than `open` makes: each one hands the GIL to another thread.
         descriptor = os.open(path, _READ_BINARY)
@@ -67,14 +75,14 @@ def open_image(path: str, *, expect_colour: bool = False) -> Image:
         raise InputError(f"{path}: this is a Git LFS pointer, not an image. Run git lfs pull.")
     try:
         if not head.startswith(b"\x93NUMPY"):
-            return _open_with_pillow(path)
+            return _open_other(path, head, expect_colour)
         samples = np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))
     except (InputError, MemoryError):
         raise
-    except Exception as error:  # Pillow and NumPy raise many kinds on damaged files.
+    except Exception as error:  # The libraries raise many kinds on damaged files.
         raise InputError(
-            f"{path}: this file is damaged, or is not a PNG, BMP, GIF, TIFF, JPEG or NumPy file "
-            f"({error}). Copy or write it again."
+            f"{path}: this file is damaged, or is not a PNG, BMP, GIF, TIFF, JPEG, NIfTI or NumPy "
+            f"file ({error}). Copy or write it again."
         ) from None
     PIXELS.check(samples.size, path)
     return array_image(path, samples, expect_colour=expect_colour)
@@ -89,8 +97,7 @@ def has_channels(samples: Array, expect_colour: bool) -> bool:
 
 def array_image(name: str, samples: Array, *, expect_colour: bool = False) -> Decoded:
     """Treat an array as one image. Axes of length 1 are dropped while more than two remain."""
-    if samples.dtype.kind not in "buif":
-        raise InputError(f"{name}: labels must be numbers, but these are of type {samples.dtype}.")
+    _check_numbers(name, samples)
     channels = int(has_channels(samples, expect_colour))
     while samples.ndim - channels > 2 and 1 in samples.shape:
         samples = samples.squeeze(samples.shape.index(1))
@@ -98,7 +105,34 @@ def array_image(name: str, samples: Array, *, expect_colour: bool = False) -> De
     return Decoded(name, samples, samples.shape[: samples.ndim - channels])
 
 
-def _open_with_pillow(path: str) -> Decoded:
+def _open_other(path: str, head: bytes, expect_colour: bool) -> Decoded:
+    from PIL import UnidentifiedImageError
+
+    from cveval.io import volumes
+
+    is_packed = head.startswith(b"\x1f\x8b")
+    if is_packed or volumes.is_nifti(head):
+        samples, geometry = volumes.read_nifti(path, is_packed)
+        shape, lossy = samples.shape, False
+    else:
+        try:
+            if (image := _open_with_pillow(path, expect_colour)) is not None:
+                return image
+        except UnidentifiedImageError:
+            if not head.startswith(_TIFF_STARTS):  # Pillow knows no TIFF of 64-bit samples.
+                raise
+        samples, shape, geometry, lossy = volumes.read_tiff(path)
+    _check_numbers(path, samples)
+    return Decoded(path, samples, shape, None, lossy, geometry)
+
+
+def _check_numbers(name: str, samples: Array) -> None:
+    if samples.dtype.kind not in "buif":
+        raise InputError(f"{name}: labels must be numbers, but these are of type {samples.dtype}.")
+
+
+def _open_with_pillow(path: str, expect_colour: bool) -> Decoded | None:
+    """None for a TIFF stack."""
     import PIL.Image
 
     with _without_pillow_limit(), PIL.Image.open(path, formats=_PILLOW_FORMATS) as image:
@@ -107,6 +141,8 @@ def _open_with_pillow(path: str) -> Decoded:
         # Pillow keeps four bytes for a pixel of any other mode.
         IMAGE_BYTES.check(width * height * {"1": 1, "L": 1, "P": 1}.get(image.mode, 4), path)
         is_jpeg = image.format in ("JPEG", "MPO")
+        if image.format == "TIFF" and _is_stack(image, expect_colour):
+            return None
         if not is_jpeg and getattr(image, "n_frames", 1) > 1:
             raise InputError(f"{path}: this file has several pages. Save one image to a file.")
         if image.mode.split(";")[0] not in _PILLOW_MODES:
@@ -124,6 +160,15 @@ def _open_with_pillow(path: str) -> Decoded:
             samples = _as_stored_in_tiff(image, samples, path)
         lossy = is_jpeg or "jpeg" in str(image.info.get("compression"))
     return Decoded(path, samples, (height, width), table, lossy)
+
+
+def _is_stack(image: Any, expect_colour: bool) -> bool:
+    """ImageJ lists only the first page of a huge stack, and tifffile makes planes of 3 slices."""
+    description = str(image.tag_v2.get(_DESCRIPTION_TAG, ""))
+    has_planes = image.tag_v2.get(_PLANAR_TAG) == 2 and description.startswith('{"shape"')
+    return bool(
+        image.is_animated or (has_planes and not expect_colour) or _MORE_PAGES.search(description)
+    )
 
 
 def _as_stored_in_tiff(image: Any, samples: Array, path: str) -> Array:

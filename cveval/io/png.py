@@ -12,10 +12,9 @@ from cveval.aliases import Array
 from cveval.errors import InputError
 from cveval.io.text import unreadable
 from cveval.kernels.png import ROW_MARGINS, unfilter_rows
-from cveval.limits import PIXELS, Limit
+from cveval.limits import IMAGE_BYTES, PIXELS
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
-IMAGE_BYTES = Limit("CVEVAL_MAX_IMAGE_BYTES", 2**30, "bytes to hold in memory at once")
 
 _LAST_CHUNK = b"\0\0\0\0IEND\xaeB`\x82"
 _GREY, _INDEXED = 0, 3
@@ -53,6 +52,7 @@ class Png:
     """
 
     lossy = False
+    geometry = None
 
     def __init__(self, path: str, head: bytes) -> None:
         self.name = path

@@ -14,7 +14,7 @@ import numpy as np
 from cveval.aliases import Array
 from cveval.errors import InputError
 from cveval.io.images import Image, strip_rows
-from cveval.io.png import IMAGE_BYTES, Png
+from cveval.io.png import Png
 from cveval.kernels.label_runs import (
     BYTE_PAIRS,
     SCRATCH_SIZE,
@@ -23,12 +23,11 @@ from cveval.kernels.label_runs import (
     count_wide_runs,
 )
 from cveval.kernels.png import ROW_MARGINS
-from cveval.limits import Limit
+from cveval.limits import IMAGE_BYTES, LABEL_PAIRS
 from cveval.segmentation.labels import open_labels, resize_nearest, to_labels
 from cveval.segmentation.settings import MaskSettings
 from cveval.threads import map_tasks
 
-LABEL_PAIRS = Limit("CVEVAL_MAX_LABEL_PAIRS", 2**22, "different pairs of labels")
 # An image with more pixels is read in strips of this many.
 STRIP_PIXELS = 1 << 23
 _WIDE_BLOCK = 1 << 20
@@ -49,13 +48,13 @@ def count_pair(
 ) -> Array:
     """The cells of one image. A large one is abandoned between two strips once `stop` is set."""
     try:
-        gt, pred = _open(pair, settings)
+        gt, pred = open_pair(pair, settings)
         if isinstance(gt, Png) and isinstance(pred, Png) and _are_plain(gt, pred, settings):
             if (cells := _count_plain(gt, pred)) is not None:
                 return cells
-            gt, pred = _open(pair, settings)  # The general path words the error.
+            gt, pred = open_pair(pair, settings)  # The general path words the error.
         cells = None
-        for truth, guess in _strips(gt, pred, settings, threads):
+        for truth, guess in label_strips(gt, pred, settings, threads):
             if stop is not None and stop.is_set():
                 raise InterruptedError
             found = count_cells(truth, guess)
@@ -73,6 +72,8 @@ def count_pair(
 
 def count_cells(gt: Array, pred: Array) -> Array:
     """The cells of two integer arrays of one shape, in no particular order."""
+    if gt.strides[0] < gt.strides[-1] and pred.strides[0] < pred.strides[-1]:
+        gt, pred = gt.T, pred.T  # NIfTI stores the first axis fastest.
     gt, pred = gt.ravel(), pred.ravel()
     if gt.dtype == pred.dtype == np.uint8:
         scratch = _scratch()
@@ -128,11 +129,18 @@ def _scratch() -> Array:
     return _of_thread.scratch
 
 
-def _open(pair: MaskPair, settings: MaskSettings) -> tuple[Image, Image | None]:
+def open_pair(pair: MaskPair, settings: MaskSettings) -> tuple[Image, Image | None]:
+    """Open both sides, and check that two volumes lie on one grid."""
     gt = open_labels(pair.gt, f"ground truth {pair.name}", settings)
     if pair.pred is None:
         return gt, None
-    return gt, open_labels(pair.pred, f"prediction {pair.name}", settings)
+    pred = open_labels(pair.pred, f"prediction {pair.name}", settings)
+    if gt.geometry and pred.geometry:
+        from cveval.io.volumes import check_same_grid
+
+        is_resized = settings.resize and gt.shape != pred.shape
+        check_same_grid(gt.geometry, pred.geometry, gt.name, pred.name, is_resized=is_resized)
+    return gt, pred
 
 
 def _are_plain(gt: Png, pred: Png, settings: MaskSettings) -> bool:
@@ -156,9 +164,10 @@ def _count_plain(gt: Png, pred: Png) -> Array | None:
     return scratch[: 3 * used].reshape(-1, 3).copy() if used >= 0 else None
 
 
-def _strips(
+def label_strips(
     gt: Image, pred: Image | None, settings: MaskSettings, threads: int
 ) -> Iterator[tuple[Array, Array]]:
+    """The values of both sides, at the size of the truth, a strip of rows at a time."""
     if pred is None:
         nothing = settings.ignore_index if settings.zero_is_a_thing else 0
         for truth in _labels_of(gt, settings):

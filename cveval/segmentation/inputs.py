@@ -58,7 +58,7 @@ def mask_pairs(
             "stack of images; take the argmax of class scores first."
         )
     names = [
-        os.path.splitext(os.path.basename(truth))[0] if isinstance(truth, str) else str(number)
+        _name_of(truth) if isinstance(truth, str) else str(number)
         for number, truth in enumerate(truths)
     ]
     if len(set(names)) < len(names):
@@ -80,6 +80,10 @@ def as_mask_array(values: Any, name: str) -> Array:
     if array.dtype.kind not in "buif":
         raise InputError(f"{name} must hold numbers, but it is of type {type(values).__name__}.")
     return array
+
+
+def _name_of(path: str) -> str:
+    return os.path.splitext(os.path.basename(path).removesuffix(".gz"))[0]
 
 
 def _is_folder(side: Any) -> bool:

@@ -77,6 +77,17 @@ def resize_nearest(labels: Array, shape: tuple[int, ...]) -> Array:
     return labels
 
 
+def colour_ids(colour: Array, name: str) -> Array:
+    """R + 256 G + 65536 B, as in COCO's panoptic files."""
+    if colour.dtype != np.uint8:
+        raise InputError(
+            f"{name}: its colours are of type {colour.dtype}. Save object ids as RGB of 8 bits a "
+            "channel, or as grey."
+        )
+    red, green, blue = (colour[..., channel].astype(np.int32) for channel in range(3))
+    return red | green << 8 | blue << 16
+
+
 def _merge_channels(samples: Array, name: str, settings: MaskSettings) -> Array:
     has_alpha = samples.shape[-1] in (2, 4)
     colour = samples[..., :-1] if has_alpha else samples
@@ -90,6 +101,8 @@ def _merge_channels(samples: Array, name: str, settings: MaskSettings) -> Array:
     grey = colour[..., 0]
     if colour.shape[-1] == 1:
         return grey
+    if settings.instances:
+        return colour_ids(colour, name)
     tinted = (grey != colour[..., 1]) | (grey != colour[..., 2])
     if settings.palette is not None:
         return _look_up(colour, not tinted.any(), settings.palette, name, settings.ignore_index)

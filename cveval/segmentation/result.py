@@ -1,13 +1,14 @@
 """The result of a mask evaluation."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from cveval.aliases import Array
-from cveval.result import Result, format_table
+from cveval.result import Result, Table
+from cveval.segmentation.settings import MaskSettings
 from cveval.segmentation.tally import ImageInfo
 
 
@@ -31,6 +32,9 @@ class MaskResult(Result):
     image_counts
         Shape (rows, 5): (place in `images`, place in `labels`, hits, true pixels, predicted
         pixels) for each class that an image has on either side, sorted.
+    contour_scores
+        For each boundary and surface metric that was asked for, an array of shape (rows,) that
+        goes with `image_counts`. It is NaN where a class is not measured.
     """
 
     task = "masks"
@@ -41,6 +45,8 @@ class MaskResult(Result):
     images: tuple[ImageInfo, ...]
     image_scores: dict[str, Array]
     image_counts: Array
+    contour_scores: dict[str, Array] = field(default_factory=dict)
+    _settings: MaskSettings
 
     @cached_property
     def confusion_matrix(self) -> Array:
@@ -59,6 +65,19 @@ class MaskResult(Result):
             image.name: dict(zip(self.image_scores, row, strict=True))
             for image, row in zip(self.images, rows, strict=True)
         }
+
+    @cached_property
+    def per_image_class(self) -> dict[str, dict[str, dict[str, float]]]:
+        """For each image name and each class that it has, `IoU`, `Dice` and `contour_scores`."""
+        image, place, hits, gt, pred = self.image_counts.T
+        columns = {"IoU": hits / (gt + pred - hits), "Dice": 2 * hits / (gt + pred)}
+        columns |= self.contour_scores
+        names = list(self.per_class)
+        found: dict[str, dict[str, dict[str, float]]] = {info.name: {} for info in self.images}
+        lists = (column.tolist() for column in (image, place, *columns.values()))
+        for number, label, *row in zip(*lists, strict=True):
+            found[self.images[number].name][names[label]] = dict(zip(columns, row, strict=True))
+        return found
 
     def worst_images(self, count: int = 5) -> list[tuple[str, float]]:
         """The name and mIoU of the lowest-scoring images. Ties keep their order."""
@@ -86,13 +105,37 @@ class MaskResult(Result):
             "labels": self.labels,
             "confusion": self.confusion,
             "per_image": self.per_image,
-        }
+        } | ({"per_image_class": self.per_image_class} if self.contour_scores else {})
 
-    def _sections(self) -> list[str]:
-        if len(self.images) < 2:
-            return []
-        worst = [("worst images", "mIoU"), *self.worst_images()]
-        return [format_table(list(self.image_mean.items())), format_table(worst)]
+    def _tables(self) -> list[Table]:
+        tables = [Table("", self._contour_rules())] if self.contour_scores else []
+        if len(self.images) > 1:
+            tables.append(Table("", [("over images", "mean"), *self.image_mean.items()]))
+            tables.append(Table("", [("worst images", "mIoU"), *self.worst_images()]))
+        return tables
+
+    def _contour_rules(self) -> list[tuple[str, Any]]:
+        """What a reader needs in order to compare the boundary and surface metrics."""
+        options, one_sided = self.settings, "0"
+        rows: list[tuple[str, Any]] = [
+            ("contours", "per image and class"),
+            ("class 0", "included" if options["include_background"] else "left out"),
+        ]
+        if options["surface"]:
+            spacing = options["spacing"] or "1 (pixels)"
+            if not isinstance(spacing, str):
+                spacing = " x ".join(f"{step:g}" for step in spacing)
+            rows += [
+                ("HD95 convention", options["surface_convention"]),
+                ("spacing", spacing),
+                ("tolerance", f"{options['tolerance']:g}"),
+            ]
+            is_skipped = options["one_sided"] == "skip"
+            one_sided += ", and no distance" if is_skipped else ", and the image diagonal"
+        for key, text in (("gt", "class only in the truth"), ("pred", "class only predicted")):
+            images = sum(row[f"{key}_only_images"] for row in self.per_class.values())
+            rows.append((f"cases of a {text}", images))
+        return [*rows, ("such a case scores", one_sided)]
 
     def _text(self, per_class: bool) -> str:
         # A class that neither side has would be a row of dashes.

@@ -8,9 +8,10 @@ import numpy as np
 
 from cveval.aliases import Array
 from cveval.errors import InputError
+from cveval.limits import CLASSES
 from cveval.segmentation.numbering import AS_STORED, BINARY
 from cveval.segmentation.result import MaskResult
-from cveval.segmentation.settings import CLASSES, MaskSettings
+from cveval.segmentation.settings import MaskSettings
 from cveval.segmentation.suspicions import suspicions
 from cveval.segmentation.tally import Counts
 
@@ -36,9 +37,9 @@ def mask_result(counts: Counts, settings: MaskSettings, warnings: Iterable[str] 
     row_metrics = region_metrics(*columns)
     for name in ("IoU", "Dice"):
         scores = row_metrics[name]
-        over_images = _means(place, scores, len(labels), images, settings.empty_score)
+        over_images = group_means(place, scores, len(labels), images, settings.empty_score)
         metrics[f"image_{name}"] = np.where(present, over_images, math.nan)
-        image_scores[f"m{name}"] = _means(
+        image_scores[f"m{name}"] = group_means(
             image, scores, images, present.sum(), settings.empty_score
         )
     pixels = _sums(image, columns[1], images)
@@ -66,6 +67,7 @@ def mask_result(counts: Counts, settings: MaskSettings, warnings: Iterable[str] 
         images=tuple(counts.images),
         image_scores=image_scores,
         image_counts=rows,
+        _settings=settings,
     )
 
 
@@ -106,7 +108,7 @@ def _sums(groups: Array, pixels: Array, count: int) -> Array:
     return np.bincount(groups, pixels, count).astype(np.int64)
 
 
-def _means(
+def group_means(
     groups: Array, scores: Array, count: int, members: int, empty_score: float | None
 ) -> Array:
     """The mean score of each group. Of its `members`, those with no score get `empty_score`."""

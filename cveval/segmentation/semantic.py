@@ -1,23 +1,31 @@
 """Scores label images: pairs, then the counts of each image, then the result."""
 
-import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
-
-import numpy as np
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
 from cveval.aliases import Array, PathLike
-from cveval.errors import warn
+from cveval.errors import InputError, warn
+from cveval.segmentation.contour_settings import ContourSettings, contour_settings
 from cveval.segmentation.counting import MaskPair, count_pair
 from cveval.segmentation.inputs import mask_pairs
 from cveval.segmentation.result import MaskResult
 from cveval.segmentation.scores import mask_result
 from cveval.segmentation.settings import mask_settings
+from cveval.segmentation.streaming import stream_pairs
 from cveval.segmentation.tally import Tally
-from cveval.threads import stream_tasks, thread_count
+from cveval.threads import thread_count
 
-_LARGE_BLOCK_BYTES = 24 << 20
+if TYPE_CHECKING:
+    from cveval.segmentation.contours import Contours
+
+
+class _Usual(int):
+    """A default that can be told from the same number given by the caller."""
+
+
+_USUAL_VOID = _Usual(255)
 
 
 def evaluate_masks(
@@ -26,7 +34,7 @@ def evaluate_masks(
     *,
     num_classes: int | None = None,
     class_names: PathLike | Iterable[str] | Mapping[int, str] | None = None,
-    ignore_index: int | None = 255,
+    ignore_index: int | None = _USUAL_VOID,
     reduce_zero_label: bool = False,
     label_map: PathLike | Mapping[int, int] | None = None,
     pred_label_map: PathLike | Mapping[int, int] | None = None,
@@ -35,14 +43,24 @@ def evaluate_masks(
     threshold: float | None = None,
     resize: bool = False,
     empty_score: float | None = None,
+    boundary: bool = False,
+    surface: bool = False,
+    include_background: bool = False,
+    dilation_ratio: float | None = None,
+    spacing: float | Iterable[float] | None = None,
+    tolerance: float | None = None,
+    surface_convention: str | None = None,
+    one_sided: str | None = None,
+    instances: bool = False,
+    iou_thresholds: float | Iterable[float] | None = None,
     image_set: PathLike | Iterable[str] | None = None,
     missing: str = "error",
     gt_suffix: str | None = None,
     pred_suffix: str | None = None,
     threads: int | None = None,
     progress: Callable[[int, int], object] | None = None,
-) -> MaskResult:
-    """Score semantic segmentation masks.
+) -> MaskResult | Any:  # Not a plain union, which every typed caller would have to narrow.
+    """Score segmentation masks, in images or volumes.
 
     Counts are pooled over all images. A class that neither side has is NaN and is left out of
     the means; one that is only predicted has an IoU of 0.
@@ -74,6 +92,25 @@ def evaluate_masks(
     empty_score
         In per-image figures, the score of a class that an image has on neither side. By default
         it has none, and is left out.
+    boundary, dilation_ratio
+        Add `boundary_IoU`, in a band of this fraction of the image diagonal: 0.02 by default.
+    surface
+        Add `HD`, `HD95`, `ASSD` and `surface_Dice`. Like `boundary_IoU`, each is computed per
+        image and class, and averaged over images, then over classes.
+    include_background
+        Measure the boundary and surface of class 0 too.
+    spacing, tolerance
+        A pixel's size along each array axis: by default from the header, or else 1. And, in that
+        unit, how far apart surfaces may be for `surface_Dice`: 1 by default.
+    surface_convention
+        `HD95` is the larger of the two directed percentiles ("monai", the default), or the
+        percentile of both directions pooled ("medpy").
+    one_sided
+        For a class that an image has on one side only, each distance is the image's "diagonal"
+        (the default), or is left out ("skip"). Its other scores are 0, and it is counted.
+    instances, iou_thresholds
+        Take each value but 0 for an object, and match objects at these IoUs: 0.5 by default.
+        There is then no void unless `ignore_index` is given.
     image_set
         The names of the images to score, or a file that lists them.
     missing
@@ -90,6 +127,8 @@ def evaluate_masks(
     MaskResult
         With `summary`, `per_class`, `confusion_matrix`, `image_mean`, `per_image` and
         `worst_images()`.
+    InstanceResult
+        For `instances`, with `summary`, `per_threshold` and `per_image`.
 
     Examples
     --------
@@ -113,6 +152,26 @@ def evaluate_masks(
         resize=resize,
         empty_score=empty_score,
     )
+    options = contour_settings(
+        boundary=boundary,
+        surface=surface,
+        include_background=include_background,
+        dilation_ratio=dilation_ratio,
+        spacing=spacing,
+        tolerance=tolerance,
+        surface_convention=surface_convention,
+        one_sided=one_sided,
+    )
+    if instances and options is not None:
+        raise InputError("boundary and surface score classes, so they cannot go with instances.")
+    if instances:
+        from cveval.segmentation import instances as objects
+
+        thresholds = objects.checked_thresholds(iou_thresholds)
+        void = None if ignore_index is _USUAL_VOID else settings.ignore_index
+        settings = objects.instance_settings(settings, void)
+    elif iou_thresholds is not None:
+        raise InputError("iou_thresholds has no effect without instances (--instances).")
     pairs, warnings = mask_pairs(
         gt,
         pred,
@@ -122,9 +181,21 @@ def evaluate_masks(
         gt_suffix=gt_suffix,
         pred_suffix=pred_suffix,
     )
-    tally = Tally(settings)
-    count_into(tally, pairs, threads, progress)
-    result = mask_result(tally.counts(), settings, warnings)
+    if instances:
+        matches: list[objects.Matches] = []
+        work = partial(objects.match_pair, settings=settings, thresholds=thresholds)
+        stream_pairs(work, pairs, threads, lambda _, found: matches.append(found), progress)
+        names = [pair.name for pair in pairs]
+        result: Any = objects.instance_result(names, matches, settings, thresholds, warnings)
+    else:
+        tally = Tally(settings)
+        contours = count_into(tally, pairs, threads, progress, options)
+        counts = tally.counts()
+        result = mask_result(counts, settings, warnings)
+        if options is not None:
+            from cveval.segmentation.contour_scores import with_contours
+
+            result = with_contours(result, counts, contours, options)
     warn(result.warnings)
     return replace(result, settings=result.settings | {"missing": missing})
 
@@ -134,29 +205,21 @@ def count_into(
     pairs: Sequence[MaskPair],
     threads: int,
     progress: Callable[[int, int], object] | None = None,
-) -> None:
-    """Count the pairs on several threads, and add them to the tally in order."""
-    stop = threading.Event()
-    threads_a_pair = max(1, threads // max(1, len(pairs)))
-    before = len(tally.images)
-    # glibc returns freed memory to the system until it has seen one block this large freed. Each
-    # image would then fault its pages in afresh, which doubles the time of the first call.
-    np.empty(_LARGE_BLOCK_BYTES, np.uint8)
+    options: ContourSettings | None = None,
+) -> list["Contours"]:
+    """Add the pairs to the tally in order. With `options`, return the contours of each."""
+    contours: list[Contours] = []
+    if options is None:
+        work = partial(count_pair, settings=tally.settings)
+        stream_pairs(work, pairs, threads, tally.add, progress)
+        return contours
 
-    def count(pair: MaskPair) -> tuple[MaskPair, Array]:
-        try:
-            return pair, count_pair(pair, tally.settings, threads_a_pair, stop)
-        except KeyboardInterrupt:
-            # The other threads are waited for, and may be far from the end of a huge image.
-            stop.set()
-            raise
+    from cveval.segmentation.contours import measure_pair
 
-    def add(counted: tuple[MaskPair, Array]) -> None:
-        tally.add(*counted)
-        if progress is not None:
-            progress(len(tally.images) - before, len(pairs))
+    def add(pair: MaskPair, measured: tuple[Array, "Contours"]) -> None:
+        tally.add(pair, measured[0])
+        contours.append(measured[1])
 
-    try:
-        stream_tasks(count, pairs, threads, add)
-    finally:
-        stop.set()
+    measure = partial(measure_pair, settings=tally.settings, options=options)
+    stream_pairs(measure, pairs, threads, add, progress)
+    return contours

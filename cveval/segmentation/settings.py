@@ -11,10 +11,8 @@ from cveval.aliases import PathLike
 from cveval.errors import InputError, brief, check_choice
 from cveval.io.lists import read_class_names, read_label_map
 from cveval.io.palette import Palette, read_palette
-from cveval.limits import Limit
+from cveval.limits import CLASSES
 from cveval.segmentation import presets
-
-CLASSES = Limit("CVEVAL_MAX_CLASSES", 2**16, "classes")
 
 LabelMap = tuple[tuple[int, int], ...]
 
@@ -24,6 +22,7 @@ class MaskSettings:
     """What `evaluate_masks` documents, with every file read and the preset applied.
 
     `labels` is the classes that the options state, or None if they are to be inferred.
+    `instances` says that each value, and each colour, is an object.
     """
 
     labels: Sequence[int] | None = None
@@ -37,6 +36,7 @@ class MaskSettings:
     threshold: float | None = None
     resize: bool = False
     empty_score: float | None = None
+    instances: bool = False
 
     @property
     def zero_is_a_thing(self) -> bool:

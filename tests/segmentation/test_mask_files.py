@@ -69,8 +69,10 @@ def test_jpeg_needs_a_threshold_whatever_its_name(tmp_path):
 
 def test_mask_in_alpha_and_several_pages_are_refused(tmp_path):
     Image.fromarray(np.dstack([GT * 0, GT])).save(tmp_path / "a.png")
-    tifffile.imwrite(tmp_path / "b.tif", np.stack([GT, GT]))
-    for name, words in (("a.png", "alpha"), ("b.tif", "pages")):
+    Image.fromarray(GT).save(
+        tmp_path / "b.gif", save_all=True, append_images=[Image.fromarray(~GT)]
+    )
+    for name, words in (("a.png", "alpha"), ("b.gif", "pages")):
         with pytest.raises(InputError, match=words):
             evaluate_masks(tmp_path / name, GT)
 
