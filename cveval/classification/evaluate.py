@@ -26,7 +26,7 @@ from cveval.errors import InputError, brief, warn
 from cveval.io.lists import read_class_names
 from cveval.io.sample_tables import Role, read_samples
 from cveval.io.samples import Samples, paired
-from cveval.segmentation.settings import CLASSES
+from cveval.limits import CLASSES
 from cveval.threads import thread_count
 
 

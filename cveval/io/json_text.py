@@ -15,7 +15,7 @@ def parse_documents(data: bytes, name: str) -> list[Any]:
     text, decoder, values = decode(data, name), json.JSONDecoder(), list[Any]()
     position = _skip_space(text, 0)
     if position == len(text):
-        raise InputError(f"{name}: the file is empty. For no detections at all, write [].")
+        raise InputError(f"{name}: the file is empty. Write it again; no results at all are [].")
     try:
         while position < len(text):
             if values and not (isinstance(values[-1], dict) and text[position] == "{"):

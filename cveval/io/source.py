@@ -1,5 +1,6 @@
 """Bytes that several threads can read in blocks, wherever they come from."""
 
+import io
 import os
 import stat
 import zlib
@@ -74,20 +75,16 @@ class Source:
 
 
 def _gunzip(packed: bytes, name: str) -> bytearray:
-    content, rest = bytearray(), packed
+    import gzip
+
+    content, stream = bytearray(), io.BytesIO(packed)
     try:
-        while rest.strip(b"\0"):
-            member = zlib.decompressobj(wbits=31)
-            while not member.eof:
-                piece = member.decompress(rest, _ALWAYS_ALLOWED)
-                if not piece and not member.eof:
-                    raise zlib.error("it ends early")
+        with gzip.GzipFile(fileobj=stream) as unpacked:
+            while piece := unpacked.read(1 << 22):
                 content += piece
-                rest = member.unconsumed_tail
                 limits.DECOMPRESSED_BYTES.check(len(content), name)
                 if len(content) > _ALWAYS_ALLOWED:
-                    limits.EXPANSION.check(len(content) // len(packed), name)
-            rest = member.unused_data
-    except zlib.error as error:
+                    limits.EXPANSION.check(len(content) // stream.tell(), name)
+    except (OSError, EOFError, zlib.error) as error:
         raise InputError(f"{name}: damaged gzip data ({error}). Write the file again.") from None
     return content
