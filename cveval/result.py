@@ -3,11 +3,41 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
 
 import numpy as np
 
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
 JSON_FORMAT = 1
+_WIDEST_MATRIX = 12
+
+
+class Intervals(NamedTuple):
+    """The (low, high) ends of bootstrap intervals, by metric, and how they were drawn."""
+
+    summary: dict[str, tuple[float, float]]
+    per_class: dict[str, dict[str, tuple[float, float]]]
+    confidence: float
+    resamples: int
+    seed: int
+
+    def describe(self) -> str:
+        return (
+            f"{100 * self.confidence:g}% intervals from {self.resamples:,} resamples of the "
+            f"images, seed {self.seed}"
+        )
+
+
+class Table(NamedTuple):
+    """A caption, and rows of which the first is the header."""
+
+    caption: str
+    rows: Sequence[Sequence[Any]]
+
+    def as_text(self) -> str:
+        return "\n".join(filter(None, [printable(self.caption), format_table(self.rows)]))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -24,6 +54,8 @@ class Result:
         The options that produced these numbers.
     warnings
         The text of each `InputWarning` that the evaluation issued.
+    intervals
+        None, unless the result comes from `bootstrap` or `compare`.
     """
 
     task: ClassVar[str]
@@ -32,6 +64,7 @@ class Result:
     per_class: dict[str, dict[str, float]]
     settings: dict[str, Any]
     warnings: tuple[str, ...] = ()
+    intervals: Intervals | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The content of `--json`: plain Python values, with None where undefined."""
@@ -43,6 +76,7 @@ class Result:
                 "summary": self.summary,
                 "per_class": self.per_class,
                 "warnings": self.warnings,
+                **({"intervals": self.intervals._asdict()} if self.intervals else {}),
                 **self._details(),
             }
         )
@@ -53,6 +87,17 @@ class Result:
         for name, row in self.per_class.items() if per_class else ():
             flat |= {f"{prefix}{metric}/{name}": float(value) for metric, value in row.items()}
         return flat
+
+    def plots(self) -> dict[str, "Figure"]:
+        """The plots of the report, as Matplotlib figures by name. Needs the extra `report`."""
+        from cveval.report import plots
+
+        return plots(self)
+
+    def _repr_html_(self) -> str:
+        from cveval.report.notebook import as_html
+
+        return as_html(self)
 
     def __str__(self) -> str:
         return self._text(per_class=True)
@@ -69,15 +114,41 @@ class Result:
         """The keys that this task adds to `to_dict`."""
         return {}
 
+    def _tables(self) -> list[Table]:
+        """The tables that this task shows below the summary."""
+        return []
+
     def _sections(self) -> list[str]:
         """The blocks of text that this task prints below the summary."""
-        return []
+        return [table.as_text() for table in self._tables()]
+
+    def _gated(self) -> "Result":
+        """The result whose scores a gate looks at."""
+        return self
+
+    def _summary_rows(self) -> list[list[Any]]:
+        """A header, then one row for each metric of the summary."""
+        if self.intervals is None:
+            return [["metric", "value"], *map(list, self.summary.items())]
+        ends, undefined = self.intervals.summary, (math.nan, math.nan)
+        rows = ([key, value, *ends.get(key, undefined)] for key, value in self.summary.items())
+        return [["metric", "value", "low", "high"], *rows]
+
+    def _class_rows(self) -> list[list[Any]]:
+        """The class table as it is shown: with the interval of its first metric, if any."""
+        ends = self.intervals.per_class if self.intervals else {}
+        first = {name: dict(list(row.items())[:1]) for name, row in ends.items()}
+        rows = {name: with_ends(row, first.get(name, {})) for name, row in self.per_class.items()}
+        return class_rows(rows)
 
     def _text(self, per_class: bool) -> str:
         blocks = [printable(self._title())]
         if per_class and self.per_class:
-            blocks.append(format_table(class_rows(self.per_class)))
-        blocks += [format_table(list(self.summary.items())), *self._sections()]
+            blocks.append(format_table(self._class_rows()))
+        rows = self._summary_rows()
+        if self.intervals:
+            blocks[0] += "\n" + self.intervals.describe()
+        blocks += [format_table(rows if self.intervals else rows[1:]), *self._sections()]
         return "\n\n".join(block for block in blocks if block)
 
 
@@ -92,11 +163,35 @@ def plain(value: Any) -> Any:
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
+def with_ends(
+    row: Mapping[str, float], ends: Mapping[str, tuple[float, float]]
+) -> dict[str, float]:
+    """A row in which each metric that has an interval is followed by its two ends."""
+    widened = {}
+    for metric, value in row.items():
+        widened[metric] = value
+        if metric in ends:
+            widened[f"{metric}_low"], widened[f"{metric}_high"] = ends[metric]
+    return widened
+
+
 def class_rows(per_class: Mapping[str, Mapping[str, float]]) -> list[list[Any]]:
     """A header, then one row for each class."""
     metrics = list(dict.fromkeys(metric for row in per_class.values() for metric in row))
     rows = ([name, *(row.get(key, math.nan) for key in metrics)] for name, row in per_class.items())
     return [["class", *metrics], *rows]
+
+
+def confusion_rows(names: Sequence[str], cells: Any, unit: str) -> list[list[Any]]:
+    """A small confusion matrix, or a large one's worst cells, from (true, predicted, count)."""
+    if len(names) > _WIDEST_MATRIX:
+        errors = sorted((c for c in cells.tolist() if c[0] != c[1]), key=lambda cell: -cell[2])
+        rows = [[names[g], names[p], count] for g, p, count in errors[:5]]
+        return [["most confused", "predicted as", unit], *rows]
+    matrix = np.zeros((len(names),) * 2, np.int64)
+    matrix[cells[:, 0], cells[:, 1]] = cells[:, 2]
+    rows = [[name, *row] for name, row in zip(names, matrix.tolist(), strict=True)]
+    return [["true \\ predicted", *names], *rows]
 
 
 def printable(text: str) -> str:

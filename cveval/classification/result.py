@@ -1,6 +1,6 @@
 """The result of scoring a classifier."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
@@ -10,10 +10,9 @@ from cveval.aliases import Array
 from cveval.classification.ranking import Ranking
 from cveval.confusion import confusion_matrix
 from cveval.errors import InputError, brief, some
-from cveval.result import Result, format_table
+from cveval.result import Result, Table, confusion_rows
 from cveval.segmentation.scores import ratio
 
-_WIDEST_MATRIX = 12
 _RATES = ("TPR", "FPR", "FNR", "TNR")
 
 
@@ -102,26 +101,17 @@ class ClassificationResult(Result):
         cells[:, :2] = self.labels[cells[:, :2]]
         return {"averages": self.averages, "labels": self.labels, "confusion": cells}
 
-    def _sections(self) -> list[str]:
-        names = list(self.per_class)
+    def _tables(self) -> list[Table]:
         means = [[kind, *row.values()] for kind, row in self.averages.items()]
-        if len(names) <= _WIDEST_MATRIX:
-            rows = [[name, *row] for name, row in zip(names, self.confusion_matrix, strict=True)]
-            confusions = [["true \\ predicted", *names], *rows]
-        else:
-            errors = sorted((c for c in self._cells() if c[0] != c[1]), key=lambda cell: -cell[2])
-            rows = [[names[g], names[p], count] for g, p, count in errors[:5]]
-            confusions = [["most confused", "predicted as", "samples"], *rows]
+        confusions = confusion_rows(list(self.per_class), self._cells(), "samples")
         tables: list[list[Any]] = [[["mean", *self.averages["macro"]], *means], confusions]
-        return [format_table(table) for table in tables if len(table) > 1]
+        return [Table("", rows) for rows in tables if len(rows) > 1]
 
-    def _text(self, per_class: bool) -> str:
+    def _class_rows(self) -> list[list[Any]]:
         # Recall and specificity tell all four rates, and leave the table narrow enough to read.
-        rows = {
-            name: {key: value for key, value in row.items() if key not in _RATES}
-            for name, row in self.per_class.items()
-        }
-        return Result._text(replace(self, per_class=rows), per_class)
+        rows = super()._class_rows()
+        shown = [place for place, key in enumerate(rows[0]) if key not in _RATES]
+        return [[row[place] for place in shown] for row in rows]
 
 
 def _share(counts: Array) -> Array:

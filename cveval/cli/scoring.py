@@ -1,6 +1,7 @@
-"""What every scoring command shares: where its result goes."""
+"""What every scoring command shares: where its result goes, and which gates it must pass."""
 
 import functools
+import math
 import os
 import sys
 from collections.abc import Callable
@@ -8,36 +9,110 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cveval.cli.options import stack
+from cveval.cli.options import given, stack
+from cveval.cli.progress import progress_bar
 from cveval.errors import InputError
 
 if TYPE_CHECKING:
     from cveval.result import Result
 
+GATE_FAILED = 1
+RESAMPLING = ("resamples", "confidence", "seed")
+
+
+def _bounds(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> dict[str, float]:
+    """Of a metric that is given twice, the stricter bound."""
+    bounds: dict[str, float] = {}
+    stricter = max if param.name == "fail_under" else min
+    for text in texts:
+        metric, _, number = text.rpartition("=")
+        try:
+            bound = float(number)
+        except ValueError:
+            bound = math.nan
+        if not metric or not math.isfinite(bound):
+            raise click.BadParameter(f"{text!r} is not of the form METRIC=NUMBER, such as AP=0.35")
+        bounds[metric] = stricter(bound, bounds.get(metric, bound))
+    return bounds
+
+
+def _gate(side: str, help: str) -> Any:
+    flag, form = f"--fail-{side}", "METRIC=NUMBER"
+    return click.option(flag, metavar=form, multiple=True, callback=_bounds, help=help)
+
+
 _output_options = stack(
     click.option("--per-class", is_flag=True, help="Print a row for each class too."),
     click.option("--json", "json_path", metavar="FILE", help="Write JSON; - is standard output."),
     click.option("--csv", "csv_path", metavar="FILE", help="Write the class table as CSV."),
+    click.option("--report", metavar="FILE.html", help="Write a page with tables and plots."),
+    _gate("under", "Exit with 1 if a score is lower. METRIC/CLASS is one class's. Repeatable."),
+    _gate("over", "The same for a figure that must stay low, such as an error."),
 )
+resampling_options = stack(
+    click.option("--resamples", type=int, help="Resamples of the images. Default: 1000."),
+    click.option("--confidence", type=float, help="The level of the intervals. Default: 0.95."),
+    click.option("--seed", type=int, help="Of the resampling. Default: 0."),
+)
+_interval_options = stack(
+    click.option("--interval", is_flag=True, help="Add intervals from a bootstrap over images."),
+    resampling_options,
+)
+_photographs_option = click.option(
+    "--images", "photographs", metavar="FOLDER", help="The photographs, for the report."
+)
+# The further flags of those commands whose results can be resampled or drawn, by module.
+_EXTRAS = {
+    "cveval.cli.detect": _interval_options,
+    "cveval.cli.masks": stack(_interval_options, _photographs_option),
+}
 
 
 def scoring(score: Callable[..., "Result"]) -> Callable[..., None]:
     """Give the output flags to a function that returns a result. Put this right above it."""
 
+    @_EXTRAS.get(score.__module__, stack())
     @_output_options
     @functools.wraps(score)
-    def run(per_class: bool, json_path: str | None, csv_path: str | None, **options: Any) -> None:
+    def run(
+        per_class: bool,
+        json_path: str | None,
+        csv_path: str | None,
+        report: str | None,
+        fail_under: dict[str, float],
+        fail_over: dict[str, float],
+        photographs: str | None = None,
+        **options: Any,
+    ) -> None:
         from cveval.io.export import as_csv, as_json
 
-        _check_destinations([json_path, csv_path], options)
+        paths, photographs = [json_path, csv_path, report], photographs or options.get("images")
+        gates: dict[str, Any] = {"fail_under": fail_under, "fail_over": fail_over}
+        gates["fail_on_regression"] = options.pop("fail_on_regression", False)
+        _check_destinations(paths, options)
+        with_intervals = _resampler(options)
+        if report:
+            from cveval.report import check_ready
+
+            check_ready(photographs)
         announce_compiling()
-        result = score(**options)
+        result = with_intervals(score(**options))
+        failures = []
+        if any(gates.values()):
+            from cveval.analysis.gates import failed_gates
+
+            failures = failed_gates(result, **gates)
         if json_path:
             _write(json_path, as_json(result))
         if csv_path:
             _write(csv_path, as_csv(result))
-        if "-" not in (json_path, csv_path):
+        if "-" not in paths:
             _write("-", result._text(per_class) + "\n")
+        if report:
+            from cveval.report import render
+
+            _write(report, render(result, photographs, options.get("threads"), failures))
+        _end_if_any(failures)
 
     return run
 
@@ -51,11 +126,44 @@ def announce_compiling() -> None:
     compile_listeners.append(functools.cache(lambda: click.echo(notice, err=True)))
 
 
+def _resampler(options: dict[str, Any]) -> Callable[["Result"], "Result"]:
+    """Take the flags of `--interval` out of the options, and check them before the work."""
+    if "interval" not in options:
+        return lambda result: result
+    plan = given({key: options.pop(key) for key in RESAMPLING})
+    if not options.pop("interval"):
+        if plan:
+            raise click.UsageError(f"--{next(iter(plan))} has no effect without --interval.")
+        return lambda result: result
+    from cveval.analysis.intervals import Resampling, bootstrap
+
+    Resampling(**plan)
+
+    def resample(result: "Result") -> "Result":
+        with progress_bar("Resampling") as progress:
+            return bootstrap(result, threads=options.get("threads"), progress=progress, **plan)
+
+    return resample
+
+
+def _end_if_any(failures: list[str]) -> None:
+    from cveval.result import printable
+
+    for failure in failures:
+        click.echo(f"failed: {printable(failure)}", err=True)
+    if failures:
+        click.get_current_context().exit(GATE_FAILED)
+
+
 def _check_destinations(paths: list[str | None], options: dict[str, Any]) -> None:
     """Refuse before the work, not after it."""
     if paths.count("-") > 1:
         raise click.UsageError("Only one output can go to standard output.")
-    inputs = [value for value in options.values() if isinstance(value, str)]
+    files = [os.path.realpath(path) for path in paths if path and path != "-"]
+    if any(files.count(file) > 1 and not file.startswith("/dev/") for file in files):
+        raise click.UsageError("Two outputs would go to one file. Give each its own.")
+    values = [v for value in options.values() for v in (value if type(value) is tuple else [value])]
+    inputs = [value for value in values if isinstance(value, str)]
     for path in paths:
         if not path or path == "-":
             continue

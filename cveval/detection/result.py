@@ -1,8 +1,8 @@
 """The result of scoring detections, and how its summary is read off the curves."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, ClassVar
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -13,13 +13,33 @@ from cveval.detection.matching import MatchTable
 from cveval.detection.protocols import Protocol
 from cveval.result import Result
 
+if TYPE_CHECKING:
+    from cveval.detection.inputs import Inputs
+
 _SUFFIXES = {"small": "s", "medium": "m", "large": "l"}
 _NAMED_THRESHOLDS = {"50": 0.5, "75": 0.75}
+
+
+@dataclass(frozen=True, eq=False)
+class Evidence:
+    """What a result was read from, kept for `cveval.analysis` and the report."""
+
+    table: MatchTable
+    classes: Catalog
+    protocol: Protocol
+    # The boxes and masks themselves. An evaluator has let go of those.
+    inputs: "Inputs | None" = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        # A result that goes into a checkpoint should not take the whole data set along.
+        return vars(replace(self, inputs=None))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class DetectionResult(Result):
     """Scores of detections. Classes lie along their axis in the order of `per_class`.
+
+    It refers to the matches that it was read from. To collect many, keep `to_dict()` of each.
 
     Attributes
     ----------
@@ -37,6 +57,7 @@ class DetectionResult(Result):
     precision: Array
     recall: Array
     recall_points: Array
+    _evidence: Evidence
 
     def _title(self) -> str:
         settings = self.settings
@@ -58,6 +79,7 @@ def build_result(
     settings: dict[str, Any],
     warnings: list[str],
     threads: int,
+    inputs: "Inputs | None" = None,
 ) -> DetectionResult:
     """Accumulate a match table and summarise it. `settings` holds at least "image_count"."""
     names = ["object"] if protocol.class_agnostic else classes.labels()
@@ -70,6 +92,7 @@ def build_result(
         precision=curves.precision,
         recall=curves.recall,
         recall_points=np.array(protocol.recall_points),
+        _evidence=Evidence(table, classes, protocol, inputs),
     )
 
 
@@ -123,14 +146,14 @@ def _ranges(protocol: Protocol) -> list[tuple[int, str]]:
     return [(area, _SUFFIXES.get(name, f"_{name}")) for area, name in enumerate(names) if area]
 
 
-def _per_class(
-    curves: Accumulated, names: list[str], protocol: Protocol
-) -> dict[str, dict[str, float]]:
+def class_scores(curves: Accumulated, protocol: Protocol) -> dict[str, Array]:
+    """Each metric of the class table, as an array over the classes."""
+
     def means(terms: Array) -> Array:
         """By class, of (class, ...) terms."""
         if not terms.size:
-            return np.full(len(names), np.nan)
-        return np.ascontiguousarray(terms).reshape(len(names), -1).mean(axis=1)
+            return np.full(len(terms), np.nan)
+        return np.ascontiguousarray(terms).reshape(len(terms), -1).mean(axis=1)
 
     precision = _precision_terms(curves)[..., 0].transpose(2, 0, 1)
     columns = {"AP": means(precision)}
@@ -138,6 +161,13 @@ def _per_class(
         for name, value in _NAMED_THRESHOLDS.items():
             columns[f"AP{name}"] = means(precision[:, _at(protocol, value)])
     columns["AR"] = means(curves.recall[..., 0, -1].T)
+    return columns
+
+
+def _per_class(
+    curves: Accumulated, names: list[str], protocol: Protocol
+) -> dict[str, dict[str, float]]:
+    columns = class_scores(curves, protocol)
     columns |= {"gt_count": curves.truths[:, 0], "pred_count": curves.detections}
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     return {

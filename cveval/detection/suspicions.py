@@ -10,6 +10,7 @@ from cveval.kernels import boxes as survey
 
 # Beyond this, doubles no longer tell neighbouring pixels apart.
 LARGEST_COORDINATE = 1e15
+_PLENTY, _BLOCK = 200, 1 << 14
 _EXPLAIN = "`cveval explain` scores that reading."
 
 
@@ -95,8 +96,25 @@ def check_coverage(gt: Annotations, pred: Annotations, table: MatchTable) -> lis
     has_truth[table.gt_image] = has_detection[table.image] = True
     wanted, missed = has_truth.sum(), (has_truth & ~has_detection).sum()
     if missed < 10 or missed < wanted / 2:
-        return []
+        return _check_hits(pred, table)
     return [
         f"{pred.source}: {missed} of the {wanted} images with objects have no detections, and "
         f"count as missed. If only a part was predicted, select it with image_ids; {_EXPLAIN}"
+    ]
+
+
+def _check_hits(pred: Annotations, table: MatchTable) -> list[str]:
+    """Notice plenty of detections that hit next to nothing, though no box looks odd by itself."""
+    truths, hits = len(table.gt_rows), 0
+    if min(truths, len(table.rows)) < _PLENTY:
+        return []
+    # Block by block, since for a sound file the first one settles it.
+    for start in range(0, len(table.rows), _BLOCK):
+        block = slice(start, start + _BLOCK)
+        hits += int(np.count_nonzero(table.hit[:, block] & ~table.ignored[:, block]))
+        if hits >= truths / 100:
+            return []
+    return [
+        f"{pred.source}: its {len(table.rows)} detections hit under 1% of the {truths} objects. If "
+        "the model is trained, `cveval explain` tries other readings of the boxes and class ids."
     ]

@@ -5,7 +5,7 @@ import io
 import json
 from typing import Any
 
-from cveval.result import Result, class_rows, plain
+from cveval.result import Result, class_rows, plain, with_ends
 
 
 def as_json(result: Result) -> str:
@@ -16,7 +16,13 @@ def as_json(result: Result) -> str:
 def as_csv(result: Result) -> str:
     """A first row for the summary, named "(all)", then a row for each class."""
     text = io.StringIO()
-    rows = plain(class_rows({"(all)": result.summary, **result.per_class}))
+    overall, by_class = result.intervals[:2] if result.intervals else ({}, {})
+    named = [("(all)", with_ends(result.summary, overall))]
+    named += [(k, with_ends(row, by_class.get(k, {}))) for k, row in result.per_class.items()]
+    # By place, since a class may be called "(all)" too.
+    rows = plain(class_rows({str(place): row for place, (_, row) in enumerate(named)}))
+    for row, (name, _) in zip(rows[1:], named, strict=True):
+        row[0] = name
     csv.writer(text, lineterminator="\n").writerows(map(_as_text, row) for row in rows)
     return text.getvalue()
 

@@ -1,0 +1,176 @@
+"""Where a detector loses AP: error types, the confusion matrix and the worst images."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cveval.aliases import Array
+from cveval.analysis.error_types import CONVENTIONS, ERROR_TYPES, Verdicts, error_costs, judge
+from cveval.analysis.lanes import counts_by, usual_iou
+from cveval.analysis.options import number
+from cveval.analysis.thresholds import OperatingPoints, Target, points_in_lane
+from cveval.detection.columns import Annotations
+from cveval.detection.inputs import Inputs
+from cveval.detection.matching import match_detections
+from cveval.detection.protocols import NO_CAP
+from cveval.detection.result import DetectionResult
+from cveval.errors import InputError, check_choice
+from cveval.result import Table
+
+BACKGROUND = "(background)"
+_WORST_IMAGES = 20
+
+
+@dataclass(frozen=True)
+class Rules:
+    """The options of a breakdown, checked. None is settled by the data."""
+
+    hit_iou: float | None = None
+    background_iou: float = 0.1
+    score_threshold: float | None = None
+    error_convention: str = "protocol"
+    target: Target = Target()  # noqa: RUF009
+
+    def __post_init__(self) -> None:
+        check_choice("error_convention", self.error_convention, CONVENTIONS)
+        number("background_iou", self.background_iou, 0, 1)
+        if self.hit_iou is not None:
+            number("hit_iou", self.hit_iou, 0, 1)
+        if self.score_threshold is not None:
+            number("score_threshold", self.score_threshold)
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Breakdown:
+    """All of it at one overlap. The last three parts are for the detections that are `kept`."""
+
+    settings: dict[str, Any]
+    base_ap: float
+    errors: dict[str, dict[str, float]]
+    points: OperatingPoints
+    # The classes, then the background.
+    names: list[str]
+    # (true place, predicted place, objects) for each pair that occurs.
+    confusion: Array
+    worst_images: list[dict[str, Any]]
+    # For the pictures of the report.
+    verdicts: Verdicts
+    kept: Array
+
+    def at(self) -> str:
+        """Which detections are kept, and what a hit is."""
+        least = self.settings["score_threshold"]
+        scores = "all scores" if least is None else f"scores from {least:.4g}"
+        return f"{scores}, at IoU {self.settings['hit_iou']:g}"
+
+    def error_table(self) -> Table:
+        rows = [
+            [f"{name}: {ERROR_TYPES[name]}", error["count"], error["cost"]]
+            for name, error in self.errors.items()
+        ]
+        caption = f"Error types at IoU {self.settings['hit_iou']:g}, where AP is {self.base_ap:.4f}"
+        return Table(caption, [["error", "count", "AP lost"], *rows])
+
+    def image_table(self, count: int) -> Table:
+        keys = ("name", "hits", "false_positives", "missed")
+        rows = [[image[key] for key in keys] for image in self.worst_images[:count]]
+        header = ["image", "hits", "false positives", "missed"]
+        return Table(f"Worst images, for {self.at()}", [header, *rows])
+
+    def matrix(self) -> Array:
+        matrix = np.zeros((len(self.names),) * 2, np.int64)
+        matrix[self.confusion[:, 0], self.confusion[:, 1]] = self.confusion[:, 2]
+        return matrix
+
+
+def break_down(result: DetectionResult, rules: Rules, threads: int) -> Breakdown:
+    """Analyse a result that still has its inputs."""
+    inputs, classes = result._evidence.inputs, len(result.per_class)
+    assert inputs is not None
+    hit_iou = usual_iou(inputs.protocol) if rules.hit_iou is None else float(rules.hit_iou)
+    # The default gives way to a low hit_iou, but a caller's own value is never changed.
+    if Rules.background_iou != rules.background_iou > hit_iou:
+        raise InputError(
+            f"background_iou is {rules.background_iou:g}, but must not be above hit_iou, which "
+            f"is {hit_iou:g}."
+        )
+    overlaps = hit_iou, min(float(rules.background_iou), hit_iou)
+    verdicts = typed = judge(inputs, *overlaps, threads)
+    like_tidecv = rules.error_convention == "tidecv"
+    if like_tidecv:
+        typed = judge(inputs, *overlaps, threads, like_tidecv)
+    base_ap, errors = error_costs(typed, classes, threads, like_tidecv)
+
+    points = points_in_lane(result, verdicts.table, 0, hit_iou, rules.target)
+    least = points.summary["threshold"] if rules.score_threshold is None else rules.score_threshold
+    # A threshold of NaN, where none meets the target, drops nothing.
+    kept = (verdicts.hit | verdicts.false) & ~(verdicts.table.score < least)
+    return Breakdown(
+        settings={
+            "hit_iou": hit_iou,
+            "background_iou": overlaps[1],
+            "score_threshold": None if math.isnan(least) else float(least),
+            "error_convention": rules.error_convention,
+        },
+        base_ap=base_ap,
+        errors=errors,
+        points=points,
+        names=[*result.per_class, BACKGROUND],
+        confusion=_confusion(inputs, verdicts, kept, classes, threads),
+        worst_images=_worst_images(inputs, verdicts, kept),
+        verdicts=verdicts,
+        kept=kept,
+    )
+
+
+def _confusion(
+    inputs: Inputs, verdicts: Verdicts, kept: Array, background: int, threads: int
+) -> Array:
+    """Hits make the diagonal. What they leave over is matched again, with all classes pooled."""
+    table, gt, pred = verdicts.table, inputs.gt, inputs.pred
+    hits = table.label[kept & verdicts.hit]
+    truths, false = verdicts.missed(kept), kept & verdicts.false
+    pooled = replace(verdicts.protocol, class_agnostic=True, max_dets=(NO_CAP,))
+    sides = _only(gt, table.gt_rows[truths]), _only(pred, table.rows[false])
+    again = match_detections(*sides, pooled, threads, with_truth=True)
+    assert again.truth is not None
+    true, called = gt.label[again.gt_rows], pred.label[again.rows]
+    if verdicts.protocol.class_agnostic:
+        true, called = again.gt_label, again.label
+    taken = again.truth[:, 0]
+    actual = np.append(true, background)[taken]
+    # By VOC's rules a false positive may lie on a free truth of its class, and is still no hit.
+    actual[actual == called] = background
+    unseen = np.delete(true, taken[actual != background])
+    rows = np.concatenate([hits, actual, unseen]).astype(np.int64)
+    columns = np.concatenate([hits, called, np.full(len(unseen), background)])
+    pairs, counts = np.unique(rows * (background + 1) + columns, return_counts=True)
+    return np.column_stack([*np.divmod(pairs, background + 1), counts])
+
+
+def _only(side: Annotations, rows: Array) -> Annotations:
+    dropped = np.ones(len(side), bool)
+    dropped[rows] = False
+    return side.without(dropped)
+
+
+def _worst_images(inputs: Inputs, verdicts: Verdicts, kept: Array) -> list[dict[str, Any]]:
+    """Those with the most false positives and missed objects; of equals, the fewest hits."""
+    table, images = verdicts.table, inputs.gt.images
+    hits = counts_by(table.image, kept & verdicts.hit, len(images))
+    false = counts_by(table.image, kept & verdicts.false, len(images))
+    missed = counts_by(table.gt_image, verdicts.missed(kept), len(images))
+    order = np.lexsort((hits, -(false + missed)))[:_WORST_IMAGES]
+    return [
+        {
+            "image_id": images.ids[at],
+            "name": (images.names and images.names[at]) or str(images.ids[at]),
+            "hits": int(hits[at]),
+            "false_positives": int(false[at]),
+            "missed": int(missed[at]),
+        }
+        for at in order.tolist()
+        if false[at] + missed[at]
+    ]

@@ -1,0 +1,205 @@
+"""Finds the readings of the predictions under which they score far better.
+
+Readings are tried on a sample of the images, boxes first and classes next. Only the winners are
+scored in full, by the same steps as the file itself.
+"""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import cache
+from itertools import combinations
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from cveval.aliases import Array
+from cveval.analysis import readings
+from cveval.analysis.lanes import class_ap, counts_by, headline_only
+from cveval.analysis.readings import Layout, Numbering, Scale
+from cveval.analysis.rescaling import estimate_scale, image_pairs
+from cveval.detection.columns import Annotations, Catalog, renumber
+from cveval.detection.evaluate import score_inputs
+from cveval.detection.inputs import Inputs
+from cveval.detection.matching import in_lane, match_detections
+from cveval.detection.result import DetectionResult, defined_mean
+from cveval.detection.selection import select_images
+
+_SAMPLED_IMAGES = 200
+# A reading must beat the plainer one by this factor, and then by this much.
+_GAIN, _MARGIN = 1.1, 0.005
+_INPUT_SIZES = (320, 416, 512, 608, 640, 1024, 1280)
+
+
+class Part(NamedTuple):
+    """Only the images that have detections were predicted."""
+
+    cause: str
+    remedy: str
+    image_ids: tuple[Any, ...]
+
+
+Mistake: TypeAlias = Layout | Scale | Numbering | Part
+
+
+def likely_causes(
+    gt: Annotations,
+    pred: Annotations,
+    prepare: Callable[[Annotations], Inputs],
+    given: DetectionResult,
+    threads: int,
+) -> list[dict[str, Any]]:
+    """The `cause`, `AP` and `remedy` of each reading that beats the `given` one, best first.
+
+    Both sides are as their readers gave them, and `prepare` makes predictions ready to be scored.
+    """
+    inputs = given._evidence.inputs
+    assert inputs is not None
+    if math.isnan(_headline(given)) or not (inputs.pred.image >= 0).any():
+        return []
+    sizes = inputs.gt.images.sizes
+    sizes = np.zeros((len(inputs.gt.images), 2)) if sizes is None else sizes
+    sizes = np.vstack([sizes, [0, 0]]).take(inputs.pred.image, axis=0)
+
+    def score(mistakes: tuple[Mistake, ...]) -> DetectionResult:
+        if not mistakes:
+            return given
+        kinds: dict[type, Any] = {type(mistake): mistake for mistake in mistakes}
+        read = pred
+        if Layout in kinds or Scale in kinds:
+            read = readings.with_boxes(read, kinds.get(Layout), kinds.get(Scale), sizes)
+        if Numbering in kinds:
+            read = replace(read, classes=Catalog(list(kinds[Numbering].ids)))
+        ready = prepare(read)
+        if Part in kinds:
+            truth, found = select_images(ready.gt, ready.pred, kinds[Part].image_ids)
+            ready = replace(ready, gt=truth, pred=found)
+        return score_inputs(ready, threads)
+
+    suspects = _Screen(inputs, pred, sizes, threads).suspects(gt.classes)
+    corrected = score(suspects)
+    scored = {(): _headline(given), suspects: _headline(corrected)}
+    suspects += _unpredicted(corrected)
+
+    @cache
+    def ap(mistakes: tuple[Mistake, ...]) -> float:
+        return scored[mistakes] if mistakes in scored else _headline(score(mistakes))
+
+    causes: list[dict[str, Any]] = [
+        {
+            "cause": "; ".join(mistake.cause for mistake in mistakes),
+            "AP": ap(mistakes),
+            "remedy": " ".join(mistake.remedy for mistake in mistakes),
+        }
+        for count in range(1, len(suspects) + 1)
+        for mistakes in combinations(suspects, count)
+        # Each mistake of a combination must earn its place there.
+        if all(_beats(ap(mistakes), ap(rest)) for rest in [(), *combinations(mistakes, count - 1)])
+    ]
+    return sorted(causes, key=lambda cause: -cause["AP"])
+
+
+def _headline(result: DetectionResult) -> float:
+    return next(iter(result.summary.values()))
+
+
+def _beats(ap: float, plainer: float) -> bool:
+    return ap > _GAIN * plainer + _MARGIN
+
+
+class _Screen:
+    """Scores readings quickly, on some of the images that have both truths and detections."""
+
+    def __init__(self, inputs: Inputs, raw: Annotations, sizes: Array, threads: int) -> None:
+        gt, pred = inputs.gt, inputs.pred
+        shared = np.intersect1d(gt.image[gt.label >= 0], pred.image)
+        shared = shared[shared >= 0]
+        sample = shared[:: max(1, -(-len(shared) // _SAMPLED_IMAGES))]
+        self.gt = gt.without(~np.isin(gt.image, sample))
+        self.sampled = np.isin(pred.image, sample)
+        self.pred, self.raw, self.sizes, self.threads = pred, raw, sizes, threads
+        self.protocol = headline_only(inputs.protocol)
+
+    def suspects(self, all_classes: Catalog) -> tuple[Mistake, ...]:
+        """The mistakes of the best reading. `all_classes` has those that are not scored too."""
+        layout = scale = None
+        if not self.sampled.any():
+            return ()
+        # Boxes that were derived from masks cannot have been misread.
+        if self.protocol.iou_type == "bbox" and np.isfinite(self.raw.boxes).all():
+            layout, scale = self._best_boxes()
+        pred = self.pred
+        if layout or scale:
+            pred = readings.with_boxes(pred, layout, scale, self.sizes)
+        return tuple(filter(None, [layout, scale, self._best_numbering(pred, all_classes)]))
+
+    def _ap(self, pred: Annotations, pooled: bool = False) -> float:
+        protocol = replace(self.protocol, class_agnostic=True) if pooled else self.protocol
+        table = match_detections(self.gt, pred, protocol, self.threads)
+        return defined_mean(class_ap(table, len(self.gt.classes), protocol, self.threads))
+
+    def _best_boxes(self) -> tuple[Layout | None, Scale | None]:
+        """Judged with all classes pooled, since their ids may be wrong as well."""
+        rows = np.flatnonzero(self.sampled)
+        columns = ("image", "boxes", "area", "crowd", "flagged", "score", "corners")
+        taken = {k: v[rows] for k in columns if (v := getattr(self.pred, k)) is not None}
+        pred = replace(self.pred, label=np.zeros(len(rows), np.int32), **taken)
+        sizes, best, best_ap = self.sizes[rows], (None, None), self._ap(pred, pooled=True)
+        for reading in self._box_readings(pred, sizes):
+            ap = self._ap(readings.with_boxes(pred, *reading, sizes), pooled=True)
+            if _beats(ap, best_ap):
+                best, best_ap = reading, ap  # type: ignore[assignment]
+        return best
+
+    def _box_readings(
+        self, pred: Annotations, sizes: Array
+    ) -> Iterator[tuple[Layout | None, Scale | None]]:
+        """The plainest first: where images are of one size, several scales come to the same."""
+        own = readings.own_layout(pred)
+        layouts = [None, *(Layout(name) for name in readings.LAYOUTS if name != own.name)]
+        yield from ((layout, None) for layout in layouts[1:])
+        units: list[str | None] = [None]
+        if sizes.all():
+            yield from ((layout, Scale(readings.SIDES, 1.0)) for layout in layouts)
+            units += [readings.SIDES, readings.LONGER, readings.SHORTER]
+        found, truths = image_pairs(self.gt, pred)
+        true_corners = self.gt.as_corners()[truths]
+        for unit in units:
+            for layout in layouts:
+                corners = readings.corners_as(pred, layout or own)[found]
+                scale = estimate_scale(unit, corners, true_corners, sizes[found])
+                if scale is not None and (unit is not None or abs(scale.size - 1) > 0.015):
+                    yield layout, scale
+        for size in _INPUT_SIZES if sizes.all() else ():
+            yield from ((layout, Scale(readings.LETTERBOX, size)) for layout in layouts)
+
+    def _best_numbering(self, pred: Annotations, all_classes: Catalog) -> Numbering | None:
+        known, label = self.gt.classes, np.where(self.sampled, self.raw.label, -1)
+        candidates = list(readings.numberings(all_classes, self.raw.classes))
+        if self.protocol.class_agnostic or not candidates:
+            return None
+        ids = [self.raw.classes.ids, *(list(numbering.ids) for numbering in candidates)]
+        aps = [self._ap(replace(pred, label=renumber(label, known.find(each)))) for each in ids]
+        return [None, *candidates][int(np.argmax(aps))]
+
+
+def _unpredicted(result: DetectionResult) -> tuple[Part, ...]:
+    """Whether more images lack detections than a model with this recall would leave empty."""
+    table, inputs = result._evidence.table, result._evidence.inputs
+    assert inputs is not None
+    images = inputs.gt.images
+    truths = counts_by(table.gt_image, ~in_lane(table.gt_ignored, 0), len(images))
+    predicted = counts_by(inputs.pred.image, inputs.pred.image >= 0, len(images)) > 0
+    if not truths[predicted].any():
+        return ()
+    recall = (in_lane(table.hit, 0) & ~in_lane(table.ignored, 0)).sum() / truths[predicted].sum()
+    by_chance = ((1 - recall) ** truths[truths > 0]).sum()
+    empty = np.count_nonzero(truths[~predicted])
+    if empty <= 2 * by_chance and empty < np.count_nonzero(truths) / 2:
+        return ()
+    part = Part(
+        f"predictions cover only a part of the images ({predicted.sum()} of {len(images)})",
+        "Predict the other images, or select these with image_ids or image_set.",
+        tuple(images.ids[at] for at in np.flatnonzero(predicted)),
+    )
+    return (part,)

@@ -1,0 +1,48 @@
+"""`cveval explain`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cveval.cli.detect import detection_options
+from cveval.cli.options import given, threads_option
+from cveval.cli.scoring import scoring
+
+if TYPE_CHECKING:
+    from cveval.result import Result
+
+
+@click.command("explain")
+@click.argument("gt")
+@click.argument("pred")
+@click.option("--hit-iou", type=float, help="The overlap of a hit in the analysis. Default: 0.5.")
+@click.option(
+    "--background-iou",
+    type=float,
+    help="A detection that overlaps no object by more is on the background. Default: 0.1.",
+)
+@click.option(
+    "--error-convention",
+    type=click.Choice(["protocol", "tidecv"]),
+    help="Whose rules the error costs follow. Default: the protocol's.",
+)
+@click.option(
+    "--score-threshold",
+    type=float,
+    help="The least score in the confusion matrix and the worst images. Default: the chosen one.",
+)
+@click.option("--target-precision", type=float, help="Choose thresholds for this, not the best F1.")
+@click.option("--target-recall", type=float, help="The same for a recall.")
+@click.option("--target-false-positives", type=float, help="The same for false positives an image.")
+@detection_options
+@threads_option
+@scoring
+def command(gt: str, pred: str, **options: Any) -> "Result":
+    """Say why detections score what they do, and which threshold to ship.
+
+    Tries other readings of PRED (box layout, scale, class ids, a part of the images), and gives
+    the AP that each type of error costs, the confusions and the worst images. Nothing is repaired.
+    """
+    from cveval.analysis.explanation import explain
+
+    return explain(gt, pred, **given(options))

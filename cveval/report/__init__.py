@@ -1,0 +1,70 @@
+"""A result as one HTML page, and as Matplotlib figures. Both need the extra `report`."""
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from cveval.aliases import PathLike
+from cveval.errors import InputError, import_extra
+from cveval.io.atomic import write_bytes
+from cveval.result import Result
+from cveval.threads import thread_count
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+
+def write_report(
+    result: Result, path: PathLike, *, images: PathLike | None = None, threads: int | None = None
+) -> None:
+    """Write one page that holds everything it shows, and so works offline.
+
+    Parameters
+    ----------
+    result
+        Any result. One from an evaluator has no boxes left, so its page has no error analysis.
+    path
+        The file, which is replaced whole or not at all.
+    images
+        The folder of the photographs, to draw the worst images on. They are found by name.
+    threads
+        By default, all the cores that this process may use.
+
+    Examples
+    --------
+    >>> import cveval, pathlib, tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = pathlib.Path(folder, "report.html")
+    ...     write_report(cveval.evaluate_masks([[0, 1]], [[0, 0]]), path)
+    ...     "mIoU" in path.read_text("utf-8")
+    True
+    """
+    folder = None if images is None else os.fspath(images)
+    check_ready(folder, strict=True)
+    write_bytes(path, render(result, folder, threads).encode(errors="backslashreplace"))
+
+
+def check_ready(photographs: str | None, strict: bool = False) -> None:
+    """Refuse before the work. Unless `strict`, `photographs` may be a file of image sizes."""
+    for module in ("jinja2", "matplotlib", "cv2"):
+        import_extra(module, "report")
+    if photographs is not None and not (os.path.isdir if strict else os.path.exists)(photographs):
+        raise InputError(f"{photographs}: there is no such folder of images. Check the path.")
+
+
+def render(
+    result: Result, photographs: str | None, threads: int | None, failures: Sequence[str] = ()
+) -> str:
+    """The text of the page. `failures` are those of the gates."""
+    from cveval.report.page import page
+
+    return page(result, photographs, thread_count(threads), failures)
+
+
+def plots(result: Result) -> dict[str, "Figure"]:
+    """What `Result.plots` documents."""
+    import_extra("matplotlib", "report")
+    from cveval.report.content import breakdown_of, charts
+
+    found = charts(result, breakdown_of(result, thread_count(None)))
+    return {name: chart.figure for name, chart in found.items()}

@@ -1,0 +1,147 @@
+"""Puts the parts of a report into the template."""
+
+import base64
+import hashlib
+import io
+import json
+import math
+import re
+import warnings
+from collections.abc import Sequence
+from importlib.resources import files
+from numbers import Real
+from typing import Any
+
+import jinja2
+import matplotlib
+from matplotlib.figure import Figure
+
+from cveval import __version__
+from cveval.analysis.breakdown import Breakdown
+from cveval.analysis.comparison import Comparison
+from cveval.analysis.explanation import Explanation
+from cveval.detection.result import DetectionResult
+from cveval.errors import warn
+from cveval.report.canvas import Gallery
+from cveval.report.content import breakdown_of, charts
+from cveval.report.detections import detection_gallery
+from cveval.report.masks import mask_gallery
+from cveval.result import Result, Table, format_value, plain, printable
+from cveval.segmentation.result import MaskResult
+
+_WIDE_INCHES, _LONGEST_SETTING = 6, 300
+
+
+def page(result: Result, photographs: str | None, threads: int, failures: Sequence[str]) -> str:
+    """Every text from the input passes the template's escaping, or else Matplotlib's."""
+    parts = breakdown_of(result, threads)
+    gallery = _gallery(result, parts, photographs)
+    warn(gallery.notes if gallery else ())
+    # A user's own style, such as text.usetex, would change or break the page.
+    with matplotlib.rc_context(matplotlib.rcParamsDefault):
+        plots = [
+            (chart, _svg(chart.figure, name), chart.figure.get_figwidth() > _WIDE_INCHES)
+            for name, chart in charts(result, parts).items()
+        ]
+    assets = {name: _asset(f"page.{name}") for name in ("html", "css", "js")}
+    environment = jinja2.Environment(
+        autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    environment.filters |= {"shown": format_value, "text": printable, "sort_key": _sort_key}
+    return environment.from_string(assets["html"]).render(
+        result=result,
+        title=result._title(),
+        version=__version__,
+        style=assets["css"],
+        script=assets["js"],
+        script_hash=base64.b64encode(hashlib.sha256(assets["js"].encode()).digest()).decode(),
+        sources=_sources(result),
+        notices=_notices(result, failures),
+        cards=_cards(result),
+        plots=plots,
+        classes=Table("", result._class_rows()) if result.per_class else None,
+        tables=[table for table in _tables(result, parts) if len(table.rows) > 1],
+        gallery=gallery,
+        settings=_settings(result),
+    )
+
+
+def _asset(name: str) -> str:
+    return files("cveval.report").joinpath(name).read_text("utf-8")
+
+
+def _svg(figure: Figure, name: str) -> str:
+    """With its text as text, and the same bytes on every run."""
+    stream, style = io.StringIO(), {"svg.fonttype": "none", "svg.hashsalt": name}
+    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
+        # The browser draws the text, with fonts of its own.
+        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
+        metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
+        figure.savefig(stream, format="svg", metadata=metadata)
+    text = stream.getvalue()
+    # Each figure numbers its groups from 1, and ids must not repeat in a page.
+    text = re.sub(r'<g id="\w+[.\w]*_\d+"', "<g", text[text.index("<svg") :])
+    return re.sub(r"\n +", "\n", text)
+
+
+def _sort_key(value: Any) -> str:
+    """What the script sorts a cell by: the number in full, or nothing to put it last."""
+    if isinstance(value, str):
+        return value
+    return repr(float(value)) if isinstance(value, Real) and math.isfinite(value) else ""
+
+
+def _gallery(result: Result, parts: Breakdown | None, folder: str | None) -> Gallery | None:
+    if isinstance(result, MaskResult):
+        return mask_gallery(result, folder)
+    if isinstance(result, DetectionResult) and parts and result._evidence.inputs:
+        return detection_gallery(result._evidence.inputs, parts, folder)
+    return None
+
+
+def _sources(result: Result) -> dict[str, str]:
+    """The files that were scored, where the result knows them."""
+    if isinstance(result, Comparison):
+        a, b = _sources(result.a), _sources(result.b)
+        return a and b and {"truth": a["truth"], "A": a["predictions"], "B": b["predictions"]}
+    if isinstance(result, DetectionResult) and (inputs := result._evidence.inputs):
+        return {"truth": inputs.gt.source, "predictions": inputs.pred.source}
+    return {}
+
+
+def _notices(result: Result, failures: Sequence[str]) -> list[tuple[str, str]]:
+    """What a reader must see first, each with its tone."""
+    notices = [("bad", f"Gate failed: {failure}") for failure in failures]
+    if isinstance(result, Explanation):
+        notices.append(("bad" if result.likely_causes else "good", result._cause_table().caption))
+    if isinstance(result, Comparison):
+        tone = {"better": "good", "worse": "bad"}.get(result.verdict, "plain")
+        notices.append((tone, result._conclusion()))
+    return notices + [("warning", warning) for warning in result.warnings]
+
+
+def _cards(result: Result) -> list[tuple[str, str, str]]:
+    """The name, value and interval of each figure of the summary."""
+    ends, cards = result.intervals.summary if result.intervals else {}, []
+    for name, value in result.summary.items():
+        sign = "+" * (isinstance(result, Comparison) and value > 0)
+        low, high = ends.get(name, (math.nan, math.nan))
+        interval = "" if math.isnan(low) else f"{low:.3f} to {high:.3f}"
+        cards.append((name.replace("_", " "), sign + format_value(value), interval))
+    return cards
+
+
+def _tables(result: Result, parts: Breakdown | None) -> list[Table]:
+    if isinstance(result, Comparison):
+        return [Table("Both models", result._summary_rows())]
+    if parts is None:
+        return result._tables()
+    tables = [parts.error_table(), parts.points._table(per_class=True)]
+    if isinstance(result, Explanation):
+        tables.insert(0, Table("Other readings of the input", result._cause_table().rows))
+    return tables
+
+
+def _settings(result: Result) -> dict[str, str]:
+    texts = {k: json.dumps(v, ensure_ascii=False) for k, v in plain(result.settings).items()}
+    return {k: v[:_LONGEST_SETTING] + "…" * (len(v) > _LONGEST_SETTING) for k, v in texts.items()}
