@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from cveval.aliases import Array
+from cveval.bulk import collector_paused
 from cveval.compat import mask as maskUtils
 from cveval.compat.results import complete_results
 from cveval.compat.stored import Stored
@@ -131,6 +132,7 @@ class COCO:
 
         return show_annotations(self, anns, draw_bbox)
 
+    @collector_paused()
     def loadRes(self, resFile: Any) -> "COCO":
         """Results from a path, an (n, 7) array, or a list of dicts, which it completes in place."""
         found, ours = COCO(), COCO._header(self)
@@ -198,6 +200,7 @@ class COCO:
         self._stored = stored
         print("index created!")
 
+    @collector_paused()
     def _make_tables(self) -> None:
         """Make the lazy attributes, but for any that was assigned."""
         stored = self._stored
@@ -244,6 +247,7 @@ def compressed(segmentation: Any, image: dict[str, Any]) -> dict[str, Any]:
     return maskUtils.frPyObjects(segmentation, *size) if uncompressed else segmentation
 
 
+@collector_paused()
 def _load_json(path: Any) -> Any:
     with open(path, "rb") as stream:
         return json.load(stream)
@@ -262,6 +266,7 @@ def _header_index(dataset: dict[str, Any]) -> dict[str, Any]:
     }
 
 
+@collector_paused()
 def _annotation_index(dataset: dict[str, Any]) -> dict[str, Any]:
     annotations = dataset.get("annotations", ())
     by_image, by_class = defaultdict(list), defaultdict(list)

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cveval.bulk import collector_paused
 from cveval.compat import mask as maskUtils
 from cveval.compat.coco import is_original
 from cveval.compat.curves import entry_curves, table_curves
@@ -71,6 +72,7 @@ class COCOeval:
         self._dts = prepared_cells(self.cocoDt, self.params, is_truth=False)
         self.evalImgs, self.eval = defaultdict(list), {}
 
+    @collector_paused()
     def evaluate(self) -> None:
         """Match the detections of every image and category."""
         started, params = time.time(), self.params

@@ -2,11 +2,13 @@
 
 from dataclasses import replace
 from itertools import chain
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
 
 from cveval.aliases import Array
+from cveval.bulk import collector_paused
 from cveval.compat.params import protocol_of
 from cveval.detection.accumulation import accumulate
 from cveval.detection.matching import MatchTable, as_words
@@ -14,6 +16,7 @@ from cveval.detection.protocols import Protocol
 from cveval.threads import map_tasks, thread_count
 
 Curves = dict[str, Array]
+_FIELDS = ("dtScores", "dtMatches", "dtIgnore", "gtIgnore")
 
 
 def table_curves(table: MatchTable, classes: int, protocol: Protocol) -> Curves:
@@ -30,6 +33,7 @@ def table_curves(table: MatchTable, classes: int, protocol: Protocol) -> Curves:
     return dict(zip(("precision", "scores", "recall"), arrays, strict=True))
 
 
+@collector_paused()
 def entry_curves(entries: Any, params: Any, evaluated: Any) -> Curves:
     """The same from `evalImgs`, which were made under the parameters `evaluated`.
 
@@ -71,14 +75,16 @@ def _table(by_class: list[list[Any]], thresholds: int) -> MatchTable:
     entries = list(chain.from_iterable(by_class))
     labels = np.arange(len(by_class), dtype=np.int32).repeat([len(each) for each in by_class])
 
-    def joined(key: str) -> Array:
-        return np.concatenate([np.zeros((thresholds, 0), bool), *(e[key] for e in entries)], axis=1)
+    def joined(parts: list[Any]) -> Array:
+        return np.concatenate([np.zeros((thresholds, 0), bool), *parts], axis=1)
 
-    found = np.array([len(entry["dtScores"]) for entry in entries], np.intp)
-    present = np.array([len(entry["gtIgnore"]) for entry in entries], np.intp)
-    score = np.fromiter(chain.from_iterable(entry["dtScores"] for entry in entries), np.float64)
+    # The entries lie all over memory, so each is visited once.
+    fields = list(chain.from_iterable(map(itemgetter(*_FIELDS), entries)))
+    scores, matches, ignored, flags = (fields[at :: len(_FIELDS)] for at in range(len(_FIELDS)))
+    found, present = (np.fromiter(map(len, each), np.intp) for each in (scores, flags))
+    score = np.fromiter(chain.from_iterable(scores), np.float64)
     score[np.isnan(score)] = np.copysign(np.nan, -1)  # NumPy ranks NaN last.
-    flags = [entries[index]["gtIgnore"] for index in np.flatnonzero(present)]
+    flags = [flags[index] for index in np.flatnonzero(present).tolist()]
     rows = np.arange(len(score), dtype=np.int32)
     words = -(-thresholds // 64)
     gt_ignored = -(np.concatenate([np.zeros(0), *flags]) != 0).astype(np.int64)
@@ -88,8 +94,8 @@ def _table(by_class: list[list[Any]], thresholds: int) -> MatchTable:
         label=labels.repeat(found),
         score=score,
         rank=(rows - (np.cumsum(found) - found).repeat(found)).astype(np.int32),
-        hit=as_words(joined("dtMatches") != 0),
-        ignored=as_words(joined("dtIgnore") != 0),
+        hit=as_words(joined(matches) != 0),
+        ignored=as_words(joined(ignored) != 0),
         gt_rows=rows[:0],
         gt_image=rows[:0],
         gt_label=labels.repeat(present),

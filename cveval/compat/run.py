@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from cveval.aliases import Array
+from cveval.bulk import collector_paused
 from cveval.compat.params import protocol_of
 from cveval.detection.columns import Annotations
 from cveval.detection.matching import MatchTable, in_lane, lanes_of, match_detections
@@ -47,6 +48,7 @@ class Run:
             np.bitwise_and.at(table.hit[word], rows[ours], ~bits)
             np.bitwise_or.at(table.ignored[word], rows[ours], bits & outside)
 
+    @collector_paused()
     def ious(self) -> dict[tuple[Any, Any], Any]:
         """The similarity matrix of every cell, or [] where a side is empty."""
         images, categories = self.params.imgIds, self.categories
@@ -62,6 +64,7 @@ class Run:
         match_detections(self.gt, self.pred, self.protocol, similarity=keep)
         return found
 
+    @collector_paused()
     def eval_imgs(self) -> list[dict[str, Any] | None]:
         """One dict for each category, area range and image, in that order; None if it is empty."""
         table = self.table if self.table.truth is not None else self._match(with_truth=True)

@@ -4,12 +4,14 @@ import json
 import re
 from typing import Any
 
+from cveval.bulk import collector_paused
 from cveval.errors import InputError
 from cveval.io.text import decode
 
 _SPACE = re.compile(r"[ \t\n\r]*")
 
 
+@collector_paused()
 def parse_documents(data: bytes, name: str) -> list[Any]:
     """Every value in a file: one for plain JSON, several for JSON Lines."""
     text, decoder, values = decode(data, name), json.JSONDecoder(), list[Any]()
