@@ -6,40 +6,67 @@ from typing import TYPE_CHECKING, Any
 from cveval.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
+    from cveval.analysis.comparison import compare
+    from cveval.analysis.explanation import explain
+    from cveval.analysis.gates import failed_gates
+    from cveval.analysis.intervals import bootstrap
+    from cveval.analysis.thresholds import operating_points
     from cveval.classification import evaluate_classification
     from cveval.detection.blocks import average_precision, box_iou, greedy_match
     from cveval.detection.evaluate import evaluate_detections
+    from cveval.detection.evaluator import DetectionEvaluator
     from cveval.regression import evaluate_regression
+    from cveval.report import write_report
+    from cveval.segmentation.evaluator import MaskEvaluator
     from cveval.segmentation.overlap import dice, mask_iou
+    from cveval.segmentation.panoptic import evaluate_panoptic
     from cveval.segmentation.semantic import evaluate_masks
 
 __version__ = "0.1.0"
 
 # Imported on first use, so that a program pays only for the task that it scores.
 _HOMES = {
+    "DetectionEvaluator": "detection.evaluator",
+    "MaskEvaluator": "segmentation.evaluator",
     "average_precision": "detection.blocks",
+    "bootstrap": "analysis.intervals",
     "box_iou": "detection.blocks",
+    "compare": "analysis.comparison",
     "dice": "segmentation.overlap",
     "evaluate_classification": "classification",
     "evaluate_detections": "detection.evaluate",
     "evaluate_masks": "segmentation.semantic",
+    "evaluate_panoptic": "segmentation.panoptic",
     "evaluate_regression": "regression",
+    "explain": "analysis.explanation",
+    "failed_gates": "analysis.gates",
     "greedy_match": "detection.blocks",
     "mask_iou": "segmentation.overlap",
+    "operating_points": "analysis.thresholds",
+    "write_report": "report",
 }
 
 __all__ = [
+    "DetectionEvaluator",
     "InputError",
     "InputWarning",
+    "MaskEvaluator",
     "average_precision",
+    "bootstrap",
     "box_iou",
+    "compare",
     "dice",
     "evaluate_classification",
     "evaluate_detections",
     "evaluate_masks",
+    "evaluate_panoptic",
     "evaluate_regression",
+    "explain",
+    "failed_gates",
     "greedy_match",
     "mask_iou",
+    "operating_points",
+    "write_report",
 ]
 
 

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from cveval.cli.cluster import connected, scheduler_option
 from cveval.cli.options import Separated, given, names_or_file, threads_option
 from cveval.cli.progress import progress_bar
 from cveval.cli.scoring import scoring
@@ -110,6 +111,7 @@ def _void(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[
 @click.option("--gt-suffix", help="Use only GT files whose names end so. Default: inferred.")
 @click.option("--pred-suffix", help="The same for PRED.")
 @threads_option
+@scheduler_option
 @scoring
 def command(gt: str, pred: str, ignore_index: dict[str, Any], **options: Any) -> "Result":
     """Score segmentation masks: mIoU, Dice and accuracy.
@@ -118,5 +120,7 @@ def command(gt: str, pred: str, ignore_index: dict[str, Any], **options: Any) ->
     """
     from cveval.segmentation.semantic import evaluate_masks
 
-    with progress_bar("Scoring") as progress:
-        return evaluate_masks(gt, pred, progress=progress, **ignore_index, **given(options))
+    scheduler = options.pop("scheduler", None)
+    options = given(options) | ignore_index
+    with connected(scheduler) as executor, progress_bar("Scoring") as progress:
+        return evaluate_masks(gt, pred, executor=executor, progress=progress, **options)

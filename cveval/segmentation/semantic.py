@@ -2,30 +2,15 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from cveval.aliases import Array, PathLike
-from cveval.errors import InputError, warn
-from cveval.segmentation.contour_settings import ContourSettings, contour_settings
-from cveval.segmentation.counting import MaskPair, count_pair
+from cveval.aliases import PathLike
+from cveval.errors import warn
 from cveval.segmentation.inputs import mask_pairs
+from cveval.segmentation.job import USUAL_VOID, Collector, MaskJob
 from cveval.segmentation.result import MaskResult
-from cveval.segmentation.scores import mask_result
-from cveval.segmentation.settings import mask_settings
 from cveval.segmentation.streaming import stream_pairs
-from cveval.segmentation.tally import Tally
 from cveval.threads import thread_count
-
-if TYPE_CHECKING:
-    from cveval.segmentation.contours import Contours
-
-
-class _Usual(int):
-    """A default that can be told from the same number given by the caller."""
-
-
-_USUAL_VOID = _Usual(255)
 
 
 def evaluate_masks(
@@ -34,7 +19,7 @@ def evaluate_masks(
     *,
     num_classes: int | None = None,
     class_names: PathLike | Iterable[str] | Mapping[int, str] | None = None,
-    ignore_index: int | None = _USUAL_VOID,
+    ignore_index: int | None = USUAL_VOID,
     reduce_zero_label: bool = False,
     label_map: PathLike | Mapping[int, int] | None = None,
     pred_label_map: PathLike | Mapping[int, int] | None = None,
@@ -58,6 +43,7 @@ def evaluate_masks(
     gt_suffix: str | None = None,
     pred_suffix: str | None = None,
     threads: int | None = None,
+    executor: Any = None,
     progress: Callable[[int, int], object] | None = None,
 ) -> MaskResult | Any:  # Not a plain union, which every typed caller would have to narrow.
     """Score segmentation masks, in images or volumes.
@@ -119,6 +105,9 @@ def evaluate_masks(
         Use only the files whose names end so, before the extension. By default it is inferred.
     threads
         By default, the cores that the process may use. The result does not depend on it.
+    executor
+        A `distributed.Client` or a `concurrent.futures.Executor`, whose workers read the files,
+        and so must see the same paths. The result does not depend on it.
     progress
         Called with the images done and their total after each one, on any of the threads.
 
@@ -139,7 +128,7 @@ def evaluate_masks(
     0.5833
     """
     threads = thread_count(threads)
-    settings = mask_settings(
+    job = MaskJob.from_options(
         num_classes=num_classes,
         class_names=class_names,
         ignore_index=ignore_index,
@@ -151,8 +140,6 @@ def evaluate_masks(
         threshold=threshold,
         resize=resize,
         empty_score=empty_score,
-    )
-    options = contour_settings(
         boundary=boundary,
         surface=surface,
         include_background=include_background,
@@ -161,65 +148,25 @@ def evaluate_masks(
         tolerance=tolerance,
         surface_convention=surface_convention,
         one_sided=one_sided,
+        instances=instances,
+        iou_thresholds=iou_thresholds,
     )
-    if instances and options is not None:
-        raise InputError("boundary and surface score classes, so they cannot go with instances.")
-    if instances:
-        from cveval.segmentation import instances as objects
-
-        thresholds = objects.checked_thresholds(iou_thresholds)
-        void = None if ignore_index is _USUAL_VOID else settings.ignore_index
-        settings = objects.instance_settings(settings, void)
-    elif iou_thresholds is not None:
-        raise InputError("iou_thresholds has no effect without instances (--instances).")
     pairs, warnings = mask_pairs(
         gt,
         pred,
-        settings,
+        job.settings,
         image_set=image_set,
         missing=missing,
         gt_suffix=gt_suffix,
         pred_suffix=pred_suffix,
     )
-    if instances:
-        matches: list[objects.Matches] = []
-        work = partial(objects.match_pair, settings=settings, thresholds=thresholds)
-        stream_pairs(work, pairs, threads, lambda _, found: matches.append(found), progress)
-        names = [pair.name for pair in pairs]
-        result: Any = objects.instance_result(names, matches, settings, thresholds, warnings)
+    collector = Collector(job)
+    if executor is None:
+        stream_pairs(job.measure, pairs, threads, collector.add, progress)
     else:
-        tally = Tally(settings)
-        contours = count_into(tally, pairs, threads, progress, options)
-        counts = tally.counts()
-        result = mask_result(counts, settings, warnings)
-        if options is not None:
-            from cveval.segmentation.contour_scores import with_contours
+        from cveval.segmentation.remote import collect_remotely
 
-            result = with_contours(result, counts, contours, options)
+        collect_remotely(collector, pairs, executor, progress)
+    result = collector.result(warnings)
     warn(result.warnings)
     return replace(result, settings=result.settings | {"missing": missing})
-
-
-def count_into(
-    tally: Tally,
-    pairs: Sequence[MaskPair],
-    threads: int,
-    progress: Callable[[int, int], object] | None = None,
-    options: ContourSettings | None = None,
-) -> list["Contours"]:
-    """Add the pairs to the tally in order. With `options`, return the contours of each."""
-    contours: list[Contours] = []
-    if options is None:
-        work = partial(count_pair, settings=tally.settings)
-        stream_pairs(work, pairs, threads, tally.add, progress)
-        return contours
-
-    from cveval.segmentation.contours import measure_pair
-
-    def add(pair: MaskPair, measured: tuple[Array, "Contours"]) -> None:
-        tally.add(pair, measured[0])
-        contours.append(measured[1])
-
-    measure = partial(measure_pair, settings=tally.settings, options=options)
-    stream_pairs(measure, pairs, threads, add, progress)
-    return contours

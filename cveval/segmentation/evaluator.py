@@ -1,0 +1,172 @@
+"""`MaskEvaluator`: scores label images batch by batch."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from cveval.aliases import PathLike
+from cveval.errors import InputError, warn
+from cveval.segmentation.counting import MaskPair, merge_cells, sum_by_pair
+from cveval.segmentation.inputs import mask_pairs
+from cveval.segmentation.job import USUAL_VOID, Collector, MaskJob, Measured
+from cveval.segmentation.result import MaskResult
+from cveval.segmentation.stored import Image, from_state, settings_of, to_state
+from cveval.segmentation.streaming import stream_pairs
+from cveval.segmentation.tally import ImageInfo
+from cveval.streaming.evaluator import STATE_LOCK, Evaluator
+from cveval.streaming.identity import Unnamed, as_keys, count_once, image_id
+from cveval.streaming.state import State
+from cveval.threads import thread_count
+
+
+class MaskEvaluator(Evaluator[Image]):
+    """Scores label images batch by batch, as `evaluate_masks` would score them all at once.
+
+    Only the counts of each image are kept. The result does not depend on how images with ids were
+    batched, ordered or shared among evaluators. Several threads may call one evaluator at once.
+
+    The options are those of `evaluate_masks`. Give `num_classes` or `class_names`, so that
+    `update` refuses a label that is out of range.
+
+    Examples
+    --------
+    >>> evaluator = MaskEvaluator(num_classes=2)
+    >>> evaluator.update(pred=[[0, 1, 1, 1, 0]], gt=[[0, 0, 1, 1, 255]])
+    >>> round(evaluator.compute().summary["mIoU"], 4)
+    0.5833
+    """
+
+    _kind = "MaskEvaluator"
+
+    def __init__(
+        self,
+        *,
+        num_classes: int | None = None,
+        class_names: PathLike | Iterable[str] | Mapping[int, str] | None = None,
+        ignore_index: int | None = USUAL_VOID,
+        reduce_zero_label: bool = False,
+        label_map: PathLike | Mapping[int, int] | None = None,
+        pred_label_map: PathLike | Mapping[int, int] | None = None,
+        palette: PathLike | Iterable[Sequence[int]] | None = None,
+        preset: str | None = None,
+        threshold: float | None = None,
+        resize: bool = False,
+        empty_score: float | None = None,
+        boundary: bool = False,
+        surface: bool = False,
+        include_background: bool = False,
+        dilation_ratio: float | None = None,
+        spacing: float | Iterable[float] | None = None,
+        tolerance: float | None = None,
+        surface_convention: str | None = None,
+        one_sided: str | None = None,
+        instances: bool = False,
+        iou_thresholds: float | Iterable[float] | None = None,
+        threads: int | None = None,
+    ) -> None:
+        # Every parameter but these two is an option of the job.
+        options = dict(locals())
+        del options["self"], options["threads"]
+        Evaluator.__init__(self, threads)
+        self._job: MaskJob = MaskJob.from_options(**options)
+
+    def update(self, pred: Any, gt: Any, *, image_ids: Any = None) -> None:
+        """Score one more batch. If that fails, the evaluator is as it was.
+
+        Parameters
+        ----------
+        pred, gt
+            Labels of shape (height, width) or (images, ...), or lists of arrays or of files.
+            Arrays may be tensors on any device. They are not changed, and none is kept.
+        image_ids
+            A number or a name for each image, by which a repeated image counts once.
+        """
+        if _is_empty(pred) and _is_empty(gt):
+            return
+        pairs, _ = mask_pairs(gt, pred, self._job.settings)
+        ids = _checked_ids(image_ids, len(pairs))
+        keys, batch, check = as_keys(ids), list[Image](), Collector(self._job)
+
+        def add(pair: MaskPair, measured: Measured) -> None:
+            gt_path, pred_path = (side if isinstance(side, str) else None for side in pair[1:3])
+            info = ImageInfo(pair.name if gt_path else "", gt_path, pred_path)
+            batch.append(Image(keys[len(batch)], info, measured))
+            check.add(pair, measured)
+
+        named = zip(pairs, ids, strict=True)
+        pairs = [pair if key is None else pair._replace(name=str(key)) for pair, key in named]
+        stream_pairs(self._job.measure, pairs, thread_count(self._threads), add)
+        # A bad label must fail here, where it can be traced, and not spoil a whole epoch.
+        check.result()
+        with STATE_LOCK:
+            self._parts.extend(batch)
+
+    def compute(self) -> MaskResult | Any:
+        """The result for all images so far. More may be added afterwards.
+
+        Images are listed by id, and those without one come last, in the order of their arrival.
+        An image that came more than once counts once.
+        """
+        images = self._snapshot()
+        keys = [image.key for image in images]
+        order, warnings = count_once(keys, lambda at: _content(images[at].measured))
+        images = [images[at] for at in order]
+        collector = Collector(self._job)
+        for name, (_, info, measured) in zip(_names(images), images, strict=True):
+            collector.add(MaskPair(name, info.gt_path, info.pred_path), measured)  # type: ignore[arg-type]
+        result = collector.result(warnings)
+        warn(result.warnings)
+        return result
+
+    def _settings(self) -> dict[str, Any]:
+        settings = settings_of(self._job)
+        contours = settings.pop("contours")
+        return settings | (contours or {})
+
+    def _state(self) -> State:
+        return to_state(self._job, self._snapshot())
+
+    def _restore(self, state: State) -> None:
+        self._job, self._parts = from_state(state)
+
+
+def _is_empty(side: Any) -> bool:
+    """Whether a batch has no images, as the last one of a rank may."""
+    if isinstance(side, list | tuple):
+        return not side
+    return len(getattr(side, "shape", ())) >= 3 and side.shape[0] == 0
+
+
+def _checked_ids(given: Any, images: int) -> list[int | str | None]:
+    if given is None:
+        return [None] * images
+    given = given.tolist() if hasattr(given, "tolist") else given
+    values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if len(values) != images:
+        raise InputError(
+            f"There are {len(values)} image_ids for {images} images. Give one for each. An array "
+            "of three axes is a stack of images: for one volume, pass [volume]."
+        )
+    return [image_id(value, f"image_ids[{at}]") for at, value in enumerate(values)]
+
+
+def _names(images: list[Image]) -> list[str]:
+    """A different name for each image: its id, or else its file's name or its place."""
+    names = [
+        (image.info.name or str(at)) if isinstance(image.key, Unnamed) else str(image.key)
+        for at, image in enumerate(images)
+    ]
+    if len(set(names)) == len(names):
+        return names
+    return [f"{name} ({at})" for at, name in enumerate(names)]
+
+
+def _content(measured: Measured) -> tuple[Any, Any]:
+    """The truth and the outcome of one image, as far as they are kept."""
+    if measured.matches is not None:
+        hits, _, missed, _ = measured.matches.counts[0]
+        return hits + missed, (measured.matches.counts.tobytes(), measured.matches.largest)
+    assert measured.cells is not None
+    cells = merge_cells([measured.cells])
+    truth = sum_by_pair(cells[:, 0], cells[:, 0], cells[:, 2])
+    tables = () if measured.contours is None else measured.contours.tables.values()
+    return truth.tobytes(), (cells.tobytes(), *(scores.tobytes() for _, scores in tables))
