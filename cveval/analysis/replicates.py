@@ -6,18 +6,20 @@ ranked once, and each replicate repeats those rows and traces them with the engi
 
 import threading
 from collections.abc import Callable
-from typing import Any, TypeAlias
+from itertools import pairwise
+from typing import TypeAlias
 
 import numpy as np
 
 from cveval.aliases import Array
 from cveval.detection.accumulation import Accumulated, area_under_envelope, rows_by_class
-from cveval.detection.grouping import sort_within
-from cveval.detection.matching import MatchTable, in_lane
+from cveval.detection.grouping import batches, sort_within
+from cveval.detection.matching import MatchTable, as_words, in_lane
+from cveval.detection.protocols import Protocol
 from cveval.detection.result import DetectionResult, class_scores, summarize
 from cveval.errors import InputError
 from cveval.kernels.curves import SPACE_SHAPE, Curves, Ranking, trace_curves
-from cveval.kernels.repeats import SPARE, Rows, repeat_rows
+from cveval.kernels.repeats import Rows, repeat_rows
 from cveval.result import Result
 from cveval.segmentation.result import MaskResult
 from cveval.segmentation.scores import pooled_summary, region_metrics
@@ -26,6 +28,10 @@ from cveval.segmentation.scores import pooled_summary, region_metrics
 Scores: TypeAlias = tuple[dict[str, float], dict[str, Array]]
 # From int32 weights. It is called from several threads at once.
 Replicate: TypeAlias = Callable[[Array], Scores]
+
+# Classes are repeated and traced about so many rows at a time.
+_ROWS_IN_CACHE = 1 << 16
+_ONE_CAP, _NO_SCORES, _NO_CURVES = np.ones(1, np.int64), np.empty(0), np.empty((0, 0, 0, 0))
 
 
 def replicator(result: Result) -> tuple[Replicate, int]:
@@ -53,98 +59,124 @@ def _masks(result: MaskResult) -> Replicate:
 
 
 class _Ranked:
-    """Some of a table's ranked rows, laid out to be repeated."""
+    """The ranked rows that a curve depends on, laid out to be repeated."""
 
-    def __init__(self, table: MatchTable, rows: Array, classes: int) -> None:
-        label, score, self.image = table.label[rows], table.score[rows], table.image[rows]
+    def __init__(self, table: MatchTable, classes: int, protocol: Protocol) -> None:
+        rows, offsets = rows_by_class(table, classes, protocol)
+        sort_within(rows, offsets, score=table.score)
+        is_hit = np.bitwise_or.reduce(table.hit & ~table.ignored)[rows] != 0
+        # What scores less than every hit of its class changes nothing.
+        label, score, lowest_hit = table.label[rows], table.score[rows], np.full(classes, np.inf)
+        np.minimum.at(lowest_hit, label[is_hit], score[is_hit])
+        kept = score >= lowest_hit[label]
+        rows, label, score = rows[kept], label[kept], score[kept]
+        self.image = table.image[rows]
         self.offsets = np.searchsorted(label, np.arange(classes + 1)).astype(np.int64)
         self.hit, self.ignored = (words.take(rows, axis=1) for words in (table.hit, table.ignored))
         is_first = np.ones(len(rows), bool)
         is_first[1:] = np.any([key[1:] != key[:-1] for key in (label, score, self.image)], axis=0)
         self.run = np.ones(len(rows), np.int32)
         self.run[is_first] = np.diff(np.flatnonzero(is_first), append=len(rows))
-        self.of_image = np.bincount(self.image)
 
-    def repeated(self, word: int, weights: Array, scratch: Any) -> Ranking:
-        """In arrays that the thread keeps, since fresh memory costs more than filling it."""
-        total = int(self.of_image @ weights[: len(self.of_image)])
-        if len(getattr(scratch, "rank", ())) < total + SPARE:
-            room = total + total // 8 + SPARE
-            scratch.words, scratch.rank = np.empty((2, room), np.int64), np.zeros(room, np.int32)
-        out = Rows(np.empty_like(self.offsets), *scratch.words)
-        rows = Rows(self.offsets, self.hit[word], self.ignored[word])
-        written = repeat_rows(rows, self.image, self.run, weights, out)
-        assert written == total
-        return Ranking(out.offsets, np.empty(0), scratch.rank, out.hit, out.ignored)
+    def repeated(self, part: slice, word: int, weights: Array, scratch: "_Scratch") -> Ranking:
+        """The rows of some classes, in the thread's own arrays."""
+        offsets = self.offsets[part.start : part.stop + 1]
+        rows = Rows(offsets, self.hit[word], self.ignored[word])
+        while True:
+            out = Rows(np.empty_like(offsets), scratch.hit, scratch.ignored)
+            if repeat_rows(rows, self.image, self.run, weights, out) >= 0:
+                return Ranking(out.offsets, _NO_SCORES, scratch.rank, out.hit, out.ignored)
+            scratch.make_room(2 * len(scratch.rank))
+
+
+class _Scratch(threading.local):
+    """Arrays that each thread keeps, since fresh memory costs more than filling it."""
+
+    def __init__(self, curves: tuple[int, ...]) -> None:
+        self.precision, self.space = np.empty(curves), np.empty(SPACE_SHAPE, np.int64)
+        self.make_room(1 << 10)
+
+    def make_room(self, rows: int) -> None:
+        self.hit, self.ignored = np.empty((2, rows), np.int64)
+        # Every row is within the cap already, so each may have rank 0 under a cap of 1.
+        self.rank = np.zeros(rows, np.int32)
+
+
+class _Tally:
+    """Counts rows by class and lane, each as often as its image is there."""
+
+    def __init__(self, image: Array, label: Array, lanes: Array, classes: int) -> None:
+        """`lanes` is booleans of shape (lane, row). Few of its columns differ."""
+        keys = np.ascontiguousarray(np.vstack([label, as_words(lanes)]).T)
+        whole = keys.view(f"V{keys.itemsize * keys.shape[1]}")[:, 0]
+        _, first, self.kind = np.unique(whole, return_index=True, return_inverse=True)
+        self.image, self.shape = image.astype(np.intp), (classes, len(lanes))
+        lane, self.member = np.nonzero(lanes[:, first])
+        self.cell = label[first][self.member] * len(lanes) + lane
+
+    def __call__(self, copies: Array) -> Array:
+        of_kind = np.bincount(self.kind, copies.take(self.image))
+        sums = np.bincount(self.cell, of_kind.take(self.member), self.shape[0] * self.shape[1])
+        return sums.reshape(self.shape)
 
 
 class _Detections:
     def __init__(self, result: DetectionResult) -> None:
         table, self.catalog = result._evidence.table, result._evidence.classes
         self.protocol = protocol = result._evidence.protocol
-        self.classes = classes = len(result.per_class)
-        self.shape = areas, thresholds = len(protocol.area_ranges), len(protocol.iou_thresholds)
-        self.points, self.scratch = np.array(protocol.recall_points), threading.local()
+        classes, thresholds = len(result.per_class), len(protocol.iou_thresholds)
+        self.shape = classes, len(protocol.area_ranges), thresholds
+        self.points, self.ranked = (
+            np.array(protocol.recall_points),
+            _Ranked(table, classes, protocol),
+        )
+        self.scratch = _Scratch((classes, 1, protocol.lane_count, len(self.points)))
+        self.parts = [
+            slice(*part) for part in batches(np.diff(self.ranked.offsets), _ROWS_IN_CACHE)
+        ]
 
-        rows, offsets = rows_by_class(table, classes, protocol)
-        sort_within(rows, offsets, score=table.score)
-        is_hit = np.bitwise_or.reduce(table.hit & ~table.ignored)[rows] != 0
-        # No curve depends on what scores less than every hit of its class.
-        label, score, lowest_hit = table.label[rows], table.score[rows], np.full(classes, np.inf)
-        np.minimum.at(lowest_hit, label[is_hit], score[is_hit])
-        self.ranked = _Ranked(table, rows[score >= lowest_hit[label]], classes)
-        # The lower caps give only recall, which depends on the hits alone.
-        hits = rows[is_hit]
-        caps = protocol.max_dets[:-1]
-        self.capped = [_Ranked(table, hits[table.rank[hits] < cap], classes) for cap in caps]
-
-        counted = [~in_lane(table.gt_ignored, area * thresholds) for area in range(areas)]
-        area, truth = np.nonzero(counted)
-        self.truth_image = table.gt_image[truth].astype(np.intp)
-        self.truth_group = table.gt_label[truth] * areas + area
+        lanes = range(0, protocol.lane_count, thresholds)
+        counted = np.array([~in_lane(table.gt_ignored, lane) for lane in lanes])
+        self.truths = _Tally(table.gt_image, table.gt_label, counted, classes)
+        # Of the lower caps, the summary reads only the recall in the first area range.
+        scored = table.hit & ~table.ignored
+        hits = np.array([in_lane(scored, lane) for lane in range(thresholds)])
+        capped = (hits.any(axis=0) & (table.rank < cap) for cap in protocol.max_dets[:-1])
+        self.hits = [_Tally(table.image[k], table.label[k], hits[:, k], classes) for k in capped]
 
     def __call__(self, weights: Array) -> Scores:
-        classes, (areas, thresholds) = self.classes, self.shape
-        truths = np.bincount(self.truth_group, weights.take(self.truth_image), classes * areas)
-        truths = truths.astype(np.int64).reshape(classes, areas)
-        lane_truths = truths.repeat(thresholds, axis=1)
-        # Of the lower caps, the summary reads the first area range only.
-        recall = np.full((len(self.capped) + 1, classes, areas * thresholds), np.nan)
-        for cap, hits in enumerate(self.capped):
-            counts = np.ascontiguousarray(lane_truths[:, :thresholds])
-            recall[cap, :, :thresholds] = self._trace(hits, weights, counts, self.points[:0])[1]
-        precision, recall[-1], exact = self._trace(self.ranked, weights, lane_truths, self.points)
-        by_lane = (classes, areas, thresholds)
+        copies = weights.astype(np.float64)
+        truths = self.truths(copies)
+        precision, last_recall, exact_area = self._trace(weights, truths.astype(np.int64))
+        recall = np.full((len(self.hits) + 1, *self.shape), np.nan)
+        recall[-1] = last_recall.reshape(self.shape)
+        for cap, hits in enumerate(self.hits):
+            np.divide(hits(copies), truths[:, :1], out=recall[cap, :, 0], where=truths[:, :1] > 0)
         curves = Accumulated(
-            precision=precision.reshape(*by_lane, len(self.points), 1).transpose(2, 3, 0, 1, 4),
-            recall=recall.reshape(len(recall), *by_lane).transpose(3, 1, 2, 0),
+            precision=precision.reshape(*self.shape, len(self.points), 1).transpose(2, 3, 0, 1, 4),
+            recall=recall.transpose(3, 1, 2, 0),
             truths=truths,
             detections=np.empty(0),
             scores=None,
-            exact_area=None if exact is None else exact.reshape(by_lane).transpose(2, 0, 1),
+            exact_area=exact_area.transpose(2, 0, 1) if self.protocol.exact_area else None,
         )
         return summarize(curves, self.catalog, self.protocol), class_scores(curves, self.protocol)
 
-    def _trace(
-        self, ranked: _Ranked, weights: Array, truths: Array, points: Array
-    ) -> tuple[Array, Array, Array | None]:
-        """By class and lane: the curves, the recall, and the exact area if that is the AP."""
-        classes, lanes = truths.shape
-        exact = self.protocol.exact_area and len(points) > 0
-        precision = np.empty((classes, 1, lanes, len(points)))
-        recall, steps = np.empty((classes, 1, lanes)), np.empty((lanes, 0))
-        # Every row is within the cap already, and has been given rank 0.
-        cap, space = np.ones(1, np.int64), np.empty(SPACE_SHAPE, np.int64)
-        for word, first in enumerate(range(0, lanes, 64)):
-            ranking = ranked.repeated(word, weights, self.scratch)
-            if exact and not word:
-                steps = np.zeros((lanes, ranking.offsets[-1]))
-            out = Curves(precision, recall, np.empty((classes, 0, 0, 0)), steps)
-            trace_curves(ranking, truths, first, cap, points, self.protocol.epsilon, space, out)
-        if not exact:
-            return precision, recall[:, 0], None
-        areas, bounds = np.empty(truths.shape), ranking.offsets
-        for label, lane in np.ndindex(truths.shape):
-            own = steps[lane, bounds[label] : bounds[label + 1]]
-            areas[label, lane] = area_under_envelope(own, int(truths[label, lane]))
-        return precision, recall[:, 0], areas
+    def _trace(self, weights: Array, truths: Array) -> tuple[Array, Array, Array]:
+        """By class and lane, under the last cap: the curves, the recall and the exact area."""
+        protocol, scratch, lanes = self.protocol, self.scratch, self.protocol.lane_count
+        truths = truths.repeat(self.shape[2], axis=1)
+        recall, area = np.empty((len(truths), 1, lanes)), np.empty(truths.shape)
+        rules = _ONE_CAP, self.points, protocol.epsilon, scratch.space
+        for part in self.parts:
+            for word, first in enumerate(range(0, lanes, 64)):
+                ranking = self.ranked.repeated(part, word, weights, scratch)
+                if word == 0:
+                    steps = np.zeros((lanes, ranking.offsets[-1] if protocol.exact_area else 0))
+                out = Curves(scratch.precision[part], recall[part], _NO_CURVES, steps)
+                trace_curves(ranking, truths[part], first, *rules, out)
+            for label, bounds in enumerate(pairwise(ranking.offsets), part.start):
+                for lane in range(lanes if protocol.exact_area else 0):
+                    own = steps[lane, slice(*bounds)]
+                    area[label, lane] = area_under_envelope(own, int(truths[label, lane]))
+        return scratch.precision, recall, area.reshape(self.shape)

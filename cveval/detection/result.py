@@ -128,7 +128,8 @@ def summarize(curves: Accumulated, classes: Catalog, protocol: Protocol) -> dict
 def defined_mean(values: Array) -> float:
     """One NumPy mean in row-major order, as COCO takes it: the order decides the last bit."""
     flat = np.ascontiguousarray(values).reshape(-1)
-    flat = flat[~np.isnan(flat)]
+    if (undefined := np.isnan(flat)).any():
+        flat = flat[~undefined]
     return float(flat.mean()) if flat.size else math.nan
 
 
