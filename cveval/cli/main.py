@@ -13,7 +13,17 @@ from cveval.errors import InputError, InputWarning
 
 # Each is the `command` of the module of that name. Those modules import the library only when
 # they run, so that `--help` is instant.
-COMMANDS = ("detect", "masks", "classify", "regress", "run", "warmup")
+COMMANDS = (
+    "detect",
+    "masks",
+    "panoptic",
+    "classify",
+    "regress",
+    "explain",
+    "compare",
+    "run",
+    "warmup",
+)
 
 BAD_INPUT = 2
 INTERRUPTED = 130

@@ -12,7 +12,9 @@ _TASKS = {
     "keypoints": ("detection.warmup", "keypoints"),
     "formats": ("io.formats.warmup",),
     "masks": ("segmentation.warmup",),
+    "contours": ("segmentation.warmup", "contours"),
     "classify": ("classification",),
+    "analysis": ("analysis.warmup",),
 }
 
 

@@ -26,6 +26,7 @@ _LAYOUTS = {
     4: (2, (8, 16)),
     6: (4, (8, 16)),
 }
+_PLAIN_BYTES = {(1, 8): 1, (1, 16): 2, (3, 8): 3}
 # The first row, first column, row step and column step of each pass of an interlaced image.
 _PASSES = (
     (0, 0, 8, 8),
@@ -76,9 +77,9 @@ class Png:
         self._first_piece = body
 
     @property
-    def has_byte_rows(self) -> bool:
-        """Whether each stored row is a row of the image, with one byte for each pixel."""
-        return self._depth == 8 and self._channels == 1 and not self._interlaced
+    def plain_bytes(self) -> int:
+        """The bytes of a pixel for 8 or 16 bits of one channel, or 8 of RGB, in rows. Else 0."""
+        return 0 if self._interlaced else _PLAIN_BYTES.get((self._channels, self._depth), 0)
 
     def read(self) -> Array:
         """All samples."""

@@ -5,13 +5,14 @@ The kernels write cells: rows of (truth, prediction, pixels), one for each pair 
 
 from cveval.aliases import Array
 from cveval.jit.kernel import inline, kernel
-from cveval.kernels.png import BEFORE, ROW_MARGINS, unfilter_row
+from cveval.kernels.png import BEFORE, PIXEL_BLOCK, ROW_MARGINS, pixel_changes, unfilter_row
 from cveval.kernels.primitives import (
     byte_at,
     bytes_differ,
     count_ones,
     shift_right,
     trailing_zeros,
+    word_at,
 )
 
 # Not 256, which would send the rows of the table to the same few cache sets.
@@ -121,24 +122,73 @@ def count_filtered_rows(gt: Array, pred: Array, working: Array, scratch: Array) 
     return used if known else -1
 
 
+@inline
+def _add_to_table(cells: Array, truth: int, guess: int, pixels: int) -> int:
+    """Returns 1 if the pair is new, and else 0. The table must have a free row."""
+    mask = cells.shape[0] - 1
+    slot = shift_right((truth * _SCATTER + guess) * _SCATTER, 40) & mask
+    while cells[slot, 2] and (cells[slot, 0] != truth or cells[slot, 1] != guess):
+        slot = (slot + 1) & mask
+    is_new = cells[slot, 2] == 0
+    cells[slot, 0], cells[slot, 1] = truth, guess
+    cells[slot, 2] += pixels
+    return int(is_new)
+
+
 @kernel
 def count_wide_runs(gt: Array, pred: Array, cells: Array) -> int:
     """Count flat int64 arrays into `cells`, a hash table of zeros with a power of two of rows.
 
     Stops when the table is half full, and returns the number of pixels counted.
     """
-    size, mask = min(gt.size, pred.size), cells.shape[0] - 1
+    size = min(gt.size, pred.size)
     start, room = 0, cells.shape[0] // 2
     while start < size and room > 0:
         truth, guess, stop = gt[start], pred[start], start + 1
         while stop < size and gt[stop] == truth and pred[stop] == guess:
             stop += 1
-        slot = shift_right((truth * _SCATTER + guess) * _SCATTER, 40) & mask
-        while cells[slot, 2] and (cells[slot, 0] != truth or cells[slot, 1] != guess):
-            slot = (slot + 1) & mask
-        if cells[slot, 2] == 0:
-            cells[slot, 0], cells[slot, 1] = truth, guess
-            room -= 1
-        cells[slot, 2] += stop - start
+        room -= _add_to_table(cells, truth, guess, stop - start)
         start = stop
     return start
+
+
+@inline
+def _add_pixel_runs(gt: Array, pred: Array, step: int, cells: Array, room: int) -> int:
+    """Count two working rows in bytes, not pixels. Returns the room left, and stops at 0."""
+    end, run, value = gt.size - ROW_MARGINS + BEFORE, BEFORE, (1 << 8 * step) - 1
+    for block in range(BEFORE, end, PIXEL_BLOCK):
+        changes = bytes_differ(gt, block, gt, block - step)
+        changes |= bytes_differ(pred, block, pred, block - step)
+        changes = pixel_changes(changes, end - block)
+        while changes:
+            offset = trailing_zeros(changes)
+            offset -= offset % 3 if step == 3 else offset & 1
+            if block + offset > run:
+                truth, guess = word_at(gt, run) & value, word_at(pred, run) & value
+                room -= _add_to_table(cells, truth, guess, block + offset - run)
+                if room == 0:
+                    return 0
+            run = block + offset
+            changes &= -1 << offset + step
+    truth, guess = word_at(gt, run) & value, word_at(pred, run) & value
+    return room - _add_to_table(cells, truth, guess, end - run)
+
+
+@kernel
+def count_filtered_pixels(gt: Array, pred: Array, step: int, working: Array, cells: Array) -> int:
+    """Like `count_filtered_rows` for 2 or 3 bytes a pixel, into a table as for `count_wide_runs`.
+
+    A value has its first byte lowest, and each count is of bytes. Returns 1 when done, 0 if the
+    table is too small, and -1 if a filter is unknown.
+    """
+    width, room = working.shape[1] - ROW_MARGINS, cells.shape[0] // 2
+    for y in range(min(gt.size, pred.size) // (width + 1)):
+        above, here = y & 1, 1 - (y & 1)
+        known = unfilter_row(gt, y, step, working[above], working[here])
+        known &= unfilter_row(pred, y, step, working[2 + above], working[2 + here])
+        if not known:
+            return -1
+        room = _add_pixel_runs(working[here], working[2 + here], step, cells, room)
+        if room == 0:
+            return 0
+    return 1

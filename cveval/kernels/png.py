@@ -8,6 +8,7 @@ from cveval.kernels.primitives import (
     bytes_differ,
     bytes_equal,
     fill_bytes,
+    put_word,
     trailing_zeros,
 )
 
@@ -16,6 +17,8 @@ _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
 # it for stores that overshoot.
 BEFORE = 64
 ROW_MARGINS = BEFORE + 128
+# The most bytes of a 64-byte load that are whole pixels of two, three or four bytes.
+PIXEL_BLOCK = 60
 
 
 @inline
@@ -52,6 +55,57 @@ def _unfilter_runs(
             left = (left + byte_at(data, start + block + offset)) & 255
             fill_bytes(row, here + offset, left)
             changes &= changes - 1
+
+
+@inline
+def pixel_changes(changes: int, left: int) -> int:
+    """The bits of one block of PIXEL_BLOCK bytes, in a row that has `left` bytes to go."""
+    return changes & (1 << min(left, PIXEL_BLOCK)) - 1
+
+
+@inline
+def _repeat_pixel(row: Array, start: int, stop: int, pixel: int, step: int) -> None:
+    stride = 6 // step * step
+    word = pixel
+    for place in range(step, stride, step):
+        word |= pixel << 8 * place
+    for at in range(BEFORE + start, BEFORE + stop, stride):
+        put_word(row, at, word)
+
+
+@inline
+def _unfilter_pixel_runs(
+    data: Array, start: int, step: int, paeth: bool, above: Array, row: Array
+) -> None:
+    """Like `_unfilter_runs`, for two to four bytes a pixel."""
+    width, left, run = row.size - ROW_MARGINS, 0, 0
+    for block in range(0, width, PIXEL_BLOCK):
+        changes = ~bytes_equal(data, start + block, 0)
+        if paeth:
+            changes |= bytes_differ(above, BEFORE + block, above, BEFORE + block - step)
+        changes = pixel_changes(changes, width - block)
+        while changes:
+            offset = trailing_zeros(changes) // step * step
+            _repeat_pixel(row, run, block + offset, left, step)
+            run, pixel = block + offset, 0
+            for part in range(step):
+                guess, at = left >> 8 * part & 255, BEFORE + run + part
+                if paeth:
+                    guess = _paeth(guess, byte_at(above, at), byte_at(above, at - step))
+                pixel |= (guess + byte_at(data, start + run + part) & 255) << 8 * part
+            left = pixel
+            changes &= -1 << offset + step
+    _repeat_pixel(row, run, width, left, step)
+
+
+@helper
+def _unfilter_pixels(
+    data: Array, start: int, step: int, paeth: bool, above: Array, row: Array
+) -> None:
+    if step == 3:  # A constant, for the common case, spares the divisions.
+        _unfilter_pixel_runs(data, start, 3, paeth, above, row)
+    else:
+        _unfilter_pixel_runs(data, start, step, paeth, above, row)
 
 
 @helper
@@ -99,6 +153,8 @@ def unfilter_row(data: Array, y: int, step: int, above: Array, row: Array) -> bo
         _unfilter_runs(data, start, width, True, above, row)
     elif can_overshoot and step == 1 and method == _SUB:
         _unfilter_runs(data, start, width, False, above, row)
+    elif can_overshoot and step <= 4 and (method == _PAETH or method == _SUB):
+        _unfilter_pixels(data, start, step, method == _PAETH, above, row)
     elif method <= _PAETH:
         _unfilter_bytes(data[start : start + width], method, step, above, row)
     return method <= _PAETH

@@ -19,6 +19,7 @@ from cveval.kernels.label_runs import (
     BYTE_PAIRS,
     SCRATCH_SIZE,
     count_byte_runs,
+    count_filtered_pixels,
     count_filtered_rows,
     count_wide_runs,
 )
@@ -31,6 +32,7 @@ from cveval.threads import map_tasks
 # An image with more pixels is read in strips of this many.
 STRIP_PIXELS = 1 << 23
 _WIDE_BLOCK = 1 << 20
+_TABLE_SLOTS = (1 << 10, 1 << 14, 1 << 17)
 
 _of_thread = threading.local()
 
@@ -145,12 +147,11 @@ def open_pair(pair: MaskPair, settings: MaskSettings) -> tuple[Image, Image | No
 
 def _are_plain(gt: Png, pred: Png, settings: MaskSettings) -> bool:
     """Whether the stored bytes of both files are their values, as in most data sets."""
-    is_recoloured = settings.palette is not None and not (
+    is_recoloured = (settings.palette is not None or settings.panoptic) and not (
         gt.colour_table is None and pred.colour_table is None
     )
     return (
-        gt.has_byte_rows
-        and pred.has_byte_rows
+        0 < gt.plain_bytes == pred.plain_bytes <= (3 if settings.instances else 2)
         and gt.shape == pred.shape
         and math.prod(gt.shape) <= STRIP_PIXELS
         and settings.threshold is None
@@ -159,9 +160,26 @@ def _are_plain(gt: Png, pred: Png, settings: MaskSettings) -> bool:
 
 
 def _count_plain(gt: Png, pred: Png) -> Array | None:
+    """None where the general path must take over."""
+    if gt.plain_bytes > 1:
+        return _count_plain_pixels(gt, pred)
     working, scratch = np.zeros((4, gt.shape[1] + ROW_MARGINS), np.uint8), _scratch()
     used = count_filtered_rows(gt.filtered_rows(), pred.filtered_rows(), working, scratch)
     return scratch[: 3 * used].reshape(-1, 3).copy() if used >= 0 else None
+
+
+def _count_plain_pixels(gt: Png, pred: Png) -> Array | None:
+    step, rows = gt.plain_bytes, (gt.filtered_rows(), pred.filtered_rows())
+    for slots in _TABLE_SLOTS:
+        working = np.zeros((4, gt.shape[1] * step + ROW_MARGINS), np.uint8)
+        table = np.zeros((slots, 3), np.int64)
+        if count_filtered_pixels(*rows, step, working, table) > 0:
+            cells = table[table[:, 2] > 0]
+            cells[:, 2] //= step
+            if step == 2:  # PNG has the high byte first.
+                cells[:, :2] = cells[:, :2].astype(np.uint16).byteswap()
+            return cells
+    return None
 
 
 def label_strips(

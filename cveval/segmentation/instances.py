@@ -1,6 +1,5 @@
 """Scores label images in which each value is an object."""
 
-import math
 import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -15,6 +14,7 @@ from cveval.errors import InputError, brief
 from cveval.result import Result, Table
 from cveval.segmentation.assignment import heaviest_matching
 from cveval.segmentation.counting import MaskPair, count_pair, merge_cells
+from cveval.segmentation.panoptic_scores import quality
 from cveval.segmentation.scores import mean_of_defined, ratio
 from cveval.segmentation.settings import MaskSettings
 
@@ -182,15 +182,15 @@ def _hits(row: Array, column: Array, iou: Array, threshold: float, most: int) ->
 
 
 def _metrics(counts: Array) -> dict[str, Array]:
-    hits, false, missed, iou = counts.T
+    hits, false, missed, _ = counts.T
+    panoptic = quality(counts)
     return {
         "precision": ratio(hits, hits + false),
         "recall": ratio(hits, hits + missed),
-        "F1": ratio(2 * hits, 2 * hits + false + missed),
+        "F1": panoptic["RQ"],
         "accuracy": ratio(hits, hits + false + missed),
-        "PQ": ratio(iou, hits + false / 2 + missed / 2),
-        # As in panoptic quality, it is 0 where there are objects but no match.
-        "SQ": np.where(hits + false + missed > 0, iou / np.maximum(hits, 1), math.nan),
+        "PQ": panoptic["PQ"],
+        "SQ": panoptic["SQ"],
     }
 
 

@@ -40,6 +40,10 @@ def to_labels(samples: Array, image: Image, settings: MaskSettings) -> Array:
     """The values of some rows of an image."""
     if samples.ndim > len(image.shape):
         samples = _merge_channels(samples, image.name, settings)
+    elif image.colour_table is not None and settings.panoptic:
+        if samples.max() >= len(image.colour_table):
+            raise InputError(f"{image.name}: its palette lacks a colour in use. Save it as RGB.")
+        samples = colour_ids(image.colour_table, image.name)[samples]
     elif image.colour_table is not None:
         samples = _resolve_indices(samples, image.colour_table, settings)
     if samples.dtype.kind == "b" or settings.threshold is not None:

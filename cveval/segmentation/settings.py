@@ -22,7 +22,8 @@ class MaskSettings:
     """What `evaluate_masks` documents, with every file read and the preset applied.
 
     `labels` is the classes that the options state, or None if they are to be inferred.
-    `instances` says that each value, and each colour, is an object.
+    `instances` says that each value, and each colour, is an object. `panoptic` adds that a
+    palette image is read by its colours.
     """
 
     labels: Sequence[int] | None = None
@@ -37,6 +38,7 @@ class MaskSettings:
     resize: bool = False
     empty_score: float | None = None
     instances: bool = False
+    panoptic: bool = False
 
     @property
     def zero_is_a_thing(self) -> bool:

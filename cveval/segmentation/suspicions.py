@@ -1,10 +1,13 @@
 """Warnings about labels that can be scored, but probably do not mean what they are taken to."""
 
 from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
 
 from cveval.aliases import Array
 from cveval.errors import some
-from cveval.segmentation.numbering import AS_STORED, BINARY
+from cveval.segmentation.numbering import AS_STORED, BINARY, Numbering, candidates
 from cveval.segmentation.settings import MaskSettings
 from cveval.segmentation.tally import Counts
 
@@ -24,13 +27,57 @@ def suspicions(counts: Counts, scored: Array, settings: MaskSettings) -> list[st
             if not scored[:, column].any()
         ]
     found = [*_about_255(counts, settings), *_about_labels(scored, settings)]
+    return found + (list(_about_numbering(counts, settings)) if settings.preset else [])
+
+
+def _about_numbering(counts: Counts, settings: MaskSettings) -> Iterator[str]:
+    """Warn where a preset's other numbering of a side is about as likely as the one chosen."""
+    gt, pred, pixels = counts.stored.T
     is_guessed = settings.preset == "cityscapes" and counts.gt_numbering.name.endswith("ids")
-    if is_guessed and counts.stored[:, 0].max() <= 18:
-        found.append(
+    if is_guessed and gt.max() <= 18:
+        yield (
             "The ground truth has no value above 18, so it could hold label ids or train ids. It "
             f"is read as {counts.gt_numbering.name}. If not so, pass label_map (--label-map)."
         )
-    return found
+        return
+
+    def hits(numberings: tuple[Numbering, ...]) -> int:
+        truth, guess = numberings[0].apply(gt), numberings[1].apply(pred)
+        return int(pixels[(truth == guess) & np.isin(truth, settings.labels or ())].sum())
+
+    chosen = counts.gt_numbering, counts.pred_numbering
+    likely = _likely(settings, "gt", gt), _likely(settings, "pred", pred)
+    rival = max((pair for pair in product(*likely) if pair != chosen), key=hits, default=None)
+    if rival is None or 2 * hits(rival) < hits(chosen):
+        return
+    for column, option in enumerate(
+        ("label_map (--label-map)", "pred_label_map (--pred-label-map)")
+    ):
+        ours, other = chosen[column], rival[column]
+        if ours == other:
+            continue
+        strays = _strays(other, counts.stored[:, column])
+        but = f", but for its value {strays[0]}" if strays else ""
+        yield (
+            f'The numbering of the {_SIDES[column]} is a guess. It is read as "{ours.name}", with '
+            f'{hits(chosen):,} pixels right, and fits "{other.name}" too{but}, with '
+            f"{hits(rival):,}. To settle it, pass {option}: a map such as 0:0 keeps every value "
+            "as it is stored."
+        )
+
+
+def _likely(settings: MaskSettings, side: str, values: Array) -> list[Numbering]:
+    """The numberings that fit a side, or would if one value were its writer's own void."""
+    has_void = settings.ignore_index in values
+    return [
+        numbering
+        for numbering in candidates(settings, side)
+        if len(_strays(numbering, values)) <= 1 and not (has_void and numbering.name == "label ids")
+    ]
+
+
+def _strays(numbering: Numbering, values: Array) -> list[int]:
+    return [] if numbering.allowed is None else sorted(set(values.tolist()) - numbering.allowed)
 
 
 def _about_255(counts: Counts, settings: MaskSettings) -> Iterator[str]:

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cveval.aliases import Array
-from cveval.segmentation.counting import LABEL_PAIRS, MaskPair, merge_cells, sum_by_pair
+from cveval.limits import LABEL_PAIRS
+from cveval.segmentation.counting import MaskPair, merge_cells, sum_by_pair
 from cveval.segmentation.numbering import Numbering, candidates
 from cveval.segmentation.settings import MaskSettings
 

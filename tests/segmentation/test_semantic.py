@@ -77,6 +77,7 @@ def test_empty_masks_in_per_image_figures():
         ([7, 26], [7, 4], {"preset": "cityscapes"}, [[0, 0, 1], [13, 255, 1]]),
         ([255, 0, 13], [5, 0, 13], {"preset": "cityscapes"}, [[0, 0, 1], [13, 13, 1]]),
         ([0, 2, 150], [1, 1, 149], {"preset": "ade20k"}, [[1, 1, 1], [149, 149, 1]]),
+        ([2, 5], [2, 4], {"preset": "ade20k", "pred_label_map": {0: 0}}, [[1, 2, 1], [4, 4, 1]]),
         ([[0, 0, 1, 1]], [[0, 1]], {"resize": True}, [[0, 0, 2], [1, 1, 2]]),
     ],
 )
@@ -108,6 +109,10 @@ def test_sparse_labels_make_a_small_matrix():
         ([1, 2, 3], [0, 1, 2], {}, "reduce_zero_label"),
         ([0, 38], [0, 1], {}, "none in common"),
         ([0, 7, 8], [7, 7, 8], {"preset": "cityscapes"}, "read as label ids"),
+        ([0, 7, 13, 19], [0, 7, 13, 13], {"preset": "cityscapes"}, "but for its value 19"),
+        ([7, 26, 24], [0, 13, 19], {"preset": "cityscapes"}, "prediction is a guess"),
+        ([1, 5, 9], [1, 4, 9], {"preset": "ade20k"}, 'fits "from 0" too, with 1'),
+        ([1, 5, 9], [0, 4, 150], {"preset": "ade20k"}, "but for its value 150"),
         ([255], [0], {"num_classes": 3}, "No pixel"),
         (np.zeros((0, 4), int), np.zeros((0, 4), int), {}, "No pixel"),
     ],

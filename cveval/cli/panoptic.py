@@ -1,0 +1,36 @@
+"""`cveval panoptic`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cveval.cli.options import given, threads_option
+from cveval.cli.progress import progress_bar
+from cveval.cli.scoring import scoring
+
+if TYPE_CHECKING:
+    from cveval.result import Result
+
+
+@click.command("panoptic")
+@click.argument("gt")
+@click.argument("pred")
+@click.option("--gt-folder", metavar="FOLDER", help="GT's PNG files. Default: GT less its suffix.")
+@click.option("--pred-folder", metavar="FOLDER", help="The same for PRED.")
+@click.option(
+    "--missing",
+    type=click.Choice(["error", "skip", "empty"]),
+    help="What to do with an image that has no prediction. Default: error.",
+)
+@click.option("--resize", is_flag=True, help="Scale predictions to their ground truth's size.")
+@threads_option
+@scoring
+def command(gt: str, pred: str, **options: Any) -> "Result":
+    """Score panoptic segmentation: PQ, SQ and RQ.
+
+    GT and PRED are JSON files in the COCO panoptic format, each with a folder of PNG files.
+    """
+    from cveval.segmentation.panoptic import evaluate_panoptic
+
+    with progress_bar("Scoring") as progress:
+        return evaluate_panoptic(gt, pred, progress=progress, **given(options))

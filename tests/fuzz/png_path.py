@@ -1,0 +1,106 @@
+"""The PNG reader, and the kernels that count filtered rows, against Pillow.
+
+Ours may refuse a damaged file that Pillow reads, since Pillow checks less. It must never give
+other samples, refuse a sound file, or fail in any way but an `InputError`.
+"""
+
+import io
+import struct
+import tempfile
+import warnings
+import zlib
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from cveval import InputError
+from cveval.io.images import open_image
+from cveval.io.png import SIGNATURE
+from cveval.reference.confusion import label_pairs
+from cveval.segmentation.counting import MaskPair, count_pair
+from cveval.segmentation.settings import MaskSettings
+from tests.fuzz import damage
+from tests.png_files import CHANNELS, LAYOUTS, as_pillow_gives, chunk
+
+PIECES = [bytes([n]) for n in (0, 1, 2, 3, 4, 5, 8, 16, 128, 255)] + [b"IDAT", b"IEND", b"\0" * 4]
+# The layouts that are counted without being put together.
+PLAIN = [(0, 8), (3, 8), (0, 16), (2, 8)]
+PASSES = [(0, 0, 8, 8), (0, 4, 8, 8), (4, 0, 8, 4), (0, 2, 4, 4), (2, 0, 4, 2), (0, 1, 2, 2)]
+PASSES += [(1, 0, 2, 1)]
+
+
+def filtered_rows(rng, width, height, bits, interlaced):
+    """Any bytes are valid rows. Mostly zeros make the runs that label images have."""
+    density, raw = rng.choice([0, 0.01, 0.1, 1]), b""
+    for top, left, down, across in PASSES if interlaced else [(0, 0, 1, 1)]:
+        rows, columns = len(range(top, height, down)), len(range(left, width, across))
+        if rows and columns:
+            shape = rows, 1 + (columns * bits + 7) // 8
+            data = rng.integers(256, size=shape) * (rng.random(shape) < density)
+            data[:, 0] = rng.choice(rng.integers(5, size=3), rows)
+            raw += data.astype(np.uint8).tobytes()
+    return raw
+
+
+def write(rng, width, height, kind, depth, interlaced, is_damaged):
+    """Damage goes in at one layer, below which the checksums are right."""
+    layer = rng.choice(["header", "rows", "rows", "stream", "file"]) if is_damaged else None
+    edits = []
+
+    def at(name, data):
+        edited = damage(rng, data, PIECES) if name == layer else data
+        edits.append(edited != data)
+        return edited
+
+    header = at("header", struct.pack(">IIBBBBB", width, height, depth, kind, 0, 0, interlaced))
+    raw = at("rows", filtered_rows(rng, width, height, CHANNELS[kind] * depth, interlaced))
+    stream, piece = at("stream", zlib.compress(raw, rng.integers(10))), rng.choice([7, 8192])
+    chunks = [chunk(b"IHDR", header), *[chunk(b"PLTE", rng.bytes(768))] * (kind == 3)]
+    chunks += [chunk(b"IDAT", stream[i : i + piece]) for i in range(0, len(stream), piece)]
+    return at("file", b"".join([SIGNATURE, *chunks, chunk(b"IEND", b"")])), any(edits)
+
+
+def by_pillow(data):
+    with warnings.catch_warnings(), Image.open(io.BytesIO(data)) as image:
+        warnings.simplefilter("ignore")
+        return np.asarray(image)
+
+
+def outcome(read):
+    try:
+        return read()
+    except InputError:
+        return None
+
+
+def as_ids(samples):
+    return samples @ [1, 256, 65536] if samples.ndim == 3 else samples
+
+
+def trial(rng):
+    layouts = PLAIN if rng.random() < 0.6 else LAYOUTS
+    width, height = int(rng.integers(1, rng.choice([5, 70, 200]))), int(rng.integers(1, 12))
+    layout = width, height, *layouts[rng.integers(len(layouts))], int(rng.random() < 0.15)
+    data, is_damaged = write(rng, *layout, is_damaged=True)
+    partner, _ = write(rng, *layout, is_damaged=False)
+    with tempfile.TemporaryDirectory() as folder:
+        path, other = str(Path(folder, "a.png")), str(Path(folder, "b.png"))
+        Path(path).write_bytes(data)
+        Path(other).write_bytes(partner)
+        rows, settings = int(rng.integers(1, 5)), MaskSettings(instances=True)
+        whole = outcome(lambda: open_image(path).read())
+        strips = outcome(lambda: np.concatenate(list(open_image(path).strips(rows))))
+        cells = outcome(lambda: count_pair(MaskPair("a", path, other), settings))
+    if whole is None and strips is None:
+        assert is_damaged and cells is None
+        return False
+    # The two inflaters differ on some streams that are odd but whole, so either may refuse those.
+    assert is_damaged or (whole is not None and strips is not None)
+    theirs, (depth, kind) = by_pillow(data), data[24:26]
+    for ours in (whole, strips):
+        assert ours is None or np.array_equal(as_pillow_gives(ours, kind, depth), theirs)
+    if whole is not None and data[:33] == partner[:33] and (kind, depth) in PLAIN:
+        counted = {(gt, pred): pixels for gt, pred, pixels in cells.tolist()}
+        assert counted == label_pairs(as_ids(theirs), as_ids(by_pillow(partner)))
+    return True
