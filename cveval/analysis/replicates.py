@@ -20,9 +20,10 @@ from cveval.detection.result import DetectionResult, class_scores, summarize
 from cveval.errors import InputError
 from cveval.kernels.curves import SPACE_SHAPE, Curves, Ranking, trace_curves
 from cveval.kernels.repeats import Rows, repeat_rows
+from cveval.ratios import region_metrics
 from cveval.result import Result
 from cveval.segmentation.result import MaskResult
-from cveval.segmentation.scores import pooled_summary, region_metrics
+from cveval.segmentation.scores import pooled_summary
 
 # The summary, and each metric of the class table as an array over the classes.
 Scores: TypeAlias = tuple[dict[str, float], dict[str, Array]]

@@ -10,7 +10,7 @@ from cveval.classification.classes import Classes
 from cveval.classification.result import ClassificationResult
 from cveval.classification.scores import Decisions
 from cveval.errors import some
-from cveval.segmentation.scores import mean_of_defined, ratio, region_metrics
+from cveval.ratios import mean_of_defined, ratio, region_metrics
 
 
 def build_result(

@@ -12,7 +12,7 @@ import numpy as np
 from cveval.aliases import Array
 from cveval.detection.grouping import sort_within
 from cveval.kernels.class_scores import Levels, count_at_levels
-from cveval.segmentation.scores import ratio
+from cveval.ratios import ratio
 from cveval.threads import map_tasks
 
 # The levels of this many classes stay in the processor's cache.

@@ -10,8 +10,8 @@ from cveval.aliases import Array
 from cveval.classification.ranking import Ranking
 from cveval.confusion import confusion_matrix
 from cveval.errors import InputError, brief, some
+from cveval.ratios import ratio
 from cveval.result import Result, Table, confusion_rows
-from cveval.segmentation.scores import ratio
 
 _RATES = ("TPR", "FPR", "FNR", "TNR")
 

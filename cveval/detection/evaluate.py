@@ -196,7 +196,7 @@ def score_table(
         inputs.gt.classes,
         inputs.protocol,
         settings=inputs.settings,
-        warnings=inputs.warnings + check_coverage(inputs.gt, inputs.pred, table),
+        warnings=inputs.warnings + check_coverage(inputs.gt, inputs.pred, table, inputs.warnings),
         threads=threads,
         inputs=inputs if keep_inputs else None,
     )

@@ -86,8 +86,10 @@ def check_protocol(protocol: Protocol) -> list[str]:
     ]
 
 
-def check_coverage(gt: Annotations, pred: Annotations, table: MatchTable) -> list[str]:
-    """Notice a side that is empty, or predictions for only a part of the images."""
+def check_coverage(
+    gt: Annotations, pred: Annotations, table: MatchTable, earlier: list[str]
+) -> list[str]:
+    """Notice an empty side, predictions for only a part of the images, or next to no hits."""
     if not len(table.gt_rows):
         return [f"{gt.source}: there are no objects to find, so every score is undefined."]
     if not len(table.rows):
@@ -96,7 +98,8 @@ def check_coverage(gt: Annotations, pred: Annotations, table: MatchTable) -> lis
     has_truth[table.gt_image] = has_detection[table.image] = True
     wanted, missed = has_truth.sum(), (has_truth & ~has_detection).sum()
     if missed < 10 or missed < wanted / 2:
-        return _check_hits(pred, table)
+        has_a_suspect = any(_EXPLAIN in warning for warning in earlier)
+        return [] if has_a_suspect else _check_hits(pred, table)
     return [
         f"{pred.source}: {missed} of the {wanted} images with objects have no detections, and "
         f"count as missed. If only a part was predicted, select it with image_ids; {_EXPLAIN}"

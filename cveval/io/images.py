@@ -121,7 +121,7 @@ def _open_other(path: str, head: bytes, expect_colour: bool) -> Decoded:
         except UnidentifiedImageError:
             if not head.startswith(_TIFF_STARTS):  # Pillow knows no TIFF of 64-bit samples.
                 raise
-        samples, shape, geometry, lossy = volumes.read_tiff(path)
+        samples, shape, geometry, lossy = volumes.read_tiff(path, _pages_with_pillow)
     _check_numbers(path, samples)
     return Decoded(path, samples, shape, None, lossy, geometry)
 
@@ -147,10 +147,7 @@ def _open_with_pillow(path: str, expect_colour: bool) -> Decoded | None:
             raise InputError(f"{path}: this file has several pages. Save one image to a file.")
         if image.mode.split(";")[0] not in _PILLOW_MODES:
             raise InputError(f"{path}: its colour mode is {image.mode}. Save it as grey or RGB.")
-        samples = np.asarray(image)
-        if image.mode == "1":
-            samples = samples.view(np.uint8) != 0  # Pillow's True is the byte 255.
-        table = None
+        samples, table = _samples(image), None
         if image.mode == "P":
             table = np.array(image.getpalette() or [], np.uint8).reshape(-1, 3)
             if image.format == "GIF" and (table == table[:, :1]).all():
@@ -160,6 +157,20 @@ def _open_with_pillow(path: str, expect_colour: bool) -> Decoded | None:
             samples = _as_stored_in_tiff(image, samples, path)
         lossy = is_jpeg or "jpeg" in str(image.info.get("compression"))
     return Decoded(path, samples, (height, width), table, lossy)
+
+
+def _pages_with_pillow(path: str) -> Array:
+    import PIL.Image
+    from PIL.ImageSequence import Iterator as pages
+
+    with _without_pillow_limit(), PIL.Image.open(path, formats=["TIFF"]) as image:
+        return np.stack([_as_stored_in_tiff(page, _samples(page), path) for page in pages(image)])
+
+
+def _samples(image: Any) -> Array:
+    samples = np.asarray(image)
+    # Pillow's True is the byte 255.
+    return samples.view(np.uint8) != 0 if image.mode == "1" else samples
 
 
 def _is_stack(image: Any, expect_colour: bool) -> bool:

@@ -4,6 +4,7 @@ import gzip
 import math
 import os
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -61,8 +62,13 @@ def is_nifti(head: bytes) -> bool:
     return head[344:348] == b"n+1\0" or head[4:8] == b"n+2\0"
 
 
-def read_tiff(path: str) -> tuple[Array, tuple[int, ...], Geometry | None, bool]:
-    """The samples of a TIFF stack, its shape without channels, its geometry, and if it is lossy."""
+def read_tiff(
+    path: str, decode_otherwise: Callable[[str], Array]
+) -> tuple[Array, tuple[int, ...], Geometry | None, bool]:
+    """The samples of a TIFF stack, its shape without channels, its geometry, and if it is lossy.
+
+    `decode_otherwise` gives all pages of a file for which tifffile lacks the codec.
+    """
     tifffile = import_extra("tifffile", "volumes")
     with tifffile.TiffFile(path) as tiff:
         stacks, page = tiff.series, tiff.pages[0]
@@ -77,13 +83,16 @@ def read_tiff(path: str) -> tuple[Array, tuple[int, ...], Geometry | None, bool]
         # Colour is interleaved. Separate planes are how tifffile saves a stack of 3 or 4 slices.
         channels = shape[-1:] if axes.endswith("S") else ()
         kept = _kept_axes(shape[: len(shape) - len(channels)], path, drop_first=True)
-        if page.compression not in tifffile.TIFF.DECOMPRESSORS:
+        if page.compression in tifffile.TIFF.DECOMPRESSORS:
+            parts = [stack.asarray(maxworkers=1) for stack in stacks]
+            samples = parts[0] if len(parts) == 1 else np.stack(parts)
+        elif page.compression.name == "LZW" and page.samplesperpixel == 1:
+            samples = decode_otherwise(path).astype(first.dtype, copy=False)
+        else:
             raise InputError(
                 f"{path}: its pages are compressed with {page.compression.name}. Install the "
                 "codec with pip install imagecodecs, or save the file with zlib compression."
             )
-        parts = [stack.asarray(maxworkers=1) for stack in stacks]
-        samples = parts[0] if len(parts) == 1 else np.stack(parts)
         sizes, is_lossy = _tiff_spacing(tiff), "JPEG" in page.compression.name
     shape = tuple(shape[axis] for axis in kept)
     geometry = _geometry(sizes[-len(shape) :], None) if sizes else None

@@ -7,10 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from cveval.errors import some
+from cveval.ratios import mean_of_defined
 from cveval.segmentation.contour_settings import DISTANCES, ContourSettings
 from cveval.segmentation.contours import Contours
 from cveval.segmentation.result import MaskResult
-from cveval.segmentation.scores import group_means, mean_of_defined
+from cveval.segmentation.scores import group_means
 from cveval.segmentation.tally import Counts
 
 
@@ -46,7 +47,7 @@ def with_contours(
         )
     if options.surface and options.spacing is None:
         stated = {found.spacing for found in contours}
-        settings["spacing"] = "per image" if len(stated) > 1 else stated.copy().pop()
+        settings["spacing"] = "per image" if len(stated) > 1 else next(iter(stated), None)
         if None in stated and len(stated) > 1:
             pairs = zip(result.images, contours, strict=True)
             names = [info.name for info, found in pairs if found.spacing is None]

@@ -11,11 +11,11 @@ import numpy as np
 
 from cveval.aliases import Array
 from cveval.errors import InputError, brief
+from cveval.ratios import mean_of_defined, ratio
 from cveval.result import Result, Table
 from cveval.segmentation.assignment import heaviest_matching
 from cveval.segmentation.counting import MaskPair, count_pair, merge_cells
 from cveval.segmentation.panoptic_scores import quality
-from cveval.segmentation.scores import mean_of_defined, ratio
 from cveval.segmentation.settings import MaskSettings
 
 

@@ -30,12 +30,6 @@ def open_labels(source: str | Array, name: str, settings: MaskSettings) -> Image
     return image
 
 
-def read_labels(source: str | Array, name: str, settings: MaskSettings) -> Array:
-    """The values of a whole image, as an integer array. It may be the caller's own array."""
-    image = open_labels(source, name, settings)
-    return to_labels(image.read(), image, settings)
-
-
 def to_labels(samples: Array, image: Image, settings: MaskSettings) -> Array:
     """The values of some rows of an image."""
     if samples.ndim > len(image.shape):

@@ -11,8 +11,8 @@ import numpy as np
 
 from cveval.aliases import Array
 from cveval.io.panoptic import Category
+from cveval.ratios import ratio
 from cveval.result import Result, Table
-from cveval.segmentation.scores import ratio
 
 _COUNTS = ("TP", "FP", "FN")
 

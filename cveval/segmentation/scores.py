@@ -9,6 +9,7 @@ import numpy as np
 from cveval.aliases import Array
 from cveval.errors import InputError
 from cveval.limits import CLASSES
+from cveval.ratios import mean_of_defined, ratio, region_metrics
 from cveval.segmentation.numbering import AS_STORED, BINARY
 from cveval.segmentation.result import MaskResult
 from cveval.segmentation.settings import MaskSettings
@@ -71,16 +72,6 @@ def mask_result(counts: Counts, settings: MaskSettings, warnings: Iterable[str] 
     )
 
 
-def region_metrics(hits: Array, gt: Array, pred: Array) -> dict[str, Array]:
-    """The ratios of shared, true and predicted pixels."""
-    return {
-        "IoU": ratio(hits, gt + pred - hits),
-        "Dice": ratio(2 * hits, gt + pred),
-        "precision": ratio(hits, pred),
-        "recall": ratio(hits, gt),
-    }
-
-
 def pooled_summary(hits: Array, gt: Array, pred: Array) -> dict[str, float]:
     """The summary, from the shared, true and predicted pixels of each class."""
     metrics, total = region_metrics(hits, gt, pred), gt.sum()
@@ -92,16 +83,6 @@ def pooled_summary(hits: Array, gt: Array, pred: Array) -> dict[str, float]:
         "mean_class_accuracy": mean_of_defined(metrics["recall"]),
         "frequency_weighted_IoU": float(weighted / total) if total else math.nan,
     }
-
-
-def ratio(part: Array, whole: Array) -> Array:
-    """`part / whole`, and NaN where `whole` is 0."""
-    return np.divide(part, whole, out=np.full(np.shape(part), math.nan), where=whole != 0)
-
-
-def mean_of_defined(values: Array) -> float:
-    """The mean of the values that are not NaN, or NaN if there are none."""
-    return math.nan if np.isnan(values).all() else float(np.nanmean(values))
 
 
 def _sums(groups: Array, pixels: Array, count: int) -> Array:

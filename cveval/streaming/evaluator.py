@@ -66,7 +66,8 @@ class Evaluator(ABC, Generic[Part]):
                 )
             parts += other._snapshot()
         with STATE_LOCK:
-            self._parts = self._snapshot() + parts
+            # A part that is here already, as when merging itself, would double with each merge.
+            self._parts = list({id(part): part for part in self._snapshot() + parts}.values())
         return self
 
     def save(self, path: PathLike) -> None:

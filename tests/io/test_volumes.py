@@ -115,6 +115,10 @@ def test_tiff_from_other_writers(tmp_path):
     for compression in (None, "tiff_lzw"):
         pages[0].save(path, save_all=True, append_images=pages[1:], compression=compression)
         assert np.array_equal(open_image(path).read(), VOLUME)
+    for other in (VOLUME > 1, VOLUME.astype(np.uint16) * 257, VOLUME.astype(np.int32) - 70_000):
+        first, *rest = map(Image.fromarray, other)
+        first.save(path, save_all=True, append_images=rest, compression="tiff_lzw")
+        assert np.array_equal(open_image(path).read(), other)
     with tifffile.TiffWriter(path) as writer:
         for page in VOLUME:
             writer.write(page)

@@ -9,7 +9,6 @@ from PIL import Image
 
 from cveval import InputError, InputWarning, evaluate_masks
 from cveval.segmentation import counting
-from cveval.segmentation.labels import read_labels
 from cveval.segmentation.presets import voc_colour
 from cveval.segmentation.settings import mask_settings
 
@@ -47,11 +46,10 @@ def test_palette_image_renumbered_by_an_optimiser(tmp_path):
     assert evaluate_masks(tmp_path / "a.png", GT, palette=COLOURS[:10]).summary["mIoU"] == 1
 
 
-def test_read_labels_applies_the_pixel_options(tmp_path):
-    path = str(tmp_path / "a.png")
-    Image.fromarray(COLOURS[GT]).save(path)
-    assert np.array_equal(read_labels(path, "a", mask_settings(preset="voc")), GT)
-    assert np.array_equal(read_labels(path, "a", mask_settings(threshold=0)), GT > 0)
+def test_colours_by_preset_and_by_brightness(tmp_path):
+    Image.fromarray(COLOURS[GT]).save(path := tmp_path / "a.png")
+    assert evaluate_masks(path, GT, preset="voc").summary["mIoU"] == 1
+    assert evaluate_masks(path, GT > 0, threshold=0).summary["mIoU"] == 1
 
 
 def test_colour_outside_the_palette():

@@ -73,8 +73,8 @@ def test_empty_masks_in_per_image_figures():
         ([1, 1], [5, 1], {"pred_label_map": {5: 1}}, [[1, 1, 2]]),
         ([127, 255], [128.0, 200], {"threshold": 127}, [[0, 1, 1], [1, 1, 1]]),
         ([0, 7, 26], [5, 0, 13], {"preset": "cityscapes"}, [[0, 0, 1], [13, 13, 1]]),
-        ([26, 7, 8], [7, 7, 8], {"preset": "cityscapes"}, [[0, 0, 1], [1, 1, 1], [13, 0, 1]]),
-        ([7, 26], [7, 4], {"preset": "cityscapes"}, [[0, 0, 1], [13, 255, 1]]),
+        ([26, 7, 21], [7, 7, 21], {"preset": "cityscapes"}, [[0, 0, 1], [8, 8, 1], [13, 0, 1]]),
+        ([21, 26], [21, 4], {"preset": "cityscapes"}, [[8, 8, 1], [13, 255, 1]]),
         ([255, 0, 13], [5, 0, 13], {"preset": "cityscapes"}, [[0, 0, 1], [13, 13, 1]]),
         ([0, 2, 150], [1, 1, 149], {"preset": "ade20k"}, [[1, 1, 1], [149, 149, 1]]),
         ([2, 5], [2, 4], {"preset": "ade20k", "pred_label_map": {0: 0}}, [[1, 2, 1], [4, 4, 1]]),
@@ -118,9 +118,10 @@ def test_sparse_labels_make_a_small_matrix():
     ],
 )
 def test_warnings(gt, pred, options, words):
-    with pytest.warns(InputWarning, match=words):
+    with pytest.warns(InputWarning) as issued:
         result = evaluate_masks(gt, pred, **options)
-    assert words in result.to_dict()["warnings"][0]
+    assert [str(warning.message) for warning in issued] == result.to_dict()["warnings"]
+    assert words in result.warnings[0]
     assert "mIoU" in str(result)
 
 

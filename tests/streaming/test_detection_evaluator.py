@@ -287,6 +287,15 @@ def test_merging_a_copy_of_itself_adds_nothing_even_without_ids():
     assert evaluator.compute().settings["image_count"] == 2
 
 
+def test_merging_itself_again_and_again_takes_no_room():
+    evaluator = DetectionEvaluator()
+    evaluator.update([{"boxes": [], "scores": [], "labels": []}], [{"boxes": [], "labels": []}])
+    size = len(pickle.dumps(evaluator))
+    for _ in range(8):
+        evaluator.merge(evaluator)
+    assert len(pickle.dumps(evaluator)) == size
+
+
 def test_merging_other_settings_is_refused(sample):
     ours, good = DetectionEvaluator(), DetectionEvaluator()
     good.update([PRED], [GT])

@@ -1,0 +1,153 @@
+"""The report, as a browser sees it."""
+
+import json
+import os
+import shutil
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import cveval
+
+HOSTILE = '</td><img src=x onerror="document.title=1"><script>alert(1)</script> $\\frac{$ 猫'
+COCO = "coco/gt.json coco/pred.json"
+COMMANDS = {
+    f"detect {COCO}": {"Precision and recall", "Error types", "Confusion matrix", "Worst images"},
+    f"detect {COCO} --iou-type segm --interval --resamples 40": {"Intervals", "Worst images"},
+    "detect voc/Annotations voc/results": {"Precision and recall", "Worst images"},
+    f"explain {COCO}": {"Error types", "Worst images"},
+    f"compare {COCO} coco/pred_b.json --resamples 40": {"Differences", "Both models"},
+    "masks masks/gt masks/pred": {"IoU by class", "Confusion matrix", "Worst images"},
+    "masks scans/gt scans/pred --surface": {"Worst images"},
+    "masks cells/gt cells/pred --instances": set(),
+    "panoptic panoptic/gt.json panoptic/pred.json": {"PQ by class"},
+    "classify classification/labels.csv classification/scores.csv": {"ROC curves"},
+    "regress regression/depth.npy regression/depth_pred.npy": set(),
+}
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import Error, sync_playwright
+
+    with sync_playwright() as playwright:
+        try:
+            started = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        except Error:
+            stop = pytest.fail if os.environ.get("CI") else pytest.skip
+            stop("Chromium is not installed")
+        yield started
+        started.close()
+
+
+@pytest.fixture
+def visit(browser):
+    """Opens a file, and fails the test if the page complains or asks for anything else."""
+    page, troubles, opened = browser.new_page(), [], []
+    page.on("console", lambda message: troubles.append(message.text))
+    page.on("pageerror", troubles.append)
+    page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
+    page.on("request", lambda request: request.url in opened or troubles.append(request.url))
+
+    def open_file(path):
+        opened.append(path.as_uri())
+        page.goto(path.as_uri())
+        return page
+
+    yield open_file
+    page.close()
+    assert troubles == []
+
+
+def headings(page):
+    return set(page.locator("h2").all_inner_texts())
+
+
+def column(page, number):
+    return page.locator(f"#classes tbody td:nth-child({number})").all_inner_texts()
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_every_command_has_a_page(command, cli, visit, datasets, tmp_path, monkeypatch):
+    monkeypatch.chdir(datasets)
+    outcome = cli(*command.split(), "--report", tmp_path / "a.html", "--json", "-")
+    assert outcome.status == 0, outcome.err
+    page = visit(tmp_path / "a.html")
+    assert COMMANDS[command] <= headings(page)
+    first = next(iter(outcome.json["summary"].values()))
+    assert float(page.locator("#summary dd").first.inner_text()) == round(first, 4)
+    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def test_sorting_80_classes(visit, shared_data, tmp_path):
+    folder = shared_data / "coco-val2014-100"
+    result = cveval.evaluate_detections(folder / "gt.json", folder / "pred_bbox_synthetic.json")
+    cveval.write_report(result, tmp_path / "a.html")
+    page = visit(tmp_path / "a.html")
+    assert column(page, 1) == list(result.per_class)
+    scores = np.array([row["AP"] for row in result.per_class.values()])
+    rising, undefined = np.sort(scores[~np.isnan(scores)]), ["-"] * np.isnan(scores).sum()
+    assert undefined
+    for expected in (rising[::-1], rising):
+        page.locator("#classes th").nth(1).click()
+        assert column(page, 2) == [f"{score:.4f}" for score in expected] + undefined
+    page.locator("#classes th").first.click()
+    assert column(page, 1)[:2] == ["airplane", "apple"]
+
+
+def test_names_stay_text(visit, datasets, tmp_path):
+    dataset = json.loads((datasets / "coco" / "gt.json").read_text())
+    dataset["categories"][0]["name"] = HOSTILE
+    for image in dataset["images"]:
+        image["file_name"] = f"{HOSTILE}{image['id']}"
+    result = cveval.explain(dataset, datasets / "coco" / "pred.json")
+    cveval.write_report(result, tmp_path / "a.html")
+    (tmp_path / "cell.html").write_text(f'<meta charset="utf-8">{result._repr_html_()}', "utf-8")
+    for name, scripts in (("a.html", 1), ("cell.html", 0)):
+        page = visit(tmp_path / name)
+        assert HOSTILE in page.locator("td").all_inner_texts()
+        assert (page.locator("script").count(), page.locator("[onerror]").count()) == (scripts, 0)
+
+
+def test_photographs(cli, visit, datasets, tmp_path):
+    files = [datasets / name for name in COCO.split()]
+    worst, second = (image["name"] for image in cveval.explain(*files).worst_images(2))
+    (tmp_path / "photos").mkdir()
+    Image.new("RGB", (640, 480), (0, 0, 200)).save(tmp_path / "photos" / worst)
+    outcome = cli(
+        "detect", *files, "--report", tmp_path / "a.html", "--images", tmp_path / "photos"
+    )
+    assert "no readable photograph" in outcome.err
+    assert second in outcome.err
+    corner = """image => {
+        const context = new OffscreenCanvas(1, 1).getContext("2d");
+        context.drawImage(image, 0, 0);
+        return [...context.getImageData(0, 0, 1, 1).data];
+    }"""
+    colour = visit(tmp_path / "a.html").locator("#worst img").first.evaluate(corner)
+    assert colour == pytest.approx([0, 0, 200, 255], abs=4)
+
+
+def test_a_failed_gate_and_a_model_without_detections(cli, visit, datasets, tmp_path):
+    (tmp_path / "none.json").write_text("[]")
+    files = datasets / "coco" / "gt.json", tmp_path / "none.json"
+    assert cli("detect", *files, "--report", tmp_path / "a.html", "--fail-under", "AP=0.1").status
+    assert "AP is 0, which is under 0.1" in visit(tmp_path / "a.html").inner_text(".notice.bad")
+
+
+def test_plots_are_figures_of_the_result(datasets):
+    result = cveval.evaluate_detections(*(datasets / name for name in COCO.split()))
+    plots = result.plots()
+    assert list(plots) == ["precision_recall", "error_types", "classes", "confusion"]
+    widths = [bar.get_width() for bar in plots["classes"].axes[0].patches]
+    assert widths == sorted((row["AP"] for row in result.per_class.values()), reverse=True)
+
+
+def test_without_the_extra_the_work_is_not_begun(cli, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "cv2", None)
+    outcome = cli("detect", "absent.json", "absent.json", "--report", tmp_path / "a.html")
+    assert outcome.status == 2
+    assert "cveval[report]" in outcome.err
