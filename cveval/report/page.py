@@ -26,10 +26,10 @@ from cveval.report.canvas import Gallery
 from cveval.report.content import breakdown_of, charts
 from cveval.report.detections import detection_gallery
 from cveval.report.masks import mask_gallery
-from cveval.result import Result, Table, format_value, plain, printable
+from cveval.result import Result, Table, format_table, format_value, plain, printable
 from cveval.segmentation.result import MaskResult
 
-_WIDE_INCHES, _LONGEST_SETTING = 6, 300
+_WIDE_INCHES, _WIDE_CHARACTERS, _LONGEST_SETTING = 6, 64, 300
 
 
 def page(result: Result, photographs: str | None, threads: int, failures: Sequence[str]) -> str:
@@ -60,7 +60,7 @@ def page(result: Result, photographs: str | None, threads: int, failures: Sequen
         cards=_cards(result),
         plots=plots,
         classes=Table("", result._class_rows()) if result.per_class else None,
-        tables=[table for table in _tables(result, parts) if len(table.rows) > 1],
+        tables=[(t, _is_wide(t)) for t in _tables(result, parts) if len(t.rows) > 1],
         gallery=gallery,
         settings=_settings(result),
     )
@@ -140,6 +140,11 @@ def _tables(result: Result, parts: Breakdown | None) -> list[Table]:
     if isinstance(result, Explanation):
         tables.insert(0, Table("Other readings of the input", result._cause_table().rows))
     return tables
+
+
+def _is_wide(table: Table) -> bool:
+    """Whether it needs more than half of the page."""
+    return max(map(len, format_table(table.rows).splitlines())) > _WIDE_CHARACTERS
 
 
 def _settings(result: Result) -> dict[str, str]:
