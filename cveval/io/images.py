@@ -58,17 +58,22 @@ class Decoded:
 Image: TypeAlias = Png | Decoded
 
 
-def open_image(path: str, *, expect_colour: bool = False) -> Image:
-    """Open a PNG, BMP, GIF, TIFF, JPEG, NIfTI or NumPy file. Its content decides, not its name."""
+def read_head(path: str) -> bytes:
+    """The start of a file, which for most label images is all of it."""
     try:
         # Fewer system calls than `open` makes: each one hands the GIL to another thread.
         descriptor = os.open(path, _READ_BINARY)
         try:
-            head = os.read(descriptor, _HEAD_BYTES)
+            return os.read(descriptor, _HEAD_BYTES)
         finally:
             os.close(descriptor)
     except OSError as error:
         raise unreadable(path, error) from None
+
+
+def open_image(path: str, *, expect_colour: bool = False) -> Image:
+    """Open a PNG, BMP, GIF, TIFF, JPEG, NIfTI or NumPy file. Its content decides, not its name."""
+    head = read_head(path)
     if head.startswith(SIGNATURE):
         return Png(path, head)
     if head.startswith(b"version https://git-lfs"):

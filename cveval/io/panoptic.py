@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
@@ -128,8 +128,11 @@ def _numbers(values: Sequence[Any]) -> Array:
     """Doubles, with NaN for whatever is no number of a sensible size."""
     if set(map(type, values)) <= {int} and max(map(abs, values), default=0) < 2**63:
         return np.array(values, np.float64)
-    are_numbers = (isinstance(v, Real | np.bool_) and abs(v) < 2**63 for v in values)
-    return np.array([v if ok else math.nan for v, ok in zip(values, are_numbers, strict=True)], "d")
+    return np.array([value if _is_number(value) else math.nan for value in values], np.float64)
+
+
+def _is_number(value: Any) -> bool:
+    return isinstance(value, Real | np.bool_) and -(2**63) < cast(int, value) < 2**63
 
 
 def _categories(document: Any, name: str) -> list[Category]:

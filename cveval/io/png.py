@@ -1,5 +1,8 @@
 """Reads the stored samples of a PNG file, whole or in strips, and verifies its checksums."""
 
+import ctypes
+import functools
+import re
 import struct
 import zlib
 from collections.abc import Iterator
@@ -12,6 +15,7 @@ from cveval.aliases import Array
 from cveval.errors import InputError
 from cveval.io.text import unreadable
 from cveval.kernels.png import ROW_MARGINS, unfilter_rows
+from cveval.kernels.png_files import Libdeflate
 from cveval.limits import IMAGE_BYTES, PIXELS
 
 SIGNATURE = b"\x89PNG\r\n\x1a\n"
@@ -41,6 +45,8 @@ _PIECE_BYTES = 1 << 20
 _BEST_COMPRESSION = 1032
 _CHUNK_HEAD = struct.Struct(">I4s")
 _HEADER = struct.Struct(">IIBBBBB")
+# The start of a grey or indexed file of 8 bits that is not interlaced.
+_BYTE_HEADER = re.compile(SIGNATURE + rb"\0\0\0\rIHDR(.{8})\x08[\0\3]\0\0\0", re.DOTALL)
 _WRONG_AMOUNT = "its pixel data is corrupt, or does not fit the size in its header"
 
 
@@ -195,6 +201,26 @@ class Png:
         for kind, body in self._pieces:
             if kind == b"IDAT" and body:
                 yield body
+
+
+def shape_if_whole_bytes(data: bytes) -> tuple[int, int] | None:
+    """The height and width, if this is all of a file whose pixels are one byte each, in rows."""
+    if not (data.endswith(_LAST_CHUNK) and (found := _BYTE_HEADER.match(data))):
+        return None
+    width, height = struct.unpack(">II", found[1])
+    return (height, width) if height and width else None
+
+
+@functools.cache
+def libdeflate() -> Libdeflate | None:
+    """The functions that a kernel calls, or None where the `deflate` package hides them."""
+    try:
+        library = ctypes.CDLL(deflate._deflate.__file__)
+        functions = [getattr(library, f"libdeflate_{name}") for name in Libdeflate._fields]
+    except (OSError, AttributeError):
+        return None
+    addresses = [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions]
+    return Libdeflate(*addresses) if ctypes.sizeof(ctypes.c_void_p) == 8 else None
 
 
 def _intact_chunks(data: bytes) -> Iterator[tuple[bytes, bytes]] | None:

@@ -87,6 +87,13 @@ class _Emitter:
     def float_of_bits(self, word: Any) -> Any:
         return self.builder.bitcast(word, ir.DoubleType())
 
+    def address_of(self, data: Any, position: Any) -> Any:
+        return self.builder.ptrtoint(self._pointer(data, position, _BYTE), _WORD)
+
+    def call_c(self, function: Any, *words: Any) -> Any:
+        kind = ir.FunctionType(_WORD, [_WORD] * len(words))
+        return self.builder.call(self.builder.inttoptr(function, kind.as_pointer()), words)
+
     def _pointer(self, data: Any, position: Any, kind: Any) -> Any:
         if self.context.enable_boundscheck:
             last = self.builder.add(position, _WORD(self.context.get_abi_sizeof(kind) - 1))

@@ -4,7 +4,7 @@ The kernels write cells: rows of (truth, prediction, pixels), one for each pair 
 """
 
 from cveval.aliases import Array
-from cveval.jit.kernel import inline, kernel
+from cveval.jit.kernel import helper, inline, kernel
 from cveval.kernels.png import BEFORE, PIXEL_BLOCK, ROW_MARGINS, pixel_changes, unfilter_row
 from cveval.kernels.primitives import (
     byte_at,
@@ -104,13 +104,9 @@ def count_byte_runs(gt: Array, pred: Array, scratch: Array) -> int:
     return used
 
 
-@kernel
-def count_filtered_rows(gt: Array, pred: Array, working: Array, scratch: Array) -> int:
-    """Like `count_byte_runs` for the filtered rows of two 8-bit PNGs, which are never put together.
-
-    `working` is four rows of zeros, each ROW_MARGINS longer than the images are wide.
-    Returns -1 if a filter is unknown.
-    """
+@helper
+def count_rows(gt: Array, pred: Array, working: Array, scratch: Array) -> int:
+    """`count_filtered_rows`, for other kernels."""
     width = working.shape[1] - ROW_MARGINS
     used, known = 0, True
     for y in range(min(gt.size, pred.size) // (width + 1)):
@@ -120,6 +116,16 @@ def count_filtered_rows(gt: Array, pred: Array, working: Array, scratch: Array) 
         used = _add_runs(working[here], working[2 + here], BEFORE, BEFORE + width, scratch, used)
     _write_cells(scratch, used)
     return used if known else -1
+
+
+@kernel
+def count_filtered_rows(gt: Array, pred: Array, working: Array, scratch: Array) -> int:
+    """Like `count_byte_runs` for the filtered rows of two 8-bit PNGs, which are never put together.
+
+    `working` is four rows of zeros, each ROW_MARGINS longer than the images are wide.
+    Returns -1 if a filter is unknown.
+    """
+    return count_rows(gt, pred, working, scratch)
 
 
 @inline

@@ -6,6 +6,7 @@ Those that read an array check their bounds only under NUMBA_BOUNDSCHECK=1, and 
 negative position.
 """
 
+import ctypes
 import struct
 
 from cveval.aliases import Array
@@ -112,3 +113,13 @@ def bits_of_float(value: float) -> int:
 def float_of_bits(word: int) -> float:
     """The double with these IEEE 754 bits."""
     return struct.unpack("<d", struct.pack("<q", word))[0]
+
+
+def address_of(data: Array, position: int) -> int:
+    """Where one byte of a uint8 array is in memory."""
+    return int(data[position:].ctypes.data)
+
+
+def call_c(function: int, a: int, b: int, c: int, d: int, e: int, f: int) -> int:
+    """Call the C function at an address. It ignores the words that it does not take."""
+    return ctypes.CFUNCTYPE(*[ctypes.c_int64] * 7)(function)(a, b, c, d, e, f)

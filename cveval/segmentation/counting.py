@@ -13,8 +13,8 @@ import numpy as np
 
 from cveval.aliases import Array
 from cveval.errors import InputError
-from cveval.io.images import Image, strip_rows
-from cveval.io.png import Png
+from cveval.io.images import Image, read_head, strip_rows
+from cveval.io.png import Png, libdeflate, shape_if_whole_bytes
 from cveval.kernels.label_runs import (
     BYTE_PAIRS,
     SCRATCH_SIZE,
@@ -24,7 +24,8 @@ from cveval.kernels.label_runs import (
     count_wide_runs,
 )
 from cveval.kernels.png import ROW_MARGINS
-from cveval.limits import IMAGE_BYTES, LABEL_PAIRS
+from cveval.kernels.png_files import count_png_files
+from cveval.limits import IMAGE_BYTES, LABEL_PAIRS, PIXELS
 from cveval.segmentation.labels import open_labels, resize_nearest, to_labels
 from cveval.segmentation.settings import MaskSettings
 from cveval.threads import map_tasks
@@ -50,6 +51,8 @@ def count_pair(
 ) -> Array:
     """The cells of one image. A large one is abandoned between two strips once `stop` is set."""
     try:
+        if (cells := _count_small_files(pair, settings)) is not None:
+            return cells
         gt, pred = open_pair(pair, settings)
         if isinstance(gt, Png) and isinstance(pred, Png) and _are_plain(gt, pred, settings):
             if (cells := _count_plain(gt, pred)) is not None:
@@ -143,6 +146,27 @@ def open_pair(pair: MaskPair, settings: MaskSettings) -> tuple[Image, Image | No
         is_resized = settings.resize and gt.shape != pred.shape
         check_same_grid(gt.geometry, pred.geometry, gt.name, pred.name, is_resized=is_resized)
     return gt, pred
+
+
+def _count_small_files(pair: MaskPair, settings: MaskSettings) -> Array | None:
+    """Two short 8-bit PNGs, in one call that needs no GIL. None for all else, damage included."""
+    is_mapped = settings.panoptic or settings.palette is not None or settings.threshold is not None
+    if is_mapped or (library := libdeflate()) is None:
+        return None
+    paths = [side for side in pair[1:] if isinstance(side, str) and side.endswith(".png")]
+    if len(paths) < 2 or (shape := shape_if_whole_bytes(first := read_head(paths[0]))) is None:
+        return None
+    if shape_if_whole_bytes(second := read_head(paths[1])) != shape:
+        return None
+    height, width = shape
+    if height * (width + 1) > min(STRIP_PIXELS, PIXELS.value, IMAGE_BYTES.value):
+        return None
+    gt, pred = np.frombuffer(first, np.uint8), np.frombuffer(second, np.uint8)
+    rows = np.empty((2, height * (width + 1)), np.uint8)
+    joined = np.empty(max(gt.size, pred.size), np.uint8)
+    working, scratch = np.zeros((4, width + ROW_MARGINS), np.uint8), _scratch()
+    used = count_png_files(gt, pred, library, joined, rows, working, scratch)
+    return scratch[: 3 * used].reshape(-1, 3).copy() if used >= 0 else None
 
 
 def _are_plain(gt: Png, pred: Png, settings: MaskSettings) -> bool:

@@ -2,8 +2,10 @@
 
 import numpy as np
 
+from cveval.io.png import libdeflate
 from cveval.kernels.label_runs import SCRATCH_SIZE, count_filtered_pixels, count_filtered_rows
 from cveval.kernels.png import ROW_MARGINS, unfilter_rows
+from cveval.kernels.png_files import count_png_files
 from cveval.segmentation.counting import count_cells
 from cveval.segmentation.surfaces import band, distances, surfaces
 
@@ -19,6 +21,8 @@ def warm_up(task: str = "masks") -> None:
     row, working = np.zeros(2, np.uint8), np.zeros((4, 1 + ROW_MARGINS), np.uint8)
     unfilter_rows(row, 1, working[:2])
     count_filtered_rows(row, row, working, np.zeros(SCRATCH_SIZE, np.int64))
+    if library := libdeflate():
+        count_png_files(row, row, library, row, working, working, np.zeros(SCRATCH_SIZE, np.int64))
     count_filtered_pixels(row[:0], row[:0], 3, working, np.zeros((2, 3), np.int64))
     for dtype in (np.uint8, np.int64):
         count_cells(np.zeros(1, dtype), np.zeros(1, dtype))

@@ -85,15 +85,17 @@ def trial(rng):
     data, is_damaged = write(rng, *layout, is_damaged=True)
     partner, _ = write(rng, *layout, is_damaged=False)
     with tempfile.TemporaryDirectory() as folder:
-        path, other = str(Path(folder, "a.png")), str(Path(folder, "b.png"))
+        # Under another name, a pair takes the route of files that are too long for one read.
+        path, other = (str(Path(folder, name)) for name in ("a.png", rng.choice(["b.png", "b"])))
         Path(path).write_bytes(data)
         Path(other).write_bytes(partner)
         rows, settings = int(rng.integers(1, 5)), MaskSettings(instances=True)
         whole = outcome(lambda: open_image(path).read())
         strips = outcome(lambda: np.concatenate(list(open_image(path).strips(rows))))
         cells = outcome(lambda: count_pair(MaskPair("a", path, other), settings))
+    assert whole is not None or cells is None
     if whole is None and strips is None:
-        assert is_damaged and cells is None
+        assert is_damaged
         return False
     # The two inflaters differ on some streams that are odd but whole, so either may refuse those.
     assert is_damaged or (whole is not None and strips is not None)
