@@ -1,7 +1,7 @@
 """The arrays of `COCOeval.eval`, from a match table or from `evalImgs`."""
 
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, compress
 from operator import itemgetter
 from typing import Any
 
@@ -60,8 +60,10 @@ def entry_curves(entries: Any, params: Any, evaluated: Any) -> Curves:
         starts = [
             (label * len(evaluated.areaRng) + area) * len(evaluated.imgIds) for label in classes
         ]
-        by_class = [[entries[start + image] for image in images] for start in starts]
-        found = table_curves(_table(by_class, len(params.iouThrs)), len(classes), protocol)
+        # Image by image, which is how they were made, and so how they lie in memory.
+        cells = [entries[start + image] for image in images for start in starts]
+        table = _table(cells, len(classes), len(params.iouThrs))
+        found = table_curves(table, len(classes), protocol)
         for name, values in found.items():
             chosen = values[..., 0, [rising.index(cap) for cap in caps]]
             curves[name][..., : len(classes), slot, : len(caps)] = chosen
@@ -69,16 +71,16 @@ def entry_curves(entries: Any, params: Any, evaluated: Any) -> Curves:
     return curves
 
 
-def _table(by_class: list[list[Any]], thresholds: int) -> MatchTable:
-    """The entries of one area range as a match table."""
-    by_class = [[entry for entry in entries if entry is not None] for entries in by_class]
-    entries = list(chain.from_iterable(by_class))
-    labels = np.arange(len(by_class), dtype=np.int32).repeat([len(each) for each in by_class])
+def _table(cells: list[Any], classes: int, thresholds: int) -> MatchTable:
+    """The entries of one area range, by image and class, as a match table."""
+    is_filled = [entry is not None for entry in cells]
+    entries = compress(cells, is_filled)
+    labels = (np.flatnonzero(is_filled) % max(classes, 1)).astype(np.int32)
 
     def joined(parts: list[Any]) -> Array:
         return np.concatenate([np.zeros((thresholds, 0), bool), *parts], axis=1)
 
-    # The entries lie all over memory, so each is visited once.
+    # There are more entries than the caches hold, so each is visited once.
     fields = list(chain.from_iterable(map(itemgetter(*_FIELDS), entries)))
     scores, matches, ignored, flags = (fields[at :: len(_FIELDS)] for at in range(len(_FIELDS)))
     found, present = (np.fromiter(map(len, each), np.intp) for each in (scores, flags))
