@@ -151,5 +151,5 @@ def _categories(document: Any, name: str) -> list[Category]:
             )
         flag = record.get("isthing")
         is_thing = bool(flag) if flag in (0, 1) else None
-        found[int(number)] = Category(int(number), str(record.get("name", int(number))), is_thing)
+        found[int(number)] = Category(int(number), str(record.get("name") or int(number)), is_thing)
     return list(found.values())
