@@ -44,7 +44,10 @@ def filtered_rows(rng, width, height, bits, interlaced):
 
 
 def write(rng, width, height, kind, depth, interlaced, is_damaged):
-    """Damage goes in at one layer, below which the checksums are right."""
+    """Damage goes in at one layer, below which the checksums are right.
+
+    Returns the file, whether it is damaged, and the same file with its stream whole.
+    """
     layer = rng.choice(["header", "rows", "rows", "stream", "file"]) if is_damaged else None
     edits = []
 
@@ -55,10 +58,12 @@ def write(rng, width, height, kind, depth, interlaced, is_damaged):
 
     header = at("header", struct.pack(">IIBBBBB", width, height, depth, kind, 0, 0, interlaced))
     raw = at("rows", filtered_rows(rng, width, height, CHANNELS[kind] * depth, interlaced))
-    stream, piece = at("stream", zlib.compress(raw, rng.integers(10))), rng.choice([7, 8192])
+    whole = zlib.compress(raw, rng.integers(10))
+    stream, piece = at("stream", whole), rng.choice([7, 8192])
     chunks = [chunk(b"IHDR", header), *[chunk(b"PLTE", rng.bytes(768))] * (kind == 3)]
+    mended = b"".join([SIGNATURE, *chunks, chunk(b"IDAT", whole), chunk(b"IEND", b"")])
     chunks += [chunk(b"IDAT", stream[i : i + piece]) for i in range(0, len(stream), piece)]
-    return at("file", b"".join([SIGNATURE, *chunks, chunk(b"IEND", b"")])), any(edits)
+    return at("file", b"".join([SIGNATURE, *chunks, chunk(b"IEND", b"")])), any(edits), mended
 
 
 def by_pillow(data):
@@ -82,8 +87,8 @@ def trial(rng):
     layouts = PLAIN if rng.random() < 0.6 else LAYOUTS
     width, height = int(rng.integers(1, rng.choice([5, 70, 200]))), int(rng.integers(1, 12))
     layout = width, height, *layouts[rng.integers(len(layouts))], int(rng.random() < 0.15)
-    data, is_damaged = write(rng, *layout, is_damaged=True)
-    partner, _ = write(rng, *layout, is_damaged=False)
+    data, is_damaged, mended = write(rng, *layout, is_damaged=True)
+    partner, *_ = write(rng, *layout, is_damaged=False)
     with tempfile.TemporaryDirectory() as folder:
         # Under another name, a pair takes the route of files that are too long for one read.
         path, other = (str(Path(folder, name)) for name in ("a.png", rng.choice(["b.png", "b"])))
@@ -99,7 +104,13 @@ def trial(rng):
         return False
     # The two inflaters differ on some streams that are odd but whole, so either may refuse those.
     assert is_damaged or (whole is not None and strips is not None)
-    theirs, (depth, kind) = by_pillow(data), data[24:26]
+    try:
+        theirs = by_pillow(data)
+    except OSError:
+        # libdeflate reads the two unused length codes as the longest length. If the checksum then
+        # holds, the samples are those from before the damage.
+        theirs = by_pillow(mended)
+    depth, kind = data[24:26]
     for ours in (whole, strips):
         assert ours is None or np.array_equal(as_pillow_gives(ours, kind, depth), theirs)
     if whole is not None and data[:33] == partner[:33] and (kind, depth) in PLAIN:
