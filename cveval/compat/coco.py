@@ -87,7 +87,8 @@ class COCO:
         else:
             found = self.dataset["annotations"]
         if len(classes):
-            wanted = set(np.asarray(classes).tolist() if hasattr(classes, "shape") else classes)
+            listed = np.asarray(classes).tolist() if hasattr(classes, "shape") else classes
+            wanted = {value.item() if isinstance(value, np.generic) else value for value in listed}
             found = [ann for ann in found if ann["category_id"] in wanted]
         if len(areaRng):
             found = [ann for ann in found if areaRng[0] < ann["area"] < areaRng[1]]

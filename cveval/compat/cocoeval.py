@@ -227,7 +227,9 @@ _METHODS = dict(vars(COCOeval))
 
 
 def _catalogs(params: Any) -> tuple[Catalog, Catalog]:
-    return Catalog(np.array(params.imgIds).tolist()), Catalog(list(params.catIds))
+    # As Python's own numbers, which compare several times as fast as NumPy's.
+    classes = [value.item() if isinstance(value, np.generic) else value for value in params.catIds]
+    return Catalog(np.array(params.imgIds).tolist()), Catalog(classes)
 
 
 def _suits(params: Any) -> bool:

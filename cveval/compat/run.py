@@ -16,6 +16,7 @@ from cveval.threads import thread_count
 
 # Up to this many detections, `evalImgs` is likely to be read, and cheap to prepare for.
 _SMALL = 1 << 15
+_ALL = slice(None)
 
 
 class Run:
@@ -78,9 +79,20 @@ class Run:
         ends = [
             np.searchsorted(k, cells, side) for k in (keys, gt_keys) for side in ("left", "right")
         ]
-        spans = list(
-            zip(*(x.tolist() for x in (*divmod(cells, len(self.categories)), *ends)), strict=True)
-        )
+        # All that the area ranges have in common is looked up once.
+        spans = [
+            (
+                label * areas * images + image,
+                params.imgIds[image],
+                self.categories[label],
+                (found := slice(start, stop)),
+                (_ALL, found),
+                slice(first, last) if last > first else None,
+            )
+            for image, label, start, stop, first, last in zip(
+                *(x.tolist() for x in (*divmod(cells, len(self.categories)), *ends)), strict=True
+            )
+        ]
         dt_ids, gt_ids = self.pred.ids[table.rows[kept]], self.gt.ids[table.gt_rows]
         dt_id_list, scores = dt_ids.tolist(), table.score[kept].tolist()
 
@@ -99,19 +111,18 @@ class Run:
             gt_id_list, gt_ignore = gt_ids[order].tolist(), gt_ignore[order].astype(int)
             # Most cells have no truth, and empty arrays can be shared.
             no_matches, no_flags = np.zeros((thresholds, 0)), np.zeros(0)
-            for image, label, start, stop, first, last_truth in spans:
-                has_truth = last_truth > first
-                out[(label * areas + area) * images + image] = {
-                    "image_id": params.imgIds[image],
-                    "category_id": self.categories[label],
+            for place, image_id, category_id, found, columns, truths in spans:
+                out[place + area * images] = {
+                    "image_id": image_id,
+                    "category_id": category_id,
                     "aRng": area_range,
                     "maxDet": cap,
-                    "dtIds": dt_id_list[start:stop],
-                    "gtIds": gt_id_list[first:last_truth],
-                    "dtMatches": dt_matches[:, start:stop],
-                    "gtMatches": gt_matches[:, first:last_truth] if has_truth else no_matches,
-                    "dtScores": scores[start:stop],
-                    "gtIgnore": gt_ignore[first:last_truth] if has_truth else no_flags,
-                    "dtIgnore": dt_ignore[:, start:stop],
+                    "dtIds": dt_id_list[found],
+                    "gtIds": gt_id_list[truths] if truths else [],
+                    "dtMatches": dt_matches[columns],
+                    "gtMatches": gt_matches[:, truths] if truths else no_matches,
+                    "dtScores": scores[found],
+                    "gtIgnore": gt_ignore[truths] if truths else no_flags,
+                    "dtIgnore": dt_ignore[columns],
                 }
         return out
