@@ -30,7 +30,7 @@ def draw(figures: dict) -> Figure:
     axes.set_yticks(range(len(WORKLOADS)), WORKLOADS.values())
     axes.set_xlabel("seconds from files to numbers, warm, beside the fastest Rust evaluator")
     axes.invert_yaxis()
-    axes.margins(x=0.16, y=0.02)
+    axes.margins(x=0.2, y=0.02)
     axes.spines[["top", "right"]].set_visible(False)
     axes.tick_params(axis="y", length=0)
     return axes.figure
