@@ -18,7 +18,9 @@ def finish(evaluator, *names):
     evaluator.summarize()
     arrays = {key: value for key, value in evaluator.eval.items() if key not in ("params", "date")}
     seen = {name: getattr(evaluator, name) for name in names or ("evalImgs", "ious")}
-    return seen | {"stats": evaluator.stats, "eval": arrays, "params": vars(evaluator.params)}
+    # A copy, since Python 3.13.0 empties the values of `vars` when it collects their owner.
+    params = dict(vars(evaluator.params))
+    return seen | {"stats": evaluator.stats, "eval": arrays, "params": params}
 
 
 def run(evaluator):
