@@ -118,10 +118,6 @@ class Result:
         """The tables that this task shows below the summary."""
         return []
 
-    def _sections(self) -> list[str]:
-        """The blocks of text that this task prints below the summary."""
-        return [table.as_text() for table in self._tables()]
-
     def _gated(self) -> "Result":
         """The result whose scores a gate looks at."""
         return self
@@ -148,7 +144,8 @@ class Result:
         rows = self._summary_rows()
         if self.intervals:
             blocks[0] += "\n" + self.intervals.describe()
-        blocks += [format_table(rows if self.intervals else rows[1:]), *self._sections()]
+        blocks.append(format_table(rows if self.intervals else rows[1:]))
+        blocks += [table.as_text() for table in self._tables()]
         return "\n\n".join(block for block in blocks if block)
 
 

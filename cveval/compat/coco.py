@@ -88,7 +88,7 @@ class COCO:
             found = self.dataset["annotations"]
         if len(classes):
             listed = np.asarray(classes).tolist() if hasattr(classes, "shape") else classes
-            wanted = {value.item() if isinstance(value, np.generic) else value for value in listed}
+            wanted = set(python_ids(listed))
             found = [ann for ann in found if ann["category_id"] in wanted]
         if len(areaRng):
             found = [ann for ann in found if areaRng[0] < ann["area"] < areaRng[1]]
@@ -235,6 +235,11 @@ def untouched(coco: Any) -> Stored | None:
     if stored is None or stored.tables is not None or not vars(coco).keys().isdisjoint(_LAZY):
         return None
     return stored
+
+
+def python_ids(ids: Any) -> list[Any]:
+    """With NumPy's scalars as Python's own, which compare faster."""
+    return [value.item() if isinstance(value, np.generic) else value for value in ids]
 
 
 def compressed(segmentation: Any, image: dict[str, Any]) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from cveval.bulk import collector_paused
 from cveval.compat import mask as maskUtils
-from cveval.compat.coco import is_original
+from cveval.compat.coco import is_original, python_ids
 from cveval.compat.curves import entry_curves, table_curves
 from cveval.compat.one_cell import best_first, evaluate_cell, oks_matrix
 from cveval.compat.params import Params, protocol_of, snapshot
@@ -227,9 +227,7 @@ _METHODS = dict(vars(COCOeval))
 
 
 def _catalogs(params: Any) -> tuple[Catalog, Catalog]:
-    # As Python's own numbers, which compare several times as fast as NumPy's.
-    classes = [value.item() if isinstance(value, np.generic) else value for value in params.catIds]
-    return Catalog(np.array(params.imgIds).tolist()), Catalog(classes)
+    return Catalog(np.array(params.imgIds).tolist()), Catalog(python_ids(params.catIds))
 
 
 def _suits(params: Any) -> bool:

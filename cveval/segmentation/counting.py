@@ -82,7 +82,7 @@ def count_cells(gt: Array, pred: Array) -> Array:
     gt, pred = gt.ravel(), pred.ravel()
     if gt.dtype == pred.dtype == np.uint8:
         scratch = _scratch()
-        return scratch[: 3 * count_byte_runs(gt, pred, scratch)].reshape(-1, 3).copy()
+        return _cells_in(scratch, count_byte_runs(gt, pred, scratch))
     parts, slots = [np.empty((0, 3), np.int64)], 1 << 10
     for start in range(0, gt.size, _WIDE_BLOCK):
         truth, guess = (
@@ -134,6 +134,11 @@ def _scratch() -> Array:
     return _of_thread.scratch
 
 
+def _cells_in(scratch: Array, used: int) -> Array:
+    """The cells that a kernel left there. A copy, since the thread's next image reuses it."""
+    return scratch[: 3 * used].reshape(-1, 3).copy()
+
+
 def open_pair(pair: MaskPair, settings: MaskSettings) -> tuple[Image, Image | None]:
     """Open both sides, and check that two volumes lie on one grid."""
     gt = open_labels(pair.gt, f"ground truth {pair.name}", settings)
@@ -166,7 +171,7 @@ def _count_small_files(pair: MaskPair, settings: MaskSettings) -> Array | None:
     joined = np.empty(max(gt.size, pred.size), np.uint8)
     working, scratch = np.zeros((4, width + ROW_MARGINS), np.uint8), _scratch()
     used = count_png_files(gt, pred, library, joined, rows, working, scratch)
-    return scratch[: 3 * used].reshape(-1, 3).copy() if used >= 0 else None
+    return _cells_in(scratch, used) if used >= 0 else None
 
 
 def _are_plain(gt: Png, pred: Png, settings: MaskSettings) -> bool:
@@ -189,7 +194,7 @@ def _count_plain(gt: Png, pred: Png) -> Array | None:
         return _count_plain_pixels(gt, pred)
     working, scratch = np.zeros((4, gt.shape[1] + ROW_MARGINS), np.uint8), _scratch()
     used = count_filtered_rows(gt.filtered_rows(), pred.filtered_rows(), working, scratch)
-    return scratch[: 3 * used].reshape(-1, 3).copy() if used >= 0 else None
+    return _cells_in(scratch, used) if used >= 0 else None
 
 
 def _count_plain_pixels(gt: Png, pred: Png) -> Array | None:
