@@ -1,0 +1,51 @@
+"""Results and drop-in objects that a release pickled keep opening, and keep working."""
+
+import gzip
+import json
+import pickle
+
+import pytest
+
+import cveval
+from cveval.result import Result
+from tests.stored.write_pickles import FOLDER, SAMPLES, observe
+from tests.streams import quietly
+from tests.test_surface import assert_holds
+
+FILES = {path.name.split(".")[0]: path for path in sorted(FOLDER.glob("*.pickle.gz"))}
+RESAMPLED = [name for name in FILES if name.startswith(("detect", "masks"))]
+
+
+def opened(name):
+    return pickle.loads(gzip.decompress(FILES[name].read_bytes()))
+
+
+def test_every_kind_has_a_pickle():
+    assert {name.rpartition("-")[0] for name in FILES} == SAMPLES.keys()
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_it_opens_whole(name):
+    value = opened(name)
+    stored = json.loads((FOLDER / f"{name}.json").read_text())
+    assert_holds(quietly(lambda: observe(value)), stored, name)
+    assert_holds(quietly(lambda: observe(pickle.loads(pickle.dumps(value)))), stored, name)
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_a_result_prints_and_reports(name, tmp_path):
+    if isinstance(value := opened(name), Result):
+        cveval.write_report(value, tmp_path / "report.html")
+        metric = next(iter(value.summary))
+        assert metric in str(value) and metric in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", RESAMPLED)
+def test_it_is_resampled_by_its_own_rules(name, datasets, monkeypatch):
+    monkeypatch.chdir(datasets.parent)
+    results = opened(name), quietly(SAMPLES[name.rpartition("-")[0]])
+    stored, today = (
+        quietly(lambda one=one: cveval.bootstrap(one, resamples=40)).to_dict()["intervals"]
+        for one in results
+    )
+    assert_holds(today, stored, name)
