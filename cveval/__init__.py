@@ -6,21 +6,21 @@ from typing import TYPE_CHECKING, Any
 from cveval.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
+    from cveval.analysis.bootstrap import bootstrap
     from cveval.analysis.comparison import compare
     from cveval.analysis.explanation import explain
     from cveval.analysis.gates import failed_gates
-    from cveval.analysis.intervals import bootstrap
     from cveval.analysis.thresholds import operating_points
     from cveval.classification import evaluate_classification
-    from cveval.detection.blocks import average_precision, box_iou, greedy_match
     from cveval.detection.evaluate import evaluate_detections
     from cveval.detection.evaluator import DetectionEvaluator
+    from cveval.detection.functional import average_precision, box_iou, greedy_match
     from cveval.regression import evaluate_regression
     from cveval.report import write_report
+    from cveval.segmentation.evaluate import evaluate_masks
     from cveval.segmentation.evaluator import MaskEvaluator
-    from cveval.segmentation.overlap import dice, mask_iou
-    from cveval.segmentation.panoptic import evaluate_panoptic
-    from cveval.segmentation.semantic import evaluate_masks
+    from cveval.segmentation.functional import dice, mask_iou
+    from cveval.segmentation.panoptic.evaluate import evaluate_panoptic
 
 __version__ = "0.1.0"
 
@@ -28,20 +28,20 @@ __version__ = "0.1.0"
 _HOMES = {
     "DetectionEvaluator": "detection.evaluator",
     "MaskEvaluator": "segmentation.evaluator",
-    "average_precision": "detection.blocks",
-    "bootstrap": "analysis.intervals",
-    "box_iou": "detection.blocks",
+    "average_precision": "detection.functional",
+    "bootstrap": "analysis.bootstrap",
+    "box_iou": "detection.functional",
     "compare": "analysis.comparison",
-    "dice": "segmentation.overlap",
+    "dice": "segmentation.functional",
     "evaluate_classification": "classification",
     "evaluate_detections": "detection.evaluate",
-    "evaluate_masks": "segmentation.semantic",
-    "evaluate_panoptic": "segmentation.panoptic",
+    "evaluate_masks": "segmentation.evaluate",
+    "evaluate_panoptic": "segmentation.panoptic.evaluate",
     "evaluate_regression": "regression",
     "explain": "analysis.explanation",
     "failed_gates": "analysis.gates",
-    "greedy_match": "detection.blocks",
-    "mask_iou": "segmentation.overlap",
+    "greedy_match": "detection.functional",
+    "mask_iou": "segmentation.functional",
     "operating_points": "analysis.thresholds",
     "write_report": "report",
 }

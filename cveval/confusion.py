@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.errors import InputError
 from cveval.kernels.confusion import count_label_pairs
 

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
+from cveval.base.threads import map_tasks, thread_count
 from cveval.errors import InputError, brief, some, warn
-from cveval.io.sample_tables import Role, read_samples
-from cveval.io.samples import Samples, paired
+from cveval.io.samples.arrays import Samples, paired
+from cveval.io.samples.columns import Role, read_samples
 from cveval.result import Result
-from cveval.threads import map_tasks, thread_count
 
 # Values summed at a time. It is fixed, so that the number of threads changes no bit.
 _BLOCK = 1 << 15

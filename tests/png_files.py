@@ -5,7 +5,7 @@ import zlib
 
 import numpy as np
 
-from cveval.io.png import SIGNATURE
+from cveval.io.images.png import SIGNATURE
 from cveval.reference import png as reference
 
 CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}

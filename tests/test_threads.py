@@ -3,7 +3,7 @@ import time
 import pytest
 
 from cveval import InputError
-from cveval.threads import even_ranges, map_tasks, stream_tasks, thread_count
+from cveval.base.threads import even_ranges, map_tasks, stream_tasks, thread_count
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7])

@@ -63,13 +63,13 @@ def read_only(folder: Path) -> float:
 
 
 def stages(iou_type: str, folder: Path) -> dict[str, float]:
+    from cveval.base.threads import thread_count
     from cveval.detection.accumulation import accumulate
-    from cveval.detection.inputs import prepare
     from cveval.detection.matching import match_detections
+    from cveval.detection.prepare import prepare
     from cveval.detection.protocols import build_protocol
     from cveval.detection.result import summarize
     from cveval.io.coco.reader import read_coco_gt, read_coco_pred
-    from cveval.threads import thread_count
 
     seconds, threads, protocol = {}, thread_count(None), build_protocol("coco", iou_type)
 

@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from cveval.aliases import Array
 from cveval.analysis.error_types import CONVENTIONS, ERROR_TYPES, Verdicts, error_costs, judge
-from cveval.analysis.lanes import counts_by, usual_iou
-from cveval.analysis.options import number
+from cveval.analysis.headline import counts_by, usual_iou
 from cveval.analysis.thresholds import OperatingPoints, Target, points_in_lane
-from cveval.detection.columns import Annotations
-from cveval.detection.inputs import Inputs
+from cveval.annotations.columns import Annotations
+from cveval.base.aliases import Array
+from cveval.base.options import number
 from cveval.detection.matching import match_detections
+from cveval.detection.prepare import Inputs
 from cveval.detection.protocols import NO_CAP
 from cveval.detection.result import DetectionResult
 from cveval.errors import InputError, check_choice

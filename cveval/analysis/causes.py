@@ -13,17 +13,17 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cveval.aliases import Array
-from cveval.analysis import readings
-from cveval.analysis.lanes import class_ap, counts_by, headline_only
-from cveval.analysis.readings import Layout, Numbering, Scale
+from cveval.analysis import misreadings as readings
+from cveval.analysis.headline import class_ap, counts_by, headline_only
+from cveval.analysis.misreadings import Layout, Numbering, Scale
 from cveval.analysis.rescaling import estimate_scale, image_pairs
-from cveval.detection.columns import Annotations, Catalog, renumber
+from cveval.annotations.columns import Annotations, Catalog, renumber
+from cveval.annotations.selection import select_images
+from cveval.base.aliases import Array
 from cveval.detection.evaluate import score_inputs
-from cveval.detection.inputs import Inputs
 from cveval.detection.matching import in_lane, match_detections
+from cveval.detection.prepare import Inputs
 from cveval.detection.result import DetectionResult, defined_mean
-from cveval.detection.selection import select_images
 
 _SAMPLED_IMAGES = 200
 # A reading must beat the plainer one by this factor, and then by this much.

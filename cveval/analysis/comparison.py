@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from cveval.aliases import Array
-from cveval.analysis.intervals import Progress, Resampling, doubts
+from cveval.analysis.bootstrap import Progress, Resampling, doubts
 from cveval.analysis.replicates import Scores, replicator
+from cveval.base.aliases import Array
+from cveval.base.threads import thread_count
 from cveval.detection.result import DetectionResult
 from cveval.errors import InputError, some, warn
 from cveval.result import Intervals, Result, Table
 from cveval.segmentation.result import MaskResult
-from cveval.threads import thread_count
 
 # Settings that two results may differ in: they describe the predictions, or follow from them.
 _OWN_SETTINGS = {"num_classes", "pred_numbering", "pred_label_map", "resize", "missing"}

@@ -8,18 +8,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cveval.aliases import Array
-from cveval.analysis.lanes import class_ap, counts_by, headline_only
-from cveval.detection.columns import Annotations
-from cveval.detection.grouping import batches, grouped, sort_within
-from cveval.detection.inputs import Inputs
+from cveval.analysis.headline import class_ap, counts_by, headline_only
+from cveval.annotations.columns import Annotations
+from cveval.base.aliases import Array
+from cveval.base.threads import map_tasks
 from cveval.detection.matching import MatchTable, as_words, in_lane, match_detections
+from cveval.detection.prepare import Inputs
 from cveval.detection.protocols import Protocol
 from cveval.detection.result import defined_mean
-from cveval.detection.similarity import similarity_for
+from cveval.geometry.base import similarity_for
+from cveval.grouping import batches, grouped, sort_within
 from cveval.kernels.cells import Cells
 from cveval.kernels.nearest import OTHER_CLASS, OWN_CLASS, Nearest, find_nearest
-from cveval.threads import map_tasks
 
 ERROR_TYPES = {
     "Cls": "right place, wrong class",

@@ -3,19 +3,19 @@
 from dataclasses import dataclass, fields
 from typing import Any
 
-from cveval.aliases import Array
 from cveval.analysis.breakdown import Breakdown, Rules, break_down
 from cveval.analysis.causes import likely_causes
 from cveval.analysis.thresholds import OperatingPoints, choose_target
-from cveval.detection.columns import Annotations
+from cveval.annotations.columns import Annotations
+from cveval.base.aliases import Array
+from cveval.base.threads import thread_count
 from cveval.detection.evaluate import Job, score_inputs
-from cveval.detection.inputs import Inputs, prepare
+from cveval.detection.prepare import Inputs, prepare
 from cveval.detection.protocols import build_protocol
-from cveval.detection.reading import Given, read_gt, read_pred
 from cveval.detection.result import DetectionResult
 from cveval.errors import warn
+from cveval.io.formats.read import Given, read_gt, read_pred
 from cveval.result import Table, confusion_rows, format_table, printable
-from cveval.threads import thread_count
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 
-from cveval.analysis.options import number
+from cveval.base.options import number
 from cveval.errors import InputError, brief
 from cveval.result import Result
 

@@ -11,19 +11,19 @@ from typing import TypeAlias
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
+from cveval.base.ratios import region_metrics
 from cveval.detection.accumulation import Accumulated, area_under_envelope, rows_by_class
-from cveval.detection.grouping import batches, sort_within
 from cveval.detection.matching import MatchTable, as_words, in_lane
 from cveval.detection.protocols import Protocol
 from cveval.detection.result import DetectionResult, class_scores, summarize
 from cveval.errors import InputError
+from cveval.grouping import batches, sort_within
 from cveval.kernels.curves import SPACE_SHAPE, Curves, Ranking, trace_curves
 from cveval.kernels.repeats import Rows, repeat_rows
-from cveval.ratios import region_metrics
 from cveval.result import Result
 from cveval.segmentation.result import MaskResult
-from cveval.segmentation.scores import pooled_summary
+from cveval.segmentation.semantic.scores import pooled_summary
 
 # The summary, and each metric of the class table as an array over the classes.
 Scores: TypeAlias = tuple[dict[str, float], dict[str, Array]]

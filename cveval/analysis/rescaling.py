@@ -6,9 +6,9 @@ other. Pairs that belong together agree, and the others scatter.
 
 import numpy as np
 
-from cveval.aliases import Array
-from cveval.analysis.readings import Scale
-from cveval.detection.columns import Annotations
+from cveval.analysis.misreadings import Scale
+from cveval.annotations.columns import Annotations
+from cveval.base.aliases import Array
 
 _BEST_DETECTIONS, _MOST_TRUTHS = 12, 60
 # How far a scaled detection's edges may lie from a truth's, as a share of the truth's size.

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cveval.aliases import Array
-from cveval.analysis.lanes import counts_by, usual_iou
-from cveval.analysis.options import number
-from cveval.detection.grouping import grouped, sort_within
+from cveval.analysis.headline import counts_by, usual_iou
+from cveval.base.aliases import Array
+from cveval.base.options import number
 from cveval.detection.matching import MatchTable, in_lane
 from cveval.detection.result import DetectionResult
 from cveval.errors import InputError, some
+from cveval.grouping import grouped, sort_within
 from cveval.result import Result, Table, class_rows
 
 FALSE_RATE = "false_positives_per_image"

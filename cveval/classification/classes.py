@@ -7,9 +7,9 @@ from itertools import takewhile
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.errors import InputError, brief, some
-from cveval.io.samples import Samples
+from cveval.io.samples.arrays import Samples
 
 _GIVE_NAMES = "class_names (--class-names)"
 

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from cveval.aliases import PathLike
+from cveval.base.aliases import PathLike
+from cveval.base.limits import CLASSES
+from cveval.base.threads import thread_count
 from cveval.classification.classes import (
     Classes,
     as_labels,
@@ -24,10 +26,8 @@ from cveval.classification.result import ClassificationResult
 from cveval.classification.scores import Decisions, decide_among_columns, decide_by_threshold
 from cveval.errors import InputError, brief, warn
 from cveval.io.lists import read_class_names
-from cveval.io.sample_tables import Role, read_samples
-from cveval.io.samples import Samples, paired
-from cveval.limits import CLASSES
-from cveval.threads import thread_count
+from cveval.io.samples.arrays import Samples, paired
+from cveval.io.samples.columns import Role, read_samples
 
 
 def evaluate_classification(

@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
+from cveval.base.ratios import mean_of_defined, ratio, region_metrics
 from cveval.classification.classes import Classes
 from cveval.classification.result import ClassificationResult
 from cveval.classification.scores import Decisions
 from cveval.errors import some
-from cveval.ratios import mean_of_defined, ratio, region_metrics
 
 
 def build_result(

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
+from cveval.base.ratios import ratio
 from cveval.classification.ranking import Ranking
 from cveval.confusion import confusion_matrix
 from cveval.errors import InputError, brief, some
-from cveval.ratios import ratio
 from cveval.result import Result, Table, confusion_rows
 
 _RATES = ("TPR", "FPR", "FNR", "TNR")

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
+from cveval.base.threads import even_ranges, map_tasks
 from cveval.classification.ranking import Ranking, rank_classes
 from cveval.errors import InputError
-from cveval.io.samples import Samples
+from cveval.io.samples.arrays import Samples
 from cveval.kernels.class_scores import RowFacts, describe_rows
-from cveval.threads import even_ranges, map_tasks
 
 # Room for probabilities that were rounded to half precision, or to a few decimals.
 _SUM_TOLERANCE = 0.02

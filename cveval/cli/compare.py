@@ -42,8 +42,8 @@ def command(gt: str, pred_a: str, pred_b: str, task: str | None, **options: Any)
     images. The inputs and the other flags are those of `detect`, or of `masks`. --fail-under and
     --fail-over look at the scores of B.
     """
+    from cveval.analysis.bootstrap import Resampling
     from cveval.analysis.comparison import compare
-    from cveval.analysis.intervals import Resampling
 
     plan = given({key: options.pop(key) for key in RESAMPLING})
     Resampling(**plan)

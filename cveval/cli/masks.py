@@ -118,7 +118,7 @@ def command(gt: str, pred: str, ignore_index: dict[str, Any], **options: Any) ->
 
     GT and PRED are two folders of label images or volumes, paired by name, or two files.
     """
-    from cveval.segmentation.semantic import evaluate_masks
+    from cveval.segmentation.evaluate import evaluate_masks
 
     scheduler = options.pop("scheduler", None)
     options = given(options) | ignore_index

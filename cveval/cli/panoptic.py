@@ -30,7 +30,7 @@ def command(gt: str, pred: str, **options: Any) -> "Result":
 
     GT and PRED are JSON files in the COCO panoptic format, each with a folder of PNG files.
     """
-    from cveval.segmentation.panoptic import evaluate_panoptic
+    from cveval.segmentation.panoptic.evaluate import evaluate_panoptic
 
     with progress_bar("Scoring") as progress:
         return evaluate_panoptic(gt, pred, progress=progress, **given(options))

@@ -84,7 +84,7 @@ def scoring(score: Callable[..., "Result"]) -> Callable[..., None]:
         photographs: str | None = None,
         **options: Any,
     ) -> None:
-        from cveval.io.export import as_csv, as_json
+        from cveval.cli.export import as_csv, as_json
 
         paths, photographs = [json_path, csv_path, report], photographs or options.get("images")
         gates: dict[str, Any] = {"fail_under": fail_under, "fail_over": fail_over}
@@ -135,7 +135,7 @@ def _resampler(options: dict[str, Any]) -> Callable[["Result"], "Result"]:
         if plan:
             raise click.UsageError(f"--{next(iter(plan))} has no effect without --interval.")
         return lambda result: result
-    from cveval.analysis.intervals import Resampling, bootstrap
+    from cveval.analysis.bootstrap import Resampling, bootstrap
 
     Resampling(**plan)
 
@@ -176,7 +176,7 @@ def _check_destinations(paths: list[str | None], options: dict[str, Any]) -> Non
 
 
 def _write(path: str, text: str) -> None:
-    from cveval.io.atomic import write_bytes
+    from cveval.base.atomic import write_bytes
 
     if path != "-":
         write_bytes(path, text.encode(errors="backslashreplace"))

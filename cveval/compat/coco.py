@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from cveval.aliases import Array
-from cveval.bulk import collector_paused
+from cveval.base.aliases import Array
+from cveval.base.gc_pause import collector_paused
 from cveval.compat import mask as maskUtils
 from cveval.compat.results import complete_results
 from cveval.compat.stored import Stored

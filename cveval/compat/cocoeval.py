@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from cveval.bulk import collector_paused
+from cveval.annotations.columns import Annotations, Catalog
+from cveval.base.gc_pause import collector_paused
+from cveval.base.threads import thread_count
 from cveval.compat import mask as maskUtils
 from cveval.compat.coco import is_original, python_ids
 from cveval.compat.curves import entry_curves, table_curves
@@ -22,10 +24,8 @@ from cveval.compat.sides import (
     stored_columns,
 )
 from cveval.compat.summary import print_summary
-from cveval.detection.columns import Annotations, Catalog
-from cveval.detection.inputs import complete
+from cveval.detection.prepare import complete
 from cveval.errors import InputError, warn
-from cveval.threads import thread_count
 
 __all__ = ["COCOeval", "Params"]
 

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from cveval.aliases import Array
-from cveval.bulk import collector_paused
+from cveval.base.aliases import Array
+from cveval.base.gc_pause import collector_paused
+from cveval.base.threads import map_tasks, thread_count
 from cveval.compat.params import protocol_of
 from cveval.detection.accumulation import accumulate
 from cveval.detection.matching import MatchTable, as_words
 from cveval.detection.protocols import Protocol
-from cveval.threads import map_tasks, thread_count
 
 Curves = dict[str, Array]
 _FIELDS = ("dtScores", "dtMatches", "dtIgnore", "gtIgnore")

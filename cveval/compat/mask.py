@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from cveval import limits
-from cveval.aliases import Array
-from cveval.detection import rle
-from cveval.detection.masks import measure, overlap_similarity, polygon_masks
-from cveval.detection.similarity import box_similarity, full_matrix
+from cveval.annotations import rle
+from cveval.annotations.masks import measure, overlap_similarity, polygon_masks
+from cveval.base import limits
+from cveval.base.aliases import Array
 from cveval.errors import InputError, warn
+from cveval.geometry.base import box_similarity, full_matrix
 from cveval.io.coco.shapes import masks_of
 from cveval.kernels.instance_masks import POLYGONS, Masks
 

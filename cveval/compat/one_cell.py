@@ -4,11 +4,11 @@ from typing import Any
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.compat.sides import mark_range
 from cveval.detection.matching import lanes_of
 from cveval.detection.protocols import Protocol
-from cveval.detection.similarity import full_matrix, one_cell
+from cveval.geometry.base import full_matrix, one_cell
 from cveval.kernels.matching import Outcomes, match_cells
 
 Dicts = list[dict[str, Any]]
@@ -22,7 +22,7 @@ def best_first(detections: Dicts, cap: int) -> Dicts:
 
 def oks_matrix(detections: Dicts, truths: Dicts, sigmas: Any) -> Array:
     """The OKS of each detection (rows) with each truth."""
-    from cveval.detection.keypoints import oks_similarity
+    from cveval.geometry.keypoints import oks_similarity
 
     def column(rows: Dicts, key: str, *shape: int) -> Array:
         return np.array([row[key] for row in rows], np.float64).reshape(len(rows), *shape)

@@ -4,15 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from cveval.aliases import Array
-from cveval.bulk import collector_paused
+from cveval.annotations.columns import Annotations
+from cveval.base.aliases import Array
+from cveval.base.gc_pause import collector_paused
+from cveval.base.threads import thread_count
 from cveval.compat.params import protocol_of
-from cveval.detection.columns import Annotations
 from cveval.detection.matching import MatchTable, in_lane, lanes_of, match_detections
-from cveval.detection.similarity import similarity_for
+from cveval.geometry.base import similarity_for
 from cveval.kernels.cells import Cells
 from cveval.kernels.matching import mark_ignored
-from cveval.threads import thread_count
 
 # Up to this many detections, `evalImgs` is likely to be read, and cheap to prepare for.
 _SMALL = 1 << 15

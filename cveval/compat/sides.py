@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.annotations.columns import Annotations, Catalog
+from cveval.base.aliases import Array
 from cveval.compat.coco import compressed, is_original, untouched
-from cveval.detection.columns import Annotations, Catalog
 from cveval.errors import InputError
 from cveval.io.coco.general import as_numbers
 

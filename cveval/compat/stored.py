@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from cveval.annotations.columns import Annotations, Catalog
+from cveval.base.threads import thread_count
 from cveval.compat.results import complete_results
-from cveval.detection.columns import Annotations, Catalog
 from cveval.errors import InputError
 from cveval.io.coco.general import load_document
 from cveval.io.coco.reader import SHAPE_KEYS, gt_annotations, pred_annotations, shapes_for
@@ -15,7 +16,6 @@ from cveval.io.coco.records import GT_FIELDS, PRED_FIELDS, Records
 from cveval.io.coco.scanner import scan
 from cveval.io.source import Source
 from cveval.kernels.json_records import PLACE
-from cveval.threads import thread_count
 
 _RESULT_FIELDS = PRED_FIELDS | {"caption": PLACE}
 

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 
 # Whether it is precision, the IoU threshold, the area range and the cap.
 Line = tuple[bool, float | None, str, int]

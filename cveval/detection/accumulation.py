@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cveval.aliases import Array
-from cveval.detection.grouping import batches, grouped, sort_within
+from cveval.base.aliases import Array
+from cveval.base.threads import map_tasks
 from cveval.detection.matching import MatchTable, in_lane
 from cveval.detection.protocols import Protocol
+from cveval.grouping import batches, grouped, sort_within
 from cveval.kernels.curves import SPACE_SHAPE, Curves, Ranking, trace_curves
-from cveval.threads import map_tasks
 
 # A task's share of the work in detections, and what the empty curves of one class cost.
 _BUDGET = 1 << 15

@@ -4,16 +4,16 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from cveval.aliases import PathLike
-from cveval.detection.columns import Annotations
-from cveval.detection.inputs import Inputs, prepare
+from cveval.annotations.columns import Annotations
+from cveval.base.aliases import PathLike
+from cveval.base.threads import thread_count
+from cveval.detection.checks import check_coverage
 from cveval.detection.matching import MatchTable, match_detections
+from cveval.detection.prepare import Inputs, prepare
 from cveval.detection.protocols import build_protocol
-from cveval.detection.reading import Given, Names, Reading, read_gt, read_pred
 from cveval.detection.result import DetectionResult, build_result
-from cveval.detection.suspicions import check_coverage
 from cveval.errors import warn
-from cveval.threads import thread_count
+from cveval.io.formats.read import Given, Names, Reading, read_gt, read_pred
 
 
 def evaluate_detections(

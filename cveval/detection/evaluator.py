@@ -6,20 +6,20 @@ from typing import Any
 
 import numpy as np
 
-from cveval.aliases import PathLike
-from cveval.detection.batches import as_entries, batch_ids, no_objects, read_objects
-from cveval.detection.columns import Catalog
-from cveval.detection.reading import Given, Names
+from cveval.annotations.columns import Catalog
+from cveval.base.aliases import PathLike
+from cveval.base.threads import thread_count
+from cveval.detection.checks import check_protocol
 from cveval.detection.result import DetectionResult, build_result
-from cveval.detection.scheme import Batch, Matched, Scheme
-from cveval.detection.scheme_options import build_scheme
-from cveval.detection.stored import from_state, same_truth, settings_of, to_state
-from cveval.detection.suspicions import check_protocol
+from cveval.detection.streaming.batches import as_entries, batch_ids, no_objects, read_objects
+from cveval.detection.streaming.options import build_scheme
+from cveval.detection.streaming.shards import Batch, Matched, Scheme
+from cveval.detection.streaming.state import from_state, same_truth, settings_of, to_state
 from cveval.errors import InputError, check_choice, some, warn
+from cveval.io.formats.read import Given, Names
 from cveval.streaming.evaluator import STATE_LOCK, Evaluator
 from cveval.streaming.identity import Key, as_keys, count_once
 from cveval.streaming.state import State
-from cveval.threads import thread_count
 
 # Calling the engine costs as much as matching a few thousand boxes, so boxes wait until this many
 # objects and images are together. Masks and keypoints never wait.

@@ -5,14 +5,14 @@ from functools import lru_cache
 
 import numpy as np
 
-from cveval.aliases import Array
-from cveval.detection.columns import Annotations
-from cveval.detection.grouping import batches, grouped, sort_within
+from cveval.annotations.columns import Annotations
+from cveval.base.aliases import Array
+from cveval.base.threads import map_tasks
 from cveval.detection.protocols import Protocol
-from cveval.detection.similarity import Similarity, most_truths, similarity_for
+from cveval.geometry.base import Similarity, most_truths, similarity_for
+from cveval.grouping import batches, grouped, sort_within
 from cveval.kernels.cells import PAIR_START, Cells, Ranked, find_cells
 from cveval.kernels.matching import Lanes, Outcomes, mark_ignored, match_cells
-from cveval.threads import map_tasks
 
 # A task's share of the work, in pairs of boxes, and what else costs how many pairs.
 _BUDGET = 1 << 20

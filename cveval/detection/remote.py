@@ -6,18 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cveval.aliases import Array
-from cveval.detection.columns import Annotations
+from cveval.annotations.columns import Annotations
+from cveval.annotations.slicing import ByImage, join_tables
+from cveval.base.aliases import Array
+from cveval.base.executors import check_executor, for_workers, stream_remote
 from cveval.detection.evaluate import Job, score_table
-from cveval.detection.grouping import batches
-from cveval.detection.inputs import Inputs
 from cveval.detection.matching import MatchTable, match_detections
-from cveval.detection.pieces import ByImage, join_tables
+from cveval.detection.prepare import Inputs
 from cveval.detection.protocols import Protocol
-from cveval.detection.reading import listed_files
 from cveval.detection.result import DetectionResult
-from cveval.executors import check_executor, for_workers, stream_remote
+from cveval.grouping import batches
 from cveval.io.coco.reader import read_coco_pred
+from cveval.io.formats.read import listed_files
 
 _LEAST_TASKS = 16
 # The objects of a task, at most. More would be more than Dask likes to send in one message.

@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.annotations.columns import Catalog
+from cveval.base.aliases import Array
 from cveval.detection.accumulation import Accumulated, accumulate
-from cveval.detection.columns import Catalog
 from cveval.detection.matching import MatchTable
 from cveval.detection.protocols import Protocol
 from cveval.result import Result
 
 if TYPE_CHECKING:
-    from cveval.detection.inputs import Inputs
+    from cveval.detection.prepare import Inputs
 
 _SUFFIXES = {"small": "s", "medium": "m", "large": "l"}
 _NAMED_THRESHOLDS = {"50": 0.5, "75": 0.75}

@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from cveval.bulk import collector_paused
+from cveval.base.gc_pause import collector_paused
 from cveval.errors import InputError
 from cveval.io.text import decode
 

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from numbers import Integral
 from typing import Any
 
-from cveval.aliases import PathLike
+from cveval.base.aliases import PathLike
 from cveval.errors import InputError, brief
 from cveval.io.text import read_lines, read_text
 

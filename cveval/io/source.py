@@ -8,11 +8,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cveval import limits
-from cveval.aliases import Array, PathLike
+from cveval.base import limits
+from cveval.base.aliases import Array, PathLike
+from cveval.base.threads import even_ranges, map_tasks
 from cveval.errors import InputError
 from cveval.io.text import read_bytes, unreadable
-from cveval.threads import even_ranges, map_tasks
 
 _GZIP_MAGIC = b"\x1f\x8b"
 # A small file may expand by any factor, up to this size.

@@ -3,7 +3,7 @@
 import codecs
 import os
 
-from cveval.aliases import PathLike
+from cveval.base.aliases import PathLike
 from cveval.errors import InputError
 
 # UTF-32 comes first, since its little-endian mark begins with that of UTF-16.

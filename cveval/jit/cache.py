@@ -14,7 +14,7 @@ from typing import Any
 import llvmlite
 import llvmlite.binding as llvm
 
-from cveval.io.atomic import write_bytes
+from cveval.base.atomic import write_bytes
 
 ENTRY_SYMBOL = "cveval_entry"
 _PACKAGE = Path(__file__).parent.parent

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.jit.kernel import kernel
 
 # The columns of `Cells.spans`.

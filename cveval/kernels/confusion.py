@@ -1,6 +1,6 @@
 """Counts how often each pair of labels occurs."""
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.jit.kernel import kernel
 
 

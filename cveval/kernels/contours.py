@@ -7,7 +7,7 @@ Labels are uint8, and 0 is no class. A surface is a list of keys that sort by cl
 import math
 from typing import NamedTuple
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.jit.kernel import inline, kernel
 from cveval.kernels.primitives import byte_at, bytes_differ, bytes_equal, trailing_zeros
 

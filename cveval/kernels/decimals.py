@@ -6,7 +6,7 @@ the bitwise complement of where it gave up. Giving up is always safe: the genera
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline
 from cveval.kernels.primitives import (
     bits_of_float,

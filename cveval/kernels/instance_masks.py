@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline, kernel
 from cveval.kernels.cells import GT_COUNT, GT_START, PAIR_START, PRED_COUNT, PRED_START, Cells
 from cveval.kernels.polygons import rasterize

@@ -1,6 +1,6 @@
 """Reads a stretch of a JSON list of objects straight to columns."""
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.jit.kernel import inline, kernel
 from cveval.kernels.decimals import (
     DOT,

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, kernel
 from cveval.kernels.decimals import read_number
 from cveval.kernels.instance_masks import LENGTHS, NO_MASK, POLYGONS, TEXT

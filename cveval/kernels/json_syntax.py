@@ -4,7 +4,7 @@ As in `decimals`, the text is padded with zeros, and a function returns the posi
 read, or the bitwise complement of where it gave up.
 """
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline
 from cveval.kernels.decimals import DOT, MINUS, NINE, ZERO, read_any_number
 from cveval.kernels.primitives import (

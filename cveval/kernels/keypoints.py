@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.jit.kernel import kernel
 from cveval.kernels.cells import GT_COUNT, GT_START, PAIR_START, PRED_COUNT, PRED_START, Cells
 

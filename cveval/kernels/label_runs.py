@@ -3,7 +3,7 @@
 The kernels write cells: rows of (truth, prediction, pixels), one for each pair that occurs.
 """
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline, kernel
 from cveval.kernels.png import BEFORE, PIXEL_BLOCK, ROW_MARGINS, pixel_changes, unfilter_row
 from cveval.kernels.primitives import (

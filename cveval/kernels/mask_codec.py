@@ -1,6 +1,6 @@
 """Between COCO's compressed strings, bitmaps and other masks."""
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.jit.kernel import kernel
 from cveval.kernels.instance_masks import Masks, load_edges
 from cveval.kernels.runs import BOTH, EITHER, NO_ROOM, combine, copy_edges, encode_text

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline, kernel
 from cveval.kernels.primitives import byte_at
 from cveval.kernels.text_rows import DELETE, LINE_FEED, RETURN, SPACE, TAB, Words, word_number

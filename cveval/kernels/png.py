@@ -1,6 +1,6 @@
 """Undoes the row filters of PNG."""
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline, kernel
 from cveval.kernels.primitives import (
     add_bytes,

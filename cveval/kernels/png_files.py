@@ -6,7 +6,7 @@ that is under the GIL. So this kernel calls libdeflate itself.
 
 from typing import NamedTuple
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline, kernel
 from cveval.kernels.label_runs import count_rows
 from cveval.kernels.primitives import address_of, byte_at, call_c

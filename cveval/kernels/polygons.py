@@ -5,7 +5,7 @@ step at a time along its longer axis. Wherever the walk crosses the centre of a 
 pixels below change value. Here each crossing is computed directly, with the walk's own rounding.
 """
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline
 from cveval.kernels.runs import NO_ROOM, add_edge
 

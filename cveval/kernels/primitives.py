@@ -9,7 +9,7 @@ negative position.
 import ctypes
 import struct
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 
 _MASK = 2**64 - 1
 

@@ -6,7 +6,7 @@ edges returns their number, or one of the negative codes here.
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline
 from cveval.kernels.primitives import as_branch, byte_at, unsigned_less
 

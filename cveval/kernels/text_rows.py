@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.jit.kernel import inline, kernel
 from cveval.kernels.decimals import read_number
 from cveval.kernels.primitives import byte_at, shift_right

@@ -4,7 +4,7 @@ from itertools import groupby
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 
 
 def nearest(similarity: Array, label: Array, gt_label: Array) -> tuple[Array, Array]:

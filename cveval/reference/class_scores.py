@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 
 
 def describe_rows(scores: Array, gt: Array) -> tuple[Array, Array, Array, Array]:

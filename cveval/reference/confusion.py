@@ -4,7 +4,7 @@ from collections import Counter
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 
 
 def label_pairs(gt: Array, pred: Array) -> dict[tuple[int, int], int]:

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 
 
 def _windows(mask: Array, frame: int, side: int) -> Array:

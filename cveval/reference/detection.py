@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 
 
 def box_overlaps(pred: Array, gt: Array, crowd: Array) -> Array:

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 
 
 def run_lengths(bitmap: Array) -> list[int]:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 
 Side = tuple[Array, list[dict[str, Any]]]
 

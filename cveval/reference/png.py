@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 
 
 def _prediction(plain: list[list[int]], y: int, x: int, method: int, step: int) -> int:

@@ -5,7 +5,7 @@ from xml.etree import ElementTree
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 
 # By image: (n, 4) corners and n difficult flags.
 Truths = dict[str, tuple[Array, Array]]

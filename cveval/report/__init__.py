@@ -4,11 +4,11 @@ import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from cveval.aliases import PathLike
+from cveval.base.aliases import PathLike
+from cveval.base.atomic import write_bytes
+from cveval.base.threads import thread_count
 from cveval.errors import InputError, import_extra
-from cveval.io.atomic import write_bytes
 from cveval.result import Result
-from cveval.threads import thread_count
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure

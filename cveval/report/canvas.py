@@ -6,11 +6,11 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from cveval.aliases import Array
-from cveval.detection.columns import Catalog
-from cveval.detection.names import find_images
+from cveval.annotations.columns import Catalog
+from cveval.annotations.names import find_images
+from cveval.base.aliases import Array
 from cveval.errors import some
-from cveval.io.formats.photographs import list_photographs
+from cveval.io.images.sizes import list_photographs
 
 # Colours are (blue, green, red), as OpenCV has them.
 Colour = tuple[int, int, int]

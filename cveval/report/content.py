@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from cveval.aliases import Array
 from cveval.analysis.breakdown import Breakdown, Rules, break_down
 from cveval.analysis.comparison import Comparison
 from cveval.analysis.explanation import Explanation
-from cveval.analysis.lanes import usual_iou
+from cveval.analysis.headline import usual_iou
+from cveval.base.aliases import Array
 from cveval.classification.result import ClassificationResult
 from cveval.detection.result import DetectionResult
 from cveval.report import figures

@@ -5,12 +5,12 @@ import unicodedata
 import cv2
 import numpy as np
 
-from cveval.aliases import Array
 from cveval.analysis.breakdown import Breakdown
 from cveval.analysis.error_types import ERROR_TYPES
-from cveval.detection import rle
-from cveval.detection.columns import Annotations
-from cveval.detection.inputs import Inputs
+from cveval.annotations import rle
+from cveval.annotations.columns import Annotations
+from cveval.base.aliases import Array
+from cveval.detection.prepare import Inputs
 from cveval.report import canvas
 from cveval.report.canvas import Colour, Gallery, Photographs, Picture
 

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.figure import Figure
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.result import printable
 
 INK, MUTED, GRID = "#1c2430", "#667085", "#e6e9ef"

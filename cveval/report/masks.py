@@ -3,12 +3,12 @@
 import cv2
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.errors import InputError
 from cveval.report import canvas
 from cveval.report.canvas import Colour, Gallery, Photographs, Picture
-from cveval.segmentation.labels import open_labels, resize_nearest, to_labels
-from cveval.segmentation.numbering import AS_STORED, candidates
+from cveval.segmentation.labels.decode import open_labels, resize_nearest, to_labels
+from cveval.segmentation.labels.numbering import AS_STORED, candidates
 from cveval.segmentation.result import MaskResult
 
 _WRONG: Colour = (85, 90, 250)

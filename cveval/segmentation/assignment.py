@@ -5,7 +5,7 @@ import math
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 
 
 def heaviest_matching(rows: Array, columns: Array, weights: Array) -> Array:

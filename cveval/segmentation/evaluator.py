@@ -3,19 +3,19 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from cveval.aliases import PathLike
+from cveval.base.aliases import PathLike
+from cveval.base.threads import thread_count
 from cveval.errors import InputError, warn
-from cveval.segmentation.counting import MaskPair, merge_cells, sum_by_pair
-from cveval.segmentation.inputs import mask_pairs
-from cveval.segmentation.job import USUAL_VOID, Collector, MaskJob, Measured
+from cveval.segmentation.labels.counting import MaskPair, merge_cells, sum_by_pair
+from cveval.segmentation.labels.pairs import mask_pairs
+from cveval.segmentation.labels.workers import stream_pairs
+from cveval.segmentation.pipeline import USUAL_VOID, Collector, MaskJob, Measured
 from cveval.segmentation.result import MaskResult
-from cveval.segmentation.stored import Image, from_state, settings_of, to_state
-from cveval.segmentation.streaming import stream_pairs
-from cveval.segmentation.tally import ImageInfo
+from cveval.segmentation.semantic.tally import ImageInfo
+from cveval.segmentation.state import Image, from_state, settings_of, to_state
 from cveval.streaming.evaluator import STATE_LOCK, Evaluator
 from cveval.streaming.identity import Unnamed, as_keys, count_once, image_id
 from cveval.streaming.state import State
-from cveval.threads import thread_count
 
 
 class MaskEvaluator(Evaluator[Image]):

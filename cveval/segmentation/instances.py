@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
+from cveval.base.ratios import mean_of_defined, ratio
 from cveval.errors import InputError, brief
-from cveval.ratios import mean_of_defined, ratio
 from cveval.result import Result, Table
 from cveval.segmentation.assignment import heaviest_matching
-from cveval.segmentation.counting import MaskPair, count_pair, merge_cells
-from cveval.segmentation.panoptic_scores import quality
+from cveval.segmentation.labels.counting import MaskPair, count_pair, merge_cells
+from cveval.segmentation.panoptic.quality import quality
 from cveval.segmentation.settings import MaskSettings
 
 

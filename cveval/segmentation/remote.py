@@ -4,9 +4,9 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
-from cveval.executors import check_executor, for_workers, stream_remote
-from cveval.segmentation.counting import MaskPair
-from cveval.segmentation.job import Collector, MaskJob, Measured
+from cveval.base.executors import check_executor, for_workers, stream_remote
+from cveval.segmentation.labels.counting import MaskPair
+from cveval.segmentation.pipeline import Collector, MaskJob, Measured
 
 # A task costs a scheduler about as much as reading one small image does.
 _MOST_FILES = 32

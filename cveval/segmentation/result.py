@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.result import Result, Table
+from cveval.segmentation.semantic.tally import ImageInfo
 from cveval.segmentation.settings import MaskSettings
-from cveval.segmentation.tally import ImageInfo
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
-from cveval.aliases import PathLike
+from cveval.base.aliases import PathLike
+from cveval.base.limits import CLASSES
 from cveval.errors import InputError, brief, check_choice
+from cveval.io.images.palette import Palette, read_palette
 from cveval.io.lists import read_class_names, read_label_map
-from cveval.io.palette import Palette, read_palette
-from cveval.limits import CLASSES
-from cveval.segmentation import presets
+from cveval.segmentation.labels import presets
 
 LabelMap = tuple[tuple[int, int], ...]
 

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from cveval.io.png import libdeflate
+from cveval.io.images.png import libdeflate
 from cveval.kernels.label_runs import SCRATCH_SIZE, count_filtered_pixels, count_filtered_rows
 from cveval.kernels.png import ROW_MARGINS, unfilter_rows
 from cveval.kernels.png_files import count_png_files
-from cveval.segmentation.counting import count_cells
-from cveval.segmentation.surfaces import band, distances, surfaces
+from cveval.segmentation.labels.counting import count_cells
+from cveval.segmentation.surface.distances import band, distances, surfaces
 
 
 def warm_up(task: str = "masks") -> None:

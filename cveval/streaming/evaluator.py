@@ -9,12 +9,12 @@ from typing import Any, ClassVar, Generic, TypeVar
 # For its fork handler, which must be registered before ours: ours then runs first, and so takes
 # the two locks in the order that a thread does when it loads a kernel.
 import cveval.jit.kernel  # noqa: F401
-from cveval.aliases import PathLike
+from cveval.base.aliases import PathLike
+from cveval.base.atomic import write_bytes
+from cveval.base.threads import thread_count
 from cveval.errors import InputError, brief
-from cveval.io.atomic import write_bytes
 from cveval.io.text import read_bytes
 from cveval.streaming.state import State, pack, reading
-from cveval.threads import thread_count
 
 Part = TypeVar("Part")
 Self = TypeVar("Self", bound="Evaluator[Any]")

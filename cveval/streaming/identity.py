@@ -5,8 +5,8 @@ from collections.abc import Callable, Sequence
 from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
+from cveval.base.tensors import as_array
 from cveval.errors import InputError, brief, some
-from cveval.streaming.tensors import as_array
 
 
 class Unnamed(NamedTuple):

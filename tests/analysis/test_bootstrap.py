@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cveval
-from cveval.analysis.intervals import draw_weights
+from cveval.analysis.bootstrap import draw_weights
 from cveval.analysis.replicates import replicator
 from cveval.kernels.repeats import SPARE, Rows, repeat_rows
 from cveval.reference.analysis import repeated_ranking

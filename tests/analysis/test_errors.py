@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import cveval
-from cveval.detection.similarity import one_cell
+from cveval.geometry.base import one_cell
 from cveval.kernels.nearest import Nearest, find_nearest
 from cveval.reference import analysis as reference
 from tests.coco_sets import random_set, score

@@ -7,11 +7,11 @@ import pytest
 from pycocotools import mask as official_mask
 
 from cveval import InputError
-from cveval.detection import rle
-from cveval.detection.inputs import prepare
-from cveval.detection.masks import measure, overlap_similarity, polygon_masks
+from cveval.annotations import rle
+from cveval.annotations.masks import measure, overlap_similarity, polygon_masks
+from cveval.detection.prepare import prepare
 from cveval.detection.protocols import COCO_SIGMAS, build_protocol
-from cveval.detection.similarity import full_matrix, similarity_for
+from cveval.geometry.base import full_matrix, similarity_for
 from cveval.io.coco.reader import read_coco_gt, read_coco_pred
 from cveval.io.coco.shapes import masks_of
 from cveval.reference import instances as twin

@@ -8,7 +8,7 @@ import pytest
 
 from cveval import InputError, InputWarning, evaluate_detections
 from cveval.detection.evaluate import Reading, read_gt, read_pred, score_inputs
-from cveval.detection.inputs import prepare
+from cveval.detection.prepare import prepare
 from cveval.detection.protocols import build_protocol
 from cveval.reference import voc
 from datasets.make_voc import Sample, write_voc

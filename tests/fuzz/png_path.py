@@ -15,10 +15,10 @@ import numpy as np
 from PIL import Image
 
 from cveval import InputError
-from cveval.io.images import open_image
-from cveval.io.png import SIGNATURE
+from cveval.io.images.open import open_image
+from cveval.io.images.png import SIGNATURE
 from cveval.reference.confusion import label_pairs
-from cveval.segmentation.counting import MaskPair, count_pair
+from cveval.segmentation.labels.counting import MaskPair, count_pair
 from cveval.segmentation.settings import MaskSettings
 from tests.fuzz import damage
 from tests.png_files import CHANNELS, LAYOUTS, as_pillow_gives, chunk

@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from cveval import InputError
-from cveval.detection import rle
+from cveval.annotations import rle
 from cveval.io.coco.shapes import masks_of
 from cveval.reference import instances as twin
 from tests.fuzz import damage

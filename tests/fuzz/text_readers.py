@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from cveval import InputError, InputWarning, evaluate_detections
-from cveval.io.formats.rows import parse_files, scan_files
+from cveval.io.formats.common.text_rows import parse_files, scan_files
 from cveval.io.formats.voc_scan import scan_pages
 from cveval.io.formats.voc_xml import parse_page
 from tests.fuzz import damage

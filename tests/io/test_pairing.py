@@ -3,7 +3,7 @@ import os
 import pytest
 
 from cveval import InputError
-from cveval.io.pairing import pair_files
+from cveval.io.images.pairing import pair_files
 
 
 @pytest.fixture

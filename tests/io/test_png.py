@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from cveval import InputError, evaluate_masks
-from cveval.io.images import open_image
+from cveval.io.images.open import open_image
 from cveval.kernels.png import ROW_MARGINS, unfilter_rows
 from cveval.reference import png as reference
 from tests.fuzz import png_path

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cveval import InputError
-from cveval.io.table import parse_table, read_table
+from cveval.io.csv_table import parse_table, read_table
 
 CLEAN = "name,x,y\na b,1.5,2\nc,-3,4e2\n"
 SAVED = {

@@ -11,12 +11,12 @@ from surface_distance import lookup_tables
 
 from cveval import InputError, InputWarning, evaluate_masks
 from cveval.reference import contours as twin
-from cveval.segmentation.contour_settings import contour_settings
-from cveval.segmentation.contours import measure_pair
-from cveval.segmentation.counting import MaskPair
+from cveval.segmentation.labels.counting import MaskPair
 from cveval.segmentation.settings import mask_settings
-from cveval.segmentation.surfaces import band, distances, surfaces
-from cveval.segmentation.surfels import surfel_areas
+from cveval.segmentation.surface.distances import band, distances, surfaces
+from cveval.segmentation.surface.measure import measure_pair
+from cveval.segmentation.surface.settings import contour_settings
+from cveval.segmentation.surface.surfels import surfel_areas
 
 MEDPY_NAMES = ("HD", "HD95", "ASD_pred_to_gt", "ASD_gt_to_pred")
 SHAPES = st.one_of(

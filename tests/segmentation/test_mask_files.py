@@ -8,8 +8,8 @@ import tifffile
 from PIL import Image
 
 from cveval import InputError, InputWarning, evaluate_masks
-from cveval.segmentation import counting
-from cveval.segmentation.presets import voc_colour
+from cveval.segmentation.labels import counting
+from cveval.segmentation.labels.presets import voc_colour
 from cveval.segmentation.settings import mask_settings
 
 GT, PRED = np.random.default_rng(0).choice(np.uint8([0, 3, 9]), (2, 21, 35))

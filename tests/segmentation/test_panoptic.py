@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from cveval import InputError, InputWarning, evaluate_panoptic
-from cveval.io.images import open_image
+from cveval.io.images.open import open_image
 from cveval.reference.panoptic import panoptic_counts
 
 CATEGORIES = [{"id": n, "name": f"c{n}", "isthing": int(n < 9)} for n in (9, 2, 5, 40)]

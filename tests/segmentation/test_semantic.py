@@ -8,9 +8,9 @@ from sklearn import metrics
 
 from cveval import InputError, InputWarning, dice, evaluate_masks, mask_iou
 from cveval.reference.confusion import label_pairs
-from cveval.segmentation import tally
-from cveval.segmentation.counting import count_cells
-from cveval.segmentation.labels import resize_nearest
+from cveval.segmentation.labels.counting import count_cells
+from cveval.segmentation.labels.decode import resize_nearest
+from cveval.segmentation.semantic import tally
 from cveval.segmentation.settings import mask_settings
 from cveval.segmentation.warmup import warm_up
 

@@ -7,7 +7,7 @@ import pytest
 
 import cveval
 from cveval import DetectionEvaluator, InputError, InputWarning
-from cveval.detection.bitmaps import run_lengths
+from cveval.annotations.bitmaps import run_lengths
 from tests.coco_sets import score
 from tests.streams import (
     as_images,

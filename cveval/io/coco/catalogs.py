@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from cveval.aliases import Array
-from cveval.detection.columns import Catalog, Id, id_order
+from cveval.annotations.columns import Catalog, Id, id_order
+from cveval.base.aliases import Array
 from cveval.errors import InputError, brief, some
 from cveval.io.coco.general import as_id, as_numbers
 

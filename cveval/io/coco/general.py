@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from cveval.aliases import Array
-from cveval.detection.columns import Id
+from cveval.annotations.columns import Id
+from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
 from cveval.io.coco.records import Columns, Records, Shape
 from cveval.io.json_text import parse_documents

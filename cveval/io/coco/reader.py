@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from cveval.aliases import Array
-from cveval.detection.columns import Annotations, Catalog, renumber
-from cveval.detection.grouping import numbered
+from cveval.annotations.columns import Annotations, Catalog, renumber
+from cveval.base.aliases import Array
+from cveval.base.threads import map_tasks
 from cveval.errors import InputError, brief, some
+from cveval.grouping import numbered
 from cveval.io.coco.catalogs import class_catalog, image_catalog
 from cveval.io.coco.general import convert, load_document
 from cveval.io.coco.records import GT_FIELDS, PRED_FIELDS, Records, Shape
 from cveval.io.coco.scanner import scan
 from cveval.io.source import Source
-from cveval.threads import map_tasks
 
 SHAPE_KEYS = {"segm": "segmentation", "boundary": "segmentation", "keypoints": "keypoints"}
 

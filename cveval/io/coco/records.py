@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.kernels.json_records import BOX, FLAG, INTEGER, NUMBER, PLACE
 
 Columns: TypeAlias = dict[str, Array]

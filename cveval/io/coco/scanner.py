@@ -13,7 +13,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
+from cveval.base.threads import stream_tasks
 from cveval.io.coco.records import Columns, Records, Shape
 from cveval.io.source import Source
 from cveval.kernels.decimals import PADDING
@@ -26,7 +27,6 @@ from cveval.kernels.json_records import (
     PLACE,
     scan_records,
 )
-from cveval.threads import stream_tasks
 
 BLOCK_SIZE = 1 << 20
 _SHORTEST_RECORD = len('{"image_id":1,"category_id":1}')

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from cveval.aliases import Array
-from cveval.detection.masks import build_masks
+from cveval.annotations.masks import build_masks
+from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
 from cveval.io.coco.general import as_numbers
 from cveval.io.coco.records import Columns, Shape

@@ -5,14 +5,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from cveval.aliases import Array
-from cveval.detection.columns import Id
-from cveval.detection.names import without_extension
+from cveval.annotations.columns import Id
+from cveval.annotations.names import without_extension
+from cveval.base.aliases import Array
 from cveval.errors import InputError, some
-from cveval.io.formats.layouts import Layout, check_normalised, looks_normalised, plausible, settle
-from cveval.io.formats.objects import Objects, distinct, flag
-from cveval.io.formats.side import Files, Side
-from cveval.io.table import Table, read_table
+from cveval.io.csv_table import Table, read_table
+from cveval.io.formats.common.box_guessing import (
+    Layout,
+    check_normalised,
+    looks_normalised,
+    plausible,
+    settle,
+)
+from cveval.io.formats.common.context import Files, Side
+from cveval.io.formats.common.raw import Objects, distinct, flag
 
 # The names that each column goes by, the most telling first.
 _IMAGE = ("filename", "imagename", "imagepath", "image", "imageid", "file", "filepath", "path")

@@ -2,10 +2,10 @@
 
 import math
 
-from cveval.detection.names import without_extension
+from cveval.annotations.names import without_extension
 from cveval.errors import InputError, brief
-from cveval.io.formats.markup import Element, parse_xml
-from cveval.io.formats.objects import (
+from cveval.io.formats.common.context import Files, Side
+from cveval.io.formats.common.raw import (
     Objects,
     Page,
     Shape,
@@ -19,7 +19,7 @@ from cveval.io.formats.objects import (
     rectangle,
     skipped_shapes,
 )
-from cveval.io.formats.side import Files, Side
+from cveval.io.formats.common.xml import Element, parse_xml
 from cveval.io.text import read_bytes
 
 _WITH_AREA = ("box", "polygon", "ellipse", "mask")

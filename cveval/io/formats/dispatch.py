@@ -8,13 +8,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cveval.detection.columns import Annotations
+from cveval.annotations.columns import Annotations
 from cveval.errors import InputError, check_choice, some
-from cveval.io.formats.assembly import assemble
-from cveval.io.formats.objects import Objects
-from cveval.io.formats.rows import data_lines, parse_line
-from cveval.io.formats.side import Files, Side
-from cveval.io.pairing import list_files
+from cveval.io.formats.common.assembly import assemble
+from cveval.io.formats.common.context import Files, Side
+from cveval.io.formats.common.raw import Objects
+from cveval.io.formats.common.text_rows import data_lines, parse_line
+from cveval.io.images.pairing import list_files
 from cveval.io.text import decode, read_bytes, unreadable
 
 

@@ -4,7 +4,8 @@ import math
 from typing import Any
 
 from cveval.errors import InputError, brief
-from cveval.io.formats.objects import (
+from cveval.io.formats.common.context import Files, Side
+from cveval.io.formats.common.raw import (
     Objects,
     Page,
     Shape,
@@ -18,7 +19,6 @@ from cveval.io.formats.objects import (
     rectangle,
     skipped_shapes,
 )
-from cveval.io.formats.side import Files, Side
 from cveval.io.json_text import parse_documents
 from cveval.io.text import read_bytes
 

@@ -1,9 +1,9 @@
 """Plain text, one file an image: a class, perhaps a score, and four numbers on each line."""
 
-from cveval.aliases import Array
-from cveval.detection.columns import Id
+from cveval.annotations.columns import Id
+from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
-from cveval.io.formats.layouts import (
+from cveval.io.formats.common.box_guessing import (
     BOX_FORMATS,
     Layout,
     check_normalised,
@@ -11,9 +11,9 @@ from cveval.io.formats.layouts import (
     plausible,
     settle,
 )
-from cveval.io.formats.objects import Objects
-from cveval.io.formats.rows import Rows, with_width
-from cveval.io.formats.side import Side
+from cveval.io.formats.common.context import Side
+from cveval.io.formats.common.raw import Objects
+from cveval.io.formats.common.text_rows import Rows, with_width
 
 
 def read_plain_text(images: list[Id], rows: Rows, side: Side) -> Objects:

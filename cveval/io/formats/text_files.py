@@ -2,12 +2,12 @@
 
 import os
 
-from cveval.io.formats.classes import class_number
-from cveval.io.formats.devkit import is_devkit, read_devkit
-from cveval.io.formats.objects import Objects
+from cveval.io.formats.common.classes import class_number
+from cveval.io.formats.common.context import Files, Side
+from cveval.io.formats.common.raw import Objects
+from cveval.io.formats.common.text_rows import read_rows
 from cveval.io.formats.plain_text import read_plain_text
-from cveval.io.formats.rows import read_rows
-from cveval.io.formats.side import Files, Side
+from cveval.io.formats.voc_results import is_devkit, read_devkit
 from cveval.io.formats.yolo import is_yolo, read_yolo
 
 

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from cveval.aliases import Array
+from cveval.base.aliases import Array
 from cveval.errors import InputError
-from cveval.io.formats.batches import join_files, new_words, word_texts
-from cveval.io.formats.objects import Page, Shape, flag, image_size
-from cveval.io.table import as_float
+from cveval.io.csv_table import as_float
+from cveval.io.formats.common.buffers import join_files, new_words, word_texts
+from cveval.io.formats.common.raw import Page, Shape, flag, image_size
 from cveval.kernels.plain_xml import Elements, scan_elements
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")

@@ -1,9 +1,9 @@
 """PASCAL VOC XML: one file an image."""
 
 from cveval.errors import InputError
-from cveval.io.formats.batches import read_batches
-from cveval.io.formats.markup import Element, parse_xml
-from cveval.io.formats.objects import (
+from cveval.io.formats.common.buffers import read_batches
+from cveval.io.formats.common.context import Files, Side
+from cveval.io.formats.common.raw import (
     Objects,
     Page,
     Shape,
@@ -13,7 +13,7 @@ from cveval.io.formats.objects import (
     image_size,
     number,
 )
-from cveval.io.formats.side import Files, Side
+from cveval.io.formats.common.xml import Element, parse_xml
 from cveval.io.formats.voc_scan import CORNERS, scan_pages
 
 

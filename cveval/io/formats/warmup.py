@@ -1,6 +1,6 @@
 """Compiles the kernels that read text and XML."""
 
-from cveval.io.formats.rows import scan_files
+from cveval.io.formats.common.text_rows import scan_files
 from cveval.io.formats.voc_scan import scan_pages
 
 

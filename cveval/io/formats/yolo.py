@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from cveval.aliases import Array
-from cveval.detection.columns import Id
+from cveval.annotations.columns import Id
+from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
-from cveval.io.formats.classes import class_number
-from cveval.io.formats.layouts import (
+from cveval.io.formats.common.box_guessing import (
     BOX_FORMATS,
     Layout,
     check_normalised,
     looks_normalised,
     plausible,
 )
-from cveval.io.formats.objects import Objects, Outline
+from cveval.io.formats.common.classes import class_number
+from cveval.io.formats.common.context import Side
+from cveval.io.formats.common.raw import Objects, Outline
+from cveval.io.formats.common.text_rows import Rows
 from cveval.io.formats.plain_text import box_starts
-from cveval.io.formats.rows import Rows
-from cveval.io.formats.side import Side
 
 _YOLO = Layout("cxcywh")
 

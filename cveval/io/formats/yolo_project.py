@@ -5,8 +5,8 @@ import re
 from typing import Any
 
 from cveval.errors import InputError, brief
-from cveval.io.formats.photographs import list_photographs
-from cveval.io.formats.side import Side
+from cveval.io.formats.common.context import Side
+from cveval.io.images.sizes import list_photographs
 from cveval.io.lists import _load_structured, read_class_names, read_image_set
 
 DESCRIPTIONS = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml")

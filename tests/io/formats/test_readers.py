@@ -9,7 +9,7 @@ from PIL import Image
 
 from cveval import InputError, InputWarning, evaluate_detections
 from cveval.detection.evaluate import Reading, read_gt, read_pred
-from cveval.io.formats.rows import scan_files
+from cveval.io.formats.common.text_rows import scan_files
 from cveval.io.formats.voc_scan import scan_pages
 
 OBJECT = (

@@ -10,7 +10,7 @@ import pytest
 
 from cveval import InputError, evaluate_detections
 from cveval.detection.evaluate import Reading, read_gt, read_pred, score_inputs
-from cveval.detection.inputs import prepare
+from cveval.detection.prepare import prepare
 from cveval.detection.protocols import build_protocol
 from cveval.reference import voc
 from datasets import make_voc

@@ -1,0 +1,1 @@
+"""The data model of detection: ground truth and predictions as columns."""

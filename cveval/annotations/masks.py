@@ -1,0 +1,200 @@
+"""Instance masks and their boundaries as similarities."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from cveval.annotations.columns import Annotations
+from cveval.base import limits
+from cveval.base.aliases import Array
+from cveval.base.threads import even_ranges, map_tasks
+from cveval.detection.protocols import Protocol
+from cveval.errors import InputError
+from cveval.geometry.base import Similarity, most_truths
+from cveval.kernels import runs
+from cveval.kernels.cells import Cells
+from cveval.kernels.instance_masks import (
+    NO_MASK,
+    NO_USABLE_PART,
+    POLYGONS,
+    SPACE_ROWS,
+    TRUTH_FIELDS,
+    Masks,
+    mask_overlaps,
+    measure_masks,
+)
+
+_AGAIN = "Encode the mask again."
+FAULTS = {
+    runs.BAD_CHARACTER: f"its RLE string is damaged: a character is wrong or missing. {_AGAIN}",
+    runs.NEGATIVE_RUN: f"its RLE has a run that is negative or not a whole number. {_AGAIN}",
+    runs.WRONG_TOTAL: f"the runs of its RLE do not add up to its height times width. {_AGAIN}",
+    NO_USABLE_PART: "its polygon has fewer than three points. Correct or remove this object.",
+}
+
+
+def build_masks(
+    kind: Array, size: Array, text_length: Array, text: Array, number_count: Array, numbers: Array
+) -> Masks:
+    """Masks from the length of each object's stretch of text and of numbers."""
+    text_offsets, number_offsets = np.zeros((2, len(kind) + 1), np.int64)
+    np.cumsum(text_length, out=text_offsets[1:])
+    np.cumsum(number_count, out=number_offsets[1:])
+    reach = np.full((len(kind), 3), -1, np.int64)
+    return Masks(kind, size, text_offsets, text, number_offsets, numbers, reach)
+
+
+def polygon_masks(objects: Iterable[Sequence[ArrayLike]]) -> Masks:
+    """Masks from each object's parts, each a flat [x, y, ...]. Their sizes are their images'."""
+    counts, numbers = [], []
+    for parts in objects:
+        flat = [np.asarray(part, np.float64).ravel() for part in parts]
+        counts.append(sum(len(part) + 1 for part in flat))
+        for part in flat:
+            numbers += [np.array([len(part)], np.float64), part]
+    lengths = np.array(counts, np.int64)
+    kind = np.where(lengths, POLYGONS, NO_MASK).astype(np.int8)
+    size, text = np.zeros((len(kind), 2), np.int64), np.empty(0, np.uint8)
+    pool = np.concatenate([np.empty(0), *numbers])
+    return build_masks(kind, size, np.zeros_like(lengths), text, lengths, pool)
+
+
+def with_room(attempt: Callable[[Array], int], what: Callable[[int], str]) -> int:
+    """Call a kernel with ever more work space, until its status is other than NO_ROOM."""
+    room = 1 << 13
+    while (status := attempt(np.empty((SPACE_ROWS, room), np.int64))) < 0:
+        if status % -8 != runs.NO_ROOM:
+            break
+        limits.MASK_RUNS.check(room + 1, what(status // -8))
+        room *= 8 if room < 1 << 22 else 2
+    return status
+
+
+def complete_masks(side: Annotations, scored: bool, threads: int) -> Annotations:
+    """Check the masks, give polygons their image's size, and fill in NaN areas and boxes.
+
+    If the masks are not `scored`, only those that stand in for a box or an area are looked at.
+    """
+    if side.masks is None:
+        if len(side):
+            raise InputError(f"{side.source}: it has no masks. Score it with iou_type bbox.")
+        return replace(side, masks=polygon_masks([]))
+    area, boxes = side.area, side.boxes
+    unknown = np.isnan(area) | np.isnan(boxes[:, 0])
+    if unknown.any():
+        area, boxes = area.copy(), boxes.copy()
+        area[unknown & (side.image < 0)] = boxes[unknown & (side.image < 0)] = 0
+    rows = np.flatnonzero((side.image >= 0) & (unknown | scored))
+    masks = side.masks._replace(size=_sizes(side, side.masks, rows), reach=side.masks.reach.copy())
+    measure(masks, rows, area, boxes, side.place, threads)
+    return replace(side, masks=masks, area=area, boxes=boxes)
+
+
+def measure(
+    masks: Masks, rows: Array, area: Array, boxes: Array, place: Callable[[int], str], threads: int
+) -> None:
+    """Check some masks, and fill in their `reach` and each area and box that is NaN."""
+    farthest = min(limits.POLYGON_COORDINATE.value, 2**31 // 5 - 1)
+
+    def measure_part(part: tuple[int, int]) -> None:
+        some = rows[part[0] : part[1]]
+        status = with_room(
+            lambda space: measure_masks(masks, some, float(farthest), area, boxes, space), place
+        )
+        row, fault = divmod(status, -8)
+        if fault == runs.FAR_VERTEX:
+            limits.POLYGON_COORDINATE.check(2**63, f"{place(row)}: its polygon")
+        if fault:
+            raise InputError(f"{place(row)}: {FAULTS[fault]}")
+
+    map_tasks(measure_part, even_ranges(len(rows), threads, 2048), threads)
+
+
+def _sizes(side: Annotations, masks: Masks, rows: Array) -> Array:
+    """The height and width of each mask, which must be those of its image."""
+
+    def refuse(wrong: Array, reason: Callable[[int], str]) -> None:
+        if wrong[rows].any():
+            row = int(rows[wrong[rows].argmax()])
+            raise InputError(f"{side.place(row)}: {reason(row)}")
+
+    refuse(
+        masks.kind == NO_MASK,
+        lambda _: "it has no segmentation. Add one, remove the object, or use iou_type bbox.",
+    )
+    known = np.zeros((len(side.images) + 1, 2), np.int64)
+    if side.images.sizes is not None:
+        known[:-1] = np.minimum(side.images.sizes[:, ::-1], 2**31 - 1)
+    of_image, polygons = known.take(side.image, axis=0), masks.kind == POLYGONS
+    unsized = of_image[:, 0] == 0
+    refuse(
+        polygons & unsized,
+        lambda _: 'a polygon needs the size of its image. Give the image a "width" and "height".',
+    )
+    differs = (masks.size[:, 0] != of_image[:, 0]) | (masks.size[:, 1] != of_image[:, 1])
+    refuse(
+        differs & ~polygons & ~unsized,
+        lambda row: (
+            "its mask is {} high and {} wide, but the image is {} high and {} wide. Resize masks "
+            "to their image before encoding them.".format(*masks.size[row], *of_image[row])
+        ),
+    )
+    sizes = np.where(unsized[:, None], masks.size, of_image) if unsized.any() else of_image
+    if len(rows):
+        pixels = (sizes[:, 0] * sizes[:, 1])[rows]
+        largest = side.place(int(rows[pixels.argmax()]))
+        limits.PIXELS.check(int(pixels.max()), f"{largest}: its mask")
+    return sizes
+
+
+def mask_similarity(
+    gt: Annotations, pred: Annotations, protocol: Protocol, floor: float
+) -> Similarity:
+    """Mask IoU, or the lesser of that and boundary IoU, for sides that `complete_masks` gave."""
+    if any(sizes is None or not sizes.all() for sizes in (gt.images.sizes, pred.images.sizes)):
+        _check_equal_sizes(gt, pred)
+    assert gt.masks is not None and pred.masks is not None
+    ratio = protocol.dilation_ratio if protocol.iou_type == "boundary" else None
+    return overlap_similarity(gt.masks, pred.masks, gt.crowd, floor, ratio, gt.source)
+
+
+def overlap_similarity(
+    gt: Masks, pred: Masks, crowd: Array, floor: float, dilation_ratio: float | None, source: str
+) -> Similarity:
+    """The similarity of checked masks, where the masks of a cell are of one size."""
+
+    def fill(cells: Cells, out: Array) -> None:
+        truths = np.empty((most_truths(cells), TRUTH_FIELDS), np.int64)
+
+        def compare(ratio: float) -> None:
+            with_room(
+                lambda space: mask_overlaps(
+                    cells, pred, gt, crowd, float(floor), ratio, truths, space, out
+                ),
+                lambda _: f"{source}: one class of an image",
+            )
+
+        compare(-1.0)
+        if dilation_ratio is not None:
+            compare(dilation_ratio)
+
+    return fill
+
+
+def _check_equal_sizes(gt: Annotations, pred: Annotations) -> None:
+    """Where an image states no size, its masks must at least agree with each other."""
+    seen = np.zeros((len(gt.images) + 1, 2), np.int64)
+    for side in (pred, gt):
+        assert side.masks is not None
+        seen[side.image] = side.masks.size
+    for side in (pred, gt):
+        assert side.masks is not None
+        wrong = (side.masks.size != seen[side.image]).any(axis=1) & (side.image >= 0)
+        if wrong.any():
+            row = int(wrong.argmax())
+            raise InputError(
+                f"{side.place(row)}: its mask has size {side.masks.size[row].tolist()}, but "
+                f"another there has {seen[side.image[row]].tolist()}. Resize masks to their image."
+            )

@@ -1,0 +1,27 @@
+"""Scores that are ratios of counts, with NaN for 0/0."""
+
+import math
+
+import numpy as np
+
+from cveval.base.aliases import Array
+
+
+def ratio(part: Array, whole: Array) -> Array:
+    """`part / whole`, and NaN where `whole` is 0."""
+    return np.divide(part, whole, out=np.full(np.shape(part), math.nan), where=whole != 0)
+
+
+def mean_of_defined(values: Array) -> float:
+    """The mean of the values that are not NaN, or NaN if there are none."""
+    return math.nan if np.isnan(values).all() else float(np.nanmean(values))
+
+
+def region_metrics(hits: Array, gt: Array, pred: Array) -> dict[str, Array]:
+    """The ratios of shared, true and predicted pixels or samples."""
+    return {
+        "IoU": ratio(hits, gt + pred - hits),
+        "Dice": ratio(2 * hits, gt + pred),
+        "precision": ratio(hits, pred),
+        "recall": ratio(hits, gt),
+    }

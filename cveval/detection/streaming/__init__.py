@@ -1,0 +1,1 @@
+"""The parts of `DetectionEvaluator`: its batches, its matched shards and its saved state."""

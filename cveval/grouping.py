@@ -1,0 +1,50 @@
+"""Rows in groups: the Python side of `cveval.kernels.sorting`."""
+
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from cveval.base.aliases import Array
+from cveval.kernels.sorting import SortSpace, group_rows, number_values, sort_groups
+
+NO_LIMIT = 2**31
+_NO_SCORES, _NO_LABELS = np.empty(0), np.empty(0, np.int32)
+
+
+def grouped(group: Array, count: int, guard: Array, limit: int = NO_LIMIT) -> tuple[Array, Array]:
+    """The rows with `0 <= guard < limit`, group by group, and where each group starts."""
+    offsets, rows = np.zeros(count + 1, np.int64), np.empty(len(group), np.int32)
+    return rows[: group_rows(group, guard, limit, offsets, rows)], offsets
+
+
+def sort_within(
+    rows: Array, offsets: Array, *, score: Array = _NO_SCORES, label: Array = _NO_LABELS
+) -> None:
+    """Sort each group in place: by label, then by falling score, then in its present order."""
+    largest = int((offsets[1:] - offsets[:-1]).max(initial=0))
+    sort_groups(rows, offsets, score, label, SortSpace.of(largest))
+
+
+def batches(costs: Array, budget: int) -> list[tuple[int, int]]:
+    """Cut groups into consecutive (start, stop) ranges that each cost about `budget`."""
+    spent = np.cumsum(costs)
+    if not len(costs) or spent[-1] <= budget:
+        return [(0, len(costs))]
+    cuts = np.flatnonzero(np.diff(spent // budget)) + 1
+    return list(pairwise([0, *cuts.tolist(), len(costs)]))
+
+
+def numbered(values: Array) -> tuple[list[Any], Array]:
+    """The distinct values in order of appearance, and each row's position among them."""
+    if values.dtype == object:
+        seen: dict[Any, int] = {}
+        codes = np.array([seen.setdefault(value, len(seen)) for value in values], np.int32)
+        return list(seen), codes
+    codes, room = np.empty(len(values), np.int32), 1 << 13
+    while True:
+        distinct = np.empty(room, np.int64)
+        count = number_values(values, np.zeros(4 * room, np.int32), distinct, codes)
+        if count >= 0:
+            return distinct[:count].tolist(), codes
+        room *= 8

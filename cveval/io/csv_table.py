@@ -1,0 +1,273 @@
+"""CSV as people and spreadsheets save it."""
+
+import csv
+import math
+import os
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cveval.base.aliases import Array, PathLike
+from cveval.errors import InputError, brief
+from cveval.io.text import read_text
+
+# Stands between cells once their quotes are undone.
+_UNIT = "\x1f"
+# Rows that decide the delimiter, the width and the header.
+_SAMPLE = 60
+_SEP_LINE = re.compile(r'\s*"?sep=([,;:|\t ])"?[,;\t ]*(?=\n)', re.IGNORECASE)
+_NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+
+
+def column_key(name: str) -> str:
+    """A column's name without case, spaces or punctuation: "Image ID" is "imageid"."""
+    return re.sub(r"[\W_]+", "", name).casefold()
+
+
+def is_number(cell: str) -> bool:
+    """Whether a cell is written as a number, with a decimal point or a decimal comma."""
+    return _NUMBER.fullmatch(cell) is not None
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The data rows of a file, all equally wide. They are split only when cells are asked for."""
+
+    name: str
+    # The names of the columns as written, if the file has them.
+    header: list[str] | None
+    width: int
+    # The line of the file on which each row starts.
+    lines: list[int]
+    # Each row as text, with `separator` between its cells and nowhere else.
+    records: list[str]
+    separator: str
+    # The delimiter of the file itself.
+    delimiter: str
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def find(self, *names: str) -> int | None:
+        """The column with the first of these names that the header has (see `column_key`)."""
+        keys = [column_key(name) for name in self.header or ()]
+        for key in map(column_key, names):
+            if keys.count(key) > 1:
+                raise InputError(f"{self.name}: two columns are named {key!r}. Rename one.")
+            if key in keys:
+                return keys.index(key)
+        return None
+
+    def row(self, row: int) -> list[str]:
+        """The cells of one row, stripped."""
+        return _cells(self.records[row], self.separator)
+
+    def texts(self, column: int) -> list[str]:
+        """The cells of one column, stripped."""
+        return [row.split(self.separator, column + 1)[column].strip() for row in self.records]
+
+    def place(self, row: int, column: int | None = None) -> str:
+        """Where a row or a cell is, for a message."""
+        line = f"{self.name}, line {self.lines[row]}"
+        if column is None:
+            return line
+        named = self.header and self.header[column]
+        return f"{line}, column {brief(named) if named else column + 1}"
+
+    def numbers(self, columns: Iterable[int], *, blank: float | None = None) -> Array:
+        """These columns as (rows, columns) float64, each rounded as `float()` rounds it.
+
+        A cell that is not a finite number is an error. So is an empty one, unless `blank` gives
+        its value.
+        """
+        columns = list(columns)
+        if not self.records or not columns:
+            return np.empty((len(self), len(columns)))
+        try:
+            values = np.loadtxt(
+                self.records, delimiter=self.separator, usecols=columns, comments=None, ndmin=2
+            )
+            if len(values) == len(self) and np.isfinite(values).all():
+                return np.ascontiguousarray(values)
+        except ValueError:
+            pass
+        return self._numbers_by_cell(columns, blank)
+
+    def _numbers_by_cell(self, columns: list[int], blank: float | None) -> Array:
+        rows = map(self.row, range(len(self)))
+        cells = [row[column] for row in rows for column in columns]
+
+        def refuse(at: int, problem: str) -> InputError:
+            place = self.place(at // len(columns), columns[at % len(columns)])
+            return InputError(f"{place}: {brief(cells[at])} {problem}")
+
+        if commas := [at for at, cell in enumerate(cells) if "," in cell]:
+            doubtful = self.delimiter != ";" and all(
+                _MAYBE_THOUSANDS.fullmatch(cells[at]) for at in commas
+            )
+            if doubtful or any("." in cell for cell in cells):
+                raise refuse(
+                    commas[0],
+                    "has a comma that may mark decimals or thousands. Write every number with a "
+                    "decimal point and no thousands separator.",
+                )
+        values = []
+        for at, cell in enumerate(cells):
+            if not cell and blank is not None:
+                values.append(blank)
+                continue
+            values.append(as_float(cell))
+            if not math.isfinite(values[-1]):
+                raise refuse(at, "is not a finite number. Correct or remove this row.")
+        return np.array(values, np.float64).reshape(len(self), len(columns))
+
+
+def as_float(cell: str) -> float:
+    """The value of a number with a decimal point or comma; NaN if it is no number."""
+    try:
+        return math.nan if "_" in cell else float(cell.replace(",", ".").replace("\u2212", "-"))
+    except ValueError:
+        return math.nan
+
+
+def read_table(path: PathLike, *, header: bool | None = None, known: Iterable[str] = ()) -> Table:
+    """Read a file whose cells are separated by commas, semicolons, tabs or bars.
+
+    Numbers alone may also be separated by spaces. Blank rows, empty last columns, title rows and
+    repeats of the header are left out. Unless `header` says, the first row is a header if it has
+    one of the `known` names, or text above a column of numbers.
+    """
+    return parse_table(read_text(path), os.fspath(path), header=header, known=known)
+
+
+def parse_table(
+    text: str, name: str, *, header: bool | None = None, known: Iterable[str] = ()
+) -> Table:
+    """`read_table` for text whose lines end in line feeds."""
+    if "\0" in text or _UNIT in text:
+        raise InputError(f"{name}: this is not a text table. Save it as CSV, in UTF-8.")
+    text = text.rstrip("\x1a").replace("\ufeff", "")
+    declared = _SEP_LINE.match(text)
+    source = text[declared.end() if declared else 0 :].split("\n")
+    delimiter = declared[1] if declared else _delimiter(source)
+    lines, records, separator = _records(source, delimiter, name)
+    if not records:
+        raise InputError(f"{name}: the file has no rows. Check that it is the right file.")
+
+    sample = [_cells(record, separator) for record in records[:_SAMPLE]]
+    start, titled = _first_row(sample, header, {column_key(name) for name in known})
+    names, width = sample[start] if titled else None, len(sample[start])
+    kept = range(start + titled, len(records))
+    # Joined files repeat their header. One of numbers or of a single cell may equal real data.
+    repeat = records[start] if names and width > 1 and not is_number(names[-1]) else None
+    rows = [(lines[at], records[at]) for at in kept if records[at] != repeat]
+    lines, records = [line for line, _ in rows], [record for _, record in rows]
+    for row, record in enumerate(records):
+        if (count := record.count(separator) + 1) == width:
+            continue
+        cells = record.split(separator)
+        if "".join(cells[width:]).strip() or count < len(_trimmed(sample[start])):
+            raise InputError(
+                f"{name}, line {lines[row]}: this row has {count} cells, but the first has "
+                f"{width}. Give every row the same columns, and quote cells that hold "
+                f"{delimiter!r}."
+            )
+        records[row] = separator.join((cells + [""] * width)[:width])
+    while width > 1 and not sample[start][width - 1]:
+        parts = [record.rpartition(separator) for record in records]
+        if any(last.strip() for _, _, last in parts):
+            break
+        records, width = [rest for rest, _, _ in parts], width - 1
+    return Table(name, names and names[:width], width, lines, records, separator, delimiter)
+
+
+def _cells(record: str, separator: str) -> list[str]:
+    return [cell.strip() for cell in record.split(separator)]
+
+
+def _trimmed(cells: list[str]) -> list[str]:
+    return cells[: max((at + 1 for at, cell in enumerate(cells) if cell), default=0)]
+
+
+def _delimiter(source: Sequence[str]) -> str:
+    """The one that splits the most lines equally. A comma comes last: it may mark decimals."""
+    sample = [re.sub('"[^"]*"', "x", line.strip(" ")) for line in source[: 4 * _SAMPLE]]
+    sample = [line for line in sample if line.strip()][:_SAMPLE]
+
+    def agreement(delimiter: str) -> int:
+        counts = Counter(line.count(delimiter) for line in sample if delimiter in line)
+        return max(counts.values(), default=0)
+
+    best = max("\t;|,", key=agreement)
+    data = sample[1:] or sample
+    if 2 * agreement(best) < len(sample):
+        spaced = any(" " in line for line in data)
+        return " " if spaced and all(map(is_number, " ".join(data).split())) else best
+    # One column of decimal commas, under a header of one cell.
+    lone = best == "," and sample and "," not in sample[0] and all(map(is_number, data))
+    return ";" if lone else best
+
+
+def _records(source: list[str], delimiter: str, name: str) -> tuple[list[int], list[str], str]:
+    """The rows that are not blank, their line numbers, and what now separates their cells."""
+    separator, rows = delimiter, list(enumerate(source, 1))
+    if delimiter == " ":
+        rows = [(line, " ".join(record.split())) for line, record in rows]
+    elif any('"' in line for line in source):
+        separator, rows, line = _UNIT, [], 1
+        reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True)
+        try:
+            for cells in reader:
+                rows.append((line, _UNIT.join(cells)))
+                last, line = line, reader.line_num + 1
+        except csv.Error:
+            last = line
+        # A quote that is never closed swallows the rest of the file.
+        if line <= len(source) or (
+            last < len(source) and "".join(source[last - 1 :]).count('"') % 2
+        ):
+            raise InputError(f"{name}, line {last}: a quoted cell does not end. Close its quote.")
+    blank = separator + " \t\xa0"
+    rows = [(line, record) for line, record in rows if record.strip(blank)]
+    return [line for line, _ in rows], [record for _, record in rows], separator
+
+
+def _first_row(sample: list[list[str]], header: bool | None, known: set[str]) -> tuple[int, bool]:
+    """Where the table starts below any title, and whether that row is a header."""
+    filled = [len(_trimmed(cells)) for cells in sample]
+    usual = Counter(reversed(filled)).most_common(1)[0][0]
+    # A title is narrower than the table. Only one with no number may be left out with no header.
+    start = next(at for at, count in enumerate(filled) if count >= usual)
+    if header is not False:
+        for at, cells in enumerate(sample[: start + 1 if usual > 1 else 5]):
+            if known.intersection(map(column_key, cells)) and len(cells) >= usual <= 2 * filled[at]:
+                return at, True
+        if usual == 1:
+            texts = next((at for at, cells in enumerate(sample) if is_number(cells[0])), 0)
+            if texts and all(is_number(cells[0]) for cells in sample[texts:]):
+                return texts - 1, True
+        if header or _is_header(sample[start], sample[start + 1 :]):
+            return start, True
+    width = len(sample[start])
+    titles = [len(row) < width and not any(map(is_number, row)) for row in sample[: start + 1]]
+    return titles.index(False), False
+
+
+def _is_header(first: list[str], rest: list[list[str]]) -> bool:
+    below = [[row[at] for row in rest if at < len(row) and row[at]] for at in range(len(first))]
+    numeric = [bool(cells) and 2 * sum(map(is_number, cells)) > len(cells) for cells in below]
+    if not any(is_number(cell) for cell in first):
+        return any(numeric) or (not first[0] and bool(below[0]))
+    # pandas numbers the columns that have no names, after an unnamed index.
+    names = first[0 if is_number(first[0]) else 1 :]
+    if len(names) > 1 and names in (
+        [str(at + base) for at in range(len(names))] for base in (0, 1)
+    ):
+        whole = all(cell.isdigit() for cells in below[-len(names) :] for cell in cells)
+        return not first[0] or not whole
+    # Text among numbers may be a damaged data row, which must not vanish as a header.
+    return False

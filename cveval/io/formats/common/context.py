@@ -1,0 +1,98 @@
+"""What a reader knows besides its files: which side it reads, and the caller's options."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cveval.annotations.align import image_positions
+from cveval.annotations.columns import Annotations, Catalog, Id
+from cveval.annotations.names import IMAGE_EXTENSIONS, base_name
+from cveval.base.aliases import Array
+from cveval.errors import InputError
+
+# Paths by the name of their image: the path below their folder, less the extension.
+Files = dict[str, str]
+
+
+@dataclass(kw_only=True)
+class Side:
+    """One side of an evaluation. A reader fills in `images` and `names` if it finds them."""
+
+    source: str
+    iou_type: str
+    threads: int
+    # None where the caller left it to be recognised.
+    format: str | None
+    box_format: str | None
+    names: dict[int, str] | None
+    images: str | None
+    image_set: list[str] | None
+    # The ground truth, when this side is the predictions.
+    gt: Annotations | None = None
+    # The images of the split, where a data set's description lists them.
+    split: list[str] | None = None
+    # Keypoints an object and numbers a keypoint, where a data set's description gives them.
+    keypoint_shape: tuple[int, int] | None = None
+
+    @property
+    def is_truth(self) -> bool:
+        return self.gt is None
+
+    @property
+    def format_option(self) -> str:
+        return "gt_format (--gt-format)" if self.is_truth else "pred_format (--pred-format)"
+
+    @property
+    def names_option(self) -> str:
+        return "class_names (--class-names)" if self.is_truth else "pred_names (--pred-names)"
+
+    def select(self, files: Files) -> Files:
+        """Spare reading the files outside the image set, if its names are plainly theirs."""
+        if self.image_set is None or not self.is_truth:
+            return files
+        wanted = set(map(base_name, self.image_set))
+        kept = {name: path for name, path in files.items() if base_name(name) in wanted}
+        return kept if wanted <= set(map(base_name, kept)) else files
+
+    @cached_property
+    def photographs(self) -> Catalog:
+        """The images of the `images` option, with their sizes."""
+        if self.images is None:
+            return Catalog([], None, np.zeros((0, 2)))
+        from cveval.io.images.sizes import list_photographs, read_sizes
+
+        if files := list_photographs(self.images):
+            files = self.select(files)
+            return Catalog(list(files), None, read_sizes(list(files.values())))
+        from cveval.detection.evaluate import Reading, read_gt
+
+        try:
+            return read_gt(self.images, Reading(threads=self.threads)).images
+        except InputError as error:
+            raise InputError(
+                f"images (--images) must be a folder of {', '.join(IMAGE_EXTENSIONS)} files, or "
+                f"annotations that state their sizes. Read as annotations, it gives: {error}"
+            ) from None
+
+    def sizes_of(self, images: list[Id], stated: Array | None = None) -> Array:
+        """(n, 2) widths and heights: as stated, else the truth's, else the photographs', else 0."""
+        sizes = np.zeros((len(images), 2)) if stated is None else stated.copy()
+
+        def fill(known: Catalog) -> None:
+            if known.sizes is not None and len(known):
+                positions = image_positions(known, image_catalog(images))[0]
+                wanted = (positions >= 0) & (sizes[:, 0] == 0)
+                sizes[wanted] = known.sizes[positions[wanted]]
+
+        if self.gt is not None and not sizes.all():
+            fill(self.gt.images)
+        if self.images is not None and not sizes.all():
+            fill(self.photographs)
+        return sizes
+
+
+def image_catalog(images: list[Id]) -> Catalog:
+    """Text is the name of an image, and a number is its id."""
+    named = all(isinstance(image, str) for image in images)
+    return Catalog(images, list(map(str, images)) if named else None)

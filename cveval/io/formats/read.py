@@ -1,0 +1,152 @@
+"""Reads either side of a detection task, in whatever format it has."""
+
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
+
+from cveval.annotations.columns import Annotations, Catalog
+from cveval.base.aliases import PathLike
+from cveval.detection.protocols import IOU_TYPES
+from cveval.errors import InputError, brief, check_choice
+from cveval.io.coco.reader import read_coco_gt, read_coco_pred
+
+Given: TypeAlias = PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]]
+Names: TypeAlias = PathLike | Iterable[str] | Mapping[int, str]
+
+_COCO_ENDINGS = (".json", ".jsonl", ".ndjson", ".gz")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """The options that say how files are read, checked and with their own files loaded.
+
+    To score several predictions, call `read_gt` once, then `read_pred` and `prepare` for each.
+    """
+
+    iou_type: str = "bbox"
+    threads: int = 1
+    gt_format: str | None = None
+    pred_format: str | None = None
+    # The ground truth's and the predictions'.
+    box_formats: tuple[str | None, str | None] = (None, None)
+    class_names: dict[int, str] | None = None
+    pred_names: dict[int, str] | None = None
+    images: str | None = None
+    image_set: list[str] | None = None
+
+    @classmethod
+    def from_options(cls, **options: Any) -> tuple["Reading", dict[str, Any]]:
+        """Take from the options of `evaluate_detections` those of reading; return the rest too."""
+        keys = ("iou_type", "threads", "gt_format", "pred_format", "images")
+        own = {key: value for key in keys if (value := options.pop(key, None)) is not None}
+        check_choice("iou_type", own.get("iou_type", "bbox"), IOU_TYPES)
+        if "images" in own:
+            own["images"] = os.fspath(own["images"])
+        if (box_format := options.pop("box_format", None)) is not None:
+            own["box_formats"] = _box_formats(box_format)
+        for key in ("class_names", "pred_names", "image_set"):
+            if (value := options.pop(key, None)) is not None:
+                from cveval.io.lists import read_class_names, read_image_set
+
+                own[key] = read_image_set(value) if key == "image_set" else read_class_names(value)
+        return cls(**own), options
+
+
+def read_gt(given: Given, reading: Reading) -> Annotations:
+    """Ground truth in any format."""
+    gt = _read(given, None, reading)
+    if gt.format == "coco" and reading.class_names is not None:
+        raise InputError(
+            f"{gt.source} names its own categories, so class_names has no effect. To name the "
+            "classes of the predictions, use pred_names (--pred-names)."
+        )
+    return gt
+
+
+def listed_files(given: Any) -> list[PathLike] | None:
+    """The members of `given`, if it is a list of paths."""
+    is_list = isinstance(given, list | tuple) and len(given) > 0
+    return list(given) if is_list and all(isinstance(p, str | os.PathLike) for p in given) else None
+
+
+def read_pred(given: Given | Sequence[PathLike], gt: Annotations, reading: Reading) -> Annotations:
+    """Predictions in any format, on their own catalogs. `gt` lends the sizes of its images."""
+    files: list[Any] = listed_files(given) or [given]
+    if len(files) > 1:
+        from cveval.io.formats.common.multi_file import join_parts
+
+        parts = [read_pred(file, gt, reading) for file in files]
+        return join_parts(gt, parts, subset=reading.image_set is not None)
+    pred = _read(files[0], gt, reading)
+    if pred.format == "coco" and (gt.format != "coco" or reading.pred_names is not None):
+        from cveval.io.formats.common.classes import name_predictions
+
+        pred = name_predictions(gt, pred, reading.pred_names, has_category_ids=True)
+    if any(reading.box_formats) and not {gt.format, pred.format} & {"text", "csv"}:
+        unused = (
+            f"box_format has no effect, since the formats {gt.format} and {pred.format} each fix "
+            "the meaning of their numbers. It is for plain text and CSV."
+        )
+        pred = replace(pred, warnings=[*pred.warnings, unused])
+    return pred
+
+
+def _read(given: Any, gt: Annotations | None, reading: Reading) -> Annotations:
+    """One side: the predictions if there is a `gt`. COCO JSON loads no other reader."""
+    format = reading.gt_format if gt is None else reading.pred_format
+
+    def as_coco(source: Any) -> Annotations:
+        read = read_coco_gt if gt is None else read_coco_pred
+        return read(source, reading.iou_type, reading.threads)
+
+    if not isinstance(given, str | os.PathLike):
+        check_choice("the format of dicts and lists", format or "coco", ["coco"])
+        return as_coco(given)
+    path, refusal = os.fspath(given), None
+    # A pipe can be read once only, so it cannot be looked at first.
+    is_pipe = not os.path.isfile(path) and not os.path.isdir(path)
+    if format == "coco" or (format is None and is_pipe):
+        return as_coco(path)
+    if format == "yolo" and gt is not None and path.lower().endswith(".json"):
+        # Ultralytics' predictions.json, whose image ids are the stems of files.
+        pred = as_coco(path)
+        stems = [str(value) for value in pred.images.ids]
+        return replace(pred, images=Catalog(list(stems), list(stems)))
+    if format is None and path.lower().endswith(_COCO_ENDINGS) and os.path.isfile(path):
+        try:
+            return as_coco(path)
+        except InputError as error:
+            refusal = error
+    from cveval.io.formats.common.context import Side
+    from cveval.io.formats.dispatch import read_side
+
+    found = read_side(
+        Side(
+            source=path,
+            iou_type=reading.iou_type,
+            threads=reading.threads,
+            format=format,
+            box_format=reading.box_formats[gt is not None],
+            names=reading.class_names if gt is None else reading.pred_names,
+            images=reading.images,
+            image_set=reading.image_set,
+            gt=gt,
+        )
+    )
+    if isinstance(found, Annotations):
+        return found
+    if refusal is not None:
+        raise refusal
+    return as_coco(found)
+
+
+def _box_formats(given: Any) -> tuple[str, str]:
+    from cveval.io.formats.common.box_guessing import BOX_FORMATS
+
+    formats = list(given) if isinstance(given, list | tuple) else [given]
+    if len(formats) not in (1, 2):
+        raise InputError(f"box_format is {brief(given)}, but must be one format, or one a side.")
+    for name in formats:
+        check_choice("box_format", name, BOX_FORMATS)
+    return formats[0], formats[-1]

@@ -1,0 +1,56 @@
+"""VOC devkit results: one file a class, with an image, a score and two corners on each line."""
+
+import re
+
+from cveval.annotations.columns import Annotations
+from cveval.annotations.names import find_images
+from cveval.errors import InputError, brief
+from cveval.io.formats.common.context import Side
+from cveval.io.formats.common.raw import Objects
+from cveval.io.formats.common.text_rows import Rows, with_width
+
+_DEVKIT_NAME = re.compile(r"(?:.*?_)?det_[^_]+_(.+)", re.IGNORECASE)
+
+
+def is_devkit(stems: list[str], rows: Rows, gt: Annotations) -> bool:
+    """Whether the images are named in the lines, and not by the files."""
+    bases = [stem.rpartition("/")[2] for stem in stems]
+    if any(re.match(r"comp\d.*_det_", base) for base in bases):
+        return True
+    if (find_images(gt.images, stems) >= 0).any():
+        return False
+    if any(base in (gt.classes.names or ()) or _DEVKIT_NAME.fullmatch(base) for base in bases):
+        return True
+    # A class number can pass for the name of an image, so it is no evidence.
+    words = [word for word in rows.words if not re.fullmatch(r"0|[1-9]\d{0,3}", word)]
+    return bool((find_images(gt.images, words) >= 0).any())
+
+
+def read_devkit(stems: list[str], rows: Rows, side: Side) -> Objects:
+    assert side.gt is not None
+    known = [name for name in side.gt.classes.names or () if name]
+    classes = [_class_of(stem.rpartition("/")[2], known) for stem in stems]
+    for at, name in enumerate(classes):
+        if (first := classes.index(name)) < at:
+            raise InputError(
+                f"{rows.paths[first]} and {rows.paths[at]} both hold the class {brief(name)}. "
+                "Keep the results of one run in a folder."
+            )
+    rows, numbers = with_width(rows, 5, "the image, the score, then xmin, ymin, xmax and ymax")
+    return Objects(
+        format="voc",
+        images=list(rows.words),
+        image=rows.word,
+        classes=classes,
+        label=rows.file,
+        boxes=numbers[:, 1:],
+        score=numbers[:, 0],
+    )
+
+
+def _class_of(stem: str, known: list[str]) -> str:
+    if stem in known:
+        return stem
+    if match := _DEVKIT_NAME.fullmatch(stem):
+        return match[1]
+    return max((name for name in known if stem.endswith("_" + name)), key=len, default=stem)

@@ -1,0 +1,1 @@
+"""Label images, volumes and the sizes of photographs."""

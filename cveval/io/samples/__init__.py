@@ -1,0 +1,1 @@
+"""The input of classification and regression: one row for each sample."""

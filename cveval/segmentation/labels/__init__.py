@@ -1,0 +1,1 @@
+"""From pairs of label images to counts of pixels."""

@@ -1,0 +1,250 @@
+"""From a pair of files or arrays to the counts of that image.
+
+The counts are cells: an int64 array of rows (truth, prediction, pixels), one for each pair of
+stored values that occurs. They depend on no other image.
+"""
+
+import math
+import threading
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from cveval.base.aliases import Array
+from cveval.base.limits import IMAGE_BYTES, LABEL_PAIRS, PIXELS
+from cveval.base.threads import map_tasks
+from cveval.errors import InputError
+from cveval.io.images.open import Image, read_head, strip_rows
+from cveval.io.images.png import Png, libdeflate, shape_if_whole_bytes
+from cveval.kernels.label_runs import (
+    BYTE_PAIRS,
+    SCRATCH_SIZE,
+    count_byte_runs,
+    count_filtered_pixels,
+    count_filtered_rows,
+    count_wide_runs,
+)
+from cveval.kernels.png import ROW_MARGINS
+from cveval.kernels.png_files import count_png_files
+from cveval.segmentation.labels.decode import open_labels, resize_nearest, to_labels
+from cveval.segmentation.settings import MaskSettings
+
+# An image with more pixels is read in strips of this many.
+STRIP_PIXELS = 1 << 23
+_WIDE_BLOCK = 1 << 20
+_TABLE_SLOTS = (1 << 10, 1 << 14, 1 << 17)
+
+_of_thread = threading.local()
+
+
+class MaskPair(NamedTuple):
+    """An image's name, and its two sides as paths or arrays. A missing prediction is None."""
+
+    name: str
+    gt: str | Array
+    pred: str | Array | None
+
+
+def count_pair(
+    pair: MaskPair, settings: MaskSettings, threads: int = 1, stop: threading.Event | None = None
+) -> Array:
+    """The cells of one image. A large one is abandoned between two strips once `stop` is set."""
+    try:
+        if (cells := _count_small_files(pair, settings)) is not None:
+            return cells
+        gt, pred = open_pair(pair, settings)
+        if isinstance(gt, Png) and isinstance(pred, Png) and _are_plain(gt, pred, settings):
+            if (cells := _count_plain(gt, pred)) is not None:
+                return cells
+            gt, pred = open_pair(pair, settings)  # The general path words the error.
+        cells = None
+        for truth, guess in label_strips(gt, pred, settings, threads):
+            if stop is not None and stop.is_set():
+                raise InterruptedError
+            found = count_cells(truth, guess)
+            cells = found if cells is None else merge_cells([cells, found])
+            if len(cells) > BYTE_PAIRS:
+                LABEL_PAIRS.check(len(cells), f"Image {pair.name}")
+    except MemoryError:
+        raise InputError(
+            f"{pair.gt if isinstance(pair.gt, str) else pair.name}: this image or its prediction "
+            "does not fit in memory. Use fewer threads, or PNG files, which are read in strips."
+        ) from None
+    assert cells is not None
+    return cells
+
+
+def count_cells(gt: Array, pred: Array) -> Array:
+    """The cells of two integer arrays of one shape, in no particular order."""
+    if gt.strides[0] < gt.strides[-1] and pred.strides[0] < pred.strides[-1]:
+        gt, pred = gt.T, pred.T  # NIfTI stores the first axis fastest.
+    gt, pred = gt.ravel(), pred.ravel()
+    if gt.dtype == pred.dtype == np.uint8:
+        scratch = _scratch()
+        return _cells_in(scratch, count_byte_runs(gt, pred, scratch))
+    parts, slots = [np.empty((0, 3), np.int64)], 1 << 10
+    for start in range(0, gt.size, _WIDE_BLOCK):
+        truth, guess = (
+            side[start : start + _WIDE_BLOCK].astype(np.int64, copy=False) for side in (gt, pred)
+        )
+        while truth.size:
+            cells = np.zeros((slots, 3), np.int64)
+            done = count_wide_runs(truth, guess, cells)
+            parts.append(cells[cells[:, 2] > 0])
+            truth, guess = truth[done:], guess[done:]
+            if truth.size:
+                slots = min(4 * slots, 2 * _WIDE_BLOCK)
+    return parts[1] if len(parts) == 2 else merge_cells(parts)
+
+
+def merge_cells(parts: list[Array]) -> Array:
+    """Add up the cells that have the same two labels, and sort them."""
+    cells = np.concatenate(parts)
+    return sum_by_pair(cells[:, 0], cells[:, 1], cells[:, 2])
+
+
+def sum_by_pair(first: Array, second: Array, *amounts: Array) -> Array:
+    """Sorted rows of (first, second, *sums): one for each pair of keys that occurs."""
+    first_keys, first = _compact(first)
+    second_keys, second = _compact(second)
+    keys, places = _compact(first * len(second_keys) + second)
+    occurs = np.flatnonzero(np.bincount(places, minlength=len(keys)))
+    rows = np.empty((len(occurs), 2 + len(amounts)), np.int64)
+    high, low = np.divmod(keys[occurs], max(1, len(second_keys)))
+    rows[:, 0], rows[:, 1] = first_keys[high], second_keys[low]
+    for column, amount in enumerate(amounts, 2):
+        # The sums are doubles, which are exact up to 9e15 pixels.
+        rows[:, column] = np.bincount(places, amount, len(keys))[occurs]
+    return rows
+
+
+def _compact(values: Array) -> tuple[Array, Array]:
+    """Sorted keys that include all `values`, and the place of each value. Sorts only if sparse."""
+    if values.size:
+        low, high = int(values.min()), int(values.max())
+        if high - low < 8 * values.size:
+            return low + np.arange(high - low + 1), values - low
+    return np.unique(values, return_inverse=True)
+
+
+def _scratch() -> Array:
+    if not hasattr(_of_thread, "scratch"):
+        _of_thread.scratch = np.zeros(SCRATCH_SIZE, np.int64)
+    return _of_thread.scratch
+
+
+def _cells_in(scratch: Array, used: int) -> Array:
+    """The cells that a kernel left there. A copy, since the thread's next image reuses it."""
+    return scratch[: 3 * used].reshape(-1, 3).copy()
+
+
+def open_pair(pair: MaskPair, settings: MaskSettings) -> tuple[Image, Image | None]:
+    """Open both sides, and check that two volumes lie on one grid."""
+    gt = open_labels(pair.gt, f"ground truth {pair.name}", settings)
+    if pair.pred is None:
+        return gt, None
+    pred = open_labels(pair.pred, f"prediction {pair.name}", settings)
+    if gt.geometry and pred.geometry:
+        from cveval.io.images.volumes import check_same_grid
+
+        is_resized = settings.resize and gt.shape != pred.shape
+        check_same_grid(gt.geometry, pred.geometry, gt.name, pred.name, is_resized=is_resized)
+    return gt, pred
+
+
+def _count_small_files(pair: MaskPair, settings: MaskSettings) -> Array | None:
+    """Two short 8-bit PNGs, in one call that needs no GIL. None for all else, damage included."""
+    is_mapped = settings.panoptic or settings.palette is not None or settings.threshold is not None
+    if is_mapped or (library := libdeflate()) is None:
+        return None
+    paths = [side for side in pair[1:] if isinstance(side, str) and side.endswith(".png")]
+    if len(paths) < 2 or (shape := shape_if_whole_bytes(first := read_head(paths[0]))) is None:
+        return None
+    if shape_if_whole_bytes(second := read_head(paths[1])) != shape:
+        return None
+    height, width = shape
+    if height * (width + 1) > min(STRIP_PIXELS, PIXELS.value, IMAGE_BYTES.value):
+        return None
+    gt, pred = np.frombuffer(first, np.uint8), np.frombuffer(second, np.uint8)
+    rows = np.empty((2, height * (width + 1)), np.uint8)
+    joined = np.empty(max(gt.size, pred.size), np.uint8)
+    working, scratch = np.zeros((4, width + ROW_MARGINS), np.uint8), _scratch()
+    used = count_png_files(gt, pred, library, joined, rows, working, scratch)
+    return _cells_in(scratch, used) if used >= 0 else None
+
+
+def _are_plain(gt: Png, pred: Png, settings: MaskSettings) -> bool:
+    """Whether the stored bytes of both files are their values, as in most data sets."""
+    is_recoloured = (settings.palette is not None or settings.panoptic) and not (
+        gt.colour_table is None and pred.colour_table is None
+    )
+    return (
+        0 < gt.plain_bytes == pred.plain_bytes <= (3 if settings.instances else 2)
+        and gt.shape == pred.shape
+        and math.prod(gt.shape) <= STRIP_PIXELS
+        and settings.threshold is None
+        and not is_recoloured
+    )
+
+
+def _count_plain(gt: Png, pred: Png) -> Array | None:
+    """None where the general path must take over."""
+    if gt.plain_bytes > 1:
+        return _count_plain_pixels(gt, pred)
+    working, scratch = np.zeros((4, gt.shape[1] + ROW_MARGINS), np.uint8), _scratch()
+    used = count_filtered_rows(gt.filtered_rows(), pred.filtered_rows(), working, scratch)
+    return _cells_in(scratch, used) if used >= 0 else None
+
+
+def _count_plain_pixels(gt: Png, pred: Png) -> Array | None:
+    step, rows = gt.plain_bytes, (gt.filtered_rows(), pred.filtered_rows())
+    for slots in _TABLE_SLOTS:
+        working = np.zeros((4, gt.shape[1] * step + ROW_MARGINS), np.uint8)
+        table = np.zeros((slots, 3), np.int64)
+        if count_filtered_pixels(*rows, step, working, table) > 0:
+            cells = table[table[:, 2] > 0]
+            cells[:, 2] //= step
+            if step == 2:  # PNG has the high byte first.
+                cells[:, :2] = cells[:, :2].astype(np.uint16).byteswap()
+            return cells
+    return None
+
+
+def label_strips(
+    gt: Image, pred: Image | None, settings: MaskSettings, threads: int
+) -> Iterator[tuple[Array, Array]]:
+    """The values of both sides, at the size of the truth, a strip of rows at a time."""
+    if pred is None:
+        nothing = settings.ignore_index if settings.zero_is_a_thing else 0
+        for truth in _labels_of(gt, settings):
+            yield truth, np.full(truth.shape, nothing, np.min_scalar_type(nothing or 0))
+        return
+    if gt.shape == pred.shape and math.prod(gt.shape) <= STRIP_PIXELS:
+        yield to_labels(gt.read(), gt, settings), to_labels(pred.read(), pred, settings)
+    elif gt.shape == pred.shape:
+        sides = [_labels_of(gt, settings), _labels_of(pred, settings)]
+        for _ in range(0, gt.shape[0], strip_rows(gt.shape, STRIP_PIXELS)):
+            truth, guess = map_tasks(next, sides, threads)
+            yield truth, guess
+    elif settings.resize and len(gt.shape) == len(pred.shape) and all(pred.shape):
+        IMAGE_BYTES.check(math.prod(gt.shape), gt.name)
+        guess = resize_nearest(to_labels(pred.read(), pred, settings), gt.shape)
+        for truth in _labels_of(gt, settings):
+            yield truth, guess[: len(truth)]
+            guess = guess[len(truth) :]
+    else:
+        remedy = "Pass resize (--resize) to scale each prediction to its ground truth."
+        if len(gt.shape) != len(pred.shape):
+            remedy = "If the prediction has a score for each class, take the argmax first."
+        raise InputError(
+            f"{pred.name} has shape {pred.shape}, but {gt.name} has shape {gt.shape}. {remedy}"
+        )
+
+
+def _labels_of(image: Image, settings: MaskSettings) -> Iterator[Array]:
+    if math.prod(image.shape) <= STRIP_PIXELS:
+        yield to_labels(image.read(), image, settings)
+        return
+    for samples in image.strips(strip_rows(image.shape, STRIP_PIXELS)):
+        yield to_labels(samples, image, settings)

@@ -1,0 +1,153 @@
+"""From a file or an array to integer values, by the options that work on pixels.
+
+Those are `palette`, `threshold` and `resize`. What the values stand for is left to
+`cveval.segmentation.labels.numbering`, which can be applied to their counts or to the array.
+"""
+
+import numpy as np
+
+from cveval.base.aliases import Array
+from cveval.errors import InputError, brief
+from cveval.io.images.open import Image, array_image, open_image
+from cveval.io.images.palette import Palette
+from cveval.segmentation.settings import MaskSettings
+
+# The weights of red, green and blue in brightness, out of 65536, by ITU-R BT.601.
+_LUMA = np.array([19595, 38470, 7471])
+
+
+def open_labels(source: str | Array, name: str, settings: MaskSettings) -> Image:
+    """Open a path, or wrap an array that messages call `name`."""
+    expect_colour = settings.palette is not None and settings.preset is None
+    if not isinstance(source, str):
+        return array_image(name, source, expect_colour=expect_colour)
+    image = open_image(source, expect_colour=expect_colour)
+    if image.lossy and settings.threshold is None:
+        raise InputError(
+            f"{source}: this is a JPEG, whose lossy compression changes labels. Save masks as "
+            "PNG, or score a binary mask with threshold (--threshold 127)."
+        )
+    return image
+
+
+def to_labels(samples: Array, image: Image, settings: MaskSettings) -> Array:
+    """The values of some rows of an image."""
+    if samples.ndim > len(image.shape):
+        samples = _merge_channels(samples, image.name, settings)
+    elif image.colour_table is not None and settings.panoptic:
+        if samples.max() >= len(image.colour_table):
+            raise InputError(f"{image.name}: its palette lacks a colour in use. Save it as RGB.")
+        samples = colour_ids(image.colour_table, image.name)[samples]
+    elif image.colour_table is not None:
+        samples = _resolve_indices(samples, image.colour_table, settings)
+    if samples.dtype.kind == "b" or settings.threshold is not None:
+        return foreground(samples, image.name, settings.threshold).view(np.uint8)
+    if samples.dtype.kind == "f":
+        with np.errstate(invalid="ignore"):
+            whole = samples.astype(np.int64)
+        if (odd := whole != samples).any():
+            raise InputError(
+                f"{image.name}: {brief(samples[odd][0])} is not a whole number, so it is no label. "
+                "Score a soft mask with threshold (--threshold), or take the argmax first."
+            )
+        return whole
+    return samples
+
+
+def foreground(values: Array, name: str, threshold: float | None) -> Array:
+    """Where values are above the threshold, or else not 0. A mask of bools is kept as it is."""
+    if values.dtype.kind == "b":
+        # Not the array itself: one from Pillow holds the byte 255 for True.
+        return values.view(np.uint8) != 0
+    if values.dtype.kind == "f" and np.isnan(values).any():
+        raise InputError(f"{name}: this mask holds NaN. Check the model's output.")
+    if threshold is None:
+        return values != 0
+    # Against a whole number, integers are compared without a detour through floats.
+    return values > (threshold if values.dtype.kind == "f" else int(threshold // 1))
+
+
+def resize_nearest(labels: Array, shape: tuple[int, ...]) -> Array:
+    """Give each new pixel the label under its centre."""
+    for axis, (old, new) in enumerate(zip(labels.shape, shape, strict=True)):
+        if old != new:
+            labels = labels.take((2 * np.arange(new) + 1) * old // (2 * new), axis)
+    return labels
+
+
+def colour_ids(colour: Array, name: str) -> Array:
+    """R + 256 G + 65536 B, as in COCO's panoptic files."""
+    if colour.dtype != np.uint8:
+        raise InputError(
+            f"{name}: its colours are of type {colour.dtype}. Save object ids as RGB of 8 bits a "
+            "channel, or as grey."
+        )
+    red, green, blue = (colour[..., channel].astype(np.int32) for channel in range(3))
+    return red | green << 8 | blue << 16
+
+
+def _merge_channels(samples: Array, name: str, settings: MaskSettings) -> Array:
+    has_alpha = samples.shape[-1] in (2, 4)
+    colour = samples[..., :-1] if has_alpha else samples
+    if has_alpha and samples.size and np.ptp(samples[..., -1]):
+        first = colour[(0,) * (colour.ndim - 1)]
+        if (colour == first).all():
+            raise InputError(
+                f"{name}: only the alpha channel varies, so the mask seems to be in it. "
+                "Save that channel as a grey image."
+            )
+    grey = colour[..., 0]
+    if colour.shape[-1] == 1:
+        return grey
+    if settings.instances:
+        return colour_ids(colour, name)
+    tinted = (grey != colour[..., 1]) | (grey != colour[..., 2])
+    if settings.palette is not None:
+        return _look_up(colour, not tinted.any(), settings.palette, name, settings.ignore_index)
+    if not tinted.any():
+        return grey
+    if settings.threshold is not None:
+        return _brightness(colour)
+    raise InputError(
+        f"{name}: this is a colour image, with {tuple(colour[tinted][0].tolist())} in it. "
+        "Give the colour of each class with palette (--palette FILE)."
+    )
+
+
+def _look_up(colour: Array, is_grey: bool, palette: Palette, name: str, void: int | None) -> Array:
+    rgb = colour.astype(np.uint8, copy=False)
+    unknown = colour[(rgb != colour).any(axis=-1)] if rgb is not colour else rgb[:0]
+    if not len(unknown):
+        labels, unknown = palette.look_up(rgb)
+        if not len(unknown):
+            return labels
+    # The other side may be class numbers saved as RGB. Black must then mean the same either way.
+    grey = colour[..., 0]
+    is_class = (grey < len(palette.colours)) | (grey == void)
+    if is_grey and 0 not in palette.colours[1:] and is_class.all():
+        return grey
+    text = " ".join(map(str, unknown[0].tolist()))
+    raise InputError(
+        f"{name}: the colour {text} is not in the palette. Add it as a class, or as a last line "
+        f"'{text} void'. If it is a blend of two colours, save the mask without smoothing."
+    )
+
+
+def _resolve_indices(indices: Array, table: Array, settings: MaskSettings) -> Array:
+    """Indices are the labels, unless a tool has plainly numbered the colours its own way."""
+    if len(table) > 1 and (table == table[0]).all():
+        return indices
+    if settings.threshold is not None and (table == table[:, :1]).all():
+        values = table[:, 0]
+    elif settings.palette is not None:
+        values, unknown = settings.palette.look_up(table)
+        if len(unknown):
+            return indices
+    else:
+        return indices
+    return values[indices] if indices.max() < len(values) else indices
+
+
+def _brightness(colour: Array) -> Array:
+    weighted = sum(colour[..., channel] * _LUMA[channel : channel + 1] for channel in range(3))
+    return np.asarray(weighted / 65536 if colour.dtype.kind == "f" else (weighted + 32768) >> 16)

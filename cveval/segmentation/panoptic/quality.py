@@ -1,0 +1,158 @@
+"""From the overlaps of segments to panoptic quality, by the rules of panopticapi."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from cveval.base.aliases import Array
+from cveval.base.ratios import ratio
+from cveval.io.coco.panoptic import Category
+from cveval.result import Result, Table
+
+_COUNTS = ("TP", "FP", "FN")
+
+
+class Segments(NamedTuple):
+    """For each segment of one side: its image, its place among the classes, its area and kind."""
+
+    image: Array
+    label: Array
+    area: Array
+    is_crowd: Array
+
+
+class Overlaps(NamedTuple):
+    """The pixels that two segments share, by image, true id and predicted id. Void is -1."""
+
+    gt: Array
+    pred: Array
+    pixels: Array
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class PanopticResult(Result):
+    """Panoptic quality. `per_class` has `PQ`, `SQ`, `RQ` and the counts `TP`, `FP` and `FN`.
+
+    Attributes
+    ----------
+    things, stuff
+        The names of the classes of each kind.
+    image_names
+        The id of each image, as text.
+    image_counts
+        Shape (images, 4): TP, FP, FN and the summed IoU of the matches, over all classes.
+    """
+
+    task = "panoptic"
+
+    things: tuple[str, ...]
+    stuff: tuple[str, ...]
+    image_names: tuple[str, ...]
+    image_counts: Array
+
+    @cached_property
+    def per_image(self) -> dict[str, dict[str, float]]:
+        """For each image id, the figures of `per_class`, with its segments taken as one class."""
+        return dict(zip(self.image_names, quality_rows(self.image_counts), strict=True))
+
+    def worst_images(self, count: int = 5) -> list[tuple[str, float]]:
+        """The id and PQ of the lowest-scoring images. Ties keep their order."""
+        scores = [(name, row["PQ"]) for name, row in self.per_image.items()]
+        scored = (pair for pair in scores if not math.isnan(pair[1]))
+        return sorted(scored, key=lambda pair: pair[1])[: max(count, 0)]
+
+    def _title(self) -> str:
+        images, kinds = len(self.image_names), (self.things, self.stuff)
+        things, stuff = (sum(not math.isnan(self.per_class[n]["PQ"]) for n in k) for k in kinds)
+        return (
+            f"Panoptic: {images:,} image{'s' * (images != 1)}, with {things:,} thing and "
+            f"{stuff:,} stuff classes"
+        )
+
+    def _details(self) -> dict[str, Any]:
+        return {"things": self.things, "stuff": self.stuff, "per_image": self.per_image}
+
+    def _tables(self) -> list[Table]:
+        worst = [("worst images", "PQ"), *self.worst_images()]
+        return [Table("", worst)] if len(self.image_names) > 1 else []
+
+    def _class_rows(self) -> list[list[Any]]:
+        header, *rows = super()._class_rows()
+        return [header, *(row for row in rows if not math.isnan(row[1]))]
+
+
+def count_matches(
+    gt: Segments, pred: Segments, overlaps: Overlaps, classes: int, images: int
+) -> tuple[Array, Array]:
+    """(TP, FP, FN, summed IoU) for each class, and for each image."""
+    truth, guess, pixels = (column[overlaps.pred >= 0] for column in overlaps)
+    on_void = np.bincount(guess, pixels * (truth < 0), len(pred.area))
+    truth, guess, pixels = (column[truth >= 0] for column in (truth, guess, pixels))
+    alike = gt.label[truth] == pred.label[guess]
+    iou = pixels / (pred.area[guess] + gt.area[truth] - pixels - on_void[guess])
+    hits = alike & ~gt.is_crowd[truth] & (iou > 0.5)
+
+    # Of an image's crowds of one class, only the last in the file excuses a prediction.
+    crowds = np.flatnonzero(gt.is_crowd)[::-1]
+    _, last = np.unique(gt.image[crowds] * classes + gt.label[crowds], return_index=True)
+    on_crowd = np.bincount(guess, pixels * (alike & np.isin(truth, crowds[last])), len(pred.area))
+    false, missed = (on_void + on_crowd) / pred.area <= 0.5, ~gt.is_crowd
+    false[guess[hits]] = missed[truth[hits]] = False
+
+    def totals(of_gt: Array, of_pred: Array, size: int) -> Array:
+        groups = of_gt[truth[hits]], of_pred[false], of_gt[missed]
+        # bincount adds in order, as the official loop does.
+        summed = np.bincount(groups[0], iou[hits], size)
+        return np.column_stack([*(np.bincount(g, minlength=size) for g in groups), summed])
+
+    return totals(gt.label, pred.label, classes), totals(gt.image, pred.image, images)
+
+
+def panoptic_result(
+    categories: Sequence[Category], class_counts: Array, **fields: Any
+) -> PanopticResult:
+    """Compute the scores. `fields` go to the result as they are."""
+    uses = Counter(category.name for category in categories)
+    names = [c.name if uses[c.name] == 1 else f"{c.name} ({c.id})" for c in categories]
+    per_class = dict(zip(names, quality_rows(class_counts), strict=True))
+    things, stuff = (
+        tuple(name for name, c in zip(names, categories, strict=True) if c.is_thing is kind)
+        for kind in (True, False)
+    )
+    summary = {
+        metric + ending: _mean_in_order([per_class[name][metric] for name in members])
+        for ending, members in (("", names), ("_things", things), ("_stuff", stuff))
+        for metric in ("PQ", "SQ", "RQ")
+    }
+    return PanopticResult(
+        summary=summary, per_class=per_class, things=things, stuff=stuff, **fields
+    )
+
+
+def quality_rows(counts: Array) -> list[dict[str, float]]:
+    """The metrics and counts for each row of (TP, FP, FN, summed IoU)."""
+    table = quality(counts) | dict(zip(_COUNTS, counts.T.astype(np.int64), strict=False))
+    rows = zip(*(column.tolist() for column in table.values()), strict=True)
+    return [dict(zip(table, row, strict=True)) for row in rows]
+
+
+def quality(counts: Array) -> dict[str, Array]:
+    """PQ, SQ and RQ. SQ is 0 where there are segments but no match, and all are NaN for none."""
+    hits, false, missed, iou = counts.T
+    size = hits + false / 2 + missed / 2
+    return {
+        "PQ": ratio(iou, size),
+        "SQ": np.where(size > 0, iou / np.maximum(hits, 1), math.nan),
+        "RQ": ratio(hits, size),
+    }
+
+
+def _mean_in_order(values: list[float]) -> float:
+    """Added one by one. Neither `sum` nor NumPy's mean gives the official last bit."""
+    defined = [value for value in values if not math.isnan(value)]
+    return float(np.cumsum(defined)[-1] / len(defined)) if defined else math.nan

@@ -1,0 +1,1 @@
+"""Region metrics, which all come from the counts of each image."""

@@ -1,0 +1,137 @@
+"""Warnings about labels that can be scored, but probably do not mean what they are taken to."""
+
+from collections.abc import Iterator
+from itertools import product
+
+import numpy as np
+
+from cveval.base.aliases import Array
+from cveval.errors import some
+from cveval.segmentation.labels.numbering import AS_STORED, BINARY, Numbering, candidates
+from cveval.segmentation.semantic.tally import Counts
+from cveval.segmentation.settings import MaskSettings
+
+_SIDES = ("ground truth", "prediction")
+_USE_THRESHOLD = "If these are soft or smoothed masks, pass threshold (--threshold 127)."
+
+
+def suspicions(counts: Counts, scored: Array, settings: MaskSettings) -> list[str]:
+    """The warnings for an evaluation. `scored` is the cells whose truth is not void."""
+    if not len(scored):
+        return ["No pixel is scored: the ground truth is empty or all void. Check ignore_index."]
+    if settings.threshold is not None:
+        return [
+            f"No {side} value is above the threshold, {settings.threshold:g}. It applies to both "
+            "sides, so both must be on one scale: 0 to 1, or 0 to 255."
+            for column, side in enumerate(_SIDES)
+            if not scored[:, column].any()
+        ]
+    found = [*_about_255(counts, settings), *_about_labels(scored, settings)]
+    return found + (list(_about_numbering(counts, settings)) if settings.preset else [])
+
+
+def _about_numbering(counts: Counts, settings: MaskSettings) -> Iterator[str]:
+    """Warn where a preset's other numbering of a side is about as likely as the one chosen."""
+    gt, pred, pixels = counts.stored.T
+    is_guessed = settings.preset == "cityscapes" and counts.gt_numbering.name.endswith("ids")
+    if is_guessed and gt.max() <= 18:
+        yield (
+            "The ground truth has no value above 18, so it could hold label ids or train ids. It "
+            f"is read as {counts.gt_numbering.name}. If not so, pass label_map (--label-map)."
+        )
+        return
+
+    def hits(numberings: tuple[Numbering, ...]) -> int:
+        truth, guess = numberings[0].apply(gt), numberings[1].apply(pred)
+        return int(pixels[(truth == guess) & np.isin(truth, settings.labels or ())].sum())
+
+    chosen = counts.gt_numbering, counts.pred_numbering
+    likely = _likely(settings, "gt", gt), _likely(settings, "pred", pred)
+    rival = max((pair for pair in product(*likely) if pair != chosen), key=hits, default=None)
+    if rival is None or 2 * hits(rival) < hits(chosen):
+        return
+    for column, option in enumerate(
+        ("label_map (--label-map)", "pred_label_map (--pred-label-map)")
+    ):
+        ours, other = chosen[column], rival[column]
+        if ours == other:
+            continue
+        strays = _strays(other, counts.stored[:, column])
+        but = f", but for its value {strays[0]}" if strays else ""
+        yield (
+            f'The numbering of the {_SIDES[column]} is a guess. It is read as "{ours.name}", with '
+            f'{hits(chosen):,} pixels right, and fits "{other.name}" too{but}, with '
+            f"{hits(rival):,}. To settle it, pass {option}: a map such as 0:0 keeps every value "
+            "as it is stored."
+        )
+
+
+def _likely(settings: MaskSettings, side: str, values: Array) -> list[Numbering]:
+    """The numberings that fit a side, or would if one value were its writer's own void."""
+    has_void = settings.ignore_index in values
+    return [
+        numbering
+        for numbering in candidates(settings, side)
+        if len(_strays(numbering, values)) <= 1 and not (has_void and numbering.name == "label ids")
+    ]
+
+
+def _strays(numbering: Numbering, values: Array) -> list[int]:
+    return [] if numbering.allowed is None else sorted(set(values.tolist()) - numbering.allowed)
+
+
+def _about_255(counts: Counts, settings: MaskSettings) -> Iterator[str]:
+    for column, numbering in enumerate((counts.gt_numbering, counts.pred_numbering)):
+        values = set(counts.stored[:, column].tolist())
+        others = set(counts.cells[:, 1 - column].tolist()) - {0, 1, settings.ignore_index}
+        if numbering == BINARY and 255 in values and others:
+            yield (
+                f"The {_SIDES[column]} holds only 0 and 255, and is read as 0 and 1, but the "
+                f"{_SIDES[1 - column]} also holds {some(sorted(others))}. If 255 is void, pass "
+                f"num_classes (--num-classes). {_USE_THRESHOLD}"
+            )
+        elif settings.labels is None and max(values) == 255 and values & {252, 253, 254}:
+            yield (
+                f"The {_SIDES[column]} holds {len(values)} values up to 255, and each is scored "
+                f"as a class or as void. {_USE_THRESHOLD}"
+            )
+    if settings.ignore_index == 255 and _mixes_1_and_255(counts):
+        yield (
+            "255 in the ground truth is scored as void, but it seems to be the foreground of some "
+            "images, as 1 is of others. If it is, pass threshold (--threshold 0)."
+        )
+
+
+def _mixes_1_and_255(counts: Counts) -> bool:
+    gt, pred, pixels = counts.cells.T
+    if counts.gt_numbering != AS_STORED or set(gt.tolist()) - {0} != {1, 255}:
+        return False
+    rows, void = counts.rows, gt == 255
+    some_lack_1 = ((rows[:, 1] == 1) & (rows[:, 3] > 0)).sum() < len(counts.images)
+    # Real void lies along outlines or off the object, so much of it is predicted as background.
+    return bool(some_lack_1 and pixels[void & (pred != 0)].sum() > 0.75 * pixels[void].sum())
+
+
+def _about_labels(scored: Array, settings: MaskSettings) -> Iterator[str]:
+    gt, pred, pixels = scored.T
+    void = settings.ignore_index
+    # Under these presets, predicting void is part of the protocol. It also marks a missing file.
+    if (unlabelled := pixels[pred == void].sum()) and not settings.zero_is_a_thing:
+        yield (
+            f"{unlabelled:,} scored pixels are predicted as {void}, the void label, and count as "
+            f"misses. If {void} is a class, pass another ignore_index (--ignore-index none)."
+        )
+    shifted = (gt == pred + 1) & (pred != void)
+    if shifted.sum() >= 3 and 2 * pixels[shifted].sum() > pixels.sum():
+        yield (
+            "Most pixels are predicted as one less than their truth. If the ground truth counts "
+            "classes from 1, pass reduce_zero_label (--reduce-zero-label)."
+        )
+        return
+    ours, theirs = (set(side.tolist()) - {0, void} for side in (gt, pred))
+    if settings.labels is None and ours and theirs and ours.isdisjoint(theirs):
+        yield (
+            f"The ground truth has the labels {some(sorted(ours))} and the prediction has "
+            f"{some(sorted(theirs))}, with none in common. If they number their classes "
+            "differently, pass label_map (--label-map)."
+        )

@@ -1,0 +1,118 @@
+"""Gathers the cells of many images in little memory, and decides nothing before the end."""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+
+from cveval.base.aliases import Array
+from cveval.base.limits import LABEL_PAIRS
+from cveval.segmentation.labels.counting import MaskPair, merge_cells, sum_by_pair
+from cveval.segmentation.labels.numbering import Numbering, candidates
+from cveval.segmentation.settings import MaskSettings
+
+# Cells wait until there are this many, since NumPy is slow on a few at a time.
+_BATCH_CELLS = 1 << 14
+
+
+class ImageInfo(NamedTuple):
+    """An image's name and paths. An array, or a missing prediction, has no path."""
+
+    name: str
+    gt_path: str | None
+    pred_path: str | None
+
+
+class Counts(NamedTuple):
+    """All that the scores are computed from.
+
+    `stored` is the pooled cells as they were counted. `cells` is those with both numberings
+    applied, void truth included. `rows` has (image, label, hits, gt pixels, pred pixels) for each
+    class of each image, in that order, without void.
+    """
+
+    images: list[ImageInfo]
+    gt_numbering: Numbering
+    pred_numbering: Numbering
+    stored: Array
+    cells: Array
+    rows: Array
+
+
+class Tally:
+    """The pooled cells, and a row for each class of each image.
+
+    The rows depend on the numbering of both sides, so they are kept for each pair of numberings
+    that the values so far allow. Usually just one is left after the first images.
+    """
+
+    def __init__(self, settings: MaskSettings) -> None:
+        self.settings = settings
+        self.images: list[ImageInfo] = []
+        self.stored = np.empty((0, 3), np.int64)
+        self.rows: dict[tuple[Numbering, Numbering], list[Array]] = {
+            numberings: [np.empty((0, 5), np.int64)]
+            for numberings in product(candidates(settings, "gt"), candidates(settings, "pred"))
+        }
+        self._waiting: list[Array] = []
+        self._waiting_cells = 0
+
+    def add(self, pair: MaskPair, cells: Array) -> None:
+        """Take in the cells of one more image."""
+        gt = pair.gt if isinstance(pair.gt, str) else None
+        pred = pair.pred if isinstance(pair.pred, str) else None
+        self.images.append(ImageInfo(pair.name, gt, pred))
+        self._waiting.append(cells)
+        self._waiting_cells += len(cells)
+        if self._waiting_cells >= max(_BATCH_CELLS, len(self.stored)):
+            self.flush()
+
+    def flush(self) -> None:
+        """Bring `stored` and `rows` up to date."""
+        if not self._waiting:
+            return
+        numbers = np.arange(len(self.images) - len(self._waiting), len(self.images))
+        image = np.repeat(numbers, [len(cells) for cells in self._waiting])
+        gt, pred, pixels = np.concatenate(self._waiting).T.copy()
+        self.stored = merge_cells([self.stored, *self._waiting])
+        self._waiting, self._waiting_cells = [], 0
+        LABEL_PAIRS.check(len(self.stored), f"The set of images up to {self.images[-1].name}")
+        for (ours, theirs), rows in list(self.rows.items()):
+            if ours.fits(self.stored[:, 0]) and theirs.fits(self.stored[:, 1]):
+                rows.append(self._class_rows(image, ours.apply(gt), theirs.apply(pred), pixels))
+            else:
+                del self.rows[ours, theirs]
+
+    def counts(self) -> Counts:
+        """Settle the numbering of each side. More images may still be added afterwards."""
+        self.flush()
+        chosen = next(iter(self.rows))
+        if self.settings.preset is not None:
+            # Where the values fit two of a preset's numberings, the wrong one hardly hits.
+            chosen = max(self.rows, key=self._agreement)
+        ours, theirs = chosen
+        gt, pred, pixels = self.stored.T
+        cells = sum_by_pair(ours.apply(gt), theirs.apply(pred), pixels)
+        rows = np.concatenate(self.rows[chosen])
+        self.rows[chosen] = [rows]
+        return Counts(list(self.images), ours, theirs, self.stored, cells, rows)
+
+    def _agreement(self, numberings: tuple[Numbering, Numbering]) -> tuple[int, int]:
+        """Greater for more hits, and then for fewer misses."""
+        hits, pixels = np.sum([rows[:, 2:4].sum(0) for rows in self.rows[numberings]], 0)
+        return hits, -pixels
+
+    def _class_rows(self, image: Array, gt: Array, pred: Array, pixels: Array) -> Array:
+        void = self.settings.ignore_index
+        if void is not None:
+            scored = gt != void
+            image, gt, pred, pixels = image[scored], gt[scored], pred[scored], pixels[scored]
+        none = np.zeros_like(pixels)
+        rows = sum_by_pair(
+            np.concatenate([image, image]),
+            np.concatenate([gt, pred]),
+            np.concatenate([pixels * (gt == pred), none]),
+            np.concatenate([pixels, none]),
+            np.concatenate([none, pixels]),
+        )
+        return rows if void is None else rows[rows[:, 1] != void]

@@ -1,0 +1,1 @@
+"""Boundary IoU and surface distances."""
