@@ -1,13 +1,24 @@
-"""Checks of the options that the analyses share."""
+"""The choices of options, and the checks of their numbers.
+
+This imports no NumPy, so that the command line can take its choices from here.
+"""
 
 import math
+from collections.abc import Iterable
 from numbers import Integral, Real
-from typing import Any
+from typing import Literal, TypeAlias
 
 from cveval.errors import InputError, brief
 
+# The names in the tables `GEOMETRIES` and `PROTOCOLS`, for type checkers and for `--help`.
+IouType: TypeAlias = Literal["bbox", "segm", "boundary", "keypoints"]
+ProtocolName: TypeAlias = Literal["coco", "lvis", "voc07", "voc12"]
+BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh"]
+# What becomes of an image that has ground truth and no prediction.
+Missing: TypeAlias = Literal["error", "skip", "empty"]
 
-def number(option: str, value: Any, least: float = -math.inf, most: float = math.inf) -> float:
+
+def number(option: str, value: object, least: float = -math.inf, most: float = math.inf) -> float:
     """A finite number from `least` to `most`."""
     if isinstance(value, Real) and math.isfinite(value) and least <= float(value) <= most:
         return float(value)
@@ -16,8 +27,29 @@ def number(option: str, value: Any, least: float = -math.inf, most: float = math
     raise InputError(f"{option} is {brief(value)}, but must be {wanted}.")
 
 
-def whole(option: str, value: Any, least: int) -> int:
+def numbers(option: str, given: object, least: float, most: float) -> tuple[float, ...]:
+    """One number or several, each from `least` to `most`."""
+    try:
+        values = tuple(float(value) for value in listed(given))  # type: ignore[arg-type]
+    except (TypeError, ValueError, OverflowError):
+        values = ()
+    if not values or not all(least <= value <= most for value in values):
+        raise InputError(
+            f"{option} is {brief(given)}, but must be numbers from {least:g} to {most:g}."
+        )
+    return values
+
+
+def whole(option: str, value: object, least: int) -> int:
     """A whole number, `least` or more."""
     if isinstance(value, Integral) and int(value) >= least:
         return int(value)
     raise InputError(f"{option} is {brief(value)}, but must be a whole number, {least} or more.")
+
+
+def listed(given: object) -> list[object]:
+    """The members of an option that takes one value or several, also as an array or a tensor."""
+    values = given.tolist() if hasattr(given, "tolist") else given
+    return (
+        list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    )
