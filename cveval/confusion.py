@@ -4,7 +4,6 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.errors import InputError
-from cveval.kernels.confusion import count_label_pairs
 
 
 def confusion_matrix(gt: Array, pred: Array, num_classes: int) -> Array:
@@ -14,16 +13,15 @@ def confusion_matrix(gt: Array, pred: Array, num_classes: int) -> Array:
     [[1, 0], [1, 1]]
     """
     if gt.shape != pred.shape:
-        raise InputError(f"The labels have shape {gt.shape}, but the predictions {pred.shape}.")
-    truth, guess = (
-        labels.astype(np.int64, order="C", casting="same_kind", copy=False).reshape(-1)
-        for labels in (gt, pred)
-    )
-    counts = np.zeros((num_classes, num_classes), np.int64)
-    bad = count_label_pairs(truth, guess, counts)
-    if bad >= 0:
         raise InputError(
-            f"Position {bad}: the label is {truth[bad]} and the prediction is {guess[bad]}, but "
+            f"The ground truth has shape {gt.shape}, but the prediction has {pred.shape}."
+        )
+    gt, pred = (side.astype(np.int64, casting="same_kind").reshape(-1) for side in (gt, pred))
+    if (outside := (np.minimum(gt, pred) < 0) | (np.maximum(gt, pred) >= num_classes)).any():
+        at = outside.argmax()
+        raise InputError(
+            f"Position {at}: the ground truth is {gt[at]} and the prediction is {pred[at]}, but "
             f"both must lie in 0..{num_classes - 1}. Check num_classes."
         )
-    return counts
+    counts = np.bincount(gt * num_classes + pred, minlength=num_classes**2)
+    return counts.astype(np.int64, copy=False).reshape(num_classes, num_classes)

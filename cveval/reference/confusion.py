@@ -1,4 +1,4 @@
-"""The twin of `cveval.kernels.confusion`."""
+"""The twin of `cveval.confusion`, and of the kernels that count pairs of labels."""
 
 from collections import Counter
 
@@ -8,7 +8,7 @@ from cveval.base.aliases import Array
 
 
 def label_pairs(gt: Array, pred: Array) -> dict[tuple[int, int], int]:
-    """How often each (truth, prediction) pair occurs."""
+    """How often each (ground truth, prediction) pair occurs."""
     return dict(Counter(zip(gt.ravel().tolist(), pred.ravel().tolist(), strict=True)))
 
 

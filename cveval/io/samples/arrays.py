@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 
 from cveval.base.aliases import Array
+from cveval.base.tensors import as_array
 from cveval.errors import InputError, brief, some
 from cveval.io.text import unreadable
-from cveval.segmentation.labels.pairs import as_mask_array
 
 _NPY = b"\x93NUMPY"
 # Zip archives (.npz, .xlsx, .pt), pickles, Parquet and PNG.
@@ -79,11 +79,11 @@ def array_samples(source: Any, name: str) -> Samples:
 
 def _as_array(source: Any, name: str) -> Array:
     if hasattr(source, "detach"):
-        return as_mask_array(source, name)
+        return as_array(source, name)
     if np.ma.is_masked(source):
         raise InputError(f"{name} is a masked array. Leave the masked samples out of both sides.")
     if isinstance(source, list | tuple) and source and hasattr(source[0], "detach"):
-        source = [as_mask_array(member, name) for member in source]
+        source = [as_array(member, name) for member in source]
     try:
         values = np.asarray(source)
         if values.dtype == object and values.ndim:
