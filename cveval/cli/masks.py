@@ -1,20 +1,22 @@
 """`cveval masks`."""
 
 import re
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
+from cveval.base.options import Missing
 from cveval.cli.cluster import connected, scheduler_option
 from cveval.cli.options import Separated, given, names_or_file, threads_option
 from cveval.cli.progress import progress_bar
 from cveval.cli.scoring import scoring
+from cveval.segmentation.options import OneSided, Preset, SurfaceConvention
 
 if TYPE_CHECKING:
     from cveval.result import Result
 
 
-def _label_map(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
+def _label_map(ctx: click.Context, param: click.Parameter, text: str | None) -> object:
     if text is None or not re.fullmatch(r"(-?\d+[:=]-?\d+(,\s*|$))+", text):
         return text
     pairs = [(int(old), int(new)) for old, new in re.findall(r"(-?\d+)[:=](-?\d+)", text)]
@@ -23,7 +25,7 @@ def _label_map(ctx: click.Context, param: click.Parameter, text: str | None) -> 
     return dict(pairs)
 
 
-def _void(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[str, Any]:
+def _void(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[str, object]:
     """The keyword argument, if the flag is given: None is a value here."""
     if text is None:
         return {}
@@ -44,7 +46,7 @@ def _void(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[
     "--ignore-index",
     metavar="N|none",
     callback=_void,
-    help="The void label, whose true pixels are not scored. Default: 255; none for objects.",
+    help="The void label, which is not scored in GT. Default: 255; none for objects.",
 )
 @click.option(
     "--reduce-zero-label", is_flag=True, help="In GT, make 0 void and lower other labels by one."
@@ -56,7 +58,7 @@ def _void(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[
 @click.option("--palette", metavar="FILE", help="For colour masks: a line of R G B for each class.")
 @click.option(
     "--preset",
-    type=click.Choice(["voc", "cityscapes", "ade20k"], case_sensitive=False),
+    type=click.Choice(get_args(Preset), case_sensitive=False),
     help="That data set's names, void and numbering.",
 )
 @click.option(
@@ -88,12 +90,12 @@ def _void(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[
 )
 @click.option(
     "--surface-convention",
-    type=click.Choice(["monai", "medpy"], case_sensitive=False),
+    type=click.Choice(get_args(SurfaceConvention), case_sensitive=False),
     help="Whose definition of HD95. Default: monai.",
 )
 @click.option(
     "--one-sided",
-    type=click.Choice(["diagonal", "skip"]),
+    type=click.Choice(get_args(OneSided)),
     help="The distances of a class that an image has on one side only. Default: diagonal.",
 )
 @click.option("--instances", is_flag=True, help="Each value is an object: score F1 and PQ.")
@@ -105,7 +107,7 @@ def _void(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[
 @click.option("--image-set", metavar="FILE", help="Score only the images that this file lists.")
 @click.option(
     "--missing",
-    type=click.Choice(["error", "skip", "empty"]),
+    type=click.Choice(get_args(Missing)),
     help="What to do with an image that has no prediction. Default: error.",
 )
 @click.option("--gt-suffix", help="Use only GT files whose names end so. Default: inferred.")
@@ -113,7 +115,7 @@ def _void(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[
 @threads_option
 @scheduler_option
 @scoring
-def command(gt: str, pred: str, ignore_index: dict[str, Any], **options: Any) -> "Result":
+def command(gt: str, pred: str, ignore_index: dict[str, object], **options: Any) -> "Result":
     """Score segmentation masks: mIoU, Dice and accuracy.
 
     GT and PRED are two folders of label images or volumes, paired by name, or two files.

@@ -1,9 +1,10 @@
 """`cveval panoptic`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
+from cveval.base.options import Missing
 from cveval.cli.options import given, threads_option
 from cveval.cli.progress import progress_bar
 from cveval.cli.scoring import scoring
@@ -19,7 +20,7 @@ if TYPE_CHECKING:
 @click.option("--pred-folder", metavar="FOLDER", help="The same for PRED.")
 @click.option(
     "--missing",
-    type=click.Choice(["error", "skip", "empty"]),
+    type=click.Choice(get_args(Missing)),
     help="What to do with an image that has no prediction. Default: error.",
 )
 @click.option("--resize", is_flag=True, help="Scale predictions to their ground truth's size.")

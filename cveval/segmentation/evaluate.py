@@ -2,20 +2,53 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Literal, overload
 
 from cveval.base.aliases import PathLike
+from cveval.base.options import Missing
 from cveval.base.threads import thread_count
 from cveval.errors import warn
 from cveval.segmentation.labels.pairs import mask_pairs
 from cveval.segmentation.labels.workers import stream_pairs
-from cveval.segmentation.pipeline import USUAL_VOID, Collector, MaskJob
+from cveval.segmentation.options import (
+    FolderOptions,
+    LabelImages,
+    OneSided,
+    Preset,
+    SurfaceConvention,
+)
+from cveval.segmentation.pipeline import USUAL_VOID, MaskCollector, MaskJob
 from cveval.segmentation.result import MaskResult
 
+if TYPE_CHECKING:
+    from typing_extensions import Unpack
 
+    from cveval.segmentation.instances import InstanceResult
+
+
+@overload
 def evaluate_masks(
-    gt: Any,
-    pred: Any,
+    gt: LabelImages,
+    pred: LabelImages,
+    *,
+    instances: Literal[False] = False,
+    **options: "Unpack[FolderOptions]",
+) -> MaskResult: ...
+@overload
+def evaluate_masks(
+    gt: LabelImages,
+    pred: LabelImages,
+    *,
+    instances: Literal[True],
+    **options: "Unpack[FolderOptions]",
+) -> "InstanceResult": ...
+@overload
+def evaluate_masks(
+    gt: LabelImages, pred: LabelImages, *, instances: bool, **options: "Unpack[FolderOptions]"
+) -> "MaskResult | InstanceResult": ...
+def evaluate_masks(
+    gt: LabelImages,
+    pred: LabelImages,
     *,
     num_classes: int | None = None,
     class_names: PathLike | Iterable[str] | Mapping[int, str] | None = None,
@@ -24,7 +57,7 @@ def evaluate_masks(
     label_map: PathLike | Mapping[int, int] | None = None,
     pred_label_map: PathLike | Mapping[int, int] | None = None,
     palette: PathLike | Iterable[Sequence[int]] | None = None,
-    preset: str | None = None,
+    preset: Preset | None = None,
     threshold: float | None = None,
     resize: bool = False,
     empty_score: float | None = None,
@@ -34,18 +67,18 @@ def evaluate_masks(
     dilation_ratio: float | None = None,
     spacing: float | Iterable[float] | None = None,
     tolerance: float | None = None,
-    surface_convention: str | None = None,
-    one_sided: str | None = None,
+    surface_convention: SurfaceConvention | None = None,
+    one_sided: OneSided | None = None,
     instances: bool = False,
     iou_thresholds: float | Iterable[float] | None = None,
     image_set: PathLike | Iterable[str] | None = None,
-    missing: str = "error",
+    missing: Missing = "error",
     gt_suffix: str | None = None,
     pred_suffix: str | None = None,
     threads: int | None = None,
-    executor: Any = None,
+    executor: object = None,
     progress: Callable[[int, int], object] | None = None,
-) -> MaskResult | Any:  # Not a plain union, which every typed caller would have to narrow.
+) -> "MaskResult | InstanceResult":
     """Score segmentation masks, in images or volumes.
 
     Counts are pooled over all images. A class that neither side has is NaN and is left out of
@@ -61,12 +94,12 @@ def evaluate_masks(
     class_names
         The names in order, a mapping from label to name, or a file of either.
     ignore_index
-        The void label, or None. Void truth is not scored, and predicting void is a miss. With
-        two classes or an inferred count, a side that holds only 0 and 255 is read as 0 and 1.
+        The void label, or None. Void ground truth is not scored, and predicting void is a miss.
+        With two classes or an inferred count, a side of only 0 and 255 is read as 0 and 1.
     reduce_zero_label
-        In the truth only, make 0 void and lower the other labels by one.
+        In the ground truth only, make 0 void and lower the other labels by one.
     label_map, pred_label_map
-        New labels for stored values of the truth, and of the prediction: a mapping or a file.
+        New labels for stored values of the ground truth and the prediction: a mapping or a file.
     palette
         For colour masks, the (R, G, B) of each class, or a file with one such line a class.
     preset
@@ -74,7 +107,7 @@ def evaluate_masks(
     threshold
         Make every value above this foreground, on both sides, with no void.
     resize
-        Scale a prediction of another size to its truth, by nearest neighbour.
+        Scale a prediction of another size to its ground truth, by nearest neighbour.
     empty_score
         In per-image figures, the score of a class that an image has on neither side. By default
         it has none, and is left out.
@@ -100,7 +133,7 @@ def evaluate_masks(
     image_set
         The names of the images to score, or a file that lists them.
     missing
-        For a truth with no prediction: "error", "skip" or "empty".
+        For a ground truth with no prediction: "error", "skip" or "empty".
     gt_suffix, pred_suffix
         Use only the files whose names end so, before the extension. By default it is inferred.
     threads
@@ -160,7 +193,7 @@ def evaluate_masks(
         gt_suffix=gt_suffix,
         pred_suffix=pred_suffix,
     )
-    collector = Collector(job)
+    collector = MaskCollector(job)
     if executor is None:
         stream_pairs(job.measure, pairs, threads, collector.add, progress)
     else:

@@ -1,24 +1,43 @@
 """`MaskEvaluator`: scores label images batch by batch."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Generic, Literal, cast, overload
 
 from cveval.base.aliases import PathLike
+from cveval.base.options import listed
 from cveval.base.threads import thread_count
 from cveval.errors import InputError, warn
 from cveval.segmentation.labels.counting import MaskPair, merge_cells, sum_by_pair
 from cveval.segmentation.labels.pairs import mask_pairs
 from cveval.segmentation.labels.workers import stream_pairs
-from cveval.segmentation.pipeline import USUAL_VOID, Collector, MaskJob, Measured
+from cveval.segmentation.options import (
+    LabelImages,
+    OneSided,
+    Preset,
+    ScoringOptions,
+    SurfaceConvention,
+)
+from cveval.segmentation.pipeline import USUAL_VOID, MaskCollector, MaskJob, Measured
 from cveval.segmentation.result import MaskResult
 from cveval.segmentation.semantic.tally import ImageInfo
-from cveval.segmentation.state import Image, from_state, settings_of, to_state
+from cveval.segmentation.state import ScoredImage, from_state, settings_of, to_state
 from cveval.streaming.evaluator import STATE_LOCK, Evaluator
 from cveval.streaming.identity import Unnamed, as_keys, count_once, image_id
 from cveval.streaming.state import State
 
+if TYPE_CHECKING:
+    from typing_extensions import TypeVar, Unpack
 
-class MaskEvaluator(Evaluator[Image]):
+    from cveval.segmentation.instances import InstanceResult
+
+    Scores = TypeVar("Scores", default=MaskResult)
+else:
+    from typing import TypeVar
+
+    Scores = TypeVar("Scores")
+
+
+class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
     """Scores label images batch by batch, as `evaluate_masks` would score them all at once.
 
     Only the counts of each image are kept. The result does not depend on how images with ids were
@@ -37,6 +56,27 @@ class MaskEvaluator(Evaluator[Image]):
 
     _kind = "MaskEvaluator"
 
+    @overload
+    def __init__(
+        self: "MaskEvaluator[MaskResult]",
+        *,
+        instances: Literal[False] = False,
+        **options: "Unpack[ScoringOptions]",
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: "MaskEvaluator[InstanceResult]",
+        *,
+        instances: Literal[True],
+        **options: "Unpack[ScoringOptions]",
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: "MaskEvaluator[MaskResult | InstanceResult]",
+        *,
+        instances: bool,
+        **options: "Unpack[ScoringOptions]",
+    ) -> None: ...
     def __init__(
         self,
         *,
@@ -47,7 +87,7 @@ class MaskEvaluator(Evaluator[Image]):
         label_map: PathLike | Mapping[int, int] | None = None,
         pred_label_map: PathLike | Mapping[int, int] | None = None,
         palette: PathLike | Iterable[Sequence[int]] | None = None,
-        preset: str | None = None,
+        preset: Preset | None = None,
         threshold: float | None = None,
         resize: bool = False,
         empty_score: float | None = None,
@@ -57,8 +97,8 @@ class MaskEvaluator(Evaluator[Image]):
         dilation_ratio: float | None = None,
         spacing: float | Iterable[float] | None = None,
         tolerance: float | None = None,
-        surface_convention: str | None = None,
-        one_sided: str | None = None,
+        surface_convention: SurfaceConvention | None = None,
+        one_sided: OneSided | None = None,
         instances: bool = False,
         iou_thresholds: float | Iterable[float] | None = None,
         threads: int | None = None,
@@ -69,7 +109,7 @@ class MaskEvaluator(Evaluator[Image]):
         Evaluator.__init__(self, threads)
         self._job: MaskJob = MaskJob.from_options(**options)
 
-    def update(self, pred: Any, gt: Any, *, image_ids: Any = None) -> None:
+    def update(self, pred: LabelImages, gt: LabelImages, *, image_ids: object = None) -> None:
         """Score one more batch. If that fails, the evaluator is as it was.
 
         Parameters
@@ -84,12 +124,12 @@ class MaskEvaluator(Evaluator[Image]):
             return
         pairs, _ = mask_pairs(gt, pred, self._job.settings)
         ids = _checked_ids(image_ids, len(pairs))
-        keys, batch, check = as_keys(ids), list[Image](), Collector(self._job)
+        keys, batch, check = as_keys(ids), list[ScoredImage](), MaskCollector(self._job)
 
         def add(pair: MaskPair, measured: Measured) -> None:
             gt_path, pred_path = (side if isinstance(side, str) else None for side in pair[1:3])
             info = ImageInfo(pair.name if gt_path else "", gt_path, pred_path)
-            batch.append(Image(keys[len(batch)], info, measured))
+            batch.append(ScoredImage(keys[len(batch)], info, measured))
             check.add(pair, measured)
 
         named = zip(pairs, ids, strict=True)
@@ -100,7 +140,7 @@ class MaskEvaluator(Evaluator[Image]):
         with STATE_LOCK:
             self._parts.extend(batch)
 
-    def compute(self) -> MaskResult | Any:
+    def compute(self) -> Scores:
         """The result for all images so far. More may be added afterwards.
 
         Images are listed by id, and those without one come last, in the order of their arrival.
@@ -110,14 +150,14 @@ class MaskEvaluator(Evaluator[Image]):
         keys = [image.key for image in images]
         order, warnings = count_once(keys, lambda at: _content(images[at].measured))
         images = [images[at] for at in order]
-        collector = Collector(self._job)
+        collector = MaskCollector(self._job)
         for name, (_, info, measured) in zip(_names(images), images, strict=True):
             collector.add(MaskPair(name, info.gt_path, info.pred_path), measured)  # type: ignore[arg-type]
         result = collector.result(warnings)
         warn(result.warnings)
-        return result
+        return cast(Scores, result)
 
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> dict[str, object]:
         settings = settings_of(self._job)
         contours = settings.pop("contours")
         return settings | (contours or {})
@@ -129,18 +169,18 @@ class MaskEvaluator(Evaluator[Image]):
         self._job, self._parts = from_state(state)
 
 
-def _is_empty(side: Any) -> bool:
+def _is_empty(side: object) -> bool:
     """Whether a batch has no images, as the last one of a rank may."""
     if isinstance(side, list | tuple):
         return not side
-    return len(getattr(side, "shape", ())) >= 3 and side.shape[0] == 0
+    shape = getattr(side, "shape", ())
+    return len(shape) >= 3 and shape[0] == 0
 
 
-def _checked_ids(given: Any, images: int) -> list[int | str | None]:
+def _checked_ids(given: object, images: int) -> list[int | str | None]:
     if given is None:
         return [None] * images
-    given = given.tolist() if hasattr(given, "tolist") else given
-    values = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    values = listed(given)
     if len(values) != images:
         raise InputError(
             f"There are {len(values)} image_ids for {images} images. Give one for each. An array "
@@ -149,7 +189,7 @@ def _checked_ids(given: Any, images: int) -> list[int | str | None]:
     return [image_id(value, f"image_ids[{at}]") for at, value in enumerate(values)]
 
 
-def _names(images: list[Image]) -> list[str]:
+def _names(images: list[ScoredImage]) -> list[str]:
     """A different name for each image: its id, or else its file's name or its place."""
     names = [
         (image.info.name or str(at)) if isinstance(image.key, Unnamed) else str(image.key)
@@ -160,13 +200,13 @@ def _names(images: list[Image]) -> list[str]:
     return [f"{name} ({at})" for at, name in enumerate(names)]
 
 
-def _content(measured: Measured) -> tuple[Any, Any]:
+def _content(measured: Measured) -> tuple[object, object]:
     """The truth and the outcome of one image, as far as they are kept."""
     if measured.matches is not None:
         hits, _, missed, _ = measured.matches.counts[0]
         return hits + missed, (measured.matches.counts.tobytes(), measured.matches.largest)
     assert measured.cells is not None
     cells = merge_cells([measured.cells])
-    truth = sum_by_pair(cells[:, 0], cells[:, 0], cells[:, 2])
+    gt = sum_by_pair(cells[:, 0], cells[:, 0], cells[:, 2])
     tables = () if measured.contours is None else measured.contours.tables.values()
-    return truth.tobytes(), (cells.tobytes(), *(scores.tobytes() for _, scores in tables))
+    return gt.tobytes(), (cells.tobytes(), *(scores.tobytes() for _, scores in tables))

@@ -1,18 +1,17 @@
 """The overlap of two binary masks."""
 
-from typing import Any
-
 import numpy as np
+from numpy.typing import ArrayLike
 
 from cveval.base.aliases import Array
+from cveval.base.tensors import as_array
 from cveval.errors import InputError, brief
 from cveval.segmentation.labels.decode import foreground
-from cveval.segmentation.labels.pairs import as_mask_array
 from cveval.segmentation.settings import checked_empty_score, checked_threshold
 
 
 def mask_iou(
-    a: Any, b: Any, *, threshold: float | None = None, empty_score: float | None = None
+    a: ArrayLike, b: ArrayLike, *, threshold: float | None = None, empty_score: float | None = None
 ) -> float:
     """The intersection of two binary masks over their union.
 
@@ -36,7 +35,7 @@ def mask_iou(
 
 
 def dice(
-    a: Any, b: Any, *, threshold: float | None = None, empty_score: float | None = None
+    a: ArrayLike, b: ArrayLike, *, threshold: float | None = None, empty_score: float | None = None
 ) -> float:
     """Twice the intersection of two binary masks over the sum of their areas.
 
@@ -56,7 +55,7 @@ def _of_empty_masks(empty_score: float | None) -> float:
     return np.nan if score is None else score
 
 
-def _areas(a: Any, b: Any, threshold: float | None) -> tuple[int, int]:
+def _areas(a: ArrayLike, b: ArrayLike, threshold: float | None) -> tuple[int, int]:
     """The area that the masks share, and the sum of their own."""
     threshold = checked_threshold(threshold)
     first, second = _binary(a, "Mask a", threshold), _binary(b, "Mask b", threshold)
@@ -66,8 +65,8 @@ def _areas(a: Any, b: Any, threshold: float | None) -> tuple[int, int]:
     return int(np.count_nonzero(first & second)), int(total)
 
 
-def _binary(mask: Any, name: str, threshold: float | None) -> Array:
-    values = np.atleast_1d(as_mask_array(mask, name))
+def _binary(mask: ArrayLike, name: str, threshold: float | None) -> Array:
+    values = np.atleast_1d(as_array(mask, name))
     inside = foreground(values, name, threshold)
     if threshold is None and values.dtype.kind != "b" and inside.any():
         level = values.max()

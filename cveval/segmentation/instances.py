@@ -4,12 +4,12 @@ import threading
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from numbers import Real
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from cveval.base.aliases import Array
+from cveval.base.options import numbers
 from cveval.base.ratios import mean_of_defined, ratio
 from cveval.errors import InputError, brief
 from cveval.result import Result, Table
@@ -19,7 +19,7 @@ from cveval.segmentation.panoptic.quality import quality
 from cveval.segmentation.settings import MaskSettings
 
 
-class Matches(NamedTuple):
+class ObjectMatches(NamedTuple):
     """One image's (TP, FP, FN, summed IoU) at each threshold, and each side's largest values."""
 
     counts: Array
@@ -59,11 +59,11 @@ class InstanceResult(Result):
         rule = f"IoU of {thresholds[0]:g} or more"
         return (
             f"Instances: {images:,} image{'s' * (images != 1)}, "
-            f"{first['TP'] + first['FN']:,} true objects, "
+            f"{first['TP'] + first['FN']:,} ground-truth objects, "
             f"{rule if len(thresholds) == 1 else f'mean over {len(thresholds)} IoU thresholds'}"
         )
 
-    def _details(self) -> dict[str, Any]:
+    def _details(self) -> dict[str, object]:
         return {"per_threshold": self.per_threshold, "per_image": self.per_image}
 
     def _tables(self) -> list[Table]:
@@ -92,16 +92,14 @@ def instance_settings(settings: MaskSettings, void: int | None) -> MaskSettings:
     return MaskSettings(ignore_index=void, resize=settings.resize, instances=True)
 
 
-def checked_thresholds(given: Any) -> tuple[float, ...]:
+def checked_thresholds(given: object) -> tuple[float, ...]:
     """The value of `iou_thresholds=`."""
-    values = given.tolist() if hasattr(given, "tolist") else 0.5 if given is None else given
-    values = list(values) if isinstance(values, Iterable) else [values]
-    are_valid = all(isinstance(value, Real) and 0 < float(value) <= 1 for value in values)
-    if not values or not are_valid or len(set(values)) < len(values):
+    values = numbers("iou_thresholds", 0.5 if given is None else given, 0, 1)
+    if 0 in values or len(set(values)) < len(values):
         raise InputError(
             f"iou_thresholds is {brief(given)}, but must be different numbers above 0, up to 1."
         )
-    return tuple(map(float, values))
+    return values
 
 
 def match_pair(
@@ -110,7 +108,7 @@ def match_pair(
     thresholds: tuple[float, ...],
     threads: int = 1,
     stop: threading.Event | None = None,
-) -> Matches:
+) -> ObjectMatches:
     """Match the objects of one image. The outcome depends on no other image."""
     cells, void = count_pair(pair, settings, threads, stop), settings.ignore_index
     gt, pred, pixels = merge_cells([cells]).T  # Sorted, so that ties fall the same way always.
@@ -123,27 +121,27 @@ def match_pair(
                 f"{negative[0]}, but objects are numbered from 1. If that marks unlabelled "
                 "pixels, pass it as ignore_index (--ignore-index)."
             )
-    truths, row = np.unique(gt, return_inverse=True)
-    guesses, column = np.unique(pred, return_inverse=True)
+    gt_ids, row = np.unique(gt, return_inverse=True)
+    pred_ids, column = np.unique(pred, return_inverse=True)
     gt_area, pred_area = np.bincount(row, pixels), np.bincount(column, pixels * ~on_void)
-    is_blamed = (guesses != 0) & (np.bincount(column, pixels * on_void) <= pred_area)
-    truths = truths[(truths != 0) & (truths != void)]
+    is_blamed = (pred_ids != 0) & (np.bincount(column, pixels * on_void) <= pred_area)
+    gt_ids = gt_ids[(gt_ids != 0) & (gt_ids != void)]
     overlap = (gt != 0) & (pred != 0) & ~on_void
     row, column, pixels = row[overlap], column[overlap], pixels[overlap]
     iou = pixels / (gt_area[row] + pred_area[column] - pixels)
-    guesses = guesses[guesses != 0]
+    pred_ids = pred_ids[pred_ids != 0]
     counts = []
     for threshold in thresholds:
-        hits = _hits(row, column, iou, threshold, min(len(truths), len(guesses)))
+        hits = _hits(row, column, iou, threshold, min(len(gt_ids), len(pred_ids)))
         false = is_blamed.sum() - is_blamed[column[hits]].sum()
-        counts.append((len(hits), false, len(truths) - len(hits), iou[hits].sum()))
-    largest = tuple(tuple(side[-2:].tolist()) for side in (truths, guesses))
-    return Matches(np.array(counts, np.float64), largest)
+        counts.append((len(hits), false, len(gt_ids) - len(hits), iou[hits].sum()))
+    largest = tuple(tuple(side[-2:].tolist()) for side in (gt_ids, pred_ids))
+    return ObjectMatches(np.array(counts, np.float64), largest)
 
 
 def instance_result(
     names: Iterable[str],
-    matches: list[Matches],
+    matches: list[ObjectMatches],
     settings: MaskSettings,
     thresholds: tuple[float, ...],
     warnings: Iterable[str] = (),
@@ -198,7 +196,7 @@ def _summary(counts: Array) -> dict[str, float]:
     return {key: mean_of_defined(values) for key, values in _metrics(counts).items()}
 
 
-def _suspicions(matches: list[Matches]) -> Iterator[str]:
+def _suspicions(matches: list[ObjectMatches]) -> Iterator[str]:
     for column, side in enumerate(("ground truth", "prediction")):
         largest = [found.largest[column] for found in matches]
         if set(largest) - {()} in ({(1,)}, {(255,)}):

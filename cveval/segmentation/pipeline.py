@@ -10,13 +10,14 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.errors import InputError
 from cveval.segmentation.labels.counting import MaskPair, count_pair
+from cveval.segmentation.result import MaskResult
 from cveval.segmentation.semantic.scores import mask_result
-from cveval.segmentation.semantic.tally import Tally
+from cveval.segmentation.semantic.tally import LabelTally
 from cveval.segmentation.settings import MaskSettings, mask_settings
 from cveval.segmentation.surface.settings import ContourSettings, contour_settings
 
 if TYPE_CHECKING:
-    from cveval.segmentation.instances import Matches
+    from cveval.segmentation.instances import InstanceResult, ObjectMatches
     from cveval.segmentation.surface.measure import Contours
 
 
@@ -33,7 +34,7 @@ class Measured(NamedTuple):
 
     cells: Array | None = None
     contours: "Contours | None" = None
-    matches: "Matches | None" = None
+    matches: "ObjectMatches | None" = None
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ class MaskJob:
     iou_thresholds: tuple[float, ...] | None = None
 
     @classmethod
-    def from_options(cls, *, instances: bool, iou_thresholds: Any, **options: Any) -> "MaskJob":
+    def from_options(cls, *, instances: bool, iou_thresholds: object, **options: Any) -> "MaskJob":
         """Check those options of `evaluate_masks`, and read the files that they name."""
         of_contours = {name: options.pop(name) for name in _CONTOUR_OPTIONS}
         settings, contours = mask_settings(**options), contour_settings(**of_contours)
@@ -80,15 +81,15 @@ class MaskJob:
         return Measured(count_pair(pair, self.settings, threads, stop))
 
 
-class Collector:
+class MaskCollector:
     """Takes in measured images, in the order that the result lists them."""
 
     def __init__(self, job: MaskJob) -> None:
         self.job = job
-        self.tally = Tally(job.settings)
+        self.tally = LabelTally(job.settings)
         self.contours: list[Contours] = []
         self.names: list[str] = []
-        self.matches: list[Matches] = []
+        self.matches: list[ObjectMatches] = []
 
     def add(self, pair: MaskPair, measured: Measured) -> None:
         if measured.cells is not None:
@@ -99,13 +100,15 @@ class Collector:
             self.names.append(pair.name)
             self.matches.append(measured.matches)
 
-    def result(self, warnings: Iterable[str] = ()) -> Any:
+    def result(self, warnings: Iterable[str] = ()) -> "MaskResult | InstanceResult":
         """A `MaskResult` or an `InstanceResult`. The warnings are kept, but not issued."""
         job = self.job
         if job.iou_thresholds is not None:
-            from cveval.segmentation.instances import Matches, instance_result
+            from cveval.segmentation.instances import ObjectMatches, instance_result
 
-            matches = self.matches or [Matches(np.zeros((len(job.iou_thresholds), 4)), ((), ()))]
+            matches = self.matches or [
+                ObjectMatches(np.zeros((len(job.iou_thresholds), 4)), ((), ()))
+            ]
             found = instance_result(self.names, matches, job.settings, job.iou_thresholds, warnings)
             return replace(found, image_counts=found.image_counts[: len(self.names)])
         counts = self.tally.counts()

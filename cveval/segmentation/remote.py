@@ -2,11 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 from cveval.base.executors import check_executor, for_workers, stream_remote
 from cveval.segmentation.labels.counting import MaskPair
-from cveval.segmentation.pipeline import Collector, MaskJob, Measured
+from cveval.segmentation.pipeline import MaskCollector, MaskJob, Measured
 
 # A task costs a scheduler about as much as reading one small image does.
 _MOST_FILES = 32
@@ -14,9 +13,9 @@ _LEAST_TASKS = 64
 
 
 def collect_remotely(
-    collector: Collector,
+    collector: MaskCollector,
     pairs: Sequence[MaskPair],
-    executor: Any,
+    executor: object,
     progress: Callable[[int, int], object] | None,
 ) -> None:
     """Send out a few files at a time, by path, or the arrays of one image."""

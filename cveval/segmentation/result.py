@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -94,12 +93,12 @@ class MaskResult(Result):
             void == 255 and self.settings["gt_numbering"] == "0 and 255"
         ):
             parts.append(f"void {void}")
-        for key, side in (("gt_numbering", "truth"), ("pred_numbering", "predictions")):
+        for key, side in (("gt_numbering", "ground truth"), ("pred_numbering", "predictions")):
             if self.settings[key] != "as stored":
                 parts.append(f"{side} numbered {self.settings[key]}".replace("numbered 0", "0"))
         return "Masks: " + ", ".join(parts)
 
-    def _details(self) -> dict[str, Any]:
+    def _details(self) -> dict[str, object]:
         return {
             "image_mean": self.image_mean,
             "labels": self.labels,
@@ -114,10 +113,10 @@ class MaskResult(Result):
             tables.append(Table("", [("worst images", "mIoU"), *self.worst_images()]))
         return tables
 
-    def _contour_rules(self) -> list[tuple[str, Any]]:
+    def _contour_rules(self) -> list[tuple[str, object]]:
         """What a reader needs in order to compare the boundary and surface metrics."""
         options, one_sided = self.settings, "0"
-        rows: list[tuple[str, Any]] = [
+        rows: list[tuple[str, object]] = [
             ("contours", "per image and class"),
             ("class 0", "included" if options["include_background"] else "left out"),
         ]
@@ -132,7 +131,10 @@ class MaskResult(Result):
             ]
             is_skipped = options["one_sided"] == "skip"
             one_sided += ", and no distance" if is_skipped else ", and the image diagonal"
-        for key, text in (("gt", "class only in the truth"), ("pred", "class only predicted")):
+        for key, text in (
+            ("gt", "class only in the ground truth"),
+            ("pred", "class only predicted"),
+        ):
             images = sum(row[f"{key}_only_images"] for row in self.per_class.values())
             rows.append((f"cases of a {text}", images))
         return [*rows, ("such a case scores", one_sided)]

@@ -1,14 +1,13 @@
 """The checked options of a mask evaluation: a small value that can go to another process."""
 
-import math
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from numbers import Integral, Real
-from typing import Any
+from numbers import Integral
 
 from cveval.base.aliases import PathLike
 from cveval.base.limits import CLASSES
+from cveval.base.options import number, whole
 from cveval.errors import InputError, brief, check_choice
 from cveval.io.images.palette import Palette, read_palette
 from cveval.io.lists import read_class_names, read_label_map
@@ -45,7 +44,7 @@ class MaskSettings:
         """Whether class 0 is a class like any other, and not the background."""
         return self.reduce_zero_label or self.preset in ("cityscapes", "ade20k")
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> dict[str, object]:
         """The options as a result shows them."""
         shown = ("ignore_index", "reduce_zero_label", "preset", "threshold", "resize")
         colours = self.palette.colours if self.palette else ()
@@ -72,8 +71,8 @@ def mask_settings(
     empty_score: float | None = None,
 ) -> MaskSettings:
     """Check the options, and read the files that they name."""
-    num_classes = _whole(num_classes, "num_classes", 1)
-    ignore_index = _whole(ignore_index, "ignore_index", -(2**63))
+    num_classes = None if num_classes is None else whole("num_classes", num_classes, 1)
+    ignore_index = None if ignore_index is None else _void(ignore_index)
     CLASSES.check(num_classes or 0, "num_classes")
     names = {} if class_names is None else read_class_names(class_names)
     threshold = checked_threshold(threshold)
@@ -126,27 +125,20 @@ def mask_settings(
     return settings
 
 
-def checked_threshold(threshold: Any) -> float | None:
+def checked_threshold(threshold: object) -> float | None:
     """The value of a `threshold=` option."""
-    if threshold is not None and not (isinstance(threshold, Real) and math.isfinite(threshold)):
-        raise InputError(f"threshold is {brief(threshold)}, but must be a finite number.")
-    return None if threshold is None else float(threshold)
+    return None if threshold is None else number("threshold", threshold)
 
 
-def checked_empty_score(score: Any) -> float | None:
+def checked_empty_score(score: object) -> float | None:
     """The value of an `empty_score=` option: None if such masks have no score."""
-    if score is None or score != score:
-        return None
-    if not isinstance(score, Real) or not 0 <= float(score) <= 1:
-        raise InputError(f"empty_score is {brief(score)}, but must be from 0 to 1.")
-    return float(score)
+    return None if score is None or score != score else number("empty_score", score, 0, 1)
 
 
-def _whole(value: Any, option: str, least: int) -> int | None:
-    if value is not None and not (isinstance(value, Integral) and least <= int(value) < 2**63):
-        bound = f", {least} or more" if least > 0 else ""
-        raise InputError(f"{option} is {brief(value)}, but must be a whole number{bound}.")
-    return None if value is None else int(value)
+def _void(value: object) -> int:
+    if not (isinstance(value, Integral) and -(2**63) <= int(value) < 2**63):
+        raise InputError(f"ignore_index is {brief(value)}, but must be a whole number.")
+    return int(value)
 
 
 def _label_map(source: PathLike | Mapping[int, int] | None, option: str) -> LabelMap:

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import product
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -17,13 +17,16 @@ from cveval.segmentation.surface.settings import contour_settings
 from cveval.streaming.identity import Key, keys_from_json, keys_to_json
 from cveval.streaming.state import State, require
 
+if TYPE_CHECKING:
+    from cveval.segmentation.surface.measure import Contours
+
 # Listed, and not taken from the class, so that no change to that can change the format.
 _PLAIN_SETTINGS = ["ignore_index", "reduce_zero_label", "preset", "threshold", "resize"]
 _PLAIN_SETTINGS += ["empty_score", "instances"]
 _PAIRED_SETTINGS = ("class_names", "label_map", "pred_label_map")
 
 
-class Image(NamedTuple):
+class ScoredImage(NamedTuple):
     """One image of an evaluator. Its name is that of its file, or else empty."""
 
     key: Key
@@ -47,9 +50,9 @@ def settings_of(job: MaskJob) -> dict[str, Any]:
     )
 
 
-def to_state(job: MaskJob, images: Sequence[Image]) -> State:
+def to_state(job: MaskJob, images: Sequence[ScoredImage]) -> State:
     """The saved form of a job and its images."""
-    header: dict[str, Any] = {
+    header: dict[str, object] = {
         "settings": settings_of(job),
         "image_ids": keys_to_json([image.key for image in images]),
         "files": [[image.info.name, image.info.gt_path, image.info.pred_path] for image in images],
@@ -75,16 +78,16 @@ def to_state(job: MaskJob, images: Sequence[Image]) -> State:
     return State(header, arrays)
 
 
-def from_state(state: State) -> tuple[MaskJob, list[Image]]:
+def from_state(state: State) -> tuple[MaskJob, list[ScoredImage]]:
     """The reverse of `to_state`."""
     header, job = state.header, _job(state.header["settings"])
     keys, infos = keys_from_json(header["image_ids"]), [ImageInfo(*f) for f in header["files"]]
     if job.iou_thresholds is not None:
-        from cveval.segmentation.instances import Matches
+        from cveval.segmentation.instances import ObjectMatches
 
         counts = state.array("matches", np.float64, len(keys), len(job.iou_thresholds), 4)
         measured = [
-            Measured(matches=Matches(found, tuple(map(tuple, largest))))
+            Measured(matches=ObjectMatches(found, tuple(map(tuple, largest))))
             for found, largest in zip(counts, header["largest_values"], strict=True)
         ]
     else:
@@ -93,7 +96,7 @@ def from_state(state: State) -> tuple[MaskJob, list[Image]]:
         require((cells[:, 2] > 0).all(), "a count of pixels")
         contours = [None] * len(keys) if job.contours is None else _contours(state, job)
         measured = [Measured(*both) for both in zip(_split(cells, lengths), contours, strict=True)]
-    return job, [Image(*fields) for fields in zip(keys, infos, measured, strict=True)]
+    return job, [ScoredImage(*fields) for fields in zip(keys, infos, measured, strict=True)]
 
 
 def _job(stored: dict[str, Any]) -> MaskJob:
@@ -108,7 +111,7 @@ def _job(stored: dict[str, Any]) -> MaskJob:
     )
 
 
-def _contours(state: State, job: MaskJob) -> list[Any]:
+def _contours(state: State, job: MaskJob) -> "list[Contours]":
     from cveval.segmentation.surface.measure import Contours
 
     assert job.contours is not None
@@ -120,7 +123,7 @@ def _contours(state: State, job: MaskJob) -> list[Any]:
     scores = scores[:, [metrics.index(name) for name in job.contours.metrics]]
     tables = zip(_split(labels, lengths), _split(scores, lengths), strict=True)
     allowed = product(candidates(settings, "gt"), candidates(settings, "pred"))
-    by_name = {(ours.name, theirs.name): (ours, theirs) for ours, theirs in allowed}
+    by_name = {(of_gt.name, of_pred.name): (of_gt, of_pred) for of_gt, of_pred in allowed}
     return [
         Contours({by_name[a, b]: next(tables) for a, b in names}, spacing and tuple(spacing))
         for names, spacing in zip(header["numberings"], header["spacings"], strict=True)
@@ -131,7 +134,7 @@ def _lengths(arrays: list[Array]) -> Array:
     return np.array([len(array) for array in arrays], np.int64)
 
 
-def _stacked(arrays: list[Array], dtype: Any, *shape: int) -> Array:
+def _stacked(arrays: list[Array], dtype: type, *shape: int) -> Array:
     return np.concatenate([np.empty((0, *shape), dtype), *arrays], dtype=dtype)
 
 

@@ -24,7 +24,7 @@ def test_json_is_the_library_result(cli):
 def test_table(cli):
     flags = "--class-names a,b,c,d,e,f --label-map 255:0 --ignore-index none --image-set val.txt"
     outcome = cli("masks", "gt", "pred", "--per-class", *flags.split())
-    assert outcome.out.startswith("Masks: 4 images, 6 classes, truth")
+    assert outcome.out.startswith("Masks: 4 images, 6 classes, ground truth")
     assert "\nf " in outcome.out and "worst images" in outcome.out
 
 

@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from numbers import Real
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 
@@ -16,6 +16,8 @@ from cveval.io.source import Source
 
 # A colour has 24 bits, and a grey file may have 32.
 ID_LIMIT = 1 << 32
+# A file, its parsed content, or just its annotations.
+PanopticSource: TypeAlias = PathLike | Mapping[str, object] | Sequence[Mapping[str, object]]
 
 
 class Category(NamedTuple):
@@ -49,9 +51,9 @@ class Panoptic(NamedTuple):
 
 
 def read_panoptic(
-    source: Any, folder: PathLike | None, side: str
+    source: PanopticSource, folder: PathLike | None, side: str
 ) -> tuple[Panoptic, list[Category]]:
-    """Read "gt" or "pred" from a path or a parsed document. Only the truth has categories."""
+    """Read "gt" or "pred" from a path or a parsed document. Only "gt" has categories."""
     name, document = "The ground truth" if side == "gt" else "The prediction", source
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
@@ -106,7 +108,7 @@ def read_panoptic(
     return columns, _categories(document, name) if is_gt else []
 
 
-def _check_record(record: Any, name: str, number: int) -> None:
+def _check_record(record: object, name: str, number: int) -> None:
     for key, kinds, wording in (
         ("segments_info", list | tuple, "a list"),
         ("file_name", str, "text"),
@@ -120,7 +122,7 @@ def _check_record(record: Any, name: str, number: int) -> None:
             )
 
 
-def _as_text(image_id: Any) -> str:
+def _as_text(image_id: object) -> str:
     return str(int(image_id) if isinstance(image_id, float) and image_id.is_integer() else image_id)
 
 
@@ -131,11 +133,11 @@ def _numbers(values: Sequence[Any]) -> Array:
     return np.array([value if _is_number(value) else math.nan for value in values], np.float64)
 
 
-def _is_number(value: Any) -> bool:
+def _is_number(value: object) -> bool:
     return isinstance(value, Real | np.bool_) and -(2**63) < cast(int, value) < 2**63
 
 
-def _categories(document: Any, name: str) -> list[Category]:
+def _categories(document: object, name: str) -> list[Category]:
     records = document.get("categories") if isinstance(document, Mapping) else None
     if not records or not isinstance(records, list | tuple):
         raise InputError(

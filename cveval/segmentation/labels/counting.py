@@ -59,10 +59,10 @@ def count_pair(
                 return cells
             gt, pred = open_pair(pair, settings)  # The general path words the error.
         cells = None
-        for truth, guess in label_strips(gt, pred, settings, threads):
+        for gt_part, pred_part in label_strips(gt, pred, settings, threads):
             if stop is not None and stop.is_set():
                 raise InterruptedError
-            found = count_cells(truth, guess)
+            found = count_cells(gt_part, pred_part)
             cells = found if cells is None else merge_cells([cells, found])
             if len(cells) > BYTE_PAIRS:
                 LABEL_PAIRS.check(len(cells), f"Image {pair.name}")
@@ -85,15 +85,15 @@ def count_cells(gt: Array, pred: Array) -> Array:
         return _cells_in(scratch, count_byte_runs(gt, pred, scratch))
     parts, slots = [np.empty((0, 3), np.int64)], 1 << 10
     for start in range(0, gt.size, _WIDE_BLOCK):
-        truth, guess = (
+        gt_part, pred_part = (
             side[start : start + _WIDE_BLOCK].astype(np.int64, copy=False) for side in (gt, pred)
         )
-        while truth.size:
+        while gt_part.size:
             cells = np.zeros((slots, 3), np.int64)
-            done = count_wide_runs(truth, guess, cells)
+            done = count_wide_runs(gt_part, pred_part, cells)
             parts.append(cells[cells[:, 2] > 0])
-            truth, guess = truth[done:], guess[done:]
-            if truth.size:
+            gt_part, pred_part = gt_part[done:], pred_part[done:]
+            if gt_part.size:
                 slots = min(4 * slots, 2 * _WIDE_BLOCK)
     return parts[1] if len(parts) == 2 else merge_cells(parts)
 
@@ -217,22 +217,22 @@ def label_strips(
     """The values of both sides, at the size of the truth, a strip of rows at a time."""
     if pred is None:
         nothing = settings.ignore_index if settings.zero_is_a_thing else 0
-        for truth in _labels_of(gt, settings):
-            yield truth, np.full(truth.shape, nothing, np.min_scalar_type(nothing or 0))
+        for gt_part in _labels_of(gt, settings):
+            yield gt_part, np.full(gt_part.shape, nothing, np.min_scalar_type(nothing or 0))
         return
     if gt.shape == pred.shape and math.prod(gt.shape) <= STRIP_PIXELS:
         yield to_labels(gt.read(), gt, settings), to_labels(pred.read(), pred, settings)
     elif gt.shape == pred.shape:
         sides = [_labels_of(gt, settings), _labels_of(pred, settings)]
         for _ in range(0, gt.shape[0], strip_rows(gt.shape, STRIP_PIXELS)):
-            truth, guess = map_tasks(next, sides, threads)
-            yield truth, guess
+            gt_part, pred_part = map_tasks(next, sides, threads)
+            yield gt_part, pred_part
     elif settings.resize and len(gt.shape) == len(pred.shape) and all(pred.shape):
         IMAGE_BYTES.check(math.prod(gt.shape), gt.name)
-        guess = resize_nearest(to_labels(pred.read(), pred, settings), gt.shape)
-        for truth in _labels_of(gt, settings):
-            yield truth, guess[: len(truth)]
-            guess = guess[len(truth) :]
+        pred_part = resize_nearest(to_labels(pred.read(), pred, settings), gt.shape)
+        for gt_part in _labels_of(gt, settings):
+            yield gt_part, pred_part[: len(gt_part)]
+            pred_part = pred_part[len(gt_part) :]
     else:
         remedy = "Pass resize (--resize) to scale each prediction to its ground truth."
         if len(gt.shape) != len(pred.shape):

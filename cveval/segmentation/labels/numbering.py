@@ -14,7 +14,7 @@ from cveval.segmentation.settings import LabelMap, MaskSettings
 
 
 @dataclass(frozen=True)
-class Numbering:
+class LabelNumbering:
     """One way to turn stored values into labels.
 
     If `zero_becomes` is set, 0 turns into that void label, void stays, and the rest drop by one.
@@ -43,27 +43,27 @@ class Numbering:
         return values
 
 
-AS_STORED = Numbering("as stored")
-BINARY = Numbering("0 and 255", ((255, 1),), allowed=frozenset((0, 255)))
+AS_STORED = LabelNumbering("as stored")
+BINARY = LabelNumbering("0 and 255", ((255, 1),), allowed=frozenset((0, 255)))
 
 
-def candidates(settings: MaskSettings, side: str) -> tuple[Numbering, ...]:
+def candidates(settings: MaskSettings, side: str) -> tuple[LabelNumbering, ...]:
     """The numberings that "gt" or "pred" may have, the preferred first. The last fits anything."""
     void = settings.ignore_index
     changes = settings.label_map if side == "gt" else settings.pred_label_map
     if side == "gt" and (settings.reduce_zero_label or settings.preset == "ade20k"):
-        return (Numbering("from 1", changes, void),)
+        return (LabelNumbering("from 1", changes, void),)
     if changes:
-        return (Numbering("mapped", changes),)
+        return (LabelNumbering("mapped", changes),)
     if settings.preset in ("cityscapes", "ade20k"):
         assert void is not None and settings.labels is not None
         classes = frozenset((*settings.labels, void))
         if settings.preset == "ade20k":
-            return Numbering("from 0", allowed=classes), Numbering("from 1", (), void)
+            return LabelNumbering("from 0", allowed=classes), LabelNumbering("from 1", (), void)
         train_ids = dict.fromkeys(range(-1, 34), void)
         train_ids |= {label: place for place, label in enumerate(CITYSCAPES_LABEL_IDS)}
-        label_ids = Numbering("label ids", tuple(train_ids.items()))
-        return Numbering("train ids", allowed=classes), label_ids
+        label_ids = LabelNumbering("label ids", tuple(train_ids.items()))
+        return LabelNumbering("train ids", allowed=classes), label_ids
     two_classes = settings.labels is None or max(settings.labels) <= 1
     # White is void where a palette says so, and where a map has made void of other values.
     void_is_made = settings.reduce_zero_label or (

@@ -2,14 +2,16 @@
 
 import os
 from collections.abc import Iterable, Mapping
-from typing import Any
 
 import numpy as np
 
 from cveval.base.aliases import Array, PathLike
-from cveval.errors import InputError, check_choice
+from cveval.base.missing import check_missing
+from cveval.base.options import Missing
+from cveval.base.tensors import as_array
+from cveval.errors import InputError
 from cveval.io.images.open import has_channels
-from cveval.io.images.pairing import MISSING, pair_files
+from cveval.io.images.pairing import pair_files
 from cveval.io.lists import read_image_set
 from cveval.io.text import unreadable
 from cveval.segmentation.labels.counting import MaskPair
@@ -18,22 +20,22 @@ from cveval.segmentation.settings import MaskSettings
 
 
 def mask_pairs(
-    gt: Any,
-    pred: Any,
+    gt: object,
+    pred: object,
     settings: MaskSettings,
     *,
     image_set: PathLike | Iterable[str] | None = None,
-    missing: str = "error",
+    missing: Missing = "error",
     gt_suffix: str | None = None,
     pred_suffix: str | None = None,
 ) -> tuple[list[MaskPair], list[str]]:
     """The pairs to score, and the warnings about how they were found."""
-    check_choice("missing", missing, MISSING)
-    folders = [_is_folder(side) for side in (gt, pred)]
-    if all(folders):
+    check_missing(missing)
+    gt_folder, pred_folder = _folder(gt), _folder(pred)
+    if gt_folder and pred_folder:
         pairs, warnings = pair_files(
-            os.fspath(gt),
-            os.fspath(pred),
+            gt_folder,
+            pred_folder,
             image_set=None if image_set is None else read_image_set(image_set),
             missing=missing,
             gt_suffix=gt_suffix,
@@ -41,62 +43,46 @@ def mask_pairs(
             usual_suffixes=CITYSCAPES_SUFFIXES if settings.preset == "cityscapes" else (),
         )
         return [MaskPair(*pair) for pair in pairs], warnings
-    if any(folders):
+    if gt_folder or pred_folder:
         raise InputError(
-            f"{os.fspath(gt if folders[0] else pred)} is a folder, but the other side is not. "
+            f"{gt_folder or pred_folder} is a folder, but the other side is not. "
             "Give two folders, or two files."
         )
     if image_set is not None or gt_suffix or pred_suffix:
         raise InputError("image_set, gt_suffix and pred_suffix choose files from two folders.")
     expect_colour = settings.palette is not None and settings.preset is None
-    truths = _split(gt, "The ground truth", expect_colour)
-    guesses = _split(pred, "The prediction", expect_colour)
-    if len(truths) != len(guesses) or not truths:
+    gt_images = _split(gt, "The ground truth", expect_colour)
+    pred_images = _split(pred, "The prediction", expect_colour)
+    if len(gt_images) != len(pred_images) or not gt_images:
         raise InputError(
-            f"There are {len(truths)} ground-truth images and {len(guesses)} predictions, but "
-            "there must be one of each for every image. An array of three or more axes is a "
+            f"There are {len(gt_images)} ground-truth images and {len(pred_images)} predictions, "
+            "but there must be one of each for every image. An array of three or more axes is a "
             "stack of images; take the argmax of class scores first."
         )
     names = [
-        _name_of(truth) if isinstance(truth, str) else str(number)
-        for number, truth in enumerate(truths)
+        _name_of(image) if isinstance(image, str) else str(number)
+        for number, image in enumerate(gt_images)
     ]
     if len(set(names)) < len(names):
         names = [str(number) for number in range(len(names))]
-    return [MaskPair(*pair) for pair in zip(names, truths, guesses, strict=True)], []
-
-
-def as_mask_array(values: Any, name: str) -> Array:
-    """An array of numbers, from an array, a tensor on any device, an image or nested lists."""
-    if isinstance(values, np.ma.MaskedArray):
-        raise InputError(f"{name} is a masked array. Fill it with the void label first.")
-    if hasattr(values, "detach"):
-        values = values.detach().cpu()
-        values = values.float() if "bfloat16" in str(values.dtype) else values
-    try:
-        array = np.asarray(values)
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{name} is not an array of numbers: {error}") from None
-    if array.dtype.kind not in "buif":
-        raise InputError(f"{name} must hold numbers, but it is of type {type(values).__name__}.")
-    return array
+    return [MaskPair(*pair) for pair in zip(names, gt_images, pred_images, strict=True)], []
 
 
 def _name_of(path: str) -> str:
     return os.path.splitext(os.path.basename(path).removesuffix(".gz"))[0]
 
 
-def _is_folder(side: Any) -> bool:
+def _folder(side: object) -> str | None:
     if not isinstance(side, str | os.PathLike):
-        return False
+        return None
     try:
         os.stat(side)
     except OSError as error:
         raise unreadable(side, error) from None
-    return os.path.isdir(side)
+    return os.fspath(side) if os.path.isdir(side) else None
 
 
-def _split(side: Any, name: str, expect_colour: bool) -> list[str | Array]:
+def _split(side: object, name: str, expect_colour: bool) -> list[str | Array]:
     """The images of one side."""
     if isinstance(side, str | os.PathLike):
         return [os.fspath(side)]
@@ -106,16 +92,16 @@ def _split(side: Any, name: str, expect_colour: bool) -> list[str | Array]:
         side = list(side)
         if not side or _is_image(side[0]):
             return [
-                os.fspath(one) if isinstance(one, str | os.PathLike) else as_mask_array(one, name)
+                os.fspath(one) if isinstance(one, str | os.PathLike) else as_array(one, name)
                 for one in side
             ]
-    array = as_mask_array(side, name)
+    array = as_array(side, name)
     axes = array.ndim - has_channels(array, expect_colour)
     # A last axis of length 1 is the channel of one image, not the width of many.
     return list(array) if axes > 3 or (axes == 3 and array.shape[2] != 1) else [array]
 
 
-def _is_image(member: Any) -> bool:
+def _is_image(member: object) -> bool:
     """Whether a member of a list is a whole image, and not a row or a pixel of one."""
     if isinstance(member, list | tuple):
         return bool(member) and isinstance(member[0], list | tuple | np.ndarray)

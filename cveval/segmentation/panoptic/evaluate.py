@@ -2,15 +2,15 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
 from cveval.base.aliases import Array, PathLike
+from cveval.base.missing import check_missing, missing_warning
+from cveval.base.options import Missing
 from cveval.base.threads import thread_count
-from cveval.errors import InputError, check_choice, some, warn
-from cveval.io.coco.panoptic import ID_LIMIT, Category, Panoptic, read_panoptic
-from cveval.io.images.pairing import MISSING
+from cveval.errors import InputError, some, warn
+from cveval.io.coco.panoptic import ID_LIMIT, Category, Panoptic, PanopticSource, read_panoptic
 from cveval.segmentation.labels.counting import MaskPair, count_pair
 from cveval.segmentation.labels.workers import stream_pairs
 from cveval.segmentation.panoptic.quality import (
@@ -24,12 +24,12 @@ from cveval.segmentation.settings import MaskSettings
 
 
 def evaluate_panoptic(
-    gt: Any,
-    pred: Any,
+    gt: PanopticSource,
+    pred: PanopticSource,
     *,
     gt_folder: PathLike | None = None,
     pred_folder: PathLike | None = None,
-    missing: str = "error",
+    missing: Missing = "error",
     resize: bool = False,
     threads: int | None = None,
     progress: Callable[[int, int], object] | None = None,
@@ -45,9 +45,9 @@ def evaluate_panoptic(
     gt_folder, pred_folder
         The folders of the PNG files. By default, each JSON path without its suffix.
     missing
-        For a truth with no prediction: "error", "skip" or "empty".
+        For a ground truth with no prediction: "error", "skip" or "empty".
     resize
-        Scale a prediction of another size to its truth, by nearest neighbour.
+        Scale a prediction of another size to its ground truth, by nearest neighbour.
     threads
         By default, the cores that the process may use. The result does not depend on it.
     progress
@@ -65,13 +65,13 @@ def evaluate_panoptic(
     1.0
     """
     threads = thread_count(threads)
-    check_choice("missing", missing, MISSING)
-    truths, categories = read_panoptic(gt, gt_folder, "gt")
-    guesses, _ = read_panoptic(pred, pred_folder, "pred")
-    pairs, warnings = _pairs(truths, guesses, missing)
+    check_missing(missing)
+    gt_side, categories = read_panoptic(gt, gt_folder, "gt")
+    pred_side, _ = read_panoptic(pred, pred_folder, "pred")
+    pairs, warnings = _pairs(gt_side, pred_side, missing)
     names = [pair.name for pair in pairs]
-    truths, guesses = _of_images(truths, names), _of_images(guesses, names)
-    gt_labels, pred_labels = _labels(truths, categories), _labels(guesses, categories)
+    gt_side, pred_side = _of_images(gt_side, names), _of_images(pred_side, names)
+    gt_labels, pred_labels = _labels(gt_side, categories), _labels(pred_side, categories)
 
     counted: list[Array] = []
     settings = MaskSettings(ignore_index=None, resize=bool(resize), instances=True, panoptic=True)
@@ -79,27 +79,27 @@ def evaluate_panoptic(
     stream_pairs(work, pairs, threads, lambda _, cells: counted.append(cells), progress)
     image = np.repeat(np.arange(len(pairs)), [len(cells) for cells in counted])
     gt_id, pred_id, pixels = np.concatenate(counted).T
-    truth, gt_area = _find_segments(truths, image, gt_id, pixels)
-    guess, pred_area = _find_segments(guesses, image, pred_id, pixels)
+    gt_segment, gt_area = _find_segments(gt_side, image, gt_id, pixels)
+    pred_segment, pred_area = _find_segments(pred_side, image, pred_id, pixels)
     order = np.lexsort((pred_id, image * ID_LIMIT + gt_id))
-    stated_area = np.where(np.isnan(truths.area), gt_area, truths.area)
+    stated_area = np.where(np.isnan(gt_side.area), gt_area, gt_side.area)
     class_counts, image_counts = count_matches(
-        Segments(truths.image, gt_labels, stated_area, truths.is_crowd),
-        Segments(guesses.image, pred_labels, pred_area, guesses.is_crowd),
-        Overlaps(truth[order], guess[order], pixels[order]),
+        Segments(gt_side.image, gt_labels, stated_area, gt_side.is_crowd),
+        Segments(pred_side.image, pred_labels, pred_area, pred_side.is_crowd),
+        Overlaps(gt_segment[order], pred_segment[order], pixels[order]),
         len(categories),
         len(pairs),
     )
 
-    if (odd := np.flatnonzero((stated_area != gt_area) & ~truths.is_crowd)).size:
+    if (odd := np.flatnonzero((stated_area != gt_area) & ~gt_side.is_crowd)).size:
         warnings.append(
-            f"{truths.where(odd[0])}: its area is {stated_area[odd[0]]:g}, but it has "
+            f"{gt_side.where(odd[0])}: its area is {stated_area[odd[0]]:g}, but it has "
             f"{gt_area[odd[0]]:g} pixels. Of all segments, {len(odd):,} differ so. The stated "
             "areas are used, as in panopticapi; remove them to use the pixels."
         )
     if unsorted := [category.name for category in categories if category.is_thing is None]:
         warnings.append(
-            f'{truths.name}: "isthing" is not 0 or 1 for {some(unsorted)}, so they count as '
+            f'{gt_side.name}: "isthing" is not 0 or 1 for {some(unsorted)}, so they count as '
             "neither things nor stuff."
         )
     warn(warnings)
@@ -116,21 +116,20 @@ def evaluate_panoptic(
 def _pairs(gt: Panoptic, pred: Panoptic, missing: str) -> tuple[list[MaskPair], list[str]]:
     """The images to score, in the order of the ground truth, and the warnings about them."""
     paths, warnings = dict(zip(pred.image_ids, pred.paths, strict=True)), []
-    truths = dict(zip(gt.image_ids, gt.paths, strict=True))
-    pairs = [MaskPair(name, path, paths.get(name)) for name, path in truths.items()]
+    gt_paths = dict(zip(gt.image_ids, gt.paths, strict=True))
+    pairs = [MaskPair(name, path, paths.get(name)) for name, path in gt_paths.items()]
     if not pairs:
         raise InputError(f"{gt.name}: it has no annotations. Check that it is the right file.")
     if absent := [pair.name for pair in pairs if pair.pred is None]:
-        found = f"{pred.name} lacks {len(absent)} of the {len(pairs)} images: {some(absent)}."
         if len(absent) == len(pairs) and (paths or missing != "empty"):
-            raise InputError(f"{found} Give each annotation the image_id of its ground truth.")
-        if missing == "error":
-            raise InputError(f"{found} Add them, or pass missing (--missing) as skip or empty.")
+            raise InputError(
+                f"{pred.name} has none of the {len(pairs)} images: {some(absent)}. Give each "
+                "annotation the image_id of its ground truth."
+            )
+        warnings.append(missing_warning(pred.name, absent, len(pairs), missing))
         if missing == "skip":
             pairs = [pair for pair in pairs if pair.pred is not None]
-        outcome = "left out" if missing == "skip" else "scored as empty"
-        warnings.append(f"{found} They are {outcome}.")
-    if extra := [name for name in paths if name not in truths]:
+    if extra := [name for name in paths if name not in gt_paths]:
         warnings.append(f"{pred.name} has images with no ground truth, left out: {some(extra)}.")
     return pairs, warnings
 
@@ -160,8 +159,8 @@ def _labels(side: Panoptic, categories: Sequence[Category]) -> Array:
     labels = _places(ids, side.category_id)
     for bad in np.flatnonzero(labels < 0)[:1]:
         raise InputError(
-            f"{side.where(bad)}: its category_id is {side.category_id[bad]}, but the true "
-            f"categories are {some(ids)}. Use those ids, not a model's class numbers."
+            f"{side.where(bad)}: its category_id is {side.category_id[bad]}, but the ground "
+            f"truth's categories are {some(ids)}. Use those ids, not a model's class numbers."
         )
     return labels
 

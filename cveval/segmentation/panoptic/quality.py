@@ -74,7 +74,7 @@ class PanopticResult(Result):
             f"{stuff:,} stuff classes"
         )
 
-    def _details(self) -> dict[str, Any]:
+    def _details(self) -> dict[str, object]:
         return {"things": self.things, "stuff": self.stuff, "per_image": self.per_image}
 
     def _tables(self) -> list[Table]:
@@ -90,22 +90,22 @@ def count_matches(
     gt: Segments, pred: Segments, overlaps: Overlaps, classes: int, images: int
 ) -> tuple[Array, Array]:
     """(TP, FP, FN, summed IoU) for each class, and for each image."""
-    truth, guess, pixels = (column[overlaps.pred >= 0] for column in overlaps)
-    on_void = np.bincount(guess, pixels * (truth < 0), len(pred.area))
-    truth, guess, pixels = (column[truth >= 0] for column in (truth, guess, pixels))
-    alike = gt.label[truth] == pred.label[guess]
-    iou = pixels / (pred.area[guess] + gt.area[truth] - pixels - on_void[guess])
-    hits = alike & ~gt.is_crowd[truth] & (iou > 0.5)
+    of_gt, of_pred, pixels = (column[overlaps.pred >= 0] for column in overlaps)
+    on_void = np.bincount(of_pred, pixels * (of_gt < 0), len(pred.area))
+    of_gt, of_pred, pixels = (column[of_gt >= 0] for column in (of_gt, of_pred, pixels))
+    alike = gt.label[of_gt] == pred.label[of_pred]
+    iou = pixels / (pred.area[of_pred] + gt.area[of_gt] - pixels - on_void[of_pred])
+    hits = alike & ~gt.is_crowd[of_gt] & (iou > 0.5)
 
     # Of an image's crowds of one class, only the last in the file excuses a prediction.
     crowds = np.flatnonzero(gt.is_crowd)[::-1]
     _, last = np.unique(gt.image[crowds] * classes + gt.label[crowds], return_index=True)
-    on_crowd = np.bincount(guess, pixels * (alike & np.isin(truth, crowds[last])), len(pred.area))
+    on_crowd = np.bincount(of_pred, pixels * (alike & np.isin(of_gt, crowds[last])), len(pred.area))
     false, missed = (on_void + on_crowd) / pred.area <= 0.5, ~gt.is_crowd
-    false[guess[hits]] = missed[truth[hits]] = False
+    false[of_pred[hits]] = missed[of_gt[hits]] = False
 
-    def totals(of_gt: Array, of_pred: Array, size: int) -> Array:
-        groups = of_gt[truth[hits]], of_pred[false], of_gt[missed]
+    def totals(gt_group: Array, pred_group: Array, size: int) -> Array:
+        groups = gt_group[of_gt[hits]], pred_group[false], gt_group[missed]
         # bincount adds in order, as the official loop does.
         summed = np.bincount(groups[0], iou[hits], size)
         return np.column_stack([*(np.bincount(g, minlength=size) for g in groups), summed])

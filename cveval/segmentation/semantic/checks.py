@@ -7,15 +7,15 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.errors import some
-from cveval.segmentation.labels.numbering import AS_STORED, BINARY, Numbering, candidates
-from cveval.segmentation.semantic.tally import Counts
+from cveval.segmentation.labels.numbering import AS_STORED, BINARY, LabelNumbering, candidates
+from cveval.segmentation.semantic.tally import LabelCounts
 from cveval.segmentation.settings import MaskSettings
 
 _SIDES = ("ground truth", "prediction")
 _USE_THRESHOLD = "If these are soft or smoothed masks, pass threshold (--threshold 127)."
 
 
-def suspicions(counts: Counts, scored: Array, settings: MaskSettings) -> list[str]:
+def suspicions(counts: LabelCounts, scored: Array, settings: MaskSettings) -> list[str]:
     """The warnings for an evaluation. `scored` is the cells whose truth is not void."""
     if not len(scored):
         return ["No pixel is scored: the ground truth is empty or all void. Check ignore_index."]
@@ -30,7 +30,7 @@ def suspicions(counts: Counts, scored: Array, settings: MaskSettings) -> list[st
     return found + (list(_about_numbering(counts, settings)) if settings.preset else [])
 
 
-def _about_numbering(counts: Counts, settings: MaskSettings) -> Iterator[str]:
+def _about_numbering(counts: LabelCounts, settings: MaskSettings) -> Iterator[str]:
     """Warn where a preset's other numbering of a side is about as likely as the one chosen."""
     gt, pred, pixels = counts.stored.T
     is_guessed = settings.preset == "cityscapes" and counts.gt_numbering.name.endswith("ids")
@@ -41,9 +41,10 @@ def _about_numbering(counts: Counts, settings: MaskSettings) -> Iterator[str]:
         )
         return
 
-    def hits(numberings: tuple[Numbering, ...]) -> int:
-        truth, guess = numberings[0].apply(gt), numberings[1].apply(pred)
-        return int(pixels[(truth == guess) & np.isin(truth, settings.labels or ())].sum())
+    def hits(numberings: tuple[LabelNumbering, ...]) -> int:
+        labels = numberings[0].apply(gt)
+        is_hit = (labels == numberings[1].apply(pred)) & np.isin(labels, settings.labels or ())
+        return int(pixels[is_hit].sum())
 
     chosen = counts.gt_numbering, counts.pred_numbering
     likely = _likely(settings, "gt", gt), _likely(settings, "pred", pred)
@@ -53,20 +54,20 @@ def _about_numbering(counts: Counts, settings: MaskSettings) -> Iterator[str]:
     for column, option in enumerate(
         ("label_map (--label-map)", "pred_label_map (--pred-label-map)")
     ):
-        ours, other = chosen[column], rival[column]
-        if ours == other:
+        taken, other = chosen[column], rival[column]
+        if taken == other:
             continue
         strays = _strays(other, counts.stored[:, column])
         but = f", but for its value {strays[0]}" if strays else ""
         yield (
-            f'The numbering of the {_SIDES[column]} is a guess. It is read as "{ours.name}", with '
+            f'The numbering of the {_SIDES[column]} is a guess. It is read as "{taken.name}", with '
             f'{hits(chosen):,} pixels right, and fits "{other.name}" too{but}, with '
             f"{hits(rival):,}. To settle it, pass {option}: a map such as 0:0 keeps every value "
             "as it is stored."
         )
 
 
-def _likely(settings: MaskSettings, side: str, values: Array) -> list[Numbering]:
+def _likely(settings: MaskSettings, side: str, values: Array) -> list[LabelNumbering]:
     """The numberings that fit a side, or would if one value were its writer's own void."""
     has_void = settings.ignore_index in values
     return [
@@ -76,11 +77,11 @@ def _likely(settings: MaskSettings, side: str, values: Array) -> list[Numbering]
     ]
 
 
-def _strays(numbering: Numbering, values: Array) -> list[int]:
+def _strays(numbering: LabelNumbering, values: Array) -> list[int]:
     return [] if numbering.allowed is None else sorted(set(values.tolist()) - numbering.allowed)
 
 
-def _about_255(counts: Counts, settings: MaskSettings) -> Iterator[str]:
+def _about_255(counts: LabelCounts, settings: MaskSettings) -> Iterator[str]:
     for column, numbering in enumerate((counts.gt_numbering, counts.pred_numbering)):
         values = set(counts.stored[:, column].tolist())
         others = set(counts.cells[:, 1 - column].tolist()) - {0, 1, settings.ignore_index}
@@ -102,7 +103,7 @@ def _about_255(counts: Counts, settings: MaskSettings) -> Iterator[str]:
         )
 
 
-def _mixes_1_and_255(counts: Counts) -> bool:
+def _mixes_1_and_255(counts: LabelCounts) -> bool:
     gt, pred, pixels = counts.cells.T
     if counts.gt_numbering != AS_STORED or set(gt.tolist()) - {0} != {1, 255}:
         return False
@@ -124,14 +125,14 @@ def _about_labels(scored: Array, settings: MaskSettings) -> Iterator[str]:
     shifted = (gt == pred + 1) & (pred != void)
     if shifted.sum() >= 3 and 2 * pixels[shifted].sum() > pixels.sum():
         yield (
-            "Most pixels are predicted as one less than their truth. If the ground truth counts "
+            "Most pixels are predicted as one less than their ground truth. If it counts "
             "classes from 1, pass reduce_zero_label (--reduce-zero-label)."
         )
         return
-    ours, theirs = (set(side.tolist()) - {0, void} for side in (gt, pred))
-    if settings.labels is None and ours and theirs and ours.isdisjoint(theirs):
+    gt_labels, pred_labels = (set(side.tolist()) - {0, void} for side in (gt, pred))
+    if settings.labels is None and gt_labels and pred_labels and gt_labels.isdisjoint(pred_labels):
         yield (
-            f"The ground truth has the labels {some(sorted(ours))} and the prediction has "
-            f"{some(sorted(theirs))}, with none in common. If they number their classes "
+            f"The ground truth has the labels {some(sorted(gt_labels))} and the prediction has "
+            f"{some(sorted(pred_labels))}, with none in common. If they number their classes "
             "differently, pass label_map (--label-map)."
         )

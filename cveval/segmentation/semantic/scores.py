@@ -13,14 +13,16 @@ from cveval.errors import InputError
 from cveval.segmentation.labels.numbering import AS_STORED, BINARY
 from cveval.segmentation.result import MaskResult
 from cveval.segmentation.semantic.checks import suspicions
-from cveval.segmentation.semantic.tally import Counts
+from cveval.segmentation.semantic.tally import LabelCounts
 from cveval.segmentation.settings import MaskSettings
 
 # Up to here every number below the largest label is a class; past it, only those that occur.
 _DENSE_LABELS = 256
 
 
-def mask_result(counts: Counts, settings: MaskSettings, warnings: Iterable[str] = ()) -> MaskResult:
+def mask_result(
+    counts: LabelCounts, settings: MaskSettings, warnings: Iterable[str] = ()
+) -> MaskResult:
     """Check the labels and compute every score. The warnings are kept, but not issued."""
     scored = counts.cells[counts.cells[:, 0] != settings.ignore_index]
     labels = _class_labels(counts, settings)
@@ -99,7 +101,7 @@ def group_means(
     return ratio(sums + empty_score * (members - sizes), np.full(count, members))
 
 
-def _class_labels(counts: Counts, settings: MaskSettings) -> Array:
+def _class_labels(counts: LabelCounts, settings: MaskSettings) -> Array:
     found = counts.rows[:, 1]
     if settings.labels is not None:
         labels = np.array(settings.labels, np.int64)
@@ -137,7 +139,7 @@ def _class_names(labels: Array, settings: MaskSettings) -> list[str]:
     return [name if uses[name] == 1 else f"{name} ({label})" for label, name in names.items()]
 
 
-def _numberings(counts: Counts) -> dict[str, str]:
+def _numberings(counts: LabelCounts) -> dict[str, str]:
     sides = {"gt_numbering": counts.gt_numbering, "pred_numbering": counts.pred_numbering}
     return {
         key: (AS_STORED if numbering == BINARY and 255 not in values else numbering).name

@@ -8,7 +8,7 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.base.limits import LABEL_PAIRS
 from cveval.segmentation.labels.counting import MaskPair, merge_cells, sum_by_pair
-from cveval.segmentation.labels.numbering import Numbering, candidates
+from cveval.segmentation.labels.numbering import LabelNumbering, candidates
 from cveval.segmentation.settings import MaskSettings
 
 # Cells wait until there are this many, since NumPy is slow on a few at a time.
@@ -23,7 +23,7 @@ class ImageInfo(NamedTuple):
     pred_path: str | None
 
 
-class Counts(NamedTuple):
+class LabelCounts(NamedTuple):
     """All that the scores are computed from.
 
     `stored` is the pooled cells as they were counted. `cells` is those with both numberings
@@ -32,14 +32,14 @@ class Counts(NamedTuple):
     """
 
     images: list[ImageInfo]
-    gt_numbering: Numbering
-    pred_numbering: Numbering
+    gt_numbering: LabelNumbering
+    pred_numbering: LabelNumbering
     stored: Array
     cells: Array
     rows: Array
 
 
-class Tally:
+class LabelTally:
     """The pooled cells, and a row for each class of each image.
 
     The rows depend on the numbering of both sides, so they are kept for each pair of numberings
@@ -50,7 +50,7 @@ class Tally:
         self.settings = settings
         self.images: list[ImageInfo] = []
         self.stored = np.empty((0, 3), np.int64)
-        self.rows: dict[tuple[Numbering, Numbering], list[Array]] = {
+        self.rows: dict[tuple[LabelNumbering, LabelNumbering], list[Array]] = {
             numberings: [np.empty((0, 5), np.int64)]
             for numberings in product(candidates(settings, "gt"), candidates(settings, "pred"))
         }
@@ -77,27 +77,27 @@ class Tally:
         self.stored = merge_cells([self.stored, *self._waiting])
         self._waiting, self._waiting_cells = [], 0
         LABEL_PAIRS.check(len(self.stored), f"The set of images up to {self.images[-1].name}")
-        for (ours, theirs), rows in list(self.rows.items()):
-            if ours.fits(self.stored[:, 0]) and theirs.fits(self.stored[:, 1]):
-                rows.append(self._class_rows(image, ours.apply(gt), theirs.apply(pred), pixels))
+        for (of_gt, of_pred), rows in list(self.rows.items()):
+            if of_gt.fits(self.stored[:, 0]) and of_pred.fits(self.stored[:, 1]):
+                rows.append(self._class_rows(image, of_gt.apply(gt), of_pred.apply(pred), pixels))
             else:
-                del self.rows[ours, theirs]
+                del self.rows[of_gt, of_pred]
 
-    def counts(self) -> Counts:
+    def counts(self) -> LabelCounts:
         """Settle the numbering of each side. More images may still be added afterwards."""
         self.flush()
         chosen = next(iter(self.rows))
         if self.settings.preset is not None:
             # Where the values fit two of a preset's numberings, the wrong one hardly hits.
             chosen = max(self.rows, key=self._agreement)
-        ours, theirs = chosen
+        of_gt, of_pred = chosen
         gt, pred, pixels = self.stored.T
-        cells = sum_by_pair(ours.apply(gt), theirs.apply(pred), pixels)
+        cells = sum_by_pair(of_gt.apply(gt), of_pred.apply(pred), pixels)
         rows = np.concatenate(self.rows[chosen])
         self.rows[chosen] = [rows]
-        return Counts(list(self.images), ours, theirs, self.stored, cells, rows)
+        return LabelCounts(list(self.images), of_gt, of_pred, self.stored, cells, rows)
 
-    def _agreement(self, numberings: tuple[Numbering, Numbering]) -> tuple[int, int]:
+    def _agreement(self, numberings: tuple[LabelNumbering, LabelNumbering]) -> tuple[int, int]:
         """Greater for more hits, and then for fewer misses."""
         hits, pixels = np.sum([rows[:, 2:4].sum(0) for rows in self.rows[numberings]], 0)
         return hits, -pixels

@@ -14,7 +14,7 @@ from cveval.base.threads import map_tasks
 from cveval.errors import InputError
 from cveval.io.images.open import Image, strip_rows
 from cveval.segmentation.labels.counting import MaskPair, count_cells, label_strips, open_pair
-from cveval.segmentation.labels.numbering import Numbering, candidates
+from cveval.segmentation.labels.numbering import LabelNumbering, candidates
 from cveval.segmentation.settings import MaskSettings
 from cveval.segmentation.surface.distances import Surface, band, distances, surfaces
 from cveval.segmentation.surface.settings import DISTANCES, ContourSettings
@@ -33,7 +33,7 @@ class Contours(NamedTuple):
     row of `ContourSettings.metrics` for each. `spacing` is None where nothing states it.
     """
 
-    tables: dict[tuple[Numbering, Numbering], tuple[Array, Array]]
+    tables: dict[tuple[LabelNumbering, LabelNumbering], tuple[Array, Array]]
     spacing: tuple[float, ...] | None
 
 
@@ -61,14 +61,14 @@ def measure_pair(
     measurer = _Measurer(options, shape, spacing or (1.0,) * len(shape), threads, stop)
     values = np.unique(cells[:, 0]), np.unique(cells[:, 1])
     tables, known = {}, {}
-    for ours, theirs in product(candidates(settings, "gt"), candidates(settings, "pred")):
-        if not (ours.fits(values[0]) and theirs.fits(values[1])):
+    for of_gt, of_pred in product(candidates(settings, "gt"), candidates(settings, "pred")):
+        if not (of_gt.fits(values[0]) and of_pred.fits(values[1])):
             continue
-        labels = ours.apply(values[0]), theirs.apply(values[1])
+        labels = of_gt.apply(values[0]), of_pred.apply(values[1])
         if (key := tuple(side.tobytes() for side in labels)) not in known:
-            sides = _Side(gt, values[0], labels[0]), _Side(pred, values[1], labels[1])
+            sides = _Labelled(gt, values[0], labels[0]), _Labelled(pred, values[1], labels[1])
             known[key] = measurer.table(*sides, settings.ignore_index, name)
-        tables[ours, theirs] = known[key]
+        tables[of_gt, of_pred] = known[key]
     return cells, Contours(tables, spacing)
 
 
@@ -88,7 +88,7 @@ def _spacing(
     return options.spacing * (len(gt.shape) // len(options.spacing))
 
 
-class _Side(NamedTuple):
+class _Labelled(NamedTuple):
     """An image, the sorted values that it holds, and the label of each."""
 
     pixels: Array
@@ -125,7 +125,9 @@ class _Measurer(NamedTuple):
     threads: int
     stop: threading.Event | None
 
-    def table(self, gt: _Side, pred: _Side, void: int | None, name: str) -> tuple[Array, Array]:
+    def table(
+        self, gt: _Labelled, pred: _Labelled, void: int | None, name: str
+    ) -> tuple[Array, Array]:
         """The labels of the classes to measure, and their rows."""
         classes = np.union1d(gt.labels, pred.labels)
         classes = classes[(classes != void) & ((classes != 0) | self.options.include_background)]
@@ -156,12 +158,12 @@ class _Measurer(NamedTuple):
         reach = max(1, round(self.options.dilation_ratio * diagonal))
         bands = map_tasks(lambda image: band(image, reach), images, self.threads)
         gt, pred, pixels = count_cells(*bands).T
-        shared, ours, theirs = (
+        shared, gt_area, pred_area = (
             np.bincount(side, weights, classes + 1)[1:]
             for side, weights in ((gt, pixels * (gt == pred)), (gt, pixels), (pred, pixels))
         )
         with np.errstate(invalid="ignore"):  # A class that is predicted only on void has no band.
-            return shared / (ours + theirs - shared)
+            return shared / (gt_area + pred_area - shared)
 
     def _surface_row(
         self, borders: tuple[Surface, ...], surfels: tuple[Surface, ...], areas: Array
@@ -177,15 +179,15 @@ class _Measurer(NamedTuple):
         both = np.concatenate([to_gt, to_pred])
         ranked = (both,) if self.options.surface_convention == "medpy" else (to_gt, to_pred)
         near = total = 0.0
-        for ours, theirs in (surfels, surfels[::-1]):
-            weights = areas[ours.codes]
-            near += weights[distances(ours, theirs, self.spacing) <= self.options.tolerance].sum()
+        for source, target in (surfels, surfels[::-1]):
+            weights = areas[source.codes]
+            near += weights[distances(source, target, self.spacing) <= self.options.tolerance].sum()
             total += weights.sum()
         hd95 = max(float(np.percentile(side, 95)) for side in ranked)
         return [both.max(), hd95, both.mean(), to_gt.mean(), to_pred.mean(), near / total]
 
 
-def _numbered_from_1(gt: _Side, pred: _Side, group: Array, void: int | None) -> list[Array]:
+def _numbered_from_1(gt: _Labelled, pred: _Labelled, group: Array, void: int | None) -> list[Array]:
     """The part of both images that holds these classes. Void truth is no class on either side."""
     tables = [
         np.where(np.isin(side.labels, group), np.searchsorted(group, side.labels) + 1, 0)
@@ -193,8 +195,8 @@ def _numbered_from_1(gt: _Side, pred: _Side, group: Array, void: int | None) -> 
     ]
     extents = zip(gt.box(tables[0] > 0), pred.box(tables[1] > 0), strict=True)
     crop = tuple(slice(min(a[0], b[0]), max(a[1], b[1])) for a, b in extents)
-    truth = gt.mapped(tables[0].astype(np.uint8), crop)
-    guess = pred.mapped(tables[1].astype(np.uint8), crop)
+    gt_crop = gt.mapped(tables[0].astype(np.uint8), crop)
+    pred_crop = pred.mapped(tables[1].astype(np.uint8), crop)
     if void is not None and void in gt.labels:
-        guess *= gt.mapped(gt.labels != void, crop)
-    return [truth, guess]
+        pred_crop *= gt.mapped(gt.labels != void, crop)
+    return [gt_crop, pred_crop]

@@ -10,13 +10,13 @@ from cveval.base.ratios import mean_of_defined
 from cveval.errors import some
 from cveval.segmentation.result import MaskResult
 from cveval.segmentation.semantic.scores import group_means
-from cveval.segmentation.semantic.tally import Counts
+from cveval.segmentation.semantic.tally import LabelCounts
 from cveval.segmentation.surface.measure import Contours
 from cveval.segmentation.surface.settings import DISTANCES, ContourSettings
 
 
 def with_contours(
-    result: MaskResult, counts: Counts, contours: Sequence[Contours], options: ContourSettings
+    result: MaskResult, counts: LabelCounts, contours: Sequence[Contours], options: ContourSettings
 ) -> MaskResult:
     """Average over images, then over classes. `contours` is in the order of `result.images`."""
     image, place, _, gt, pred = result.image_counts.T

@@ -1,15 +1,13 @@
 """The checked options of the boundary and surface metrics."""
 
-import math
 from collections.abc import Iterable
 from dataclasses import dataclass
-from numbers import Real
-from typing import Any
+from typing import Any, get_args
 
+from cveval.base.options import number, numbers
 from cveval.errors import InputError, brief, check_choice
+from cveval.segmentation.options import OneSided, SurfaceConvention
 
-CONVENTIONS = ("monai", "medpy")
-ONE_SIDED = ("diagonal", "skip")
 DISTANCES = ("HD", "HD95", "ASSD", "ASD_pred_to_gt", "ASD_gt_to_pred")
 
 
@@ -31,7 +29,7 @@ class ContourSettings:
         """What is measured for each class of each image, in order."""
         return ("boundary_IoU",) * self.boundary + (*DISTANCES, "surface_Dice") * self.surface
 
-    def describe(self) -> dict[str, Any]:
+    def describe(self) -> dict[str, object]:
         """The options that are in use, as a result shows them."""
         shown = ["boundary", "surface", "include_background"] + ["dilation_ratio"] * self.boundary
         shown += ["spacing", "tolerance", "surface_convention", "one_sided"] * self.surface
@@ -52,20 +50,18 @@ def contour_settings(
     """Check the options. None if neither kind of metric is asked for."""
     given: dict[str, Any] = {}
     if dilation_ratio is not None:
-        given["dilation_ratio"] = _number(dilation_ratio, "dilation_ratio", 1e-9, 1)
+        given["dilation_ratio"] = number("dilation_ratio", dilation_ratio, 1e-9, 1)
     if spacing is not None:
-        steps = spacing.tolist() if hasattr(spacing, "tolist") else spacing
-        steps = steps if isinstance(steps, Iterable) and not isinstance(steps, str) else [steps]
-        given["spacing"] = tuple(_number(step, "spacing", 1e-30, 1e30) for step in steps)
+        given["spacing"] = numbers("spacing", spacing, 1e-30, 1e30)
         if not 1 <= len(given["spacing"]) <= 3:
             raise InputError(f"spacing is {brief(spacing)}, but must be one, two or three numbers.")
     if tolerance is not None:
-        given["tolerance"] = _number(tolerance, "tolerance", 0, 1e30)
+        given["tolerance"] = number("tolerance", tolerance, 0, 1e30)
     if surface_convention is not None:
-        check_choice("surface_convention", surface_convention, CONVENTIONS)
+        check_choice("surface_convention", surface_convention, get_args(SurfaceConvention))
         given["surface_convention"] = surface_convention
     if one_sided is not None:
-        check_choice("one_sided", one_sided, ONE_SIDED)
+        check_choice("one_sided", one_sided, get_args(OneSided))
         given["one_sided"] = one_sided
     for option in given:
         needed, is_on = ("boundary", boundary) if "dilation" in option else ("surface", surface)
@@ -79,9 +75,3 @@ def contour_settings(
             "always include class 0."
         )
     return None
-
-
-def _number(value: Any, option: str, least: float, most: float) -> float:
-    if not (isinstance(value, Real) and math.isfinite(value) and least <= float(value) <= most):
-        raise InputError(f"{option} is {brief(value)}, but must be from {least:g} to {most:g}.")
-    return float(value)
