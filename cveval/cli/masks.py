@@ -115,7 +115,7 @@ def _void(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[
 @threads_option
 @scheduler_option
 @scoring
-def command(gt: str, pred: str, ignore_index: dict[str, object], **options: Any) -> "Result":
+def command(gt: str, pred: str, ignore_index: dict[str, Any], **options: Any) -> "Result":
     """Score segmentation masks: mIoU, Dice and accuracy.
 
     GT and PRED are two folders of label images or volumes, paired by name, or two files.

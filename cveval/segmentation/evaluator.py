@@ -173,7 +173,7 @@ def _is_empty(side: object) -> bool:
     """Whether a batch has no images, as the last one of a rank may."""
     if isinstance(side, list | tuple):
         return not side
-    shape = getattr(side, "shape", ())
+    shape: tuple[int, ...] = getattr(side, "shape", ())
     return len(shape) >= 3 and shape[0] == 0
 
 
