@@ -68,8 +68,8 @@ def test_255_is_an_object_unless_it_is_named_void(cli, tmp_path):
     assert counts([-1, 1, 2, 0], [4, 4, 5, 6], ignore_index=-1) == (2, 1, 0)
     np.save(tmp_path / "a.npy", gt)
     command = "masks", tmp_path / "a.npy", tmp_path / "a.npy", "--instances"
-    assert "3 true objects" in cli(*command).out
-    assert "2 true objects" in cli(*command, "--ignore-index", "255").out
+    assert "3 ground-truth objects" in cli(*command).out
+    assert "2 ground-truth objects" in cli(*command, "--ignore-index", "255").out
 
 
 def test_colours_and_volumes(tmp_path):
@@ -99,7 +99,7 @@ def test_warnings(gt, words):
     [
         ({"iou_thresholds": [0.5, 0.5]}, "different"),
         ({"iou_thresholds": 0}, "above 0"),
-        ({"iou_thresholds": "0.5"}, "iou_thresholds"),
+        ({"iou_thresholds": "half"}, "iou_thresholds"),
         ({"num_classes": 3}, "num_classes"),
         ({"threshold": 1}, "threshold"),
         ({"ignore_index": 0}, "background"),

@@ -151,7 +151,7 @@ def guesses(given):
         (lambda g: g["pred"][1].pop("segments_info"), "annotation 1.*cveval detect"),
         (lambda g: g["pred"][1].update(image_id="0"), "image 0 has several"),
         (lambda g: g["pred"][1].update(file_name="x.png"), r"x\.png: No such file"),
-        (lambda g: g["pred"].pop(), "lacks 1 of the 2 images"),
+        (lambda g: g["pred"].pop(), "no prediction for 1 of 2 images"),
         (lambda g: g["gt"].pop("categories"), "ground truth first"),
         (lambda g: g["gt"]["categories"].append({"id": 2}), "no other has"),
         (lambda g: g["gt"]["annotations"].clear(), "no annotations"),

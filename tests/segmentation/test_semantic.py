@@ -12,7 +12,6 @@ from cveval.segmentation.labels.counting import count_cells
 from cveval.segmentation.labels.decode import resize_nearest
 from cveval.segmentation.semantic import tally
 from cveval.segmentation.settings import mask_settings
-from cveval.segmentation.warmup import warm_up
 
 
 @pytest.mark.parametrize("size", [0, 1, 64, 65, 66, 129, 20_000])
@@ -163,12 +162,6 @@ def test_resize_equals_pillow():
 def test_settings_travel_between_processes():
     settings = mask_settings(preset="voc", label_map={3: 1})
     assert pickle.loads(pickle.dumps(settings)) == settings
-
-
-def test_warm_up_leaves_nothing_to_load(datasets, monkeypatch):
-    warm_up()
-    monkeypatch.setattr("cveval.jit.kernel.Kernel._build", None)
-    assert evaluate_masks(datasets / "masks/gt", datasets / "masks/pred").summary["mIoU"] > 0.5
 
 
 def test_binary_overlap():

@@ -124,7 +124,7 @@ def _compact(values: Array) -> tuple[Array, Array]:
     if values.size:
         low, high = int(values.min()), int(values.max())
         if high - low < 8 * values.size:
-            return low + np.arange(high - low + 1), values - low
+            return low + np.arange(high - low + 1, dtype=np.int64), values - low
     return np.unique(values, return_inverse=True)
 
 

@@ -45,7 +45,7 @@ def surfaces(labels: Array, classes: int) -> tuple[list[Surface], list[Surface]]
             keys = np.empty(found, np.int64)
             find(flat, offsets, keys)
         keys = np.sort(keys[:found])
-        starts = np.searchsorted(keys, np.arange(1, classes + 2) * flat.size * 256)
+        starts = np.searchsorted(keys, np.arange(1, classes + 2, dtype=np.int64) * flat.size * 256)
         parts = enumerate((keys[start:stop] for start, stop in pairwise(starts)), 1)
         return [
             Surface((part >> 8) - label * flat.size, part.astype(np.uint8), shape)
