@@ -1,20 +1,21 @@
 """`cveval warmup`."""
 
 import time
-from importlib import import_module
 
 import click
 
-# What each task calls: a module's `warm_up`, and its arguments.
+_BOXES = {"boxes", "cells", "curves", "json_records", "matching", "sorting"}
+_LABELS = {"label_runs", "png", "png_files"}
+# The modules of `cveval.kernels` that each task uses. One that none names is compiled for all.
 _TASKS = {
-    "bbox": ("detection.warmup", "bbox"),
-    "segm": ("detection.warmup", "segm"),
-    "keypoints": ("detection.warmup", "keypoints"),
-    "formats": ("io.formats.warmup",),
-    "masks": ("segmentation.warmup",),
-    "contours": ("segmentation.warmup", "contours"),
-    "classify": ("classification",),
-    "analysis": ("analysis.warmup",),
+    "bbox": _BOXES,
+    "segm": _BOXES | {"instance_masks", "json_shapes", "mask_codec"},
+    "keypoints": _BOXES | {"json_shapes", "keypoints"},
+    "formats": {"plain_xml", "sorting", "text_rows"},
+    "masks": _LABELS,
+    "contours": _LABELS | {"contours"},
+    "classify": {"class_scores", "sorting"},
+    "analysis": _BOXES | {"nearest", "repeats"},
 }
 
 
@@ -23,11 +24,18 @@ _TASKS = {
 def command(tasks: tuple[str, ...]) -> None:
     """Compile the kernels ahead of use, for all tasks or for some.
 
-    Run it once after installing, or while building an image. NUMBA_CACHE_DIR sets where the
-    compiled code is kept.
+    It has nothing to do where the installed package holds compiled code that fits. Elsewhere, run
+    it once after installing, or while building an image. NUMBA_CACHE_DIR sets where the code is
+    kept.
     """
+    from cveval.jit.kernel import all_kernels
+
+    modules = {name.rpartition(".")[2]: kernels for name, kernels in all_kernels().items()}
+    common = modules.keys() - set().union(*_TASKS.values())
     for task in tasks or _TASKS:
-        module, *arguments = _TASKS[task]
         start = time.perf_counter()
-        import_module(f"cveval.{module}").warm_up(*arguments)
+        for module in sorted(modules.keys() & _TASKS[task] | common):
+            for kernel in modules[module]:
+                for variant in range(len(kernel.signatures)):
+                    kernel.load(variant)
         click.echo(f"{task}: ready ({time.perf_counter() - start:.1f} s)", err=True)

@@ -1,1 +1,1 @@
-"""Turns the functions in `cveval.kernels` into machine code, and keeps that code on disk."""
+"""Turns the functions in `cveval.kernels` into machine code. `kernel` has the rules and routes."""

@@ -1,35 +1,35 @@
 """The `@kernel`, `@helper` and `@inline` decorators.
 
-Importing Numba and loading its own cache take longer than scoring COCO does. So Numba is
-imported only to compile: the machine code is kept, and later processes call it through ctypes.
-That works because a kernel needs nothing from Numba's runtime, by these rules:
+Importing Numba takes longer than scoring COCO does. So a wheel ships the kernels as shared
+libraries (`build`, `shipped`), and Numba is imported only to compile one that no library fits
+(`on_demand`). That works because a kernel needs nothing from Numba's runtime, by these rules:
 
-- It takes C-contiguous arrays, ints, floats, bools, and named tuples of those.
+- Its annotations declare what it takes: ints, floats, bools, C-contiguous arrays
+  (`cveval.jit.types`), and named tuples of those. Anything else is a TypeError at the call.
 - It returns an int or nothing, and reports trouble in that int instead of raising.
 - It allocates nothing: no `np.empty`, no array expression, no `a[:] = b`. Views are fine.
-- It calls only `math`, built-ins, `cveval.kernels.primitives`, and `@helper` or `@inline`
-  functions.
-- It lives in `cveval.kernels`, and takes constants and callees only from its own module or by
-  `from cveval.kernels.<module> import ...`. Those files are what the cache watches.
+- It calls only `math`, built-ins, `cveval.jit.primitives`, and `@helper` or `@inline` functions,
+  whose types are inferred.
+- It lives in a module of `cveval.kernels`, and takes constants and callees only from that module
+  or by `from cveval.kernels.<module> import ...`. Those are the files that its digest covers.
 """
 
 import os
-import struct
-import sys
 import threading
 from collections.abc import Callable
-from functools import update_wrapper
+from functools import cached_property, update_wrapper
+from importlib import import_module
 from typing import Any, Generic, ParamSpec, TypeVar
 
-import numpy as np
+from numpy import ndarray
+
+from cveval.jit import shipped
+from cveval.jit.signatures import Signature, declared_signatures, mismatch
+from cveval.jit.sources import KERNELS_FOLDER, source_digest
 
 P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
-
-# What an entry point returns when its kernel raised, as under NUMBA_BOUNDSCHECK=1.
-RAISED = -(2**63)
-_BOOLS, _FLOATS = (bool, np.bool_), (float, np.floating)
 
 # Each is called before a kernel is compiled. The command line uses this to say so.
 compile_listeners: list[Callable[[], None]] = []
@@ -57,45 +57,71 @@ def inline(function: F) -> F:
 
 
 class Kernel(Generic[P, R]):
-    """A function that is compiled, once for each set of argument types, on its first call."""
+    """A function that runs as machine code, for the argument types that it declares."""
 
     def __init__(self, function: Callable[P, R]) -> None:
-        self.function = function
-        self.entries: dict[tuple[Any, ...], Callable[..., Any]] = {}
         update_wrapper(self, function)
+        self.function = function
+        # Taken now, since the file may be edited between its import and the first call.
+        self.digest = source_digest(function.__globals__.get("__file__") or "")
+        self._arity = function.__code__.co_argcount
+        self._variants: dict[int, shipped.Entry] = {}
+        # By the types and flags of arguments that have passed the checks.
+        self._checked: dict[tuple[object, ...], Any] = {}
 
-    def __call__(self, *arguments: P.args, **_: P.kwargs) -> R:
-        slots: list[Any] = []
-        signature = _flatten(arguments, slots)
-        entry = self.entries.get(signature) or self._load(signature, slots)
-        return entry(arguments, slots)
+    def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> R:
+        values: tuple[object, ...] = arguments
+        if keywords or len(values) != self._arity:
+            values = self._bound(values, keywords)
+        slots: list[object] = []
+        given = _flatten(values, slots)
+        entry = self._checked.get(given)
+        if entry is None:
+            entry = self._checked[given] = self.load(self._variant_for(values))
+        return entry(values, slots)
 
-    def _load(self, signature: tuple[Any, ...], slots: list[Any]) -> Callable[..., Any]:
+    @cached_property
+    def signatures(self) -> list[Signature]:
+        return declared_signatures(self.function)
+
+    def load(self, variant: int) -> shipped.Entry:
+        """The code for one of `signatures`: shipped if possible, and else compiled."""
         with _loading:
-            if signature not in self.entries:
-                self.entries[signature] = self._build(signature, slots)
-            return self.entries[signature]
+            if variant not in self._variants:
+                self._variants[variant] = self._shipped(variant) or self._compiled(variant)
+            return self._variants[variant]
 
-    def _build(self, signature: tuple[Any, ...], slots: list[Any]) -> Callable[..., Any]:
-        if sys.platform != "linux" or os.environ.get("CVEVAL_JIT") == "numba":
-            # Loading machine code ourselves is tested on Linux only.
-            from cveval.jit.compiler import numba_dispatcher
+    def _shipped(self, variant: int) -> shipped.Entry | None:
+        if not shipped.is_wanted():
+            return None
+        library = shipped.library_name(self.function.__module__, self.digest)
+        symbol = shipped.symbol_name(self.function.__name__, variant)
+        return shipped.load(library, symbol, self.signatures[variant])
 
-            dispatcher = numba_dispatcher(self.function, signature)
-            return lambda arguments, slots: dispatcher(*arguments)
+    def _compiled(self, variant: int) -> shipped.Entry:
+        from cveval.jit.interrupts import deferred_interrupts
 
-        from cveval.jit.cache import entry_point
+        with deferred_interrupts() as check:
+            from cveval.jit.on_demand import load
 
-        native = entry_point(self.function, signature)
-        pack = struct.Struct("".join("d" if type(s) is float else "q" for s in slots)).pack
+            compiled = load(self.function, self.signatures[variant], self.digest, check)
+        return lambda arguments, slots: compiled(*arguments)
 
-        def entry(arguments: tuple[Any, ...], slots: list[Any]) -> int:
-            status = native(pack(*slots))
-            if status == RAISED:
-                raise IndexError(f"kernel {self.function.__name__} left the bounds of an array")
-            return status
+    def _bound(self, values: tuple[object, ...], keywords: dict[str, object]) -> tuple[object, ...]:
+        import inspect
 
-        return entry
+        bound = inspect.signature(self.function).bind(*values, **keywords)
+        bound.apply_defaults()
+        return bound.args
+
+    def _variant_for(self, values: tuple[object, ...]) -> int:
+        names, reasons = self.function.__code__.co_varnames, []
+        for variant, signature in enumerate(self.signatures):
+            reason = next(filter(None, map(mismatch, values, signature, names)), None)
+            if reason is None:
+                return variant
+            reasons.append(reason)
+        raise TypeError(f"kernel {self.function.__name__}: {'; or '.join(dict.fromkeys(reasons))}")
 
 
 def kernel(function: Callable[P, R]) -> Kernel[P, R]:
@@ -103,25 +129,31 @@ def kernel(function: Callable[P, R]) -> Kernel[P, R]:
     return Kernel(function)
 
 
-def _flatten(values: tuple[Any, ...], slots: list[Any]) -> tuple[Any, ...]:
-    """Append the 8-byte slots that stand for `values`, and return their types."""
-    types: list[Any] = []
+def kernels_of(module: str) -> list[Kernel[..., Any]]:
+    """The kernels that a module defines."""
+    found = (value for value in vars(import_module(module)).values() if isinstance(value, Kernel))
+    return [one for one in dict.fromkeys(found) if one.function.__module__ == module]
+
+
+def all_kernels() -> dict[str, list[Kernel[..., Any]]]:
+    """Every kernel of the package, by the full name of its module."""
+    import pkgutil
+
+    modules = (f"cveval.kernels.{found.name}" for found in pkgutil.iter_modules([KERNELS_FOLDER]))
+    return {module: kernels for module in modules if (kernels := kernels_of(module))}
+
+
+def _flatten(values: tuple[Any, ...], slots: list[object]) -> tuple[object, ...]:
+    """Append what stands for each value in a call of shipped code, and return their types."""
+    types: list[object] = []
     for value in values:
-        if isinstance(value, np.ndarray):
-            if not value.flags.c_contiguous:
-                raise TypeError("kernels take C-contiguous arrays only")
+        if isinstance(value, ndarray):
             # The entry point reads address and shape from the object, as a C extension would.
             slots.append(id(value))
-            types.append((value.dtype, value.ndim))
+            types.append((value.dtype, value.ndim, value.flags.num))
         elif isinstance(value, tuple):
             types.append((type(value), _flatten(value, slots)))
-        elif isinstance(value, _BOOLS):
-            slots.append(int(value))
-            types.append(bool)
-        elif isinstance(value, _FLOATS):
-            slots.append(float(value))
-            types.append(float)
         else:
-            slots.append(value.__index__())
-            types.append(int)
+            slots.append(value)
+            types.append(type(value))
     return tuple(types)

@@ -1,4 +1,4 @@
-"""The instructions for each function of `cveval.kernels.primitives`, in portable LLVM."""
+"""The instructions for each function of `cveval.jit.primitives`, in portable LLVM."""
 
 import inspect
 from collections.abc import Callable
@@ -9,11 +9,20 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import lower_builtin, type_callable
 
-from cveval.kernels import primitives
+from cveval.jit import primitives
+from cveval.jit.types import U8_1D, Out
 
 _BYTE, _WORD, _WIDE = ir.IntType(8), ir.IntType(64), ir.IntType(128)
 _BLOCK, _HALF = ir.VectorType(_BYTE, 64), ir.VectorType(_BYTE, 32)
-_BYTES = types.Array(types.uint8, 1, "C")
+_WRITTEN_BYTES = types.Array(types.uint8, 1, "C")
+_TYPES = {
+    int: types.int64,
+    float: types.float64,
+    bool: types.boolean,
+    None: types.none,
+    U8_1D: _WRITTEN_BYTES.copy(readonly=True),
+    Out[U8_1D]: _WRITTEN_BYTES,
+}
 
 
 class _Emitter:
@@ -121,12 +130,11 @@ def register() -> None:
 
 
 def _register(primitive: Callable[..., Any]) -> None:
-    scalars = {int: types.int64, float: types.float64, bool: types.boolean, None: types.none}
-    *declared, returned = (scalars.get(kind, _BYTES) for kind in primitive.__annotations__.values())
+    *declared, returned = (_TYPES[kind] for kind in primitive.__annotations__.values())
 
     def accepts(given: Any, wanted: Any) -> bool:
-        if wanted is _BYTES:
-            return isinstance(given, types.Array) and given.copy(readonly=False) == _BYTES
+        if isinstance(wanted, types.Array):
+            return given in (wanted, _WRITTEN_BYTES)
         return isinstance(given, type(wanted) | types.Boolean)
 
     @type_callable(primitive)
@@ -141,7 +149,7 @@ def _register(primitive: Callable[..., Any]) -> None:
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         operands = [
             context.make_array(given)(context, builder, value)
-            if wanted is _BYTES
+            if isinstance(wanted, types.Array)
             else context.cast(builder, value, given, wanted)
             for value, given, wanted in zip(values, signature.args, declared, strict=True)
         ]

@@ -4,6 +4,7 @@ import math
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import inline, kernel
+from cveval.jit.types import F64_1D, F64_2D, I32_1D, I64_1D, Bool_1D, Out
 from cveval.kernels.cells import GT_COUNT, GT_START, PAIR_START, PRED_COUNT, PRED_START, Cells
 
 # What `survey_boxes` counts.
@@ -23,13 +24,13 @@ def _edges(boxes: Array, row: int, corners: bool, pad: float) -> tuple[float, ..
 @kernel
 def box_overlaps(
     cells: Cells,
-    pred_boxes: Array,
-    gt_boxes: Array,
-    crowd: Array,
+    pred_boxes: F64_2D,
+    gt_boxes: F64_2D,
+    crowd: Bool_1D,
     corners: bool,
     pad: float,
-    space: Array,
-    out: Array,
+    space: Out[F64_2D],
+    out: Out[F64_1D],
 ) -> None:
     """The IoU of each pair of each cell, in COCO's order of operations.
 
@@ -39,16 +40,16 @@ def box_overlaps(
     lefts, tops, rights, bottoms = space[0], space[1], space[2], space[3]
     areas, crowds = space[4], space[5]
     for span in cells.spans:
-        truths = span[GT_COUNT]
-        for g in range(truths):
+        gt_count = span[GT_COUNT]
+        for g in range(gt_count):
             row = cells.gt_rows[span[GT_START] + g]
             lefts[g], tops[g], rights[g], bottoms[g], areas[g] = _edges(gt_boxes, row, corners, pad)
             crowds[g] = crowd[row]
         for d in range(span[PRED_COUNT]):
             row = cells.pred_rows[span[PRED_START] + d]
             left, top, right, bottom, area = _edges(pred_boxes, row, corners, pad)
-            overlaps = out[span[PAIR_START] + d * truths :]
-            for g in range(truths):
+            overlaps = out[span[PAIR_START] + d * gt_count :]
+            for g in range(gt_count):
                 width = min(right, rights[g]) - max(left, lefts[g]) + pad
                 height = min(bottom, bottoms[g]) - max(top, tops[g]) + pad
                 shared = width * height
@@ -57,7 +58,9 @@ def box_overlaps(
 
 
 @kernel
-def survey_boxes(boxes: Array, image: Array, sizes: Array, limit: float, counts: Array) -> int:
+def survey_boxes(
+    boxes: F64_2D, image: I32_1D, sizes: F64_2D, limit: float, counts: Out[I64_1D]
+) -> int:
     """Count the traits of xywh boxes; return the first with a number past `limit`, or -1.
 
     `sizes` has the width and height of each image, or zeros. NaN is past every limit.

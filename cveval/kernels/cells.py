@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cveval.base.aliases import Array
 from cveval.jit.kernel import kernel
+from cveval.jit.types import I32_1D, I64_1D, I64_2D, Out
 
 # The columns of `Cells.spans`.
 PRED_START, PRED_COUNT, GT_START, GT_COUNT, PAIR_START = range(5)
@@ -17,21 +17,21 @@ class Cells(NamedTuple):
     A cell's similarities are a detections-by-truths matrix, stored from its PAIR_START.
     """
 
-    spans: Array
-    pred_rows: Array
-    gt_rows: Array
+    spans: I64_2D
+    pred_rows: I32_1D
+    gt_rows: I32_1D
 
 
 class Ranked(NamedTuple):
     """One side: its rows, sorted by image and then by class, and where each image starts."""
 
-    rows: Array
-    offsets: Array
-    label: Array
+    rows: I32_1D
+    offsets: I64_1D
+    label: I32_1D
 
 
 @kernel
-def find_cells(pred: Ranked, gt: Ranked, cap: int, rank: Array, spans: Array) -> int:
+def find_cells(pred: Ranked, gt: Ranked, cap: int, rank: Out[I32_1D], spans: Out[I64_2D]) -> int:
     """Give each detection its rank in its cell, list the cells, and return their number.
 
     A cell holds its first `cap` detections only. One more row of `spans` gets, as its
@@ -45,21 +45,21 @@ def find_cells(pred: Ranked, gt: Ranked, cap: int, rank: Array, spans: Array) ->
             current = pred.label[np.uint32(pred.rows[index])]
             place = place + 1 if current == label else 0
             label, rank[index] = current, place
-        truth, gt_stop = gt.offsets[image], gt.offsets[image + 1]
-        while truth < gt_stop:
-            first_truth, label = truth, gt.label[gt.rows[truth]]
-            while truth < gt_stop and gt.label[gt.rows[truth]] == label:
-                truth += 1
+        gt_position, gt_stop = gt.offsets[image], gt.offsets[image + 1]
+        while gt_position < gt_stop:
+            gt_first, label = gt_position, gt.label[gt.rows[gt_position]]
+            while gt_position < gt_stop and gt.label[gt.rows[gt_position]] == label:
+                gt_position += 1
             while position < stop and pred.label[pred.rows[position]] < label:
                 position += 1
             first = position
             while position < stop and pred.label[pred.rows[position]] == label:
                 position += 1
-            found = min(position - first, cap)
-            if found:
-                spans[count, PRED_START], spans[count, PRED_COUNT] = first, found
-                spans[count, GT_START], spans[count, GT_COUNT] = first_truth, truth - first_truth
+            kept = min(position - first, cap)
+            if kept:
+                spans[count, PRED_START], spans[count, PRED_COUNT] = first, kept
+                spans[count, GT_START], spans[count, GT_COUNT] = gt_first, gt_position - gt_first
                 spans[count, PAIR_START] = pairs
-                count, pairs = count + 1, pairs + found * (truth - first_truth)
+                count, pairs = count + 1, pairs + kept * (gt_position - gt_first)
     spans[count, PAIR_START] = pairs
     return count

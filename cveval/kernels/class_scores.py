@@ -4,37 +4,37 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cveval.base.aliases import Array
 from cveval.jit.kernel import kernel
-from cveval.kernels.primitives import bits_of_float
+from cveval.jit.primitives import bits_of_float
+from cveval.jit.types import F32_2D, F64_1D, F64_2D, I64_1D, Out
 
 
 class RowFacts(NamedTuple):
     """One value of each for every sample."""
 
     # The first column with the highest score.
-    best: Array
+    best: I64_1D
     # The columns ahead of the true one. Of equal scores, the later column is ahead.
-    ahead: Array
+    ahead: I64_1D
     # Not finite if any score of the row is not.
-    total: Array
-    lowest: Array
+    total: F64_1D
+    lowest: F64_1D
 
 
 class Levels(NamedTuple):
     """For each class in turn, the distinct scores of its own samples, falling."""
 
-    offsets: Array
-    score: Array
+    offsets: I64_1D
+    score: F64_1D
     # The samples, of any class, that have just this score in this class's column.
-    tied: Array
+    tied: Out[I64_1D]
     # Those between this level and the one above it, and the lowest of their scores.
-    between: Array
-    floor: Array
+    between: Out[I64_1D]
+    floor: Out[F64_1D]
 
 
 @kernel
-def describe_rows(scores: Array, gt: Array, out: RowFacts) -> int:
+def describe_rows(scores: F32_2D | F64_2D, gt: I64_1D, out: Out[RowFacts]) -> int:
     """Fill `out`. Returns the first row whose label is not a column, or -1."""
     for sample in range(scores.shape[0]):
         row, label = scores[sample], gt[sample]
@@ -56,7 +56,7 @@ def describe_rows(scores: Array, gt: Array, out: RowFacts) -> int:
 
 
 @kernel
-def count_at_levels(scores: Array, first: int, stop: int, levels: Levels) -> None:
+def count_at_levels(scores: F32_2D | F64_2D, first: int, stop: int, levels: Levels) -> None:
     """Add the scores of columns `first` to `stop` into `tied`, `between` and `floor`.
 
     A score below every level of its class is not counted, and most scores of a good model are.

@@ -1,11 +1,11 @@
 """Counts how often each pair of labels occurs."""
 
-from cveval.base.aliases import Array
 from cveval.jit.kernel import kernel
+from cveval.jit.types import I64_1D, I64_2D, Out
 
 
 @kernel
-def count_label_pairs(gt: Array, pred: Array, counts: Array) -> int:
+def count_label_pairs(gt: I64_1D, pred: I64_1D, counts: Out[I64_2D]) -> int:
     """Add flat, equally long label arrays into counts[gt, pred].
 
     Returns the first position whose labels lie outside `counts`, or -1.

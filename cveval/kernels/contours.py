@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import inline, kernel
-from cveval.kernels.primitives import byte_at, bytes_differ, bytes_equal, trailing_zeros
+from cveval.jit.primitives import byte_at, bytes_differ, bytes_equal, trailing_zeros
+from cveval.jit.types import F64_1D, I64_1D, I64_2D, U8_1D, U8_3D, Out
 
 
 @kernel
-def find_border_voxels(labels: Array, steps: Array, keys: Array) -> int:
+def find_border_voxels(labels: U8_1D, steps: I64_1D, keys: Out[I64_1D]) -> int:
     """List the voxels that have another label `steps` before or after them, and count them.
 
     `labels` is flat. The image in it has a frame of zeros, and 64 more zeros follow. The first
@@ -36,7 +37,7 @@ def find_border_voxels(labels: Array, steps: Array, keys: Array) -> int:
 
 
 @kernel
-def find_surfels(labels: Array, corners: Array, keys: Array) -> int:
+def find_surfels(labels: U8_1D, corners: I64_1D, keys: Out[I64_1D]) -> int:
     """Like `find_border_voxels`, for each label that has some but not all corners of a cell.
 
     `corners` is the rising distances of a cell's corners from its first, which is its place.
@@ -64,7 +65,7 @@ def find_surfels(labels: Array, corners: Array, keys: Array) -> int:
 
 
 @kernel
-def erode_axis(labels: Array, reach: int, runs: Array, kept: Array) -> None:
+def erode_axis(labels: U8_3D, reach: int, runs: Out[I64_1D], kept: Out[U8_3D]) -> None:
     """Copy into `kept`, zeros, each label that goes on for `reach` both ways along the middle axis.
 
     The arrays have three axes, and `reach` is 1 or more. `runs` is as long as the last axis.
@@ -95,15 +96,21 @@ class Targets(NamedTuple):
     `sheets` hold where each begins in the level below, and then the end of the last.
     """
 
-    a: Array
-    b: Array  # For each column.
-    c: Array  # For each sheet.
-    columns: Array
-    sheets: Array
-    nearest: Array  # For each column, the point nearest to the current plane. Starts at its first.
-    hull_b: Array  # In each sheet's range of columns, those that are the nearest to something,
-    hull_height: Array  # and their squared distances from the plane.
-    state: Array  # For each sheet: the plane of its hull (at first -1), its end, and a cursor.
+    a: I64_1D
+    b: I64_1D  # For each column.
+    c: I64_1D  # For each sheet.
+    columns: I64_1D
+    sheets: I64_1D
+    nearest: Out[
+        I64_1D
+    ]  # For each column, the point nearest to the current plane. Starts at its first.
+    hull_b: Out[
+        I64_1D
+    ]  # In each sheet's range of columns, those that are the nearest to something,
+    hull_height: Out[F64_1D]  # and their squared distances from the plane.
+    state: Out[
+        I64_2D
+    ]  # For each sheet: the plane of its hull (at first -1), its end, and a cursor.
 
 
 @inline
@@ -153,7 +160,13 @@ def _to_sheet(to: Targets, sheet: int, a: int, b: int, spacing: Array) -> float:
 
 @kernel
 def nearest_distances(
-    a: Array, b: Array, c: Array, sheet: Array, to: Targets, spacing: Array, distances: Array
+    a: I64_1D,
+    b: I64_1D,
+    c: I64_1D,
+    sheet: I64_1D,
+    to: Targets,
+    spacing: F64_1D,
+    distances: Out[F64_1D],
 ) -> None:
     """The exact Euclidean distance from each point (a, b, c) to the nearest of `to`.
 

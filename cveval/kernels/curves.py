@@ -6,7 +6,8 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import inline, kernel
-from cveval.kernels.primitives import trailing_zeros
+from cveval.jit.primitives import trailing_zeros
+from cveval.jit.types import F64_1D, F64_2D, F64_3D, F64_4D, I32_1D, I64_1D, I64_2D, Out
 
 _LOW_BITS = 0x0101010101010101
 # Rows of the work space.
@@ -17,26 +18,26 @@ SPACE_SHAPE = (4, 64)
 class Ranking(NamedTuple):
     """Detections class by class, each class by falling score."""
 
-    offsets: Array
+    offsets: I64_1D
     # Read only if `Curves.scores` is wanted.
-    score: Array
+    score: F64_1D
     # The rank within the detection's own image and class, which the caps apply to.
-    rank: Array
-    hit: Array
-    ignored: Array
+    rank: I32_1D
+    hit: I64_1D
+    ignored: I64_1D
 
 
 class Curves(NamedTuple):
     """Outputs. `scores` and `steps` are filled only if they are not empty."""
 
     # (class, cap, lane, recall point): the best precision at that recall or beyond.
-    precision: Array
+    precision: F64_4D
     # (class, cap, lane): the recall that all detections together reach.
-    recall: Array
+    recall: F64_3D
     # Like `precision`: the score at which each recall point is first reached.
-    scores: Array
+    scores: F64_4D
     # (lane, detection): the precision at each hit, under the last cap. Others are left alone.
-    steps: Array
+    steps: F64_2D
 
 
 @inline
@@ -54,25 +55,25 @@ def _recent_misses(recent: Array, lane: int) -> int:
 @kernel
 def trace_curves(
     ranking: Ranking,
-    truths: Array,
+    gt_counts: I64_2D,
     first_lane: int,
-    caps: Array,
-    points: Array,
+    caps: I64_1D,
+    points: F64_1D,
     epsilon: float,
-    space: Array,
-    out: Curves,
+    space: Out[I64_2D],
+    out: Out[Curves],
 ) -> None:
     """Fill `out` for the 64 lanes from `first_lane`, or as many as there are.
 
-    `truths[class, lane]` is the number of truths that count; without any, the result is NaN.
+    `gt_counts[class, lane]` is the number of truths that count; without any, the result is NaN.
     `points` rise. Precision is hits / (misses + hits + epsilon).
     """
-    lanes = min(64, truths.shape[1] - first_lane)
+    lanes = min(64, gt_counts.shape[1] - first_lane)
     hits, misses, reached, recent = space[_HITS], space[_MISSES], space[_REACHED], space[_RECENT]
     with_scores = out.scores.size > 0
     for group in range(ranking.offsets.size - 1):
         start, stop = ranking.offsets[group], ranking.offsets[group + 1]
-        totals = truths[group, first_lane:]
+        totals = gt_counts[group, first_lane:]
         for cap in range(caps.size):
             precision = out.precision[group, cap, first_lane:]
             for lane in range(64):

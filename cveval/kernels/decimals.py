@@ -8,7 +8,7 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline
-from cveval.kernels.primitives import (
+from cveval.jit.primitives import (
     bits_of_float,
     byte_at,
     digit_bits,

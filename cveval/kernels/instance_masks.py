@@ -1,12 +1,13 @@
 """Columns of instance masks: their checks, their measures and their overlaps."""
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline, kernel
+from cveval.jit.types import F64_1D, F64_2D, I8_1D, I64_1D, I64_2D, U8_1D, Bool_1D, Out, Writes
 from cveval.kernels.cells import GT_COUNT, GT_START, PAIR_START, PRED_COUNT, PRED_START, Cells
 from cveval.kernels.polygons import rasterize
 from cveval.kernels.runs import (
@@ -36,15 +37,15 @@ TRUTH_FIELDS = 7
 class Masks(NamedTuple):
     """One mask for each object, in the form that its file has."""
 
-    kind: Array
+    kind: I8_1D
     # (n, 2) int64 height and width.
-    size: Array
-    text_offsets: Array
-    text: Array
-    number_offsets: Array
-    numbers: Array
+    size: I64_2D
+    text_offsets: I64_1D
+    text: U8_1D
+    number_offsets: I64_1D
+    numbers: F64_1D
     # (n, 3) int64, from `measure_masks`: set pixels (-1 if not measured), first and last edge.
-    reach: Array
+    reach: I64_2D
 
 
 @helper
@@ -87,7 +88,12 @@ def _check_polygons(numbers: Array, farthest: float) -> int:
 
 @kernel
 def measure_masks(
-    masks: Masks, rows: Array, farthest: float, area: Array, boxes: Array, space: Array
+    masks: Annotated[Masks, Writes("reach")],
+    rows: I64_1D,
+    farthest: float,
+    area: Out[F64_1D],
+    boxes: Out[F64_2D],
+    space: Out[I64_2D],
 ) -> int:
     """Check the masks of `rows`, fill `masks.reach`, and fill each area and box that is NaN.
 
@@ -131,14 +137,14 @@ def _load_shape(masks: Masks, row: int, ratio: float, out: Array, space: Array) 
 
 
 @inline
-def _overlap(shared: int, area: int, truth_area: int, crowd: bool) -> float:
-    return shared / (area if crowd else area + truth_area - shared) if shared > 0 else 0.0
+def _overlap(shared: int, area: int, gt_area: int, crowd: bool) -> float:
+    return shared / (area if crowd else area + gt_area - shared) if shared > 0 else 0.0
 
 
 @inline
-def _may_reach(most_shared: int, area: int, truth_area: int, crowd: bool, floor: float) -> bool:
-    shared = min(most_shared, min(area, truth_area))
-    return shared > 0 and _overlap(shared, area, truth_area, crowd) >= floor
+def _may_reach(most_shared: int, area: int, gt_area: int, crowd: bool, floor: float) -> bool:
+    shared = min(most_shared, min(area, gt_area))
+    return shared > 0 and _overlap(shared, area, gt_area, crowd) >= floor
 
 
 @kernel
@@ -146,12 +152,12 @@ def mask_overlaps(
     cells: Cells,
     pred: Masks,
     gt: Masks,
-    crowd: Array,
+    crowd: Bool_1D,
     floor: float,
     ratio: float,
-    truths: Array,
-    space: Array,
-    out: Array,
+    gt_facts: Out[I64_2D],
+    space: Out[I64_2D],
+    out: Out[F64_1D],
 ) -> int:
     """The IoU of each pair of each cell, or 0 where that is surely below `floor`.
 
@@ -162,14 +168,14 @@ def mask_overlaps(
     for span in cells.spans:
         used = 0
         for g in range(span[GT_COUNT]):
-            row, truth = cells.gt_rows[span[GT_START] + g], truths[g]
+            row, facts = cells.gt_rows[span[GT_START] + g], gt_facts[g]
             count = _load_shape(gt, row, ratio, pool[used:], space)
             if count < 0:
                 return NO_ROOM
             shape = pool[used : used + count]
-            truth[_START], truth[_STOP], truth[_AREA] = used, used + count, covered(shape)
+            facts[_START], facts[_STOP], facts[_AREA] = used, used + count, covered(shape)
             box = bounds(shape, gt.size[row, 0])
-            truth[_LEFT], truth[_TOP], truth[_RIGHT], truth[_BOTTOM] = box
+            facts[_LEFT], facts[_TOP], facts[_RIGHT], facts[_BOTTOM] = box
             used += count
         for d in range(span[PRED_COUNT]):
             row = cells.pred_rows[span[PRED_START] + d]
@@ -177,9 +183,9 @@ def mask_overlaps(
             count, area = -1, pred.reach[row, 0]
             left = top = right = bottom = 0
             for g in range(span[GT_COUNT]):
-                truth, is_crowd = truths[g], crowd[cells.gt_rows[span[GT_START] + g]]
+                facts, is_crowd = gt_facts[g], crowd[cells.gt_rows[span[GT_START] + g]]
                 shape, limit = (
-                    pool[truth[_START] : truth[_STOP]],
+                    pool[facts[_START] : facts[_STOP]],
                     overlaps[g] if ratio >= 0 else 1.0,
                 )
                 if ratio >= 0 and (is_crowd or limit == 0 or limit < floor):
@@ -191,7 +197,7 @@ def mask_overlaps(
                     # What was measured may settle the pair before the detection is decoded.
                     last = min(pred.reach[row, 2], shape[shape.size - 1])
                     stretch = last - max(pred.reach[row, 1], shape[0])
-                    if not _may_reach(stretch, area, truth[_AREA], is_crowd, floor):
+                    if not _may_reach(stretch, area, facts[_AREA], is_crowd, floor):
                         continue
                 if count < 0:
                     count = _load_shape(pred, row, ratio, edges, space)
@@ -199,9 +205,9 @@ def mask_overlaps(
                         return NO_ROOM
                     area = covered(edges[:count])
                     left, top, right, bottom = bounds(edges[:count], pred.size[row, 0])
-                across = max(min(right, truth[_RIGHT]) - max(left, truth[_LEFT]), 0)
-                down = min(bottom, truth[_BOTTOM]) - max(top, truth[_TOP])
-                if _may_reach(across * down, area, truth[_AREA], is_crowd, floor):
+                across = max(min(right, facts[_RIGHT]) - max(left, facts[_LEFT]), 0)
+                down = min(bottom, facts[_BOTTOM]) - max(top, facts[_TOP])
+                if _may_reach(across * down, area, facts[_AREA], is_crowd, floor):
                     shared = shared_pixels(edges[:count], shape)
-                    overlaps[g] = min(limit, _overlap(shared, area, truth[_AREA], is_crowd))
+                    overlaps[g] = min(limit, _overlap(shared, area, facts[_AREA], is_crowd))
     return 0

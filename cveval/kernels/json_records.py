@@ -2,6 +2,8 @@
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import inline, kernel
+from cveval.jit.primitives import byte_at, digit_bits, float_of_bits, trailing_zeros, word_at
+from cveval.jit.types import I16_1D, I64_1D, I64_2D, U8_1D, Out
 from cveval.kernels.decimals import (
     DOT,
     LETTER_E,
@@ -26,7 +28,6 @@ from cveval.kernels.json_syntax import (
     skip_string,
     skip_value,
 )
-from cveval.kernels.primitives import byte_at, digit_bits, float_of_bits, trailing_zeros, word_at
 
 # What a field holds. Of a PLACE, only the position of its value is kept, for another kernel.
 INTEGER, FLAG, NUMBER, BOX, PLACE = range(5)
@@ -100,7 +101,13 @@ def _read_numbers(text: Array, position: int, count: int, out: Array, start: int
 
 @kernel
 def scan_records(
-    text: Array, stop: int, fields: Array, lines: bool, present: Array, out: Array, reached: Array
+    text: U8_1D,
+    stop: int,
+    fields: I64_2D,
+    lines: bool,
+    present: Out[I16_1D],
+    out: Out[I64_1D],
+    reached: Out[I64_1D],
 ) -> int:
     """Read the objects that begin before `stop`, each with the comma or bracket after it.
 

@@ -4,6 +4,15 @@ from typing import NamedTuple
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, kernel
+from cveval.jit.primitives import (
+    byte_at,
+    bytes_equal,
+    float_of_bits,
+    put_word,
+    trailing_zeros,
+    word_at,
+)
+from cveval.jit.types import F64_1D, I8_1D, I64_1D, I64_2D, U8_1D, Out
 from cveval.kernels.decimals import read_number
 from cveval.kernels.instance_masks import LENGTHS, NO_MASK, POLYGONS, TEXT
 from cveval.kernels.json_syntax import (
@@ -16,14 +25,6 @@ from cveval.kernels.json_syntax import (
     QUOTE,
     skip_space,
 )
-from cveval.kernels.primitives import (
-    byte_at,
-    bytes_equal,
-    float_of_bits,
-    put_word,
-    trailing_zeros,
-    word_at,
-)
 
 _SIZE, _COUNTS = (int.from_bytes(key, "little") for key in (b'"size"', b'"counts"'))
 # No side can be longer, which keeps their product in a word.
@@ -33,12 +34,12 @@ LONGEST_SIDE = 2**31 - 1
 class MaskColumns(NamedTuple):
     """`numbers` has room for half as many values as the text has bytes, and `text` for all."""
 
-    kind: Array
-    size: Array
-    text_length: Array
-    text: Array
-    number_count: Array
-    numbers: Array
+    kind: I8_1D
+    size: I64_2D
+    text_length: I64_1D
+    text: U8_1D
+    number_count: I64_1D
+    numbers: F64_1D
 
 
 @helper
@@ -77,7 +78,9 @@ def _copy_string(text: Array, position: int, out: Array, length: int) -> tuple[i
 
 
 @kernel
-def scan_number_lists(text: Array, starts: Array, counts: Array, numbers: Array) -> int:
+def scan_number_lists(
+    text: U8_1D, starts: I64_1D, counts: Out[I64_1D], numbers: Out[F64_1D]
+) -> int:
     """Read the flat list at each start that is not -1. Returns the total, or -1 to decline."""
     total = 0
     for row in range(starts.size):
@@ -91,7 +94,7 @@ def scan_number_lists(text: Array, starts: Array, counts: Array, numbers: Array)
 
 
 @kernel
-def scan_masks(text: Array, starts: Array, out: MaskColumns) -> int:
+def scan_masks(text: U8_1D, starts: I64_1D, out: Out[MaskColumns]) -> int:
     """Read the segmentation at each start that is not -1. Returns 0, or -1 to decline."""
     length = count = 0
     for row in range(starts.size):

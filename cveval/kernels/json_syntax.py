@@ -6,8 +6,7 @@ read, or the bitwise complement of where it gave up.
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline
-from cveval.kernels.decimals import DOT, MINUS, NINE, ZERO, read_any_number
-from cveval.kernels.primitives import (
+from cveval.jit.primitives import (
     as_branch,
     byte_at,
     bytes_below,
@@ -16,6 +15,7 @@ from cveval.kernels.primitives import (
     trailing_zeros,
     word_at,
 )
+from cveval.kernels.decimals import DOT, MINUS, NINE, ZERO, read_any_number
 
 SPACE, TAB, LINE_FEED, RETURN = b" \t\n\r"
 QUOTE, BACKSLASH, COMMA, COLON = b'"\\,:'

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cveval.base.aliases import Array
 from cveval.jit.kernel import kernel
+from cveval.jit.types import F64_1D, F64_2D, F64_3D, I64_1D, Out
 from cveval.kernels.cells import GT_COUNT, GT_START, PAIR_START, PRED_COUNT, PRED_START, Cells
 
 _EPSILON = 2.0**-52
@@ -14,16 +14,16 @@ _SAFETY = 1 - 1e-9
 @kernel
 def oks_exponents(
     cells: Cells,
-    pred: Array,
-    gt: Array,
-    gt_boxes: Array,
-    gt_area: Array,
-    variances: Array,
+    pred: F64_3D,
+    gt: F64_3D,
+    gt_boxes: F64_2D,
+    gt_area: F64_1D,
+    variances: F64_1D,
     floor: float,
-    space: Array,
-    exponents: Array,
-    starts: Array,
-    pairs: Array,
+    space: Out[F64_2D],
+    exponents: Out[F64_1D],
+    starts: Out[I64_1D],
+    pairs: Out[I64_1D],
 ) -> int:
     """List the pairs that may reach `floor`, and return their number.
 
@@ -33,26 +33,26 @@ def oks_exponents(
     """
     points = variances.size
     across, down, spread, labelled = space[0], space[1], space[2], space[3]
-    found = used = 0
+    listed = used = 0
     for span in cells.spans:
         for g in range(span[GT_COUNT]):
             row = cells.gt_rows[span[GT_START] + g]
-            truth, scale, count = gt[row], gt_area[row] + _EPSILON, 0
+            gt_pose, scale, count = gt[row], gt_area[row] + _EPSILON, 0
             for point in range(points):
                 labelled[count] = point
-                count += truth[point, 2] > 0
+                count += gt_pose[point, 2] > 0
             terms = count if count else points
             for term in range(terms):
                 spread[term] = variances[int(labelled[term]) if count else term]
             x, y, w, h = gt_boxes[row, 0], gt_boxes[row, 1], gt_boxes[row, 2], gt_boxes[row, 3]
             for d in range(span[PRED_COUNT]):
-                guess = pred[cells.pred_rows[span[PRED_START] + d]]
+                pred_pose = pred[cells.pred_rows[span[PRED_START] + d]]
                 for term in range(count):
                     point = int(labelled[term])
-                    across[term] = guess[point, 0] - truth[point, 0]
-                    down[term] = guess[point, 1] - truth[point, 1]
+                    across[term] = pred_pose[point, 0] - gt_pose[point, 0]
+                    down[term] = pred_pose[point, 1] - gt_pose[point, 1]
                 for point in range(0 if count else points):
-                    u, v = guess[point, 0], guess[point, 1]
+                    u, v = pred_pose[point, 0], pred_pose[point, 1]
                     across[point] = max(0.0, x - w - u) + max(0.0, u - (x + w * 2))
                     down[point] = max(0.0, y - h - v) + max(0.0, v - (y + h * 2))
                 out = exponents[used + 1 : used + 1 + terms]
@@ -64,8 +64,8 @@ def oks_exponents(
                 for term in range(terms):
                     bound += across[term]
                 if scale < 0 or not bound < floor * terms * _SAFETY:
-                    exponents[used], starts[found] = -np.inf, used
-                    pairs[found] = span[PAIR_START] + d * span[GT_COUNT] + g
-                    found, used = found + 1, used + 1 + terms
-    starts[found] = used
-    return found
+                    exponents[used], starts[listed] = -np.inf, used
+                    pairs[listed] = span[PAIR_START] + d * span[GT_COUNT] + g
+                    listed, used = listed + 1, used + 1 + terms
+    starts[listed] = used
+    return listed

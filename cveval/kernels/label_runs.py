@@ -5,8 +5,7 @@ The kernels write cells: rows of (truth, prediction, pixels), one for each pair 
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline, kernel
-from cveval.kernels.png import BEFORE, PIXEL_BLOCK, ROW_MARGINS, pixel_changes, unfilter_row
-from cveval.kernels.primitives import (
+from cveval.jit.primitives import (
     byte_at,
     bytes_differ,
     count_ones,
@@ -14,6 +13,8 @@ from cveval.kernels.primitives import (
     trailing_zeros,
     word_at,
 )
+from cveval.jit.types import I64_1D, I64_2D, U8_1D, U8_2D, Out
+from cveval.kernels.png import BEFORE, PIXEL_BLOCK, ROW_MARGINS, pixel_changes, unfilter_row
 
 # Not 256, which would send the rows of the table to the same few cache sets.
 _ROW = 264
@@ -87,7 +88,7 @@ def _write_cells(scratch: Array, used: int) -> None:
 
 
 @kernel
-def count_byte_runs(gt: Array, pred: Array, scratch: Array) -> int:
+def count_byte_runs(gt: U8_1D, pred: U8_1D, scratch: Out[I64_1D]) -> int:
     """Count flat uint8 arrays, and return the number of cells at the start of `scratch`.
 
     `scratch` is SCRATCH_SIZE int64, zeros when first used, and is left ready for the next call.
@@ -108,18 +109,18 @@ def count_byte_runs(gt: Array, pred: Array, scratch: Array) -> int:
 def count_rows(gt: Array, pred: Array, working: Array, scratch: Array) -> int:
     """`count_filtered_rows`, for other kernels."""
     width = working.shape[1] - ROW_MARGINS
-    used, known = 0, True
+    used, sound = 0, True
     for y in range(min(gt.size, pred.size) // (width + 1)):
         above, here = y & 1, 1 - (y & 1)
-        known &= unfilter_row(gt, y, 1, working[above], working[here])
-        known &= unfilter_row(pred, y, 1, working[2 + above], working[2 + here])
+        sound &= unfilter_row(gt, y, 1, working[above], working[here])
+        sound &= unfilter_row(pred, y, 1, working[2 + above], working[2 + here])
         used = _add_runs(working[here], working[2 + here], BEFORE, BEFORE + width, scratch, used)
     _write_cells(scratch, used)
-    return used if known else -1
+    return used if sound else -1
 
 
 @kernel
-def count_filtered_rows(gt: Array, pred: Array, working: Array, scratch: Array) -> int:
+def count_filtered_rows(gt: U8_1D, pred: U8_1D, working: Out[U8_2D], scratch: Out[I64_1D]) -> int:
     """Like `count_byte_runs` for the filtered rows of two 8-bit PNGs, which are never put together.
 
     `working` is four rows of zeros, each ROW_MARGINS longer than the images are wide.
@@ -129,20 +130,20 @@ def count_filtered_rows(gt: Array, pred: Array, working: Array, scratch: Array) 
 
 
 @inline
-def _add_to_table(cells: Array, truth: int, guess: int, pixels: int) -> int:
+def _add_to_table(cells: Array, gt_label: int, pred_label: int, pixels: int) -> int:
     """Returns 1 if the pair is new, and else 0. The table must have a free row."""
     mask = cells.shape[0] - 1
-    slot = shift_right((truth * _SCATTER + guess) * _SCATTER, 40) & mask
-    while cells[slot, 2] and (cells[slot, 0] != truth or cells[slot, 1] != guess):
+    slot = shift_right((gt_label * _SCATTER + pred_label) * _SCATTER, 40) & mask
+    while cells[slot, 2] and (cells[slot, 0] != gt_label or cells[slot, 1] != pred_label):
         slot = (slot + 1) & mask
     is_new = cells[slot, 2] == 0
-    cells[slot, 0], cells[slot, 1] = truth, guess
+    cells[slot, 0], cells[slot, 1] = gt_label, pred_label
     cells[slot, 2] += pixels
     return int(is_new)
 
 
 @kernel
-def count_wide_runs(gt: Array, pred: Array, cells: Array) -> int:
+def count_wide_runs(gt: I64_1D, pred: I64_1D, cells: Out[I64_2D]) -> int:
     """Count flat int64 arrays into `cells`, a hash table of zeros with a power of two of rows.
 
     Stops when the table is half full, and returns the number of pixels counted.
@@ -150,10 +151,10 @@ def count_wide_runs(gt: Array, pred: Array, cells: Array) -> int:
     size = min(gt.size, pred.size)
     start, room = 0, cells.shape[0] // 2
     while start < size and room > 0:
-        truth, guess, stop = gt[start], pred[start], start + 1
-        while stop < size and gt[stop] == truth and pred[stop] == guess:
+        gt_label, pred_label, stop = gt[start], pred[start], start + 1
+        while stop < size and gt[stop] == gt_label and pred[stop] == pred_label:
             stop += 1
-        room -= _add_to_table(cells, truth, guess, stop - start)
+        room -= _add_to_table(cells, gt_label, pred_label, stop - start)
         start = stop
     return start
 
@@ -170,18 +171,20 @@ def _add_pixel_runs(gt: Array, pred: Array, step: int, cells: Array, room: int) 
             offset = trailing_zeros(changes)
             offset -= offset % 3 if step == 3 else offset & 1
             if block + offset > run:
-                truth, guess = word_at(gt, run) & value, word_at(pred, run) & value
-                room -= _add_to_table(cells, truth, guess, block + offset - run)
+                gt_label, pred_label = word_at(gt, run) & value, word_at(pred, run) & value
+                room -= _add_to_table(cells, gt_label, pred_label, block + offset - run)
                 if room == 0:
                     return 0
             run = block + offset
             changes &= -1 << offset + step
-    truth, guess = word_at(gt, run) & value, word_at(pred, run) & value
-    return room - _add_to_table(cells, truth, guess, end - run)
+    gt_label, pred_label = word_at(gt, run) & value, word_at(pred, run) & value
+    return room - _add_to_table(cells, gt_label, pred_label, end - run)
 
 
 @kernel
-def count_filtered_pixels(gt: Array, pred: Array, step: int, working: Array, cells: Array) -> int:
+def count_filtered_pixels(
+    gt: U8_1D, pred: U8_1D, step: int, working: Out[U8_2D], cells: Out[I64_2D]
+) -> int:
     """Like `count_filtered_rows` for 2 or 3 bytes a pixel, into a table as for `count_wide_runs`.
 
     A value has its first byte lowest, and each count is of bytes. Returns 1 when done, 0 if the
@@ -190,9 +193,9 @@ def count_filtered_pixels(gt: Array, pred: Array, step: int, working: Array, cel
     width, room = working.shape[1] - ROW_MARGINS, cells.shape[0] // 2
     for y in range(min(gt.size, pred.size) // (width + 1)):
         above, here = y & 1, 1 - (y & 1)
-        known = unfilter_row(gt, y, step, working[above], working[here])
-        known &= unfilter_row(pred, y, step, working[2 + above], working[2 + here])
-        if not known:
+        sound = unfilter_row(gt, y, step, working[above], working[here])
+        sound &= unfilter_row(pred, y, step, working[2 + above], working[2 + here])
+        if not sound:
             return -1
         room = _add_pixel_runs(working[here], working[2 + here], step, cells, room)
         if room == 0:

@@ -1,13 +1,13 @@
 """Between COCO's compressed strings, bitmaps and other masks."""
 
-from cveval.base.aliases import Array
 from cveval.jit.kernel import kernel
+from cveval.jit.types import I64_1D, I64_2D, U8_1D, Out
 from cveval.kernels.instance_masks import Masks, load_edges
 from cveval.kernels.runs import BOTH, EITHER, NO_ROOM, combine, copy_edges, encode_text
 
 
 @kernel
-def encode_bitmap(pixels: Array, edges: Array, text: Array) -> int:
+def encode_bitmap(pixels: U8_1D, edges: Out[I64_1D], text: Out[U8_1D]) -> int:
     """The string of a uint8 bitmap in column order, where all but 0 is set, and its length."""
     count = 0
     for start in range(0, pixels.size, 64):
@@ -29,13 +29,13 @@ def encode_bitmap(pixels: Array, edges: Array, text: Array) -> int:
 
 
 @kernel
-def encode_run_ends(ends: Array, text: Array) -> int:
+def encode_run_ends(ends: I64_1D, text: Out[U8_1D]) -> int:
     """The string of one or more runs, empty ones included, from where each ends."""
     return encode_text(ends, ends[ends.size - 1], text)
 
 
 @kernel
-def decode_bitmap(masks: Masks, row: int, space: Array, pixels: Array) -> int:
+def decode_bitmap(masks: Masks, row: int, space: Out[I64_2D], pixels: Out[U8_1D]) -> int:
     """Set the pixels of one mask in a bitmap of zeros, in column order. Returns a code or 0."""
     edges = space[3]
     count = load_edges(masks, row, edges, space)
@@ -48,7 +48,7 @@ def decode_bitmap(masks: Masks, row: int, space: Array, pixels: Array) -> int:
 
 @kernel
 def merge_masks(
-    masks: Masks, start: int, stop: int, intersect: bool, space: Array, text: Array
+    masks: Masks, start: int, stop: int, intersect: bool, space: Out[I64_2D], text: Out[U8_1D]
 ) -> int:
     """The string of the union or intersection of some masks of one size, and its length."""
     merged, edges, count = space[4], space[3], 0

@@ -10,17 +10,18 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import inline, kernel
+from cveval.jit.primitives import trailing_zeros
+from cveval.jit.types import F64_1D, F64_2D, I32_1D, I32_2D, I64_1D, I64_2D, Bool_1D, Out
 from cveval.kernels.cells import GT_COUNT, GT_START, PAIR_START, PRED_COUNT, PRED_START, Cells
-from cveval.kernels.primitives import trailing_zeros
 
 
 class Lanes(NamedTuple):
     """The lanes of one word: which belong to each threshold, and to each area range."""
 
-    thresholds: Array
-    of_threshold: Array
-    ranges: Array
-    of_range: Array
+    thresholds: F64_1D
+    of_threshold: I64_1D
+    ranges: F64_2D
+    of_range: I64_1D
     # The number of the lane in the lowest bit.
     first: int
     # VOC's rule: a detection tries its best truth only, and the first of equals.
@@ -30,14 +31,16 @@ class Lanes(NamedTuple):
 class Outcomes(NamedTuple):
     """For each detection, the lanes where it hit a truth, and those where it does not count."""
 
-    hit: Array
-    ignored: Array
+    hit: I64_1D
+    ignored: I64_1D
     # For each detection and lane, the position in `gt_rows` of what it hit. May have no rows.
-    truth: Array
+    truth: I32_2D
 
 
 @kernel
-def mark_ignored(rows: Array, area: Array, always: Array, lanes: Lanes, out: Array) -> None:
+def mark_ignored(
+    rows: I32_1D, area: F64_1D, always: Bool_1D, lanes: Lanes, out: Out[I64_1D]
+) -> None:
     """For each row, the lanes whose range it is outside; all lanes if `always[row]`."""
     for index in range(rows.size):
         out[index] = 0
@@ -52,30 +55,30 @@ def mark_ignored(rows: Array, area: Array, always: Array, lanes: Lanes, out: Arr
 def _rank_candidates(similarities: Array, floor: float, best_only: bool, order: Array) -> int:
     """List the truths that reach `floor`, the most similar first; of equals, the later."""
     count = 0
-    for truth in range(similarities.size):
-        value = similarities[truth]
+    for gt in range(similarities.size):
+        value = similarities[gt]
         if value >= floor:
             if best_only:
                 if count == 0 or value > similarities[order[0]]:
-                    order[0], count = truth, 1
+                    order[0], count = gt, 1
                 continue
             place = count
             while place and similarities[order[place - 1]] <= value:
                 order[place] = order[place - 1]
                 place -= 1
-            order[place], count = truth, count + 1
+            order[place], count = gt, count + 1
     return count
 
 
 @kernel
 def match_cells(
     cells: Cells,
-    similarities: Array,
+    similarities: F64_1D,
     lanes: Lanes,
-    gt_ignored: Array,
-    reusable: Array,
-    space: Array,
-    out: Outcomes,
+    gt_ignored: I64_1D,
+    reusable: Bool_1D,
+    space: Out[I64_2D],
+    out: Out[Outcomes],
 ) -> None:
     """Let each detection in turn take the most similar free truth that reaches the threshold.
 
@@ -88,31 +91,31 @@ def match_cells(
     for threshold in lanes.thresholds:
         floor = min(floor, threshold)
     for span in cells.spans:
-        first, truths = span[GT_START], span[GT_COUNT]
-        for truth in range(truths):
-            taken[truth] = 0
+        first, gt_count = span[GT_START], span[GT_COUNT]
+        for gt in range(gt_count):
+            taken[gt] = 0
         for rank in range(span[PRED_COUNT]):
-            start, detection = span[PAIR_START] + rank * truths, span[PRED_START] + rank
-            row = similarities[start : start + truths]
+            start, pred = span[PAIR_START] + rank * gt_count, span[PRED_START] + rank
+            row = similarities[start : start + gt_count]
             candidates = _rank_candidates(row, floor, lanes.best_only, order)
             hit = on_ignored = 0
             # Two rounds over the candidates: as truths that count, then as ignored ones.
             for turn in range(2 * candidates):
                 second = turn >= candidates
-                truth = order[turn - candidates if second else turn]
-                ignored = gt_ignored[first + truth]
+                gt = order[turn - candidates if second else turn]
+                ignored = gt_ignored[first + gt]
                 reached = 0
                 for index in range(lanes.thresholds.size):
-                    passes = row[truth] >= lanes.thresholds[index]
+                    passes = row[gt] >= lanes.thresholds[index]
                     reached |= lanes.of_threshold[index] & -np.int64(passes)
-                won = reached & ~hit & ~taken[truth] & (ignored if second else ~ignored)
+                won = reached & ~hit & ~taken[gt] & (ignored if second else ~ignored)
                 hit |= won
                 on_ignored |= won & ignored
-                if not reusable[cells.gt_rows[first + truth]]:
-                    taken[truth] |= won
+                if not reusable[cells.gt_rows[first + gt]]:
+                    taken[gt] |= won
                 while won and out.truth.shape[0]:
-                    out.truth[detection, lanes.first + trailing_zeros(won)] = first + truth
+                    out.truth[pred, lanes.first + trailing_zeros(won)] = first + gt
                     won &= won - 1
             if hit:
-                out.hit[detection] = hit
-                out.ignored[detection] = on_ignored | out.ignored[detection] & ~hit
+                out.hit[pred] = hit
+                out.ignored[pred] = on_ignored | out.ignored[pred] & ~hit

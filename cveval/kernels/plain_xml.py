@@ -4,7 +4,8 @@ from typing import NamedTuple
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline, kernel
-from cveval.kernels.primitives import byte_at
+from cveval.jit.primitives import byte_at
+from cveval.jit.types import I32_1D, I64_1D, U8_1D, Out
 from cveval.kernels.text_rows import DELETE, LINE_FEED, RETURN, SPACE, TAB, Words, word_number
 
 OPEN, CLOSE, SLASH, AMPERSAND, UNDERSCORE = b"<>/&_"
@@ -14,12 +15,12 @@ LETTER_A, LETTER_Z, ZERO, NINE = b"az09"
 class Elements(NamedTuple):
     """Elements in document order. Tags and texts are numbers of words."""
 
-    tag: Array
+    tag: I32_1D
     # The stripped text before the first child.
-    text: Array
-    parent: Array
+    text: I32_1D
+    parent: I32_1D
     # For each file, its root, or -1 if the file is declined and has no elements here.
-    roots: Array
+    roots: I32_1D
 
 
 @inline
@@ -94,7 +95,7 @@ def _scan_file(
 
 
 @kernel
-def scan_elements(text: Array, file_ends: Array, words: Words, out: Elements) -> int:
+def scan_elements(text: U8_1D, file_ends: I64_1D, words: Out[Words], out: Out[Elements]) -> int:
     """List the elements of each file that is plain and well-formed; return their count.
 
     `text` is files that each end in a line feed, then `PADDING` zeros.

@@ -2,7 +2,7 @@
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline, kernel
-from cveval.kernels.primitives import (
+from cveval.jit.primitives import (
     add_bytes,
     byte_at,
     bytes_differ,
@@ -11,6 +11,7 @@ from cveval.kernels.primitives import (
     put_word,
     trailing_zeros,
 )
+from cveval.jit.types import U8_1D, U8_2D, Out
 
 _NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
 # A working row has zeros before it, which stand for the pixel left of the image, and room after
@@ -168,7 +169,7 @@ def _copy_row(row: Array, width: int, target: Array, start: int) -> None:
 
 
 @kernel
-def unfilter_rows(data: Array, step: int, working: Array) -> int:
+def unfilter_rows(data: Out[U8_1D], step: int, working: Out[U8_2D]) -> int:
     """Turn filtered rows, each led by its filter byte, into plain rows at the start of `data`.
 
     `step` is the bytes of a pixel, 1 to 8. `working` has two rows, each ROW_MARGINS longer than

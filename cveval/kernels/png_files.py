@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline, kernel
+from cveval.jit.primitives import address_of, byte_at, call_c
+from cveval.jit.types import I64_1D, U8_1D, U8_2D, Out
 from cveval.kernels.label_runs import count_rows
-from cveval.kernels.primitives import address_of, byte_at, call_c
 
 _SIGNATURE_BYTES = 8
 # A chunk has a length and a type before its body, and a checksum after it.
@@ -75,13 +76,13 @@ def _inflate(file: Array, library: Libdeflate, joined: Array, rows: Array) -> bo
 
 @kernel
 def count_png_files(
-    gt: Array,
-    pred: Array,
+    gt: U8_1D,
+    pred: U8_1D,
     library: Libdeflate,
-    joined: Array,
-    rows: Array,
-    working: Array,
-    scratch: Array,
+    joined: Out[U8_1D],
+    rows: Out[U8_2D],
+    working: Out[U8_2D],
+    scratch: Out[I64_1D],
 ) -> int:
     """`count_filtered_rows` for the bytes of two files. Returns -1 unless both are sound.
 

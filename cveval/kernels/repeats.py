@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cveval.base.aliases import Array
 from cveval.jit.kernel import kernel
+from cveval.jit.types import I32_1D, I64_1D, Out
 
 # So many copies are written whether or not they are wanted, which saves a branch that no
 # processor could predict. The output needs that much room to spare.
@@ -15,13 +15,13 @@ SPARE = 4
 class Rows(NamedTuple):
     """Ranked detections, class by class, with one word of their lanes."""
 
-    offsets: Array
-    hit: Array
-    ignored: Array
+    offsets: I64_1D
+    hit: I64_1D
+    ignored: I64_1D
 
 
 @kernel
-def repeat_rows(rows: Rows, image: Array, run: Array, weights: Array, out: Rows) -> int:
+def repeat_rows(rows: Rows, image: I32_1D, run: I32_1D, weights: I32_1D, out: Out[Rows]) -> int:
     """Copy each row `weights[image[row]]` times; return the total, or -1 for want of room.
 
     A run is the neighbouring rows of one class, image and score, and `run` has its length at its

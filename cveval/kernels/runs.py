@@ -8,7 +8,7 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline
-from cveval.kernels.primitives import as_branch, byte_at, unsigned_less
+from cveval.jit.primitives import as_branch, byte_at, unsigned_less
 
 NO_ROOM, BAD_CHARACTER, NEGATIVE_RUN, WRONG_TOTAL, FAR_VERTEX = range(-1, -6, -1)
 # Truth tables for `combine`: bit `a + 2 * b` is the result where the masks are a and b.

@@ -6,7 +6,8 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline, kernel
-from cveval.kernels.primitives import bits_of_float, leading_zeros, shift_right
+from cveval.jit.primitives import bits_of_float, leading_zeros, shift_right
+from cveval.jit.types import F64_1D, I32_1D, I64_1D, Out
 
 _WIDEST_DIGIT = 12
 _SMALL_BUCKET = 20
@@ -16,8 +17,8 @@ _BUCKETS = (1 << _WIDEST_DIGIT) + 1
 class SortSpace(NamedTuple):
     """Room for `sort_rows`."""
 
-    keys: Array
-    spare: Array
+    keys: I64_1D
+    spare: I64_1D
 
     @classmethod
     def of(cls, size: int) -> "SortSpace":
@@ -88,7 +89,9 @@ def sort_rows(rows: Array, space: SortSpace) -> None:
 
 
 @kernel
-def sort_groups(rows: Array, offsets: Array, score: Array, label: Array, space: SortSpace) -> None:
+def sort_groups(
+    rows: Out[I32_1D], offsets: I64_1D, score: F64_1D, label: I32_1D, space: Out[SortSpace]
+) -> None:
     """Sort each group of `rows` by falling `score[row]`, and then by `label[row]`.
 
     Both sorts are stable, so the label decides first. Pass an empty array to leave one out.
@@ -103,7 +106,9 @@ def sort_groups(rows: Array, offsets: Array, score: Array, label: Array, space: 
 
 
 @kernel
-def group_rows(group: Array, guard: Array, limit: int, offsets: Array, rows: Array) -> int:
+def group_rows(
+    group: I32_1D, guard: I32_1D, limit: int, offsets: Out[I64_1D], rows: Out[I32_1D]
+) -> int:
     """List the rows of each group in turn, in their order, and return how many there are.
 
     A row is left out unless its group is one of the `len(offsets) - 1`, and `0 <= guard < limit`.
@@ -125,7 +130,9 @@ def group_rows(group: Array, guard: Array, limit: int, offsets: Array, rows: Arr
 
 
 @kernel
-def number_values(values: Array, table: Array, distinct: Array, codes: Array) -> int:
+def number_values(
+    values: I64_1D, table: Out[I32_1D], distinct: Out[I64_1D], codes: Out[I32_1D]
+) -> int:
     """Give equal values equal codes, from 0 up, and return their number; -1 if there is no room.
 
     `table` starts as zeros. Its size is a power of two, and larger than that of `distinct`.

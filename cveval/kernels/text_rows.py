@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import inline, kernel
+from cveval.jit.primitives import byte_at, shift_right
+from cveval.jit.types import I32_1D, I64_1D, I64_2D, U8_1D, Out
 from cveval.kernels.decimals import read_number
-from cveval.kernels.primitives import byte_at, shift_right
 
 SPACE, TAB, LINE_FEED, RETURN, DELETE = b" \t\n\r\x7f"
 COMMA, SEMICOLON, HASH, QUOTE, APOSTROPHE = b",;#\"'"
@@ -16,20 +17,20 @@ class Words(NamedTuple):
     """The different words of a text, numbered in order of appearance."""
 
     # A hash table of word numbers plus one: zeros at first, and a power of two long.
-    slots: Array
+    slots: I32_1D
     # (word, 2): where each starts and stops. It has fewer rows than there are slots.
-    spans: Array
+    spans: I64_2D
     # Its one element counts the words.
-    used: Array
+    used: I64_1D
 
 
 class Scanned(NamedTuple):
-    word: Array
+    word: I32_1D
     # The bits of the numbers. Those of row i start at `offsets[i]`.
-    bits: Array
-    offsets: Array
+    bits: I64_1D
+    offsets: I64_1D
     # The rows up to the end of each file.
-    file_rows: Array
+    file_rows: I64_1D
 
 
 @inline
@@ -71,7 +72,7 @@ def _is_plain(byte: int) -> bool:
 
 
 @kernel
-def scan_rows(text: Array, file_ends: Array, words: Words, out: Scanned) -> int:
+def scan_rows(text: U8_1D, file_ends: I64_1D, words: Out[Words], out: Out[Scanned]) -> int:
     """Read every line that is not blank; return their count, or -1 to decline the text.
 
     `text` is files that each end in a line feed, then `PADDING` zeros.

@@ -1,18 +1,17 @@
-import os
-import subprocess
-import sys
-import textwrap
+"""Declarations, and the checks of a call against them."""
+
 from typing import NamedTuple
 
 import numpy as np
 import pytest
 
+from cveval.jit import primitives as p
 from cveval.jit.kernel import helper, kernel
-from cveval.kernels import primitives as p
+from cveval.jit.types import F32_2D, F64_1D, I32_2D, I64_1D, U8_1D, Out
 
 
 class Pair(NamedTuple):
-    values: np.ndarray
+    values: I32_2D | F32_2D
     scale: float
 
 
@@ -22,7 +21,7 @@ def _scaled(pair, row, column):
 
 
 @kernel
-def _sum_rows(pair, negate, start, out):
+def _sum_rows(pair: Pair, negate: bool, start: int, out: Out[F64_1D]) -> int:
     for row in range(start, pair.values.shape[0]):
         for column in range(pair.values.shape[1]):
             out[row] += -_scaled(pair, row, column) if negate else _scaled(pair, row, column)
@@ -30,7 +29,7 @@ def _sum_rows(pair, negate, start, out):
 
 
 @kernel
-def _every_primitive(data, a, b, out):
+def _every_primitive(data: Out[U8_1D], a: int, b: int, out: Out[I64_1D]) -> None:
     out[0] = p.byte_at(data, 3)
     out[1] = p.word_at(data, 5)
     out[2] = p.bytes_equal(data, 1, 200)
@@ -48,15 +47,66 @@ def _every_primitive(data, a, b, out):
     p.put_word(data, 9, b)
 
 
-def test_arguments_of_every_kind_arrive():
-    values, out = np.arange(6, dtype=np.int16).reshape(3, 2), np.zeros(3)
-    assert _sum_rows(Pair(values, 0.5), True, 1, out) == 6
-    assert out.tolist() == [0, -2.5, -4.5]
+def read_only(array):
+    array.flags.writeable = False
+    return array
 
 
-def test_strided_arrays_are_refused():
-    with pytest.raises(TypeError, match="contiguous"):
-        _sum_rows(Pair(np.zeros((4, 4))[:, ::2], 1.0), False, 0, np.zeros(4))
+def sound_arguments(dtype=np.int32):
+    values = read_only(np.arange(6, dtype=dtype).reshape(3, 2))
+    return {"pair": Pair(values, 0.5), "negate": np.True_, "start": np.int32(1), "out": np.zeros(3)}
+
+
+@pytest.mark.parametrize("dtype", [np.int32, np.float32])
+def test_arguments_of_every_kind_arrive_by_place_or_by_name(dtype):
+    given = sound_arguments(dtype)
+    assert _sum_rows(*given.values()) == 6
+    assert _sum_rows(**dict(reversed(given.items()))) == 6
+    assert given["out"].tolist() == [0, -5, -9]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"out": np.zeros(3, np.float32)}, "out must be 1-D float64, not 1-D float32"),
+        ({"out": np.zeros(3, ">f8")}, "out must be 1-D float64, not 1-D >f8"),
+        ({"out": np.zeros((3, 1))}, "out must be 1-D float64, not 2-D"),
+        ({"out": np.zeros(6)[::2]}, "out must be C-contiguous"),
+        ({"out": read_only(np.zeros(3))}, "out is written to"),
+        ({"out": [0.0] * 3}, "out must be an array, not list"),
+        ({"start": 1.5}, "start must be int, not float"),
+        ({"pair": (np.zeros((3, 2), np.int32), 1.0)}, "pair must be a Pair"),
+        ({"pair": Pair(np.zeros((3, 2)), 1.0)}, "pair.values must be 2-D int32.*; or .*float32"),
+        ({"other": 1}, "unexpected keyword"),
+    ],
+)
+def test_what_is_not_declared_is_refused(change, message):
+    _sum_rows(**sound_arguments())
+    with pytest.raises(TypeError, match=message):
+        _sum_rows(**sound_arguments() | change)
+
+
+def test_an_argument_without_a_type_is_refused():
+    @kernel
+    def first(values: np.ndarray) -> int:
+        return values[0]
+
+    with pytest.raises(TypeError, match="kernel first: values must be annotated"):
+        first(np.zeros(1, np.int64))
+
+
+def test_only_outputs_can_be_written():
+    @kernel
+    def store(data: U8_1D) -> None:
+        data[0] = 1
+
+    @kernel
+    def store_word(data: U8_1D) -> None:
+        p.put_word(data, 0, 1)
+
+    for writer in (store, store_word):
+        with pytest.raises(Exception, match="readonly array"):
+            writer(np.zeros(8, np.uint8))
 
 
 def test_primitives_equal_their_definitions():
@@ -69,60 +119,3 @@ def test_primitives_equal_their_definitions():
         _every_primitive.function(plain_data, a, b, outs[1])
         assert outs[0].tolist() == outs[1].tolist()
         assert data.tolist() == plain_data.tolist()
-
-
-@pytest.fixture
-def run_program(tmp_path):
-    """Run a one-kernel program in a new process. Returns its value and whether Numba was used."""
-
-    def run(constant=1, position=0, **environment):
-        source = f"""
-            import sys
-            import numpy as np
-            from cveval.jit.kernel import kernel
-            from cveval.kernels.primitives import word_at
-
-            @kernel
-            def add(data, position):
-                return word_at(data, position) + {constant}
-
-            try:
-                print(add(np.zeros(8, np.uint8), int(sys.argv[1])), "numba" in sys.modules)
-            except IndexError:
-                print("IndexError")
-        """
-        (tmp_path / "program.py").write_text(textwrap.dedent(source))
-        settings = {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "CVEVAL_JIT": ""} | environment
-        command = [sys.executable, tmp_path / "program.py", str(position)]
-        return subprocess.check_output(command, env=os.environ | settings, text=True).strip()
-
-    return run
-
-
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="elsewhere Numba's cache is used")
-
-
-@linux_only
-def test_cached_code_runs_without_numba_until_it_is_stale_or_damaged(run_program, tmp_path):
-    assert run_program() == "1 True"
-    assert run_program() == "1 False"
-    assert run_program(constant=2) == "2 True"
-    (stored,) = tmp_path.glob("cache/cveval/*.kernel")
-    stored.write_bytes(stored.read_bytes()[:-9])
-    assert run_program(constant=2) == "2 True"
-
-
-@linux_only
-def test_bounds_checks_apply_whatever_the_cache_holds(run_program):
-    assert run_program(NUMBA_BOUNDSCHECK="0") == "1 True"
-    assert run_program(position=1, NUMBA_BOUNDSCHECK="1") == "IndexError"
-
-
-@pytest.mark.parametrize("jit", ["", "numba"])
-def test_a_cache_that_cannot_be_written_only_costs_time(run_program, tmp_path, jit):
-    (tmp_path / "file").touch()
-    assert run_program(NUMBA_CACHE_DIR=str(tmp_path / "file" / "x"), CVEVAL_JIT=jit) == "1 True"
-
-
-def test_kernels_are_compiled_even_if_the_jit_is_disabled(run_program):
-    assert run_program(NUMBA_DISABLE_JIT="1") == "1 True"

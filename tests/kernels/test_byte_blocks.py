@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cveval.kernels.primitives import add_bytes, fill_bytes
+from cveval.jit.primitives import add_bytes, fill_bytes
 
 
 def test_fill_and_add_touch_64_bytes_and_wrap():

@@ -9,7 +9,7 @@ negative position.
 import ctypes
 import struct
 
-from cveval.base.aliases import Array
+from cveval.jit.types import U8_1D, Bool_1D, Out
 
 _MASK = 2**64 - 1
 
@@ -18,51 +18,51 @@ def _signed(value: int) -> int:
     return (value + 2**63 & _MASK) - 2**63
 
 
-def _bits(flags: Array) -> int:
+def _bits(flags: Bool_1D) -> int:
     return _signed(sum(1 << place for place, flag in enumerate(flags) if flag))
 
 
-def byte_at(data: Array, position: int) -> int:
+def byte_at(data: U8_1D, position: int) -> int:
     """One byte of a uint8 array."""
     return int(data[position])
 
 
-def word_at(data: Array, position: int) -> int:
+def word_at(data: U8_1D, position: int) -> int:
     """Eight bytes of a uint8 array, the first in the lowest bits."""
     return struct.unpack_from("<q", data.data, position)[0]
 
 
-def put_word(data: Array, position: int, word: int) -> None:
+def put_word(data: Out[U8_1D], position: int, word: int) -> None:
     """Store eight bytes in a uint8 array, the lowest bits first."""
     struct.pack_into("<q", data.data, position, word)
 
 
-def bytes_equal(data: Array, position: int, value: int) -> int:
+def bytes_equal(data: U8_1D, position: int, value: int) -> int:
     """Bit i says whether byte `position + i` equals `value`, for 64 bytes."""
     return _bits(data[position : position + 64] == value)
 
 
-def bytes_below(data: Array, position: int, value: int) -> int:
+def bytes_below(data: U8_1D, position: int, value: int) -> int:
     """Bit i says whether byte `position + i` is less than `value`, for 64 bytes."""
     return _bits(data[position : position + 64] < value)
 
 
-def digit_bits(data: Array, position: int) -> int:
+def digit_bits(data: U8_1D, position: int) -> int:
     """Bit i says whether byte `position + i` is an ASCII digit, for 32 bytes."""
     return _bits(data[position : position + 32] - 48 < 10)
 
 
-def bytes_differ(first: Array, first_position: int, second: Array, second_position: int) -> int:
+def bytes_differ(first: U8_1D, first_position: int, second: U8_1D, second_position: int) -> int:
     """Bit i says whether two stretches of 64 bytes differ in their byte i."""
     return _bits(first[first_position:][:64] != second[second_position:][:64])
 
 
-def fill_bytes(data: Array, position: int, value: int) -> None:
+def fill_bytes(data: Out[U8_1D], position: int, value: int) -> None:
     """Set 64 bytes to `value`."""
     data[position : position + 64] = value
 
 
-def add_bytes(target: Array, base: Array, position: int, other: Array, start: int) -> None:
+def add_bytes(target: Out[U8_1D], base: U8_1D, position: int, other: U8_1D, start: int) -> None:
     """Set 64 bytes of `target` to those of `base` plus those of `other` from `start`, mod 256."""
     target[position : position + 64] = base[position : position + 64] + other[start : start + 64]
 
@@ -115,7 +115,7 @@ def float_of_bits(word: int) -> float:
     return struct.unpack("<d", struct.pack("<q", word))[0]
 
 
-def address_of(data: Array, position: int) -> int:
+def address_of(data: U8_1D, position: int) -> int:
     """Where one byte of a uint8 array is in memory."""
     return int(data[position:].ctypes.data)
 

@@ -1,0 +1,106 @@
+"""Compiles a kernel to an object file that needs neither Numba nor Python, for `build`."""
+
+import ctypes
+from collections.abc import Callable, Iterator
+from itertools import count
+from typing import Any
+
+import llvmlite.binding as llvm
+import numba
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils, codegen
+
+from cveval.jit.compiler import compiling, dispatcher_of, numba_type
+from cveval.jit.shipped import RAISED
+from cveval.jit.signatures import Signature
+
+_WORD = ir.IntType(64)
+# The words of an ndarray after its object header, which NumPy's C ABI fixes.
+_DATA, _DIMENSIONS = 0, 2
+
+# A build never runs what it compiles, so Numba need not load each helper into this process. That
+# saves a fifth of the time. If Numba renames these methods, only the saving is lost.
+codegen.JITCodeLibrary._finalize_specific = codegen.JITCPUCodegen.set_env = lambda *_: None
+
+
+def object_file(function: Callable[..., object], signature: Signature, symbol: str) -> bytes:
+    """Code for the processor NUMBA_CPU_NAME. `symbol` takes the arguments as 8-byte slots."""
+    argument_types = tuple(map(numba_type, signature))
+    with compiling():
+        dispatcher = dispatcher_of(function, no_cpython_wrapper=True)
+        dispatcher.compile(argument_types)
+    compiled = dispatcher.overloads[argument_types]
+    context = llvm.create_context()
+    module = llvm.parse_assembly(compiled.library.get_llvm_str(), context)
+    module.link_in(llvm.parse_assembly(str(_entry_module(compiled, symbol)), context))
+    c_library = ctypes.CDLL(None)
+    for value in (*module.functions, *module.global_variables):
+        if value.name == symbol or value.name.startswith("llvm."):
+            continue
+        if not value.is_declaration:
+            # Kernels that share a helper each bring their own copy.
+            value.linkage = "internal"
+        elif not hasattr(c_library, value.name):
+            raise TypeError(f"kernel {function.__name__} needs {value.name} from Numba's runtime")
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        cpu=numba.config.CPU_NAME, opt=3, reloc="pic", codemodel="small"
+    )
+    return machine.emit_object(module)
+
+
+def _entry_module(compiled: Any, symbol: str) -> Any:
+    """A function that unpacks the slots, calls the kernel, and returns its int."""
+    context, signature = compiled.target_context, compiled.signature
+    module = context.create_module(symbol)
+    entry = ir.Function(module, ir.FunctionType(_WORD, [_WORD.as_pointer()]), symbol)
+    builder = ir.IRBuilder(entry.append_basic_block())
+    slots = (builder.load(builder.gep(entry.args[0], [_WORD(i)])) for i in count())
+    header = next(slots)
+    arguments = [_unpack(context, builder, header, slots, kind) for kind in signature.args]
+    callee = context.declare_function(module, compiled.fndesc)
+    status, value = context.call_conv.call_function(
+        builder, callee, signature.return_type, signature.args, arguments
+    )
+    if signature.return_type == types.none:
+        value = _WORD(0)
+    elif isinstance(signature.return_type, types.Integer | types.Boolean):
+        value = context.cast(builder, value, signature.return_type, types.int64)
+    else:
+        raise TypeError(f"a kernel returns an int or nothing, not {signature.return_type}")
+    builder.ret(builder.select(status.is_error, _WORD(RAISED), value))
+    return module
+
+
+def _unpack(context: Any, builder: Any, header: Any, slots: Iterator[Any], kind: Any) -> Any:
+    if isinstance(kind, types.BaseTuple):
+        members = [_unpack(context, builder, header, slots, member) for member in kind]
+        return context.make_tuple(builder, kind, members)
+    if kind == types.float64:
+        return builder.bitcast(next(slots), ir.DoubleType())
+    if kind == types.boolean:
+        return builder.trunc(next(slots), ir.IntType(1))
+    if kind == types.int64:
+        return next(slots)
+    array = context.make_array(kind)(context, builder)
+    members = builder.add(next(slots), header)
+    data = builder.inttoptr(_member(builder, members, _DATA), array.data.type)
+    dimensions = _member(builder, members, _DIMENSIONS)
+    shape = [_member(builder, dimensions, axis) for axis in range(kind.ndim)]
+    strides = [_WORD(context.get_abi_sizeof(context.get_data_type(kind.dtype)))]
+    for length in reversed(shape[1:]):
+        strides.insert(0, builder.mul(strides[0], length))
+    context.populate_array(
+        array,
+        data=data,
+        shape=cgutils.pack_array(builder, shape),
+        strides=cgutils.pack_array(builder, strides),
+        itemsize=strides[-1],
+        meminfo=None,
+    )
+    return array._getvalue()
+
+
+def _member(builder: Any, address: Any, index: int) -> Any:
+    words = builder.inttoptr(address, _WORD.as_pointer())
+    return builder.load(builder.gep(words, [_WORD(index)]))

@@ -1,0 +1,87 @@
+"""Reads a kernel's annotations, and checks a call's arguments against them."""
+
+from collections.abc import Callable
+from itertools import product
+from typing import Annotated, NamedTuple, TypeAlias, Union, get_args, get_origin, get_type_hints
+
+import numpy as np
+
+from cveval.jit.types import Writes
+
+
+class ArrayType(NamedTuple):
+    dtype: np.dtype
+    rank: int
+    written: bool
+
+
+class TupleType(NamedTuple):
+    kind: type
+    members: "Signature"
+
+
+# A scalar is `int`, `float` or `bool`.
+ArgumentType: TypeAlias = ArrayType | TupleType | type
+Signature: TypeAlias = tuple[ArgumentType, ...]
+
+_SCALARS: dict[object, tuple[type, ...]] = {
+    bool: (bool, np.bool_),
+    int: (int, np.integer),
+    float: (float, int, np.floating, np.integer),
+}
+
+
+def declared_signatures(function: Callable[..., object]) -> list[Signature]:
+    """Each set of argument types that `function` is compiled for."""
+    hints, code = get_type_hints(function, include_extras=True), function.__code__
+    if hints.get("return") not in (int, bool, type(None)):
+        raise TypeError(f"kernel {function.__name__} must be declared to return an int or None")
+    names = code.co_varnames[: code.co_argcount]
+    place = f"kernel {function.__name__}"
+    return list(product(*(_choices(hints.get(name), False, f"{place}: {name}") for name in names)))
+
+
+def _choices(hint: object, written: bool, place: str) -> list[ArgumentType]:
+    notes: list[object] = []
+    if get_origin(hint) is Annotated:
+        hint, *notes = get_args(hint)
+    written = written or Writes() in notes
+    if get_origin(hint) is Union:
+        return [kind for member in get_args(hint) for kind in _choices(member, written, place)]
+    if notes and isinstance(notes[0], int):
+        (element,) = get_args(get_args(hint)[1])
+        return [ArrayType(np.dtype(element), notes[0], written)]
+    if isinstance(hint, type) and hint in _SCALARS:
+        return [hint]
+    if isinstance(hint, type) and hasattr(hint, "_fields"):
+        fields = (
+            _choices(field, written or Writes(name) in notes, f"{place}.{name}")
+            for name, field in get_type_hints(hint, include_extras=True).items()
+        )
+        return [TupleType(hint, members) for members in product(*fields)]
+    raise TypeError(
+        f"{place} must be annotated as int, float, bool, an array of cveval.jit.types, or a named "
+        "tuple of those"
+    )
+
+
+def mismatch(value: object, kind: ArgumentType, place: str) -> str | None:
+    """Why `value` cannot be passed as `kind`, if it cannot."""
+    if isinstance(kind, TupleType):
+        if not isinstance(value, kind.kind):
+            return f"{place} must be a {kind.kind.__name__}, not {type(value).__name__}"
+        for name, member in zip(kind.kind.__annotations__, kind.members, strict=True):
+            if reason := mismatch(getattr(value, name), member, f"{place}.{name}"):
+                return reason
+    elif isinstance(kind, ArrayType):
+        if not isinstance(value, np.ndarray):
+            return f"{place} must be an array, not {type(value).__name__}"
+        if value.dtype != kind.dtype or value.ndim != kind.rank:
+            return f"{place} must be {kind.rank}-D {kind.dtype}, not {value.ndim}-D {value.dtype}"
+        if not value.flags.c_contiguous:
+            return f"{place} must be C-contiguous"
+        if kind.written and not value.flags.writeable:
+            return f"{place} is written to, and must not be read-only"
+    elif not isinstance(value, _SCALARS[kind]):
+        return f"{place} must be {kind.__name__}, not {type(value).__name__}"
+    return None
