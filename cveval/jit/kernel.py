@@ -67,7 +67,7 @@ class Kernel(Generic[P, R]):
         self._arity = function.__code__.co_argcount
         self._variants: dict[int, shipped.Entry] = {}
         # By the types and flags of arguments that have passed the checks.
-        self._checked: dict[tuple[object, ...], Any] = {}
+        self._checked: dict[tuple[object, ...], shipped.Entry] = {}
 
     def __call__(self, *arguments: P.args, **keywords: P.kwargs) -> R:
         values: tuple[object, ...] = arguments
@@ -75,7 +75,7 @@ class Kernel(Generic[P, R]):
             values = self._bound(values, keywords)
         slots: list[object] = []
         given = _flatten(values, slots)
-        entry = self._checked.get(given)
+        entry: Any = self._checked.get(given)
         if entry is None:
             entry = self._checked[given] = self.load(self._variant_for(values))
         return entry(values, slots)
