@@ -1,12 +1,14 @@
 """One side of an evaluation as columns: what every reader gives and the engine takes."""
 
 from collections import Counter
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
+from cveval.annotations.boxes import to_xyxy
 from cveval.base.aliases import Array
 from cveval.errors import brief
 
@@ -14,9 +16,28 @@ if TYPE_CHECKING:
     from cveval.kernels.instance_masks import Masks
 
 Id: TypeAlias = int | str
+Member = TypeVar("Member")
+COLUMN_OF = {"bbox": "boxes", "segm": "masks", "boundary": "masks", "keypoints": "keypoints"}
 
 
-def id_order(value: Id) -> tuple[bool, Any]:
+def as_id(value: Any) -> Id | None:
+    """An id by its value, so that 7.0 is 7; None if it is neither text nor a whole number."""
+    if type(value) is int or isinstance(value, str):
+        return value
+    try:
+        return int(value) if int(value) == value else None
+    except (TypeError, ValueError, OverflowError):
+        return None
+
+
+def distinct_names(names: Sequence[str], ids: Sequence[Id]) -> list[str]:
+    """Each name, with its id where that is not enough: ImageNet has two classes called crane."""
+    uses = Counter(names)
+    pairs = zip(names, ids, strict=True)
+    return [name if uses[name] == 1 else f"{name} ({value!r})" for name, value in pairs]
+
+
+def id_order(value: Id) -> tuple[bool, Id]:
     """The sort key of ids: numbers by value, then text."""
     return isinstance(value, str), value
 
@@ -53,47 +74,64 @@ class Catalog:
         """A different text for each entry: its name, with its id where that is not enough."""
         given = self.names or [None] * len(self)
         names = [name or str(value) for name, value in zip(given, self.ids, strict=True)]
-        uses = Counter(names)
-        pairs = zip(names, self.ids, strict=True)
-        return [name if uses[name] == 1 else f"{name} ({value!r})" for name, value in pairs]
+        return distinct_names(names, self.ids)
 
     def take(self, positions: Array) -> "Catalog":
-        def pick(values: list[Any] | None) -> Any:
-            return None if values is None else [values[at] for at in positions.tolist()]
+        def pick(values: list[Member]) -> list[Member]:
+            return [values[at] for at in positions.tolist()]
 
         sizes = None if self.sizes is None else self.sizes[positions]
-        return Catalog(pick(self.ids), pick(self.names), sizes, pick(self.entries))
+        names = None if self.names is None else pick(self.names)
+        entries = None if self.entries is None else pick(self.entries)
+        return Catalog(pick(self.ids), names, sizes, entries)
+
+
+class Column(NamedTuple):
+    """A field of `Annotations` that is an array with one row for each object."""
+
+    dtype: type | None
+    # The shape of a row, with None for a length that varies from one data set to another.
+    shape: tuple[int | None, ...]
+    # Its name in saved state, which is a promise; None if it is not saved.
+    saved_as: str | None
+
+
+def _column(saved_as: str | None, dtype: type | None, *shape: int | None) -> dict[str, Column]:
+    return {"column": Column(dtype, shape, saved_as)}
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Annotations:
-    """Objects, true or detected, in the order of their file. Every array is C-contiguous."""
+    """Ground truth or predictions, in the order of their file. Every array is C-contiguous."""
 
     # What messages call this side: usually its path.
     source: str
     images: Catalog
     classes: Catalog
-    # int32 positions in the catalogs. A row with -1 in either is not scored.
-    image: Array
-    label: Array
-    # (n, 4) float64 xywh.
-    boxes: Array
-    # float64: the size that decides an object's area range.
-    area: Array
-    # bool. A crowd is ignored, absorbs any number of detections, and has its own overlap rule.
-    crowd: Array
-    # bool. A flagged truth (VOC's difficult, LVIS's ignore) is ignored where the protocol says so.
-    # A flagged detection is ignored unless it hits.
-    flagged: Array
-    # float64, for detections.
-    score: Array | None = None
-    # (n, 4) float64 xyxy as the file gave them, since x + w need not round back to the right edge.
-    corners: Array | None = None
+    # Positions in the catalogs. A row with -1 in either is not scored.
+    image: Array = field(metadata=_column("image", np.int32))
+    label: Array = field(metadata=_column("class", np.int32))
+    # xywh.
+    boxes: Array = field(metadata=_column("xywh", np.float64, 4))
+    # The size that decides an object's area range.
+    area: Array = field(metadata=_column("area", np.float64))
+    # A crowd is ignored, absorbs any number of predictions, and has its own overlap rule.
+    crowd: Array = field(metadata=_column("crowd", bool))
+    # Flagged ground truth (VOC's difficult, LVIS's ignore, a pose without visible points) is
+    # ignored where the protocol says so. A flagged prediction is ignored unless it matches.
+    flagged: Array = field(metadata=_column("flagged", bool))
+    # Of predictions.
+    score: Array | None = field(default=None, metadata=_column(None, np.float64))
+    # xyxy as the file gave them, since x + w need not round back to the right edge.
+    corners: Array | None = field(default=None, metadata=_column("xyxy", np.float64, 4))
     # Annotation ids, for messages and the drop-in. They play no part in a score.
-    ids: Array | None = None
+    ids: Array | None = field(default=None, metadata=_column(None, None))
+    # x, y and visibility of each point.
+    keypoints: Array | None = field(
+        default=None, metadata=_column("keypoints", np.float64, None, 3)
+    )
+    # The one ragged column.
     masks: "Masks | None" = None
-    # (n, points, 3) float64 x, y and visibility.
-    keypoints: Array | None = None
     # The protocol that this format is scored by unless the caller names one.
     protocol: str = "coco"
     # The format that it was read from.
@@ -107,7 +145,7 @@ class Annotations:
         """The boxes as xyxy."""
         if self.corners is not None:
             return self.corners
-        return np.hstack([self.boxes[:, :2], self.boxes[:, :2] + self.boxes[:, 2:]])
+        return to_xyxy(self.boxes, "xywh")
 
     def place(self, row: int) -> str:
         """Where an object is, for a message."""
@@ -129,6 +167,12 @@ class Annotations:
     def without(self, dropped: Array) -> "Annotations":
         """Leave the rows of a boolean array unscored. No column is copied or renumbered."""
         return replace(self, label=np.where(dropped, np.int32(-1), self.label))
+
+
+# Slicing, joining and saving walk these, so a new column is declared in `Annotations` alone.
+COLUMNS: dict[str, Column] = {
+    one.name: one.metadata["column"] for one in fields(Annotations) if one.metadata
+}
 
 
 def renumber(codes: Array, positions: Array) -> Array:

@@ -6,11 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from cveval.annotations.columns import Annotations, Catalog
+from cveval.annotations.columns import Annotations, Catalog, as_id
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief, some
 from cveval.grouping import grouped, sort_within
-from cveval.io.coco.general import as_id
 
 Sides = tuple[Annotations, Annotations]
 # What `federate` reads of each image.

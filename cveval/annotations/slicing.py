@@ -1,4 +1,4 @@
-"""Cuts annotations into pieces, and puts annotations and match tables together again."""
+"""Cuts annotations into pieces, and puts them together again."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -6,22 +6,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cveval.annotations.columns import Annotations
+from cveval.annotations.columns import COLUMNS, Annotations
 from cveval.base.aliases import Array
-from cveval.base.threads import map_tasks
-from cveval.detection.matching import MatchTable
 from cveval.grouping import grouped
 
 if TYPE_CHECKING:
     from cveval.kernels.instance_masks import Masks
 
-_COLUMNS = ("image", "label", "boxes", "area", "crowd", "flagged")
-_OPTIONAL_COLUMNS = ("score", "corners", "ids", "keypoints")
-# Fewer rows are not worth a thread.
-_THREADED_ROWS = 1 << 16
 
-
-def offsets_of(counts: Any) -> Array:
+def offsets_of(counts: Array) -> Array:
     """Where each of some stretches starts if they are laid end to end, and where the last ends."""
     offsets = np.zeros(len(counts) + 1, np.int64)
     offsets[1:] = np.cumsum(counts)
@@ -59,7 +52,7 @@ def take_rows(side: Annotations, rows: Array) -> Annotations:
     """A copy of some objects, on the same catalogs."""
     columns: dict[str, Any] = {
         name: column.take(rows, axis=0)
-        for name in _COLUMNS + _OPTIONAL_COLUMNS
+        for name in COLUMNS
         if (column := getattr(side, name)) is not None
     }
     masks = None if side.masks is None else _take_masks(side.masks, rows)
@@ -69,8 +62,8 @@ def take_rows(side: Annotations, rows: Array) -> Annotations:
 def join_sides(sides: Sequence[Annotations]) -> Annotations:
     """The objects of sides that share their catalogs, one side after the other."""
     filled = [side for side in sides if len(side)] or [sides[0]]
-    columns: dict[str, Any] = dict.fromkeys(_OPTIONAL_COLUMNS)
-    for name in _COLUMNS + _OPTIONAL_COLUMNS:
+    columns: dict[str, Any] = dict.fromkeys(COLUMNS)
+    for name in COLUMNS:
         if all(getattr(side, name) is not None for side in filled):
             columns[name] = np.concatenate([getattr(side, name) for side in filled])
     if any(side.corners is not None for side in filled):
@@ -108,56 +101,3 @@ def _join_masks(parts: list["Masks"]) -> "Masks":
 
     joined = build_masks(*map(np.concatenate, zip(*map(mask_columns, parts), strict=True)))
     return joined._replace(reach=np.concatenate([part.reach for part in parts]))
-
-
-def join_tables(
-    tables: Sequence[MatchTable], places: Sequence[Array], words: int, threads: int = 1
-) -> MatchTable:
-    """One table from several, in which image i of table t is at `places[t][i]`.
-
-    An image whose place is -1 is left out, and no two have the same place. Labels and rows are
-    copied as they are. `words` is the number of words that the lanes fill.
-    """
-    shared = {"rows": np.int32, "label": np.int32}
-    found = shared | {"score": np.float64, "rank": np.int32, "hit": None, "ignored": None}
-    truths = shared | {"ignored": None}
-    return MatchTable(
-        **_join_columns(tables, places, "", found, words, threads),
-        **_join_columns(tables, places, "gt_", truths, words, threads),
-    )
-
-
-def _join_columns(
-    tables: Sequence[MatchTable],
-    places: Sequence[Array],
-    prefix: str,
-    types: dict[str, Any],
-    words: int,
-    threads: int,
-) -> dict[str, Any]:
-    """The detections or the truths. A column whose type is None holds words of lanes."""
-    counts = np.zeros(max((int(at.max(initial=-1)) + 1 for at in places), default=0), np.int64)
-    starts = []
-    for table, at in zip(tables, places, strict=True):
-        image = getattr(table, prefix + "image")
-        starts.append(image.searchsorted(np.arange(len(at) + 1, dtype=image.dtype)))
-        counts[at[at >= 0]] = np.diff(starts[-1])[at >= 0]
-    offsets = offsets_of(counts)
-    total = int(offsets[-1])
-    columns = {
-        prefix + name: np.empty(total, dtype) if dtype else np.empty((words, total), np.int64)
-        for name, dtype in types.items()
-    }
-
-    def copy(number: int) -> None:
-        kept = places[number] >= 0
-        at = places[number][kept]
-        source = slice(None) if kept.all() else stretches(starts[number][:-1][kept], counts[at])
-        target = stretches(offsets[at], counts[at])
-        for name, column in columns.items():
-            given = np.atleast_2d(getattr(tables[number], name))
-            for out, values in zip(np.atleast_2d(column), given, strict=True):
-                out[target] = values[source]
-
-    map_tasks(copy, range(len(tables)), threads if total > _THREADED_ROWS else 1)
-    return columns | {prefix + "image": np.arange(len(counts), dtype=np.int32).repeat(counts)}

@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cveval.annotations.columns import Annotations
-from cveval.annotations.slicing import ByImage, join_tables
+from cveval.annotations.slicing import ByImage
 from cveval.base.aliases import Array
 from cveval.base.executors import check_executor, for_workers, stream_remote
 from cveval.detection.evaluate import Job, score_table
 from cveval.detection.matching import MatchTable, match_detections
+from cveval.detection.merging import join_tables
 from cveval.detection.prepare import Inputs
 from cveval.detection.protocols import Protocol
 from cveval.detection.result import DetectionResult

@@ -9,9 +9,10 @@ import numpy as np
 
 from cveval.annotations.columns import Annotations, Catalog, Id, renumber
 from cveval.annotations.selection import federate
-from cveval.annotations.slicing import ByImage, join_tables
+from cveval.annotations.slicing import ByImage
 from cveval.base.aliases import Array
 from cveval.detection.matching import MatchTable, match_detections
+from cveval.detection.merging import join_tables
 from cveval.detection.prepare import complete
 from cveval.detection.protocols import Protocol
 from cveval.detection.streaming.batches import Objects, as_annotations, joined_labels
