@@ -1,13 +1,11 @@
-"""Puts the predictions on the ground truth's images and classes.
-
-Names are looked up only where ids do not settle it, so two COCO files never import `names`.
-"""
+"""Puts the predictions on the ground truth's images and classes."""
 
 from dataclasses import replace
 
 import numpy as np
 
 from cveval.annotations.columns import Annotations, Catalog
+from cveval.annotations.names import base_name, find_classes, find_images
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief, some
 
@@ -40,7 +38,7 @@ def join(gt: Annotations, pred: Annotations, *, subset: bool = False) -> Annotat
     warnings = pred.warnings + doubts
     if (classes < 0).any() and (count := (classes < 0)[pred.label].sum()):
         at = np.flatnonzero(classes < 0)
-        unscored = f"{pred.source}: {count} detections are not scored, since {gt.source} has no"
+        unscored = f"{pred.source}: {count} predictions are not scored, since {gt.source} has no"
         if pred.format == "coco" and not class_doubt and pred.classes.ids != pred.classes.names:
             unknown = sorted((pred.classes.ids[place] for place in at), key=str)
             warnings.append(
@@ -68,8 +66,6 @@ def image_positions(known: Catalog, own: Catalog, strict: bool = False) -> tuple
         _same_names(known, own, by_id) if named else not _may_be_stems(known, by_id)
     ):
         return by_id, None
-    from cveval.annotations.names import find_images
-
     pairs = zip(own.names or [None] * len(own), own.ids, strict=True)
     wanted = [name or value for name, value in pairs]
     by_name = find_images(known, wanted, strict and (named or bool((by_id < 0).any())))
@@ -107,8 +103,6 @@ def class_positions(known: Catalog, own: Catalog) -> tuple[Array, str | None]:
         return by_text if (by_text >= 0).all() else by_id, None
     if (by_id >= 0).all() and (names is texts or _same_names(known, own, by_id)):
         return by_id, None
-    from cveval.annotations.names import find_classes
-
     by_name = find_classes(known, [name or "" for name in names])
     if own.ids == names:
         # A name such as "7" may still be an id.
@@ -144,7 +138,7 @@ def _may_be_stems(known: Catalog, positions: Array) -> bool:
     """Whether the ids at these positions are also the stems of files, and not their own."""
 
     def stem(name: str | None) -> str:
-        return (name or "").rpartition("/")[2].partition(".")[0].lstrip("0")
+        return base_name(name or "").lstrip("0")
 
     def spelt(at: int) -> str:
         return str(known.ids[at]).lstrip("0")
@@ -162,7 +156,8 @@ def _check_distinct(known: Catalog, wanted: list[int | str], positions: Array) -
         if at >= 0 and first.setdefault(at, name) != name:
             raise InputError(
                 f"The predictions for {brief(first[at])} and for {brief(name)} both fit the image "
-                f"{brief(known.labels()[at])}. Keep one of them, or name each as the truth does."
+                f"{brief(known.labels()[at])}. Keep one of them, or name each as the ground "
+                "truth does."
             )
 
 

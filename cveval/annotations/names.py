@@ -15,18 +15,25 @@ IMAGE_EXTENSIONS += (".webp", ".jfif", ".ppm", ".pgm", ".jp2")
 _SEVERAL = -2
 
 
-def without_extension(name: str) -> str:
-    """A path with forward slashes and no image extension. Any other dot is part of the name."""
-    name = name.replace("\\", "/")
-    if not name.isascii():
-        # macOS stores an accent apart from its letter, where other systems do not.
-        name = unicodedata.normalize("NFC", name)
-    return name[: name.rindex(".")] if name.lower().endswith(IMAGE_EXTENSIONS) else name
+def without_extension(name: str, extensions: tuple[str, ...] = IMAGE_EXTENSIONS) -> str:
+    """The stem by which files are joined: a path with forward slashes, in one Unicode form.
+
+    It loses the first of the lower-case `extensions` that it ends in. Any other dot stays.
+    """
+    name = composed(name.replace("\\", "/"))
+    if not (lower := name.lower()).endswith(extensions):
+        return name
+    return name[: -len(next(filter(lower.endswith, extensions)))]
 
 
-def base_name(name: str) -> str:
+def composed(name: str) -> str:
+    """macOS stores an accent apart from its letter, where other systems do not."""
+    return name if name.isascii() else unicodedata.normalize("NFC", name)
+
+
+def base_name(name: str, extensions: tuple[str, ...] = IMAGE_EXTENSIONS) -> str:
     """The stem of a file's name, without its folders."""
-    return without_extension(name).rpartition("/")[2]
+    return without_extension(name, extensions).rpartition("/")[2]
 
 
 def _unpadded(name: str) -> str:

@@ -6,27 +6,28 @@ from typing import Any
 
 import numpy as np
 
-from cveval.annotations.columns import Catalog, Id, id_order
+from cveval.annotations.columns import Catalog, Id, as_id, id_order
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief, some
-from cveval.io.coco.general import as_id, as_numbers
+from cveval.io.coco.general import as_numbers
+from cveval.io.coco.records import JsonObject
 
 
-def image_catalog(header: dict[str, Any], source: str, warnings: list[str]) -> Catalog:
+def image_catalog(header: JsonObject, source: str, warnings: list[str]) -> Catalog:
     ids, entries = _sorted_entries(header, "images", source, warnings)
     # LVIS gives an address in place of a file name.
     names = [entry.get("file_name") or entry.get("coco_url") for entry in entries]
     return Catalog(ids, _texts(names), _sizes(entries), entries)
 
 
-def class_catalog(header: dict[str, Any], source: str, warnings: list[str]) -> Catalog:
+def class_catalog(header: JsonObject, source: str, warnings: list[str]) -> Catalog:
     ids, entries = _sorted_entries(header, "categories", source, warnings)
     return Catalog(ids, _texts([entry.get("name") for entry in entries]), None, entries)
 
 
 def _sorted_entries(
-    header: dict[str, Any], key: str, source: str, warnings: list[str]
-) -> tuple[list[Id], list[dict[str, Any]]]:
+    header: JsonObject, key: str, source: str, warnings: list[str]
+) -> tuple[list[Id], list[JsonObject]]:
     entries = header.get(key)
     if not isinstance(entries, list | tuple):
         raise InputError(
@@ -54,11 +55,11 @@ def _sorted_entries(
     return ordered, [by_id[value] for value in ordered]
 
 
-def _texts(values: list[Any]) -> list[str | None]:
+def _texts(values: list[object]) -> list[str | None]:
     return [value if value is None or type(value) is str else str(value) for value in values]
 
 
-def _sizes(entries: list[dict[str, Any]]) -> Array:
+def _sizes(entries: list[JsonObject]) -> Array:
     """Boxes need no sizes, so one that is absent or senseless is unknown, not an error."""
     sides = [[entry.get(key, 0) for entry in entries] for key in ("width", "height")]
     sizes = as_numbers(sides, (2, len(entries)))

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from cveval.annotations.columns import Id
+from cveval.annotations.columns import as_id
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
-from cveval.io.coco.records import Columns, Records, Shape
+from cveval.io.coco.records import Columns, RaggedField, Records
 from cveval.io.json_text import parse_documents
 from cveval.io.source import Source
 from cveval.kernels.json_records import BOX, FLAG, INTEGER, PLACE
@@ -24,7 +24,9 @@ def load_document(source: Source) -> Any:
     return values if len(values) > 1 or lone_record else first
 
 
-def convert(document: Any, name: str, fields: dict[str, int], shapes: Sequence[Shape]) -> Records:
+def convert(
+    document: object, name: str, fields: dict[str, int], shapes: Sequence[RaggedField]
+) -> Records:
     """Columns from a dataset or a list of annotations, neither of which is changed."""
     header, rows = None, document
     if isinstance(document, Mapping):
@@ -64,17 +66,7 @@ def convert(document: Any, name: str, fields: dict[str, int], shapes: Sequence[S
     return Records(name, fields, columns, header)
 
 
-def as_id(value: Any) -> Id | None:
-    """An id by its value, so that 7.0 is 7; None if it is neither text nor a whole number."""
-    if type(value) is int or isinstance(value, str):
-        return value
-    try:
-        return int(value) if int(value) == value else None
-    except (TypeError, ValueError, OverflowError):
-        return None
-
-
-def as_numbers(value: Any, shape: tuple[int, ...] | None = None) -> Array | None:
+def as_numbers(value: object, shape: tuple[int, ...] | None = None) -> Array | None:
     """A float64 array; None unless every number is finite and the shape is the one given."""
     try:
         numbers = np.array(value, np.float64)
@@ -83,11 +75,11 @@ def as_numbers(value: Any, shape: tuple[int, ...] | None = None) -> Array | None
     return numbers if shape in (None, numbers.shape) and np.isfinite(numbers).all() else None
 
 
-def _is_empty(value: Any) -> bool:
+def _is_empty(value: object) -> bool:
     return isinstance(value, list) and not value
 
 
-def _column(key: str, kind: int, values: list[Any], has: list[bool], place: Place) -> Array:
+def _column(key: str, kind: int, values: Sequence[object], has: list[bool], place: Place) -> Array:
     shape = (4,) if kind == BOX else ()
     if not any(has):
         return np.zeros((len(values), *shape), np.int64 if kind in (INTEGER, FLAG) else np.float64)
@@ -107,7 +99,7 @@ def _column(key: str, kind: int, values: list[Any], has: list[bool], place: Plac
     return column
 
 
-def _ids(key: str, values: list[Any], place: Place) -> Array:
+def _ids(key: str, values: Sequence[Any], place: Place) -> Array:
     if not set(map(type, values)) <= {int, str}:
         ids = [as_id(value) for value in values]
         if None in ids:

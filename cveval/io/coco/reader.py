@@ -1,27 +1,28 @@
 """COCO ground truth and results as `Annotations`, from a file or from dicts and lists."""
 
 import os
-from typing import Any
 
 import numpy as np
 
-from cveval.annotations.columns import Annotations, Catalog, renumber
+from cveval.annotations.columns import COLUMN_OF, Annotations, Catalog, Id, renumber
 from cveval.base.aliases import Array
 from cveval.base.threads import map_tasks
 from cveval.errors import InputError, brief, some
 from cveval.grouping import numbered
 from cveval.io.coco.catalogs import class_catalog, image_catalog
 from cveval.io.coco.general import convert, load_document
-from cveval.io.coco.records import GT_FIELDS, PRED_FIELDS, Records, Shape
+from cveval.io.coco.records import GT_FIELDS, PRED_FIELDS, RaggedField, Records, Shapes
 from cveval.io.coco.scanner import scan
 from cveval.io.source import Source
 
-SHAPE_KEYS = {"segm": "segmentation", "boundary": "segmentation", "keypoints": "keypoints"}
+# The field that holds a column of `Annotations`, where that is not the box.
+SHAPE_KEYS = {"masks": "segmentation", "keypoints": "keypoints"}
+SHAPE_KEYS |= {name: SHAPE_KEYS[held] for name, held in COLUMN_OF.items() if held in SHAPE_KEYS}
 
 
-def read_coco_gt(given: Any, iou_type: str = "bbox", threads: int = 1) -> Annotations:
-    """Ground truth from a path or a dataset dict, with the geometry that `iou_type` needs."""
-    records, warnings = read_records(given, "gt", GT_FIELDS, iou_type, threads), list[str]()
+def read_coco_gt(given: object, column: str = "boxes", threads: int = 1) -> Annotations:
+    """Ground truth from a path or a dataset dict, with this column of `Annotations`."""
+    records, warnings = read_records(given, "gt", GT_FIELDS, column, threads), list[str]()
     if records.header is None:
         raise InputError(
             f'{records.source}: this is a list, but COCO ground truth is an object with "images", '
@@ -29,15 +30,15 @@ def read_coco_gt(given: Any, iou_type: str = "bbox", threads: int = 1) -> Annota
         )
     images = image_catalog(records.header, records.source, warnings)
     classes = class_catalog(records.header, records.source, warnings)
-    return gt_annotations(records, iou_type, images, classes, warnings)
+    return gt_annotations(records, column, images, classes, warnings)
 
 
-def read_coco_pred(given: Any, iou_type: str = "bbox", threads: int = 1) -> Annotations:
-    """Detections from a path, a list of results or a dataset dict. They have their own catalogs."""
-    return pred_annotations(read_records(given, "pred", PRED_FIELDS, iou_type, threads), threads)
+def read_coco_pred(given: object, column: str = "boxes", threads: int = 1) -> Annotations:
+    """Predictions from a path, a list of results or a dataset dict, on their own catalogs."""
+    return pred_annotations(read_records(given, "pred", PRED_FIELDS, column, threads), threads)
 
 
-def shapes_for(keys: set[str]) -> list[Shape]:
+def shapes_for(keys: set[str]) -> list[RaggedField]:
     """The readers of these fields. Without any, none of their kernels is even imported."""
     if not keys:
         return []
@@ -47,7 +48,7 @@ def shapes_for(keys: set[str]) -> list[Shape]:
 
 
 def read_records(
-    given: Any, role: str, fields: dict[str, int], iou_type: str, threads: int
+    given: object, role: str, fields: dict[str, int], column: str, threads: int
 ) -> Records:
     """The columns of one side. A shape is read if it is scored, or stands in for absent boxes."""
     if isinstance(given, str | os.PathLike):
@@ -63,7 +64,7 @@ def read_records(
             given = load_document(given)
         return convert(given, name, fields, shapes)
 
-    keys = {SHAPE_KEYS[iou_type]} if iou_type in SHAPE_KEYS else set()
+    keys = {SHAPE_KEYS[column]} if column in SHAPE_KEYS else set()
     records = read(keys)
     boxless = ~records.has("bbox")
     if boxless.any():
@@ -74,7 +75,7 @@ def read_records(
 
 
 def gt_annotations(
-    records: Records, iou_type: str, images: Catalog, classes: Catalog, warnings: list[str]
+    records: Records, column: str, images: Catalog, classes: Catalog, warnings: list[str]
 ) -> Annotations:
     source, columns = records.source, records.columns
     _require(records, "image_id", "category_id")
@@ -82,10 +83,10 @@ def gt_annotations(
     boxes = _boxes(records, shapes)
     area, stated = columns["area"], records.has("area")
     if not stated.all():
-        from_mask = SHAPE_KEYS.get(iou_type) == "segmentation"
+        from_mask = COLUMN_OF.get(column, column) == "masks"
         area = np.where(stated, area, np.nan if from_mask else boxes[:, 2] * boxes[:, 3])
     flagged = _flag(records, "ignore")
-    if iou_type == "keypoints":
+    if COLUMN_OF.get(column, column) == "keypoints":
         labelled = (shapes["keypoints"][:, :, 2] > 0).any(axis=1)
         flagged = ~np.where(records.has("num_keypoints"), columns["num_keypoints"] != 0, labelled)
     is_lvis = bool(images.entries) and "neg_category_ids" in images.entries[0]  # type: ignore[index]
@@ -157,7 +158,7 @@ def _flag(records: Records, key: str) -> Array:
     return records.has(key) & (records.columns[key] != 0)
 
 
-def _shapes(records: Records) -> dict[str, Any]:
+def _shapes(records: Records) -> Shapes:
     if not {"mask_kind", "keypoint_count"} & records.columns.keys():
         return {}
     from cveval.io.coco.shapes import assemble_shapes
@@ -165,7 +166,7 @@ def _shapes(records: Records) -> dict[str, Any]:
     return assemble_shapes(records.columns, lambda row: place(records, row))
 
 
-def _boxes(records: Records, shapes: dict[str, Any]) -> Array:
+def _boxes(records: Records, shapes: Shapes) -> Array:
     """The boxes. One that is absent is NaN if a mask will give it."""
     boxes, has = records.columns["bbox"], records.has("bbox")
     if has.all():
@@ -197,7 +198,7 @@ def _listed(records: Records, key: str, catalog: Catalog, name: str, warnings: l
     return renumber(codes, positions)
 
 
-def _named(ids: list[Any], records: Records, key: str, name_key: str) -> Catalog:
+def _named(ids: list[Id], records: Records, key: str, name_key: str) -> Catalog:
     """The ids that results use, with the names that a whole dataset gives them."""
     entries = (records.header or {}).get(key)
     if not isinstance(entries, list):

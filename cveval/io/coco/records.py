@@ -1,13 +1,18 @@
 """The fields of COCO annotations as columns: what the scanner and the general reader both give."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypedDict
 
 from cveval.base.aliases import Array
 from cveval.kernels.json_records import BOX, FLAG, INTEGER, NUMBER, PLACE
 
+if TYPE_CHECKING:
+    from cveval.kernels.instance_masks import Masks
+
 Columns: TypeAlias = dict[str, Array]
+# An object as `json` reads it, which nothing has checked yet.
+JsonObject: TypeAlias = dict[str, Any]
 
 # Kinds by key, the commonest keys first.
 _SHARED = {"image_id": INTEGER, "category_id": INTEGER, "bbox": BOX}
@@ -17,14 +22,21 @@ GT_FIELDS = _SHARED | {"id": INTEGER, "area": NUMBER, "iscrowd": FLAG} | _SHAPES
 GT_FIELDS |= {"ignore": FLAG, "num_keypoints": INTEGER}
 
 
-class Shape(NamedTuple):
+class Shapes(TypedDict, total=False):
+    """The columns of `Annotations` that were read beside the boxes."""
+
+    masks: "Masks"
+    keypoints: Array
+
+
+class RaggedField(NamedTuple):
     """How to turn a field of varying length into columns, by each of the two routes."""
 
     key: str
     # From padded text and the position of each row's value, or -1. None declines the text.
     scan: Callable[[Array, Array], Columns | None]
     # From each row's value, or None, and a function that names a row for an error.
-    convert: Callable[[list[Any], Callable[[int], str]], Columns]
+    convert: Callable[[Sequence[object], Callable[[int], str]], Columns]
 
 
 @dataclass(frozen=True)
@@ -36,7 +48,7 @@ class Records:
     # One column for each field, undefined in the rows that lack it, and "present": a bit for each.
     columns: Columns
     # The dataset without its annotations, or None for a bare list.
-    header: dict[str, Any] | None
+    header: JsonObject | None
 
     def __len__(self) -> int:
         return len(self.columns["present"])

@@ -15,7 +15,7 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.base.threads import stream_tasks
-from cveval.io.coco.records import Columns, Records, Shape
+from cveval.io.coco.records import Columns, JsonObject, RaggedField, Records
 from cveval.io.source import Source
 from cveval.kernels.decimals import PADDING
 from cveval.kernels.json_records import (
@@ -55,7 +55,7 @@ class _Block(NamedTuple):
 def scan(
     source: Source,
     fields: dict[str, int],
-    shapes: Sequence[Shape],
+    shapes: Sequence[RaggedField],
     threads: int,
     block_size: int = BLOCK_SIZE,
 ) -> Records | None:
@@ -89,7 +89,7 @@ def _parse(text: bytes) -> Any:
         raise _Declined from None
 
 
-def _find_list(source: Source) -> tuple[dict[str, Any] | None, int, bool]:
+def _find_list(source: Source) -> tuple[JsonObject | None, int, bool]:
     """What comes before the annotations, where they start, and whether they are JSON Lines."""
     head = source.read(0, 1 << 16)
     start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
@@ -147,7 +147,7 @@ class _ListScanner:
         self,
         source: Source,
         fields: dict[str, int],
-        shapes: Sequence[Shape],
+        shapes: Sequence[RaggedField],
         start: int,
         lines: bool,
         block_size: int,

@@ -1,6 +1,6 @@
 """The "segmentation" and "keypoints" of COCO annotations, by both routes."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from cveval.annotations.masks import build_masks
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
 from cveval.io.coco.general import as_numbers
-from cveval.io.coco.records import Columns, Shape
+from cveval.io.coco.records import Columns, RaggedField, Shapes
 from cveval.kernels.instance_masks import LENGTHS, NO_MASK, POLYGONS, TEXT, Masks
 from cveval.kernels.json_shapes import LONGEST_SIDE, MaskColumns, scan_masks, scan_number_lists
 
@@ -18,14 +18,14 @@ _MASK_COLUMNS = [f"mask_{name}" for name in MaskColumns._fields]
 _NO_NUMBERS = np.empty(0)
 
 
-def masks_of(segmentations: list[Any], place: Place) -> Masks:
+def masks_of(segmentations: Sequence[object], place: Place) -> Masks:
     """Unchecked masks from COCO segmentations of any form."""
     return build_masks(*_convert_masks(segmentations, place).values())
 
 
-def assemble_shapes(columns: Columns, place: Place) -> dict[str, Any]:
+def assemble_shapes(columns: Columns, place: Place) -> Shapes:
     """The `masks` and `keypoints` of an `Annotations`, as far as they were read."""
-    shapes: dict[str, Any] = {}
+    shapes: Shapes = {}
     if "mask_kind" in columns:
         shapes["masks"] = build_masks(*(columns[name] for name in _MASK_COLUMNS))
     if "keypoint_count" in columns:
@@ -54,7 +54,7 @@ def _scan_masks(text: Array, starts: Array) -> Columns | None:
     return dict(zip(_MASK_COLUMNS, out, strict=True))
 
 
-def _convert_masks(values: list[Any], place: Place) -> Columns:
+def _convert_masks(values: Sequence[object], place: Place) -> Columns:
     parsed = []
     for row, value in enumerate(values):
         if (mask := _parse_mask(value)) is None:
@@ -76,7 +76,7 @@ def _convert_masks(values: list[Any], place: Place) -> Columns:
     return dict(zip(_MASK_COLUMNS, out, strict=True))
 
 
-def _parse_mask(value: Any) -> tuple[int, tuple[int, int], bytes, Array] | None:
+def _parse_mask(value: object) -> tuple[int, tuple[int, int], bytes, Array] | None:
     """Kind, size, text and numbers; None if this is no segmentation."""
     if isinstance(value, dict | Mapping):
         size, counts = _size(value.get("size")), value.get("counts")
@@ -115,7 +115,7 @@ def _scan_keypoints(text: Array, starts: Array) -> Columns | None:
     return None if total < 0 else {"keypoint_count": counts, "keypoint_numbers": numbers[:total]}
 
 
-def _convert_keypoints(values: list[Any], place: Place) -> Columns:
+def _convert_keypoints(values: Sequence[object], place: Place) -> Columns:
     lists = []
     for row, value in enumerate(values):
         if (numbers := _NO_NUMBERS if value is None else as_numbers(value)) is None:
@@ -129,6 +129,6 @@ def _convert_keypoints(values: list[Any], place: Place) -> Columns:
 
 
 SHAPES = (
-    Shape("segmentation", _scan_masks, _convert_masks),
-    Shape("keypoints", _scan_keypoints, _convert_keypoints),
+    RaggedField("segmentation", _scan_masks, _convert_masks),
+    RaggedField("keypoints", _scan_keypoints, _convert_keypoints),
 )

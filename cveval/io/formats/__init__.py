@@ -1,1 +1,1 @@
-"""Annotation formats other than COCO JSON. `dispatch` has the table of them."""
+"""Annotation formats. `registry` has the table of them, and `read` is the way in."""

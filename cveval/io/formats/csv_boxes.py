@@ -5,20 +5,21 @@ from dataclasses import replace
 
 import numpy as np
 
-from cveval.annotations.columns import Id
+from cveval.annotations.columns import Annotations, Id
 from cveval.annotations.names import without_extension
 from cveval.base.aliases import Array
 from cveval.errors import InputError, some
 from cveval.io.csv_table import Table, read_table
+from cveval.io.formats.common.assembly import assemble
 from cveval.io.formats.common.box_guessing import (
-    Layout,
+    RowLayout,
     check_normalised,
     looks_normalised,
     plausible,
     settle,
 )
-from cveval.io.formats.common.context import Files, Side
-from cveval.io.formats.common.raw import Objects, distinct, flag
+from cveval.io.formats.common.context import Files, ReadContext
+from cveval.io.formats.common.raw import RawAnnotations, distinct, flag
 
 # The names that each column goes by, the most telling first.
 _IMAGE = ("filename", "imagename", "imagepath", "image", "imageid", "file", "filepath", "path")
@@ -39,9 +40,9 @@ _BOXES = (
 )
 
 
-def read_csv_boxes(files: Files, side: Side) -> Objects:
+def read_csv_boxes(files: Files, context: ReadContext) -> Annotations:
     if len(files) > 1:
-        raise InputError(f"{side.source} holds several tables: {some(files)}. Give one of them.")
+        raise InputError(f"{context.source} holds several tables: {some(files)}. Give one of them.")
     (path,) = files.values()
     table = read_table(path, header=True, known=(*_IMAGE, *_CLASS, *_LEFT))
     image_column, class_column = _column(table, _IMAGE), _column(table, _CLASS)
@@ -61,14 +62,14 @@ def read_csv_boxes(files: Files, side: Side) -> Objects:
     classes, label = distinct(list(filter(None, labels)))
 
     boxes, warnings = table.numbers(box_columns), list[str]()
-    layouts = [Layout(name) for name in formats]
-    if len(layouts) > 1 and side.box_format:
-        layouts = [Layout(side.box_format)]
+    layouts = [RowLayout(name) for name in formats]
+    if len(layouts) > 1 and context.box_format:
+        layouts = [RowLayout(context.box_format)]
     elif len(layouts) > 1:
-        layouts = plausible(layouts, boxes, side.sizes_of(images, sizes)[image])
+        layouts = plausible(layouts, boxes, context.sizes_of(images, sizes)[image])
     if normalised := looks_normalised(boxes):
         check_normalised(boxes, table.place)
-    return Objects(
+    raw = RawAnnotations(
         format="csv",
         images=images,
         image=image,
@@ -77,7 +78,7 @@ def read_csv_boxes(files: Files, side: Side) -> Objects:
         boxes=boxes,
         box_format=settle(layouts, boxes, path, warnings).box_format,
         normalised=normalised,
-        score=None if side.is_truth else table.numbers([_column(table, _SCORE)])[:, 0],
+        score=None if context.is_gt else table.numbers([_column(table, _SCORE)])[:, 0],
         difficult=_flags(table, "difficult", "isdifficult"),
         crowd=_flags(table, "isgroupof", "iscrowd"),
         file_names=file_names,
@@ -85,6 +86,7 @@ def read_csv_boxes(files: Files, side: Side) -> Objects:
         has_category_ids=class_column == table.find("categoryid"),
         warnings=warnings,
     )
+    return assemble(raw, context)
 
 
 def _column(table: Table, names: tuple[str, ...]) -> int:
@@ -115,7 +117,7 @@ def _images(table: Table, column: int) -> tuple[list[Id], list[str | None] | Non
     names, image = distinct(cells)
     if column == table.find("imageid") and all(re.fullmatch(r"0|[1-9]\d{0,17}", n) for n in names):
         return [int(name) for name in names], None, image
-    return [without_extension(name) for name in names], names, image
+    return [without_extension(name) for name in names], [*names], image
 
 
 def _sizes(table: Table, box_columns: list[int], image: Array, count: int) -> Array:

@@ -2,18 +2,19 @@
 
 import math
 
+from cveval.annotations.columns import Annotations
 from cveval.annotations.names import without_extension
 from cveval.errors import InputError, brief
-from cveval.io.formats.common.context import Files, Side
+from cveval.io.formats.common.assembly import assemble
+from cveval.io.formats.common.context import Files, ReadContext
 from cveval.io.formats.common.raw import (
-    Objects,
-    Page,
-    Shape,
+    RawImage,
+    RawObject,
     class_name,
     ellipse,
     extents,
     flag,
-    from_pages,
+    from_images,
     image_size,
     number,
     rectangle,
@@ -25,7 +26,7 @@ from cveval.io.text import read_bytes
 _WITH_AREA = ("box", "polygon", "ellipse", "mask")
 
 
-def read_cvat(files: Files, side: Side) -> Objects:
+def read_cvat(files: Files, context: ReadContext) -> Annotations:
     pages, skipped, declared = [], [], []
     for path in files.values():
         root = parse_xml(read_bytes(path), path)
@@ -38,14 +39,14 @@ def read_cvat(files: Files, side: Side) -> Objects:
         for image in root.findall("image"):
             pages.append(_page(image, path))
             skipped += [shape.tag for shape in image if shape.tag not in (*_WITH_AREA, "tag")]
-    warnings = skipped_shapes(side.source, skipped)
-    objects = from_pages("cvat", pages, lists_every_image=True, warnings=warnings)
-    if side.names is None:
-        objects.classes = list(dict.fromkeys([*objects.classes, *filter(None, declared)]))
-    return objects
+    warnings = skipped_shapes(context.source, skipped)
+    raw = from_images("cvat", pages, lists_every_image=True, warnings=warnings)
+    if context.names is None:
+        raw.classes = list(dict.fromkeys([*raw.classes, *filter(None, declared)]))
+    return assemble(raw, context)
 
 
-def _page(image: Element, path: str) -> Page:
+def _page(image: Element, path: str) -> RawImage:
     name = image.get("name", "").strip()
     if not name:
         raise InputError(f"{path}: image {brief(image.get('id'))} has no name. Add its file name.")
@@ -55,10 +56,10 @@ def _page(image: Element, path: str) -> Page:
         if shape.tag in _WITH_AREA
     ]
     size = image_size(image.get("width"), image.get("height"))
-    return Page(without_extension(name), name, size, shapes)
+    return RawImage(without_extension(name), name, size, shapes)
 
 
-def _shape(element: Element, place: str) -> Shape:
+def _shape(element: Element, place: str) -> RawObject:
     def numbers(*keys: str) -> list[float]:
         return [number(element.get(key), place, key) for key in keys]
 
@@ -78,7 +79,7 @@ def _shape(element: Element, place: str) -> Shape:
         points = _rotated(points, degrees)
     attributes = {item.get("name", "").lower(): item.text for item in element.findall("attribute")}
     score = element.get("score") or attributes.get("score") or attributes.get("confidence")
-    return Shape(
+    return RawObject(
         class_name(element.get("label"), place),
         extents([points]),
         [points] if element.tag in ("polygon", "ellipse") else [],

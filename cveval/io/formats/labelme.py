@@ -3,17 +3,18 @@
 import math
 from typing import Any
 
+from cveval.annotations.columns import Annotations
 from cveval.errors import InputError, brief
-from cveval.io.formats.common.context import Files, Side
+from cveval.io.formats.common.assembly import assemble
+from cveval.io.formats.common.context import Files, ReadContext
 from cveval.io.formats.common.raw import (
-    Objects,
-    Page,
-    Shape,
+    RawImage,
+    RawObject,
     class_name,
     ellipse,
     extents,
     flag,
-    from_pages,
+    from_images,
     image_size,
     number,
     rectangle,
@@ -27,13 +28,14 @@ _LEAST_POINTS = {"polygon": 3, "rotation": 3, "oriented_rectangle": 3}
 _LEAST_POINTS |= {"rectangle": 2, "circle": 2, "mask": 2}
 
 
-def read_labelme(files: Files, side: Side) -> Objects:
+def read_labelme(files: Files, context: ReadContext) -> Annotations:
     skipped: list[str] = []
-    pages = [_page(name, path, skipped) for name, path in side.select(files).items()]
-    return from_pages("labelme", pages, warnings=skipped_shapes(side.source, skipped))
+    pages = [_page(name, path, skipped) for name, path in context.select(files).items()]
+    raw = from_images("labelme", pages, warnings=skipped_shapes(context.source, skipped))
+    return assemble(raw, context)
 
 
-def _page(name: str, path: str, skipped: list[str]) -> Page:
+def _page(name: str, path: str, skipped: list[str]) -> RawImage:
     document, *others = parse_documents(read_bytes(path), path)
     entries = document.get("shapes") if isinstance(document, dict) else None
     if others or not isinstance(entries, list) or not all(isinstance(e, dict) for e in entries):
@@ -42,7 +44,7 @@ def _page(name: str, path: str, skipped: list[str]) -> Page:
             "is not. Move it out of the folder; if it is COCO JSON, give the file itself."
         )
     # Shapes with the same label and group are the parts of one object, as in LabelMe's export.
-    objects: dict[Any, Shape] = {}
+    objects: dict[Any, RawObject] = {}
     for at, entry in enumerate(entries, 1):
         kind = str(entry.get("shape_type") or "polygon")
         if kind in _WITHOUT_AREA:
@@ -56,10 +58,10 @@ def _page(name: str, path: str, skipped: list[str]) -> Page:
         objects[key] = shape
     file_name = document.get("imagePath")
     size = image_size(document.get("imageWidth"), document.get("imageHeight"))
-    return Page(name, str(file_name) if file_name else None, size, list(objects.values()))
+    return RawImage(name, str(file_name) if file_name else None, size, list(objects.values()))
 
 
-def _shape(entry: dict[str, Any], kind: str, place: str) -> Shape:
+def _shape(entry: dict[str, Any], kind: str, place: str) -> RawObject:
     if kind not in _LEAST_POINTS:
         raise InputError(f"{place}: shape_type {brief(kind)} is unknown. Draw it as a polygon.")
     pairs = entry.get("points")
@@ -80,7 +82,7 @@ def _shape(entry: dict[str, Any], kind: str, place: str) -> Shape:
         points = rectangle(*extents([points]))
     flags = entry["flags"] if isinstance(entry.get("flags"), dict) else {}
     score = entry.get("score")
-    return Shape(
+    return RawObject(
         class_name(entry.get("label"), place),
         extents([points]),
         [] if kind == "mask" else [points],

@@ -1,43 +1,43 @@
 """Plain text, one file an image: a class, perhaps a score, and four numbers on each line."""
 
+from cveval.annotations.boxes import BOX_FORMATS
 from cveval.annotations.columns import Id
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
 from cveval.io.formats.common.box_guessing import (
-    BOX_FORMATS,
-    Layout,
+    RowLayout,
     check_normalised,
     looks_normalised,
     plausible,
     settle,
 )
-from cveval.io.formats.common.context import Side
-from cveval.io.formats.common.raw import Objects
-from cveval.io.formats.common.text_rows import Rows, with_width
+from cveval.io.formats.common.context import ReadContext
+from cveval.io.formats.common.raw import RawAnnotations
+from cveval.io.formats.common.text_rows import TextRows, with_width
 
 
-def read_plain_text(images: list[Id], rows: Rows, side: Side) -> Objects:
-    width = 4 if side.is_truth else 5
-    if side.format is None and len(rows) and (rows.counts > width).all():
+def read_plain_text(images: list[Id], rows: TextRows, context: ReadContext) -> RawAnnotations:
+    width = 4 if context.is_gt else 5
+    if context.format is None and len(rows) and (rows.counts > width).all():
         raise InputError(
             f"{rows.place(0)}: every line has more than {width} numbers after its class. Give the "
             "ground truth first, with no scores, and the predictions second. If the class names "
-            f"end in numbers, set {side.format_option} to text."
+            f"end in numbers, set {context.format_option} to text."
         )
-    form = "the class, then the box" if side.is_truth else "the class, the score, then the box"
+    form = "the class, then the box" if context.is_gt else "the class, the score, then the box"
     rows, numbers = with_width(rows, width, form)
     file, warnings = rows.file, list[str]()
-    formats = [side.box_format] if side.box_format else BOX_FORMATS
-    layouts = [Layout(name, start) for start in box_starts(numbers, side) for name in formats]
+    formats = [context.box_format] if context.box_format else BOX_FORMATS
+    layouts = [RowLayout(name, start) for start in box_starts(numbers, context) for name in formats]
     if len(layouts) > 1:
-        layouts = plausible(layouts, numbers, side.sizes_of(images)[file])
+        layouts = plausible(layouts, numbers, context.sizes_of(images)[file])
     if len(numbers) and len({layout.start for layout in layouts}) > 1:
-        raise _score_unplaced(numbers, side)
-    layout = settle(layouts, numbers, side.source, warnings)
+        raise _score_unplaced(numbers, context)
+    layout = settle(layouts, numbers, context.source, warnings)
     boxes = layout.boxes(numbers)
     if normalised := looks_normalised(boxes):
         check_normalised(boxes, rows.place)
-    return Objects(
+    return RawAnnotations(
         format="text",
         images=images,
         image=file,
@@ -46,27 +46,28 @@ def read_plain_text(images: list[Id], rows: Rows, side: Side) -> Objects:
         boxes=boxes,
         box_format=layout.box_format,
         normalised=normalised,
-        score=None if side.is_truth else numbers[:, 0 if layout.start else 4],
+        score=None if context.is_gt else numbers[:, 0 if layout.start else 4],
         difficult=rows.difficult,
         warnings=warnings,
     )
 
 
-def box_starts(numbers: Array, side: Side) -> list[int]:
+def box_starts(numbers: Array, context: ReadContext) -> list[int]:
     """The columns in which the box may start: after the score, or before it."""
-    if side.is_truth or side.format == "text-score-last":
+    if context.is_gt or context.format == "text-score-last":
         return [0]
-    if side.format == "text":
+    if context.format == "text":
         return [1]
     scores = {1: numbers[:, 0], 0: numbers[:, 4]}
     starts = [start for start, score in scores.items() if ((score >= 0) & (score <= 1)).all()]
     if not starts:
-        raise _score_unplaced(numbers, side)
+        raise _score_unplaced(numbers, context)
     return starts
 
 
-def _score_unplaced(numbers: Array, side: Side) -> InputError:
+def _score_unplaced(numbers: Array, context: ReadContext) -> InputError:
     return InputError(
-        f"{side.source}: in lines such as {brief(numbers[0])}, the score could be the first number "
-        f"or the last. Set {side.format_option} to text (first), text-score-last or yolo (last)."
+        f"{context.source}: in lines such as {brief(numbers[0])}, the score could be the first "
+        f"number or the last. Set {context.format_option} to text (first), text-score-last or yolo "
+        "(last)."
     )

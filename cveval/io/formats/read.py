@@ -3,18 +3,19 @@
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, cast
 
-from cveval.annotations.columns import Annotations, Catalog
+from cveval.annotations.boxes import BOX_FORMATS
+from cveval.annotations.columns import COLUMN_OF, Annotations
 from cveval.base.aliases import PathLike
-from cveval.detection.protocols import IOU_TYPES
+from cveval.base.options import BoxFormat
 from cveval.errors import InputError, brief, check_choice
 from cveval.io.coco.reader import read_coco_gt, read_coco_pred
+from cveval.io.formats.common.context import ReadContext
+from cveval.io.formats.dispatch import read_path
 
 Given: TypeAlias = PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 Names: TypeAlias = PathLike | Iterable[str] | Mapping[int, str]
-
-_COCO_ENDINGS = (".json", ".jsonl", ".ndjson", ".gz")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,22 +26,25 @@ class Reading:
     """
 
     iou_type: str = "bbox"
+    # The column of `Annotations` that a reader must supply for that type.
+    column: str = "boxes"
     threads: int = 1
     gt_format: str | None = None
     pred_format: str | None = None
     # The ground truth's and the predictions'.
-    box_formats: tuple[str | None, str | None] = (None, None)
+    box_formats: tuple[BoxFormat | None, BoxFormat | None] = (None, None)
     class_names: dict[int, str] | None = None
     pred_names: dict[int, str] | None = None
     images: str | None = None
     image_set: list[str] | None = None
+    split: str | None = None
 
     @classmethod
     def from_options(cls, **options: Any) -> tuple["Reading", dict[str, Any]]:
         """Take from the options of `evaluate_detections` those of reading; return the rest too."""
-        keys = ("iou_type", "threads", "gt_format", "pred_format", "images")
+        keys = ("iou_type", "column", "threads", "gt_format", "pred_format", "images", "split")
         own = {key: value for key in keys if (value := options.pop(key, None)) is not None}
-        check_choice("iou_type", own.get("iou_type", "bbox"), IOU_TYPES)
+        own.setdefault("column", COLUMN_OF.get(str(own.get("iou_type")), "boxes"))
         if "images" in own:
             own["images"] = os.fspath(own["images"])
         if (box_format := options.pop("box_format", None)) is not None:
@@ -64,21 +68,22 @@ def read_gt(given: Given, reading: Reading) -> Annotations:
     return gt
 
 
-def listed_files(given: Any) -> list[PathLike] | None:
+def listed_files(given: object) -> list[PathLike] | None:
     """The members of `given`, if it is a list of paths."""
-    is_list = isinstance(given, list | tuple) and len(given) > 0
-    return list(given) if is_list and all(isinstance(p, str | os.PathLike) for p in given) else None
+    if not isinstance(given, list | tuple) or not given:
+        return None
+    return list(given) if all(isinstance(path, str | os.PathLike) for path in given) else None
 
 
 def read_pred(given: Given | Sequence[PathLike], gt: Annotations, reading: Reading) -> Annotations:
     """Predictions in any format, on their own catalogs. `gt` lends the sizes of its images."""
-    files: list[Any] = listed_files(given) or [given]
+    files = listed_files(given) or []
     if len(files) > 1:
         from cveval.io.formats.common.multi_file import join_parts
 
         parts = [read_pred(file, gt, reading) for file in files]
         return join_parts(gt, parts, subset=reading.image_set is not None)
-    pred = _read(files[0], gt, reading)
+    pred = _read(files[0] if files else given, gt, reading)
     if pred.format == "coco" and (gt.format != "coco" or reading.pred_names is not None):
         from cveval.io.formats.common.classes import name_predictions
 
@@ -92,61 +97,32 @@ def read_pred(given: Given | Sequence[PathLike], gt: Annotations, reading: Readi
     return pred
 
 
-def _read(given: Any, gt: Annotations | None, reading: Reading) -> Annotations:
-    """One side: the predictions if there is a `gt`. COCO JSON loads no other reader."""
+def _read(given: object, gt: Annotations | None, reading: Reading) -> Annotations:
+    """One side: the predictions if there is a `gt`."""
     format = reading.gt_format if gt is None else reading.pred_format
-
-    def as_coco(source: Any) -> Annotations:
-        read = read_coco_gt if gt is None else read_coco_pred
-        return read(source, reading.iou_type, reading.threads)
-
     if not isinstance(given, str | os.PathLike):
         check_choice("the format of dicts and lists", format or "coco", ["coco"])
-        return as_coco(given)
-    path, refusal = os.fspath(given), None
-    # A pipe can be read once only, so it cannot be looked at first.
-    is_pipe = not os.path.isfile(path) and not os.path.isdir(path)
-    if format == "coco" or (format is None and is_pipe):
-        return as_coco(path)
-    if format == "yolo" and gt is not None and path.lower().endswith(".json"):
-        # Ultralytics' predictions.json, whose image ids are the stems of files.
-        pred = as_coco(path)
-        stems = [str(value) for value in pred.images.ids]
-        return replace(pred, images=Catalog(list(stems), list(stems)))
-    if format is None and path.lower().endswith(_COCO_ENDINGS) and os.path.isfile(path):
-        try:
-            return as_coco(path)
-        except InputError as error:
-            refusal = error
-    from cveval.io.formats.common.context import Side
-    from cveval.io.formats.dispatch import read_side
-
-    found = read_side(
-        Side(
-            source=path,
-            iou_type=reading.iou_type,
-            threads=reading.threads,
-            format=format,
-            box_format=reading.box_formats[gt is not None],
-            names=reading.class_names if gt is None else reading.pred_names,
-            images=reading.images,
-            image_set=reading.image_set,
-            gt=gt,
-        )
+        read = read_coco_gt if gt is None else read_coco_pred
+        return read(given, reading.column, reading.threads)
+    context = ReadContext(
+        source=os.fspath(given),
+        column=reading.column,
+        threads=reading.threads,
+        format=format,
+        box_format=reading.box_formats[gt is not None],
+        names=reading.class_names if gt is None else reading.pred_names,
+        images=reading.images,
+        image_set=reading.image_set,
+        split=reading.split,
+        gt=gt,
     )
-    if isinstance(found, Annotations):
-        return found
-    if refusal is not None:
-        raise refusal
-    return as_coco(found)
+    return read_path(context.source, context)
 
 
-def _box_formats(given: Any) -> tuple[str, str]:
-    from cveval.io.formats.common.box_guessing import BOX_FORMATS
-
+def _box_formats(given: object) -> tuple[BoxFormat, BoxFormat]:
     formats = list(given) if isinstance(given, list | tuple) else [given]
     if len(formats) not in (1, 2):
         raise InputError(f"box_format is {brief(given)}, but must be one format, or one a side.")
     for name in formats:
         check_choice("box_format", name, BOX_FORMATS)
-    return formats[0], formats[-1]
+    return cast(BoxFormat, formats[0]), cast(BoxFormat, formats[-1])

@@ -5,14 +5,15 @@ import re
 from cveval.annotations.columns import Annotations
 from cveval.annotations.names import find_images
 from cveval.errors import InputError, brief
-from cveval.io.formats.common.context import Side
-from cveval.io.formats.common.raw import Objects
-from cveval.io.formats.common.text_rows import Rows, with_width
+from cveval.io.formats.common.assembly import assemble
+from cveval.io.formats.common.context import Files, ReadContext
+from cveval.io.formats.common.raw import RawAnnotations
+from cveval.io.formats.common.text_rows import TextRows, read_rows, with_width
 
 _DEVKIT_NAME = re.compile(r"(?:.*?_)?det_[^_]+_(.+)", re.IGNORECASE)
 
 
-def is_devkit(stems: list[str], rows: Rows, gt: Annotations) -> bool:
+def is_devkit(stems: list[str], rows: TextRows, gt: Annotations) -> bool:
     """Whether the images are named in the lines, and not by the files."""
     bases = [stem.rpartition("/")[2] for stem in stems]
     if any(re.match(r"comp\d.*_det_", base) for base in bases):
@@ -26,9 +27,13 @@ def is_devkit(stems: list[str], rows: Rows, gt: Annotations) -> bool:
     return bool((find_images(gt.images, words) >= 0).any())
 
 
-def read_devkit(stems: list[str], rows: Rows, side: Side) -> Objects:
-    assert side.gt is not None
-    known = [name for name in side.gt.classes.names or () if name]
+def read_voc_results(files: Files, context: ReadContext) -> Annotations:
+    return read_devkit(list(files), read_rows(list(files.values()), context.threads), context)
+
+
+def read_devkit(stems: list[str], rows: TextRows, context: ReadContext) -> Annotations:
+    assert context.gt is not None
+    known = [name for name in context.gt.classes.names or () if name]
     classes = [_class_of(stem.rpartition("/")[2], known) for stem in stems]
     for at, name in enumerate(classes):
         if (first := classes.index(name)) < at:
@@ -37,7 +42,7 @@ def read_devkit(stems: list[str], rows: Rows, side: Side) -> Objects:
                 "Keep the results of one run in a folder."
             )
     rows, numbers = with_width(rows, 5, "the image, the score, then xmin, ymin, xmax and ymax")
-    return Objects(
+    raw = RawAnnotations(
         format="voc",
         images=list(rows.words),
         image=rows.word,
@@ -46,6 +51,7 @@ def read_devkit(stems: list[str], rows: Rows, side: Side) -> Objects:
         boxes=numbers[:, 1:],
         score=numbers[:, 0],
     )
+    return assemble(raw, context)
 
 
 def _class_of(stem: str, known: list[str]) -> str:

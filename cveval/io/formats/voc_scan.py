@@ -1,8 +1,8 @@
-"""The fast route for VOC XML. A file that it declines is read with ElementTree."""
+"""The fast route for VOC XML. A file that it declines is read with lxml."""
 
 import re
 from collections.abc import Callable
-from typing import Any
+from typing import TypeVar
 
 import numpy as np
 
@@ -10,8 +10,10 @@ from cveval.base.aliases import Array
 from cveval.errors import InputError
 from cveval.io.csv_table import as_float
 from cveval.io.formats.common.buffers import join_files, new_words, word_texts
-from cveval.io.formats.common.raw import Page, Shape, flag, image_size
+from cveval.io.formats.common.raw import RawImage, RawObject, flag, image_size
 from cveval.kernels.plain_xml import Elements, scan_elements
+
+T = TypeVar("T")
 
 CORNERS = ("xmin", "ymin", "xmax", "ymax")
 _DECLARATION = re.compile(rb"\A<\?xml[ -=?-~]*>")
@@ -43,14 +45,14 @@ class _Forest:
         first[-1] = -1
         return first[parents]
 
-    def values(self, parents: Array, tag: str, convert: Callable[[str], Any] = str) -> list[Any]:
+    def values(self, parents: Array, tag: str, convert: Callable[[str], T]) -> list[T]:
         """The text of that child, converted once for each different text."""
         texts = self.text[self.child(parents, tag)].tolist()
         converted = {text: convert(self.words[text]) for text in set(texts)}
         return [converted[text] for text in texts]
 
 
-def scan_pages(names: list[str], contents: list[bytes]) -> list[Page | None]:
+def scan_pages(names: list[str], contents: list[bytes]) -> list[RawImage | None]:
     """The page of each file, or None where anything is out of the ordinary."""
     forest = _Forest(contents)
     roots = forest.roots
@@ -61,12 +63,15 @@ def scan_pages(names: list[str], contents: list[bytes]) -> list[Page | None]:
     objects = objects[np.isin(forest.parent[objects], roots[roots >= 0])]
     boxes = forest.child(objects, "bndbox")
     corners = np.array([forest.values(boxes, tag, as_float) for tag in CORNERS]).T
-    labels, flags = forest.values(objects, "name"), forest.values(objects, "difficult", _difficult)
+    labels, flags = (
+        forest.values(objects, "name", str),
+        forest.values(objects, "difficult", _difficult),
+    )
     sound = np.isfinite(corners).all(axis=1)
     for tag in ("score", "confidence"):
         sound &= forest.child(objects, tag) < 0
 
-    shapes: dict[int, list[Shape]] = {}
+    shapes: dict[int, list[RawObject]] = {}
     odd = set(roots[~np.isin(roots, forest.tagged("annotation"))].tolist())
     rows = zip(
         forest.parent[objects].tolist(),
@@ -77,14 +82,14 @@ def scan_pages(names: list[str], contents: list[bytes]) -> list[Page | None]:
         strict=True,
     )
     for root, label, box, difficult, is_sound in rows:
-        shapes.setdefault(root, []).append(Shape(label, box, [], difficult))
+        shapes.setdefault(root, []).append(RawObject(label, box, [], bool(difficult)))
         if not (is_sound and label) or difficult is None:
             odd.add(root)
     size = forest.child(roots, "size")
-    sides = forest.values(size, "width"), forest.values(size, "height")
-    pages = zip(names, roots.tolist(), forest.values(roots, "filename"), *sides, strict=True)
+    sides = forest.values(size, "width", str), forest.values(size, "height", str)
+    pages = zip(names, roots.tolist(), forest.values(roots, "filename", str), *sides, strict=True)
     return [
-        Page(name, file_name or None, image_size(width, height), shapes[root])
+        RawImage(name, file_name or None, image_size(width, height), shapes[root])
         if root in shapes and root not in odd
         else None
         for name, root, file_name, width, height in pages

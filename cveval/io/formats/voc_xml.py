@@ -1,15 +1,16 @@
 """PASCAL VOC XML: one file an image."""
 
+from cveval.annotations.columns import Annotations
 from cveval.errors import InputError
+from cveval.io.formats.common.assembly import assemble
 from cveval.io.formats.common.buffers import read_batches
-from cveval.io.formats.common.context import Files, Side
+from cveval.io.formats.common.context import Files, ReadContext
 from cveval.io.formats.common.raw import (
-    Objects,
-    Page,
-    Shape,
+    RawImage,
+    RawObject,
     class_name,
     flag,
-    from_pages,
+    from_images,
     image_size,
     number,
 )
@@ -17,22 +18,22 @@ from cveval.io.formats.common.xml import Element, parse_xml
 from cveval.io.formats.voc_scan import CORNERS, scan_pages
 
 
-def read_voc_xml(files: Files, side: Side) -> Objects:
+def read_voc_xml(files: Files, context: ReadContext) -> Annotations:
     """As in the devkit, an image is named by its XML file: <filename> is often out of date."""
-    names = {path: name for name, path in side.select(files).items()}
+    names = {path: name for name, path in context.select(files).items()}
 
-    def parse(paths: list[str], contents: list[bytes]) -> list[Page]:
+    def parse(paths: list[str], contents: list[bytes]) -> list[RawImage]:
         scanned = scan_pages([names[path] for path in paths], contents)
         return [
             page or parse_page(names[path], content, path)
             for page, path, content in zip(scanned, paths, contents, strict=True)
         ]
 
-    pages = [page for batch in read_batches(list(names), parse, side.threads) for page in batch]
-    return from_pages("voc", pages, lists_every_image=True)
+    pages = [page for batch in read_batches(list(names), parse, context.threads) for page in batch]
+    return assemble(from_images("voc", pages, [], lists_every_image=True), context)
 
 
-def parse_page(name: str, data: bytes, path: str) -> Page:
+def parse_page(name: str, data: bytes, path: str) -> RawImage:
     """The general route."""
     root = parse_xml(data, path)
     if root.tag != "annotation":
@@ -46,7 +47,7 @@ def parse_page(name: str, data: bytes, path: str) -> Page:
             f"{path}: it has boxes, but no <object> directly in <annotation>. Export it as VOC XML."
         )
     size = root.find("size")
-    return Page(
+    return RawImage(
         name,
         (root.findtext("filename") or "").strip() or None,
         (0, 0) if size is None else image_size(size.findtext("width"), size.findtext("height")),
@@ -54,13 +55,13 @@ def parse_page(name: str, data: bytes, path: str) -> Page:
     )
 
 
-def _shape(element: Element, place: str) -> Shape:
+def _shape(element: Element, place: str) -> RawObject:
     # Only children count: a <part> has a name and a box of its own.
     box = element.find("bndbox")
     if box is None:
         raise InputError(f"{place}: it has no <bndbox>. Add one, or remove the object.")
     score = element.findtext("score") or element.findtext("confidence")
-    return Shape(
+    return RawObject(
         class_name(element.findtext("name"), place),
         [number(box.findtext(tag), place, tag) for tag in CORNERS],
         [],

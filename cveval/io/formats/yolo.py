@@ -2,69 +2,71 @@
 
 import numpy as np
 
+from cveval.annotations.boxes import BOX_FORMATS
 from cveval.annotations.columns import Id
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
 from cveval.io.formats.common.box_guessing import (
-    BOX_FORMATS,
-    Layout,
+    RowLayout,
     check_normalised,
     looks_normalised,
     plausible,
 )
 from cveval.io.formats.common.classes import class_number
-from cveval.io.formats.common.context import Side
-from cveval.io.formats.common.raw import Objects, Outline
-from cveval.io.formats.common.text_rows import Rows
+from cveval.io.formats.common.context import ReadContext
+from cveval.io.formats.common.raw import Outline, RawAnnotations
+from cveval.io.formats.common.text_rows import TextRows
 from cveval.io.formats.plain_text import box_starts
 
-_YOLO = Layout("cxcywh")
+_YOLO = RowLayout("cxcywh")
 
 
-def is_yolo(rows: Rows, side: Side, warnings: list[str]) -> bool:
+def is_yolo(rows: TextRows, context: ReadContext, warnings: list[str]) -> bool:
     """Whether the classes are numbers, and the rest fits YOLO as well as any other layout."""
     numbered = np.array([class_number(word) is not None for word in rows.words], bool)
     if 2 * numbered[rows.word].sum() <= len(rows) or not looks_normalised(_heads(rows)):
         return False
-    width = 4 if side.is_truth else 5
+    width = 4 if context.is_gt else 5
     if (rows.counts != width).any():
         return True
     numbers = rows.numbers.reshape(-1, width)
-    layouts = [Layout(name, start) for start in box_starts(numbers, side) for name in BOX_FORMATS]
+    layouts = [
+        RowLayout(name, start) for start in box_starts(numbers, context) for name in BOX_FORMATS
+    ]
     fitting = plausible(layouts, numbers, np.zeros((len(rows), 2)))
     if _YOLO not in fitting:
         return False
     others = [layout for layout in fitting if layout != _YOLO]
-    if side.box_format != "cxcywh" and any(o.box_format == side.box_format for o in others):
+    if context.box_format != "cxcywh" and any(o.box_format == context.box_format for o in others):
         raise InputError(
-            f"{side.source}: this could be YOLO text, or plain text with the box_format given. "
-            f"Set {side.format_option} to yolo or text."
+            f"{context.source}: this could be YOLO text, or plain text with the box_format given. "
+            f"Set {context.format_option} to yolo or text."
         )
     if any(layout.start for layout in others):
         warnings.append(
-            f"{side.source}: it is read as YOLO text, with the score last, but the score could "
-            f"stand first. Set {side.format_option} to yolo or text."
+            f"{context.source}: it is read as YOLO text, with the score last, but the score could "
+            f"stand first. Set {context.format_option} to yolo or text."
         )
     return True
 
 
-def read_yolo(images: list[Id], rows: Rows, side: Side) -> Objects:
+def read_yolo(images: list[Id], rows: TextRows, context: ReadContext) -> RawAnnotations:
     for word, text in enumerate(rows.words):
         if class_number(text) is None:
             raise InputError(
                 f"{rows.place(int((rows.word == word).argmax()))}: {brief(text)} is not a class "
-                f"number. Correct this line, or set {side.format_option} to text."
+                f"number. Correct this line, or set {context.format_option} to text."
             )
     ends = np.cumsum(rows.counts)
-    starts, counts = ends - rows.counts, rows.counts - (not side.is_truth)
+    starts, counts = ends - rows.counts, rows.counts - (not context.is_gt)
     boxes, keypoints, outlines = _heads(rows), None, None
-    if (shape := _keypoint_shape(rows, counts, side)) is not None:
+    if (shape := _keypoint_shape(rows, counts, context)) is not None:
         keypoints = _keypoints(rows, counts, *shape)
     else:
-        _check_counts(rows, counts, side)
+        _check_counts(rows, counts, context)
         outlines = _outlines(rows.numbers, starts, counts, boxes)
     check_normalised(boxes, rows.place)
-    return Objects(
+    return RawAnnotations(
         format="yolo",
         images=images,
         image=rows.file,
@@ -73,23 +75,23 @@ def read_yolo(images: list[Id], rows: Rows, side: Side) -> Objects:
         boxes=boxes,
         box_format="cxcywh",
         normalised=True,
-        score=None if side.is_truth else rows.numbers[ends - 1],
+        score=None if context.is_gt else rows.numbers[ends - 1],
         difficult=rows.difficult,
         outlines=outlines,
         keypoints=keypoints,
     )
 
 
-def _heads(rows: Rows) -> Array:
+def _heads(rows: TextRows) -> Array:
     """The first four numbers of each row."""
     return rows.numbers[(np.cumsum(rows.counts) - rows.counts)[:, None] + np.arange(4)]
 
 
-def _check_counts(rows: Rows, counts: Array, side: Side) -> None:
+def _check_counts(rows: TextRows, counts: Array, context: ReadContext) -> None:
     if (odd := counts % 2 == 1).any():
         row = int(odd.argmax())
         remedy = "Give the ground truth first, with no scores, and the predictions second."
-        if not side.is_truth:
+        if not context.is_gt:
             remedy = "Each needs a score as its last number: in Ultralytics, set save_conf=True."
         raise InputError(
             f"{rows.place(row)}: it has {rows.counts[row]} numbers after the class, which make "
@@ -112,24 +114,24 @@ def _outlines(numbers: Array, starts: Array, counts: Array, boxes: Array) -> lis
     return [[numbers[start : start + count]] if count > 4 else [] for start, count in spans]
 
 
-def _keypoint_shape(rows: Rows, counts: Array, side: Side) -> tuple[int, int] | None:
+def _keypoint_shape(rows: TextRows, counts: Array, context: ReadContext) -> tuple[int, int] | None:
     """The points of a pose and the numbers of a point; None if these rows are no poses."""
-    if side.keypoint_shape is not None:
-        return side.keypoint_shape
-    truth = None if side.gt is None else side.gt.keypoints
+    if context.keypoint_shape is not None:
+        return context.keypoint_shape
+    gt_points = None if context.gt is None else context.gt.keypoints
     extra = int(counts[0]) - 4 if len(counts) else 0
-    if truth is not None and (extra > 0 or side.iou_type == "keypoints"):
-        return truth.shape[1], 2 if extra == 2 * truth.shape[1] else 3
+    if gt_points is not None and (extra > 0 or context.column == "keypoints"):
+        return gt_points.shape[1], 2 if extra == 2 * gt_points.shape[1] else 3
     if extra <= 0 or (counts != counts[0]).any():
         return None
     third = rows.numbers.reshape(len(rows), -1)[:, 6 : 4 + extra : 3]
     # No polygon has a visibility of 2 as a coordinate.
     if extra % 3 == 0 and np.isin(third, (0, 1, 2)).all() and (extra % 2 or (third == 2).any()):
         return extra // 3, 3
-    return (extra // 2, 2) if side.iou_type == "keypoints" else None
+    return (extra // 2, 2) if context.column == "keypoints" else None
 
 
-def _keypoints(rows: Rows, counts: Array, points: int, each: int) -> Array:
+def _keypoints(rows: TextRows, counts: Array, points: int, each: int) -> Array:
     if (odd := counts != 4 + points * each).any():
         row = int(odd.argmax())
         raise InputError(

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from cveval import InputError, InputWarning, evaluate_detections
-from cveval.detection.evaluate import Reading, read_gt, read_pred
 from cveval.io.formats.common.text_rows import scan_files
+from cveval.io.formats.read import Reading, read_gt, read_pred
 from cveval.io.formats.voc_scan import scan_pages
 
 OBJECT = (
@@ -19,7 +19,7 @@ OBJECT = (
 XML = f"<annotation><size><width>100</width><height>200</height></size>{OBJECT}</annotation>"
 
 
-def truth(path, **options):
+def read_objects(path, **options):
     return read_gt(path, Reading.from_options(**options)[0])
 
 
@@ -53,7 +53,7 @@ def test_usual_files_stay_on_the_fast_routes():
 def test_declared_encodings(declared, encoding, name, write):
     text = f'<?xml version="1.0" encoding="{declared}"?>' + XML.replace("dog", name)
     write({"gt/a.xml": text.encode(encoding)})
-    assert truth("gt").classes.names == [name]
+    assert read_objects("gt").classes.names == [name]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
@@ -65,7 +65,7 @@ def test_declared_encodings(declared, encoding, name, write):
 def test_entities_are_refused(doctype, body, encoding, write):
     write({"a.xml": f"<!DOCTYPE annotation {doctype}>{body}".encode(encoding), "b.txt": "dog"})
     with pytest.raises(InputError, match=r"a\.xml: it declares XML entities"):
-        truth("a.xml")
+        read_objects("a.xml")
 
 
 @pytest.mark.parametrize(
@@ -79,7 +79,7 @@ def test_entities_are_refused(doctype, body, encoding, write):
 )
 def test_cvat_shapes(shape, corners, write):
     write({"a.xml": cvat(shape + '<tag label="k"/><points label="k" points="1,2"/>')})
-    gt = truth("a.xml")
+    gt = read_objects("a.xml")
     assert np.allclose(gt.corners, [corners])
     assert "1 shapes enclose no area (points)" in gt.warnings[0]
 
@@ -93,7 +93,7 @@ def test_labelme_shapes(write):
         triangle | {"points": [[21, 2], [29, 2], [25, 18]]},
     ]
     write({"a.json": labelme(*shapes)})
-    gt = truth("a.json")
+    gt = read_objects("a.json")
     assert gt.corners.tolist() == [[10, 20, 50, 60], [25, 35, 35, 45], [1, 2, 29, 18]]
     assert gt.flagged.tolist() == [False, True, False]
 
@@ -130,7 +130,7 @@ def test_yolo_poses(write):
     pose = "0 0.5 0.5 0.5 0.5 0.4 0.4 {} 0.6 0.6 {}"
     write({"gt/a.txt": pose.format(2, 1), "pred/a.txt": pose.format(0.9, 0.8) + " 0.7"})
     Image.new("1", (100, 200)).save("gt/a.png")
-    assert truth("gt").keypoints.tolist() == [[[40, 80, 2], [60, 120, 1]]]
+    assert read_objects("gt").keypoints.tolist() == [[[40, 80, 2], [60, 120, 1]]]
     for options in ({}, {"iou_type": "keypoints", "sigmas": [0.1, 0.1]}):
         assert evaluate_detections("gt", "pred", **options).summary["AP"] == pytest.approx(1)
 
@@ -141,7 +141,7 @@ def test_photographs_give_turned_sizes_and_background_images(write):
     exif[274] = 6
     Image.new("L", (40, 20)).save("images/a.JPG", exif=exif)
     Image.new("L", (30, 10)).save("images/b.png")
-    gt = truth("labels")
+    gt = read_objects("labels")
     assert (gt.images.ids, gt.images.sizes.tolist()) == (["a", "b"], [[20, 40], [30, 10]])
     assert gt.corners.tolist() == [[5, 10, 15, 30]]
 
@@ -156,7 +156,7 @@ def test_photographs_give_turned_sizes_and_background_images(write):
 )
 def test_csv_headers(table, write):
     write({"gt.csv": table})
-    gt = truth("gt.csv")
+    gt = read_objects("gt.csv")
     assert gt.images.ids == ["a", "b"]
     assert np.allclose(gt.corners, [[10, 20, 50, 60]])
 
@@ -164,7 +164,7 @@ def test_csv_headers(table, write):
 def test_open_images_groups_are_crowds(write):
     rows = "".join(f"a,/m/0bt9lr,0,1,0,1,{value}\n" for value in (1, 0, -1))
     write({"gt.csv": "ImageID,LabelName,XMin,XMax,YMin,YMax,IsGroupOf\n" + rows, "a.xml": XML})
-    assert truth("gt.csv", images="a.xml").crowd.tolist() == [True, False, False]
+    assert read_objects("gt.csv", images="a.xml").crowd.tolist() == [True, False, False]
 
 
 @pytest.mark.parametrize(
@@ -202,7 +202,7 @@ def test_any_format_with_scores_serves_as_predictions(write):
     }
     write(files | {"gt/a.xml": XML})
     for name in files:
-        pred = read_pred(name.split("/")[0], truth("gt"), Reading())
+        pred = read_pred(name.split("/")[0], read_objects("gt"), Reading())
         assert (pred.score.tolist(), pred.corners.tolist()) == ([0.5], [[10, 20, 50, 60]])
 
 
@@ -256,7 +256,7 @@ def test_refusals_name_the_cause(files, options, message, write):
     ("files", "options", "message"),
     [
         (GT | PRED | {"gt/b.xml": XML.replace("dog", "Dog.")}, {}, "different classes"),
-        (GT | PRED | {"pred/comp4_det_test_cat.txt": "a 1 1 2 3 4"}, {}, r"1 detections.*'cat'"),
+        (GT | PRED | {"pred/comp4_det_test_cat.txt": "a 1 1 2 3 4"}, {}, r"1 predictions.*'cat'"),
         (
             {"gt/a.xml": XML.replace("dog", "x"), "pred/comp4_det_test_X.txt": "a 1 1 2 3 4"},
             {},

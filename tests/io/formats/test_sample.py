@@ -128,10 +128,11 @@ def test_two_coco_files_load_no_other_reader(datasets):
     case = datasets.parent / "tests" / "cases" / "coco-float-ids"
     code = (
         "import sys, cveval; cveval.evaluate_detections(*sys.argv[1:]);"
-        "print([m for m in sys.modules if 'io.formats' in m or m.endswith(('.names', '.lists'))])"
+        "print(*sorted(m for m in sys.modules if 'io.formats.' in m or m.endswith('.lists')))"
     )
     command = [sys.executable, "-c", code, case / "instances.json", case / "results.json"]
-    assert subprocess.check_output(command, text=True).strip() == "[]"
+    loaded = subprocess.check_output(command, text=True).replace("cveval.io.formats.", "").split()
+    assert loaded == ["coco_json", "common", "common.context", "dispatch", "read", "registry"]
 
 
 def test_fuzz():

@@ -7,119 +7,116 @@ from typing import Any
 import numpy as np
 
 from cveval.annotations.align import image_positions
+from cveval.annotations.boxes import to_xywh, to_xyxy
 from cveval.annotations.columns import Annotations, Catalog, Id, id_order, renumber
 from cveval.annotations.names import find_images, without_extension
 from cveval.annotations.selection import select_image_set
 from cveval.base.aliases import Array
 from cveval.errors import InputError, some
-from cveval.io.formats.common.box_guessing import to_corners
 from cveval.io.formats.common.classes import (
     check_spelling,
     class_ids,
+    gt_classes,
     name_predictions,
-    truth_classes,
 )
-from cveval.io.formats.common.context import Side, image_catalog
-from cveval.io.formats.common.raw import Objects
+from cveval.io.formats.common.context import ReadContext, image_catalog
+from cveval.io.formats.common.raw import RawAnnotations
 
 
-def assemble(objects: Objects, side: Side) -> Annotations:
+def assemble(raw: RawAnnotations, context: ReadContext) -> Annotations:
     """Ground truth gets sorted catalogs. Predictions keep their own, to be joined later."""
-    count, sizes = len(objects.image), objects.sizes
-    if side.is_truth or objects.normalised:
-        sizes = side.sizes_of(objects.images, sizes)
-    scale = _scale(objects, side, sizes) if objects.normalised else None
-    written = objects.boxes if scale is None else objects.boxes * np.tile(scale, 2)
-    corners = np.ascontiguousarray(to_corners(written, objects.box_format))
-    boxes = corners.copy()
-    for axis in (0, 1):
-        size = corners[:, axis + 2] - corners[:, axis]
-        boxes[:, axis + 2] = size if objects.box_format == "xyxy" else written[:, axis + 2]
+    count, sizes = len(raw.image), raw.sizes
+    if context.is_gt or raw.normalised:
+        sizes = context.sizes_of(raw.images, sizes)
+    scale = _scale(raw, context, sizes) if raw.normalised else None
+    written = raw.boxes if scale is None else raw.boxes * np.tile(scale, 2)
+    boxes, corners = to_xywh(written, raw.box_format), to_xyxy(written, raw.box_format)
 
     def flags(column: Array | None) -> Array:
-        return column if column is not None and side.is_truth else np.zeros(count, bool)
+        return column if column is not None and context.is_gt else np.zeros(count, bool)
 
-    ids, codes = class_ids(objects.classes)
+    ids, codes = class_ids(raw.classes)
     named = any(isinstance(value, str) for value in ids)
     columns: dict[str, Any] = {
         "area": boxes[:, 2] * boxes[:, 3],
-        "flagged": flags(objects.difficult),
+        "flagged": flags(raw.difficult),
     }
     annotations = Annotations(
-        source=side.source,
-        format=objects.format,
-        protocol="voc12" if objects.format == "voc" else "coco",
-        images=image_catalog(objects.images),
+        source=context.source,
+        format=raw.format,
+        images=image_catalog(raw.images),
         classes=Catalog(ids, list(map(str, ids)) if named else None),
-        image=np.ascontiguousarray(objects.image),
-        label=renumber(objects.label, codes),
+        image=np.ascontiguousarray(raw.image),
+        label=renumber(raw.label, codes),
         boxes=boxes,
         corners=corners,
-        crowd=flags(objects.crowd),
-        score=None if side.is_truth else _scores(objects, side),
-        warnings=objects.warnings,
-        **columns | _geometry(objects, side, scale, columns["flagged"]),
+        crowd=flags(raw.crowd),
+        score=None if context.is_gt else _scores(raw, context),
+        warnings=raw.warnings,
+        **columns | _geometry(raw, context, scale, columns["flagged"]),
     )
-    if side.gt is not None:
-        return name_predictions(side.gt, annotations, side.names, objects.has_category_ids)
+    if context.gt is not None:
+        return name_predictions(context.gt, annotations, context.names, raw.has_category_ids)
     assert sizes is not None
-    annotations = annotations.with_images(*_truth_images(objects, side, sizes))
-    if side.split is not None:
-        annotations, _ = select_image_set(annotations, annotations, side.split)
-    annotations = annotations.with_classes(*truth_classes(ids, side.names, side.source))
-    return replace(annotations, warnings=objects.warnings + check_spelling(annotations))
+    annotations = annotations.with_images(*_gt_images(raw, context, sizes))
+    if context.listed is not None:
+        annotations, _ = select_image_set(annotations, annotations, context.listed)
+    annotations = annotations.with_classes(*gt_classes(ids, context.names, context.source))
+    return replace(annotations, warnings=raw.warnings + check_spelling(annotations))
 
 
-def _scores(objects: Objects, side: Side) -> Array:
-    if objects.score is None:
+def _scores(raw: RawAnnotations, context: ReadContext) -> Array:
+    if raw.score is None:
         raise InputError(
-            f"{side.source}: not every object has a score. Give the ground truth first, then the "
-            "predictions, each with a score."
+            f"{context.source}: not every object has a score. Give the ground truth first, then "
+            "the predictions, each with a score."
         )
-    return np.ascontiguousarray(objects.score)
+    return np.ascontiguousarray(raw.score)
 
 
-def _scale(objects: Objects, side: Side, sizes: Array | None) -> Array:
+def _scale(raw: RawAnnotations, context: ReadContext, sizes: Array | None) -> Array:
     """The width and height of each row's image."""
     assert sizes is not None
-    unknown = (sizes[:, 0] == 0) & (np.bincount(objects.image, minlength=len(sizes)) > 0)
-    # An image outside the truth or the image set is refused or left out later, whatever its size.
-    if side.gt is not None and unknown.any():
-        unknown &= image_positions(side.gt.images, image_catalog(objects.images))[0] >= 0
-    if side.image_set is not None and unknown.any():
-        listed = Catalog(list(side.image_set))
-        unknown &= find_images(listed, objects.images) >= 0
+    unknown = (sizes[:, 0] == 0) & (np.bincount(raw.image, minlength=len(sizes)) > 0)
+    # An image outside the ground truth or the image set is refused or left out later.
+    if context.gt is not None and unknown.any():
+        unknown &= image_positions(context.gt.images, image_catalog(raw.images))[0] >= 0
+    if context.image_set is not None and unknown.any():
+        listed = Catalog(list(context.image_set))
+        unknown &= find_images(listed, raw.images) >= 0
     if unknown.any():
-        names = some(objects.images[at] for at in np.flatnonzero(unknown))
-        where = f"{side.images} lacks them. Give" if side.images else "Give"
+        names = some(raw.images[at] for at in np.flatnonzero(unknown))
+        where = f"{context.images} lacks them. Give" if context.images else "Give"
         raise InputError(
-            f"{side.source}: its coordinates are fractions of the image, and the sizes of {names} "
-            f"are unknown. {where} the folder of the images with images (--images)."
+            f"{context.source}: its coordinates are fractions of the image, and the sizes of "
+            f"{names} are unknown. {where} the folder of the images with images (--images)."
         )
-    return sizes[objects.image]
+    return sizes[raw.image]
 
 
-def _geometry(objects: Objects, side: Side, scale: Array | None, flagged: Array) -> dict[str, Any]:
+def _geometry(
+    raw: RawAnnotations, context: ReadContext, scale: Array | None, flagged: Array
+) -> dict[str, Any]:
     """The masks or keypoints, with the columns that they change."""
-    count, keypoints = len(objects.image), objects.keypoints
+    count, keypoints = len(raw.image), raw.keypoints
     if keypoints is not None and scale is not None:
         keypoints = keypoints * np.c_[scale, np.ones(count)][:, None]
-    if side.iou_type == "bbox":
+    if context.column == "boxes":
         return {"keypoints": keypoints}
-    if side.iou_type == "keypoints":
-        if keypoints is None and side.gt is not None and not count:
-            return {"keypoints": None if side.gt.keypoints is None else side.gt.keypoints[:0]}
+    if context.column == "keypoints":
+        if keypoints is None and context.gt is not None and not count:
+            return {"keypoints": None if context.gt.keypoints is None else context.gt.keypoints[:0]}
         if keypoints is None:
             raise InputError(
-                f"{side.source}: it has no keypoints, which only COCO JSON and YOLO pose labels "
+                f"{context.source}: it has no keypoints, which only COCO JSON and YOLO pose labels "
                 "hold. Use one of those, or score its boxes with iou_type bbox."
             )
-        unlabelled = side.is_truth & ~(keypoints[:, :, 2] > 0).any(axis=1)
+        unlabelled = context.is_gt & ~(keypoints[:, :, 2] > 0).any(axis=1)
         return {"keypoints": keypoints, "flagged": flagged | unlabelled}
-    outlines = objects.outlines or [[]] * count
-    if bare := [objects.images[objects.image[row]] for row in range(count) if not outlines[row]]:
+    outlines = raw.outlines or [[]] * count
+    if bare := [raw.images[raw.image[row]] for row in range(count) if not outlines[row]]:
         raise InputError(
-            f"{side.source}: {len(bare)} of {count} objects have no polygon, in the images "
+            f"{context.source}: {len(bare)} of {count} objects have no polygon, in the images "
             f"{some(dict.fromkeys(bare))}. Draw them as polygons, export masks as COCO JSON, or "
             "score the boxes with iou_type bbox."
         )
@@ -133,18 +130,18 @@ def _geometry(objects: Objects, side: Side, scale: Array | None, flagged: Array)
     return {"masks": polygon_masks(outlines), "area": np.full(count, np.nan)}
 
 
-def _truth_images(objects: Objects, side: Side, sizes: Array) -> tuple[Catalog, Array]:
+def _gt_images(raw: RawAnnotations, context: ReadContext, sizes: Array) -> tuple[Catalog, Array]:
     """The sorted catalog, with the photographs that have no objects, and each image's position."""
-    ids: list[Id] = list(objects.images)
-    names = list(objects.file_names or image_catalog(ids).names or [None] * len(ids))
+    ids: list[Id] = list(raw.images)
+    names = list(raw.file_names or image_catalog(ids).names or [None] * len(ids))
     if len(set(ids)) < len(ids):
         repeated = [value for value, uses in Counter(ids).items() if uses > 1]
         raise InputError(
-            f"{side.source}: several images are named {some(repeated)}, extensions apart. "
+            f"{context.source}: several images are named {some(repeated)}, extensions apart. "
             "Give each image a name of its own."
         )
-    if side.images is not None and not objects.lists_every_image:
-        known = side.photographs
+    if context.images is not None and not raw.lists_every_image:
+        known = context.photographs
         labelled = image_positions(known, image_catalog(ids))[0]
         others = known.take(np.setdiff1d(np.arange(len(known)), labelled))
         # Where annotations stand in for the photographs, their ids are not this side's.
@@ -153,6 +150,6 @@ def _truth_images(objects: Objects, side: Side, sizes: Array) -> tuple[Catalog, 
         taken = set(ids)
         added = [stem for stem in dict.fromkeys(stems) if stem not in taken]
         ids, names = ids + added, names + list(map(str, added))
-        sizes = np.vstack([sizes, side.sizes_of(added)])
+        sizes = np.vstack([sizes, context.sizes_of(added)])
     order = np.array(sorted(range(len(ids)), key=lambda at: id_order(ids[at])), np.intp)
-    return Catalog(ids, names, sizes).take(order), np.argsort(order)[: len(objects.images)]
+    return Catalog(ids, names, sizes).take(order), np.argsort(order)[: len(raw.images)]

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cveval.annotations.boxes import to_xyxy
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
 
@@ -13,7 +14,6 @@ _MEANINGS = {
     "xywh": "a corner and a size (xywh)",
     "cxcywh": "a centre and a size (cxcywh)",
 }
-BOX_FORMATS = tuple(_MEANINGS)
 _SAMPLE = 20_000
 # With this many boxes, corners that are always in order are more than chance.
 _MANY = 30
@@ -21,21 +21,13 @@ _MANY = 30
 _REVERSED = 3
 
 
-class Layout(NamedTuple):
+class RowLayout(NamedTuple):
     box_format: str
     # The column of the box's first number. A score is the column that the box leaves.
     start: int = 0
 
     def boxes(self, numbers: Array) -> Array:
         return numbers[:, self.start : self.start + 4]
-
-
-def to_corners(boxes: Array, box_format: str) -> Array:
-    """The boxes as xyxy."""
-    if box_format == "xyxy":
-        return boxes
-    least = boxes[:, :2] - boxes[:, 2:] / 2 if box_format == "cxcywh" else boxes[:, :2]
-    return np.hstack([least, least + boxes[:, 2:]])
 
 
 def looks_normalised(boxes: Array) -> bool:
@@ -54,7 +46,7 @@ def check_normalised(boxes: Array, place: Callable[[int], str]) -> None:
         )
 
 
-def plausible(layouts: list[Layout], numbers: Array, sizes: Array) -> list[Layout]:
+def plausible(layouts: list[RowLayout], numbers: Array, sizes: Array) -> list[RowLayout]:
     """The layouts that fit about as well as the best. `sizes` is each row's image, or zeros."""
     step = len(numbers) // _SAMPLE + 1
     numbers, sizes = numbers[::step], sizes[::step]
@@ -63,7 +55,7 @@ def plausible(layouts: list[Layout], numbers: Array, sizes: Array) -> list[Layou
     return [layout for layout, count in zip(layouts, faults, strict=True) if count <= allowed]
 
 
-def settle(layouts: list[Layout], numbers: Array, source: str, warnings: list[str]) -> Layout:
+def settle(layouts: list[RowLayout], numbers: Array, source: str, warnings: list[str]) -> RowLayout:
     """The one plausible layout. Of several, a likely one is taken with a warning, or none."""
     if len(layouts) == 1 or not len(numbers):
         return layouts[0]
@@ -82,10 +74,10 @@ def settle(layouts: list[Layout], numbers: Array, source: str, warnings: list[st
     )
 
 
-def _faults(layout: Layout, numbers: Array, sizes: Array) -> int:
+def _faults(layout: RowLayout, numbers: Array, sizes: Array) -> int:
     boxes = layout.boxes(numbers)
     normalised = looks_normalised(boxes)
-    corners = to_corners(boxes, layout.box_format)
+    corners = to_xyxy(boxes, layout.box_format)
     least, most = corners[:, :2], corners[:, 2:]
     limits = 1.0 if normalised else np.where(sizes > 0, sizes, np.inf)
     slack = 0.1 * np.abs(most - least) + (0.005 if normalised else 1)

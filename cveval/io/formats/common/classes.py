@@ -30,12 +30,11 @@ def class_ids(written: list[str]) -> tuple[list[Id], Array]:
     """Numbers if every class is written as one, else names; and where each text is among them."""
     numbers = [class_number(text) for text in written]
     names = [unicodedata.normalize("NFC", text) for text in written]
-    return distinct(names if None in numbers else numbers)
+    ids: list[Id] = [number for number in numbers if number is not None]
+    return distinct(ids if len(ids) == len(written) else names)
 
 
-def truth_classes(
-    ids: list[Id], names: dict[int, str] | None, source: str
-) -> tuple[Catalog, Array]:
+def gt_classes(ids: list[Id], names: dict[int, str] | None, source: str) -> tuple[Catalog, Array]:
     """The sorted catalog of a ground truth, and the position of each of its ids in it."""
     numbered = not any(isinstance(value, str) for value in ids)
     if names is None:
@@ -81,7 +80,7 @@ def name_predictions(
                 "before it."
             )
         labels, positions = distinct([names[number] for number in numbers if number is not None])
-        return pred.with_classes(Catalog(labels, labels), positions)
+        return pred.with_classes(Catalog([*labels], [*labels]), positions)
     if not len(classes) or not len(gt.classes):
         return pred
     if None in numbers or any(classes.names or ()):
@@ -105,7 +104,7 @@ def name_predictions(
 
 
 def _check_order(gt: Annotations, pred: Annotations) -> list[str]:
-    """Notice detections that lie on objects but seldom have their class number."""
+    """Notice predictions that lie on objects but seldom have their class number."""
     assert pred.score is not None
     image = renumber(pred.image, image_positions(gt.images, pred.images)[0])
     label = renumber(pred.label, class_positions(gt.classes, pred.classes)[0])
@@ -119,19 +118,19 @@ def _check_order(gt: Annotations, pred: Annotations) -> list[str]:
     gt_images, images = gt.image[gt_rows], image[rows]
     placed = agreed = 0
     for at in sampled.tolist():
-        truths, found = gt_rows[gt_images == at][:100], rows[images == at][:100]
+        objects, found = gt_rows[gt_images == at][:100], rows[images == at][:100]
         if len(found):
-            a, b = gt.boxes[truths, None], pred.boxes[None, found]
+            a, b = gt.boxes[objects, None], pred.boxes[None, found]
             ends = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:])
             shared = (ends - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(axis=2)
             close = 3 * shared > a[..., 2:].prod(axis=2) + b[..., 2:].prod(axis=2)  # IoU > 0.5
-            same = label[found[close.argmax(axis=1)]] == gt.label[truths]
+            same = label[found[close.argmax(axis=1)]] == gt.label[objects]
             placed += close.any(axis=1).sum()
             agreed += (same & close.any(axis=1)).sum()
     if placed < _LEAST_EVIDENCE or agreed > 0.4 * placed:
         return []
     return [
-        f"{pred.source}: of {placed} objects with a detection on them, only {agreed} have its "
+        f"{pred.source}: of {placed} objects with a prediction on them, only {agreed} have its "
         f"class number, so the two sides may list their classes in different orders. If so, give "
         f"the model's order with {_PRED_NAMES}."
     ]

@@ -9,47 +9,50 @@ from cveval.annotations.align import image_positions
 from cveval.annotations.columns import Annotations, Catalog, Id
 from cveval.annotations.names import IMAGE_EXTENSIONS, base_name
 from cveval.base.aliases import Array
+from cveval.base.options import BoxFormat
 from cveval.errors import InputError
 
 # Paths by the name of their image: the path below their folder, less the extension.
 Files = dict[str, str]
 
 
-@dataclass(kw_only=True)
-class Side:
-    """One side of an evaluation. A reader fills in `images` and `names` if it finds them."""
+@dataclass(frozen=True, kw_only=True)
+class ReadContext:
+    """A reader that finds `images` or `names` beside its files goes on with a changed copy."""
 
     source: str
-    iou_type: str
+    # The column of `Annotations` that is scored, and that the reader must supply.
+    column: str
     threads: int
     # None where the caller left it to be recognised.
     format: str | None
-    box_format: str | None
+    box_format: BoxFormat | None
     names: dict[int, str] | None
     images: str | None
     image_set: list[str] | None
+    split: str | None = None
     # The ground truth, when this side is the predictions.
     gt: Annotations | None = None
     # The images of the split, where a data set's description lists them.
-    split: list[str] | None = None
+    listed: list[str] | None = None
     # Keypoints an object and numbers a keypoint, where a data set's description gives them.
     keypoint_shape: tuple[int, int] | None = None
 
     @property
-    def is_truth(self) -> bool:
+    def is_gt(self) -> bool:
         return self.gt is None
 
     @property
     def format_option(self) -> str:
-        return "gt_format (--gt-format)" if self.is_truth else "pred_format (--pred-format)"
+        return "gt_format (--gt-format)" if self.is_gt else "pred_format (--pred-format)"
 
     @property
     def names_option(self) -> str:
-        return "class_names (--class-names)" if self.is_truth else "pred_names (--pred-names)"
+        return "class_names (--class-names)" if self.is_gt else "pred_names (--pred-names)"
 
     def select(self, files: Files) -> Files:
         """Spare reading the files outside the image set, if its names are plainly theirs."""
-        if self.image_set is None or not self.is_truth:
+        if self.image_set is None or not self.is_gt:
             return files
         wanted = set(map(base_name, self.image_set))
         kept = {name: path for name, path in files.items() if base_name(name) in wanted}
@@ -65,7 +68,7 @@ class Side:
         if files := list_photographs(self.images):
             files = self.select(files)
             return Catalog(list(files), None, read_sizes(list(files.values())))
-        from cveval.detection.evaluate import Reading, read_gt
+        from cveval.io.formats.read import Reading, read_gt
 
         try:
             return read_gt(self.images, Reading(threads=self.threads)).images
@@ -76,7 +79,7 @@ class Side:
             ) from None
 
     def sizes_of(self, images: list[Id], stated: Array | None = None) -> Array:
-        """(n, 2) widths and heights: as stated, else the truth's, else the photographs', else 0."""
+        """(n, 2) widths and heights: as stated, else from `gt`, else from the images, else 0."""
         sizes = np.zeros((len(images), 2)) if stated is None else stated.copy()
 
         def fill(known: Catalog) -> None:

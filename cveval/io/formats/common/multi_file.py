@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cveval.annotations.align import join
-from cveval.annotations.columns import Annotations, id_order
+from cveval.annotations.columns import COLUMNS, Annotations, id_order
 from cveval.annotations.slicing import ByImage, join_sides, mask_columns, take_rows
 from cveval.base.aliases import Array
 from cveval.errors import InputError, some
@@ -47,7 +47,7 @@ def join_parts(gt: Annotations, parts: Sequence[Annotations], subset: bool) -> A
 
 
 def _content(side: Annotations) -> tuple[bytes, ...]:
-    columns: list[Array | None] = [side.label, side.score, side.boxes, side.keypoints]
+    columns: list[Array | None] = [getattr(side, name) for name in COLUMNS if name != "corners"]
     columns += [] if side.masks is None else mask_columns(side.masks)
     return tuple(column.tobytes() for column in columns if column is not None)
 

@@ -1,8 +1,9 @@
 """What a reader finds in a file, before sizes and class numbers are settled."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
@@ -12,13 +13,14 @@ from cveval.errors import InputError, brief
 from cveval.io.csv_table import as_float
 
 # The parts of one object, each a flat [x, y, x, y, ...].
-Outline = list[Any]
+Outline = list[list[float] | Array]
+T = TypeVar("T")
 _TRUTH_VALUES = {"": False, "false": False, "no": False, "unspecified": False, "none": False}
 _TRUTH_VALUES |= {"true": True, "yes": True}
 
 
 @dataclass(kw_only=True)
-class Objects:
+class RawAnnotations:
     """Columns in the file's own terms. `image` and `label` are positions in the two lists."""
 
     format: str
@@ -46,7 +48,7 @@ class Objects:
     warnings: list[str] = field(default_factory=list)
 
 
-class Shape(NamedTuple):
+class RawObject(NamedTuple):
     """One object of a format that is read object by object."""
 
     label: str
@@ -56,21 +58,23 @@ class Shape(NamedTuple):
     score: float | None = None
 
 
-class Page(NamedTuple):
+class RawImage(NamedTuple):
     """One image of such a format."""
 
     id: str
     file_name: str | None
     size: tuple[float, float]
-    shapes: list[Shape]
+    shapes: list[RawObject]
 
 
-def from_pages(format: str, pages: list[Page], **fields: Any) -> Objects:
+def from_images(
+    format: str, pages: list[RawImage], warnings: list[str], lists_every_image: bool = False
+) -> RawAnnotations:
     """Columns from pages. They have scores only if every shape has one."""
     shapes = [shape for page in pages for shape in page.shapes]
     classes, label = distinct([shape.label for shape in shapes])
     scores = [shape.score for shape in shapes]
-    return Objects(
+    return RawAnnotations(
         format=format,
         images=[page.id for page in pages],
         image=np.arange(len(pages), dtype=np.int32).repeat([len(page.shapes) for page in pages]),
@@ -82,17 +86,18 @@ def from_pages(format: str, pages: list[Page], **fields: Any) -> Objects:
         outlines=[shape.outline for shape in shapes],
         file_names=[page.file_name for page in pages],
         sizes=np.array([page.size for page in pages], np.float64).reshape(-1, 2),
-        **fields,
+        lists_every_image=lists_every_image,
+        warnings=warnings,
     )
 
 
-def distinct(values: list[Any]) -> tuple[list[Any], Array]:
+def distinct(values: Sequence[T]) -> tuple[list[T], Array]:
     """The different values in order of appearance, and the position of each value among them."""
     positions = {value: at for at, value in enumerate(dict.fromkeys(values))}
     return list(positions), np.fromiter(map(positions.__getitem__, values), np.int32, len(values))
 
 
-def number(value: Any, place: str, what: str) -> float:
+def number(value: object, place: str, what: str) -> float:
     """A finite number from text or from JSON."""
     if value is None:
         raise InputError(f"{place}: it has no {what}. Add it, or remove the object.")
@@ -103,7 +108,7 @@ def number(value: Any, place: str, what: str) -> float:
     return found
 
 
-def flag(value: Any, place: str, what: str) -> bool:
+def flag(value: object, place: str, what: str) -> bool:
     """A yes or no. Absent, empty and -1 (Open Images' unknown) are no."""
     text = str(value).strip().lower()
     if text in _TRUTH_VALUES:
@@ -113,13 +118,13 @@ def flag(value: Any, place: str, what: str) -> bool:
     return found > 0
 
 
-def class_name(value: Any, place: str) -> str:
+def class_name(value: object, place: str) -> str:
     if not isinstance(value, str | int) or not (name := str(value).strip()):
         raise InputError(f"{place}: it has no class name. Add one, or remove the object.")
     return name
 
 
-def image_size(width: Any, height: Any) -> tuple[float, float]:
+def image_size(width: object, height: object) -> tuple[float, float]:
     """Boxes in pixels need no size, so one that is absent or senseless is unknown."""
     size = as_float(str(width)), as_float(str(height))
     return size if 0 < size[0] < math.inf and 0 < size[1] < math.inf else (0.0, 0.0)

@@ -19,7 +19,7 @@ _LINE_END = re.compile(r"\r\n|\r|\n")
 
 
 @dataclass(frozen=True, eq=False)
-class Rows:
+class TextRows:
     """The lines of several files, in order."""
 
     paths: list[str]
@@ -50,10 +50,10 @@ class Rows:
         return f"{path}, line {lines[within]}" if within < len(lines) else path
 
 
-def read_rows(paths: list[str], threads: int) -> Rows:
+def read_rows(paths: list[str], threads: int) -> TextRows:
     """Every number at the end of a line is taken, and what stands before them is its name."""
 
-    def parse(paths: list[str], contents: list[bytes]) -> Rows:
+    def parse(paths: list[str], contents: list[bytes]) -> TextRows:
         rows = scan_files(paths, contents)
         return parse_files(paths, contents) if rows is None else rows
 
@@ -62,7 +62,7 @@ def read_rows(paths: list[str], threads: int) -> Rows:
         return parts[0]
     words, positions = distinct([word for part in parts for word in part.words])
     starts = np.cumsum([0] + [len(part.words) for part in parts])
-    return Rows(
+    return TextRows(
         paths,
         np.concatenate([part.file_rows for part in parts]),
         words,
@@ -73,8 +73,8 @@ def read_rows(paths: list[str], threads: int) -> Rows:
     )
 
 
-def with_width(rows: Rows, width: int, form: str) -> tuple[Rows, Array]:
-    """Rows of `width` numbers, and those as a matrix. A name may end in whole numbers."""
+def with_width(rows: TextRows, width: int, form: str) -> tuple[TextRows, Array]:
+    """TextRows of `width` numbers, and those as a matrix. A name may end in whole numbers."""
     if (rows.counts > width).any():
         rows = parse_files(rows.paths, list(map(read_bytes, rows.paths)), width)
     if (odd := rows.counts != width).any():
@@ -86,7 +86,7 @@ def with_width(rows: Rows, width: int, form: str) -> tuple[Rows, Array]:
     return rows, rows.numbers.reshape(-1, width)
 
 
-def scan_files(paths: list[str], contents: list[bytes]) -> Rows | None:
+def scan_files(paths: list[str], contents: list[bytes]) -> TextRows | None:
     """The fast route: ASCII, one word a name, and numbers as JSON writes them. None declines."""
     text, ends = join_files(contents)
     # The shortest row is "a 1 2 3 4" and a line end.
@@ -104,10 +104,12 @@ def scan_files(paths: list[str], contents: list[bytes]) -> Rows | None:
     numbers = out.bits[: out.offsets[count]].view(np.float64)
     file_rows, counts = np.diff(out.file_rows, prepend=0), np.diff(out.offsets[: count + 1])
     names = word_texts(text, words)
-    return Rows(paths, file_rows, names, out.word[:count], numbers, counts, np.zeros(count, bool))
+    return TextRows(
+        paths, file_rows, names, out.word[:count], numbers, counts, np.zeros(count, bool)
+    )
 
 
-def parse_files(paths: list[str], contents: list[bytes], width: int | None = None) -> Rows:
+def parse_files(paths: list[str], contents: list[bytes], width: int | None = None) -> TextRows:
     """The general route. With a `width`, whole numbers beyond it belong to the name."""
     names, numbers, counts, difficult, file_rows = [], [], [], [], []
     for path, content in zip(paths, contents, strict=True):
@@ -124,7 +126,7 @@ def parse_files(paths: list[str], contents: list[bytes], width: int | None = Non
             numbers += parsed[1]
             counts.append(len(parsed[1]))
             difficult.append(parsed[2])
-    return Rows(
+    return TextRows(
         paths,
         np.array(file_rows, np.int64),
         *distinct(names),

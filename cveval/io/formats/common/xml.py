@@ -1,56 +1,49 @@
-"""XML in any encoding, without the features that let a file expand or reach other files."""
+"""XML, without the features that let a file expand or reach other files."""
 
-import re
-from xml.etree import ElementTree
+from typing import TypeAlias
 
-from cveval.errors import InputError, brief
+from lxml import etree
+
+from cveval.errors import InputError
 from cveval.io.text import decode
 
-Element = ElementTree.Element
+Element: TypeAlias = etree._Element
 
-_ENCODING = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)["']""")
-_DECLARATION = re.compile(r"\A(\s*)<\?xml[^>]*>")
-_ENTITIES = re.compile(r"<!ENTITY|<!ATTLIST|<!DOCTYPE\s+[^\s>\[]+\s+(SYSTEM|PUBLIC)")
-# Editors declare the narrow encoding and write the wide one.
-_SUPERSETS = {"gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "euc-kr": "cp949"}
+# Windows editors declare the narrow encoding and write the wide one.
+_WIDER = {b"gb2312": "gb18030", b"gbk": "gb18030", b"shift_jis": "cp932", b"euc-kr": "cp949"}
 
 
 def parse_xml(data: bytes, name: str) -> Element:
     """The root element, with every tag in lower case and without its namespace."""
-    text = _DECLARATION.sub(r"\1", _decoded(data, name).rstrip("\x1a"))
-    if not text.strip():
+    head = data[:100].partition(b"?>")[0].lower()
+    # Converting a file to UTF-8 leaves its old declaration, and other bytes rarely pass as UTF-8.
+    if b"encoding" in head and b"utf" not in head and data.decode(errors="ignore").encode() != data:
+        encoding = next((wide for narrow, wide in _WIDER.items() if narrow in head), None)
+    else:
+        data, encoding = decode(data, name).encode(), "utf-8"
+    if not (data := data.rstrip(b"\x1a").strip()):
         raise InputError(f"{name}: the file is empty. Export it again, or remove it.")
-    if "<!" in text and _ENTITIES.search(text):
+    parser = etree.XMLParser(
+        encoding=encoding,
+        resolve_entities=False,
+        no_network=True,
+        remove_comments=True,
+        remove_pis=True,
+    )
+    try:
+        root = etree.fromstring(data, parser)
+    except etree.XMLSyntaxError as error:
+        raise InputError(
+            f"{name}: this is not well-formed XML ({error.msg}). Mend it there, or export it "
+            "again, as UTF-8."
+        ) from None
+    info = root.getroottree().docinfo
+    if info.system_url or (info.internalDTD is not None and info.internalDTD.entities()):
         raise InputError(
             f"{name}: it declares XML entities or an external DTD, which can exhaust memory or "
             "read other files, and are refused. Remove the <!DOCTYPE ...> part."
         )
-    try:
-        root = ElementTree.fromstring(text)
-    except (ElementTree.ParseError, ValueError) as error:
-        raise InputError(
-            f"{name}: this is not well-formed XML ({error}). Mend it there, or export it again."
-        ) from None
-    for element in root.iter():
-        element.tag = element.tag.rpartition("}")[2].lower()
+    for element in root.iter(etree.Element):
+        if (tag := element.tag.rpartition("}")[2].lower()) != element.tag:
+            element.tag = tag
     return root
-
-
-def _decoded(data: bytes, name: str) -> str:
-    declared = _ENCODING.match(data)
-    encoding = declared[1].decode().lower() if declared else "utf-8"
-    # A declaration that can be read as ASCII is not in UTF-16, whatever it says.
-    if encoding.startswith("utf"):
-        return decode(data, name)
-    try:
-        # Converting a file to UTF-8 leaves its old declaration, and other bytes rarely pass as it.
-        return data.decode()
-    except UnicodeDecodeError:
-        pass
-    try:
-        return data.decode(_SUPERSETS.get(encoding, encoding))
-    except (LookupError, ValueError):
-        raise InputError(
-            f"{name}: it cannot be read in the encoding that it declares, {brief(encoding)}. "
-            "Save it as UTF-8."
-        ) from None
