@@ -2,7 +2,16 @@
 
 from collections.abc import Callable
 from itertools import product
-from typing import Annotated, NamedTuple, TypeAlias, Union, get_args, get_origin, get_type_hints
+from typing import (
+    Annotated,
+    ForwardRef,
+    NamedTuple,
+    TypeAlias,
+    Union,
+    get_args,
+    get_origin,
+    get_type_hints,
+)
 
 import numpy as np
 
@@ -25,7 +34,7 @@ ArgumentType: TypeAlias = ArrayType | TupleType | type
 Signature: TypeAlias = tuple[ArgumentType, ...]
 
 _SCALARS: dict[object, tuple[type, ...]] = {
-    bool: (bool, np.bool_),
+    bool: (int, np.bool_, np.integer),
     int: (int, np.integer),
     float: (float, int, np.floating, np.integer),
 }
@@ -33,12 +42,19 @@ _SCALARS: dict[object, tuple[type, ...]] = {
 
 def declared_signatures(function: Callable[..., object]) -> list[Signature]:
     """Each set of argument types that `function` is compiled for."""
-    hints, code = get_type_hints(function, include_extras=True), function.__code__
-    if hints.get("return") not in (int, bool, type(None)):
+    hints, code = _annotations(function), function.__code__
+    if hints.get("return", ...) not in (int, bool, None, type(None)):
         raise TypeError(f"kernel {function.__name__} must be declared to return an int or None")
     names = code.co_varnames[: code.co_argcount]
     place = f"kernel {function.__name__}"
     return list(product(*(_choices(hints.get(name), False, f"{place}: {name}") for name in names)))
+
+
+def _annotations(owner: Callable[..., object]) -> dict[str, object]:
+    """`get_type_hints` is too slow for start-up, and is needed only for quoted annotations."""
+    hints = owner.__annotations__
+    is_quoted = any(isinstance(hint, (str, ForwardRef)) for hint in hints.values())
+    return get_type_hints(owner, include_extras=True) if is_quoted else hints
 
 
 def _choices(hint: object, written: bool, place: str) -> list[ArgumentType]:
@@ -56,7 +72,7 @@ def _choices(hint: object, written: bool, place: str) -> list[ArgumentType]:
     if isinstance(hint, type) and hasattr(hint, "_fields"):
         fields = (
             _choices(field, written or Writes(name) in notes, f"{place}.{name}")
-            for name, field in get_type_hints(hint, include_extras=True).items()
+            for name, field in _annotations(hint).items()
         )
         return [TupleType(hint, members) for members in product(*fields)]
     raise TypeError(
