@@ -1,5 +1,6 @@
 """COCO sets and label images as a training loop has them, and what "the same result" means."""
 
+import re
 import warnings
 
 import numpy as np
@@ -76,11 +77,17 @@ def quietly(function, *arguments, **options):
         return function(*arguments, **options)
 
 
-def assert_same(result, expected):
-    """Every figure has the same bits. Only the wording of warnings may differ."""
+def findings(warnings, apart_from=None):
+    """What each warning found, without its source and its remedy, which differ for arrays."""
+    kept = (text for text in warnings if not (apart_from and re.search(apart_from, text)))
+    return sorted(text.split(": ", 1)[-1].split(". ")[0] for text in kept)
+
+
+def assert_same(result, expected, apart_from=None):
+    """Every figure has the same bits, and the warnings find the same."""
     ours, theirs = result.to_dict(), expected.to_dict()
     for plain in (ours, theirs):
-        del plain["warnings"]
+        plain["warnings"] = findings(plain["warnings"], apart_from)
         plain["settings"].pop("missing", None)
     assert ours == theirs
     for name in ("precision", "recall", "image_counts"):

@@ -68,7 +68,7 @@ def stages(iou_type: str, folder: Path) -> dict[str, float]:
     from cveval.detection.matching import match_detections
     from cveval.detection.prepare import prepare
     from cveval.detection.protocols import build_protocol
-    from cveval.detection.result import summarize
+    from cveval.detection.summaries import summarize
     from cveval.io.coco.reader import read_coco_gt, read_coco_pred
 
     seconds, threads, protocol = {}, thread_count(None), build_protocol("coco", iou_type)

@@ -134,12 +134,12 @@ def _confusion(
     truths, false = verdicts.missed(kept), kept & verdicts.false
     pooled = replace(verdicts.protocol, class_agnostic=True, max_dets=(NO_CAP,))
     sides = _only(gt, table.gt_rows[truths]), _only(pred, table.rows[false])
-    again = match_detections(*sides, pooled, threads, with_truth=True)
-    assert again.truth is not None
+    again = match_detections(*sides, pooled, threads, with_gt=True)
+    assert again.matched_gt is not None
     true, called = gt.label[again.gt_rows], pred.label[again.rows]
     if verdicts.protocol.class_agnostic:
         true, called = again.gt_label, again.label
-    taken = again.truth[:, 0]
+    taken = again.matched_gt[:, 0]
     actual = np.append(true, background)[taken]
     # By VOC's rules a false positive may lie on a free truth of its class, and is still no hit.
     actual[actual == called] = background

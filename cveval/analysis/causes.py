@@ -19,11 +19,13 @@ from cveval.analysis.misreadings import Layout, Numbering, Scale
 from cveval.analysis.rescaling import estimate_scale, image_pairs
 from cveval.annotations.columns import Annotations, Catalog, renumber
 from cveval.annotations.selection import select_images
+from cveval.annotations.slicing import take_rows
 from cveval.base.aliases import Array
 from cveval.detection.evaluate import score_inputs
 from cveval.detection.matching import in_lane, match_detections
 from cveval.detection.prepare import Inputs
-from cveval.detection.result import DetectionResult, defined_mean
+from cveval.detection.result import DetectionResult
+from cveval.detection.summaries import defined_mean
 
 _SAMPLED_IMAGES = 200
 # A reading must beat the plainer one by this factor, and then by this much.
@@ -126,7 +128,7 @@ class _Screen:
         if not self.sampled.any():
             return ()
         # Boxes that were derived from masks cannot have been misread.
-        if self.protocol.iou_type == "bbox" and np.isfinite(self.raw.boxes).all():
+        if self.protocol.geometry.column == "boxes" and np.isfinite(self.raw.boxes).all():
             layout, scale = self._best_boxes()
         pred = self.pred
         if layout or scale:
@@ -141,9 +143,8 @@ class _Screen:
     def _best_boxes(self) -> tuple[Layout | None, Scale | None]:
         """Judged with all classes pooled, since their ids may be wrong as well."""
         rows = np.flatnonzero(self.sampled)
-        columns = ("image", "boxes", "area", "crowd", "flagged", "score", "corners")
-        taken = {k: v[rows] for k in columns if (v := getattr(self.pred, k)) is not None}
-        pred = replace(self.pred, label=np.zeros(len(rows), np.int32), **taken)
+        pred = take_rows(replace(self.pred, masks=None), rows)
+        pred = replace(pred, label=np.zeros(len(rows), np.int32))
         sizes, best, best_ap = self.sizes[rows], (None, None), self._ap(pred, pooled=True)
         for reading in self._box_readings(pred, sizes):
             ap = self._ap(readings.with_boxes(pred, *reading, sizes), pooled=True)

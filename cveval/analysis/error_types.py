@@ -10,14 +10,14 @@ import numpy as np
 
 from cveval.analysis.headline import class_ap, counts_by, headline_only
 from cveval.annotations.columns import Annotations
+from cveval.annotations.selection import best_of_each_image
 from cveval.base.aliases import Array
 from cveval.base.threads import map_tasks
 from cveval.detection.matching import MatchTable, as_words, in_lane, match_detections
 from cveval.detection.prepare import Inputs
 from cveval.detection.protocols import Protocol
-from cveval.detection.result import defined_mean
-from cveval.geometry.base import similarity_for
-from cveval.grouping import batches, grouped, sort_within
+from cveval.detection.summaries import defined_mean
+from cveval.grouping import batches
 from cveval.kernels.cells import Cells
 from cveval.kernels.nearest import OTHER_CLASS, OWN_CLASS, Nearest, find_nearest
 
@@ -54,9 +54,9 @@ class Verdicts:
 
     def missed(self, kept: Array) -> Array:
         """For each truth, whether it counts and none of the `kept` detections hits it."""
-        assert self.table.truth is not None
+        assert self.table.matched_gt is not None
         missed = self.counted.copy()
-        missed[self.table.truth[self.hit & kept, 0]] = False
+        missed[self.table.matched_gt[self.hit & kept, 0]] = False
         return missed
 
 
@@ -68,10 +68,10 @@ def judge(
     gt, pred = inputs.gt, inputs.pred
     if like_tidecv:
         points = tuple(point / 100 for point in range(101))
-        protocol = replace(protocol, recall_points=points, epsilon=0.0, exact_area=False)
-        pred = _best_of_each_image(pred, _TIDECV_CAP)
-    table = match_detections(gt, pred, protocol, threads, with_truth=True)
-    assert table.truth is not None
+        protocol = replace(protocol, recall_points=points, epsilon=0.0, interpolation="points")
+        pred = best_of_each_image(pred, _TIDECV_CAP)
+    table = match_detections(gt, pred, protocol, threads, with_gt=True)
+    assert table.matched_gt is not None
     within_cap, counted = table.rank < protocol.max_dets[-1], ~in_lane(table.gt_ignored, 0)
     scored = within_cap & ~in_lane(table.ignored, 0)
     hit = scored & in_lane(table.hit, 0)
@@ -90,7 +90,7 @@ def judge(
 
     aimed_at = nearest.truth[np.arange(len(kind)), np.where(kind == LOC, OWN_CLASS, OTHER_CLASS)]
     claimants = np.flatnonzero((kind == LOC) | (kind == CLS))
-    claimants = claimants[~np.isin(aimed_at[claimants], table.truth[hit, 0])]
+    claimants = claimants[~np.isin(aimed_at[claimants], table.matched_gt[hit, 0])]
     claimants = claimants[np.lexsort((table.rows[claimants], -table.score[claimants]))]
     truths, first = np.unique(aimed_at[claimants], return_index=True)
     claim = np.full(len(kind), -1)
@@ -124,7 +124,7 @@ def error_costs(
             hit=as_words(hits[kept][None]),
             ignored=np.zeros((1, len(kept)), np.int64),
             gt_ignored=as_words(~truths[None]),
-            truth=None,
+            matched_gt=None,
         )
         scores = class_ap(changed, classes, verdicts.protocol, threads)
         if like_tidecv:
@@ -170,7 +170,7 @@ def _nearest(
     found, present = np.diff(starts), np.diff(gt_starts)
     spans = np.column_stack([starts[:-1], found, gt_starts[:-1], present, found * present])
     spans = spans[spans[:, -1] > 0].astype(np.int64)
-    similarity = similarity_for(gt, pred, protocol, floor)
+    similarity = protocol.similarity(gt, pred, floor)
     out = Nearest(np.zeros((len(table.rows), 2)), np.full((len(table.rows), 2), -1, np.int32))
 
     def compare(part: tuple[int, int]) -> None:
@@ -184,12 +184,3 @@ def _nearest(
 
     map_tasks(compare, batches(spans[:, -1], _PAIRS_A_TASK), threads)
     return Nearest(out.similarity, np.append(places, -1)[out.truth])
-
-
-def _best_of_each_image(pred: Annotations, cap: int) -> Annotations:
-    assert pred.score is not None
-    rows, offsets = grouped(pred.image, len(pred.images), pred.image)
-    sort_within(rows, offsets, score=pred.score)
-    dropped = np.ones(len(pred), bool)
-    dropped[rows] = np.arange(len(rows)) - offsets[:-1].repeat(np.diff(offsets)) >= cap
-    return pred.without(dropped)

@@ -1,20 +1,18 @@
 """`explain`: why a detector scores what it does."""
 
 from dataclasses import dataclass, fields
+from functools import partial
 from typing import Any
 
 from cveval.analysis.breakdown import Breakdown, Rules, break_down
 from cveval.analysis.causes import likely_causes
 from cveval.analysis.thresholds import OperatingPoints, choose_target
-from cveval.annotations.columns import Annotations
 from cveval.base.aliases import Array
 from cveval.base.threads import thread_count
 from cveval.detection.evaluate import Job, score_inputs
-from cveval.detection.prepare import Inputs, prepare
-from cveval.detection.protocols import build_protocol
 from cveval.detection.result import DetectionResult
 from cveval.errors import warn
-from cveval.io.formats.read import Given, read_gt, read_pred
+from cveval.io.formats.read import Given
 from cveval.result import Table, confusion_rows, format_table, printable
 
 
@@ -152,19 +150,11 @@ def explain(
     target = choose_target(target_precision, target_recall, target_false_positives)
     rules = Rules(hit_iou, background_iou, score_threshold, error_convention, target)
     job = Job.from_options(threads=threads, **options)
-    truth = read_gt(gt, job.reading)
-    found = read_pred(pred, truth, job.reading)
-    protocol = build_protocol(job.protocol or truth.protocol, job.reading.iou_type, **job.rules)
-    selection: dict[str, Any] = {"image_ids": job.image_ids, "classes": job.classes}
-
-    def ready(read: Annotations) -> Inputs:
-        chosen = job.reading.image_set
-        return prepare(truth, read, protocol, image_set=chosen, threads=threads, **selection)
-
-    result = score_inputs(ready(found), threads)
+    sides = job.read(gt, pred)
+    result = score_inputs(job.prepare(*sides), threads)
     parts = break_down(result, rules, threads)
     inherited = {field.name: getattr(result, field.name) for field in fields(result)}
     inherited["settings"] = result.settings | parts.settings | parts.points.settings
-    causes = likely_causes(truth, found, ready, result, threads)
+    causes = likely_causes(*sides, partial(job.prepare, sides[0]), result, threads)
     warn(result.warnings)
     return Explanation(**inherited, likely_causes=causes, _breakdown=parts)

@@ -8,7 +8,7 @@ from cveval.base.aliases import Array
 from cveval.detection.accumulation import accumulate
 from cveval.detection.matching import MatchTable
 from cveval.detection.protocols import Protocol
-from cveval.detection.result import class_scores
+from cveval.detection.summaries import class_scores
 
 
 def headline_only(protocol: Protocol) -> Protocol:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cveval.annotations.boxes import to_xywh, to_xyxy
 from cveval.annotations.columns import Annotations, Catalog, Id
 from cveval.base.aliases import Array
 
@@ -88,12 +89,7 @@ def own_layout(pred: Annotations) -> Layout:
 def corners_as(pred: Annotations, layout: Layout) -> Array:
     """The xyxy boxes, if the file's numbers have this layout."""
     numbers = pred.boxes if pred.corners is None else pred.corners
-    first, second = numbers[:, :2], numbers[:, 2:]
-    if layout.name == "xywh":
-        return np.hstack([first, first + second])
-    if layout.name == "cxcywh":
-        return np.hstack([first - second / 2, first + second / 2])
-    return numbers if layout.name == "xyxy" else numbers[:, [1, 0, 3, 2]]
+    return numbers[:, [1, 0, 3, 2]] if layout.name == "yxyx" else to_xyxy(numbers, layout.name)
 
 
 def with_boxes(
@@ -102,7 +98,7 @@ def with_boxes(
     """The predictions with their boxes read anew. `sizes` has that of each row's image."""
     corners = corners_as(pred, layout or own_layout(pred))
     corners = np.ascontiguousarray(scale.to_pixels(corners, sizes) if scale else corners)
-    boxes = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
+    boxes = to_xywh(corners, "xyxy")
     return replace(pred, boxes=boxes, corners=corners, area=boxes[:, 2] * boxes[:, 3])
 
 

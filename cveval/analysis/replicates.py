@@ -6,20 +6,20 @@ ranked once, and each replicate repeats those rows and traces them with the engi
 
 import threading
 from collections.abc import Callable
-from itertools import pairwise
 from typing import TypeAlias
 
 import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.base.ratios import region_metrics
-from cveval.detection.accumulation import Accumulated, area_under_envelope, rows_by_class
+from cveval.detection.accumulation import INTERPOLATIONS, Accumulated, rows_by_class, trace_classes
 from cveval.detection.matching import MatchTable, as_words, in_lane
 from cveval.detection.protocols import Protocol
-from cveval.detection.result import DetectionResult, class_scores, summarize
+from cveval.detection.result import DetectionResult
+from cveval.detection.summaries import class_scores, summarize
 from cveval.errors import InputError
 from cveval.grouping import batches, sort_within
-from cveval.kernels.curves import SPACE_SHAPE, Curves, Ranking, trace_curves
+from cveval.kernels.curves import Ranking
 from cveval.kernels.repeats import Rows, repeat_rows
 from cveval.result import Result
 from cveval.segmentation.result import MaskResult
@@ -94,7 +94,7 @@ class _Scratch(threading.local):
     """Arrays that each thread keeps, since fresh memory costs more than filling it."""
 
     def __init__(self, curves: tuple[int, ...]) -> None:
-        self.precision, self.space = np.empty(curves), np.empty(SPACE_SHAPE, np.int64)
+        self.precision = np.empty(curves)
         self.make_room(1 << 10)
 
     def make_room(self, rows: int) -> None:
@@ -148,7 +148,7 @@ class _Detections:
     def __call__(self, weights: Array) -> Scores:
         copies = weights.astype(np.float64)
         truths = self.truths(copies)
-        precision, last_recall, exact_area = self._trace(weights, truths.astype(np.int64))
+        precision, last_recall, ap = self._trace(weights, truths.astype(np.int64))
         recall = np.full((len(self.hits) + 1, *self.shape), np.nan)
         recall[-1] = last_recall.reshape(self.shape)
         for cap, hits in enumerate(self.hits):
@@ -156,28 +156,21 @@ class _Detections:
         curves = Accumulated(
             precision=precision.reshape(*self.shape, len(self.points), 1).transpose(2, 3, 0, 1, 4),
             recall=recall.transpose(3, 1, 2, 0),
-            truths=truths,
-            detections=np.empty(0),
+            gt_counts=truths,
+            pred_counts=np.empty(0),
             scores=None,
-            exact_area=exact_area.transpose(2, 0, 1) if self.protocol.exact_area else None,
+            ap=ap.transpose(2, 0, 1) if INTERPOLATIONS[self.protocol.interpolation] else None,
         )
         return summarize(curves, self.catalog, self.protocol), class_scores(curves, self.protocol)
 
     def _trace(self, weights: Array, truths: Array) -> tuple[Array, Array, Array]:
-        """By class and lane, under the last cap: the curves, the recall and the exact area."""
+        """By class and lane, under the last cap: the curves, the recall and any AP."""
         protocol, scratch, lanes = self.protocol, self.scratch, self.protocol.lane_count
         truths = truths.repeat(self.shape[2], axis=1)
         recall, area = np.empty((len(truths), 1, lanes)), np.empty(truths.shape)
-        rules = _ONE_CAP, self.points, protocol.epsilon, scratch.space
         for part in self.parts:
-            for word, first in enumerate(range(0, lanes, 64)):
-                ranking = self.ranked.repeated(part, word, weights, scratch)
-                if word == 0:
-                    steps = np.zeros((lanes, ranking.offsets[-1] if protocol.exact_area else 0))
-                out = Curves(scratch.precision[part], recall[part], _NO_CURVES, steps)
-                trace_curves(ranking, truths[part], first, *rules, out)
-            for label, bounds in enumerate(pairwise(ranking.offsets), part.start):
-                for lane in range(lanes if protocol.exact_area else 0):
-                    own = steps[lane, slice(*bounds)]
-                    area[label, lane] = area_under_envelope(own, int(truths[label, lane]))
+            words = range(len(self.ranked.hit))
+            rankings = (self.ranked.repeated(part, word, weights, scratch) for word in words)
+            out = scratch.precision[part], recall[part], _NO_CURVES, area[part]
+            trace_classes(rankings, truths[part], _ONE_CAP, protocol, *out)
         return scratch.precision, recall, area.reshape(self.shape)

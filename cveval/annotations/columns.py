@@ -136,6 +136,10 @@ class Annotations:
     protocol: str = "coco"
     # The format that it was read from.
     format: str = "coco"
+    # The keypoint tolerances that the data set states, for a caller who gives none.
+    sigmas: tuple[float, ...] | None = None
+    # False if the image sizes are unknown, so that coordinates are fractions times a constant.
+    in_pixels: bool = True
     warnings: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:

@@ -1,4 +1,4 @@
-"""Instance masks and their boundaries as similarities."""
+"""The column of instance masks: building it, checking it and measuring it."""
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
@@ -10,19 +10,14 @@ from cveval.annotations.columns import Annotations
 from cveval.base import limits
 from cveval.base.aliases import Array
 from cveval.base.threads import even_ranges, map_tasks
-from cveval.detection.protocols import Protocol
 from cveval.errors import InputError
-from cveval.geometry.base import Similarity, most_truths
 from cveval.kernels import runs
-from cveval.kernels.cells import Cells
 from cveval.kernels.instance_masks import (
     NO_MASK,
     NO_USABLE_PART,
     POLYGONS,
     SPACE_ROWS,
-    TRUTH_FIELDS,
     Masks,
-    mask_overlaps,
     measure_masks,
 )
 
@@ -147,54 +142,3 @@ def _sizes(side: Annotations, masks: Masks, rows: Array) -> Array:
         largest = side.place(int(rows[pixels.argmax()]))
         limits.PIXELS.check(int(pixels.max()), f"{largest}: its mask")
     return sizes
-
-
-def mask_similarity(
-    gt: Annotations, pred: Annotations, protocol: Protocol, floor: float
-) -> Similarity:
-    """Mask IoU, or the lesser of that and boundary IoU, for sides that `complete_masks` gave."""
-    if any(sizes is None or not sizes.all() for sizes in (gt.images.sizes, pred.images.sizes)):
-        _check_equal_sizes(gt, pred)
-    assert gt.masks is not None and pred.masks is not None
-    ratio = protocol.dilation_ratio if protocol.iou_type == "boundary" else None
-    return overlap_similarity(gt.masks, pred.masks, gt.crowd, floor, ratio, gt.source)
-
-
-def overlap_similarity(
-    gt: Masks, pred: Masks, crowd: Array, floor: float, dilation_ratio: float | None, source: str
-) -> Similarity:
-    """The similarity of checked masks, where the masks of a cell are of one size."""
-
-    def fill(cells: Cells, out: Array) -> None:
-        truths = np.empty((most_truths(cells), TRUTH_FIELDS), np.int64)
-
-        def compare(ratio: float) -> None:
-            with_room(
-                lambda space: mask_overlaps(
-                    cells, pred, gt, crowd, float(floor), ratio, truths, space, out
-                ),
-                lambda _: f"{source}: one class of an image",
-            )
-
-        compare(-1.0)
-        if dilation_ratio is not None:
-            compare(dilation_ratio)
-
-    return fill
-
-
-def _check_equal_sizes(gt: Annotations, pred: Annotations) -> None:
-    """Where an image states no size, its masks must at least agree with each other."""
-    seen = np.zeros((len(gt.images) + 1, 2), np.int64)
-    for side in (pred, gt):
-        assert side.masks is not None
-        seen[side.image] = side.masks.size
-    for side in (pred, gt):
-        assert side.masks is not None
-        wrong = (side.masks.size != seen[side.image]).any(axis=1) & (side.image >= 0)
-        if wrong.any():
-            row = int(wrong.argmax())
-            raise InputError(
-                f"{side.place(row)}: its mask has size {side.masks.size[row].tolist()}, but "
-                f"another there has {seen[side.image[row]].tolist()}. Resize masks to their image."
-            )

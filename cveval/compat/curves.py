@@ -26,7 +26,7 @@ def table_curves(table: MatchTable, classes: int, protocol: Protocol) -> Curves:
 
     def official(values: Any) -> Array:
         values = values.copy(order="C")
-        values[..., curves.truths == 0, :] = -1
+        values[..., curves.gt_counts == 0, :] = -1
         return values
 
     arrays = map_tasks(official, [curves.precision, curves.scores, curves.recall], threads)

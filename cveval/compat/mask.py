@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 
 from cveval.annotations import rle
-from cveval.annotations.masks import measure, overlap_similarity, polygon_masks
+from cveval.annotations.masks import measure, polygon_masks
 from cveval.base import limits
 from cveval.base.aliases import Array
 from cveval.errors import InputError, warn
-from cveval.geometry.base import box_similarity, full_matrix
+from cveval.geometry.base import full_matrix
+from cveval.geometry.boxes import box_similarity
+from cveval.geometry.masks import overlap_similarity
 from cveval.io.coco.shapes import masks_of
 from cveval.kernels.instance_masks import POLYGONS, Masks
 

@@ -76,7 +76,7 @@ def _match(matrix: Array, claims: Array, ignored: Array, crowd: Array, threshold
         space = np.empty((2, len(crowd)), np.int64)
         for lanes in lanes_of(protocol):
             match_cells(cell, flat, lanes, -ignored.astype(np.int64), crowd, space, out)
-        return out.truth
+        return out.matched_gt
 
     taken = np.empty((len(matrix), len(thresholds)), np.int32)
     taken[claims] = greedy(np.flatnonzero(claims))

@@ -10,7 +10,6 @@ from cveval.base.gc_pause import collector_paused
 from cveval.base.threads import thread_count
 from cveval.compat.params import protocol_of
 from cveval.detection.matching import MatchTable, in_lane, lanes_of, match_detections
-from cveval.geometry.base import similarity_for
 from cveval.kernels.cells import Cells
 from cveval.kernels.matching import mark_ignored
 
@@ -29,18 +28,18 @@ class Run:
         self.has_id_zero = bool((gt.ids == 0).any())
         self.table = self._match(self.has_id_zero or len(pred) < _SMALL)
 
-    def _match(self, with_truth: bool) -> MatchTable:
+    def _match(self, with_gt: bool) -> MatchTable:
         threads = thread_count(None)
-        table = match_detections(self.gt, self.pred, self.protocol, threads, with_truth=with_truth)
+        table = match_detections(self.gt, self.pred, self.protocol, threads, with_gt=with_gt)
         if self.has_id_zero:
             self._forget_hits_on_zero(table)
         return table
 
     def _forget_hits_on_zero(self, table: MatchTable) -> None:
         """pycocotools stores a match as the truth's id, so it reads one with id 0 as none."""
-        assert table.truth is not None and self.gt.ids is not None
+        assert table.matched_gt is not None and self.gt.ids is not None
         zeros = np.flatnonzero(self.gt.ids[table.gt_rows] == 0)
-        rows, lanes = np.nonzero(np.isin(table.truth, zeros))
+        rows, lanes = np.nonzero(np.isin(table.matched_gt, zeros))
         for word, word_lanes in enumerate(lanes_of(self.protocol)):
             ours = lanes // 64 == word
             bits, outside = np.int64(1) << lanes[ours] % 64, np.empty(ours.sum(), np.int64)
@@ -54,7 +53,7 @@ class Run:
         """The similarity matrix of every cell, or [] where a side is empty."""
         images, categories = self.params.imgIds, self.categories
         found: dict[Any, Any] = {(image, label): [] for image in images for label in categories}
-        exact, table = similarity_for(self.gt, self.pred, self.protocol), self.table
+        exact, table = self.protocol.similarity(self.gt, self.pred), self.table
 
         def keep(cells: Cells, out: Array) -> None:
             exact(cells, out)
@@ -68,8 +67,10 @@ class Run:
     @collector_paused()
     def eval_imgs(self) -> list[dict[str, Any] | None]:
         """One dict for each category, area range and image, in that order; None if it is empty."""
-        table = self.table if self.table.truth is not None else self._match(with_truth=True)
-        assert table.truth is not None and self.gt.ids is not None and self.pred.ids is not None
+        table = self.table if self.table.matched_gt is not None else self._match(with_gt=True)
+        assert (
+            table.matched_gt is not None and self.gt.ids is not None and self.pred.ids is not None
+        )
         params, cap = self.params, self.params.maxDets[-1]
         images, areas, thresholds = len(params.imgIds), len(params.areaRng), len(params.iouThrs)
         kept = np.flatnonzero(table.rank < cap)
@@ -99,7 +100,7 @@ class Run:
         out: list[dict[str, Any] | None] = [None] * (len(self.categories) * areas * images)
         for area, area_range in enumerate(params.areaRng):
             lanes = range(area * thresholds, (area + 1) * thresholds)
-            truth = np.ascontiguousarray(table.truth[kept, lanes.start : lanes.stop].T)
+            truth = np.ascontiguousarray(table.matched_gt[kept, lanes.start : lanes.stop].T)
             dt_matches = np.append(gt_ids, 0).astype(np.float64)[truth]
             dt_ignore = np.array([in_lane(table.ignored, lane)[kept] for lane in lanes])
             # Of the detections that share a crowd, the last is the one remembered.

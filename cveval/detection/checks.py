@@ -1,12 +1,19 @@
-"""Warnings about input that can be scored, but is probably not what its author meant."""
+"""Warnings about input that can be scored, but is probably not what its author meant.
+
+They read only counts and the match table, which add up over batches and workers. So files, an
+evaluator and an executor all give the same ones.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
 from cveval.annotations.columns import Annotations
 from cveval.detection.matching import MatchTable
-from cveval.detection.protocols import Protocol
+from cveval.detection.protocols import Protocol, build_protocol
 from cveval.errors import InputError, brief, some
-from cveval.kernels import boxes as survey
+from cveval.kernels import boxes as kernels
 
 # Beyond this, doubles no longer tell neighbouring pixels apart.
 LARGEST_COORDINATE = 1e15
@@ -14,29 +21,56 @@ _PLENTY, _BLOCK = 200, 1 << 14
 _EXPLAIN = "`cveval explain` scores that reading."
 
 
-def check_boxes(side: Annotations, protocol: Protocol) -> list[str]:
-    """Refuse boxes that cannot be scored, and name what is odd about the others."""
+class Survey(NamedTuple):
+    """How many objects of one side have each trait. Saved state holds these by name."""
+
+    boxes: int = 0
+    negative: int = 0
+    tiny: int = 0
+    # Their numbers are in the order of two corners.
+    ordered: int = 0
+    # Their image has a known size; they reach well outside it; they do so if read otherwise.
+    sized: int = 0
+    outside: int = 0
+    outside_as_corners: int = 0
+    outside_as_centres: int = 0
+
+    @classmethod
+    def total(cls, surveys: Sequence["Survey"]) -> "Survey":
+        return cls(*map(sum, zip(*surveys, strict=True)))
+
+
+def survey(side: Annotations, protocol: Protocol) -> Survey:
+    """Refuse boxes that cannot be scored, and count the traits of those that are compared."""
     sizes = np.zeros((0, 2)) if side.images.sizes is None else side.images.sizes
-    counts = np.zeros(survey.SURVEY_SIZE, np.int64)
-    bad = survey.survey_boxes(side.boxes, side.image, sizes, LARGEST_COORDINATE, counts)
+    counts = np.zeros(kernels.SURVEY_SIZE, np.int64)
+    bad = kernels.survey_boxes(side.boxes, side.image, sizes, LARGEST_COORDINATE, counts)
     if bad >= 0:
         raise InputError(
             f"{side.place(bad)}: its box is {brief(side.boxes[bad])}, but coordinates must be "
             f"finite and at most {LARGEST_COORDINATE:g}. Correct or remove this entry."
         )
-    if protocol.iou_type != "bbox" or not len(side):
-        return []
-    total, sized, outside = len(side), counts[survey.SIZED], counts[survey.OUTSIDE]
+    if protocol.geometry.column != "boxes":
+        return Survey()
+    # Where the images are as tiny, so are sound boxes.
+    counts[kernels.TINY] *= not sizes.any() or sizes.max() > 2
+    return Survey(len(side), *counts.tolist())
+
+
+def check_survey(counts: Survey, source: str, box_format: str | None = None) -> list[str]:
+    """Name what is odd about one side. Arrays have a `box_format`, and files their own."""
+    total, sized, outside = counts.boxes, counts.sized, counts.outside
+    option = f"They are read as {box_format}: check box_format"
     found = []
-    if counts[survey.NEGATIVE]:
+    if counts.negative:
         found.append(
-            f"{counts[survey.NEGATIVE]} boxes have a negative width or height, and can match "
-            "nothing. Check the order of the four numbers."
+            f"{counts.negative} boxes have a negative width or height, and can match nothing. "
+            f"{option if box_format else 'Check the order of the four numbers'}."
         )
-    ordered = counts[survey.ORDERED] >= 0.98 * total
+    ordered = counts.ordered >= 0.98 * total and box_format in (None, "xywh")
     # With no sizes to go by, only many boxes can make that order more than chance.
-    as_corners = outside > 0.1 * sized + counts[survey.OUTSIDE_AS_CORNERS] if sized else total >= 30
-    if counts[survey.TINY] == total and (not sizes.any() or sizes.max() > 2):
+    as_corners = outside > 0.1 * sized + counts.outside_as_corners if sized else total >= 30
+    if 0 < total == counts.tiny:
         found.append(
             "no box coordinate is much above 1, so the boxes look normalised, but they are scored "
             f"as pixels. Multiply them by the image size; {_EXPLAIN}"
@@ -44,24 +78,26 @@ def check_boxes(side: Annotations, protocol: Protocol) -> list[str]:
     elif ordered and as_corners:
         found.append(
             "the boxes look like xyxy (two corners), but they are scored as x, y, width and "
-            f"height. Convert them; {_EXPLAIN}"
+            f"height. {option if box_format else 'Convert them'}; {_EXPLAIN}"
         )
     elif outside > 0.1 * sized + 2:
-        as_centres = counts[survey.OUTSIDE_AS_CENTRES] < outside / 4
+        as_centres = counts.outside_as_centres < outside / 4
         guess = "x and y may be their centres (cxcywh)" if as_centres else "they may be rescaled"
         found.append(
             f"{outside} of {sized} boxes reach well outside their image: {guess}. {_EXPLAIN}"
         )
-    return [f"{side.source}: {text}" for text in found]
+    return [f"{source}: {text}" for text in found]
 
 
 def check_annotation_ids(gt: Annotations, protocol: Protocol) -> list[str]:
     """Say where pycocotools would give another value, through a fault of its own."""
     ids, found = gt.ids, []
-    if ids is None or protocol.voc_rules:
+    if ids is None or not protocol.like_pycocotools:
         return []
     if (ids == 0).any():
-        found.append("an annotation has id 0, and pycocotools counts a hit on it as a miss")
+        found.append(
+            "an annotation has id 0, and pycocotools counts a true positive on it as a miss"
+        )
     if ids.dtype == object or not (ids[1:] > ids[:-1]).all():
         values, uses = np.unique(
             ids.astype(str) if ids.dtype == object else ids, return_counts=True
@@ -77,7 +113,7 @@ def check_annotation_ids(gt: Annotations, protocol: Protocol) -> list[str]:
 
 def check_protocol(protocol: Protocol) -> list[str]:
     """Say where the settings meet a fault of pycocotools."""
-    expected = 20 if protocol.iou_type == "keypoints" else 100
+    expected = build_protocol(protocol.name, protocol.iou_type).max_dets[-1]
     if protocol.name != "coco" or protocol.max_dets[-1] == expected:
         return []
     return [
@@ -86,38 +122,43 @@ def check_protocol(protocol: Protocol) -> list[str]:
     ]
 
 
-def check_coverage(
-    gt: Annotations, pred: Annotations, table: MatchTable, earlier: list[str]
+def check_matches(
+    table: MatchTable, gt_source: str, pred_source: str, earlier: Sequence[str], unseen: int = 0
 ) -> list[str]:
-    """Notice an empty side, predictions for only a part of the images, or next to no hits."""
+    """Notice an empty side, predictions for only a part of the images, or next to no matches.
+
+    `earlier` has the warnings so far, and `unseen` counts the images that those call unpredicted.
+    """
     if not len(table.gt_rows):
-        return [f"{gt.source}: there are no objects to find, so every score is undefined."]
+        return [f"{gt_source}: there are no objects to find, so every score is undefined."]
     if not len(table.rows):
-        return [f"{pred.source}: there are no detections to score, so every score is 0."]
-    has_truth, has_detection = np.zeros((2, len(gt.images)), bool)
-    has_truth[table.gt_image] = has_detection[table.image] = True
-    wanted, missed = has_truth.sum(), (has_truth & ~has_detection).sum()
+        return [f"{pred_source}: there are no predictions to score, so every score is 0."]
+    has_gt, has_pred = np.zeros((2, max(table.gt_image[-1], table.image[-1]) + 1), bool)
+    has_gt[table.gt_image] = has_pred[table.image] = True
+    wanted, missed = has_gt.sum(), (has_gt & ~has_pred).sum()
     if missed < 10 or missed < wanted / 2:
         has_a_suspect = any(_EXPLAIN in warning for warning in earlier)
-        return [] if has_a_suspect else _check_hits(pred, table)
+        return [] if has_a_suspect else _check_true_positives(table, pred_source)
+    if unseen:
+        return []
     return [
-        f"{pred.source}: {missed} of the {wanted} images with objects have no detections, and "
+        f"{pred_source}: {missed} of the {wanted} images with objects have no predictions, and "
         f"count as missed. If only a part was predicted, select it with image_ids; {_EXPLAIN}"
     ]
 
 
-def _check_hits(pred: Annotations, table: MatchTable) -> list[str]:
-    """Notice plenty of detections that hit next to nothing, though no box looks odd by itself."""
-    truths, hits = len(table.gt_rows), 0
-    if min(truths, len(table.rows)) < _PLENTY:
+def _check_true_positives(table: MatchTable, source: str) -> list[str]:
+    """Notice plenty of predictions that match next to nothing, though no box looks odd."""
+    gt_count, matches = len(table.gt_rows), 0
+    if min(gt_count, len(table.rows)) < _PLENTY:
         return []
     # Block by block, since for a sound file the first one settles it.
     for start in range(0, len(table.rows), _BLOCK):
         block = slice(start, start + _BLOCK)
-        hits += int(np.count_nonzero(table.hit[:, block] & ~table.ignored[:, block]))
-        if hits >= truths / 100:
+        matches += int(np.count_nonzero(table.hit[:, block] & ~table.ignored[:, block]))
+        if matches >= gt_count / 100:
             return []
     return [
-        f"{pred.source}: its {len(table.rows)} detections hit under 1% of the {truths} objects. If "
+        f"{source}: its {len(table.rows)} predictions match under 1% of the {gt_count} objects. If "
         "the model is trained, `cveval explain` tries other readings of the boxes and class ids."
     ]

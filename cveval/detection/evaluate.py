@@ -5,14 +5,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from cveval.annotations.columns import Annotations
+from cveval.annotations.selection import Sides
 from cveval.base.aliases import PathLike
+from cveval.base.options import BoxFormat, IouType, ProtocolName, listed
 from cveval.base.threads import thread_count
-from cveval.detection.checks import check_coverage
+from cveval.detection.checks import check_matches
 from cveval.detection.matching import MatchTable, match_detections
 from cveval.detection.prepare import Inputs, prepare
-from cveval.detection.protocols import build_protocol
+from cveval.detection.protocols import Protocol, build_protocol
 from cveval.detection.result import DetectionResult, build_result
-from cveval.errors import warn
+from cveval.errors import check_choice, warn
+from cveval.geometry.registry import GEOMETRIES
 from cveval.io.formats.read import Given, Names, Reading, read_gt, read_pred
 
 
@@ -20,8 +23,8 @@ def evaluate_detections(
     gt: Given,
     pred: Given | Sequence[PathLike],
     *,
-    iou_type: str = "bbox",
-    protocol: str | None = None,
+    iou_type: IouType = "bbox",
+    protocol: ProtocolName | None = None,
     iou_thresholds: float | Sequence[float] | None = None,
     max_dets: int | Sequence[int] | None = None,
     area_ranges: Mapping[str, Sequence[float]] | None = None,
@@ -32,13 +35,13 @@ def evaluate_detections(
     dilation_ratio: float | None = None,
     gt_format: str | None = None,
     pred_format: str | None = None,
-    box_format: str | Sequence[str] | None = None,
+    box_format: BoxFormat | Sequence[BoxFormat] | None = None,
     class_names: Names | None = None,
     pred_names: Names | None = None,
     images: PathLike | None = None,
     image_set: PathLike | Iterable[str] | None = None,
     threads: int | None = None,
-    executor: Any = None,
+    executor: object = None,
 ) -> DetectionResult:
     """Score detections against ground truth, as the protocol's official evaluator does.
 
@@ -54,15 +57,15 @@ def evaluate_detections(
     protocol
         "coco", "lvis", "voc07" or "voc12". By default, the one that goes with the ground truth.
     iou_thresholds
-        The overlaps at which a detection is a hit. COCO's are 0.5, 0.55, ... 0.95.
+        The overlaps at which a prediction is a true positive. COCO's are 0.5, 0.55, ... 0.95.
     max_dets
-        Caps on the detections of one class in one image. AP is taken at the largest.
+        Caps on the predictions of one class in one image. AP is taken at the largest.
     area_ranges
         Least and greatest area by name, in place of small, medium and large. Both ends count.
     image_ids, classes
         Score only these, given by id or by name.
     class_agnostic
-        Pool all classes, so that only the place of a detection matters.
+        Pool all classes, so that only the place of a prediction matters.
     sigmas
         For keypoints: the tolerance of each point. The default is for COCO's 17.
     dilation_ratio
@@ -90,8 +93,8 @@ def evaluate_detections(
     Returns
     -------
     DetectionResult
-        A figure is NaN if no truth counts towards it, and 0 if there are truths but no
-        detections. Of equal scores, the lower image id comes first, then the earlier entry.
+        A figure is NaN if no ground truth counts towards it, and 0 if there is ground truth but
+        no prediction. Of equal scores, the lower image id comes first, then the earlier entry.
 
     Raises
     ------
@@ -145,34 +148,64 @@ class Job:
     protocol: str | None
     # The arguments of `build_protocol`.
     rules: dict[str, Any]
-    image_ids: Any
-    classes: Any
+    image_ids: object
+    classes: object
 
     @classmethod
     def from_options(
-        cls, *, protocol: str | None = None, image_ids: Any = None, classes: Any = None, **rest: Any
+        cls,
+        *,
+        iou_type: str | None = None,
+        protocol: str | None = None,
+        image_ids: object = None,
+        classes: object = None,
+        **rest: Any,
     ) -> "Job":
-        def lasting(values: Any) -> Any:
-            is_many = isinstance(values, Iterable) and not isinstance(values, str)
-            return list(values) if is_many else values
+        iou_type = "bbox" if iou_type is None else iou_type
+        check_choice("iou_type", iou_type, GEOMETRIES)
+        reading, rules = Reading.from_options(
+            iou_type=iou_type, column=GEOMETRIES[iou_type].column, **rest
+        )
+        rules.pop("column", None)
+        return cls(
+            reading=reading,
+            protocol=protocol,
+            rules=rules | {"iou_type": iou_type},
+            image_ids=None if image_ids is None else listed(image_ids),
+            classes=None if classes is None else listed(classes),
+        )
 
-        reading, rules = Reading.from_options(**rest)
-        selection = {"image_ids": lasting(image_ids), "classes": lasting(classes)}
-        return cls(reading=reading, protocol=protocol, rules=rules, **selection)
+    def protocol_for(self, gt: Annotations | None) -> Protocol:
+        """The protocol that was asked for, or else the one that goes with the ground truth."""
+        rules = dict(self.rules)
+        if gt is not None:
+            if rules.get("sigmas") is None and "sigmas" in GEOMETRIES[rules["iou_type"]].options:
+                rules["sigmas"] = gt.sigmas
+            if rules.get("area_ranges") is None and not gt.in_pixels:
+                rules["area_ranges"] = {}
+        return build_protocol(self.protocol or ("coco" if gt is None else gt.protocol), **rules)
 
-    def load(self, gt: Given, pred: Given | Sequence[PathLike] | Annotations) -> Inputs:
+    def load(self, gt: Given, pred: Given | Sequence[PathLike]) -> Inputs:
         """Read and check both sides."""
-        reading = self.reading
-        truth = read_gt(gt, reading)
-        protocol = build_protocol(self.protocol or truth.protocol, reading.iou_type, **self.rules)
+        return self.prepare(*self.read(gt, pred))
+
+    def read(self, gt: Given, pred: Given | Sequence[PathLike]) -> Sides:
+        """Both sides as their readers give them."""
+        gt_side = read_gt(gt, self.reading)
+        # A wrong option is refused before the larger file is read.
+        self.protocol_for(gt_side)
+        return gt_side, read_pred(pred, gt_side, self.reading)
+
+    def prepare(self, gt: Annotations, pred: Annotations) -> Inputs:
+        """Check what `read` gave."""
         return prepare(
-            truth,
-            pred if isinstance(pred, Annotations) else read_pred(pred, truth, reading),
-            protocol,
+            gt,
+            pred,
+            self.protocol_for(gt),
             image_ids=self.image_ids,
-            image_set=reading.image_set,
+            image_set=self.reading.image_set,
             classes=self.classes,
-            threads=reading.threads,
+            threads=self.reading.threads,
         )
 
 
@@ -191,12 +224,13 @@ def score_table(
     inputs: Inputs, table: MatchTable, threads: int, keep_inputs: bool = True
 ) -> DetectionResult:
     """Accumulate the table that `inputs` gave, wherever that was done."""
+    found = check_matches(table, inputs.gt.source, inputs.pred.source, inputs.warnings)
     return build_result(
         table,
         inputs.gt.classes,
         inputs.protocol,
         settings=inputs.settings,
-        warnings=inputs.warnings + check_coverage(inputs.gt, inputs.pred, table, inputs.warnings),
+        warnings=inputs.warnings + found,
         threads=threads,
         inputs=inputs if keep_inputs else None,
     )

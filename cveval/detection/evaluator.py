@@ -2,31 +2,33 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from cveval.annotations.columns import Catalog
-from cveval.base.aliases import PathLike
+from cveval.base.aliases import Array, PathLike
+from cveval.base.options import BoxFormat, IouType, Missing, ProtocolName
 from cveval.base.threads import thread_count
-from cveval.detection.checks import check_protocol
+from cveval.detection.checks import check_matches, check_protocol
+from cveval.detection.evaluate import Job
 from cveval.detection.result import DetectionResult, build_result
 from cveval.detection.streaming.batches import as_entries, batch_ids, no_objects, read_objects
-from cveval.detection.streaming.options import build_scheme
-from cveval.detection.streaming.shards import Batch, Matched, Scheme
-from cveval.detection.streaming.state import from_state, same_truth, settings_of, to_state
+from cveval.detection.streaming.options import build_settings
+from cveval.detection.streaming.shards import Batch, EvaluatorSettings, LazyShard, Shard
+from cveval.detection.streaming.state import from_state, same_gt, settings_to_json, to_state
 from cveval.errors import InputError, check_choice, some, warn
 from cveval.io.formats.read import Given, Names
 from cveval.streaming.evaluator import STATE_LOCK, Evaluator
 from cveval.streaming.identity import Key, as_keys, count_once
 from cveval.streaming.state import State
+from cveval.typing import GroundTruth, Prediction
 
 # Calling the engine costs as much as matching a few thousand boxes, so boxes wait until this many
 # objects and images are together. Masks and keypoints never wait.
 _WAITING_ROWS = 1 << 14
 
 
-class DetectionEvaluator(Evaluator[Matched]):
+class DetectionEvaluator(Evaluator[LazyShard]):
     """Scores detections batch by batch, as `evaluate_detections` would score them all at once.
 
     Only the outcome of matching is kept. The result does not depend on how images with ids were
@@ -44,7 +46,7 @@ class DetectionEvaluator(Evaluator[Matched]):
         The name of each label: a list, a mapping, or a file. Without this or `gt`, every label
         that turns up is a class.
     pred_names
-        The names of the model's labels, if it numbers the classes otherwise than the truth does.
+        The names of the model's labels, if it numbers the classes otherwise than the ground truth.
     iou_type, protocol, iou_thresholds, max_dets, area_ranges, classes, class_agnostic
         As in `evaluate_detections`.
     sigmas, dilation_ratio, gt_format, images, image_set, threads
@@ -67,8 +69,8 @@ class DetectionEvaluator(Evaluator[Matched]):
         self,
         gt: Given | None = None,
         *,
-        iou_type: str = "bbox",
-        protocol: str | None = None,
+        iou_type: IouType = "bbox",
+        protocol: ProtocolName | None = None,
         iou_thresholds: float | Sequence[float] | None = None,
         max_dets: int | Sequence[int] | None = None,
         area_ranges: Mapping[str, Sequence[float]] | None = None,
@@ -77,7 +79,7 @@ class DetectionEvaluator(Evaluator[Matched]):
         sigmas: Sequence[float] | None = None,
         dilation_ratio: float | None = None,
         gt_format: str | None = None,
-        box_format: str | Sequence[str] | None = None,
+        box_format: BoxFormat | Sequence[BoxFormat] | None = None,
         class_names: Names | None = None,
         pred_names: Names | None = None,
         images: PathLike | None = None,
@@ -85,8 +87,7 @@ class DetectionEvaluator(Evaluator[Matched]):
         threads: int | None = None,
     ) -> None:
         super().__init__(threads)
-        self._scheme: Scheme = build_scheme(
-            gt,
+        job = Job.from_options(
             iou_type=iou_type,
             protocol=protocol,
             iou_thresholds=iou_thresholds,
@@ -104,9 +105,12 @@ class DetectionEvaluator(Evaluator[Matched]):
             image_set=image_set,
             threads=thread_count(threads),
         )
+        self._setup: EvaluatorSettings = build_settings(gt, job)
 
     def update(
-        self, pred: Iterable[Mapping[str, Any]], gt: Iterable[Mapping[str, Any]] | None = None
+        self,
+        pred: Iterable[Prediction | Mapping[str, object]],
+        gt: Iterable[GroundTruth | Mapping[str, object]] | None = None,
     ) -> None:
         """Score one more batch. If that fails, the evaluator is as it was.
 
@@ -118,27 +122,29 @@ class DetectionEvaluator(Evaluator[Matched]):
             (n, height, width) or `keypoints` (n, points, 3). Arrays may be tensors on any
             device. They are not changed, and none is kept.
         gt
-            The same for the truth, in the same order, without `scores`, and optionally with
+            The same for the ground truth, in the same order, without `scores`, and optionally with
             `iscrowd` and `difficult`. Leave it out if the evaluator was built on a ground truth.
         """
         batch = self._read(pred, gt)
         if not batch.keys:
             return
-        if self._scheme.protocol.iou_type != "bbox":
-            matched = self._scheme.match([batch], thread_count(self._threads))
-            with STATE_LOCK:
-                self._parts.append(matched)
-            return
         sides = [side.counts for side in (batch.pred, batch.gt) if side is not None]
-        rows = len(batch.keys) + sum(map(sum, sides))
+        rows, threads = len(batch.keys) + sum(map(sum, sides)), thread_count(self._threads)
+        can_wait = self._setup.protocol.geometry.column == "boxes" and rows < _WAITING_ROWS
         with STATE_LOCK:
-            if self._waiting_rows + rows >= _WAITING_ROWS:
-                self._match_waiting(batch)
-            else:
+            earlier = self._seal() if self._waiting_rows + rows >= _WAITING_ROWS else None
+        if earlier is not None:
+            earlier.get(threads)
+        shard = None if can_wait else self._setup.match([batch], threads)
+        with STATE_LOCK:
+            if shard is None:
                 self._waiting.append(batch)
                 self._waiting_rows += rows
+            else:
+                self._seal()
+                self._parts.append(LazyShard(self._setup, shard))
 
-    def compute(self, *, missing: str = "empty") -> DetectionResult:
+    def compute(self, *, missing: Missing = "empty") -> DetectionResult:
         """The result for all images so far. More may be added afterwards.
 
         Of equal scores, the lower image id comes first. Images without an id come last, in the
@@ -152,42 +158,38 @@ class DetectionEvaluator(Evaluator[Matched]):
             refuses.
         """
         check_choice("missing", missing, ("error", "skip", "empty"))
-        scheme, threads, parts = self._scheme, thread_count(self._threads), self._snapshot()
-        protocol, truth = scheme.protocol, scheme.truth
-        warnings = [] if truth is None else list(truth.warnings)
+        setup, threads, parts = self._setup, thread_count(self._threads), self._shards()
+        protocol, gt = setup.protocol, setup.gt
+        warnings = [] if gt is None else list(gt.warnings)
         keys = [key for part in parts for key in part.keys]
         seen = set(keys)
-        unseen: list[Key] = [] if truth is None else [k for k in truth.images.ids if k not in seen]
-        if truth is not None and unseen and missing != "skip":
-            absent = (
-                f"{truth.source}: no update brought {len(unseen)} of its images ({some(unseen)})"
-            )
+        unseen: list[Key] = [] if gt is None else [k for k in gt.images.ids if k not in seen]
+        if gt is not None and unseen and missing != "skip":
+            absent = f"{gt.source}: no update brought {len(unseen)} of its images ({some(unseen)})"
             remedy = "Merge all ranks first, or leave them out with missing='skip'."
             if missing == "error":
                 raise InputError(f"{absent}. {remedy}")
-            parts.append(scheme.match([Batch(unseen, no_objects(len(unseen), protocol), None)], 1))
+            parts.append(setup.match([Batch(unseen, no_objects(len(unseen), protocol), None)], 1))
             keys += unseen
             if len(parts[-1].table.gt_rows):
                 warnings.append(f"{absent}, so their objects count as missed. {remedy}")
 
         owners = [(part, at) for part in parts for at in range(len(part.keys))]
         order, repeats = count_once(keys, lambda at: self._content(*owners[at]))
-        matched = scheme.join(parts, order, threads)
-        table = matched.table
-        if protocol.voc_rules:
+        shard = setup.join(parts, order, threads)
+        table = shard.table
+        if protocol.score_ties == "file":
             # The devkit breaks ties by the order of the file, for which that of the images stands.
             table = replace(table, rows=np.arange(len(table.rows), dtype=np.int32))
-        warnings += repeats + scheme.suspicions(matched) + check_protocol(protocol)
-        if not len(table.gt_rows):
-            warnings.append("gt: there are no objects to find, so every score is undefined.")
-        elif not len(table.rows):
-            warnings.append("pred: there are no detections to score, so every score is 0.")
-        settings = {
+        warnings += repeats + setup.warnings(shard) + check_protocol(protocol)
+        source, absentees = "gt" if gt is None else gt.source, len(unseen) * (missing != "skip")
+        warnings += check_matches(table, source, "pred", warnings, absentees)
+        settings: dict[str, object] = {
             "image_count": len(order),
-            "image_ids": matched.keys if unseen and missing == "skip" else None,
-            "classes": list(matched.class_ids),
+            "image_ids": shard.keys if unseen and missing == "skip" else None,
+            "classes": list(shard.class_ids),
         }
-        classes = Catalog(matched.class_ids) if scheme.classes is None else scheme.classes
+        classes = Catalog(shard.class_ids) if setup.classes is None else setup.classes
         result = build_result(
             table, classes, protocol, settings=settings, warnings=warnings, threads=threads
         )
@@ -201,76 +203,81 @@ class DetectionEvaluator(Evaluator[Matched]):
             self._waiting: list[Batch] = []
             self._waiting_rows = 0
 
-    def _read(self, pred: Any, gt: Any) -> Batch:
-        scheme, found = self._scheme, as_entries(pred, "pred")
-        if scheme.truth is not None:
+    def _read(self, pred: object, gt: object) -> Batch:
+        setup, pred_entries = self._setup, as_entries(pred, "pred")
+        if setup.gt is not None:
             if gt is not None:
                 raise InputError(
-                    f"This evaluator was built on the ground truth {scheme.truth.source}, so "
+                    f"This evaluator was built on the ground truth {setup.gt.source}, so "
                     "update takes no gt. Leave out one of the two."
                 )
-            keys = scheme.truth_ids(batch_ids(found, []))
-            return Batch(keys, read_objects(found, "pred", scheme.protocol), None)
+            keys = setup.gt_ids(batch_ids(pred_entries, []))
+            return Batch(keys, read_objects(pred_entries, "pred", setup.protocol), None)
         if gt is None:
             raise InputError("update needs gt, since this evaluator was built without one.")
-        truths = as_entries(gt, "gt")
-        if len(truths) != len(found):
+        gt_entries = as_entries(gt, "gt")
+        if len(gt_entries) != len(pred_entries):
             raise InputError(
-                f"pred has {len(found)} images and gt has {len(truths)}, but each needs one dict "
-                "for every image, in the same order."
+                f"pred has {len(pred_entries)} images and gt has {len(gt_entries)}, but each needs "
+                "one dict for every image, in the same order."
             )
         batch = Batch(
-            as_keys(batch_ids(found, truths)),
-            read_objects(found, "pred", scheme.protocol),
-            objects := read_objects(truths, "gt", scheme.protocol),
+            as_keys(batch_ids(pred_entries, gt_entries)),
+            read_objects(pred_entries, "pred", setup.protocol),
+            objects := read_objects(gt_entries, "gt", setup.protocol),
         )
-        if scheme.classes is None and (least := objects.columns["labels"].min(initial=0)) < 0:
+        if setup.classes is None and (least := objects.columns["labels"].min(initial=0)) < 0:
             raise InputError(
                 f"gt has the label {least:g}, which looks like padding. Remove those rows, or, if "
                 "it is a class, list it in class_names."
             )
         return batch
 
-    def _match_waiting(self, *more: Batch) -> None:
-        """Call this with the lock held."""
-        if batches := [*self._waiting, *more]:
-            matched = self._scheme.match(batches, thread_count(self._threads))
-            self._parts, self._waiting, self._waiting_rows = [*self._parts, matched], [], 0
+    def _seal(self) -> LazyShard | None:
+        """Make one part of the batches that wait. Call this with the lock held."""
+        if not self._waiting:
+            return None
+        part = LazyShard(self._setup, self._waiting)
+        self._parts, self._waiting, self._waiting_rows = [*self._parts, part], [], 0
+        return part
 
-    def _content(self, part: Matched, image: int) -> tuple[Any, Any]:
-        """The truths and the outcomes of one image, in a form that no other image affects."""
+    def _shards(self) -> list[Shard]:
+        return [part.get(thread_count(self._threads)) for part in self._snapshot()]
+
+    def _content(self, part: Shard, image: int) -> tuple[tuple, tuple]:
+        """The ground truth and the outcomes of one image, in a form that no other image affects."""
         table = part.table
-        ours = slice(*table.image.searchsorted(np.array([image, image + 1], np.int32)))
-        theirs = slice(*table.gt_image.searchsorted(np.array([image, image + 1], np.int32)))
+        pred_part = slice(*table.image.searchsorted(np.array([image, image + 1], np.int32)))
+        gt_part = slice(*table.gt_image.searchsorted(np.array([image, image + 1], np.int32)))
 
-        def classes(labels: Any) -> tuple[str, ...]:
-            pooled = self._scheme.protocol.class_agnostic
+        def classes(labels: Array) -> tuple[str, ...]:
+            pooled = self._setup.protocol.class_agnostic
             return () if pooled else tuple(str(part.class_ids[at]) for at in labels.tolist())
 
-        outcomes = (table.score[ours], table.hit[:, ours], table.ignored[:, ours])
+        outcomes = (table.score[pred_part], table.hit[:, pred_part], table.ignored[:, pred_part])
         return (
-            (classes(table.gt_label[theirs]), table.gt_ignored[:, theirs].tobytes()),
-            (classes(table.label[ours]), *(column.tobytes() for column in outcomes)),
+            (classes(table.gt_label[gt_part]), table.gt_ignored[:, gt_part].tobytes()),
+            (classes(table.label[pred_part]), *(column.tobytes() for column in outcomes)),
         )
 
-    def _snapshot(self) -> list[Matched]:
+    def _snapshot(self) -> list[LazyShard]:
         with STATE_LOCK:
-            self._match_waiting()
+            self._seal()
             return super()._snapshot()
 
     def _difference(self, other: "DetectionEvaluator") -> str | None:
-        if not same_truth(self._scheme.truth, other._scheme.truth):
+        if not same_gt(self._setup.gt, other._setup.gt):
             return "they were not built on the same ground truth"
         return super()._difference(other)
 
-    def _settings(self) -> dict[str, Any]:
-        return settings_of(self._scheme)
+    def _settings(self) -> dict[str, object]:
+        return settings_to_json(self._setup)
 
     def _state(self) -> State:
-        parts = self._snapshot()
+        parts = self._shards()
         images = range(sum(len(part.keys) for part in parts))
-        return to_state(self._scheme, self._scheme.join(parts, images, thread_count(self._threads)))
+        return to_state(self._setup, self._setup.join(parts, images, thread_count(self._threads)))
 
     def _restore(self, state: State) -> None:
-        self._scheme, matched = from_state(state)
-        self._parts = [matched]
+        self._setup, shard = from_state(state)
+        self._parts = [LazyShard(self._setup, shard)]

@@ -1,25 +1,34 @@
 """The engine's steps for callers who bring their own arrays."""
 
-from typing import Any
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from cveval.annotations.boxes import BOX_FORMATS, to_xywh
 from cveval.base.aliases import Array
-from cveval.detection.accumulation import area_under_envelope
+from cveval.base.options import BoxFormat
+from cveval.base.tensors import as_array
+from cveval.detection.accumulation import INTERPOLATIONS, trace_classes
 from cveval.detection.matching import lanes_of
 from cveval.detection.protocols import NO_CAP, PROTOCOLS, build_protocol
 from cveval.errors import InputError, brief, check_choice
-from cveval.geometry.base import box_similarity, full_matrix, one_cell
+from cveval.geometry.base import full_matrix, one_cell
+from cveval.geometry.boxes import box_similarity
 from cveval.grouping import sort_within
-from cveval.kernels.curves import SPACE_SHAPE, Curves, Ranking, trace_curves
+from cveval.kernels.curves import Ranking
 from cveval.kernels.matching import Outcomes, match_cells
 
-BOX_FORMATS = ("xyxy", "xywh", "cxcywh")
-_METHODS = {"101-point": "coco", "11-point": "voc07", "all-point": "voc12", "step": "voc12"}
+_METHODS = {
+    "101-point": PROTOCOLS["coco"],
+    "11-point": PROTOCOLS["voc07"],
+    "all-point": PROTOCOLS["voc12"],
+    "step": replace(PROTOCOLS["voc12"], interpolation="step"),
+}
 
 
-def box_iou(a: ArrayLike, b: ArrayLike, *, box_format: str = "xyxy") -> Array:
+def box_iou(a: ArrayLike, b: ArrayLike, *, box_format: BoxFormat = "xyxy") -> Array:
     """The intersection over union of every box of `a` with every box of `b`.
 
     Parameters
@@ -42,8 +51,7 @@ def box_iou(a: ArrayLike, b: ArrayLike, *, box_format: str = "xyxy") -> Array:
     check_choice("box_format", box_format, BOX_FORMATS)
     rows, columns = _checked(a, "a", (-1, 4)), _checked(b, "b", (-1, 4))
     if box_format == "cxcywh":
-        for boxes in (rows, columns):
-            boxes[:, :2] -= boxes[:, 2:] / 2
+        rows, columns = to_xywh(rows, box_format), to_xywh(columns, box_format)
     similarity = box_similarity(columns, rows, np.zeros(len(columns), bool), box_format == "xyxy")
     return full_matrix(similarity, len(rows), len(columns))
 
@@ -51,22 +59,22 @@ def box_iou(a: ArrayLike, b: ArrayLike, *, box_format: str = "xyxy") -> Array:
 def greedy_match(
     iou: ArrayLike, *, iou_threshold: float = 0.5, scores: ArrayLike | None = None
 ) -> Array:
-    """Let each detection in turn take the best free truth, as COCO does.
+    """Let each prediction in turn take the best free ground-truth object, as COCO does.
 
     Parameters
     ----------
     iou
-        Shape (detections, truths).
+        Shape (predictions, ground-truth objects).
     iou_threshold
-        The least overlap that makes a match. Of equal overlaps, the later truth is taken.
+        The least overlap that makes a match. Of equal overlaps, the later object is taken.
     scores
-        Shape (detections,). Higher scores choose first, and of equal ones the earlier row. By
+        Shape (predictions,). Higher scores choose first, and of equal ones the earlier row. By
         default the rows choose in their order.
 
     Returns
     -------
     ndarray
-        Shape (detections,): the column that each detection took, or -1.
+        Shape (predictions,): the column that each prediction took, or -1.
 
     Examples
     --------
@@ -76,38 +84,42 @@ def greedy_match(
     [1, 0]
     """
     matrix = _checked(iou, "iou", (-1, -1))
-    detections, truths = matrix.shape
-    order = _ranked(scores, detections)
+    pred_count, gt_count = matrix.shape
+    order = _ranked(scores, pred_count)
     protocol = build_protocol("coco", iou_thresholds=[iou_threshold], area_ranges={})
-    hit, ignored = np.zeros((2, detections), np.int64)
-    out = Outcomes(hit, ignored, np.full((detections, 1), -1, np.int32))
+    hit, ignored = np.zeros((2, pred_count), np.int64)
+    matched = np.full((pred_count, 1), -1, np.int32)
     match_cells(
-        one_cell(detections, truths),
+        one_cell(pred_count, gt_count),
         matrix[order].reshape(-1),
         lanes_of(protocol)[0],
-        np.zeros(truths, np.int64),
-        np.zeros(truths, bool),
-        np.empty((2, truths), np.int64),
-        out,
+        np.zeros(gt_count, np.int64),
+        np.zeros(gt_count, bool),
+        np.empty((2, gt_count), np.int64),
+        Outcomes(hit, ignored, matched),
     )
-    taken = np.empty(detections, np.int64)
-    taken[order] = out.truth[:, 0]
+    taken = np.empty(pred_count, np.int64)
+    taken[order] = matched[:, 0]
     return taken
 
 
 def average_precision(
-    hits: ArrayLike, gt_count: int, *, scores: ArrayLike | None = None, method: str = "101-point"
+    hits: ArrayLike,
+    gt_count: int,
+    *,
+    scores: ArrayLike | None = None,
+    method: Literal["101-point", "11-point", "all-point", "step"] = "101-point",
 ) -> float:
-    """The average precision of one ranked list of detections.
+    """The average precision of one ranked list of predictions.
 
     Parameters
     ----------
     hits
-        Shape (detections,): whether each is a true positive.
+        Shape (predictions,): whether each is a true positive.
     gt_count
-        The number of truths. With none, the result is NaN.
+        The number of ground-truth objects. With none, the result is NaN.
     scores
-        Shape (detections,), to rank by; of equal scores the earlier comes first. By default the
+        Shape (predictions,), to rank by; of equal scores the earlier comes first. By default the
         list is taken as ranked.
     method
         "101-point" (COCO), "11-point" (VOC 2007), "all-point" (VOC 2012), or "step": the plain
@@ -125,10 +137,9 @@ def average_precision(
     if not isinstance(gt_count, int | np.integer) or gt_count < flags.sum():
         raise InputError(
             f"gt_count is {brief(gt_count)}, but must be a whole number no less than the "
-            f"{flags.sum():.0f} hits. Let each truth be hit once."
+            f"{flags.sum():.0f} true positives. Match each ground-truth object once."
         )
-    protocol, count = PROTOCOLS[_METHODS[method]], len(flags)
-    points = np.array(protocol.recall_points)
+    protocol, count = _METHODS[method], len(flags)
     ranking = Ranking(
         np.array([0, count], np.int64),
         np.empty(0),
@@ -136,16 +147,11 @@ def average_precision(
         flags[_ranked(scores, count)].astype(np.int64),
         np.zeros(count, np.int64),
     )
-    precision, steps = np.empty((1, 1, 1, len(points))), np.zeros((1, count))
-    out = Curves(precision, np.empty((1, 1, 1)), np.empty((0, 0, 0, 0)), steps)
-    truths, caps = np.array([[gt_count]], np.int64), np.array([NO_CAP], np.int64)
-    space = np.empty(SPACE_SHAPE, np.int64)
-    trace_curves(ranking, truths, 0, caps, points, protocol.epsilon, space, out)
-    if method == "step":
-        return float(steps.sum() / gt_count) if gt_count else np.nan
-    return (
-        area_under_envelope(steps[0], gt_count) if protocol.exact_area else float(precision.mean())
-    )
+    precision, ap = np.empty((1, 1, 1, len(protocol.recall_points))), np.empty((1, 1))
+    counts, caps = np.array([[gt_count]], np.int64), np.array([NO_CAP], np.int64)
+    out = precision, np.empty((1, 1, 1)), np.empty((0, 0, 0, 0)), ap
+    trace_classes([ranking], counts, caps, protocol, *out)
+    return float(ap[0, 0] if INTERPOLATIONS[protocol.interpolation] else precision.mean())
 
 
 def _ranked(scores: ArrayLike | None, count: int) -> Array:
@@ -157,12 +163,9 @@ def _ranked(scores: ArrayLike | None, count: int) -> Array:
     return order
 
 
-def _checked(given: Any, name: str, shape: tuple[int, ...]) -> Array:
+def _checked(given: ArrayLike, name: str, shape: tuple[int, ...]) -> Array:
     """A float64 copy, whose shape is `shape` wherever that is not -1."""
-    try:
-        values = np.array(given, np.float64, order="C")
-    except (TypeError, ValueError):
-        raise InputError(f"{name} is {brief(given)}, but must be an array of numbers.") from None
+    values = np.array(as_array(given, name), np.float64, order="C")
     if values.shape == (0,):
         values = values.reshape(0, *(max(length, 0) for length in shape[1:]))
     pairs = zip(shape, values.shape, strict=False)

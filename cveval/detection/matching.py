@@ -1,4 +1,4 @@
-"""Matches detections to truths, and leaves the table that every later figure is read from."""
+"""Matches predictions to ground truth, and leaves the table that every figure is read from."""
 
 from dataclasses import dataclass
 from functools import lru_cache
@@ -9,42 +9,43 @@ from cveval.annotations.columns import Annotations
 from cveval.base.aliases import Array
 from cveval.base.threads import map_tasks
 from cveval.detection.protocols import Protocol
-from cveval.geometry.base import Similarity, most_truths, similarity_for
+from cveval.geometry.base import Similarity, most_truths
 from cveval.grouping import batches, grouped, sort_within
 from cveval.kernels.cells import PAIR_START, Cells, Ranked, find_cells
 from cveval.kernels.matching import Lanes, Outcomes, mark_ignored, match_cells
 
-# A task's share of the work, in pairs of boxes, and what else costs how many pairs.
+# A task's share of the work, in pairs of boxes.
 _BUDGET = 1 << 20
-_DETECTION_COST = {"bbox": 24, "keypoints": 100, "segm": 100, "boundary": 1000}
-# COCO lets a perfect overlap that lost its last bits pass a threshold of 1.
-_HIGHEST_THRESHOLD = 1 - 1e-10
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
 class MatchTable:
-    """What became of each scored detection in each lane (see `Protocol.lane_count`).
+    """What became of each scored prediction in each lane (see `Protocol.lane_count`).
 
-    Detections are sorted by image, class and rank, and truths by image and class. Lane l is bit
-    l % 64 of word l // 64. A detection whose rank is past the last cap hits nothing.
+    Predictions are sorted by image, class and rank, and ground truth by image and class. Lane l is
+    bit l % 64 of word l // 64. A prediction whose rank is past the last cap hits nothing.
     """
 
-    # For each detection: its row in the `Annotations`, positions in the catalogs, and its rank.
+    # For each prediction: its row in the `Annotations`, positions in the catalogs, and its rank.
     rows: Array
     image: Array
     label: Array
     score: Array
     rank: Array
-    # (word, detection) int64. A true positive is hit and not ignored; a false one is neither.
+    # (word, prediction) int64. A true positive is hit and not ignored; a false one is neither.
     hit: Array
     ignored: Array
-    # The same for each truth, with the lanes in which it does not count.
+    # The same for each ground-truth object, with the lanes in which it does not count.
     gt_rows: Array
     gt_image: Array
     gt_label: Array
     gt_ignored: Array
-    # (detection, lane) int32, on request: the position among the truths of what it hit, or -1.
-    truth: Array | None = None
+    # (prediction, lane) int32, on request: the position in `gt_rows` of what it hit, or -1.
+    matched_gt: Array | None = None
+
+    def __setstate__(self, state: dict[str, Array | None]) -> None:
+        # Older pickles call `matched_gt` "truth".
+        vars(self).update({"matched_gt" if k == "truth" else k: v for k, v in state.items()})
 
 
 def in_lane(words: Array, lane: int) -> Array:
@@ -63,15 +64,16 @@ def as_words(flags: Array) -> Array:
 @lru_cache(maxsize=32)
 def lanes_of(protocol: Protocol) -> list[Lanes]:
     """The protocol's lanes, 64 to a word."""
-    thresholds = np.array(protocol.iou_thresholds, np.float64)
-    if not protocol.voc_rules:
-        thresholds = np.minimum(thresholds, _HIGHEST_THRESHOLD)
+    thresholds = np.minimum(
+        np.array(protocol.iou_thresholds, np.float64), protocol.highest_threshold
+    )
+    rules = protocol.choice == "best_only", protocol.gt_ties == "first"
     ranges = np.array([bounds for _, *bounds in protocol.area_ranges], np.float64)
     area, threshold = np.divmod(np.arange(protocol.lane_count)[:, None], len(thresholds))
     of_threshold = as_words(threshold == np.arange(len(thresholds)))
     of_range = as_words(area == np.arange(len(ranges)))
     return [
-        Lanes(thresholds, of_threshold[word], ranges, of_range[word], 64 * word, protocol.voc_rules)
+        Lanes(thresholds, of_threshold[word], ranges, of_range[word], 64 * word, *rules)
         for word in range(len(of_range))
     ]
 
@@ -82,13 +84,13 @@ def match_detections(
     protocol: Protocol,
     threads: int = 1,
     *,
-    with_truth: bool = False,
+    with_gt: bool = False,
     similarity: Similarity | None = None,
 ) -> MatchTable:
-    """Match two sides that share their catalogs. `with_truth` fills `MatchTable.truth`."""
-    similarity = similarity or similarity_for(gt, pred, protocol, min(protocol.iou_thresholds))
-    matcher = _Matcher(gt, pred, protocol, similarity, with_truth)
-    costs = matcher.found * (matcher.present + _DETECTION_COST[protocol.iou_type])
+    """Match two sides that share their catalogs. `with_gt` fills `matched_gt`."""
+    similarity = similarity or protocol.similarity(gt, pred, min(protocol.iou_thresholds))
+    matcher = _Matcher(gt, pred, protocol, similarity, with_gt)
+    costs = matcher.pred_counts * (matcher.gt_counts + protocol.geometry.cost)
     map_tasks(matcher.match_images, batches(costs, _BUDGET), threads)
     return matcher.table
 
@@ -102,12 +104,12 @@ class _Matcher:
         pred: Annotations,
         protocol: Protocol,
         similarity: Similarity,
-        with_truth: bool,
+        with_gt: bool,
     ) -> None:
         self.gt, self.pred, self.protocol, self.similarity = gt, pred, protocol, similarity
         self.lanes = lanes_of(protocol)
         self.never_counted = gt.crowd | gt.flagged if protocol.ignores_flagged else gt.crowd
-        self.reusable = self.never_counted if protocol.voc_rules else gt.crowd
+        self.reusable = self.never_counted if protocol.reuse_ignored else gt.crowd
         self.labels = gt.label, pred.label
         if protocol.class_agnostic:
             self.labels = np.zeros_like(gt.label), np.zeros_like(pred.label)
@@ -115,45 +117,45 @@ class _Matcher:
         images, words = len(gt.images), len(self.lanes)
         rows, self.offsets = grouped(pred.image, images, pred.label)
         gt_rows, self.gt_offsets = grouped(gt.image, images, gt.label)
-        self.found = self.offsets[1:] - self.offsets[:-1]
-        self.present = self.gt_offsets[1:] - self.gt_offsets[:-1]
+        self.pred_counts = self.offsets[1:] - self.offsets[:-1]
+        self.gt_counts = self.gt_offsets[1:] - self.gt_offsets[:-1]
         positions = np.arange(images, dtype=np.int32)
         self.table = MatchTable(
             rows=rows,
-            image=positions.repeat(self.found),
+            image=positions.repeat(self.pred_counts),
             label=np.empty(len(rows), np.int32),
             score=np.empty(len(rows)),
             rank=np.empty(len(rows), np.int32),
             hit=np.zeros((words, len(rows)), np.int64),
             ignored=np.empty((words, len(rows)), np.int64),
             gt_rows=gt_rows,
-            gt_image=positions.repeat(self.present),
+            gt_image=positions.repeat(self.gt_counts),
             gt_label=np.empty(len(gt_rows), np.int32),
             gt_ignored=np.empty((words, len(gt_rows)), np.int64),
-            truth=np.full((len(rows), protocol.lane_count), -1, np.int32) if with_truth else None,
+            matched_gt=np.full((len(rows), protocol.lane_count), -1, np.int32) if with_gt else None,
         )
 
     def match_images(self, images: tuple[int, int]) -> None:
         table, pred, (first, stop) = self.table, self.pred, images
         offsets, gt_offsets = self.offsets[first : stop + 1], self.gt_offsets[first : stop + 1]
-        ours, theirs = slice(offsets[0], offsets[-1]), slice(gt_offsets[0], gt_offsets[-1])
+        pred_part, gt_part = slice(offsets[0], offsets[-1]), slice(gt_offsets[0], gt_offsets[-1])
         cells, pairs = self._cells(offsets, gt_offsets)
-        rows, gt_rows = table.rows[ours], table.gt_rows[theirs]
+        rows, gt_rows = table.rows[pred_part], table.gt_rows[gt_part]
         assert pred.score is not None
-        pred.score.take(rows, out=table.score[ours], mode="clip")
-        self.labels[1].take(rows, out=table.label[ours], mode="clip")
-        self.labels[0].take(gt_rows, out=table.gt_label[theirs], mode="clip")
+        pred.score.take(rows, out=table.score[pred_part], mode="clip")
+        self.labels[1].take(rows, out=table.label[pred_part], mode="clip")
+        self.labels[0].take(gt_rows, out=table.gt_label[gt_part], mode="clip")
 
         similarities = np.empty(pairs)
         if pairs:
             self.similarity(cells, similarities)
         space = np.empty((2, most_truths(cells)), np.int64)
-        truth = np.empty((0, 0), np.int32) if table.truth is None else table.truth
+        matched_gt = np.empty((0, 0), np.int32) if table.matched_gt is None else table.matched_gt
         for word, lanes in enumerate(self.lanes):
             ignored, gt_ignored = table.ignored[word], table.gt_ignored[word]
-            mark_ignored(rows, pred.area, pred.flagged, lanes, ignored[ours])
-            mark_ignored(gt_rows, self.gt.area, self.never_counted, lanes, gt_ignored[theirs])
-            outcomes = Outcomes(table.hit[word], ignored, truth)
+            mark_ignored(rows, pred.area, pred.flagged, lanes, ignored[pred_part])
+            mark_ignored(gt_rows, self.gt.area, self.never_counted, lanes, gt_ignored[gt_part])
+            outcomes = Outcomes(table.hit[word], ignored, matched_gt)
             match_cells(cells, similarities, lanes, gt_ignored, self.reusable, space, outcomes)
 
     def _cells(self, offsets: Array, gt_offsets: Array) -> tuple[Cells, int]:

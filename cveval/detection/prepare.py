@@ -1,16 +1,28 @@
-"""From what the caller gave to two sides that are ready to be matched."""
+"""From two sides as they were read to two that are ready to be matched.
 
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Any
+Files, an evaluator's batches, workers and `explain` all take these steps.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 from cveval.annotations.align import join
 from cveval.annotations.columns import Annotations
-from cveval.annotations.selection import federate, select_classes, select_image_set, select_images
+from cveval.annotations.selection import Sides, select_classes, select_image_set, select_images
 from cveval.base.threads import map_tasks
-from cveval.detection.checks import check_annotation_ids, check_boxes, check_protocol
+from cveval.detection.checks import (
+    Survey,
+    check_annotation_ids,
+    check_protocol,
+    check_survey,
+    survey,
+)
 from cveval.detection.protocols import Protocol
-from cveval.errors import InputError
+from cveval.detection.selections import selection_of
+
+# With fewer objects, checking the two sides is not worth a thread.
+_THREADED_ROWS = 1 << 14
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,30 +33,39 @@ class Inputs:
     pred: Annotations
     protocol: Protocol
     # What the result's settings hold beside the protocol.
-    settings: dict[str, Any]
+    settings: dict[str, object]
     warnings: list[str]
 
 
 def complete(side: Annotations, protocol: Protocol, threads: int) -> Annotations:
-    """Check a side's masks or keypoints, and fill in the boxes and areas that come from them."""
-    if side.masks is not None or protocol.iou_type in ("segm", "boundary"):
-        from cveval.annotations.masks import complete_masks
-
-        side = complete_masks(side, protocol.iou_type in ("segm", "boundary"), threads)
-    if protocol.iou_type == "keypoints":
-        from cveval.geometry.keypoints import check_keypoints
-
-        check_keypoints(side, protocol)
-    return side
+    """Check a side's shapes, and fill in the boxes and areas that come from them."""
+    return protocol.geometry.complete(side, protocol.similarity_options, threads)
 
 
-def check_federated(gt: Annotations, protocol: Protocol) -> None:
-    """Refuse the LVIS protocol for a format that cannot hold what it needs."""
-    if protocol.federated and gt.format != "coco":
-        raise InputError(
-            f"{gt.source}: the LVIS protocol needs the lists of checked categories that only LVIS "
-            f"JSON has, and this is {gt.format}. Use protocol coco, voc07 or voc12."
-        )
+def prepare_side(side: Annotations, protocol: Protocol, threads: int) -> tuple[Annotations, Survey]:
+    """One side with its shapes checked and completed, and the counts that its warnings need."""
+    side = complete(side, protocol, threads)
+    return side, survey(side, protocol)
+
+
+def prepare_gt(gt: Annotations, protocol: Protocol, threads: int) -> Annotations:
+    """Ground truth from a file, with all its checks done and all its warnings on it."""
+    selection_of(protocol).check(gt)
+    gt, counts = prepare_side(gt, protocol, threads)
+    found = check_annotation_ids(gt, protocol) + check_survey(counts, gt.source)
+    return replace(gt, warnings=gt.warnings + found)
+
+
+def prepare_pred(pred: Annotations, protocol: Protocol, threads: int) -> Annotations:
+    """Predictions from a file, likewise."""
+    pred, counts = prepare_side(pred, protocol, threads)
+    return replace(pred, warnings=pred.warnings + check_survey(counts, pred.source))
+
+
+def select(gt: Annotations, pred: Annotations, protocol: Protocol, classes: object) -> Sides:
+    """Leave the objects that take part. LVIS caps an image before it looks at classes."""
+    gt, pred = selection_of(protocol).apply(gt, pred, protocol)
+    return (gt, pred) if classes is None else select_classes(gt, pred, classes)
 
 
 def prepare(
@@ -52,32 +73,26 @@ def prepare(
     pred: Annotations,
     protocol: Protocol,
     *,
-    image_ids: Iterable[Any] | None = None,
+    image_ids: object = None,
     image_set: Sequence[str] | None = None,
-    classes: Iterable[Any] | None = None,
+    classes: object = None,
     threads: int = 1,
 ) -> Inputs:
     """Join two sides as their readers gave them, check them, and select what is scored."""
-    check_federated(gt, protocol)
     pred = join(gt, pred, subset=image_set is not None)
     if image_set is not None:
         gt, pred = select_image_set(gt, pred, image_set)
     if image_ids is not None:
         gt, pred = select_images(gt, pred, image_ids)
-    gt, pred = complete(gt, protocol, threads), complete(pred, protocol, threads)
-    checks = [
-        lambda: gt.warnings + check_annotation_ids(gt, protocol) + check_boxes(gt, protocol),
-        lambda: pred.warnings + check_boxes(pred, protocol) + check_protocol(protocol),
-    ]
-    found = map_tasks(lambda check: check(), checks, threads if len(gt) > 1 << 14 else 1)
-    # LVIS caps an image before it looks at classes.
-    if protocol.federated:
-        gt, pred = federate(gt, pred, protocol.max_dets[-1])
-    if classes is not None:
-        gt, pred = select_classes(gt, pred, classes)
-    settings = {
+    # Masks are measured on all threads. For the others, the threads share the two sides.
+    by_side = len(gt) > _THREADED_ROWS and gt.masks is None and pred.masks is None
+    steps = [partial(prepare_gt, gt), partial(prepare_pred, pred)]
+    gt, pred = map_tasks(lambda step: step(protocol, threads), steps, threads if by_side else 1)
+    warnings = gt.warnings + pred.warnings + check_protocol(protocol)
+    gt, pred = select(gt, pred, protocol, classes)
+    settings: dict[str, object] = {
         "image_count": len(gt.images),
         "image_ids": None if image_ids is None and image_set is None else gt.images.ids,
         "classes": gt.classes.ids,
     }
-    return Inputs(gt, pred, protocol, settings, found[0] + found[1])
+    return Inputs(gt, pred, protocol, settings, warnings)

@@ -3,13 +3,19 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from cveval.annotations.columns import Annotations
+from cveval.base.lazy import LazyTable
+from cveval.base.options import numbers
 from cveval.errors import InputError, brief, check_choice
+from cveval.geometry.base import Geometry, Similarity, SimilarityOptions
+from cveval.geometry.registry import GEOMETRIES
 
-IOU_TYPES = ("bbox", "segm", "boundary", "keypoints")
+IOU_TYPES = tuple(GEOMETRIES)
+AreaRange: TypeAlias = tuple[str, float, float]
 NO_CAP = 2**31 - 1
 # Both ends belong to a range, so an area on an edge is in two.
 _ALL = ("all", 0.0, 1e10)
@@ -31,32 +37,72 @@ class Protocol:
     iou_thresholds: tuple[float, ...] = tuple(np.linspace(0.5, 0.95, 10).tolist())
     recall_points: tuple[float, ...] = tuple(np.linspace(0.0, 1.0, 101).tolist())
     # Name, least area and greatest area. The first is the range of the headline figures.
-    area_ranges: tuple[tuple[str, float, float], ...] = (_ALL, _SMALL, _MEDIUM, _LARGE)
-    # Rising caps on the detections of one class in one image.
+    area_ranges: tuple[AreaRange, ...] = (_ALL, _SMALL, _MEDIUM, _LARGE)
+    # Rising caps on the predictions of one class in one image, or the one cap of a whole image.
     max_dets: tuple[int, ...] = (1, 10, 100)
+    cap_of: Literal["class", "image"] = "class"
     class_agnostic: bool = False
-    # Added to the denominator of precision, so that a lone hit scores 0.9999999999999998.
-    epsilon: float = 2.0**-52
-    # AP is the exact area under the curve, not the mean over the recall points.
-    exact_area: bool = False
-    # Whether a flagged truth is ignored. COCO's boxes and masks know only crowds.
-    ignores_flagged: bool = False
-    # The devkit's rules: inclusive pixels, best truth only, difficult truths, ties in file order.
-    voc_rules: bool = False
-    # LVIS's rules: the cap is for a whole image, and a class counts only where it was checked.
-    federated: bool = False
+    # Which objects take part: a name in `SELECTIONS`, or None for all.
+    selection: str | None = None
+
+    # Whether boxes are compared by their corners as given, and what is added to their sides.
+    on_corners: bool = False
+    pixel_pad: float = 0.0
     sigmas: tuple[float, ...] = COCO_SIGMAS
     # The width of a boundary, as a fraction of the image diagonal.
     dilation_ratio: float = 0.02
+
+    # A prediction takes the most similar object that is free, or tries the most similar alone.
+    choice: Literal["best_free", "best_only"] = "best_free"
+    # Which of equally similar ground-truth objects is taken.
+    gt_ties: Literal["first", "last"] = "last"
+    # COCO lets a perfect overlap that lost its last bits pass a threshold of 1.
+    highest_threshold: float = 1 - 1e-10
+    # Whether flagged ground truth is ignored. COCO's boxes and masks know only crowds.
+    ignores_flagged: bool = False
+    # Whether any ignored object absorbs any number of predictions, as a crowd does.
+    reuse_ignored: bool = False
+
+    # Of equal scores, the lower image id comes first, or the earlier row of the file.
+    score_ties: Literal["image", "file"] = "image"
+    # Added to the denominator of precision, so that a lone match scores 0.9999999999999998.
+    epsilon: float = 2.0**-52
+    # How a curve becomes AP: a name in `INTERPOLATIONS`.
+    interpolation: str = "points"
+    # The figures of a result: a name in `SUMMARIES`.
+    summary: str = "coco"
+    # Whether the official evaluator is pycocotools or descends from it, faults included.
+    like_pycocotools: bool = True
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Older pickles hold three switches that each stand for several of today's fields."""
+        state = dict(state)
+        if "voc_rules" in state and state["iou_type"] == "keypoints":
+            state["summary"] = "keypoints"
+        for switch, rules in _SWITCHES.items():
+            state |= rules if state.pop(switch, False) else {}
+        vars(self).update(state)
+
+    @property
+    def geometry(self) -> Geometry:
+        return GEOMETRIES[self.iou_type]
+
+    @property
+    def similarity_options(self) -> SimilarityOptions:
+        return SimilarityOptions(*(getattr(self, name) for name in SimilarityOptions._fields))
+
+    def similarity(self, gt: Annotations, pred: Annotations, floor: float = 0.0) -> Similarity:
+        """That of the protocol's geometry. A pair below `floor` may be given as 0."""
+        return self.geometry.similarity(gt, pred, self.similarity_options, floor)
 
     @property
     def lane_count(self) -> int:
         """Lane `a * len(iou_thresholds) + t` is area range a at threshold t."""
         return len(self.area_ranges) * len(self.iou_thresholds)
 
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> dict[str, object]:
         """The part of a result's settings that the protocol decides."""
-        settings: dict[str, Any] = {
+        settings: dict[str, object] = {
             "protocol": self.name,
             "iou_type": self.iou_type,
             "iou_thresholds": list(self.iou_thresholds),
@@ -64,28 +110,57 @@ class Protocol:
             "area_ranges": {name: [least, most] for name, least, most in self.area_ranges},
             "class_agnostic": self.class_agnostic,
         }
-        if self.iou_type == "keypoints":
-            settings["sigmas"] = list(self.sigmas)
-        if self.iou_type == "boundary":
-            settings["dilation_ratio"] = self.dilation_ratio
+        for option in self.geometry.options:
+            value = getattr(self, option)
+            settings[option] = list(value) if isinstance(value, tuple) else value
         return settings
 
 
+_DEVKIT_RULES: dict[str, Any] = {
+    "on_corners": True,
+    "pixel_pad": 1.0,
+    "choice": "best_only",
+    "gt_ties": "first",
+    "highest_threshold": 1.0,
+    "reuse_ignored": True,
+    "score_ties": "file",
+    "summary": "voc",
+    "like_pycocotools": False,
+}
+_LVIS_RULES: dict[str, Any] = {"cap_of": "image", "selection": "lvis", "summary": "lvis"}
+_SWITCHES = {
+    "voc_rules": _DEVKIT_RULES,
+    "federated": _LVIS_RULES,
+    "exact_area": {"interpolation": "area"},
+}
 _VOC = Protocol(
     iou_thresholds=(0.5,),
     area_ranges=(("all", -math.inf, math.inf),),
     max_dets=(NO_CAP,),
     epsilon=0.0,
     ignores_flagged=True,
-    voc_rules=True,
+    **_DEVKIT_RULES,
 )
-PROTOCOLS = {
-    "coco": Protocol(),
-    "lvis": Protocol(name="lvis", max_dets=(300,), ignores_flagged=True, federated=True),
-    # Published Python results use this grid, whose 0.3, 0.6 and 0.7 are one bit too high.
-    "voc07": replace(_VOC, name="voc07", recall_points=tuple(np.arange(0, 1.1, 0.1).tolist())),
-    "voc12": replace(_VOC, name="voc12", exact_area=True),
-}
+PROTOCOLS = LazyTable[Protocol](
+    {
+        "coco": Protocol(),
+        "lvis": Protocol(name="lvis", max_dets=(300,), ignores_flagged=True, **_LVIS_RULES),
+        # Published Python results use this grid, whose 0.3, 0.6 and 0.7 are one bit too high.
+        "voc07": replace(_VOC, name="voc07", recall_points=tuple(np.arange(0, 1.1, 0.1).tolist())),
+        "voc12": replace(_VOC, name="voc12", interpolation="area"),
+    }
+)
+# By "protocol/iou_type": where a protocol has other rules for one geometry.
+VARIANTS = LazyTable[Protocol](
+    {
+        "coco/keypoints": Protocol(
+            max_dets=(20,),
+            area_ranges=(_ALL, _MEDIUM, _LARGE),
+            ignores_flagged=True,
+            summary="keypoints",
+        )
+    }
+)
 
 
 def build_protocol(
@@ -101,62 +176,51 @@ def build_protocol(
 ) -> Protocol:
     """A named protocol with a caller's options, checked."""
     check_choice("protocol", name, PROTOCOLS)
-    check_choice("iou_type", iou_type, IOU_TYPES)
-    protocol = PROTOCOLS[name]
+    check_choice("iou_type", iou_type, GEOMETRIES)
+    protocol = VARIANTS.get(f"{name}/{iou_type}", PROTOCOLS[name])
+    if GEOMETRIES[iou_type].needs_variant and f"{name}/{iou_type}" not in VARIANTS:
+        able = [other for other in PROTOCOLS if f"{other}/{iou_type}" in VARIANTS]
+        raise InputError(f"Protocol {name} has no {iou_type}. Use protocol {' or '.join(able)}.")
     changes: dict[str, Any] = {"iou_type": iou_type, "class_agnostic": bool(class_agnostic)}
-    if iou_type == "keypoints":
-        if name != "coco":
-            raise InputError(f"Protocol {name} has no keypoints. Use protocol coco.")
-        changes |= {"max_dets": (20,), "area_ranges": (_ALL, _MEDIUM, _LARGE)}
-        changes["ignores_flagged"] = True
     if iou_thresholds is not None:
-        changes["iou_thresholds"] = _numbers("iou_thresholds", iou_thresholds, 0, 1)
+        changes["iou_thresholds"] = numbers("iou_thresholds", iou_thresholds, 0, 1)
     if max_dets is not None:
         changes["max_dets"] = _caps(max_dets, protocol)
     if area_ranges is not None:
         changes["area_ranges"] = _ranges(area_ranges, protocol.area_ranges[0])
     if sigmas is not None:
-        _only_for("sigmas", "keypoints", iou_type)
-        changes["sigmas"] = _numbers("sigmas", sigmas, 1e-9, 1e9)
+        _check_taken("sigmas", iou_type)
+        changes["sigmas"] = numbers("sigmas", sigmas, 1e-9, 1e9)
     if dilation_ratio is not None:
-        _only_for("dilation_ratio", "boundary", iou_type)
-        changes["dilation_ratio"] = _numbers("dilation_ratio", dilation_ratio, 0, 1)[0]
+        _check_taken("dilation_ratio", iou_type)
+        changes["dilation_ratio"] = numbers("dilation_ratio", dilation_ratio, 0, 1)[0]
     return replace(protocol, **changes)
 
 
-def _only_for(option: str, needed: str, iou_type: str) -> None:
-    if iou_type != needed:
+def _check_taken(option: str, iou_type: str) -> None:
+    if option not in GEOMETRIES[iou_type].options:
+        needed = " or ".join(name for name, one in GEOMETRIES.items() if option in one.options)
         raise InputError(f"{option} has no effect on {iou_type}. Set iou_type to {needed}.")
 
 
-def _numbers(option: str, given: Any, least: float, most: float) -> tuple[float, ...]:
-    try:
-        values = np.atleast_1d(np.asarray(given, np.float64))
-    except (TypeError, ValueError):
-        values = np.empty(0)
-    if values.ndim != 1 or not values.size or not np.all((least <= values) & (values <= most)):
-        raise InputError(
-            f"{option} is {brief(given)}, but must be numbers from {least:g} to {most:g}."
-        )
-    return tuple(values.tolist())
-
-
-def _caps(given: Any, protocol: Protocol) -> tuple[int, ...]:
-    caps = _numbers("max_dets", given, 1, NO_CAP)
+def _caps(given: object, protocol: Protocol) -> tuple[int, ...]:
+    caps = numbers("max_dets", given, 1, NO_CAP)
     if not all(cap.is_integer() for cap in caps):
         raise InputError(f"max_dets is {brief(given)}, but must be whole numbers.")
-    if protocol.federated and len(caps) > 1:
-        raise InputError("LVIS has one cap, for a whole image. Give max_dets one number.")
+    if protocol.cap_of == "image" and len(caps) > 1:
+        raise InputError(
+            f"Protocol {protocol.name} has one cap, for a whole image. Give max_dets one number."
+        )
     return tuple(sorted({int(cap) for cap in caps}))
 
 
-def _ranges(given: Any, everything: tuple[str, float, float]) -> tuple[Any, ...]:
+def _ranges(given: object, everything: AreaRange) -> tuple[AreaRange, ...]:
     if not isinstance(given, Mapping):
         raise InputError("area_ranges must map names to ranges, as in {'small': (0, 1024)}.")
     ranges = {"all": everything}
     for name, bounds in given.items():
-        ends = _numbers(f"area range {name!r}", bounds, 0, math.inf)
+        ends = numbers(f"area range {name!r}", bounds, 0, math.inf)
         if len(ends) != 2 or ends[0] > ends[1]:
             raise InputError(f"Area range {name!r} is {brief(bounds)}, but must be (least, most).")
-        ranges[str(name)] = (str(name), *ends)
+        ranges[str(name)] = (str(name), ends[0], ends[1])
     return tuple(ranges.values())

@@ -18,7 +18,7 @@ from cveval.detection.protocols import Protocol
 from cveval.detection.result import DetectionResult
 from cveval.grouping import batches
 from cveval.io.coco.reader import read_coco_pred
-from cveval.io.formats.read import listed_files
+from cveval.io.formats.read import listed_files, read_gt
 
 _LEAST_TASKS = 16
 # The objects of a task, at most. More would be more than Dask likes to send in one message.
@@ -82,7 +82,7 @@ def _match_by_files(
     job: Job, gt: Any, files: Sequence[Any], executor: Any
 ) -> tuple[Inputs, MatchTable]:
     """Let each worker read and match one file of results. The `Inputs` hold no predictions."""
-    inputs = job.load(gt, read_coco_pred([], job.reading.iou_type))
+    inputs = job.prepare(read_gt(gt, job.reading), read_coco_pred([], job.reading.iou_type))
     reading = replace(job.reading, threads=1, images=for_workers(job.reading.images))
     task = _FileTask(replace(job, reading=reading), for_workers(gt), list(map(for_workers, files)))
     outcomes: list[_FileOutcome] = []

@@ -1,34 +1,26 @@
-"""Keypoints as a similarity: OKS."""
+"""Keypoints, compared by OKS."""
 
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from cveval.annotations.columns import Annotations
 from cveval.base.aliases import Array
-from cveval.detection.protocols import Protocol
 from cveval.errors import InputError
-from cveval.geometry.base import Similarity
+from cveval.geometry.base import Geometry, Similarity, SimilarityOptions
+from cveval.geometry.boxes import complete_boxes
 from cveval.kernels.cells import Cells
 from cveval.kernels.keypoints import oks_exponents
 
 
-def check_keypoints(side: Annotations, protocol: Protocol) -> None:
-    """Refuse a side that lacks keypoints, or has another number of them than there are sigmas."""
-    if not len(side):
-        return
-    if side.keypoints is None:
-        raise InputError(f"{side.source}: it has no keypoints. Score it with iou_type bbox.")
-    points, sigmas = side.keypoints.shape[1], len(protocol.sigmas)
-    if points != sigmas:
-        raise InputError(
-            f"{side.source}: its objects have {points} keypoints, but there are {sigmas} sigmas "
-            f"(by default those of COCO's skeleton). Give {points} tolerances with --sigmas."
-        )
-
-
 def oks_similarity(
-    pred: Array, gt: Array, gt_boxes: Array, gt_area: Array, sigmas: Any, floor: float = 0.0
+    pred: Array,
+    gt: Array,
+    gt_boxes: Array,
+    gt_area: Array,
+    sigmas: Sequence[float],
+    floor: float = 0.0,
 ) -> Similarity:
     """The OKS of (n, points, 3) poses, with a sigma for each point. Below `floor` it may be 0."""
     variances = (np.array(sigmas, np.float64) * 2) ** 2
@@ -37,7 +29,7 @@ def oks_similarity(
         exponents = np.empty(len(out) * (len(variances) + 1))
         starts, pairs = np.empty((2, len(out) + 1), np.int64)
         space = np.empty((4, len(variances)))
-        found = oks_exponents(
+        count = oks_exponents(
             cells,
             pred,
             gt,
@@ -52,8 +44,56 @@ def oks_similarity(
         )
         # NumPy's own exponential and order of summation set the last bit, as they do in COCO.
         # `reduceat` adds the first term to the sum of the rest, so that first term is a zero.
-        sums = np.add.reduceat(np.exp(exponents[: starts[found]]), starts[:found])
+        sums = np.add.reduceat(np.exp(exponents[: starts[count]]), starts[:count])
         out.fill(0)
-        out[pairs[:found]] = sums / (np.diff(starts[: found + 1]) - 1)
+        out[pairs[:count]] = sums / (np.diff(starts[: count + 1]) - 1)
 
     return fill
+
+
+def _similarity(
+    gt: Annotations, pred: Annotations, options: SimilarityOptions, floor: float
+) -> Similarity:
+    # Only a side without objects has no keypoints, and then there is no pair to compare.
+    poses = [np.empty((0, 0, 3)) if s.keypoints is None else s.keypoints for s in (pred, gt)]
+    return oks_similarity(poses[0], poses[1], gt.boxes, gt.area, options.sigmas, floor)
+
+
+def _complete(side: Annotations, options: SimilarityOptions, threads: int) -> Annotations:
+    """Refuse a side that lacks keypoints, or has another number of them than there are sigmas."""
+    side = complete_boxes(side, options, threads)
+    if not len(side):
+        return side
+    if side.keypoints is None:
+        raise InputError(f"{side.source}: it has no keypoints. Score it with iou_type bbox.")
+    points, sigmas = side.keypoints.shape[1], len(options.sigmas)
+    if points != sigmas:
+        raise InputError(
+            f"{side.source}: its objects have {points} keypoints, but there are {sigmas} sigmas "
+            f"(by default those of COCO's skeleton). Give {points} tolerances with --sigmas."
+        )
+    return side
+
+
+def _from_arrays(side: Annotations) -> Annotations:
+    """A pose without a box gets the one around its points."""
+    assert side.keypoints is not None
+    points, visibility = side.keypoints[:, :, :2], side.keypoints[:, :, 2]
+    least, most = points.min(axis=1), points.max(axis=1)
+    boxes = np.where(np.isnan(side.boxes), np.hstack([least, most - least]), side.boxes)
+    flagged = np.asarray((visibility <= 0).all(axis=1)) if side.score is None else side.flagged
+    return replace(side, boxes=boxes, flagged=flagged)
+
+
+KEYPOINTS = Geometry(
+    "keypoints",
+    _similarity,
+    _complete,
+    cost=100,
+    shape=lambda options: (len(options.sigmas), 3),
+    from_arrays=_from_arrays,
+    gt_keys=("boxes",),
+    label="OKS",
+    options=("sigmas",),
+    needs_variant=True,
+)

@@ -24,8 +24,10 @@ class Lanes(NamedTuple):
     of_range: I64_1D
     # The number of the lane in the lowest bit.
     first: int
-    # VOC's rule: a detection tries its best truth only, and the first of equals.
+    # VOC's rule: a detection tries its best truth only.
     best_only: bool
+    # Of equally similar objects, the first is taken and not the last.
+    first_of_equals: bool
 
 
 class Outcomes(NamedTuple):
@@ -34,7 +36,7 @@ class Outcomes(NamedTuple):
     hit: I64_1D
     ignored: I64_1D
     # For each detection and lane, the position in `gt_rows` of what it hit. May have no rows.
-    truth: I32_2D
+    matched_gt: I32_2D
 
 
 @kernel
@@ -52,18 +54,23 @@ def mark_ignored(
 
 
 @inline
-def _rank_candidates(similarities: Array, floor: float, best_only: bool, order: Array) -> int:
-    """List the truths that reach `floor`, the most similar first; of equals, the later."""
+def _beats(later: float, earlier: float, first_of_equals: bool) -> bool:
+    return later > earlier if first_of_equals else later >= earlier
+
+
+@inline
+def _rank_candidates(similarities: Array, floor: float, lanes: Lanes, order: Array) -> int:
+    """List the truths that reach `floor`, the most similar first."""
     count = 0
     for gt in range(similarities.size):
         value = similarities[gt]
         if value >= floor:
-            if best_only:
-                if count == 0 or value > similarities[order[0]]:
+            if lanes.best_only:
+                if count == 0 or _beats(value, similarities[order[0]], lanes.first_of_equals):
                     order[0], count = gt, 1
                 continue
             place = count
-            while place and similarities[order[place - 1]] <= value:
+            while place and _beats(value, similarities[order[place - 1]], lanes.first_of_equals):
                 order[place] = order[place - 1]
                 place -= 1
             order[place], count = gt, count + 1
@@ -97,7 +104,7 @@ def match_cells(
         for rank in range(span[PRED_COUNT]):
             start, pred = span[PAIR_START] + rank * gt_count, span[PRED_START] + rank
             row = similarities[start : start + gt_count]
-            candidates = _rank_candidates(row, floor, lanes.best_only, order)
+            candidates = _rank_candidates(row, floor, lanes, order)
             hit = on_ignored = 0
             # Two rounds over the candidates: as truths that count, then as ignored ones.
             for turn in range(2 * candidates):
@@ -113,8 +120,8 @@ def match_cells(
                 on_ignored |= won & ignored
                 if not reusable[cells.gt_rows[first + gt]]:
                     taken[gt] |= won
-                while won and out.truth.shape[0]:
-                    out.truth[pred, lanes.first + trailing_zeros(won)] = first + gt
+                while won and out.matched_gt.shape[0]:
+                    out.matched_gt[pred, lanes.first + trailing_zeros(won)] = first + gt
                     won &= won - 1
             if hit:
                 out.hit[pred] = hit

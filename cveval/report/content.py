@@ -88,7 +88,7 @@ def _detection_curves(result: DetectionResult) -> Chart | None:
     note, figure = _curve_chart(
         sizes, lambda name: (points, by_name[name]), ("recall", "precision"), mean=mean
     )
-    overlap = "OKS" if protocol.iou_type == "keypoints" else "IoU"
+    overlap = protocol.geometry.label
     return Chart("Precision and recall", f"At {overlap} {iou:g}.{note}", figure)
 
 

@@ -49,7 +49,7 @@ def _draw(inputs: Inputs, parts: Breakdown, place: int, photograph: Array | None
         boxes = np.vstack([gt.boxes[table.gt_rows[truths]], pred.boxes[table.rows[found]]])
         size = 1.05 * (boxes[:, :2] + boxes[:, 2:]).max(axis=0, initial=1)
     image = canvas.backdrop(photograph, canvas.fitted(*size))
-    scale, iou_type = image.shape[1::-1] / size, inputs.protocol.iou_type
+    scale, column = image.shape[1::-1] / size, inputs.protocol.geometry.column
 
     missed, kinds = verdicts.missed(parts.kept), list(ERROR_TYPES)
     marks = [(gt, table.gt_rows[at], _FOUND, "") for at in truths if not missed[at]]
@@ -60,7 +60,7 @@ def _draw(inputs: Inputs, parts: Breakdown, place: int, photograph: Array | None
         text = f"{_tag(parts.names, table.label[at])} {table.score[at]:.2f}"
         marks.append((pred, table.rows[at], _FALSE, f"{text} {kinds[verdicts.kind[at]]}"))
     for side, row, colour, text in marks:
-        _outline(image, side, row, scale, colour, 2 if text else 1, iou_type)
+        _outline(image, side, row, scale, colour, 2 if text else 1, column)
     taken: list[Array] = []
     for side, row, colour, text in [mark for mark in marks if mark[3]][:_MOST_TAGS]:
         _write_tag(image, _corners(side, row, scale), text, colour, taken)
@@ -85,7 +85,7 @@ def _corners(side: Annotations, row: int, scale: Array) -> Array:
 def _outline(
     image: Array, side: Annotations, row: int, scale: Array, colour: Colour, width: int, kind: str
 ) -> None:
-    if kind in ("segm", "boundary") and side.masks is not None:
+    if kind == "masks" and side.masks is not None:
         bitmap = np.ascontiguousarray(rle.decode(side.masks, row))
         bitmap = cv2.resize(bitmap, image.shape[1::-1], interpolation=cv2.INTER_NEAREST)
         outlines = cv2.findContours(bitmap, cv2.RETR_LIST, cv2.CHAIN_APPROX_SIMPLE)[0]

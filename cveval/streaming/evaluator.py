@@ -6,9 +6,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable
 from typing import Any, ClassVar, Generic, TypeVar
 
-# For its fork handler, which must be registered before ours: ours then runs first, and so takes
-# the two locks in the order that a thread does when it loads a kernel.
-import cveval.jit.kernel  # noqa: F401
 from cveval.base.aliases import PathLike
 from cveval.base.atomic import write_bytes
 from cveval.base.threads import thread_count
@@ -19,8 +16,9 @@ from cveval.streaming.state import State, pack, reading
 Part = TypeVar("Part")
 Self = TypeVar("Self", bound="Evaluator[Any]")
 
-# Guards the state of all evaluators, and is held only briefly. With one lock, two merges cannot
-# wait for each other, and a fork cannot copy an evaluator halfway through a change.
+# Guards the state of all evaluators, and is never held while a kernel loads or runs. With one
+# lock, two merges cannot wait for each other, and a fork cannot copy an evaluator halfway through
+# a change.
 STATE_LOCK = threading.RLock()
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(
@@ -99,9 +97,9 @@ class Evaluator(ABC, Generic[Part]):
 
     def _difference(self: Self, other: Self) -> str | None:
         """What keeps two evaluators from being merged."""
-        ours, theirs = self._settings(), other._settings()
-        for name in ours | theirs:
-            here, there = ours.get(name), theirs.get(name)
+        first, second = self._settings(), other._settings()
+        for name in first | second:
+            here, there = first.get(name), second.get(name)
             # As text, since the order of a mapping can be the order of an axis.
             if repr(here) != repr(there):
                 return f"{name} is {brief(here)} in one and {brief(there)} in another"

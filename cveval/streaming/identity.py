@@ -53,7 +53,7 @@ def count_once(
     """The position of one copy of each image, in the order that breaks ties; and any warning.
 
     Numbers come first, then text, then the images without an id as they arrived. `content` gives
-    the truth and the outcome at a position, as values that can be ordered.
+    the ground truth and the outcome at a position, as values that can be ordered.
     """
     copies: dict[Key, list[int]] = {}
     for at, key in enumerate(keys):
@@ -68,7 +68,7 @@ def count_once(
     chosen, differing = [], []
     for key in ordered:
         found = {content(at): at for at in copies[key]} if len(copies[key]) > 1 else {}
-        if len({truth for truth, _ in found}) > 1:
+        if len({gt for gt, _ in found}) > 1:
             raise InputError(
                 f"The image id {brief(key)} came with different ground truths, so it names more "
                 "than one image. Use ids that are unique across all batches and ranks, such as "

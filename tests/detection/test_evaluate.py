@@ -81,7 +81,7 @@ def boxes_as(form):
         (boxes_as(lambda *box: [2 * value for value in box]), "rescaled"),
         (lambda gt, pred: pred[0].update(bbox=[5, 5, -1, 3]), "1 boxes have a negative"),
         (lambda gt, pred: pred[0].update(category_id=0), "category"),
-        (lambda gt, pred: pred.__delitem__(slice(30, None)), "have no detections"),
+        (lambda gt, pred: pred.__delitem__(slice(30, None)), "have no predictions"),
         (lambda gt, pred: gt["annotations"][0].update(id=0), "id 0"),
         (lambda gt, pred: gt["annotations"][0].update(id=2), "ids 2 are repeated"),
         (

@@ -9,7 +9,8 @@ import cveval
 from cveval.detection.matching import in_lane, match_detections
 from cveval.detection.prepare import prepare
 from cveval.detection.protocols import Protocol
-from cveval.geometry.base import box_similarity, full_matrix
+from cveval.geometry.base import full_matrix
+from cveval.geometry.boxes import box_similarity
 from cveval.grouping import grouped, numbered, sort_within
 from cveval.io.coco.reader import read_coco_gt, read_coco_pred
 from cveval.kernels.boxes import SURVEY_SIZE, survey_boxes
@@ -71,7 +72,7 @@ def test_the_match_table_equals_the_twin(seed):
     dataset, results = random_set(seed)
     inputs = prepare(read_coco_gt(dataset), read_coco_pred(results), Protocol(max_dets=(999,)))
     gt, pred, protocol = inputs.gt, inputs.pred, inputs.protocol
-    table = match_detections(gt, pred, protocol, with_truth=True)
+    table = match_detections(gt, pred, protocol, with_gt=True)
     assert table.rows.tolist() == twin.ranked_rows(pred.image, pred.label, pred.score).tolist()
     assert table.rank.tolist() == twin.cell_ranks(table.image, table.label).tolist()
     crowd, area = gt.crowd[table.gt_rows], gt.area[table.gt_rows]
@@ -83,7 +84,7 @@ def test_the_match_table_equals_the_twin(seed):
         _, least, most = protocol.area_ranges[lane // 10]
         ignored = crowd | (area < least) | (area > most)
         expected = twin.greedy_match(overlaps, protocol.iou_thresholds[lane % 10], ignored, crowd)
-        assert table.truth[:, lane].tolist() == expected.tolist()
+        assert table.matched_gt[:, lane].tolist() == expected.tolist()
         assert in_lane(table.hit, lane).tolist() == (expected >= 0).tolist()
         assert in_lane(table.gt_ignored, lane).tolist() == ignored.tolist()
 
@@ -133,7 +134,7 @@ def test_numbering_keeps_every_value(spread):
         (lambda: cveval.box_iou([], [[0, 0, 1, np.nan]]), r"b\[0, 3\] is nan"),
         (lambda: cveval.box_iou([], [], box_format="ltrb"), "one of xyxy"),
         (lambda: cveval.greedy_match([[0.5]], scores=[1, 2]), "scores has shape"),
-        (lambda: cveval.average_precision([1, 1], 1), "no less than the 2 hits"),
+        (lambda: cveval.average_precision([1, 1], 1), "no less than the 2 true positives"),
         (lambda: cveval.average_precision([0.3], 1), "only True and False"),
     ],
 )

@@ -8,10 +8,11 @@ from pycocotools import mask as official_mask
 
 from cveval import InputError
 from cveval.annotations import rle
-from cveval.annotations.masks import measure, overlap_similarity, polygon_masks
+from cveval.annotations.masks import measure, polygon_masks
 from cveval.detection.prepare import prepare
 from cveval.detection.protocols import COCO_SIGMAS, build_protocol
-from cveval.geometry.base import full_matrix, similarity_for
+from cveval.geometry.base import full_matrix
+from cveval.geometry.masks import overlap_similarity
 from cveval.io.coco.reader import read_coco_gt, read_coco_pred
 from cveval.io.coco.shapes import masks_of
 from cveval.reference import instances as twin
@@ -98,7 +99,7 @@ def test_oks_equals_the_twin(seed):
     sides = read_coco_gt(dataset, "keypoints"), read_coco_pred(results, "keypoints")
     inputs = prepare(*sides, build_protocol("coco", "keypoints"))
     gt, pred = inputs.gt, inputs.pred
-    ours = full_matrix(similarity_for(gt, pred, inputs.protocol), len(pred), len(gt))
+    ours = full_matrix(inputs.protocol.similarity(gt, pred), len(pred), len(gt))
     for d, g in np.ndindex(ours.shape):
         truth = gt.keypoints[g], gt.boxes[g], gt.area[g], np.array(COCO_SIGMAS)
         assert ours[d, g] == pytest.approx(twin.oks(pred.keypoints[d], *truth), abs=1e-12)

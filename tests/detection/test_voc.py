@@ -150,7 +150,7 @@ def test_two_class_orders_are_not_mixed_in_silence(formats):
         with pytest.raises(InputError, match="--pred-names"):
             evaluate_detections(gt, pred)
     with (
-        pytest.warns(InputWarning, match="hit under 1%"),
+        pytest.warns(InputWarning, match="match under 1%"),
         pytest.warns(InputWarning, match="different orders.*--pred-names"),
     ):
         evaluate_detections(formats / "gt/yolo", pred, images=xml)

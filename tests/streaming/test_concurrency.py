@@ -13,8 +13,19 @@ import pytest
 
 import cveval
 from cveval.detection import evaluator as detection_evaluator
+from cveval.detection.matching import match_detections
+from cveval.detection.streaming import shards
+from cveval.streaming.evaluator import STATE_LOCK
 from tests.coco_sets import score
-from tests.streams import as_images, assert_same, class_names, feed, label_images
+from tests.streams import (
+    as_images,
+    assert_same,
+    class_names,
+    feed,
+    label_images,
+    quietly,
+    stream_set,
+)
 
 ROOT = Path(__file__).parent.parent.parent
 
@@ -118,6 +129,10 @@ def test_eight_processes_start_together_on_an_empty_cache(tmp_path):
 
 RANK = """
 import json, sys, torch, torch.distributed as dist, cveval
+from cveval.detection.matching import match_detections
+from cveval.detection.streaming import shards
+from cveval.streaming.evaluator import STATE_LOCK
+from tests.streams import quietly, stream_set
 from tests.streams import as_images, class_names, label_images
 
 rank, store = int(sys.argv[1]), sys.argv[2]
@@ -159,3 +174,20 @@ def test_two_torch_ranks(sample, tmp_path):
     del masks["settings"]["missing"]
     outputs = run_together(commands, {"GLOO_SOCKET_IFNAME": "lo"})
     assert outputs == [[sample[2].to_dict(), masks]] * 2
+
+
+def test_nothing_is_matched_under_the_lock(monkeypatch):
+    held = []
+
+    def match(*arguments):
+        held.append(STATE_LOCK._is_owned())
+        return match_detections(*arguments)
+
+    monkeypatch.setattr(shards, "match_detections", match)
+    monkeypatch.setattr(detection_evaluator, "_WAITING_ROWS", 60)
+    images = stream_set(0)[2]
+    first, second = (
+        feed(cveval.DetectionEvaluator(box_format="xywh"), images, 1) for _ in range(2)
+    )
+    quietly(first.merge(second).compute)
+    assert held and not any(held)

@@ -210,7 +210,7 @@ def test_bad_calls(sample):
     ],
 )
 def test_suspicious_boxes_warn(boxes, options, message):
-    pred = [PRED | {"boxes": boxes, "labels": [1 + at % 2]} for at in range(30)]
+    pred = [PRED | {"boxes": boxes, "labels": [1 + (at % 4 == 0)]} for at in range(30)]
     with pytest.warns(InputWarning, match=message):
         result_of(pred, [GT] * 30, **options)
 
@@ -232,7 +232,7 @@ def test_images_that_never_came(sample):
     results = [one for one in results if one["image_id"] in ids]
     evaluator = feed(DetectionEvaluator(dataset, box_format="xywh"), images[3:], with_gt=False)
     with pytest.warns(InputWarning, match="no update brought 3 "):
-        assert_same(evaluator.compute(), score(dataset, results))
+        assert_same(evaluator.compute(), score(dataset, results), "no update brought")
     assert_same(evaluator.compute(missing="skip"), score(dataset, results, image_ids=ids))
     with pytest.raises(InputError, match="no update brought 3 "):
         evaluator.compute(missing="error")
@@ -326,3 +326,21 @@ def test_a_result_outlasts_later_updates_and_can_be_resampled():
     )
     assert_same(ours, theirs)
     assert result.flatten(prefix="val/")["val/AP"] == result.summary["AP"]
+
+
+@pytest.mark.parametrize(
+    ("spoil", "finding"),
+    [
+        (lambda one: one | {"bbox": [x + 700 for x in one["bbox"]]}, "reach well outside"),
+        (lambda one: one | {"bbox": [one["bbox"][0], 0, 0.01, 0.01]}, "match under 1%"),
+        (lambda one: one | {"bbox": [x / 640 for x in one["bbox"]]}, "look normalised"),
+        (lambda one: one | {"image_id": 1}, "have no predictions"),
+    ],
+)
+def test_it_warns_as_the_one_shot_call_does(spoil, finding, sample):
+    dataset, results, _ = sample
+    results = [spoil(one) for one in results]
+    evaluator = DetectionEvaluator(dataset, box_format="xywh")
+    feed(evaluator, as_images(dataset, results), 7, with_gt=False)
+    with pytest.warns(InputWarning, match=finding):
+        assert_same(evaluator.compute(), score(dataset, results))

@@ -61,7 +61,7 @@ def test_detections_by_images_and_by_files(seed, options, pool, tmp_path):
     half = len(results) // 2
     files = written(tmp_path, [results[:half], [], results[half:]])
     for executor in (None, pool):
-        assert_same(score(dataset, files, executor=executor, **options), expected)
+        assert_same(score(dataset, files, executor=executor, **options), expected, "several files")
 
 
 @pytest.mark.parametrize("remote", [False, True])
@@ -107,7 +107,7 @@ def test_dask_reads_files_afresh_and_passes_errors_on(client, tmp_path):
         dataset, results = random_set(seed)
         (gt := tmp_path / "gt.json").write_text(json.dumps(dataset))
         files = written(tmp_path, [results[:1], results[1:]])
-        assert_same(score(gt, files, executor=client), score(dataset, results))
+        assert_same(score(gt, files, executor=client), score(dataset, results), "several files")
     files[1].write_text("[{")
     with pytest.raises(cveval.InputError, match=r"rank1\.json"):
         score(gt, files, executor=client)

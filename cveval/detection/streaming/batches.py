@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
+from cveval.annotations.boxes import to_xywh
 from cveval.annotations.columns import Annotations, Catalog, Id
 from cveval.base.aliases import Array
 from cveval.base.tensors import as_array
@@ -18,20 +19,21 @@ from cveval.streaming.identity import image_id
 # The value of each optional column where an image lacks it. NaN is filled in from the shape.
 _DEFAULTS = {"area": np.nan, "iscrowd": 0, "difficult": 0, "boxes": np.nan}
 _LARGEST = {"boxes": LARGEST_COORDINATE, "keypoints": LARGEST_COORDINATE, "labels": 2.0**53}
+Entries: TypeAlias = Sequence[Mapping[str, object]]
 _FINITE = float(np.finfo(np.float64).max)
 
 
-class Objects(NamedTuple):
+class BatchSide(NamedTuple):
     """One side of a batch. The columns are our own copies, in the caller's types."""
 
     # The number of objects in each image.
     counts: list[int]
     columns: dict[str, Array]
     # One COCO RLE for each object, if masks are scored.
-    masks: list[Any]
+    masks: list[Mapping[str, object]]
 
 
-def as_entries(given: Any, side: str) -> Sequence[Mapping[str, Any]]:
+def as_entries(given: object, side: str) -> Entries:
     """The dicts of one side of a batch."""
     entries = given
     if type(given) is not list and isinstance(given, Iterable) and not isinstance(given, Mapping):
@@ -44,9 +46,7 @@ def as_entries(given: Any, side: str) -> Sequence[Mapping[str, Any]]:
     return entries
 
 
-def batch_ids(
-    pred: Sequence[Mapping[str, Any]], gt: Sequence[Mapping[str, Any]]
-) -> list[Id | None]:
+def batch_ids(pred: Entries, gt: Entries) -> list[Id | None]:
     """The id of each image, from whichever side has one. `gt` may be empty."""
     ids: list[Id | None] = [None] * len(pred)
     for side, entries in ("pred", pred), ("gt", gt):
@@ -64,17 +64,16 @@ def batch_ids(
     return ids
 
 
-def read_objects(entries: Sequence[Mapping[str, Any]], side: str, protocol: Protocol) -> Objects:
+def read_objects(entries: Entries, side: str, protocol: Protocol) -> BatchSide:
     """Check "pred" or "gt". Boxes that pass cannot fail later, so their matching can wait."""
     labels = _arrays(entries, side, "labels")
     counts = [array.size for array in labels]
     shapes: dict[str, tuple[int, ...]] = {"scores": ()} if side == "pred" else {}
     optional = ["area"] if side == "pred" else ["area", "iscrowd", "difficult"]
-    if protocol.iou_type == "bbox":
-        shapes["boxes"] = (4,)
-    elif protocol.iou_type == "keypoints":
-        shapes["keypoints"] = (len(protocol.sigmas), 3)
-        optional += ["boxes"] * (side == "gt")
+    geometry = protocol.geometry
+    if geometry.shape is not None:
+        shapes[geometry.column] = geometry.shape(protocol.similarity_options)
+    optional += geometry.gt_keys * (side == "gt")
     columns = {"labels": _column(labels, counts, side, "labels", ())}
     for key, shape in shapes.items():
         columns[key] = _column(_arrays(entries, side, key), counts, side, key, shape)
@@ -82,17 +81,17 @@ def read_objects(entries: Sequence[Mapping[str, Any]], side: str, protocol: Prot
     for key in given.intersection(optional):
         columns[key] = _optional_column(entries, counts, side, key)
     masks = []
-    if protocol.iou_type in ("segm", "boundary"):
+    if geometry.shape is None:
         from cveval.annotations.bitmaps import run_lengths
 
         for at, (entry, count) in enumerate(zip(entries, counts, strict=True)):
             if count and "masks" not in entry:
                 raise _lacks(entries, side, "masks", at)
             masks += run_lengths(entry.get("masks", []), count, f'{side}[{at}]["masks"]')
-    return Objects(counts, columns, masks)
+    return BatchSide(counts, columns, masks)
 
 
-def _arrays(entries: Sequence[Mapping[str, Any]], side: str, key: str) -> list[Array]:
+def _arrays(entries: Entries, side: str, key: str) -> list[Array]:
     try:
         values = [entry[key] for entry in entries]
     except KeyError:
@@ -103,16 +102,14 @@ def _arrays(entries: Sequence[Mapping[str, Any]], side: str, key: str) -> list[A
     ]
 
 
-def _lacks(entries: Sequence[Mapping[str, Any]], side: str, key: str, at: int) -> InputError:
+def _lacks(entries: Entries, side: str, key: str, at: int) -> InputError:
     remedy = "Add it; for an image without objects, as an empty array."
     if key == "scores":
         remedy = "Check that the predictions are given as pred, and the ground truth as gt."
     return InputError(f'{side}[{at}] has no "{key}", only {some(entries[at], 8) or "{}"}. {remedy}')
 
 
-def _optional_column(
-    entries: Sequence[Mapping[str, Any]], counts: list[int], side: str, key: str
-) -> Array:
+def _optional_column(entries: Entries, counts: list[int], side: str, key: str) -> Array:
     shape = (4,) if key == "boxes" else ()
     has = [entry.get(key) is not None for entry in entries]
     if all(has):
@@ -175,14 +172,14 @@ def _checked(given: Array, shape: tuple[int, ...], key: str, name: str) -> Array
     return array
 
 
-def joined_labels(batches: Sequence[Objects]) -> Array:
+def joined_labels(batches: Sequence[BatchSide]) -> Array:
     """The labels of some batches, as int64."""
     labels = [batch.columns["labels"] for batch in batches]
     return np.concatenate(labels, dtype=np.int64, casting="unsafe")
 
 
 def as_annotations(
-    batches: Sequence[Objects],
+    batches: Sequence[BatchSide],
     side: str,
     box_format: str,
     protocol: Protocol,
@@ -193,7 +190,7 @@ def as_annotations(
     """One side of some batches, with the classes that `joined_labels` was turned into."""
     count = len(label)
 
-    def column(key: str, dtype: Any, *shape: int) -> Array:
+    def column(key: str, dtype: type, *shape: int) -> Array:
         parts = [
             batch.columns[key]
             if key in batch.columns
@@ -203,27 +200,11 @@ def as_annotations(
         # Arrays that were in column order are still so, which no kernel takes.
         return np.concatenate(parts, out=np.empty((count, *shape), dtype), casting="unsafe")
 
-    def has(key: str) -> bool:
-        return any(key in batch.columns for batch in batches)
-
-    boxes = column("boxes", np.float64, 4)
-    corners = boxes.copy() if protocol.voc_rules and box_format == "xyxy" else None
-    for axis in (0, 1):
-        if box_format == "xyxy":
-            boxes[:, axis + 2] -= boxes[:, axis]
-        elif box_format == "cxcywh":
-            boxes[:, axis] -= boxes[:, axis + 2] / 2
-    flagged, keypoints = column("difficult", bool), None
-    if protocol.iou_type == "keypoints":
-        keypoints = column("keypoints", np.float64, len(protocol.sigmas), 3)
-        least, most = keypoints[:, :, :2].min(axis=1), keypoints[:, :, :2].max(axis=1)
-        boxes = np.where(np.isnan(boxes), np.hstack([least, most - least]), boxes)
-        if side == "gt":
-            flagged = np.asarray((keypoints[:, :, 2] <= 0).all(axis=1))
-    area = boxes[:, 2] * boxes[:, 3]
-    if has("area"):
-        stated = column("area", np.float64)
-        area = np.where(np.isnan(stated), area, stated)
+    given, geometry = column("boxes", np.float64, 4), protocol.geometry
+    own: dict[str, Any] = {"boxes": to_xywh(given, box_format)}
+    if geometry.shape is not None and geometry.column not in own:
+        shape = geometry.shape(protocol.similarity_options)
+        own[geometry.column] = column(geometry.column, np.float64, *shape)
     counts = list(chain.from_iterable(batch.counts for batch in batches))
     annotations = Annotations(
         source=side,
@@ -232,14 +213,16 @@ def as_annotations(
         classes=classes,
         image=np.arange(len(counts), dtype=np.int32).repeat(counts),
         label=label,
-        boxes=boxes,
-        corners=corners,
-        area=area,
+        corners=given if protocol.on_corners and box_format == "xyxy" else None,
+        area=column("area", np.float64),
         crowd=column("iscrowd", bool),
-        flagged=flagged,
+        flagged=column("difficult", bool),
         score=column("scores", np.float64) if side == "pred" else None,
-        keypoints=keypoints,
+        **own,
     )
+    annotations = geometry.from_arrays(annotations)
+    area, boxes = annotations.area, annotations.boxes
+    np.multiply(boxes[:, 2], boxes[:, 3], out=area, where=np.isnan(area))
     if masks := [mask for batch in batches for mask in batch.masks]:
         from cveval.io.coco.shapes import masks_of
 
@@ -247,6 +230,6 @@ def as_annotations(
     return annotations
 
 
-def no_objects(images: int, protocol: Protocol) -> Objects:
+def no_objects(images: int, protocol: Protocol) -> BatchSide:
     """Predictions for some images in which nothing was found."""
     return read_objects([], "pred", protocol)._replace(counts=[0] * images)

@@ -1,78 +1,70 @@
-"""From the options of a `DetectionEvaluator` to its `Scheme`."""
+"""From the options of a `DetectionEvaluator` to its `EvaluatorSettings`."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 from cveval.annotations.align import class_positions
-from cveval.annotations.columns import Annotations, Catalog, Id
-from cveval.annotations.selection import LVIS_LISTS, federate, narrow, select_image_set
-from cveval.detection.checks import check_annotation_ids, check_boxes
-from cveval.detection.prepare import check_federated, complete
-from cveval.detection.protocols import Protocol, build_protocol
-from cveval.detection.streaming.shards import Scheme
+from cveval.annotations.columns import COLUMNS, Annotations, Catalog, Id
+from cveval.annotations.selection import narrow, select_image_set
+from cveval.base.options import listed
+from cveval.detection.evaluate import Job
+from cveval.detection.prepare import prepare_gt
+from cveval.detection.protocols import Protocol
+from cveval.detection.selections import selection_of
+from cveval.detection.streaming.shards import EvaluatorSettings
 from cveval.errors import InputError, brief, some
-from cveval.io.formats.read import Given, Reading, read_gt
+from cveval.io.formats.read import Given, read_gt
 from cveval.streaming.identity import image_id
 
 
-def build_scheme(
-    gt: Given | None, *, protocol: str | None, classes: Iterable[Id] | None, **options: Any
-) -> Scheme:
+def build_settings(given: Given | None, job: Job) -> EvaluatorSettings:
     """Check the options, and read the ground truth if there is one."""
-    reading, rules = Reading.from_options(**options)
-    truth = None if gt is None else read_gt(gt, reading)
-    name = protocol or ("coco" if truth is None else truth.protocol)
-    chosen = build_protocol(name, reading.iou_type, **rules)
-    if truth is not None:
-        truth = _checked_truth(truth, chosen, reading)
-        known, source = truth.classes, truth.source
+    reading = job.reading
+    gt = None if given is None else read_gt(given, reading)
+    protocol = job.protocol_for(gt)
+    if gt is not None:
+        if not gt.in_pixels:
+            raise InputError(
+                f"{gt.source}: its coordinates are fractions of images whose sizes are unknown. "
+                "Give the folder of the images with images."
+            )
+        if reading.image_set is not None:
+            gt, _ = select_image_set(gt, gt, reading.image_set)
+        gt = _lean(prepare_gt(gt, protocol, reading.threads), protocol)
+        known, source = gt.classes, gt.source
     else:
         for option in ("gt_format", "images", "image_set"):
             if getattr(reading, option) is not None:
                 raise InputError(f"{option} says how gt is read, but there is no gt. Leave it out.")
-        if chosen.federated:
-            raise InputError(
-                "The LVIS protocol needs the lists of checked categories that only LVIS JSON has. "
-                "Build the evaluator on that file: DetectionEvaluator(gt)."
-            )
+        selection_of(protocol).check(None)
         names, source = reading.class_names, "class_names"
         known = None if names is None else Catalog(list(names), list(names.values()))  # type: ignore[assignment]
     gt_boxes, pred_boxes = reading.box_formats
-    return Scheme(
-        protocol=chosen,
+    return EvaluatorSettings(
+        protocol=protocol,
         box_formats=(gt_boxes or "xyxy", pred_boxes or "xyxy"),
         known=known,
         pred_classes=_pred_classes(known, reading.pred_names, source),
-        chosen=None if classes is None else _chosen_ids(known, classes, source),
-        truth=truth,
+        chosen=None if job.classes is None else _chosen_ids(known, job.classes, source),
+        gt=gt,
     )
 
 
-def _checked_truth(gt: Annotations, protocol: Protocol, reading: Reading) -> Annotations:
-    """The ground truth with all its checks done, and without what no score depends on."""
-    check_federated(gt, protocol)
-    if reading.image_set is not None:
-        gt, _ = select_image_set(gt, gt, reading.image_set)
-    gt = complete(gt, protocol, reading.threads)
-    warnings = gt.warnings + check_annotation_ids(gt, protocol) + check_boxes(gt, protocol)
-    if protocol.federated:
-        # For its checks of the lists, which must not fail in the middle of an epoch.
-        federate(gt, replace(gt, score=gt.area), 1)
+def _lean(gt: Annotations, protocol: Protocol) -> Annotations:
+    """The ground truth without what no score depends on."""
 
-    def lean(catalog: Catalog, keys: Iterable[str]) -> Catalog:
-        entries = catalog.entries if protocol.federated else None
+    def keep(catalog: Catalog, keys: Sequence[str]) -> Catalog:
+        entries = catalog.entries if keys else None
         return replace(catalog, entries=entries and [{k: e.get(k) for k in keys} for e in entries])
 
+    selection = selection_of(protocol)
+    optional = {"masks", *(name for name in COLUMNS if hasattr(Annotations, name))}
+    needed = {protocol.geometry.column, "corners" if protocol.on_corners else None}
     return replace(
         gt,
-        images=lean(gt.images, LVIS_LISTS),
-        classes=lean(gt.classes, ["frequency"]),
-        masks=gt.masks if protocol.iou_type in ("segm", "boundary") else None,
-        keypoints=gt.keypoints if protocol.iou_type == "keypoints" else None,
-        corners=gt.corners if protocol.voc_rules else None,
-        ids=None,
-        warnings=warnings,
+        images=keep(gt.images, selection.image_keys),
+        classes=keep(gt.classes, selection.class_keys),
+        **dict.fromkeys(optional - needed),  # type: ignore[arg-type]
     )
 
 
@@ -91,10 +83,10 @@ def _pred_classes(
         )
     if known is None:
         raise InputError(
-            "pred_names joins the model's classes to the truth's by name, so those need names too. "
-            "Give class_names as well, or instead if both sides number their classes alike."
+            "pred_names joins the model's classes to the ground truth's by name, so those need "
+            "names too. Give class_names as well, or instead if both sides number them alike."
         )
-    texts: list[Any] = list(names.values())
+    texts: list = list(names.values())
     found = class_positions(known, Catalog(texts, texts))[0].tolist()
     if max(found) < 0:
         raise InputError(
@@ -104,11 +96,10 @@ def _pred_classes(
     return {label: at for label, at in zip(names, found, strict=True) if at >= 0}
 
 
-def _chosen_ids(known: Catalog | None, classes: Any, source: str) -> list[Id]:
+def _chosen_ids(known: Catalog | None, classes: object, source: str) -> list[Id]:
     if known is not None:
         return narrow(known, classes, "classes", source)[0].ids
-    is_list = isinstance(classes, Iterable) and not isinstance(classes, str)
-    ids = {image_id(value, "A member of classes") for value in (classes if is_list else [classes])}
+    ids = {image_id(value, "A member of classes") for value in listed(classes)}
     if not ids or not all(isinstance(value, int) for value in ids):
         raise InputError(
             f"classes is {brief(classes)}, but must list labels. To choose by name, give "

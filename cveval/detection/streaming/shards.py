@@ -8,47 +8,42 @@ from typing import NamedTuple
 import numpy as np
 
 from cveval.annotations.columns import Annotations, Catalog, Id, renumber
-from cveval.annotations.selection import federate
 from cveval.annotations.slicing import ByImage
-from cveval.base.aliases import Array
+from cveval.detection.checks import Survey, check_survey
 from cveval.detection.matching import MatchTable, match_detections
 from cveval.detection.merging import join_tables
-from cveval.detection.prepare import complete
+from cveval.detection.prepare import prepare_side, select
 from cveval.detection.protocols import Protocol
-from cveval.detection.streaming.batches import Objects, as_annotations, joined_labels
+from cveval.detection.streaming.batches import BatchSide, as_annotations, joined_labels
 from cveval.errors import InputError, brief, some
 from cveval.grouping import numbered
-from cveval.kernels import boxes as survey
 from cveval.streaming.identity import Key, Unnamed
 
 SIDES = ("gt", "pred")
-# What is counted of each side's boxes, for the warnings.
-TRAITS = ("boxes", "negative", "tiny", "ordered")
-_NO_SIZES = np.zeros((0, 2))
 
 
 class Batch(NamedTuple):
-    """Images that are checked but not yet matched. There is no `gt` if the scheme has its own."""
+    """Images that are checked but not yet matched. `gt` is None if the evaluator has its own."""
 
     keys: list[Key]
-    pred: Objects
-    gt: Objects | None
+    pred: BatchSide
+    gt: BatchSide | None
 
 
-class Matched(NamedTuple):
+class Shard(NamedTuple):
     """All that is kept of some images."""
 
     # What the table's images and labels stand for. An image may be there more than once.
     keys: list[Key]
     class_ids: list[Id]
     table: MatchTable
-    # For each side: its `TRAITS`, and the labels that belong to no known class.
-    traits: Array
+    # For each side: the traits of its boxes, and the labels that belong to no known class.
+    surveys: tuple[Survey, ...]
     unlisted: tuple[frozenset[int], ...]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Scheme:
+class EvaluatorSettings:
     """The checked settings, and the ground truth if there is one for all epochs."""
 
     protocol: Protocol
@@ -60,7 +55,7 @@ class Scheme:
     pred_classes: dict[int, int] | None = None
     # The ids of the classes that are scored, sorted; None for all.
     chosen: list[Id] | None = None
-    truth: Annotations | None = None
+    gt: Annotations | None = None
 
     @cached_property
     def classes(self) -> Catalog | None:
@@ -72,18 +67,18 @@ class Scheme:
         return self.known.take(self.known.find(self.chosen))
 
     @cached_property
-    def truth_by_image(self) -> ByImage:
-        assert self.truth is not None
-        return ByImage(self.truth)
+    def gt_by_image(self) -> ByImage:
+        assert self.gt is not None
+        return ByImage(self.gt)
 
     @property
     def words(self) -> int:
         return -(-self.protocol.lane_count // 64)
 
-    def truth_ids(self, ids: list[Id | None]) -> list[Key]:
+    def gt_ids(self, ids: list[Id | None]) -> list[Key]:
         """The ground truth's own id of each image of a batch, which gives ids or file names."""
-        assert self.truth is not None
-        images, source = self.truth.images, self.truth.source
+        assert self.gt is not None
+        images, source = self.gt.images, self.gt.source
         if None in ids:
             raise InputError(
                 f'pred[{ids.index(None)}] has no "image_id", which is needed to find its image in '
@@ -107,23 +102,23 @@ class Scheme:
             )
         return [images.ids[at] for at in found]
 
-    def match(self, batches: Sequence[Batch], threads: int) -> Matched:
+    def match(self, batches: Sequence[Batch], threads: int) -> Shard:
         """Run the engine on some batches together."""
         protocol, keys = self.protocol, [key for batch in batches for key in batch.keys]
         objects = {"pred": [batch.pred for batch in batches]}
         sides: dict[str, Annotations] = {}
-        if self.truth is None:
+        if self.gt is None:
             objects["gt"] = [batch.gt for batch in batches if batch.gt is not None]
             images = Catalog([at if isinstance(k, Unnamed) else k for at, k in enumerate(keys)])
         else:
-            sides["gt"] = self.truth_by_image.take(self.truth.images.find(keys))  # type: ignore[arg-type]
+            sides["gt"] = self.gt_by_image.take(self.gt.images.find(keys))  # type: ignore[arg-type]
             images = sides["gt"].images
         labels = {side: numbered(joined_labels(parts)) for side, parts in objects.items()}
         known = self.known
         if known is None:
             known = Catalog(sorted({label for values, _ in labels.values() for label in values}))
 
-        traits, unlisted = np.zeros((2, len(TRAITS)), np.int64), [frozenset[int]()] * 2
+        surveys, unlisted = [Survey()] * 2, [frozenset[int]()] * 2
         for side, (values, codes) in labels.items():
             at = SIDES.index(side)
             places = known.positions if side == "gt" or not self.pred_classes else self.pred_classes
@@ -132,21 +127,18 @@ class Scheme:
             read = as_annotations(
                 objects[side], side, self.box_formats[at], protocol, images, known, label
             )
-            sides[side] = complete(read, protocol, threads)
-            if protocol.iou_type == "bbox":
-                traits[at] = _traits(read)
+            sides[side], surveys[at] = prepare_side(read, protocol, threads)
 
-        gt, pred = sides["gt"], sides["pred"]
-        if protocol.federated:
-            gt, pred = federate(gt, pred, protocol.max_dets[-1])
+        gt, pred = select(sides["gt"], sides["pred"], protocol, None)
         classes = known if self.classes is None else self.classes
         if classes is not known:
+            # Not by `select`, since a chosen label need not turn up in every batch.
             kept = np.array([classes.positions.get(value, -1) for value in known.ids])
             gt, pred = gt.with_classes(classes, kept), pred.with_classes(classes, kept)
         table = match_detections(gt, pred, protocol, threads)
-        return Matched(keys, classes.ids, table, traits, tuple(unlisted))
+        return Shard(keys, classes.ids, table, tuple(surveys), tuple(unlisted))
 
-    def join(self, parts: Sequence[Matched], order: Sequence[int], threads: int) -> Matched:
+    def join(self, parts: Sequence[Shard], order: Sequence[int], threads: int) -> Shard:
         """One part with the images at these positions among those of all `parts`."""
         keys = [key for part in parts for key in part.keys]
         classes = self.classes
@@ -162,40 +154,40 @@ class Scheme:
                 table = replace(table, label=now[table.label], gt_label=now[table.gt_label])
             tables.append(table)
             places.append(place[start : (start := start + len(part.keys))])
-        return Matched(
+        return Shard(
             [keys[at] for at in order],
             classes.ids,
             join_tables(tables, places, self.words, threads),
-            sum((part.traits for part in parts), np.zeros((2, len(TRAITS)), np.int64)),
+            tuple(Survey.total([part.surveys[at] for part in parts]) for at in (0, 1)),
             tuple(frozenset().union(*(part.unlisted[at] for part in parts)) for at in (0, 1)),
         )
 
-    def suspicions(self, matched: Matched) -> list[str]:
-        """The warnings about the arrays. They give no counts, which repeated images would alter."""
+    def warnings(self, shard: Shard) -> list[str]:
+        """What is odd about the arrays. An image that came twice is in the counts twice."""
         found = []
         for at, side in enumerate(SIDES):
-            total, negative, tiny, ordered = matched.traits[at].tolist()
-            scored_as = f"they are read as {self.box_formats[at]}. Check box_format."
-            if negative:
-                found.append(f"{side}: boxes have a negative width or height when {scored_as}")
-            elif self.box_formats[at] == "xywh" and total >= 30 and ordered >= 0.98 * total > tiny:
-                found.append(f"{side}: the boxes look like xyxy (two corners), but {scored_as}")
-            if 0 < total == tiny:
-                found.append(
-                    f"{side}: no box coordinate is much above 1, so the boxes look normalised, but "
-                    "they are scored as pixels. Multiply them by the image size."
-                )
-            if matched.unlisted[at] and self.known is not None:
+            found += check_survey(shard.surveys[at], side, self.box_formats[at])
+            if shard.unlisted[at] and self.known is not None:
                 renamed = "If the model numbers its classes otherwise, give pred_names."
                 remedy = "Check class_names." if side == "gt" else renamed
                 found.append(
-                    f"{side}: objects with the labels {some(sorted(matched.unlisted[at]))} are not "
+                    f"{side}: objects with the labels {some(sorted(shard.unlisted[at]))} are not "
                     f"scored, since they are none of the classes ({some(self.known.ids)}). {remedy}"
                 )
         return found
 
 
-def _traits(side: Annotations) -> list[int]:
-    counts = np.zeros(survey.SURVEY_SIZE, np.int64)
-    survey.survey_boxes(side.boxes, side.image, _NO_SIZES, np.inf, counts)
-    return [len(side), counts[survey.NEGATIVE], counts[survey.TINY], counts[survey.ORDERED]]
+class LazyShard:
+    """Batches that are matched when first needed, so that no lock is held for it.
+
+    Two threads that ask at once may both match them, and get the same.
+    """
+
+    def __init__(self, settings: EvaluatorSettings, content: Shard | list[Batch]) -> None:
+        self._settings, self._content = settings, content
+
+    def get(self, threads: int) -> Shard:
+        content = self._content
+        if not isinstance(content, Shard):
+            content = self._content = self._settings.match(content, threads)
+        return content

@@ -4,13 +4,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cveval.annotations.columns import Annotations, Catalog
+from cveval.annotations.columns import COLUMNS, Annotations, Catalog
 from cveval.annotations.slicing import mask_columns, offsets_of
 from cveval.base.aliases import Array
+from cveval.detection.checks import Survey
 from cveval.detection.matching import MatchTable
 from cveval.detection.prepare import complete
 from cveval.detection.protocols import NO_CAP, Protocol, build_protocol
-from cveval.detection.streaming.shards import SIDES, TRAITS, Matched, Scheme
+from cveval.detection.selections import selection_of
+from cveval.detection.streaming.shards import SIDES, EvaluatorSettings, Shard
 from cveval.result import plain
 from cveval.streaming.identity import keys_from_json, keys_to_json
 from cveval.streaming.state import State, require
@@ -18,32 +20,34 @@ from cveval.streaming.state import State, require
 if TYPE_CHECKING:
     from cveval.kernels.instance_masks import Masks
 
+# The other counts of a survey are left out when they are 0.
+_ALWAYS_SAVED = ("boxes", "negative", "tiny", "ordered")
 _MASK_ARRAYS = ("kind", "size", "text_length", "text", "number_count", "numbers")
 
 
-def settings_of(scheme: Scheme) -> dict[str, Any]:
+def settings_to_json(settings: EvaluatorSettings) -> dict[str, Any]:
     """The settings as JSON holds them. An endless area range ends in null."""
     own = {
-        "box_format": scheme.box_formats,
-        "classes": scheme.chosen,
-        "class_names": None if scheme.known is None else _catalog_to_json(scheme.known),
-        "pred_names": scheme.pred_classes and list(scheme.pred_classes.items()),
+        "box_format": settings.box_formats,
+        "classes": settings.chosen,
+        "class_names": None if settings.known is None else _catalog_to_json(settings.known),
+        "pred_names": settings.pred_classes and list(settings.pred_classes.items()),
     }
-    return plain(scheme.protocol.settings() | own)
+    return plain(settings.protocol.settings() | own)
 
 
-def to_state(scheme: Scheme, matched: Matched) -> State:
-    """The saved form of a scheme and its images."""
-    table, images = matched.table, len(matched.keys)
+def to_state(settings: EvaluatorSettings, shard: Shard) -> State:
+    """The saved form of some settings and their images."""
+    table, images = shard.table, len(shard.keys)
     header = {
-        "settings": settings_of(scheme),
-        "image_ids": keys_to_json(matched.keys),
-        "class_ids": matched.class_ids,
+        "settings": settings_to_json(settings),
+        "image_ids": keys_to_json(shard.keys),
+        "class_ids": shard.class_ids,
         "box_traits": {
-            side: dict(zip(TRAITS, row, strict=True))
-            for side, row in zip(SIDES, matched.traits.tolist(), strict=True)
+            side: {k: n for k, n in survey._asdict().items() if n or k in _ALWAYS_SAVED}
+            for side, survey in zip(SIDES, shard.surveys, strict=True)
         },
-        "unlisted_labels": dict(zip(SIDES, map(sorted, matched.unlisted), strict=True)),
+        "unlisted_labels": dict(zip(SIDES, map(sorted, shard.unlisted), strict=True)),
         "truth": None,
     }
     arrays = {
@@ -57,88 +61,91 @@ def to_state(scheme: Scheme, matched: Matched) -> State:
         "gt_class": table.gt_label,
         "gt_ignored": table.gt_ignored,
     }
-    if (truth := scheme.truth) is not None:
-        about = {"source": truth.source, "warnings": truth.warnings}
-        header["truth"] = about | {"images": _catalog_to_json(truth.images)}
-        arrays |= _truth_arrays(truth)
+    if (gt := settings.gt) is not None:
+        about = {"source": gt.source, "warnings": gt.warnings}
+        header["truth"] = about | {"images": _catalog_to_json(gt.images)}
+        arrays |= _gt_arrays(gt)
     return State(header, arrays)
 
 
-def from_state(state: State) -> tuple[Scheme, Matched]:
+def from_state(state: State) -> tuple[EvaluatorSettings, Shard]:
     """The reverse of `to_state`. Kernels trust these arrays, so every index is checked."""
-    header, settings = state.header, state.header["settings"]
-    protocol = _protocol(settings)
-    known = settings["class_names"] and _catalog_from_json(settings["class_names"])
-    gt_boxes, pred_boxes = settings["box_format"]
+    header, saved = state.header, state.header["settings"]
+    protocol = _protocol(saved)
+    known = saved["class_names"] and _catalog_from_json(saved["class_names"])
+    gt_boxes, pred_boxes = saved["box_format"]
     require({gt_boxes, pred_boxes} <= {"xyxy", "xywh", "cxcywh"}, "box_format")
-    scheme = Scheme(
+    settings = EvaluatorSettings(
         protocol=protocol,
         box_formats=(gt_boxes, pred_boxes),
         known=known,
-        pred_classes=settings["pred_names"] and dict(settings["pred_names"]),
-        chosen=settings["classes"],
-        truth=header["truth"] and _truth(state, known, protocol),
+        pred_classes=saved["pred_names"] and dict(saved["pred_names"]),
+        chosen=saved["classes"],
+        gt=header["truth"] and _gt(state, known, protocol),
     )
-    require(all(at in range(len(known)) for at in (scheme.pred_classes or {}).values()), "a class")
+    require(
+        all(at in range(len(known)) for at in (settings.pred_classes or {}).values()), "a class"
+    )
     keys, class_ids = keys_from_json(header["image_ids"]), header["class_ids"]
-    if scheme.classes is not None:
-        require(class_ids == scheme.classes.ids, "class_ids")
-    require(scheme.truth is None or set(keys) <= set(scheme.truth.images.ids), "image_ids")
+    if settings.classes is not None:
+        require(class_ids == settings.classes.ids, "class_ids")
+    require(settings.gt is None or set(keys) <= set(settings.gt.images.ids), "image_ids")
 
-    found, present = (state.counts(f"{side}_count", len(keys)) for side in ("pred", "gt"))
-    rows, gt_rows = int(found.sum()), int(present.sum())
+    pred_counts, gt_counts = (state.counts(f"{side}_count", len(keys)) for side in ("pred", "gt"))
+    rows, gt_rows = int(pred_counts.sum()), int(gt_counts.sum())
     classes = 1 if protocol.class_agnostic else len(class_ids)
     image = np.arange(len(keys), dtype=np.int32)
     table = MatchTable(
         label=state.indices("pred_class", rows, classes),
         score=state.array("pred_score", np.float64, rows),
         rank=state.indices("pred_rank", rows, NO_CAP),
-        hit=state.array("pred_hit", np.int64, scheme.words, rows),
-        ignored=state.array("pred_ignored", np.int64, scheme.words, rows),
+        hit=state.array("pred_hit", np.int64, settings.words, rows),
+        ignored=state.array("pred_ignored", np.int64, settings.words, rows),
         gt_label=state.indices("gt_class", gt_rows, classes),
-        gt_ignored=state.array("gt_ignored", np.int64, scheme.words, gt_rows),
+        gt_ignored=state.array("gt_ignored", np.int64, settings.words, gt_rows),
         rows=np.arange(rows, dtype=np.int32),
-        image=image.repeat(found),
+        image=image.repeat(pred_counts),
         gt_rows=np.arange(gt_rows, dtype=np.int32),
-        gt_image=image.repeat(present),
+        gt_image=image.repeat(gt_counts),
     )
-    traits = [[header["box_traits"][side][name] for name in TRAITS] for side in SIDES]
+    surveys = tuple(Survey(**header["box_traits"][side]) for side in SIDES)
+    require(all(type(count) is int for survey in surveys for count in survey), "box_traits")
     unlisted = tuple(frozenset(header["unlisted_labels"][side]) for side in SIDES)
-    return scheme, Matched(keys, class_ids, table, np.array(traits, np.int64), unlisted)
+    return settings, Shard(keys, class_ids, table, surveys, unlisted)
 
 
-def same_truth(ours: Annotations | None, theirs: Annotations | None) -> bool:
+def same_gt(first: Annotations | None, second: Annotations | None) -> bool:
     """Whether two ground truths hold the same, wherever they were read from."""
-    if ours is None or theirs is None or ours is theirs:
-        return ours is theirs
-    here, there = _truth_arrays(ours), _truth_arrays(theirs)
+    if first is None or second is None or first is second:
+        return first is second
+    here, there = _gt_arrays(first), _gt_arrays(second)
     return (
-        _catalog_to_json(ours.images) == _catalog_to_json(theirs.images)
+        _catalog_to_json(first.images) == _catalog_to_json(second.images)
         and here.keys() == there.keys()
         and all(np.array_equal(here[name], there[name], equal_nan=True) for name in here)
     )
 
 
-def _protocol(settings: dict[str, Any]) -> Protocol:
-    ranges = settings["area_ranges"].items()
+def _protocol(saved: dict[str, Any]) -> Protocol:
+    ranges = saved["area_ranges"].items()
     return build_protocol(
-        settings["protocol"],
-        settings["iou_type"],
-        iou_thresholds=settings["iou_thresholds"],
-        max_dets=[NO_CAP if cap is None else cap for cap in settings["max_dets"]],
+        saved["protocol"],
+        saved["iou_type"],
+        iou_thresholds=saved["iou_thresholds"],
+        max_dets=[NO_CAP if cap is None else cap for cap in saved["max_dets"]],
         # Only VOC's own range "all" has no lower end.
         area_ranges={
             name: (least, np.inf if most is None else most)
             for name, (least, most) in ranges
             if least is not None
         },
-        class_agnostic=settings["class_agnostic"],
-        sigmas=settings.get("sigmas"),
-        dilation_ratio=settings.get("dilation_ratio"),
+        class_agnostic=saved["class_agnostic"],
+        sigmas=saved.get("sigmas"),
+        dilation_ratio=saved.get("dilation_ratio"),
     )
 
 
-def _catalog_to_json(catalog: Catalog) -> dict[str, Any]:
+def _catalog_to_json(catalog: Catalog) -> dict[str, object]:
     lvis = None if catalog.entries is None else plain(catalog.entries)
     return {"names": catalog.names, "ids": catalog.ids, "lvis": lvis}
 
@@ -149,49 +156,38 @@ def _catalog_from_json(stored: dict[str, Any], sizes: Array | None = None) -> Ca
     return Catalog(ids, names, sizes, entries)
 
 
-def _truth_arrays(truth: Annotations) -> dict[str, Array]:
-    arrays = {
-        "image_size": truth.images.sizes,
-        "image": truth.image,
-        "class": truth.label,
-        "xywh": truth.boxes,
-        "xyxy": truth.corners,
-        "area": truth.area,
-        "crowd": truth.crowd,
-        "flagged": truth.flagged,
-        "keypoints": truth.keypoints,
-    }
-    if truth.masks is not None:
-        kind, *others = mask_columns(truth.masks)
+def _gt_arrays(gt: Annotations) -> dict[str, Array]:
+    arrays = {"image_size": gt.images.sizes}
+    arrays |= {one.saved_as: getattr(gt, name) for name, one in COLUMNS.items() if one.saved_as}
+    if gt.masks is not None:
+        kind, *others = mask_columns(gt.masks)
         stored = ((kind[:, None] == _mask_kinds()).argmax(axis=1).astype(np.int32), *others)
         arrays |= {f"mask_{name}": a for name, a in zip(_MASK_ARRAYS, stored, strict=True)}
     return {f"truth_{name}": array for name, array in arrays.items() if array is not None}
 
 
-def _truth(state: State, classes: Catalog, protocol: Protocol) -> Annotations:
-    def optional(name: str, *shape: int | None) -> Array | None:
-        return state.array(name, np.float64, *shape) if name in state.arrays else None
-
-    about = state.header["truth"]
-    sizes = optional("truth_image_size", len(about["images"]["ids"]), 2)
+def _gt(state: State, classes: Catalog, protocol: Protocol) -> Annotations:
+    about, sizes = state.header["truth"], None
+    if "truth_image_size" in state.arrays:
+        sizes = state.array("truth_image_size", np.float64, len(about["images"]["ids"]), 2)
     images = _catalog_from_json(about["images"], sizes)
-    rows = len(image := state.indices("truth_image", None, len(images), -1))
-    truth = Annotations(
+    rows = len(state.indices("truth_image", None, len(images), -1))
+    state.indices("truth_class", rows, len(classes), -1)
+    columns: dict[str, Any] = {
+        name: state.array(saved, one.dtype, rows, *one.shape)
+        for name, one in COLUMNS.items()
+        if (saved := f"truth_{one.saved_as}") in state.arrays
+    }
+    gt = Annotations(
         source=about["source"],
         images=images,
         classes=classes,
-        image=image,
-        label=state.indices("truth_class", rows, len(classes), -1),
-        boxes=state.array("truth_xywh", np.float64, rows, 4),
-        corners=optional("truth_xyxy", rows, 4),
-        area=state.array("truth_area", np.float64, rows),
-        crowd=state.array("truth_crowd", bool, rows),
-        flagged=state.array("truth_flagged", bool, rows),
-        keypoints=optional("truth_keypoints", rows, None, 3),
         masks=_masks(state, rows) if "truth_mask_kind" in state.arrays else None,
         warnings=about["warnings"],
+        **columns,
     )
-    return complete(truth, protocol, 1)
+    selection_of(protocol).check(gt)
+    return complete(gt, protocol, 1)
 
 
 def _mask_kinds() -> Array:

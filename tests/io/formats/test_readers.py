@@ -276,5 +276,5 @@ def test_doubts_are_warnings(files, options, message, write):
 def test_an_empty_folder_of_predictions_scores_zero(write, tmp_path):
     write(GT)
     (tmp_path / "pred").mkdir()
-    with pytest.warns(InputWarning, match="no detections"):
+    with pytest.warns(InputWarning, match="no predictions"):
         assert evaluate_detections("gt", "pred").summary == {"mAP": 0}

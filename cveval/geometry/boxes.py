@@ -1,0 +1,40 @@
+"""Axis-aligned boxes, compared by IoU."""
+
+import numpy as np
+
+from cveval.annotations.columns import Annotations
+from cveval.base.aliases import Array
+from cveval.geometry.base import Geometry, Similarity, SimilarityOptions, most_truths
+from cveval.kernels.boxes import box_overlaps
+from cveval.kernels.cells import Cells
+
+
+def box_similarity(
+    gt_boxes: Array, pred_boxes: Array, crowd: Array, corners: bool = False, pad: float = 0.0
+) -> Similarity:
+    """The IoU of xywh boxes, or of xyxy boxes if `corners`."""
+
+    def fill(cells: Cells, out: Array) -> None:
+        space = np.empty((6, most_truths(cells)))
+        box_overlaps(cells, pred_boxes, gt_boxes, crowd, corners, pad, space, out)
+
+    return fill
+
+
+def complete_boxes(side: Annotations, _: SimilarityOptions, threads: int) -> Annotations:
+    """Where a mask stands in for a box or an area, fill those in."""
+    if side.masks is None:
+        return side
+    from cveval.annotations.masks import complete_masks
+
+    return complete_masks(side, False, threads)
+
+
+def _similarity(
+    gt: Annotations, pred: Annotations, options: SimilarityOptions, _: float
+) -> Similarity:
+    sides = (gt.as_corners(), pred.as_corners()) if options.on_corners else (gt.boxes, pred.boxes)
+    return box_similarity(*sides, gt.crowd, options.on_corners, options.pixel_pad)
+
+
+BOXES = Geometry("boxes", _similarity, complete_boxes, cost=24, shape=lambda _: (4,))
