@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from cveval.base.gc_pause import collector_paused
 from cveval.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
@@ -73,7 +74,9 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     if name not in _HOMES:
         raise AttributeError(f"module 'cveval' has no attribute {name!r}")
-    return getattr(import_module(f"cveval.{_HOMES[name]}"), name)
+    # Imports make many objects and no garbage, so collecting would only slow the first run.
+    with collector_paused():
+        return getattr(import_module(f"cveval.{_HOMES[name]}"), name)
 
 
 def __dir__() -> list[str]:
