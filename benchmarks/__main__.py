@@ -46,15 +46,17 @@ def report(benchmark: Benchmark, figures: dict[str, Any]) -> bool:
     """Print one table. Returns whether every comparable value agrees with the first."""
     ours = next(iter(figures.values()))
     agreed = True
-    print(f"\n{benchmark.name:18}{'warm s':>9}{'ratio':>8}{'process s':>11}{'peak MB':>9}  value")
+    columns = f"{'warm s':>9}{'ratio':>8}{'peak MB':>9}  value"
+    print(f"\n{benchmark.name:18}{'first run s':>12}{'ratio':>8}{columns}")
     for name, row in figures.items():
         value = repr(row["value"]) if benchmark.entrants[name].comparable else ""
         if value and not abs(row["value"] - ours["value"]) <= benchmark.tolerance:
             value, agreed = value + "  DISAGREES", False
-        times = f"{row['warm']:9.3f}{row['warm'] / ours['warm']:8.2f}{row['process']:11.3f}"
-        print(f"{name:18}{times}{row['peak']:9.0f}  {value}")
-    if "first_run" in ours:
-        print(f"first run, with compilation: {ours['first_run']:.1f} s", flush=True)
+        first = f"{row['process']:12.3f}{row['process'] / ours['process']:8.2f}"
+        warm = f"{row['warm']:9.3f}{row['warm'] / ours['warm']:8.2f}"
+        print(f"{name:18}{first}{warm}{row['peak']:9.0f}  {value}")
+    if ours["compiled"]:
+        print("cveval compiled on first use; install it with pip install . to time shipped code")
     return agreed
 
 

@@ -22,13 +22,13 @@ PEERS = ("hotcoco", "ultrafast", "vernier")
 def draw(figures: dict) -> Figure:
     axes = Figure(figsize=(7.5, 3.7), layout="constrained", facecolor="white").subplots()
     for place, name in enumerate(WORKLOADS):
-        warm = {entrant: row["warm"] for entrant, row in figures[name].items()}
-        peer = min((entrant for entrant in PEERS if entrant in warm), key=warm.get)
+        times = {entrant: row["process"] for entrant, row in figures[name].items()}
+        peer = min((entrant for entrant in PEERS if entrant in times), key=times.get)
         for entrant, offset, colour in (("cveval", -0.19, "#2f6fde"), (peer, 0.19, "#a9b1bf")):
-            bar = axes.barh(place + offset, warm[entrant], height=0.36, color=colour)
-            axes.bar_label(bar, [f"{entrant} {warm[entrant]:.2f}"], padding=4, fontsize=8)
+            bar = axes.barh(place + offset, times[entrant], height=0.36, color=colour)
+            axes.bar_label(bar, [f"{entrant} {times[entrant]:.2f}"], padding=4, fontsize=8)
     axes.set_yticks(range(len(WORKLOADS)), WORKLOADS.values())
-    axes.set_xlabel("seconds from files to numbers, warm, beside the fastest Rust evaluator")
+    axes.set_xlabel("seconds of a whole first process, beside the fastest Rust evaluator")
     axes.invert_yaxis()
     axes.margins(x=0.2, y=0.02)
     axes.spines[["top", "right"]].set_visible(False)

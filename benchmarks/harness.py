@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parent.parent
+_CHILD = "import sys; sys.path.append(sys.argv.pop(1)); import benchmarks.harness as h; h.main()"
 
 
 @dataclass(frozen=True)
@@ -46,25 +47,22 @@ class Benchmark:
 
 
 def race(suite: str, name: str, entrants: list[str], folder: Path, rounds: int) -> dict[str, Any]:
-    """Median figures for each entrant, and our time on an empty kernel cache as `first_run`."""
-    with tempfile.TemporaryDirectory() as cache:
-        environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+    """Median figures for each entrant. Every process is a first run: its kernel cache is empty."""
 
-        def run(entrant: str) -> dict[str, float]:
+    def run(entrant: str) -> dict[str, float]:
+        with tempfile.TemporaryDirectory() as cache:
+            # The installed cveval is timed, so the checkout must not come before it on the path.
             words = [suite, name, entrant, str(folder.resolve()), str(time.time())]
-            command = [sys.executable, "-m", "benchmarks.harness", *words]
-            output = subprocess.check_output(command, cwd=ROOT, env=environment, text=True)
-            return json.loads(output.splitlines()[-1])
+            command = [sys.executable, "-c", _CHILD, str(ROOT), *words]
+            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+            output = subprocess.check_output(command, cwd=cache, env=environment, text=True)
+        return json.loads(output.splitlines()[-1])
 
-        first_runs = {e: run(e)["process"] for e in entrants if e.startswith("cveval")}
-        runs = [{entrant: run(entrant) for entrant in entrants} for _ in range(rounds)]
-    figures = {
+    runs = [{entrant: run(entrant) for entrant in entrants} for _ in range(rounds)]
+    return {
         entrant: {key: statistics.median(run[entrant][key] for run in runs) for key in keys}
         for entrant, keys in runs[0].items()
     }
-    if entrants[0] in first_runs:
-        figures[entrants[0]]["first_run"] = first_runs[entrants[0]]
-    return figures
 
 
 def _measure(entrant: Entrant, folder: Path, started: float) -> dict[str, float]:
@@ -77,7 +75,8 @@ def _measure(entrant: Entrant, folder: Path, started: float) -> dict[str, float]
         again = time.perf_counter()
         entrant.job(given)
         warm = time.perf_counter() - again
-    return {"warm": warm, "process": process, "peak": peak, "value": value}
+    compiled = "cveval.jit.on_demand" in sys.modules
+    return {"warm": warm, "process": process, "peak": peak, "value": value, "compiled": compiled}
 
 
 def _peak_megabytes() -> float:
@@ -88,7 +87,8 @@ def _peak_megabytes() -> float:
     return int(status.read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
-if __name__ == "__main__":
+def main() -> None:
+    """One timed process."""
     suite, name, entrant, folder, started = sys.argv[1:]
     benchmarks = importlib.import_module(f"benchmarks.suites.{suite}").BENCHMARKS
     benchmark = next(benchmark for benchmark in benchmarks if benchmark.name == name)

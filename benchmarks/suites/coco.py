@@ -2,11 +2,12 @@
 
 import importlib
 import os
+import shutil
 import time
 from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import Benchmark, Entrant
+from benchmarks.harness import ROOT, Benchmark, Entrant
 
 
 def write(name: str, folder: Path) -> None:
@@ -19,6 +20,10 @@ def write_restyled(style: dict, folder: Path) -> None:
     from benchmarks import coco_workloads
 
     coco_workloads.write_restyled(folder, **style)
+
+
+def copy_sample(folder: Path) -> None:
+    shutil.copytree(ROOT / "datasets" / "coco", folder, dirs_exist_ok=True)
 
 
 def ours(iou_type: str, folder: Path) -> float:
@@ -113,6 +118,7 @@ STYLES = {
     "bbox-3-decimals": {"decimals": 3},
 }
 BENCHMARKS = [
+    benchmark("sample", copy_sample, slow_peers=False),
     benchmark("bbox", partial(write, "bbox")),
     benchmark("dense", partial(write, "dense")),
     benchmark("bbox10x", partial(write, "bbox10x"), slow_peers=False),
