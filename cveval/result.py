@@ -1,17 +1,24 @@
 """What every result has, and its plain forms: a dict, JSON, CSV and a table."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple
+from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 
 import numpy as np
+
+from cveval.base.aliases import Array
+from cveval.errors import check_choice
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from cveval.base.charts import Chart
+
 JSON_FORMAT = 1
 _WIDEST_MATRIX = 12
+# Equally long columns by name: arrays of numbers, and lists of text.
+Columns: TypeAlias = dict[str, Array | Sequence[object]]
 
 
 class Intervals(NamedTuple):
@@ -34,7 +41,7 @@ class Table(NamedTuple):
     """A caption, and rows of which the first is the header."""
 
     caption: str
-    rows: Sequence[Sequence[Any]]
+    rows: Sequence[Sequence[object]]
 
     def as_text(self) -> str:
         return "\n".join(filter(None, [printable(self.caption), format_table(self.rows)]))
@@ -88,6 +95,30 @@ class Result:
             flat |= {f"{prefix}{metric}/{name}": float(value) for metric, value in row.items()}
         return flat
 
+    def table(self, name: str) -> Columns:
+        """A dict of equally long columns, which `pandas.DataFrame` takes as it is.
+
+        Every result has "classes". Most have "images", and detections have "objects".
+
+        Raises
+        ------
+        InputError
+            If this result has no such table. The message lists those that it has.
+
+        Examples
+        --------
+        >>> import cveval
+        >>> cveval.evaluate_masks([[0, 1]], [[0, 0]]).table("classes")["IoU"].tolist()
+        [0.5, 0.0]
+        """
+        makers = self._table_makers()
+        check_choice("The table's name", name, makers)
+        # Copies, so that editing a column leaves the result alone.
+        return {
+            key: column.copy() if isinstance(column, np.ndarray) else list(column)
+            for key, column in makers[name]().items()
+        }
+
     def plots(self) -> dict[str, "Figure"]:
         """The plots of the report, as Matplotlib figures by name. Needs the extra `report`."""
         from cveval.report import plots
@@ -110,7 +141,7 @@ class Result:
         """One line that says what was scored, and by which rules."""
         return self.task
 
-    def _details(self) -> dict[str, Any]:
+    def _details(self) -> dict[str, object]:
         """The keys that this task adds to `to_dict`."""
         return {}
 
@@ -118,11 +149,21 @@ class Result:
         """The tables that this task shows below the summary."""
         return []
 
+    def _table_makers(self) -> dict[str, Callable[[], Columns]]:
+        """What `table` and `--tables` offer, by name. A task adds its own to these."""
+        ends = self.intervals.per_class if self.intervals else {}
+        rows = {name: with_ends(row, ends.get(name, {})) for name, row in self.per_class.items()}
+        return {"classes": lambda: as_columns("class", rows)}
+
+    def _charts(self) -> dict[str, "Chart"]:
+        """This task's own plots, by name. They replace the report's usual ones of that name."""
+        return {}
+
     def _gated(self) -> "Result":
         """The result whose scores a gate looks at."""
         return self
 
-    def _summary_rows(self) -> list[list[Any]]:
+    def _summary_rows(self) -> list[list[object]]:
         """A header, then one row for each metric of the summary."""
         if self.intervals is None:
             return [["metric", "value"], *map(list, self.summary.items())]
@@ -179,7 +220,14 @@ def class_rows(per_class: Mapping[str, Mapping[str, float]]) -> list[list[Any]]:
     return [["class", *metrics], *rows]
 
 
-def confusion_rows(names: Sequence[str], cells: Any, unit: str) -> list[list[Any]]:
+def as_columns(key: str, rows: Mapping[str, Mapping[str, float]]) -> Columns:
+    """Named rows as columns, with the names first, under `key`."""
+    metrics = dict.fromkeys(metric for row in rows.values() for metric in row)
+    columns: Columns = {key: list(rows)}
+    return columns | {m: np.array([row.get(m, math.nan) for row in rows.values()]) for m in metrics}
+
+
+def confusion_rows(names: Sequence[str], cells: Array, unit: str) -> list[list[object]]:
     """A small confusion matrix, or a large one's worst cells, from (true, predicted, count)."""
     if len(names) > _WIDEST_MATRIX:
         errors = sorted((c for c in cells.tolist() if c[0] != c[1]), key=lambda cell: -cell[2])
@@ -196,7 +244,7 @@ def printable(text: str) -> str:
     return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
 
 
-def format_value(value: Any) -> str:
+def format_value(value: object) -> str:
     """A table cell: four decimals, and a dash where undefined."""
     if not isinstance(value, float | np.floating):
         return printable(str(value))
@@ -206,7 +254,7 @@ def format_value(value: Any) -> str:
     return f"{value:.4f}" if size == 0 or 1e-4 <= size < 1e9 else f"{value:.3e}"
 
 
-def format_table(rows: Sequence[Sequence[Any]]) -> str:
+def format_table(rows: Sequence[Sequence[object]]) -> str:
     """Align rows of equal length: the first column to the left, the others to the right."""
     cells = [[format_value(value) for value in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]

@@ -2,16 +2,16 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TypedDict, get_args
 
 import numpy as np
 
-from cveval.analysis.error_types import CONVENTIONS, ERROR_TYPES, Verdicts, error_costs, judge
-from cveval.analysis.headline import counts_by, usual_iou
+from cveval.analysis.error_types import ERROR_TYPES, ErrorConvention, Verdicts, error_costs, judge
 from cveval.analysis.thresholds import OperatingPoints, Target, points_in_lane
 from cveval.annotations.columns import Annotations
 from cveval.base.aliases import Array
 from cveval.base.options import number
+from cveval.detection.headline import counts_by, usual_iou
 from cveval.detection.matching import match_detections
 from cveval.detection.prepare import Inputs
 from cveval.detection.protocols import NO_CAP
@@ -23,18 +23,26 @@ BACKGROUND = "(background)"
 _WORST_IMAGES = 20
 
 
+class WorstImage(TypedDict):
+    image_id: int | str
+    name: str
+    hits: int
+    false_positives: int
+    missed: int
+
+
 @dataclass(frozen=True)
-class Rules:
+class BreakdownOptions:
     """The options of a breakdown, checked. None is settled by the data."""
 
     hit_iou: float | None = None
     background_iou: float = 0.1
     score_threshold: float | None = None
-    error_convention: str = "protocol"
+    error_convention: ErrorConvention = "protocol"
     target: Target = Target()  # noqa: RUF009
 
     def __post_init__(self) -> None:
-        check_choice("error_convention", self.error_convention, CONVENTIONS)
+        check_choice("error_convention", self.error_convention, get_args(ErrorConvention))
         number("background_iou", self.background_iou, 0, 1)
         if self.hit_iou is not None:
             number("hit_iou", self.hit_iou, 0, 1)
@@ -46,7 +54,7 @@ class Rules:
 class Breakdown:
     """All of it at one overlap. The last three parts are for the detections that are `kept`."""
 
-    settings: dict[str, Any]
+    settings: dict[str, object]
     base_ap: float
     errors: dict[str, dict[str, float]]
     points: OperatingPoints
@@ -54,13 +62,13 @@ class Breakdown:
     names: list[str]
     # (true place, predicted place, objects) for each pair that occurs.
     confusion: Array
-    worst_images: list[dict[str, Any]]
+    worst_images: list[WorstImage]
     # For the pictures of the report.
     verdicts: Verdicts
     kept: Array
 
     def at(self) -> str:
-        """Which detections are kept, and what a hit is."""
+        """Which detections are kept, and what a true positive is."""
         least = self.settings["score_threshold"]
         scores = "all scores" if least is None else f"scores from {least:.4g}"
         return f"{scores}, at IoU {self.settings['hit_iou']:g}"
@@ -74,9 +82,11 @@ class Breakdown:
         return Table(caption, [["error", "count", "AP lost"], *rows])
 
     def image_table(self, count: int) -> Table:
-        keys = ("name", "hits", "false_positives", "missed")
-        rows = [[image[key] for key in keys] for image in self.worst_images[:count]]
-        header = ["image", "hits", "false positives", "missed"]
+        rows = [
+            [image["name"], image["hits"], image["false_positives"], image["missed"]]
+            for image in self.worst_images[:count]
+        ]
+        header = ["image", "true positives", "false positives", "missed"]
         return Table(f"Worst images, for {self.at()}", [header, *rows])
 
     def matrix(self) -> Array:
@@ -85,26 +95,28 @@ class Breakdown:
         return matrix
 
 
-def break_down(result: DetectionResult, rules: Rules, threads: int) -> Breakdown:
+def break_down(result: DetectionResult, options: BreakdownOptions, threads: int) -> Breakdown:
     """Analyse a result that still has its inputs."""
     inputs, classes = result._evidence.inputs, len(result.per_class)
     assert inputs is not None
-    hit_iou = usual_iou(inputs.protocol) if rules.hit_iou is None else float(rules.hit_iou)
+    hit_iou = usual_iou(inputs.protocol) if options.hit_iou is None else float(options.hit_iou)
     # The default gives way to a low hit_iou, but a caller's own value is never changed.
-    if Rules.background_iou != rules.background_iou > hit_iou:
+    if BreakdownOptions.background_iou != options.background_iou > hit_iou:
         raise InputError(
-            f"background_iou is {rules.background_iou:g}, but must not be above hit_iou, which "
+            f"background_iou is {options.background_iou:g}, but must not be above hit_iou, which "
             f"is {hit_iou:g}."
         )
-    overlaps = hit_iou, min(float(rules.background_iou), hit_iou)
+    overlaps = hit_iou, min(float(options.background_iou), hit_iou)
     verdicts = typed = judge(inputs, *overlaps, threads)
-    like_tidecv = rules.error_convention == "tidecv"
+    like_tidecv = options.error_convention == "tidecv"
     if like_tidecv:
         typed = judge(inputs, *overlaps, threads, like_tidecv)
     base_ap, errors = error_costs(typed, classes, threads, like_tidecv)
 
-    points = points_in_lane(result, verdicts.table, 0, hit_iou, rules.target)
-    least = points.summary["threshold"] if rules.score_threshold is None else rules.score_threshold
+    points = points_in_lane(result, verdicts.table, 0, hit_iou, options.target)
+    least = (
+        points.summary["threshold"] if options.score_threshold is None else options.score_threshold
+    )
     # A threshold of NaN, where none meets the target, drops nothing.
     kept = (verdicts.hit | verdicts.false) & ~(verdicts.table.score < least)
     return Breakdown(
@@ -112,7 +124,7 @@ def break_down(result: DetectionResult, rules: Rules, threads: int) -> Breakdown
             "hit_iou": hit_iou,
             "background_iou": overlaps[1],
             "score_threshold": None if math.isnan(least) else float(least),
-            "error_convention": rules.error_convention,
+            "error_convention": options.error_convention,
         },
         base_ap=base_ap,
         errors=errors,
@@ -131,21 +143,21 @@ def _confusion(
     """Hits make the diagonal. What they leave over is matched again, with all classes pooled."""
     table, gt, pred = verdicts.table, inputs.gt, inputs.pred
     hits = table.label[kept & verdicts.hit]
-    truths, false = verdicts.missed(kept), kept & verdicts.false
+    missed, false = verdicts.missed(kept), kept & verdicts.false
     pooled = replace(verdicts.protocol, class_agnostic=True, max_dets=(NO_CAP,))
-    sides = _only(gt, table.gt_rows[truths]), _only(pred, table.rows[false])
+    sides = _only(gt, table.gt_rows[missed]), _only(pred, table.rows[false])
     again = match_detections(*sides, pooled, threads, with_gt=True)
     assert again.matched_gt is not None
-    true, called = gt.label[again.gt_rows], pred.label[again.rows]
+    gt_label, pred_label = gt.label[again.gt_rows], pred.label[again.rows]
     if verdicts.protocol.class_agnostic:
-        true, called = again.gt_label, again.label
+        gt_label, pred_label = again.gt_label, again.label
     taken = again.matched_gt[:, 0]
-    actual = np.append(true, background)[taken]
-    # By VOC's rules a false positive may lie on a free truth of its class, and is still no hit.
-    actual[actual == called] = background
-    unseen = np.delete(true, taken[actual != background])
+    actual = np.append(gt_label, background)[taken]
+    # By VOC's options a false positive may lie on a free object of its class, and is still no hit.
+    actual[actual == pred_label] = background
+    unseen = np.delete(gt_label, taken[actual != background])
     rows = np.concatenate([hits, actual, unseen]).astype(np.int64)
-    columns = np.concatenate([hits, called, np.full(len(unseen), background)])
+    columns = np.concatenate([hits, pred_label, np.full(len(unseen), background)])
     pairs, counts = np.unique(rows * (background + 1) + columns, return_counts=True)
     return np.column_stack([*np.divmod(pairs, background + 1), counts])
 
@@ -156,7 +168,7 @@ def _only(side: Annotations, rows: Array) -> Annotations:
     return side.without(dropped)
 
 
-def _worst_images(inputs: Inputs, verdicts: Verdicts, kept: Array) -> list[dict[str, Any]]:
+def _worst_images(inputs: Inputs, verdicts: Verdicts, kept: Array) -> list[WorstImage]:
     """Those with the most false positives and missed objects; of equals, the fewest hits."""
     table, images = verdicts.table, inputs.gt.images
     hits = counts_by(table.image, kept & verdicts.hit, len(images))

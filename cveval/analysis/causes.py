@@ -9,19 +9,19 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import cache
 from itertools import combinations
-from typing import Any, NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, TypedDict, TypeVar
 
 import numpy as np
 
 from cveval.analysis import misreadings as readings
-from cveval.analysis.headline import class_ap, counts_by, headline_only
-from cveval.analysis.misreadings import Layout, Numbering, Scale
+from cveval.analysis.misreadings import BoxLayout, ClassMapping, Rescaling
 from cveval.analysis.rescaling import estimate_scale, image_pairs
-from cveval.annotations.columns import Annotations, Catalog, renumber
+from cveval.annotations.columns import Annotations, Catalog, Id, renumber
 from cveval.annotations.selection import select_images
 from cveval.annotations.slicing import take_rows
 from cveval.base.aliases import Array
 from cveval.detection.evaluate import score_inputs
+from cveval.detection.headline import class_ap, counts_by, headline_only
 from cveval.detection.matching import in_lane, match_detections
 from cveval.detection.prepare import Inputs
 from cveval.detection.result import DetectionResult
@@ -33,15 +33,22 @@ _GAIN, _MARGIN = 1.1, 0.005
 _INPUT_SIZES = (320, 416, 512, 608, 640, 1024, 1280)
 
 
-class Part(NamedTuple):
-    """Only the images that have detections were predicted."""
+class PredictedSubset(NamedTuple):
+    """Only the images that have predictions were predicted."""
 
     cause: str
     remedy: str
-    image_ids: tuple[Any, ...]
+    image_ids: tuple[Id, ...]
 
 
-Mistake: TypeAlias = Layout | Scale | Numbering | Part
+class LikelyCause(TypedDict):
+    cause: str
+    AP: float
+    remedy: str
+
+
+Mistake: TypeAlias = BoxLayout | Rescaling | ClassMapping | PredictedSubset
+M = TypeVar("M", bound=Mistake)
 
 
 def likely_causes(
@@ -50,7 +57,7 @@ def likely_causes(
     prepare: Callable[[Annotations], Inputs],
     given: DetectionResult,
     threads: int,
-) -> list[dict[str, Any]]:
+) -> list[LikelyCause]:
     """The `cause`, `AP` and `remedy` of each reading that beats the `given` one, best first.
 
     Both sides are as their readers gave them, and `prepare` makes predictions ready to be scored.
@@ -66,16 +73,15 @@ def likely_causes(
     def score(mistakes: tuple[Mistake, ...]) -> DetectionResult:
         if not mistakes:
             return given
-        kinds: dict[type, Any] = {type(mistake): mistake for mistake in mistakes}
-        read = pred
-        if Layout in kinds or Scale in kinds:
-            read = readings.with_boxes(read, kinds.get(Layout), kinds.get(Scale), sizes)
-        if Numbering in kinds:
-            read = replace(read, classes=Catalog(list(kinds[Numbering].ids)))
+        read, layout, scale = pred, _among(mistakes, BoxLayout), _among(mistakes, Rescaling)
+        if layout or scale:
+            read = readings.with_boxes(read, layout, scale, sizes)
+        if mapping := _among(mistakes, ClassMapping):
+            read = replace(read, classes=Catalog(list(mapping.ids)))
         ready = prepare(read)
-        if Part in kinds:
-            truth, found = select_images(ready.gt, ready.pred, kinds[Part].image_ids)
-            ready = replace(ready, gt=truth, pred=found)
+        if subset := _among(mistakes, PredictedSubset):
+            gt_part, pred_part = select_images(ready.gt, ready.pred, subset.image_ids)
+            ready = replace(ready, gt=gt_part, pred=pred_part)
         return score_inputs(ready, threads)
 
     suspects = _Screen(inputs, pred, sizes, threads).suspects(gt.classes)
@@ -87,7 +93,7 @@ def likely_causes(
     def ap(mistakes: tuple[Mistake, ...]) -> float:
         return scored[mistakes] if mistakes in scored else _headline(score(mistakes))
 
-    causes: list[dict[str, Any]] = [
+    causes: list[LikelyCause] = [
         {
             "cause": "; ".join(mistake.cause for mistake in mistakes),
             "AP": ap(mistakes),
@@ -101,6 +107,10 @@ def likely_causes(
     return sorted(causes, key=lambda cause: -cause["AP"])
 
 
+def _among(mistakes: tuple[Mistake, ...], kind: type[M]) -> M | None:
+    return next((mistake for mistake in mistakes if isinstance(mistake, kind)), None)
+
+
 def _headline(result: DetectionResult) -> float:
     return next(iter(result.summary.values()))
 
@@ -110,7 +120,7 @@ def _beats(ap: float, plainer: float) -> bool:
 
 
 class _Screen:
-    """Scores readings quickly, on some of the images that have both truths and detections."""
+    """Scores readings quickly, on some of the images that have objects on both sides."""
 
     def __init__(self, inputs: Inputs, raw: Annotations, sizes: Array, threads: int) -> None:
         gt, pred = inputs.gt, inputs.pred
@@ -140,7 +150,7 @@ class _Screen:
         table = match_detections(self.gt, pred, protocol, self.threads)
         return defined_mean(class_ap(table, len(self.gt.classes), protocol, self.threads))
 
-    def _best_boxes(self) -> tuple[Layout | None, Scale | None]:
+    def _best_boxes(self) -> tuple[BoxLayout | None, Rescaling | None]:
         """Judged with all classes pooled, since their ids may be wrong as well."""
         rows = np.flatnonzero(self.sampled)
         pred = take_rows(replace(self.pred, masks=None), rows)
@@ -154,27 +164,27 @@ class _Screen:
 
     def _box_readings(
         self, pred: Annotations, sizes: Array
-    ) -> Iterator[tuple[Layout | None, Scale | None]]:
+    ) -> Iterator[tuple[BoxLayout | None, Rescaling | None]]:
         """The plainest first: where images are of one size, several scales come to the same."""
         own = readings.own_layout(pred)
-        layouts = [None, *(Layout(name) for name in readings.LAYOUTS if name != own.name)]
+        layouts = [None, *(BoxLayout(name) for name in readings.LAYOUTS if name != own.name)]
         yield from ((layout, None) for layout in layouts[1:])
         units: list[str | None] = [None]
         if sizes.all():
-            yield from ((layout, Scale(readings.SIDES, 1.0)) for layout in layouts)
+            yield from ((layout, Rescaling(readings.SIDES, 1.0)) for layout in layouts)
             units += [readings.SIDES, readings.LONGER, readings.SHORTER]
-        found, truths = image_pairs(self.gt, pred)
-        true_corners = self.gt.as_corners()[truths]
+        pred_rows, gt_rows = image_pairs(self.gt, pred)
+        gt_corners = self.gt.as_corners()[gt_rows]
         for unit in units:
             for layout in layouts:
-                corners = readings.corners_as(pred, layout or own)[found]
-                scale = estimate_scale(unit, corners, true_corners, sizes[found])
+                corners = readings.corners_as(pred, layout or own)[pred_rows]
+                scale = estimate_scale(unit, corners, gt_corners, sizes[pred_rows])
                 if scale is not None and (unit is not None or abs(scale.size - 1) > 0.015):
                     yield layout, scale
         for size in _INPUT_SIZES if sizes.all() else ():
-            yield from ((layout, Scale(readings.LETTERBOX, size)) for layout in layouts)
+            yield from ((layout, Rescaling(readings.LETTERBOX, size)) for layout in layouts)
 
-    def _best_numbering(self, pred: Annotations, all_classes: Catalog) -> Numbering | None:
+    def _best_numbering(self, pred: Annotations, all_classes: Catalog) -> ClassMapping | None:
         known, label = self.gt.classes, np.where(self.sampled, self.raw.label, -1)
         candidates = list(readings.numberings(all_classes, self.raw.classes))
         if self.protocol.class_agnostic or not candidates:
@@ -184,21 +194,21 @@ class _Screen:
         return [None, *candidates][int(np.argmax(aps))]
 
 
-def _unpredicted(result: DetectionResult) -> tuple[Part, ...]:
-    """Whether more images lack detections than a model with this recall would leave empty."""
+def _unpredicted(result: DetectionResult) -> tuple[PredictedSubset, ...]:
+    """Whether more images lack predictions than a model with this recall would leave empty."""
     table, inputs = result._evidence.table, result._evidence.inputs
     assert inputs is not None
     images = inputs.gt.images
-    truths = counts_by(table.gt_image, ~in_lane(table.gt_ignored, 0), len(images))
+    gt_counts = counts_by(table.gt_image, ~in_lane(table.gt_ignored, 0), len(images))
     predicted = counts_by(inputs.pred.image, inputs.pred.image >= 0, len(images)) > 0
-    if not truths[predicted].any():
+    if not gt_counts[predicted].any():
         return ()
-    recall = (in_lane(table.hit, 0) & ~in_lane(table.ignored, 0)).sum() / truths[predicted].sum()
-    by_chance = ((1 - recall) ** truths[truths > 0]).sum()
-    empty = np.count_nonzero(truths[~predicted])
-    if empty <= 2 * by_chance and empty < np.count_nonzero(truths) / 2:
+    recall = (in_lane(table.hit, 0) & ~in_lane(table.ignored, 0)).sum() / gt_counts[predicted].sum()
+    by_chance = ((1 - recall) ** gt_counts[gt_counts > 0]).sum()
+    empty = np.count_nonzero(gt_counts[~predicted])
+    if empty <= 2 * by_chance and empty < np.count_nonzero(gt_counts) / 2:
         return ()
-    part = Part(
+    part = PredictedSubset(
         f"predictions cover only a part of the images ({predicted.sum()} of {len(images)})",
         "Predict the other images, or select these with image_ids or image_set.",
         tuple(images.ids[at] for at in np.flatnonzero(predicted)),

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -17,6 +17,7 @@ from cveval.segmentation.result import MaskResult
 
 # Settings that two results may differ in: they describe the predictions, or follow from them.
 _OWN_SETTINGS = {"num_classes", "pred_numbering", "pred_label_map", "resize", "missing"}
+Outcome: TypeAlias = Literal["better", "worse", "undecided"]
 _UNDEFINED = (math.nan, math.nan)
 
 
@@ -42,7 +43,7 @@ class Comparison(Result):
         return next(iter(self.summary))
 
     @property
-    def verdict(self) -> str:
+    def verdict(self) -> Outcome:
         """B is "better" or "worse" if the interval of `metric` excludes 0, else "undecided"."""
         return _verdict(*self.intervals.summary[self.metric])
 
@@ -62,7 +63,7 @@ class Comparison(Result):
     def _title(self) -> str:
         return f"B against A: {self.a._title()}"
 
-    def _details(self) -> dict[str, Any]:
+    def _details(self) -> dict[str, object]:
         sides = {"a": self.a, "b": self.b}
         scores = {key: {"summary": r.summary, "per_class": r.per_class} for key, r in sides.items()}
         return {"verdict": self.verdict, **scores}
@@ -70,29 +71,29 @@ class Comparison(Result):
     def _tables(self) -> list[Table]:
         return [Table(self._conclusion(), [])]
 
-    def _summary_rows(self) -> list[list[Any]]:
+    def _summary_rows(self) -> list[list[object]]:
         sides = self.a.summary, self.b.summary, self.summary, self.intervals.summary
         return [_header("metric"), *(_row(key, key, *sides) for key in self.summary)]
 
-    def _class_rows(self) -> list[list[Any]]:
+    def _class_rows(self) -> list[list[object]]:
         metric = next(iter(next(iter(self.per_class.values()), ())), "")
         tables = self.a.per_class, self.b.per_class, self.per_class, self.intervals.per_class
         rows = (_row(name, metric, *(t.get(name, {}) for t in tables)) for name in self.per_class)
         return [_header(f"{metric} of class"), *rows]
 
 
-def _header(first: str) -> list[str]:
+def _header(first: str) -> list[object]:
     return [first, "A", "B", "B - A", "low", "high", "B is"]
 
 
-def _row(name: str, metric: str, *sides: Any) -> list[Any]:
+def _row(name: str, metric: str, *sides: Any) -> list[object]:
     *values, intervals = sides
     ends = intervals.get(metric, _UNDEFINED)
     verdict = _verdict(*ends).replace("undecided", "")
     return [name, *(side.get(metric, math.nan) for side in values), *ends, verdict]
 
 
-def _verdict(low: float, high: float) -> str:
+def _verdict(low: float, high: float) -> Outcome:
     return "better" if low > 0 else "worse" if high < 0 else "undecided"
 
 
@@ -169,7 +170,7 @@ def _places(own: list[str], names: list[str]) -> Array:
 
 
 def _check_alike(a: Result, b: Result) -> None:
-    """Pairing means nothing unless image i is the same image, with the same truth, for both."""
+    """Pairing means nothing unless image i is one image, with one ground truth, for both."""
     if isinstance(a, MaskResult) != isinstance(b, MaskResult):
         raise InputError("One result is of masks and the other of detections. Compare two alike.")
     shared = (a.settings.keys() & b.settings.keys()) - _OWN_SETTINGS
@@ -179,17 +180,22 @@ def _check_alike(a: Result, b: Result) -> None:
             f"A and B were scored with different settings ({some(differing or ['metrics'])}). "
             "Score both by the same rules, on the same images."
         )
-    if not all(map(np.array_equal, _truth(a), _truth(b))):
+    if not all(map(np.array_equal, _gt_of(a), _gt_of(b))):
         raise InputError(
             "A and B were not scored on the same images and ground truth, so they cannot be "
             "paired. If one lacks some predictions, name the images of both with image_set."
         )
 
 
-def _truth(result: Result) -> list[Any]:
+def _gt_of(result: Result) -> list[Array]:
     if isinstance(result, MaskResult):
         image, place, _, pixels, _ = result.image_counts[result.image_counts[:, 3] > 0].T
-        return [[info.name for info in result.images], image, result.labels[place], pixels]
+        return [
+            np.array([info.name for info in result.images]),
+            image,
+            result.labels[place],
+            pixels,
+        ]
     assert isinstance(result, DetectionResult)
     table = result._evidence.table
     return [table.gt_image, table.gt_label, table.gt_ignored]

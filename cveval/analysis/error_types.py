@@ -5,14 +5,15 @@ table is accumulated again.
 """
 
 from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
 
 import numpy as np
 
-from cveval.analysis.headline import class_ap, counts_by, headline_only
 from cveval.annotations.columns import Annotations
 from cveval.annotations.selection import best_of_each_image
 from cveval.base.aliases import Array
 from cveval.base.threads import map_tasks
+from cveval.detection.headline import class_ap, counts_by, headline_only
 from cveval.detection.matching import MatchTable, as_words, in_lane, match_detections
 from cveval.detection.prepare import Inputs
 from cveval.detection.protocols import Protocol
@@ -25,14 +26,14 @@ ERROR_TYPES = {
     "Cls": "right place, wrong class",
     "Loc": "right class, too little overlap",
     "Both": "wrong class and too little overlap",
-    "Dupe": "another detection took the object",
+    "Dupe": "another prediction took the object",
     "Bkg": "no object there",
     "Miss": "nothing came near the object",
     "FalsePos": "all false positives together",
     "FalseNeg": "all missed objects together",
 }
 CLS, LOC, BOTH, DUPE, BKG, NO_ERROR = range(6)
-CONVENTIONS = ("protocol", "tidecv")
+ErrorConvention: TypeAlias = Literal["protocol", "tidecv"]
 _PAIRS_A_TASK = 1 << 20
 _TIDECV_CAP = 100
 
@@ -43,17 +44,17 @@ class Verdicts:
 
     table: MatchTable
     protocol: Protocol
-    # For each detection.
+    # For each prediction.
     hit: Array
     false: Array
     kind: Array
-    # For each truth.
+    # For each ground-truth object.
     counted: Array
-    # For each detection: the missed truth that it would take if it were put right, or -1.
+    # For each prediction: the missed object that it would take if it were put right, or -1.
     claim: Array
 
     def missed(self, kept: Array) -> Array:
-        """For each truth, whether it counts and none of the `kept` detections hits it."""
+        """For each object, whether it counts and none of the `kept` predictions hits it."""
         assert self.table.matched_gt is not None
         missed = self.counted.copy()
         missed[self.table.matched_gt[self.hit & kept, 0]] = False
@@ -85,16 +86,16 @@ def judge(
         BKG: np.maximum(own, other) <= background_iou,
     }
     kind = np.select(list(tests.values()), list(tests), BOTH)
-    # tidecv types a detection on a crowd too, and may make a hit of it.
+    # tidecv types a prediction on a crowd too, and may make a hit of it.
     kind[hit | ~(within_cap if like_tidecv else scored)] = NO_ERROR
 
-    aimed_at = nearest.truth[np.arange(len(kind)), np.where(kind == LOC, OWN_CLASS, OTHER_CLASS)]
+    aimed_at = nearest.gt[np.arange(len(kind)), np.where(kind == LOC, OWN_CLASS, OTHER_CLASS)]
     claimants = np.flatnonzero((kind == LOC) | (kind == CLS))
     claimants = claimants[~np.isin(aimed_at[claimants], table.matched_gt[hit, 0])]
     claimants = claimants[np.lexsort((table.rows[claimants], -table.score[claimants]))]
-    truths, first = np.unique(aimed_at[claimants], return_index=True)
+    claimed, first = np.unique(aimed_at[claimants], return_index=True)
     claim = np.full(len(kind), -1)
-    claim[claimants[first]] = truths
+    claim[claimants[first]] = claimed
     return Verdicts(table, protocol, hit, scored & ~hit, kind, counted, claim)
 
 
@@ -110,7 +111,7 @@ def error_costs(
     def ap(
         hits: Array = hit,
         misses: Array = false,
-        truths: Array = counted,
+        gt_counted: Array = counted,
         label: Array = table.label,
         score: Array = table.score,
         order: Array = once_fixed,
@@ -123,7 +124,7 @@ def error_costs(
             score=score[kept],
             hit=as_words(hits[kept][None]),
             ignored=np.zeros((1, len(kept)), np.int64),
-            gt_ignored=as_words(~truths[None]),
+            gt_ignored=as_words(~gt_counted[None]),
             matched_gt=None,
         )
         scores = class_ap(changed, classes, verdicts.protocol, threads)
@@ -132,7 +133,7 @@ def error_costs(
         return defined_mean(scores)
 
     missed = verdicts.missed(hit)
-    found, claimed = counted & ~missed, np.isin(np.arange(len(counted)), verdicts.claim)
+    detected, claimed = counted & ~missed, np.isin(np.arange(len(counted)), verdicts.claim)
     fixed = []
     for kind in (CLS, LOC, BOTH, DUPE, BKG):
         errors, label = verdicts.kind == kind, table.label.copy()
@@ -140,13 +141,13 @@ def error_costs(
         label[promoted] = table.gt_label[verdicts.claim[promoted]]
         fixed.append((errors, ap(hit | promoted, false & ~errors, label=label)))
     fixed += [
-        (missed & ~claimed, ap(truths=found | claimed)),
+        (missed & ~claimed, ap(gt_counted=detected | claimed)),
         (false, ap(score=hit.astype(float))),
-        (missed, ap(truths=found)),
+        (missed, ap(gt_counted=detected)),
     ]
     base = ap(order=as_ranked)
     return base, {
-        # With every truth gone there is no AP, and nothing left to lose.
+        # With all ground truth gone there is no AP, and nothing left to lose.
         name: {"count": int(errors.sum()), "cost": max((1.0 if np.isnan(new) else new) - base, 0.0)}
         for name, (errors, new) in zip(ERROR_TYPES, fixed, strict=True)
     }
@@ -161,14 +162,16 @@ def _nearest(
     floor: float,
     threads: int,
 ) -> Nearest:
-    """Among the truths that count in each detection's image, given by their place in the table."""
+    """Among the objects that count in each prediction's image, by their place in the table."""
     places = np.flatnonzero(counted)
     places = places[np.lexsort((table.gt_rows[places], table.gt_image[places]))]
     gt_rows, gt_label = table.gt_rows[places], table.gt_label[places]
     edges = np.arange(len(gt.images) + 1)
     starts, gt_starts = (np.searchsorted(i, edges) for i in (table.image, table.gt_image[places]))
-    found, present = np.diff(starts), np.diff(gt_starts)
-    spans = np.column_stack([starts[:-1], found, gt_starts[:-1], present, found * present])
+    pred_counts, gt_counts = np.diff(starts), np.diff(gt_starts)
+    spans = np.column_stack(
+        [starts[:-1], pred_counts, gt_starts[:-1], gt_counts, pred_counts * gt_counts]
+    )
     spans = spans[spans[:, -1] > 0].astype(np.int64)
     similarity = protocol.similarity(gt, pred, floor)
     out = Nearest(np.zeros((len(table.rows), 2)), np.full((len(table.rows), 2), -1, np.int32))
@@ -183,4 +186,4 @@ def _nearest(
             find_nearest(cells, pairs, table.label, gt_label, out)
 
     map_tasks(compare, batches(spans[:, -1], _PAIRS_A_TASK), threads)
-    return Nearest(out.similarity, np.append(places, -1)[out.truth])
+    return Nearest(out.similarity, np.append(places, -1)[out.gt])

@@ -4,8 +4,9 @@ from dataclasses import dataclass, fields
 from functools import partial
 from typing import Any
 
-from cveval.analysis.breakdown import Breakdown, Rules, break_down
-from cveval.analysis.causes import likely_causes
+from cveval.analysis.breakdown import Breakdown, BreakdownOptions, WorstImage, break_down
+from cveval.analysis.causes import LikelyCause, likely_causes
+from cveval.analysis.error_types import ErrorConvention
 from cveval.analysis.thresholds import OperatingPoints, choose_target
 from cveval.base.aliases import Array
 from cveval.base.threads import thread_count
@@ -29,7 +30,7 @@ class Explanation(DetectionResult):
 
     task = "explain"
 
-    likely_causes: list[dict[str, Any]]
+    likely_causes: list[LikelyCause]
     _breakdown: Breakdown
 
     @property
@@ -52,11 +53,11 @@ class Explanation(DetectionResult):
         """[g, p] counts the objects of class g that were called p. The background comes last."""
         return self._breakdown.matrix()
 
-    def worst_images(self, count: int = 5) -> list[dict[str, Any]]:
+    def worst_images(self, count: int = 5) -> list[WorstImage]:
         """The `image_id`, `name`, `hits`, `false_positives` and `missed` of up to 20 images."""
         return self._breakdown.worst_images[: max(count, 0)]
 
-    def _details(self) -> dict[str, Any]:
+    def _details(self) -> dict[str, object]:
         parts, points = self._breakdown, self.operating_points
         return {
             "likely_causes": self.likely_causes,
@@ -104,7 +105,7 @@ def explain(
     *,
     hit_iou: float | None = None,
     background_iou: float = 0.1,
-    error_convention: str = "protocol",
+    error_convention: ErrorConvention = "protocol",
     score_threshold: float | None = None,
     target_precision: float | None = None,
     target_recall: float | None = None,
@@ -121,7 +122,7 @@ def explain(
     gt, pred, threads, **options
         As for `evaluate_detections`.
     hit_iou
-        The overlap of a hit in the analysis. By default 0.5, or else the least one scored.
+        The overlap of a true positive. By default 0.5, or else the least one scored.
     background_iou
         A false positive that overlaps no object by more than this is on the background.
     error_convention
@@ -148,7 +149,7 @@ def explain(
     """
     threads = thread_count(threads)
     target = choose_target(target_precision, target_recall, target_false_positives)
-    rules = Rules(hit_iou, background_iou, score_threshold, error_convention, target)
+    rules = BreakdownOptions(hit_iou, background_iou, score_threshold, error_convention, target)
     job = Job.from_options(threads=threads, **options)
     sides = job.read(gt, pred)
     result = score_inputs(job.prepare(*sides), threads)

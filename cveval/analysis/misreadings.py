@@ -22,7 +22,7 @@ LAYOUTS = {
 SIDES, LONGER, SHORTER, LETTERBOX = "sides", "longer side", "shorter side", "letterbox"
 
 
-class Layout(NamedTuple):
+class BoxLayout(NamedTuple):
     """The four numbers of a box mean something else than the format says."""
 
     name: str
@@ -36,7 +36,7 @@ class Layout(NamedTuple):
         return f"Each box holds {LAYOUTS[self.name]}. Convert it to what the format expects."
 
 
-class Scale(NamedTuple):
+class Rescaling(NamedTuple):
     """A coordinate counts `size` to each `unit`, which is a pixel if None."""
 
     unit: str | None
@@ -73,7 +73,7 @@ class Scale(NamedTuple):
         return corners * side / self.size - padding
 
 
-class Numbering(NamedTuple):
+class ClassMapping(NamedTuple):
     """The class ids of the predictions stand for these ids of the ground truth."""
 
     cause: str
@@ -81,19 +81,19 @@ class Numbering(NamedTuple):
     ids: tuple[Id, ...]
 
 
-def own_layout(pred: Annotations) -> Layout:
+def own_layout(pred: Annotations) -> BoxLayout:
     """How the reader took the four numbers."""
-    return Layout("xywh" if pred.corners is None else "xyxy")
+    return BoxLayout("xywh" if pred.corners is None else "xyxy")
 
 
-def corners_as(pred: Annotations, layout: Layout) -> Array:
+def corners_as(pred: Annotations, layout: BoxLayout) -> Array:
     """The xyxy boxes, if the file's numbers have this layout."""
     numbers = pred.boxes if pred.corners is None else pred.corners
     return numbers[:, [1, 0, 3, 2]] if layout.name == "yxyx" else to_xyxy(numbers, layout.name)
 
 
 def with_boxes(
-    pred: Annotations, layout: Layout | None, scale: Scale | None, sizes: Array
+    pred: Annotations, layout: BoxLayout | None, scale: Rescaling | None, sizes: Array
 ) -> Annotations:
     """The predictions with their boxes read anew. `sizes` has that of each row's image."""
     corners = corners_as(pred, layout or own_layout(pred))
@@ -102,7 +102,7 @@ def with_boxes(
     return replace(pred, boxes=boxes, corners=corners, area=boxes[:, 2] * boxes[:, 3])
 
 
-def numberings(gt: Catalog, pred: Catalog) -> Iterator[Numbering]:
+def numberings(gt: Catalog, pred: Catalog) -> Iterator[ClassMapping]:
     """The different ways to renumber classes that are known by number only, the plainest first."""
     own = [value for value in pred.ids if isinstance(value, int)]
     if len(own) < len(pred) or any(pred.names or ()):
@@ -113,7 +113,7 @@ def numberings(gt: Catalog, pred: Catalog) -> Iterator[Numbering]:
         ids = tuple(mapping.get(value, f"\0{value}") for value in own)
         if (key := gt.find(list(ids)).tobytes()) not in seen:
             seen.add(key)
-            yield Numbering(cause, remedy, ids)
+            yield ClassMapping(cause, remedy, ids)
 
 
 def _mappings(gt: Catalog, own: list[int]) -> Iterator[tuple[str, str, dict[int, Id]]]:

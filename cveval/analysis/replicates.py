@@ -20,7 +20,7 @@ from cveval.detection.summaries import class_scores, summarize
 from cveval.errors import InputError
 from cveval.grouping import batches, sort_within
 from cveval.kernels.curves import Ranking
-from cveval.kernels.repeats import Rows, repeat_rows
+from cveval.kernels.repeats import HitRows, repeat_rows
 from cveval.result import Result
 from cveval.segmentation.result import MaskResult
 from cveval.segmentation.semantic.scores import pooled_summary
@@ -59,7 +59,7 @@ def _masks(result: MaskResult) -> Replicate:
     return replicate
 
 
-class _Ranked:
+class _RankedRows:
     """The ranked rows that a curve depends on, laid out to be repeated."""
 
     def __init__(self, table: MatchTable, classes: int, protocol: Protocol) -> None:
@@ -82,9 +82,9 @@ class _Ranked:
     def repeated(self, part: slice, word: int, weights: Array, scratch: "_Scratch") -> Ranking:
         """The rows of some classes, in the thread's own arrays."""
         offsets = self.offsets[part.start : part.stop + 1]
-        rows = Rows(offsets, self.hit[word], self.ignored[word])
+        rows = HitRows(offsets, self.hit[word], self.ignored[word])
         while True:
-            out = Rows(np.empty_like(offsets), scratch.hit, scratch.ignored)
+            out = HitRows(np.empty_like(offsets), scratch.hit, scratch.ignored)
             if repeat_rows(rows, self.image, self.run, weights, out) >= 0:
                 return Ranking(out.offsets, _NO_SCORES, scratch.rank, out.hit, out.ignored)
             scratch.make_room(2 * len(scratch.rank))
@@ -103,7 +103,7 @@ class _Scratch(threading.local):
         self.rank = np.zeros(rows, np.int32)
 
 
-class _Tally:
+class _WeightedCounts:
     """Counts rows by class and lane, each as often as its image is there."""
 
     def __init__(self, image: Array, label: Array, lanes: Array, classes: int) -> None:
@@ -129,7 +129,7 @@ class _Detections:
         self.shape = classes, len(protocol.area_ranges), thresholds
         self.points, self.ranked = (
             np.array(protocol.recall_points),
-            _Ranked(table, classes, protocol),
+            _RankedRows(table, classes, protocol),
         )
         self.scratch = _Scratch((classes, 1, protocol.lane_count, len(self.points)))
         self.parts = [
@@ -138,39 +138,43 @@ class _Detections:
 
         lanes = range(0, protocol.lane_count, thresholds)
         counted = np.array([~in_lane(table.gt_ignored, lane) for lane in lanes])
-        self.truths = _Tally(table.gt_image, table.gt_label, counted, classes)
+        self.gt_counts = _WeightedCounts(table.gt_image, table.gt_label, counted, classes)
         # Of the lower caps, the summary reads only the recall in the first area range.
         scored = table.hit & ~table.ignored
         hits = np.array([in_lane(scored, lane) for lane in range(thresholds)])
         capped = (hits.any(axis=0) & (table.rank < cap) for cap in protocol.max_dets[:-1])
-        self.hits = [_Tally(table.image[k], table.label[k], hits[:, k], classes) for k in capped]
+        self.hits = [
+            _WeightedCounts(table.image[k], table.label[k], hits[:, k], classes) for k in capped
+        ]
 
     def __call__(self, weights: Array) -> Scores:
         copies = weights.astype(np.float64)
-        truths = self.truths(copies)
-        precision, last_recall, ap = self._trace(weights, truths.astype(np.int64))
+        gt_counts = self.gt_counts(copies)
+        precision, last_recall, ap = self._trace(weights, gt_counts.astype(np.int64))
         recall = np.full((len(self.hits) + 1, *self.shape), np.nan)
         recall[-1] = last_recall.reshape(self.shape)
         for cap, hits in enumerate(self.hits):
-            np.divide(hits(copies), truths[:, :1], out=recall[cap, :, 0], where=truths[:, :1] > 0)
+            np.divide(
+                hits(copies), gt_counts[:, :1], out=recall[cap, :, 0], where=gt_counts[:, :1] > 0
+            )
         curves = Accumulated(
             precision=precision.reshape(*self.shape, len(self.points), 1).transpose(2, 3, 0, 1, 4),
             recall=recall.transpose(3, 1, 2, 0),
-            gt_counts=truths,
+            gt_counts=gt_counts,
             pred_counts=np.empty(0),
             scores=None,
             ap=ap.transpose(2, 0, 1) if INTERPOLATIONS[self.protocol.interpolation] else None,
         )
         return summarize(curves, self.catalog, self.protocol), class_scores(curves, self.protocol)
 
-    def _trace(self, weights: Array, truths: Array) -> tuple[Array, Array, Array]:
+    def _trace(self, weights: Array, gt_counts: Array) -> tuple[Array, Array, Array]:
         """By class and lane, under the last cap: the curves, the recall and any AP."""
         protocol, scratch, lanes = self.protocol, self.scratch, self.protocol.lane_count
-        truths = truths.repeat(self.shape[2], axis=1)
-        recall, area = np.empty((len(truths), 1, lanes)), np.empty(truths.shape)
+        gt_counts = gt_counts.repeat(self.shape[2], axis=1)
+        recall, area = np.empty((len(gt_counts), 1, lanes)), np.empty(gt_counts.shape)
         for part in self.parts:
             words = range(len(self.ranked.hit))
             rankings = (self.ranked.repeated(part, word, weights, scratch) for word in words)
             out = scratch.precision[part], recall[part], _NO_CURVES, area[part]
-            trace_classes(rankings, truths[part], _ONE_CAP, protocol, *out)
+            trace_classes(rankings, gt_counts[part], _ONE_CAP, protocol, *out)
         return scratch.precision, recall, area.reshape(self.shape)

@@ -2,13 +2,13 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from cveval.analysis.headline import counts_by, usual_iou
 from cveval.base.aliases import Array
 from cveval.base.options import number
+from cveval.detection.headline import counts_by, usual_iou
 from cveval.detection.matching import MatchTable, in_lane
 from cveval.detection.result import DetectionResult
 from cveval.errors import InputError, some
@@ -38,7 +38,7 @@ class OperatingPoints(Result):
     """`summary` is for one threshold on all classes, and `per_class` for one on each.
 
     Each has `threshold`, `precision`, `recall`, `F1`, `false_positives_per_image`, `hits` and
-    `false_positives`, for keeping every detection whose score is at least the threshold. All are
+    `false_positives`, for keeping every prediction whose score is at least the threshold. All are
     NaN where no threshold finds an object and meets the target.
     """
 
@@ -79,7 +79,8 @@ def operating_points(
     result
         From `evaluate_detections`, `explain` or a `DetectionEvaluator`.
     hit_iou
-        The overlap of a hit: one of the result's thresholds. By default 0.5, or else the least.
+        The overlap of a true positive: one of the result's thresholds. By default 0.5, or else the
+        least.
     target_precision, target_false_positives
         The most recall with at least this precision, or at most so many false positives an image.
     target_recall
@@ -108,7 +109,7 @@ def operating_points(
     return points_in_lane(result, result._evidence.table, int(lanes[0]), hit_iou, target)
 
 
-def choose_target(precision: Any, recall: Any, false_positives: Any) -> Target:
+def choose_target(precision: object, recall: object, false_positives: object) -> Target:
     """From the three `target_` options, checked."""
     given = [
         Target(metric, number(f"target_{option}", bound, 0, most))
@@ -129,7 +130,7 @@ def points_in_lane(
 ) -> OperatingPoints:
     """The operating points of one lane of a table that has the result's images and classes."""
     names, images = list(result.per_class), result.settings["image_count"]
-    truths = counts_by(table.gt_label, ~in_lane(table.gt_ignored, lane), len(names))
+    gt_counts = counts_by(table.gt_label, ~in_lane(table.gt_ignored, lane), len(names))
     hit, cap = in_lane(table.hit, lane), result._evidence.protocol.max_dets[-1]
     rank = np.where(in_lane(table.ignored, lane), np.int32(-1), table.rank)
 
@@ -143,14 +144,14 @@ def points_in_lane(
         ]
 
     return OperatingPoints(
-        summary=best(np.zeros_like(table.label), truths.sum(keepdims=True))[0],
-        per_class=dict(zip(names, best(table.label, truths), strict=True)),
+        summary=best(np.zeros_like(table.label), gt_counts.sum(keepdims=True))[0],
+        per_class=dict(zip(names, best(table.label, gt_counts), strict=True)),
         settings={"hit_iou": hit_iou, "target": target.metric, "bound": target.bound},
     )
 
 
 def _best_point(
-    score: Array, hit: Array, truths: int, images: int, target: Target
+    score: Array, hit: Array, gt_count: int, images: int, target: Target
 ) -> dict[str, float]:
     """Among the cuts of a ranking that fall between two different scores."""
     last = np.flatnonzero(np.diff(score, append=-np.inf))
@@ -159,8 +160,8 @@ def _best_point(
     gains = np.diff(hits, prepend=0) > 0
     last, hits = last[gains], hits[gains]
     false = last + 1 - hits
-    precision, recall = hits / (last + 1), hits / max(truths, 1)
-    figures = (score[last], precision, recall, 2 * hits / (last + 1 + truths), false / images)
+    precision, recall = hits / (last + 1), hits / max(gt_count, 1)
+    figures = (score[last], precision, recall, 2 * hits / (last + 1 + gt_count), false / images)
     columns = dict(zip(_COLUMNS, (*figures, hits, false), strict=True))
     if target.bound is None:
         merit = columns["F1"]

@@ -61,7 +61,7 @@ def command(gt: str, pred_a: str, pred_b: str, task: str | None, **options: Any)
         return compare(a, b, threads=options["threads"], progress=progress, **plan)
 
 
-def _options_of(task: str, options: dict[str, Any]) -> dict[str, Any]:
+def _options_of(task: str, options: dict[str, object]) -> dict[str, object]:
     """Those that the task's own command takes. Giving another is an error."""
     context, known = click.get_current_context(), {param.name for param in _TASKS[task].params}
     for name in options.keys() - known:

@@ -15,11 +15,11 @@ if TYPE_CHECKING:
 @click.command("explain")
 @click.argument("gt")
 @click.argument("pred")
-@click.option("--hit-iou", type=float, help="The overlap of a hit in the analysis. Default: 0.5.")
+@click.option("--hit-iou", type=float, help="The overlap of a true positive. Default: 0.5.")
 @click.option(
     "--background-iou",
     type=float,
-    help="A detection that overlaps no object by more is on the background. Default: 0.1.",
+    help="A prediction that overlaps no object by more is on the background. Default: 0.1.",
 )
 @click.option(
     "--error-convention",

@@ -1,14 +1,15 @@
 """The entry point: finds the command, and turns every failure into a message and a status."""
 
+import gc
 import os
 import sys
 import warnings
 from importlib import import_module
-from typing import Any
 
 import click
 
 from cveval import __version__
+from cveval.base.gc_pause import collector_paused
 from cveval.errors import InputError, InputWarning
 
 # Each is the `command` of the module of that name. Those modules import the library only when
@@ -35,9 +36,12 @@ class _Commands(click.Group):
         return list(COMMANDS)
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        return import_module(f"cveval.cli.{cmd_name}").command if cmd_name in COMMANDS else None
+        if cmd_name not in COMMANDS:
+            return None
+        with collector_paused():
+            return import_module(f"cveval.cli.{cmd_name}").command
 
-    def invoke(self, ctx: click.Context) -> Any:
+    def invoke(self, ctx: click.Context) -> object:
         # Caught here, since click would give both the status of a failed gate.
         try:
             return super().invoke(ctx)
@@ -72,6 +76,10 @@ def main(arguments: list[str] | None = None) -> None:
             _discard_output()
         except MemoryError:
             _say("error: out of memory. Try fewer --threads, or score the input in parts.")
+        finally:
+            if arguments is None:
+                # The process is about to end, so its last collection would be wasted time.
+                gc.freeze()
         sys.exit(BAD_INPUT)
 
 

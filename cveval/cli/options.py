@@ -1,21 +1,24 @@
 """Flags that several commands share."""
 
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import click
 
-Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+Function = Callable[..., Any]
+Decorator = Callable[[Function], Function]
 
 
 class Separated(click.ParamType):
     """A list written with commas, such as 1,10,300."""
 
-    def __init__(self, member: Callable[[str], Any], name: str) -> None:
+    def __init__(self, member: Callable[[str], object], name: str) -> None:
         self.member, self.name = member, name
 
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+    def convert(
+        self, value: object, param: click.Parameter | None, ctx: click.Context | None
+    ) -> object:
         if not isinstance(value, str):
             return value
         try:
@@ -27,7 +30,7 @@ class Separated(click.ParamType):
 def stack(*decorators: Decorator) -> Decorator:
     """Combine click decorators, so that the help lists them in this order."""
 
-    def decorate(function: Callable[..., Any]) -> Callable[..., Any]:
+    def decorate(function: Function) -> Function:
         for decorator in reversed(decorators):
             function = decorator(function)
         return function
@@ -35,14 +38,14 @@ def stack(*decorators: Decorator) -> Decorator:
     return decorate
 
 
-def names_or_file(ctx: click.Context, param: click.Parameter, text: str | None) -> Any:
+def names_or_file(ctx: click.Context, param: click.Parameter, text: str | None) -> object:
     """The callback of a flag that takes a file, or names written with commas."""
     if text is None or "," not in text or os.path.exists(text):
         return text
     return [name.strip() for name in text.split(",")]
 
 
-def given(options: dict[str, Any]) -> dict[str, Any]:
+def given(options: Mapping[str, object]) -> dict[str, Any]:
     """The options that the user set. The library holds the defaults of the others."""
     return {name: value for name, value in options.items() if value is not None and value != ()}
 

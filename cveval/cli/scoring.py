@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cveval.cli.options import given, stack
+from cveval.cli.options import Decorator, given, stack
 from cveval.cli.progress import progress_bar
 from cveval.errors import InputError
 
@@ -36,7 +36,7 @@ def _bounds(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) 
     return bounds
 
 
-def _gate(side: str, help: str) -> Any:
+def _gate(side: str, help: str) -> Decorator:
     flag, form = f"--fail-{side}", "METRIC=NUMBER"
     return click.option(flag, metavar=form, multiple=True, callback=_bounds, help=help)
 
@@ -45,6 +45,7 @@ _output_options = stack(
     click.option("--per-class", is_flag=True, help="Print a row for each class too."),
     click.option("--json", "json_path", metavar="FILE", help="Write JSON; - is standard output."),
     click.option("--csv", "csv_path", metavar="FILE", help="Write the class table as CSV."),
+    click.option("--tables", metavar="FOLDER", help="Write each table there, as NAME.csv."),
     click.option("--report", metavar="FILE.html", help="Write a page with tables and plots."),
     _gate("under", "Exit with 1 if a score is lower. METRIC/CLASS is one class's. Repeatable."),
     _gate("over", "The same for a figure that must stay low, such as an error."),
@@ -78,6 +79,7 @@ def scoring(score: Callable[..., "Result"]) -> Callable[..., None]:
         per_class: bool,
         json_path: str | None,
         csv_path: str | None,
+        tables: str | None,
         report: str | None,
         fail_under: dict[str, float],
         fail_over: dict[str, float],
@@ -90,6 +92,8 @@ def scoring(score: Callable[..., "Result"]) -> Callable[..., None]:
         gates: dict[str, Any] = {"fail_under": fail_under, "fail_over": fail_over}
         gates["fail_on_regression"] = options.pop("fail_on_regression", False)
         _check_destinations(paths, options)
+        if tables:
+            _check_folder(tables)
         with_intervals = _resampler(options)
         if report:
             from cveval.report import check_ready
@@ -102,6 +106,8 @@ def scoring(score: Callable[..., "Result"]) -> Callable[..., None]:
             from cveval.analysis.gates import failed_gates
 
             failures = failed_gates(result, **gates)
+        if tables:
+            _write_tables(result, tables, paths, options)
         if json_path:
             _write(json_path, as_json(result))
         if csv_path:
@@ -155,7 +161,7 @@ def _end_if_any(failures: list[str]) -> None:
         click.get_current_context().exit(GATE_FAILED)
 
 
-def _check_destinations(paths: list[str | None], options: dict[str, Any]) -> None:
+def _check_destinations(paths: list[str | None], options: dict[str, object]) -> None:
     """Refuse before the work, not after it."""
     if paths.count("-") > 1:
         raise click.UsageError("Only one output can go to standard output.")
@@ -173,6 +179,23 @@ def _check_destinations(paths: list[str | None], options: dict[str, Any]) -> Non
             os.path.isfile(source) and os.path.samefile(path, source) for source in inputs
         ):
             raise InputError(f"{path}: this is an input too. Write the output to another file.")
+
+
+def _check_folder(folder: str) -> None:
+    if os.path.exists(folder) and not os.path.isdir(folder):
+        raise InputError(f"{folder}: this is a file, and --tables takes a folder.")
+
+
+def _write_tables(
+    result: "Result", folder: str, others: list[str | None], options: dict[str, object]
+) -> None:
+    from cveval.cli.table_files import columns_as_csv
+
+    paths = {name: os.path.join(folder, f"{name}.csv") for name in result._table_makers()}
+    os.makedirs(folder, exist_ok=True)
+    _check_destinations([*others, *paths.values()], options)
+    for name, path in paths.items():
+        _write(path, columns_as_csv(result.table(name)))
 
 
 def _write(path: str, text: str) -> None:

@@ -1,4 +1,4 @@
-"""The truths that each detection comes nearest to, in its own class and in any other."""
+"""The ground truth that each prediction comes nearest to, in its own class and in any other."""
 
 from typing import NamedTuple
 
@@ -10,18 +10,18 @@ OWN_CLASS, OTHER_CLASS = range(2)
 
 
 class Nearest(NamedTuple):
-    """Each of shape (detection, 2): for OWN_CLASS and for OTHER_CLASS."""
+    """Each of shape (prediction, 2): for OWN_CLASS and for OTHER_CLASS."""
 
     similarity: F64_2D
     # A position in `Cells.gt_rows`.
-    truth: I32_2D
+    gt: I32_2D
 
 
 @kernel
 def find_nearest(
     cells: Cells, similarities: F64_1D, label: I32_1D, gt_label: I32_1D, out: Out[Nearest]
 ) -> None:
-    """Raise `out` wherever a truth of the cell is more similar. Of equals, the first stays.
+    """Raise `out` wherever an object of the cell is more similar. Of equals, the first stays.
 
     The labels run along `cells.pred_rows` and `cells.gt_rows`.
     """
@@ -34,4 +34,4 @@ def find_nearest(
                 side = OWN_CLASS if gt_label[first + gt] == label[pred] else OTHER_CLASS
                 if value > out.similarity[pred, side]:
                     out.similarity[pred, side] = value
-                    out.truth[pred, side] = first + gt
+                    out.gt[pred, side] = first + gt

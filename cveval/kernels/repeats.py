@@ -12,7 +12,7 @@ from cveval.jit.types import I32_1D, I64_1D, Out
 SPARE = 4
 
 
-class Rows(NamedTuple):
+class HitRows(NamedTuple):
     """Ranked detections, class by class, with one word of their lanes."""
 
     offsets: I64_1D
@@ -21,7 +21,9 @@ class Rows(NamedTuple):
 
 
 @kernel
-def repeat_rows(rows: Rows, image: I32_1D, run: I32_1D, weights: I32_1D, out: Out[Rows]) -> int:
+def repeat_rows(
+    rows: HitRows, image: I32_1D, run: I32_1D, weights: I32_1D, out: Out[HitRows]
+) -> int:
     """Copy each row `weights[image[row]]` times; return the total, or -1 for want of room.
 
     A run is the neighbouring rows of one class, image and score, and `run` has its length at its

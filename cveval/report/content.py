@@ -7,12 +7,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from matplotlib.figure import Figure
 
-from cveval.analysis.breakdown import Breakdown, Rules, break_down
+from cveval.analysis.breakdown import Breakdown, BreakdownOptions, break_down
 from cveval.analysis.comparison import Comparison
 from cveval.analysis.explanation import Explanation
-from cveval.analysis.headline import usual_iou
 from cveval.base.aliases import Array
+from cveval.base.charts import BarChart, Chart, ConfusionChart, CurveChart
 from cveval.classification.result import ClassificationResult
+from cveval.detection.headline import usual_iou
 from cveval.detection.result import DetectionResult
 from cveval.report import figures
 from cveval.result import Result
@@ -21,7 +22,7 @@ from cveval.segmentation.result import MaskResult
 _MOST_BARS, _MOST_CURVES, _MOST_IN_MATRIX, _MOST_POINTS = 20, 100, 100, 400
 
 
-class Chart(NamedTuple):
+class Plot(NamedTuple):
     title: str
     note: str
     figure: Figure
@@ -32,13 +33,13 @@ def breakdown_of(result: Result, threads: int) -> Breakdown | None:
     if isinstance(result, Explanation):
         return result._breakdown
     if isinstance(result, DetectionResult) and result._evidence.inputs is not None:
-        return break_down(result, Rules(), threads)
+        return break_down(result, BreakdownOptions(), threads)
     return None
 
 
-def charts(result: Result, parts: Breakdown | None) -> dict[str, Chart]:
+def charts(result: Result, parts: Breakdown | None) -> dict[str, Plot]:
     """The plots that have something to show, by name, in the order of the page."""
-    found: dict[str, Chart | None] = {}
+    found: dict[str, Plot | None] = {}
     if isinstance(result, Comparison):
         found["differences"] = _intervals(result)
     if isinstance(result, DetectionResult):
@@ -61,7 +62,26 @@ def charts(result: Result, parts: Breakdown | None) -> dict[str, Chart]:
         cells[:, :2] = np.searchsorted(result.labels, cells[:, :2])
         cells[is_void, 1] = len(names)
         found["confusion"] = _confusion([*names, "(void)"], cells, "Pixels.")
+    found |= {name: draw(chart) for name, chart in result._charts().items()}
     return {name: chart for name, chart in found.items() if chart is not None}
+
+
+def draw(chart: Chart) -> Plot | None:
+    if isinstance(chart, ConfusionChart):
+        return _confusion(list(chart.names), chart.cells, chart.note)
+    if isinstance(chart, CurveChart):
+        order = {name: -float(place) for place, name in enumerate(chart.curves)}
+        style = {"mean": chart.mean, "steps": chart.steps}
+        note, figure = _curve_chart(order, chart.curves.__getitem__, chart.axes, **style)
+        return Plot(chart.title, chart.note + note, figure)
+    if isinstance(chart, BarChart):
+        values = {name: value for name, value in chart.values.items() if math.isfinite(value)}
+        if not values:
+            return None
+        figure = figures.bars(list(values), list(values.values()), chart.axis)
+    else:
+        figure = figures.scatter(chart.x, chart.y, chart.axes)
+    return Plot(chart.title, chart.note, figure)
 
 
 def _curve_chart(
@@ -76,7 +96,7 @@ def _curve_chart(
     return note * bool(others), figures.curves(named, titles, others=others, **style)
 
 
-def _detection_curves(result: DetectionResult) -> Chart | None:
+def _detection_curves(result: DetectionResult) -> Plot | None:
     protocol, points = result._evidence.protocol, result.recall_points
     iou = usual_iou(protocol)
     curves = result.precision[protocol.iou_thresholds.index(iou), :, :, 0, -1].T
@@ -89,10 +109,10 @@ def _detection_curves(result: DetectionResult) -> Chart | None:
         sizes, lambda name: (points, by_name[name]), ("recall", "precision"), mean=mean
     )
     overlap = protocol.geometry.label
-    return Chart("Precision and recall", f"At {overlap} {iou:g}.{note}", figure)
+    return Plot("Precision and recall", f"At {overlap} {iou:g}.{note}", figure)
 
 
-def _classifier_curves(result: ClassificationResult) -> dict[str, Chart]:
+def _classifier_curves(result: ClassificationResult) -> dict[str, Plot]:
     counts = np.bincount(result.gt, minlength=len(result.per_class)).tolist()
     sizes = {name: count for name, count in zip(result.per_class, counts, strict=True) if count}
 
@@ -113,21 +133,21 @@ def _classifier_curves(result: ClassificationResult) -> dict[str, Chart]:
     )
     note = "Each class against the rest." + note
     return {
-        "roc": Chart("ROC curves", note, roc),
-        "precision_recall": Chart("Precision and recall", note, precision),
+        "roc": Plot("ROC curves", note, roc),
+        "precision_recall": Plot("Precision and recall", note, precision),
     }
 
 
-def _error_types(parts: Breakdown) -> Chart | None:
+def _error_types(parts: Breakdown) -> Plot | None:
     if math.isnan(parts.base_ap):
         return None
     costs = [error["cost"] for error in parts.errors.values()]
     colours = [figures.RED] * 5 + [figures.LINE_COLOURS[1]] + [figures.GREY] * 2
     note = f"What AP at IoU {parts.settings['hit_iou']:g} would gain if one type were put right."
-    return Chart("Error types", note, figures.bars(list(parts.errors), costs, "AP lost", colours))
+    return Plot("Error types", note, figures.bars(list(parts.errors), costs, "AP lost", colours))
 
 
-def _intervals(result: Result) -> Chart | None:
+def _intervals(result: Result) -> Plot | None:
     assert result.intervals is not None
     ends = {name: e for name, e in result.intervals.summary.items() if not math.isnan(e[0])}
     if not ends:
@@ -135,12 +155,10 @@ def _intervals(result: Result) -> Chart | None:
     rows = np.array([[result.summary[name], *pair] for name, pair in ends.items()])
     signed = isinstance(result, Comparison)
     figure = figures.ranges(list(ends), rows, "B - A" if signed else "score", signed)
-    return Chart(
-        "Differences" if signed else "Intervals", result.intervals.describe() + ".", figure
-    )
+    return Plot("Differences" if signed else "Intervals", result.intervals.describe() + ".", figure)
 
 
-def _classes(result: Result) -> Chart | None:
+def _classes(result: Result) -> Plot | None:
     """The first metric of the class table, or the lowest and highest of many."""
     metric = next(iter(next(iter(result.per_class.values()), ())), "")
     values = {name: row.get(metric, math.nan) for name, row in result.per_class.items()}
@@ -157,10 +175,10 @@ def _classes(result: Result) -> Chart | None:
         ends, signed = result.intervals.per_class, isinstance(result, Comparison)
         rows = np.array([[values[name], *ends[name][metric]] for name in names])
         figure = figures.ranges(names, rows, metric + ", B - A" * signed, signed)
-    return Chart(f"{metric} by class", note, figure)
+    return Plot(f"{metric} by class", note, figure)
 
 
-def _confusion(names: list[str], cells: Array, note: str) -> Chart | None:
+def _confusion(names: list[str], cells: Array, note: str) -> Plot | None:
     """Of the classes that occur, or of as many as fit with the most errors."""
     if not len(cells):
         return None
@@ -174,4 +192,4 @@ def _confusion(names: list[str], cells: Array, note: str) -> Chart | None:
         shown = np.sort(shown[np.argsort(-wrong[shown], kind="stable")[:_MOST_IN_MATRIX]])
     inside = np.isin(true, shown) & np.isin(called, shown)
     rows = np.column_stack([*np.searchsorted(shown, [true, called]), amount, share])[inside]
-    return Chart("Confusion matrix", note, figures.matrix([names[at] for at in shown], rows))
+    return Plot("Confusion matrix", note, figures.matrix([names[at] for at in shown], rows))

@@ -18,7 +18,12 @@ _FOUND: Colour = (225, 220, 215)
 _MISSED: Colour = (40, 185, 255)
 _HIT: Colour = (130, 205, 60)
 _FALSE: Colour = (85, 90, 250)
-_LEGEND = {"truth, found": _FOUND, "truth, missed": _MISSED, "hit": _HIT, "false positive": _FALSE}
+_LEGEND = {
+    "ground truth, found": _FOUND,
+    "ground truth, missed": _MISSED,
+    "true positive": _HIT,
+    "false positive": _FALSE,
+}
 _PICTURES, _MOST_TAGS, _LONGEST_TAG = 6, 14, 20
 _FONT, _FONT_SCALE, _TAG_HEIGHT = cv2.FONT_HERSHEY_SIMPLEX, 0.5, 19
 # Far outside any picture, and well within the integers that OpenCV draws with.

@@ -1,9 +1,10 @@
 """The kinds of plot, from plain arrays. Nothing here touches pyplot or its global state."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.figure import Figure
 
@@ -27,7 +28,7 @@ def label(name: str) -> str:
     return text.replace("$", r"\$")
 
 
-def _axes(height: float = _HEIGHT, width: float = _WIDTH, grid: str | None = "both") -> Any:
+def _axes(height: float = _HEIGHT, width: float = _WIDTH, grid: str | None = "both") -> Axes:
     axes = Figure(figsize=(width, height), layout="constrained", facecolor="white").subplots()
     axes.spines[["top", "right"]].set_visible(False)
     axes.spines[["left", "bottom"]].set_color(GREY)
@@ -50,7 +51,7 @@ def curves(
 ) -> Figure:
     """Curves in the unit square: a few with a colour and a name, and any number in grey."""
     axes = _axes()
-    style = {"drawstyle": "steps-pre" if steps else "default"}
+    style: dict[str, Any] = {"drawstyle": "steps-pre" if steps else "default"}
     for curve in others:
         axes.plot(*curve, color=GREY, linewidth=0.6, alpha=0.35, **style)
     pairs = zip(named.values(), LINE_COLOURS, strict=False)
@@ -62,14 +63,24 @@ def curves(
     axes.set(xlim=(-0.005, 1.005), ylim=(0, 1.02), xlabel=titles[0], ylabel=titles[1])
     if lines:
         # Named afterwards, since a legend drops a name that starts with an underscore.
-        place = {"loc": "upper left", "bbox_to_anchor": (1, 1), "handlelength": 1.2}
+        place: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1), "handlelength": 1.2}
         legend = axes.legend(lines, ["-"] * len(lines), frameon=False, fontsize=8.5, **place)
         for text, name in zip(legend.get_texts(), names, strict=True):
             text.set(text=name, color=INK)
-    return axes.figure
+    return cast(Figure, axes.figure)
 
 
-def _rows(names: Sequence[str], title: str) -> Any:
+def scatter(x: Array, y: Array, titles: tuple[str, str]) -> Figure:
+    """Points, and the line on which both coordinates are equal."""
+    axes = _axes()
+    axes.scatter(x, y, color=BLUE, s=12, alpha=0.5, linewidths=0)
+    if len(x):
+        axes.axline((x[0], x[0]), slope=1, color=MUTED, linewidth=0.9)
+    axes.set(xlabel=label(titles[0]), ylabel=label(titles[1]))
+    return cast(Figure, axes.figure)
+
+
+def _rows(names: Sequence[str], title: str) -> Axes:
     axes = _axes(max(_HEIGHT, 0.6 + 0.15 * len(names)), grid="x")
     axes.set_yticks(range(len(names)), [label(name) for name in names])
     # A few rows keep the thickness that six would have.
@@ -79,27 +90,31 @@ def _rows(names: Sequence[str], title: str) -> Any:
 
 
 def bars(
-    names: Sequence[str], values: Sequence[float], title: str, colours: Any = BLUE, top: float = 0
+    names: Sequence[str],
+    values: Sequence[float],
+    title: str,
+    colours: str | list[str] = BLUE,
+    top: float = 0,
 ) -> Figure:
     """A bar for each name, with its value at its end. The axis reaches at least `top`."""
     axes = _rows(names, title)
     drawn = axes.barh(range(len(names)), values, height=0.66, color=colours)
     axes.bar_label(drawn, fmt="%.3f", padding=4, fontsize=8, color=MUTED)
     axes.set_xlim(min(0, *values), 1.12 * max(top, *values, 1e-3))
-    return axes.figure
+    return cast(Figure, axes.figure)
 
 
 def ranges(names: Sequence[str], rows: Array, title: str, signed: bool) -> Figure:
     """Each row is a value and the ends of its interval. If `signed`, it is coloured by its side."""
     axes, places = _rows(names, title), np.arange(len(names))
     value, low, high = rows.T
-    colours: Any = BLUE
+    colours: str | list[str] = BLUE
     if signed:
         colours = np.select([low > 0, high < 0], [GREEN, RED], MUTED).tolist()
         axes.axvline(0, color=INK, linewidth=0.9)
     axes.hlines(places, low, high, colors=colours, linewidth=3.5, alpha=0.4)
     axes.scatter(value, places, color=colours, s=22, zorder=3)
-    return axes.figure
+    return cast(Figure, axes.figure)
 
 
 def matrix(names: Sequence[str], cells: Array) -> Figure:
@@ -113,16 +128,24 @@ def matrix(names: Sequence[str], cells: Array) -> Figure:
     colours = _SHADES(PowerNorm(0.5, 0, 1)(share))
     axes.bar(column, 0.94, 0.94, row - 0.47, color=colours, linewidth=0)
     for y, x, value, part in zip(row, column, amount, share, strict=True) if is_small else ():
-        style = {"color": "white" if part > 0.3 else INK, "fontsize": 8.5 if count < 9 else 6.5}
+        style: dict[str, Any] = {
+            "color": "white" if part > 0.3 else INK,
+            "fontsize": 8.5 if count < 9 else 6.5,
+        }
         axes.text(x, y, _short(value), ha="center", va="center", **style)
     texts = [label(name) for name in names]
-    turned = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
+    turned: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
     axes.set_xticks(range(count), texts, **(turned if is_small else {"rotation": 90}))
     axes.set_yticks(range(count), texts)
     axes.tick_params(labelsize=8.5 if count < 45 else 6.5, pad=3)
     axes.spines[:].set(visible=True, color=GRID)
-    axes.set(xlim=(-0.5, count - 0.5), ylim=(count - 0.5, -0.5), xlabel="predicted", ylabel="true")
-    return axes.figure
+    axes.set(
+        xlim=(-0.5, count - 0.5),
+        ylim=(count - 0.5, -0.5),
+        xlabel="prediction",
+        ylabel="ground truth",
+    )
+    return cast(Figure, axes.figure)
 
 
 def _short(amount: float) -> str:

@@ -7,10 +7,9 @@ import json
 import math
 import re
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib.resources import files
 from numbers import Real
-from typing import Any
 
 import jinja2
 import matplotlib
@@ -20,16 +19,17 @@ from cveval import __version__
 from cveval.analysis.breakdown import Breakdown
 from cveval.analysis.comparison import Comparison
 from cveval.analysis.explanation import Explanation
+from cveval.base.lazy import LazyTable
 from cveval.detection.result import DetectionResult
 from cveval.errors import warn
 from cveval.report.canvas import Gallery
 from cveval.report.content import breakdown_of, charts
 from cveval.report.detections import detection_gallery
-from cveval.report.masks import mask_gallery
 from cveval.result import Result, Table, format_table, format_value, plain, printable
-from cveval.segmentation.result import MaskResult
 
 _WIDE_INCHES, _WIDE_CHARACTERS, _LONGEST_SETTING = 6, 64, 300
+# By task: the pictures of its worst images, from the result and the folder of photographs.
+GALLERIES = LazyTable[Callable[..., Gallery]]({"masks": "cveval.report.masks:mask_gallery"})
 
 
 def page(result: Result, photographs: str | None, threads: int, failures: Sequence[str]) -> str:
@@ -84,7 +84,7 @@ def _svg(figure: Figure, name: str) -> str:
     return re.sub(r"\n +", "\n", text)
 
 
-def _sort_key(value: Any) -> str:
+def _sort_key(value: object) -> str:
     """What the script sorts a cell by: the number in full, or nothing to put it last."""
     if isinstance(value, str):
         return value
@@ -92,8 +92,8 @@ def _sort_key(value: Any) -> str:
 
 
 def _gallery(result: Result, parts: Breakdown | None, folder: str | None) -> Gallery | None:
-    if isinstance(result, MaskResult):
-        return mask_gallery(result, folder)
+    if result.task in GALLERIES:
+        return GALLERIES[result.task](result, folder)
     if isinstance(result, DetectionResult) and parts and result._evidence.inputs:
         return detection_gallery(result._evidence.inputs, parts, folder)
     return None
@@ -103,9 +103,13 @@ def _sources(result: Result) -> dict[str, str]:
     """The files that were scored, where the result knows them."""
     if isinstance(result, Comparison):
         a, b = _sources(result.a), _sources(result.b)
-        return a and b and {"truth": a["truth"], "A": a["predictions"], "B": b["predictions"]}
+        return (
+            a
+            and b
+            and {"ground truth": a["ground truth"], "A": a["predictions"], "B": b["predictions"]}
+        )
     if isinstance(result, DetectionResult) and (inputs := result._evidence.inputs):
-        return {"truth": inputs.gt.source, "predictions": inputs.pred.source}
+        return {"ground truth": inputs.gt.source, "predictions": inputs.pred.source}
     return {}
 
 

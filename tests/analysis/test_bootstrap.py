@@ -8,7 +8,7 @@ import pytest
 import cveval
 from cveval.analysis.bootstrap import draw_weights
 from cveval.analysis.replicates import replicator
-from cveval.kernels.repeats import SPARE, Rows, repeat_rows
+from cveval.kernels.repeats import SPARE, HitRows, repeat_rows
 from cveval.reference.analysis import repeated_ranking
 from tests.analysis import coverage
 from tests.coco_sets import official, random_set, score
@@ -98,8 +98,8 @@ def test_repeated_rows_against_their_twin(seed):
     run[first] = length
     weights = rng.choice([0, 1, 2, 7], 3).astype(np.int32)
     numbers, expected = np.arange(len(run)), repeated_ranking(label, -rank, image, weights)
-    rows = Rows(np.searchsorted(label, np.arange(4)), numbers, -numbers)
-    out = Rows(np.empty(4, np.int64), *np.empty((2, len(expected) + SPARE), np.int64))
+    rows = HitRows(np.searchsorted(label, np.arange(4)), numbers, -numbers)
+    out = HitRows(np.empty(4, np.int64), *np.empty((2, len(expected) + SPARE), np.int64))
     assert repeat_rows(rows, image.astype(np.int32), run, weights, out) == len(expected)
     assert out.hit[:-SPARE].tolist() == (-out.ignored[:-SPARE]).tolist() == expected
     assert out.offsets.tolist() == np.searchsorted(label[expected], np.arange(4)).tolist()

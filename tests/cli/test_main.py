@@ -37,6 +37,17 @@ def test_json_csv_and_table_hold_the_result_of_the_library(cli, files, tmp_path)
     assert float(rows[2]["AP"]) == result.per_class["dog"]["AP"]
 
 
+def test_tables_are_written_as_the_library_gives_them(cli, files, tmp_path):
+    assert cli("detect", *files, "--tables", tmp_path / "new").status == 0
+    rows = list(csv.DictReader((tmp_path / "new" / "classes.csv").read_text().splitlines()))
+    table = cveval.evaluate_detections(*files).table("classes")
+    assert [row["class"] for row in rows] == table["class"]
+    assert [float(row["AP"]) for row in rows] == table["AP"].tolist()
+    assert "takes a folder" in cli("detect", *files, "--tables", files[0]).err
+    with pytest.raises(cveval.InputError, match="one of classes"):
+        cveval.evaluate_detections(*files).table("class")
+
+
 def test_names_stay_text(cli, files, tmp_path):
     dataset = json.loads(files[0].read_text())
     dataset["categories"][0]["name"] = "=1+1\x1b[2J"

@@ -17,12 +17,12 @@ def headline_only(protocol: Protocol) -> Protocol:
 
 
 def usual_iou(protocol: Protocol) -> float:
-    """The overlap of a hit, where an analysis needs just one: 0.5, or else the least in use."""
+    """The overlap of a true positive, where just one is needed: 0.5, or else the least in use."""
     return 0.5 if 0.5 in protocol.iou_thresholds else min(protocol.iou_thresholds)
 
 
 def class_ap(table: MatchTable, classes: int, protocol: Protocol, threads: int) -> Array:
-    """The AP of each class, or of the one pool of all, with NaN where there is no truth."""
+    """The AP of each class, or of the one pool of all, with NaN where there is no ground truth."""
     count = 1 if protocol.class_agnostic else classes
     return class_scores(accumulate(table, count, protocol, threads), protocol)["AP"]
 
