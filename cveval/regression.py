@@ -2,15 +2,17 @@
 
 import math
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
-from cveval.base.aliases import Array
+from cveval.base.aliases import Array, ArraySource
 from cveval.base.threads import map_tasks, thread_count
 from cveval.errors import InputError, brief, some, warn
 from cveval.io.samples.arrays import Samples, paired
-from cveval.io.samples.columns import Role, read_samples
+from cveval.io.samples.columns import Role
+from cveval.io.samples.headings import GT_MARKS, PRED_MARKS, subject, words
+from cveval.io.samples.read import read_pair, read_samples
 from cveval.result import Result
 
 # Values summed at a time. It is fixed, so that the number of threads changes no bit.
@@ -30,8 +32,8 @@ class RegressionResult(Result):
         return f"{title}, and {masked:,} masked out" if masked else title
 
 
-class _Sums(NamedTuple):
-    """Of one block. Its mean truth is `pivot + offset`: kept apart, they lose no digits."""
+class _ErrorSums(NamedTuple):
+    """Of one block. Its mean of `gt` is `pivot + offset`: kept apart, they lose no digits."""
 
     values: int
     zeros: int
@@ -40,15 +42,15 @@ class _Sums(NamedTuple):
     relative: float
     pivot: float
     offset: float
-    # The squared distances of the truth from that mean.
+    # The squared distances of the ground truth from that mean.
     spread: float
 
 
 def evaluate_regression(
-    truth: Any,
-    predicted: Any,
+    truth: ArraySource,
+    predicted: ArraySource,
     *,
-    mask: Any = None,
+    mask: ArraySource | None = None,
     gt_column: str | None = None,
     pred_column: str | None = None,
     id_column: str | None = None,
@@ -72,8 +74,8 @@ def evaluate_regression(
     Returns
     -------
     RegressionResult
-        MAPE is a fraction, and leaves out true zeros. R2 is NaN if the truth is constant. With
-        no valid value every metric is NaN. Each of these gives a warning.
+        MAPE is a fraction, and leaves out true zeros. R2 is NaN if the ground truth is constant.
+        With no valid value every metric is NaN. Each of these gives a warning.
 
     Examples
     --------
@@ -82,17 +84,15 @@ def evaluate_regression(
     """
     threads, gaps = thread_count(threads), mask is not None
     hidden = [np.ma.getmaskarray(side) for side in (truth, predicted) if np.ma.is_masked(side)]
-    truth, predicted = (
-        side.data if np.ma.isMaskedArray(side) else side for side in (truth, predicted)
+    first, second = (
+        side.data if isinstance(side, np.ma.MaskedArray) else side for side in (truth, predicted)
     )
-    gt = read_samples(truth, Role("truth", "gt_column", gaps=gaps), gt_column, id_column)
-    role = Role("predicted", "pred_column", gaps=gaps)
-    pred = paired(gt, read_samples(predicted, role, pred_column, id_column))
-    gt, pred = _numeric(gt), _numeric(pred)
+    roles = Role("truth", "gt_column", gaps=gaps), Role("predicted", "pred_column", gaps=gaps)
+    gt, pred = map(_numeric, read_pair((first, second), roles, (gt_column, pred_column), id_column))
     if gt.values.squeeze().shape != pred.values.squeeze().shape:
         raise InputError(
             f"{gt.name} has shape {gt.values.shape}, but {pred.name} has {pred.values.shape}. "
-            "Give one prediction for each true value."
+            "Give one prediction for each value of the ground truth."
             + " Pick columns with gt_column and pred_column."
             * bool(gt.columns or pred.columns)
         )
@@ -115,17 +115,22 @@ def evaluate_regression(
 
 
 def _numeric(side: Samples) -> Samples:
-    if side.values.dtype.kind == "U":
-        raise InputError(f"{side.name} holds text ({brief(side.values)}). Give numbers.")
+    if side.names is not None:
+        raise InputError(f"{side.name} holds text ({some(side.names, 3)}). Give numbers.")
     return replace(side, values=np.atleast_1d(side.values))
 
 
 def _with_columns_of(gt: Samples, pred: Samples, warnings: list[str]) -> Samples:
-    """Pair several columns by name, if both sides have the same names."""
+    """Pair several columns by name, if both sides have the same names, as true_x and pred_x do."""
     if not gt.columns or not pred.columns or gt.values.shape != pred.values.shape:
         return pred
-    if len(set(gt.columns)) == len(gt.columns) and set(gt.columns) == set(pred.columns):
-        pred = replace(pred, values=pred.values[:, list(map(pred.columns.index, gt.columns))])
+    gt_keys = [" ".join(subject(name, GT_MARKS) or words(name)) for name in gt.columns]
+    pred_keys = [" ".join(subject(name, PRED_MARKS) or words(name)) for name in pred.columns]
+    for wanted, given in ((gt.columns, pred.columns), (gt_keys, pred_keys)):
+        places = {key: at for at, key in enumerate(given)}
+        if len(places) == len(wanted) and places.keys() == set(wanted):
+            pred = replace(pred, values=pred.values[:, [places[key] for key in wanted]])
+            break
     same = (np.sort(gt.values, axis=0) == np.sort(pred.values, axis=0)).all(axis=0)
     if len(gt.values) > 1 and same.any():
         warnings.append(
@@ -136,9 +141,9 @@ def _with_columns_of(gt: Samples, pred: Samples, warnings: list[str]) -> Samples
     return pred
 
 
-def _read_mask(mask: Any, gt: Samples, id_column: str | None, warnings: list[str]) -> Array:
+def _read_mask(mask: ArraySource, gt: Samples, id_column: str | None, warnings: list[str]) -> Array:
     """Flat, and True where a value is valid."""
-    side = _numeric(paired(gt, read_samples(mask, Role("mask", None), id_column=id_column)))
+    side = _numeric(paired(gt, read_samples(mask, Role("mask", None), id_column)))
     warnings += side.warnings
     values, shape = side.values, gt.values.shape
     if (
@@ -161,17 +166,17 @@ def _read_mask(mask: Any, gt: Samples, id_column: str | None, warnings: list[str
         ) from None
 
 
-def _sum_blocks(gt: Samples, pred: Samples, masks: list[Array], threads: int) -> list[_Sums]:
+def _sum_blocks(gt: Samples, pred: Samples, masks: list[Array], threads: int) -> list[_ErrorSums]:
     flat = [side.values.reshape(-1) for side in (gt, pred)]
 
-    def sum_block(start: int) -> _Sums | None:
+    def sum_block(start: int) -> _ErrorSums | None:
         part = slice(start, start + _BLOCK)
         valid = np.logical_and.reduce([mask[part] for mask in masks]) if masks else slice(None)
-        truth, guess = (values[part][valid].astype(np.float64) for values in flat)
-        if not truth.size:
+        gt_block, pred_block = (values[part][valid].astype(np.float64) for values in flat)
+        if not gt_block.size:
             return None
         with np.errstate(all="ignore"):
-            sums = _sums(truth, guess)
+            sums = _sums(gt_block, pred_block)
         if not math.isfinite(sums.absolute):
             places = np.arange(start, start + len(flat[0][part]))[valid]
             _check_finite(gt, places)
@@ -182,19 +187,19 @@ def _sum_blocks(gt: Samples, pred: Samples, masks: list[Array], threads: int) ->
     return [block for block in blocks if block]
 
 
-def _sums(truth: Array, error: Array) -> _Sums:
+def _sums(gt: Array, error: Array) -> _ErrorSums:
     """NumPy's pairwise sums of one block. Both arrays are overwritten."""
-    np.abs(np.subtract(error, truth, out=error), out=error)
-    zeros = truth == 0
-    relative = error / np.abs(truth)
+    np.abs(np.subtract(error, gt, out=error), out=error)
+    zeros = gt == 0
+    relative = error / np.abs(gt)
     relative[zeros] = 0
-    absolute, pivot = error.sum(), truth[0]
-    truth -= pivot
-    offset = truth.mean()
-    truth -= offset
-    squared, spread = (np.square(values, out=values).sum() for values in (error, truth))
+    absolute, pivot = error.sum(), gt[0]
+    gt -= pivot
+    offset = gt.mean()
+    gt -= offset
+    squared, spread = (np.square(values, out=values).sum() for values in (error, gt))
     zero_count = int(np.count_nonzero(zeros))
-    return _Sums(len(truth), zero_count, absolute, squared, relative.sum(), pivot, offset, spread)
+    return _ErrorSums(len(gt), zero_count, absolute, squared, relative.sum(), pivot, offset, spread)
 
 
 def _check_finite(side: Samples, places: Array) -> None:
@@ -207,7 +212,7 @@ def _check_finite(side: Samples, places: Array) -> None:
         )
 
 
-def _summary(blocks: list[_Sums], warnings: list[str]) -> dict[str, float]:
+def _summary(blocks: list[_ErrorSums], warnings: list[str]) -> dict[str, float]:
     if not blocks:
         warnings.append("There are no valid values, so every metric is NaN.")
         return dict.fromkeys(_METRICS, math.nan)

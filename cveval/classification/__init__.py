@@ -1,5 +1,5 @@
 """Scoring of classifiers, from scores or from hard labels."""
 
-from cveval.classification.evaluate import evaluate_classification, warm_up
+from cveval.classification.evaluate import evaluate_classification
 
-__all__ = ["evaluate_classification", "warm_up"]
+__all__ = ["evaluate_classification"]

@@ -1,16 +1,18 @@
 """What the classes are, and which of them each label and each column of scores stands for."""
 
 import re
-from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
 import numpy as np
 
+from cveval.annotations.columns import distinct_names
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief, some
 from cveval.io.samples.arrays import Samples
+from cveval.io.samples.headings import names_class, words
 
+_PROBABILITY = frozenset({"class", "p", "prob", "proba", "probability"})
 _GIVE_NAMES = "class_names (--class-names)"
 
 
@@ -34,16 +36,15 @@ class Classes:
 
     def titles(self) -> list[str]:
         """The names, made distinct: ImageNet has two classes called crane."""
-        uses = Counter(self.names)
-        pairs = zip(self.names, self.numbers, strict=True)
-        return [name if uses[name] == 1 else f"{name} ({number})" for name, number in pairs]
+        return distinct_names(self.names, self.numbers)
 
     def places(self, side: Samples) -> Array:
         """The place among the classes of each label, as int64."""
         keys = self.titles() if has_names(side) else self.numbers
         known = {key: place for place, key in enumerate(keys)}
         distinct, codes = np.unique(side.values, return_inverse=True)
-        places = np.array([known.get(label, -1) for label in distinct.tolist()], np.int64)[codes]
+        labels = _spelled(side, distinct)
+        places = np.array([known.get(label, -1) for label in labels], np.int64)[codes]
         if (places >= 0).all():
             return places
         row = int(places.argmin())
@@ -51,13 +52,46 @@ class Classes:
         if not has_names(side) and distinct[0] >= 1 and distinct[-1] == len(self):
             remedy = f"If labels count from 1, subtract 1, or number the classes in {_GIVE_NAMES}."
         raise InputError(
-            f"{side.place(row)}: the label {brief(side.values[row])} is unknown. "
+            f"{side.place(row)}: the label {brief(labels[codes[row]])} is unknown. "
             f"The {len(self):,} classes are {some(keys)}. {remedy}"
         )
 
 
 def has_names(side: Samples) -> bool:
-    return side.values.dtype.kind == "U"
+    return side.names is not None
+
+
+def distinct_labels(side: Samples) -> list:
+    """The numbers or the names that occur, sorted."""
+    return _spelled(side, np.unique(side.values))
+
+
+def _spelled(side: Samples, values: Array) -> list:
+    return values.tolist() if side.names is None else [side.names[at] for at in values.tolist()]
+
+
+def in_one_form(gt: Samples, pred: Samples) -> tuple[Samples, Samples, dict[int, str]]:
+    """Where a file gives its labels as numbers and as names, take the form of the other side.
+
+    Also returns the name of each number, if names had to give way to numbers.
+    """
+    legend = {}
+    if gt.synonyms:
+        named, numbered = (gt, gt.synonyms) if has_names(gt) else (gt.synonyms, gt)
+        names = {name.casefold() for name in named.names or ()}
+        spellings = _spellings(pred.columns) if pred.columns else []
+        wants_names = (
+            has_names(pred)
+            or any(names.intersection(map(str.casefold, spelling)) for spelling in spellings)
+            or any(names_class(pred.heading or "", name) for name in names)
+        )
+        if has_names(gt) and not wants_names:
+            legend = dict(zip(numbered.values.tolist(), _spelled(gt, gt.values), strict=True))
+        chosen = named if wants_names else numbered
+        gt = replace(gt, values=chosen.values, names=chosen.names)
+    if pred.synonyms and has_names(pred) != has_names(gt):
+        pred = replace(pred, values=pred.synonyms.values, names=pred.synonyms.names)
+    return gt, pred, legend
 
 
 def as_labels(side: Samples) -> Samples:
@@ -71,7 +105,7 @@ def as_labels(side: Samples) -> Samples:
         row = int(odd.argmax())
         raise InputError(
             f"{side.place(row)}: {brief(values[row])} is no label. Give each sample a whole "
-            "number or a name, and pass the true labels before the scores."
+            "number or a name, and pass the ground truth before the scores."
         )
     return replace(side, values=whole)
 
@@ -85,7 +119,7 @@ def from_one_hot(side: Samples) -> Samples:
         pick = " Pick a column with gt_column (--gt-column)." if side.columns else ""
         raise InputError(
             f"{side.place(row)}: {brief(side.values[row])} is neither one label nor a one-hot "
-            f"row. Give each sample one class, and pass the true labels before the scores.{pick}"
+            f"row. Give each sample one class, and pass the ground truth before the scores.{pick}"
         )
     return replace(side, values=ones.argmax(axis=1))
 
@@ -95,18 +129,18 @@ def classes_of_labels(gt: Samples, pred: Samples) -> Classes:
     if has_names(gt) != has_names(pred):
         named, numbered = (gt, pred) if has_names(gt) else (pred, gt)
         raise InputError(
-            f"{named.name} has names, such as {some(np.unique(named.values), 3)}, but "
+            f"{named.name} has names, such as {some(distinct_labels(named), 3)}, but "
             f"{numbered.name} has numbers. List the names, class 0 first, in {_GIVE_NAMES}."
         )
-    labels = sorted({*np.unique(gt.values).tolist(), *np.unique(pred.values).tolist()})
+    labels = sorted({*distinct_labels(gt), *distinct_labels(pred)})
     return Classes.named(labels) if has_names(gt) else Classes.numbered(labels)
 
 
 def classes_of_scores(gt: Samples, scores: Samples, warnings: list[str]) -> Classes:
-    """The classes of the columns, by their header or else by the true labels."""
+    """The classes of the columns, by their header or else by the ground truth."""
     binary = scores.values.ndim == 1
     count = 2 if binary else scores.values.shape[1]
-    found = np.unique(gt.values).tolist()
+    found = distinct_labels(gt)
     if scores.columns and (classes := classes_of_header(scores.columns, found, has_names(gt))):
         return classes
     if not has_names(gt) and (not binary or set(found) <= {0, 1}):
@@ -120,12 +154,34 @@ def classes_of_scores(gt: Samples, scores: Samples, warnings: list[str]) -> Clas
         )
     if not has_names(gt):
         return Classes.numbered(found)
+    if binary and any(names_class(scores.heading or "", name) for name in found):
+        return Classes.named(found)
     meant = repr(found[1]) if binary else f"{some(found)}, in this order"
     warnings.append(
         f"{scores.name} does not name its classes, so its scores are taken to be those of "
         f"{meant}. State the order of the classes with {_GIVE_NAMES}."
     )
     return Classes.named(found)
+
+
+def with_scored_class_last(classes: Classes, scores: Samples, warnings: list[str]) -> Classes:
+    """One score a sample is the second class's, unless its column is named for the first."""
+    heading = scores.heading or ""
+    first, second = (
+        names_class(heading, name) or names_class(heading, str(number))
+        for name, number in zip(classes.names, classes.numbers, strict=True)
+    )
+    if second or not first:
+        return classes
+    if any(word.isdigit() for word in words(heading)):
+        # A network with one output may call it score_0 or logit_0, whichever class it is for.
+        if _PROBABILITY.isdisjoint(words(heading)):
+            return classes
+        warnings.append(
+            f"{scores.name}: the column {heading!r} is taken for the score of class "
+            f"{classes.names[0]!r}. If it is that of {classes.names[1]!r}, rename it to score."
+        )
+    return Classes(classes.numbers[::-1], classes.names[::-1])
 
 
 def column_order(classes: Classes, header: list[str], where: str) -> list[int] | None:

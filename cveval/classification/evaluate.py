@@ -1,14 +1,13 @@
 """`evaluate_classification`: from files or arrays to a result."""
 
-import math
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from numbers import Integral, Real
-from typing import Any
 
 import numpy as np
 
-from cveval.base.aliases import PathLike
+from cveval.annotations.names import composed
+from cveval.base import options
+from cveval.base.aliases import ArraySource
 from cveval.base.limits import CLASSES
 from cveval.base.threads import thread_count
 from cveval.classification.classes import (
@@ -20,21 +19,24 @@ from cveval.classification.classes import (
     column_order,
     from_one_hot,
     has_names,
+    in_one_form,
+    with_scored_class_last,
 )
 from cveval.classification.metrics import build_result
 from cveval.classification.result import ClassificationResult
 from cveval.classification.scores import Decisions, decide_among_columns, decide_by_threshold
-from cveval.errors import InputError, brief, warn
-from cveval.io.lists import read_class_names
-from cveval.io.samples.arrays import Samples, paired
-from cveval.io.samples.columns import Role, read_samples
+from cveval.errors import InputError, warn
+from cveval.io.lists import ClassNames, read_class_names
+from cveval.io.samples.arrays import Samples
+from cveval.io.samples.columns import Role
+from cveval.io.samples.read import read_pair
 
 
 def evaluate_classification(
-    labels: Any,
-    scores: Any,
+    labels: ArraySource,
+    scores: ArraySource,
     *,
-    class_names: PathLike | Iterable[str] | Mapping[int, str] | None = None,
+    class_names: ClassNames | None = None,
     num_classes: int | None = None,
     logits: bool = False,
     threshold: float | None = None,
@@ -49,7 +51,7 @@ def evaluate_classification(
     Parameters
     ----------
     labels
-        The true classes: integers or names of shape (samples,), or one-hot rows. Each side is
+        The ground truth: integers or names of shape (samples,), or one-hot rows. Each side is
         an array, a list, a tensor, or the path of a `.npy` or CSV file.
     scores
         Shape (samples, classes); or floats of shape (samples,), the score of the second of two
@@ -88,12 +90,14 @@ def evaluate_classification(
     [[1, 1], [1, 1]]
     """
     threads = thread_count(threads)
-    settings = {"logits": bool(logits), "top_k": _checked_top_k(top_k)}
+    ks = sorted({options.whole("top_k", k, 1) for k in options.listed(top_k)})
     threshold = _checked_threshold(threshold, logits)
     stated = _stated_classes(class_names, num_classes)
-    gt = read_samples(labels, Role("labels", "gt_column", classes=True), gt_column, id_column)
-    pred = read_samples(scores, Role("scores", "pred_column", classes=True), pred_column, id_column)
-    gt, pred = _shaped(gt), _shaped(paired(gt, pred))
+    roles = Role("labels", "gt_column", classes=True), Role("scores", "pred_column", classes=True)
+    gt, pred = map(_shaped, read_pair((labels, scores), roles, (gt_column, pred_column), id_column))
+    legend: dict[int, str] = {}
+    if not stated:
+        gt, pred, legend = in_one_form(gt, pred)
     if len(gt.values) != len(pred.values):
         raise InputError(
             f"{gt.name} has {len(gt.values):,} samples, but {pred.name} has {len(pred.values):,}. "
@@ -107,29 +111,30 @@ def evaluate_classification(
     if _is_hard(gt, pred, stated, logits or threshold is not None):
         pred = as_labels(pred)
         classes = stated or classes_of_labels(gt, pred)
-        truth, decisions = classes.places(gt), Decisions(classes.places(pred))
+        CLASSES.check(len(classes), f"{gt.name}, with {pred.name},")
+        places, decisions = classes.places(gt), Decisions(classes.places(pred))
     else:
         classes = stated or classes_of_scores(gt, pred, warnings)
+        CLASSES.check(len(classes), pred.name)
         pred = _fitted(pred, classes, reorder=stated is not None)
-        truth = classes.places(gt)
         if pred.values.ndim == 1:
-            decisions = decide_by_threshold(pred, truth, logits, threshold, threads, warnings)
+            classes = with_scored_class_last(classes, pred, warnings)
+        places = classes.places(gt)
+        if pred.values.ndim == 1:
+            decisions = decide_by_threshold(pred, places, logits, threshold, threads, warnings)
         elif threshold is None:
-            decisions = decide_among_columns(pred, truth, logits, threads, warnings)
+            decisions = decide_among_columns(pred, places, logits, threads, warnings)
         else:
             raise InputError(
                 f"threshold is for one score a sample, but {pred.name} has {len(classes):,} "
                 "columns. Drop it, or pass only the column of the positive class."
             )
-    result = build_result(truth, decisions, classes, settings, warnings)
+    if legend:
+        titles = zip(classes.numbers, classes.names, strict=True)
+        classes = Classes(classes.numbers, [legend.get(*title) for title in titles])
+    result = build_result(places, decisions, classes, bool(logits), ks, warnings)
     warn(result.warnings)
     return result
-
-
-def warm_up() -> None:
-    """Compile the kernels of classification. Regression has none."""
-    for dtype in (np.float32, np.float64):
-        str(evaluate_classification([0, 1], np.eye(2, dtype=dtype), threads=1))
 
 
 def _shaped(side: Samples) -> Samples:
@@ -183,13 +188,9 @@ def _fitted(side: Samples, classes: Classes, reorder: bool) -> Samples:
     return side if order is None else replace(side, values=side.values[:, order])
 
 
-def _stated_classes(class_names: Any, num_classes: Any) -> Classes | None:
+def _stated_classes(class_names: ClassNames | None, num_classes: int | None) -> Classes | None:
     if num_classes is not None:
-        if not isinstance(num_classes, Integral) or num_classes < 1:
-            raise InputError(
-                f"num_classes is {brief(num_classes)}, but must be a whole number, 1 or more."
-            )
-        CLASSES.check(int(num_classes), "num_classes")
+        CLASSES.check(options.whole("num_classes", num_classes, 1), "num_classes")
     if class_names is None:
         return None if num_classes is None else Classes.numbered(list(range(num_classes)))
     names = read_class_names(class_names)
@@ -197,21 +198,13 @@ def _stated_classes(class_names: Any, num_classes: Any) -> Classes | None:
         raise InputError(
             f"num_classes is {num_classes}, but class_names has {len(names)} names. Drop one."
         )
-    return Classes(list(names), list(names.values()))
+    return Classes(list(names), [composed(name) for name in names.values()])
 
 
-def _checked_top_k(top_k: Any) -> list[int]:
-    ks = list(top_k) if isinstance(top_k, Iterable) else [top_k]
-    if not all(isinstance(k, Integral) and int(k) >= 1 for k in ks):
-        raise InputError(f"top_k is {brief(top_k)}, but must be whole numbers, 1 or more.")
-    return sorted({int(k) for k in ks})
-
-
-def _checked_threshold(threshold: Any, logits: bool) -> float | None:
+def _checked_threshold(threshold: float | None, logits: bool) -> float | None:
     if threshold is None:
         return None
-    value = float(threshold) if isinstance(threshold, Real) else math.nan
-    if not (0 <= value <= 1 if logits else math.isfinite(value)):
-        kind = "a probability, even with logits" if logits else "a finite number"
-        raise InputError(f"threshold is {brief(threshold)}, but must be {kind}.")
+    value = options.number("threshold", threshold)
+    if logits and not 0 <= value <= 1:
+        raise InputError(f"threshold is {value:g}, but must be a probability, even with logits.")
     return value

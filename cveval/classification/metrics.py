@@ -1,7 +1,6 @@
 """From decisions to the figures of a result."""
 
 import math
-from typing import Any
 
 import numpy as np
 
@@ -14,20 +13,25 @@ from cveval.errors import some
 
 
 def build_result(
-    gt: Array, decisions: Decisions, classes: Classes, settings: dict[str, Any], warnings: list[str]
+    gt: Array,
+    decisions: Decisions,
+    classes: Classes,
+    logits: bool,
+    top_k: list[int],
+    warnings: list[str],
 ) -> ClassificationResult:
     """Compute every figure. The warnings are kept, but not issued."""
     names, samples, pred = classes.titles(), len(gt), decisions.pred
     # Not the margins of the confusion matrix, which for 20,000 classes takes gigabytes.
-    hits, truths, calls = (
+    hits, gt_counts, pred_counts = (
         np.bincount(places, minlength=len(names)) for places in (gt[gt == pred], gt, pred)
     )
-    rates = _rates(hits, truths, calls, samples)
-    pooled = _rates(hits.sum(), truths.sum(), calls.sum(), samples * len(names))
+    rates = _rates(hits, gt_counts, pred_counts, samples)
+    pooled = _rates(hits.sum(), gt_counts.sum(), pred_counts.sum(), samples * len(names))
     averages = {
         "macro": {key: mean_of_defined(values) for key, values in rates.items()},
         "micro": {key: float(value) for key, value in pooled.items()},
-        "weighted": {key: _weighted_mean(values, truths) for key, values in rates.items()},
+        "weighted": {key: _weighted_mean(values, gt_counts) for key, values in rates.items()},
     }
     undefined = np.full(len(names), math.nan)
     auroc, precision = decisions.ranking.areas() if decisions.ranking else (undefined, undefined)
@@ -35,9 +39,9 @@ def build_result(
     ranked = slice(1, 2) if binary else slice(None)
 
     summary = {"accuracy": pooled["recall"].item()}
-    for k in settings["top_k"]:
-        known = decisions.ahead if samples else None
-        summary[f"top{k}_accuracy"] = math.nan if known is None else float(np.mean(known < k))
+    for k in top_k:
+        ahead = decisions.ahead if samples else None
+        summary[f"top{k}_accuracy"] = math.nan if ahead is None else float(np.mean(ahead < k))
     summary |= {f"macro_{key}": value for key, value in averages["macro"].items()}
     summary["auroc"] = mean_of_defined(auroc[ranked])
     summary["average_precision"] = mean_of_defined(precision[ranked])
@@ -46,14 +50,14 @@ def build_result(
     table = rates | {
         "auroc": auroc,
         "average_precision": precision,
-        "gt_count": truths,
+        "gt_count": gt_counts,
         "TP": hits,
-        "FP": calls - hits,
-        "FN": truths - hits,
-        "TN": samples - truths - calls + hits,
+        "FP": pred_counts - hits,
+        "FN": gt_counts - hits,
+        "TN": samples - gt_counts - pred_counts + hits,
         "TPR": rates["recall"],
-        "FPR": ratio(calls - hits, samples - truths),
-        "FNR": ratio(truths - hits, truths),
+        "FPR": ratio(pred_counts - hits, samples - gt_counts),
+        "FNR": ratio(gt_counts - hits, gt_counts),
         "TNR": rates["specificity"],
     }
     rows = zip(*(column.tolist() for column in table.values()), strict=True)
@@ -65,11 +69,15 @@ def build_result(
         settings={
             "num_classes": len(names),
             "sample_count": samples,
-            **settings,
+            "logits": logits,
+            "top_k": top_k,
             "threshold": decisions.threshold,
             "positive_class": names[1] if binary else None,
         },
-        warnings=(*warnings, *_undefined(names, truths, calls, decisions.ranking is not None)),
+        warnings=(
+            *warnings,
+            *_undefined(names, gt_counts, pred_counts, decisions.ranking is not None),
+        ),
         averages=averages,
         labels=np.array(classes.numbers, np.int64),
         gt=gt,
@@ -78,12 +86,12 @@ def build_result(
     )
 
 
-def _rates(hits: Any, truths: Any, calls: Any, total: int) -> dict[str, Array]:
-    region = region_metrics(hits, truths, calls)
+def _rates(hits: Array, gt_counts: Array, pred_counts: Array, total: int) -> dict[str, Array]:
+    region = region_metrics(hits, gt_counts, pred_counts)
     return {
         "precision": region["precision"],
         "recall": region["recall"],
-        "specificity": ratio(total - truths - calls + hits, total - truths),
+        "specificity": ratio(total - gt_counts - pred_counts + hits, total - gt_counts),
         "f1": region["Dice"],
     }
 
@@ -95,19 +103,19 @@ def _weighted_mean(values: Array, weights: Array) -> float:
     return float(np.average(values[defined], weights=weights[defined]))
 
 
-def _undefined(names: list[str], truths: Array, calls: Array, scored: bool) -> list[str]:
+def _undefined(names: list[str], gt_counts: Array, pred_counts: Array, scored: bool) -> list[str]:
     """Why each NaN is one."""
-    samples = truths.sum()
+    samples = gt_counts.sum()
     if not samples:
         return ["There are no samples, so every metric is NaN."]
     causes = {
         "No sample is predicted as {}. There, precision is NaN and left out of the means; "
-        "tools that count it as 0 give a lower mean.": (calls == 0) & (truths > 0),
+        "tools that count it as 0 give a lower mean.": (pred_counts == 0) & (gt_counts > 0),
         "No sample truly is {}. There, recall, auroc and average_precision are NaN and left out "
-        "of the means.": (truths == 0) & (calls > 0),
+        "of the means.": (gt_counts == 0) & (pred_counts > 0),
         "No sample is, or is predicted as, {}. There, all but specificity is NaN and left out of "
-        "the means.": truths + calls == 0,
-        "Every sample truly is {}. There, specificity and auroc are NaN.": truths == samples,
+        "the means.": gt_counts + pred_counts == 0,
+        "Every sample truly is {}. There, specificity and auroc are NaN.": gt_counts == samples,
     }
     messages = [
         text.format("class " + some(names[at] for at in np.flatnonzero(found)))

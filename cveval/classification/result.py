@@ -44,7 +44,7 @@ class ClassificationResult(Result):
         Shape (classes,): the number of each class, in the order of `per_class`.
     gt, pred
         Shape (samples,): the place in `per_class` of each sample's true and predicted class,
-        in the order of the true labels.
+        in the order of the ground truth.
     """
 
     task = "classify"

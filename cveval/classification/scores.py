@@ -107,7 +107,8 @@ def _describe(scores: Array, gt: Array, threads: int) -> RowFacts:
     facts = RowFacts(*(np.empty(len(gt), dtype) for dtype in (np.int64, np.int64, float, float)))
 
     def describe(rows: slice) -> None:
-        if describe_rows(scores[rows], gt[rows], RowFacts(*(out[rows] for out in facts))) >= 0:
+        part = RowFacts._make(out[rows] for out in facts)
+        if describe_rows(scores[rows], gt[rows], part) >= 0:
             raise IndexError("a label has no column of scores")
 
     map_tasks(describe, _row_blocks(scores, threads), threads)

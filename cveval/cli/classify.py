@@ -11,7 +11,7 @@ if TYPE_CHECKING:
     from cveval.result import Result
 
 column_options = stack(
-    click.option("--gt-column", metavar="NAME", help="The CSV column that holds the truth."),
+    click.option("--gt-column", metavar="NAME", help="The CSV column that holds the ground truth."),
     click.option("--pred-column", metavar="NAME", help="The one that holds the predictions."),
     click.option("--id-column", metavar="NAME", help="The one that joins the rows of both files."),
 )

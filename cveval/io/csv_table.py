@@ -5,11 +5,13 @@ import math
 import os
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
+from cveval.annotations.names import composed
 from cveval.base.aliases import Array, PathLike
 from cveval.errors import InputError, brief
 from cveval.io.text import read_text
@@ -20,12 +22,13 @@ _UNIT = "\x1f"
 _SAMPLE = 60
 _SEP_LINE = re.compile(r'\s*"?sep=([,;:|\t ])"?[,;\t ]*(?=\n)', re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
+_MISSING = re.compile(r"|nan|NaN|NA|N/A|n/a|NULL|null|<NA>|#N/A|#[A-Z/0]+[!?]")
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 
 
 def column_key(name: str) -> str:
     """A column's name without case, spaces or punctuation: "Image ID" is "imageid"."""
-    return re.sub(r"[\W_]+", "", name).casefold()
+    return re.sub(r"[\W_]+", "", composed(name)).casefold()
 
 
 def is_number(cell: str) -> bool:
@@ -33,8 +36,17 @@ def is_number(cell: str) -> bool:
     return _NUMBER.fullmatch(cell) is not None
 
 
+def is_missing(cell: str) -> bool:
+    """Whether a cell is empty, or says so as pandas, R and spreadsheets do."""
+    return _MISSING.fullmatch(cell) is not None
+
+
+def _is_gap(cell: str) -> bool:
+    return is_missing(cell) or cell.lstrip("+-") == "inf"
+
+
 @dataclass(frozen=True, eq=False)
-class Table:
+class CsvTable:
     """The data rows of a file, all equally wide. They are split only when cells are asked for."""
 
     name: str
@@ -43,18 +55,22 @@ class Table:
     width: int
     # The line of the file on which each row starts.
     lines: list[int]
-    # Each row as text, with `separator` between its cells and nowhere else.
+    # Each row as one text, with `_UNIT` between its cells: a million cells as strings of their
+    # own would take ten times the memory.
     records: list[str]
-    separator: str
     # The delimiter of the file itself.
     delimiter: str
 
     def __len__(self) -> int:
         return len(self.records)
 
+    @cached_property
+    def _keys(self) -> list[str]:
+        return [column_key(name) for name in self.header or ()]
+
     def find(self, *names: str) -> int | None:
         """The column with the first of these names that the header has (see `column_key`)."""
-        keys = [column_key(name) for name in self.header or ()]
+        keys = self._keys
         for key in map(column_key, names):
             if keys.count(key) > 1:
                 raise InputError(f"{self.name}: two columns are named {key!r}. Rename one.")
@@ -64,11 +80,20 @@ class Table:
 
     def row(self, row: int) -> list[str]:
         """The cells of one row, stripped."""
-        return _cells(self.records[row], self.separator)
+        return _cells(self.records[row])
 
     def texts(self, column: int) -> list[str]:
         """The cells of one column, stripped."""
-        return [row.split(self.separator, column + 1)[column].strip() for row in self.records]
+        return list(self.cells(column))
+
+    def cells(self, column: int) -> Iterator[str]:
+        """`texts`, for a search that may end early."""
+        return (row.split(_UNIT, column + 1)[column].strip() for row in self.records)
+
+    def take(self, rows: Sequence[int]) -> "CsvTable":
+        """The table with only these rows."""
+        lines, records = [self.lines[at] for at in rows], [self.records[at] for at in rows]
+        return replace(self, lines=lines, records=records)
 
     def place(self, row: int, column: int | None = None) -> str:
         """Where a row or a cell is, for a message."""
@@ -82,16 +107,17 @@ class Table:
         """These columns as (rows, columns) float64, each rounded as `float()` rounds it.
 
         A cell that is not a finite number is an error. So is an empty one, unless `blank` gives
-        its value.
+        its value. If that is NaN, cells such as NA and inf are allowed too.
         """
         columns = list(columns)
         if not self.records or not columns:
             return np.empty((len(self), len(columns)))
+        has_gaps = blank is not None and math.isnan(blank)
         try:
             values = np.loadtxt(
-                self.records, delimiter=self.separator, usecols=columns, comments=None, ndmin=2
+                self.records, delimiter=_UNIT, usecols=columns, comments=None, ndmin=2
             )
-            if len(values) == len(self) and np.isfinite(values).all():
+            if len(values) == len(self) and (has_gaps or np.isfinite(values).all()):
                 return np.ascontiguousarray(values)
         except ValueError:
             pass
@@ -117,13 +143,16 @@ class Table:
                 )
         values = []
         for at, cell in enumerate(cells):
-            if not cell and blank is not None:
+            if blank is not None and (not cell or (math.isnan(blank) and _is_gap(cell))):
                 values.append(blank)
                 continue
             values.append(as_float(cell))
             if not math.isfinite(values[-1]):
                 raise refuse(at, "is not a finite number. Correct or remove this row.")
         return np.array(values, np.float64).reshape(len(self), len(columns))
+
+
+Table = CsvTable
 
 
 def as_float(cell: str) -> float:
@@ -134,7 +163,9 @@ def as_float(cell: str) -> float:
         return math.nan
 
 
-def read_table(path: PathLike, *, header: bool | None = None, known: Iterable[str] = ()) -> Table:
+def read_table(
+    path: PathLike, *, header: bool | None = None, known: Iterable[str] = ()
+) -> CsvTable:
     """Read a file whose cells are separated by commas, semicolons, tabs or bars.
 
     Numbers alone may also be separated by spaces. Blank rows, empty last columns, title rows and
@@ -146,7 +177,7 @@ def read_table(path: PathLike, *, header: bool | None = None, known: Iterable[st
 
 def parse_table(
     text: str, name: str, *, header: bool | None = None, known: Iterable[str] = ()
-) -> Table:
+) -> CsvTable:
     """`read_table` for text whose lines end in line feeds."""
     if "\0" in text or _UNIT in text:
         raise InputError(f"{name}: this is not a text table. Save it as CSV, in UTF-8.")
@@ -154,11 +185,11 @@ def parse_table(
     declared = _SEP_LINE.match(text)
     source = text[declared.end() if declared else 0 :].split("\n")
     delimiter = declared[1] if declared else _delimiter(source)
-    lines, records, separator = _records(source, delimiter, name)
+    lines, records = _records(source, delimiter, name)
     if not records:
         raise InputError(f"{name}: the file has no rows. Check that it is the right file.")
 
-    sample = [_cells(record, separator) for record in records[:_SAMPLE]]
+    sample = [_cells(record) for record in records[:_SAMPLE]]
     start, titled = _first_row(sample, header, {column_key(name) for name in known})
     names, width = sample[start] if titled else None, len(sample[start])
     kept = range(start + titled, len(records))
@@ -167,26 +198,26 @@ def parse_table(
     rows = [(lines[at], records[at]) for at in kept if records[at] != repeat]
     lines, records = [line for line, _ in rows], [record for _, record in rows]
     for row, record in enumerate(records):
-        if (count := record.count(separator) + 1) == width:
+        if (count := record.count(_UNIT) + 1) == width:
             continue
-        cells = record.split(separator)
+        cells = record.split(_UNIT)
         if "".join(cells[width:]).strip() or count < len(_trimmed(sample[start])):
             raise InputError(
                 f"{name}, line {lines[row]}: this row has {count} cells, but the first has "
                 f"{width}. Give every row the same columns, and quote cells that hold "
                 f"{delimiter!r}."
             )
-        records[row] = separator.join((cells + [""] * width)[:width])
+        records[row] = _UNIT.join((cells + [""] * width)[:width])
     while width > 1 and not sample[start][width - 1]:
-        parts = [record.rpartition(separator) for record in records]
+        parts = [record.rpartition(_UNIT) for record in records]
         if any(last.strip() for _, _, last in parts):
             break
         records, width = [rest for rest, _, _ in parts], width - 1
-    return Table(name, names and names[:width], width, lines, records, separator, delimiter)
+    return CsvTable(name, names and names[:width], width, lines, records, delimiter)
 
 
-def _cells(record: str, separator: str) -> list[str]:
-    return [cell.strip() for cell in record.split(separator)]
+def _cells(record: str) -> list[str]:
+    return [cell.strip() for cell in record.split(_UNIT)]
 
 
 def _trimmed(cells: list[str]) -> list[str]:
@@ -195,6 +226,7 @@ def _trimmed(cells: list[str]) -> list[str]:
 
 def _delimiter(source: Sequence[str]) -> str:
     """The one that splits the most lines equally. A comma comes last: it may mark decimals."""
+    # `csv.Sniffer` gives up below a title, and takes decimal commas for delimiters.
     sample = [re.sub('"[^"]*"', "x", line.strip(" ")) for line in source[: 4 * _SAMPLE]]
     sample = [line for line in sample if line.strip()][:_SAMPLE]
 
@@ -212,28 +244,34 @@ def _delimiter(source: Sequence[str]) -> str:
     return ";" if lone else best
 
 
-def _records(source: list[str], delimiter: str, name: str) -> tuple[list[int], list[str], str]:
-    """The rows that are not blank, their line numbers, and what now separates their cells."""
-    separator, rows = delimiter, list(enumerate(source, 1))
+def _records(source: list[str], delimiter: str, name: str) -> tuple[list[int], list[str]]:
+    """The line numbers of the rows that are not blank, and those rows as records."""
     if delimiter == " ":
-        rows = [(line, " ".join(record.split())) for line, record in rows]
-    elif any('"' in line for line in source):
-        separator, rows, line = _UNIT, [], 1
-        reader = csv.reader(source, delimiter=delimiter, skipinitialspace=True)
-        try:
-            for cells in reader:
-                rows.append((line, _UNIT.join(cells)))
-                last, line = line, reader.line_num + 1
-        except csv.Error:
-            last = line
-        # A quote that is never closed swallows the rest of the file.
-        if line <= len(source) or (
-            last < len(source) and "".join(source[last - 1 :]).count('"') % 2
-        ):
-            raise InputError(f"{name}, line {last}: a quoted cell does not end. Close its quote.")
-    blank = separator + " \t\xa0"
-    rows = [(line, record) for line, record in rows if record.strip(blank)]
-    return [line for line, _ in rows], [record for _, record in rows], separator
+        source = [" ".join(line.split()) for line in source]
+    if not any('"' in line for line in source):
+        # A matrix of scores has no quotes, and `csv` would more than double the time for it.
+        plain = [line.replace(delimiter, _UNIT) for line in source]
+        lines = [line for line, record in enumerate(plain, 1) if record.strip()]
+        return lines, [plain[line - 1] for line in lines]
+    # A quote that is never closed swallows the empty line that is added here.
+    reader = csv.reader([*source, ""], delimiter=delimiter, skipinitialspace=True)
+    lines, records, line = [], [], 1
+    try:
+        for cells in reader:
+            if cells and reader.line_num > len(source):
+                raise InputError(
+                    f"{name}, line {line}: a quoted cell does not end. Close its quote."
+                )
+            if (record := _UNIT.join(cells)).strip():
+                lines.append(line)
+                records.append(record)
+            line = reader.line_num + 1
+    except csv.Error:
+        raise InputError(
+            f"{name}, line {line}: a quoted cell does not end, or a cell has more than "
+            f"{csv.field_size_limit():,} characters. Close its quote, or remove that column."
+        ) from None
+    return lines, records
 
 
 def _first_row(sample: list[list[str]], header: bool | None, known: set[str]) -> tuple[int, bool]:

@@ -2,29 +2,24 @@
 
 import json
 import re
+from collections.abc import Iterator
 from typing import Any
 
 from cveval.base.gc_pause import collector_paused
 from cveval.errors import InputError
 from cveval.io.text import decode
 
-_SPACE = re.compile(r"[ \t\n\r]*")
+_NEXT = re.compile(r"[^ \t\n\r]")
 
 
 @collector_paused()
 def parse_documents(data: bytes, name: str) -> list[Any]:
     """Every value in a file: one for plain JSON, several for JSON Lines."""
-    text, decoder, values = decode(data, name), json.JSONDecoder(), list[Any]()
-    position = _skip_space(text, 0)
-    if position == len(text):
+    text = decode(data, name)
+    if not text or text.isspace():
         raise InputError(f"{name}: the file is empty. Write it again; no results at all are [].")
     try:
-        while position < len(text):
-            if values and not (isinstance(values[-1], dict) and text[position] == "{"):
-                raise json.JSONDecodeError("Extra data", text, position)
-            value, position = decoder.raw_decode(text, position)
-            values.append(value)
-            position = _skip_space(text, position)
+        return list(_documents(text))
     except json.JSONDecodeError as error:
         raise InputError(_describe(error, name)) from None
     except RecursionError:
@@ -36,11 +31,17 @@ def parse_documents(data: bytes, name: str) -> list[Any]:
         raise InputError(
             f"{name}: it holds a number with thousands of digits. Remove it."
         ) from None
-    return values
 
 
-def _skip_space(text: str, position: int) -> int:
-    return _SPACE.match(text, position).end()  # type: ignore[union-attr]
+def _documents(text: str) -> Iterator[object]:
+    # Not `json.loads` on each line: jq spreads an object over many lines, and `json.dump` in a
+    # loop puts them all on one.
+    decoder, start = json.JSONDecoder(), _NEXT.search(text)
+    while start:
+        value, end = decoder.raw_decode(text, start.start())
+        yield value
+        if (start := _NEXT.search(text, end)) and not (isinstance(value, dict) and start[0] == "{"):
+            raise json.JSONDecodeError("Extra data", text, start.start())
 
 
 def _describe(error: json.JSONDecodeError, name: str) -> str:

@@ -1,15 +1,27 @@
 """Small text files that go with a data set: class names, image sets, label maps."""
 
+import json
 import os
 import re
 from collections.abc import Iterable, Mapping
 from numbers import Integral
-from typing import Any
+from typing import TypeAlias, TypeVar
 
 from cveval.base.aliases import PathLike
 from cveval.errors import InputError, brief
 from cveval.io.text import read_lines, read_text
 
+T = TypeVar("T")
+ClassNames: TypeAlias = PathLike | Iterable[str] | Mapping[int, str]
+
+_MOST_REUSE = 100
+_WHOLE = re.compile(r"-?\d{1,18}")
+_NAME_KEYS = ("names", "classes", "id2label", "labels")
+# Of CVAT's labelmap.txt: a name, its colour, its parts and its actions.
+_COLOURED = re.compile(r"(.+?):(?:\d{1,3}, ?\d{1,3}, ?\d{1,3})?:[^:]*:[^:]*")
+_NUMBER_COLUMNS = ("idx", "id", "index", "class_id", "label_id", "value")
+_NAME_COLUMNS = ("name", "class_name", "label_name", "class", "label")
+_CELL_GAP = re.compile(r" *[,;\t] *")
 _NUMBERED = re.compile(r"""["']?(\d{1,18})["']?(?:\s*[:,;=]\s*|\s+)(\S.*)""")
 _VALUE = r"""["']?(-?\d{1,18})(?:\.0*)?["']?"""
 _MAPPED = re.compile(rf"{_VALUE}(?:\s*(?:->|[:,;=])\s*|\s+){_VALUE}")
@@ -29,20 +41,21 @@ def read_rows(path: PathLike) -> list[tuple[int, str]]:
     ]
 
 
-def read_class_names(source: PathLike | Iterable[str] | Mapping[int, str]) -> dict[int, str]:
+def read_class_names(source: ClassNames) -> dict[int, str]:
     """The name of each class, by its number, in rising order of numbers.
 
     `source` is the names themselves, or a file. A text file has one name a line, class 0 first,
-    or a number and a name on each line. A JSON or YAML file has a list or a mapping, perhaps
-    under the key `names`, `classes` or `id2label`.
+    or a number and a name on each line; CVAT's labelmap.txt and LabelMe's labels.txt are such.
+    A JSON or YAML file has a list or a mapping, perhaps under the key `names`, `classes`,
+    `id2label` or, as in the dataset.json of nnU-Net and the Medical Decathlon, `labels`.
     """
-    where: str = "class_names"
-    names: Any = source
+    where = "class_names"
+    names: object = source
     if isinstance(source, str | os.PathLike):
         where = os.fspath(source)
-        names = _load_structured(where) if _is_structured(where) else _names_of_text(where)
-        if isinstance(names, dict):
-            names = next((names[k] for k in ("names", "classes", "id2label") if k in names), names)
+        names = _names_of_document(where) if _is_structured(where) else _names_of_text(where)
+        if isinstance(names, list) and names[:1] == ["__ignore__"]:
+            names = names[1:]  # LabelMe numbers it -1.
     if isinstance(names, Mapping):
         numbered = {_whole_number(key, where): name for key, name in names.items()}
     elif isinstance(names, Iterable) and not isinstance(names, str | set | frozenset):
@@ -52,6 +65,33 @@ def read_class_names(source: PathLike | Iterable[str] | Mapping[int, str]) -> di
     if not numbered or any(isinstance(name, dict | list) for name in numbered.values()):
         raise InputError(f"{where}: there is no list of names here. List one name for each class.")
     return {number: str(numbered[number]) for number in sorted(numbered)}
+
+
+def _names_of_document(path: str) -> object:
+    names = load_structured(path)
+    if isinstance(names, dict):
+        names = next((names[key] for key in _NAME_KEYS if key in names), names)
+    if isinstance(names, list) and all(isinstance(one, dict) and "name" in one for one in names):
+        # CVAT's list of labels, whose ids are those of its database and no class numbers.
+        if any("id" in one for one in names):
+            raise InputError(
+                f"{path}: the ids of these labels may or may not be the class numbers. Write the "
+                "names to a text file, one a line and class 0 first."
+            )
+        return [one["name"] for one in names]
+    if not isinstance(names, dict) or all(map(_is_whole, names)):
+        return names
+    # nnU-Net gives each name its label, or the several labels of a region.
+    single = {
+        name: label[0] if isinstance(label, list) else label
+        for name, label in names.items()
+        if not isinstance(label, list) or len(label) == 1
+    }
+    if not all(map(_is_whole, single.values())):
+        return names
+    grouped = [one for label in names.values() if isinstance(label, list) for one in label]
+    unnamed = {_whole_number(label, path): str(label) for label in grouped}
+    return unnamed | {int(label): name for name, label in reversed(single.items())}
 
 
 def read_image_set(source: PathLike | Iterable[str]) -> list[str]:
@@ -78,10 +118,10 @@ def read_image_set(source: PathLike | Iterable[str]) -> list[str]:
 def read_label_map(source: PathLike | Mapping[int, int], option: str) -> dict[int, int]:
     """The new label of each stored value: a mapping, a JSON or YAML file, or `OLD NEW` lines."""
     where: str = option
-    pairs: Any = source
+    pairs: object = source
     if isinstance(source, str | os.PathLike):
         where = os.fspath(source)
-        pairs = _load_structured(where) if _is_structured(where) else _pairs_of_text(where)
+        pairs = load_structured(where) if _is_structured(where) else _pairs_of_text(where)
     if not isinstance(pairs, Mapping) or not pairs:
         raise InputError(f"{where}: this is no label map. Give a new label for each old one.")
     return {_whole_number(old, where): _whole_number(new, where) for old, new in pairs.items()}
@@ -89,6 +129,11 @@ def read_label_map(source: PathLike | Mapping[int, int], option: str) -> dict[in
 
 def _names_of_text(path: str) -> list[str] | dict[int, str]:
     rows = read_rows(path)
+    coloured = [_COLOURED.fullmatch(line) for _, line in rows]
+    if rows and all(coloured):
+        return [match[1].strip() for match in coloured if match]
+    if rows and (names_by_number := _names_of_table(path, rows[0][1])):
+        return names_by_number
     matches = [_NUMBERED.fullmatch(line) for _, line in rows]
     title = next((place for place, match in enumerate(matches) if match), len(rows))
     if all(matches[title:]) and len(rows) - title > max(1, title):
@@ -106,6 +151,23 @@ def _names_of_text(path: str) -> list[str] | dict[int, str]:
     return names[1:] if names and _TITLE.fullmatch(names[0]) else names
 
 
+def _names_of_table(path: str, first_line: str) -> dict[int, str] | None:
+    """Of a table with further columns, such as ADE20K's objectInfo150.csv."""
+    titles = [_unquote(cell).casefold() for cell in _CELL_GAP.split(first_line)]
+    if len(titles) < 3 or not {*titles} & {*_NUMBER_COLUMNS} or not {*titles} & {*_NAME_COLUMNS}:
+        return None
+    from cveval.io.csv_table import read_table
+
+    table = read_table(path, header=True)
+    numbers, names = (table.find(*titles) for titles in (_NUMBER_COLUMNS, _NAME_COLUMNS))
+    if numbers is None or names is None or not len(table):
+        return None
+    rows = zip(table.lines, table.cells(numbers), table.cells(names), strict=True)
+    return _unique(
+        path, [(at, _whole_number(n, f"{path}, line {at}"), name) for at, n, name in rows]
+    )
+
+
 def _pairs_of_text(path: str) -> dict[int, int]:
     entries = []
     for number, line in read_rows(path):
@@ -119,8 +181,8 @@ def _pairs_of_text(path: str) -> dict[int, int]:
     return _unique(path, entries)
 
 
-def _unique(path: str, entries: list[tuple[int, int, Any]]) -> dict[int, Any]:
-    found: dict[int, Any] = {}
+def _unique(path: str, entries: list[tuple[int, int, T]]) -> dict[int, T]:
+    found: dict[int, T] = {}
     for number, key, value in entries:
         if found.setdefault(key, value) != value:
             raise InputError(f"{path}, line {number}: {key} is listed twice. Keep one line.")
@@ -131,24 +193,48 @@ def _is_structured(path: str) -> bool:
     return path.lower().endswith((".json", ".yaml", ".yml"))
 
 
-def _load_structured(path: str) -> Any:
+def load_structured(path: str) -> object:
+    """The content of a JSON or YAML file. Of YAML, every value is text."""
     text = read_text(path)
     try:
         if path.lower().endswith(".json"):
-            import json
-
             return json.loads(text)
         import yaml
 
         # This loader keeps every value as text, so a class named "no" does not become False.
-        return yaml.load(text, yaml.BaseLoader)
+        document = yaml.load(text, yaml.BaseLoader)
     except Exception as error:  # The two parsers share no narrower kind of error.
         raise InputError(f"{path}: this file cannot be parsed. Mend it here: {error}") from None
+    _check_expansion(document, _MOST_REUSE * (len(text) + 1), path)
+    return document
 
 
-def _whole_number(value: Any, where: str) -> int:
-    if isinstance(value, Integral | str) and re.fullmatch(r"-?\d{1,18}", str(value).strip()):
-        return int(value)
+_load_structured = load_structured
+
+
+def _check_expansion(document: object, most: int, path: str) -> None:
+    """Anchors that refer to anchors let a few lines stand for billions of values."""
+    pending = [document]
+    while pending and most >= 0:
+        value = pending.pop()
+        members = list(value.values()) if isinstance(value, dict) else value
+        if isinstance(members, list | str):
+            most -= len(members)
+            pending += members if isinstance(members, list) else ()
+    if most < 0:
+        raise InputError(
+            f"{path}: its YAML anchors repeat values until it is over {_MOST_REUSE} times as "
+            "large. Write the values out, without & and *."
+        )
+
+
+def _is_whole(value: object) -> bool:
+    return isinstance(value, Integral | str) and _WHOLE.fullmatch(str(value).strip()) is not None
+
+
+def _whole_number(value: object, where: str) -> int:
+    if _is_whole(value):
+        return int(str(value))
     raise InputError(f"{where}: {brief(value)} stands for a label, but is not a whole number.")
 
 

@@ -1,22 +1,15 @@
 """Bytes that several threads can read in blocks, wherever they come from."""
 
-import io
 import os
 import stat
-import zlib
 from dataclasses import dataclass
 
 import numpy as np
 
-from cveval.base import limits
 from cveval.base.aliases import Array, PathLike
 from cveval.base.threads import even_ranges, map_tasks
 from cveval.errors import InputError
-from cveval.io.text import read_bytes, unreadable
-
-_GZIP_MAGIC = b"\x1f\x8b"
-# A small file may expand by any factor, up to this size.
-_ALWAYS_ALLOWED = 1 << 26
+from cveval.io.text import GZIP_MAGIC, read_bytes, unpacked, unreadable
 
 
 @dataclass(frozen=True)
@@ -36,10 +29,9 @@ class Source:
         except OSError as error:
             raise unreadable(name, error) from None
         on_disk = cls(name, status.st_size)
-        if stat.S_ISREG(status.st_mode) and on_disk.read(0, 2) != _GZIP_MAGIC:
+        if stat.S_ISREG(status.st_mode) and on_disk.read(0, 2) != GZIP_MAGIC:
             return on_disk
-        content = read_bytes(name)
-        return cls.of(name, _gunzip(content, name) if content[:2] == _GZIP_MAGIC else content)
+        return cls.of(name, unpacked(read_bytes(name), name))
 
     @classmethod
     def of(cls, name: str, content: bytes | bytearray) -> "Source":
@@ -72,19 +64,3 @@ class Source:
             raise unreadable(self.name, error) from None
         if count != len(buffer):
             raise InputError(f"{self.name}: it changed while being read. Wait until it is written.")
-
-
-def _gunzip(packed: bytes, name: str) -> bytearray:
-    import gzip
-
-    content, stream = bytearray(), io.BytesIO(packed)
-    try:
-        with gzip.GzipFile(fileobj=stream) as unpacked:
-            while piece := unpacked.read(1 << 22):
-                content += piece
-                limits.DECOMPRESSED_BYTES.check(len(content), name)
-                if len(content) > _ALWAYS_ALLOWED:
-                    limits.EXPANSION.check(len(content) // stream.tell(), name)
-    except (OSError, EOFError, zlib.error) as error:
-        raise InputError(f"{name}: damaged gzip data ({error}). Write the file again.") from None
-    return content

@@ -1,19 +1,17 @@
 """Text files as people save them."""
 
-import codecs
+import io
+import json
 import os
+import zlib
 
+from cveval.base import limits
 from cveval.base.aliases import PathLike
 from cveval.errors import InputError
 
-# UTF-32 comes first, since its little-endian mark begins with that of UTF-16.
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+GZIP_MAGIC = b"\x1f\x8b"
+# A small file may expand by any factor, up to this size.
+_ALWAYS_ALLOWED = 1 << 26
 
 
 def unreadable(path: PathLike, error: OSError) -> InputError:
@@ -30,16 +28,34 @@ def read_bytes(path: PathLike) -> bytes:
         raise unreadable(path, error) from None
 
 
-def decode(data: bytes, name: str) -> str:
-    """Read UTF-8, UTF-16 or UTF-32, with or without a mark, and else Windows-1252."""
-    encoding = next((encoding for mark, encoding in _MARKS if data.startswith(mark)), None)
-    if encoding is None and data[:2].count(0) == 1:
-        encoding = "utf-16-be" if data[0] == 0 else "utf-16-le"
+def unpacked(data: bytes, name: str) -> bytes | bytearray:
+    """The content of a gzip file, within the limits. Other bytes are returned as they are."""
+    if not data.startswith(GZIP_MAGIC):
+        return data
+    import gzip
+
+    content, stream = bytearray(), io.BytesIO(data)
     try:
-        return data.decode(encoding or "utf-8")
+        with gzip.GzipFile(fileobj=stream) as archive:
+            while piece := archive.read(1 << 22):
+                content += piece
+                limits.DECOMPRESSED_BYTES.check(len(content), name)
+                if len(content) > _ALWAYS_ALLOWED:
+                    limits.EXPANSION.check(len(content) // stream.tell(), name)
+    except (OSError, EOFError, zlib.error) as error:
+        raise InputError(f"{name}: damaged gzip data ({error}). Write the file again.") from None
+    return content
+
+
+def decode(data: bytes | bytearray, name: str) -> str:
+    """Read UTF-8, UTF-16 or UTF-32, with or without a mark, and else Windows-1252."""
+    # Not a statistical detector: charset_normalizer misread 6% of short class lists in UTF-8.
+    encoding = json.detect_encoding(data)
+    try:
+        return data.decode(encoding)
     except UnicodeDecodeError as error:
-        if encoding is None and b"\0" not in data:
-            return data.decode("cp1252", errors="replace")
+        if encoding == "utf-8" and b"\0" not in data:
+            return data.decode("cp1252", errors="replace")  # Excel's plain "CSV".
         raise InputError(
             f"{name}, byte {error.start}: this is not text, or its encoding is damaged. "
             "Save the file as UTF-8."
@@ -47,8 +63,9 @@ def decode(data: bytes, name: str) -> str:
 
 
 def read_text(path: PathLike) -> str:
-    """The text of a file, with every kind of line end turned into a line feed."""
-    text = decode(read_bytes(path), os.fspath(path))
+    """The text of a file, perhaps gzipped, with every kind of line end as a line feed."""
+    name = os.fspath(path)
+    text = decode(unpacked(read_bytes(name), name), name)
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 

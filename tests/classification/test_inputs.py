@@ -1,10 +1,12 @@
 """The forms that labels and scores come in, and what is refused."""
 
+import tracemalloc
+import unicodedata
+
 import numpy as np
 import pytest
 
 from cveval import InputError, InputWarning, evaluate_classification
-from cveval.classification import warm_up
 
 GT = [0, 1, 2, 2]
 SCORES = np.array([[4, 2, 2], [1, 6, 1], [2, 2, 4], [5, 1, 2]]) / 8
@@ -131,6 +133,41 @@ def test_many_classes_print_their_worst_confusions():
     assert text.split("\n")[-1].split() == ["3", "7", "2"]
 
 
-def test_warm_up_is_silent(recwarn):
-    warm_up()
-    assert not recwarn.list
+@pytest.mark.filterwarnings("ignore")
+def test_unicode_forms_are_one_class():
+    joined, apart = (unicodedata.normalize(form, "café") for form in ("NFC", "NFD"))
+    for options in ({}, {"class_names": [apart, "tea"]}):
+        result = evaluate_classification([joined, "tea"], np.array([apart, "tea"]), **options)
+        assert (result.summary["accuracy"], list(result.per_class)) == (1, [joined, "tea"])
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_pandas_columns():
+    pandas = pytest.importorskip("pandas")
+    names = pandas.Series(np.array(NAMES)[GT])
+    frame = pandas.DataFrame(SCORES, columns=NAMES)
+    for gt in (names, names.astype("category"), names.astype(object), names.to_frame()):
+        for scores in (frame, frame.convert_dtypes()):
+            assert evaluate_classification(gt, scores).summary["accuracy"] == 0.75
+    for kind in ("Int64", "category", object):
+        gt = pandas.Series(GT, dtype=kind)
+        assert evaluate_classification(gt, SCORES).summary["accuracy"] == 0.75
+
+
+@pytest.mark.parametrize("pred", [np.arange(5), np.eye(5)])
+def test_the_class_limit(monkeypatch, pred):
+    monkeypatch.setenv("CVEVAL_MAX_CLASSES", "4")
+    with pytest.raises(InputError, match="CVEVAL_MAX_CLASSES"):
+        evaluate_classification(np.arange(5), pred)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_one_long_name_takes_its_room_once(tmp_path):
+    names = ["x" * 100_000] + ["cat", "dog"] * 2000
+    (tmp_path / "a.csv").write_text("\n".join(["label", *names]))
+    tracemalloc.start()
+    try:
+        assert evaluate_classification(tmp_path / "a.csv", names).summary["accuracy"] == 1
+        assert tracemalloc.get_traced_memory()[1] < 30e6  # Padded to one length: 1.6 GB.
+    finally:
+        tracemalloc.stop()

@@ -1,5 +1,7 @@
 """`cveval classify` and `cveval regress`, on files as people save them."""
 
+import gzip
+
 import numpy as np
 import pytest
 
@@ -7,6 +9,10 @@ LABELS = "id,label\na,cat\nb,dog\nc,dog\nd,cat\n"
 NUMBERS = "0\n1\n1\n0\n"
 ROWS = ".9,.1\n.2,.8\n.6,.4\n.7,.3\n"
 SHUFFLED = "d,.3,.7\nc,.4,.6\na,.1,.9\nb,.8,.2\n"
+NAMED_TOO = "id,label,class_name\na,0,cat\nb,1,dog\nc,1,dog\nd,0,cat\n"
+ONE_FILE = "image_index,gtLabel,pred_label,max_prob,prob_0,prob_1\n"
+ONE_FILE += "0,0,0,.9,.9,.1\n1,1,1,.8,.2,.8\n2,1,0,.6,.6,.4\n3,0,0,.7,.7,.3\n"
+SPECIES = "true_species,pred_species,confidence\na,a,.9\nb,b,.8\nb,a,.6\na,a,.7\n"
 TOGETHER = "id,y_true,y_pred,score\na,0,0,.1\nb,1,1,.8\nc,1,0,.4\nd,0,0,.3\n"
 
 
@@ -58,6 +64,22 @@ def test_samples(cli, datasets):
         ("id,label\na,0\nb,1\nc,1\nd,0\n", "id,dog,cat\n" + SHUFFLED, ["--class-names", "cat,dog"]),
         ("image,cat,dog\na,1,0\nb,0,1\nc,0,1\nd,1,0\n", "image,dog,cat\n" + SHUFFLED, []),
         (TOGETHER, TOGETHER, ["--pred-column", "score"]),
+        (NUMBERS, "fold,a,b\n0,.9,.1\n1,.2,.8\n0,.6,.4\n1,.7,.3\n", []),
+        (NUMBERS, "p_0,p_1,entropy\n" + ROWS.replace("\n", ",.5\n"), []),
+        (NUMBERS, "prob_0,prob_1,logit_0,logit_1\n" + ROWS.replace("\n", ",.5,-2.5\n"), []),
+        ("id,species,fold\na,cat,0\nb,dog,1\nc,dog,0\nd,cat,1\n", "id,dog,cat\n" + SHUFFLED, []),
+        ("id,dog,fold\na,0,1\nb,1,0\nc,1,0\nd,0,1\n", "id,dog,fold\n" + SHUFFLED, []),
+        ("id,cat,true frog\na,1,0\nb,0,1\nc,0,1\nd,1,0\n", "id,true frog,cat\n" + SHUFFLED, []),
+        (LABELS, "id,prob_cat\na,.9\nb,.2\nc,.6\nd,.7\n", []),
+        (LABELS, "id,P(Dog)\na,.1\nb,.8\nc,.4\nd,.3\n", []),
+        (NUMBERS, "cat_score\n.9\n.2\n.6\n.7\n", ["--class-names", "cat,dog"]),
+        (NUMBERS, "logit_0\n.1\n.8\n.4\n.3\n", []),
+        (NAMED_TOO, "id,dog,cat\n" + SHUFFLED, []),
+        (NAMED_TOO, "id,dog_prob\na,.1\nb,.8\nc,.4\nd,.3\n", []),
+        (NAMED_TOO.replace("label,class_name", "label_id,label"), "id,p1,p0\n" + SHUFFLED, []),
+        (LABELS.replace("cat", "caf\xe9"), "id,dog,cafe\u0301\n" + SHUFFLED, []),
+        (LABELS.replace("a,", "\xe9,"), "id,dog,cat\n" + SHUFFLED.replace("a,", "e\u0301,"), []),
+        (ONE_FILE, ONE_FILE, []),
     ],
 )
 def test_forms_of_csv(run, labels, scores, flags):
@@ -74,6 +96,11 @@ def test_forms_of_csv(run, labels, scores, flags):
         (NUMBERS, "a,b,remarks\n" + ROWS.replace("\n", ",seen\n"), "'remarks' holds text"),
         (LABELS, "cat,dog\n" + ROWS, "paired by position"),
         (TOGETHER, TOGETHER, "'y_pred' is scored, and not 'score'"),
+        (SPECIES, SPECIES, "'pred_species' is scored"),
+        (NUMBERS, "prob_0\n.9\n.2\n.6\n.7\n", "score of class '0'"),
+        (NUMBERS, "n,a,b\n5,.9,.1\n6,.2,.8\n7,.6,.4\n8,.7,.3\n", "'n' holds whole numbers"),
+        (LABELS, "id,class_id,class_name\na,0,cat\nb,1,dog\nc,0,cat\nd,0,cat\n", "hard labels"),
+        ("0\n0\n1\n1\n0\n", "0\n0.1\n0.8\n0.4\n0.3\n", "header that pandas writes"),
         ("1,0\n2,1\n3,1\n4,0\n", "4,0\n3,0\n2,1\n1,0\n", "taken for ids"),
     ],
 )
@@ -96,7 +123,7 @@ def test_doubts_are_voiced(run, labels, scores, words):
             "id,dog,kitten\na,0.5,0.5\n",
             "Spell the classes alike",
         ),
-        ("classify", "id,species,fold\na,cat,0\nb,dog,1\n", "0\n1\n", "--gt-column"),
+        ("classify", "id,species,age\na,cat,0\nb,dog,1\n", "0\n1\n", "--gt-column"),
         ("classify", NUMBERS, "PK\x03\x04", "neither a .npy file nor CSV"),
         ("regress", "1\n2\n", "1\n2\n3\n", "shape"),
         ("regress", "target,output\n1,2\n", "target,output\n1,2\n", "--pred-column"),
@@ -123,8 +150,62 @@ def test_regression_tables(run, tmp_path):
     assert error("id,x,y\na,1,2\nb,3,4\n", "y,x,id\n4,7,b\n6,1,a\n") == 2
     both = "actual,predicted,fold\n1,2,0\n5,2,1\n"
     assert error(both, both) == 2
+    both = "true_x,true_y,pred_y,pred_x\n1,2,4,3\n5,6,8,7\n"
+    assert error(both, both) == 2
+    both = "count,predictedCount,fold\n1,2,0\n5,2,1\n"
+    assert error(both, both) == 2
+    assert error("true_airspeed,height\n1,2\n", "height,true_airspeed\n6,1\n") == 2
+    assert error("1\n5\n", "0\n2.0\n2.0\n") == 2  # Only pandas' header makes it longer.
+    assert error("0\n1.5\n", "1\n4.5\n") == error("0\n1\n", "0\n5\n") == 2
     both = "key,a,b\n1,1,2\n2,5,2\n"
     assert error(both, both, "--gt-column", "a", "--pred-column", "b", "--id-column", "key") == 2
     mask = tmp_path / "mask.csv"
     mask.write_text("id,valid\nc,1\na,1\nb,0\n")
     assert error("id,z\na,1\nb,nan\nc,5\n", "id,z\nb,\na,2\nc,2\n", "--mask", mask) == 2
+
+
+def test_gzipped_tables(cli, tmp_path):
+    paths = [tmp_path / "gt.csv.gz", tmp_path / "pred.csv.gz"]
+    for path, text in zip(paths, (LABELS, "id,dog,cat\n" + SHUFFLED), strict=True):
+        path.write_bytes(gzip.compress(text.encode("utf-16")))
+    assert cli("classify", *paths, "--json", "-").json["summary"]["accuracy"] == 0.75
+    paths[0].write_bytes(paths[0].read_bytes()[:-9])
+    assert "gt.csv.gz: damaged gzip" in cli("classify", *paths).err
+
+
+@pytest.mark.parametrize(
+    ("command", "first", "second", "remedy"),
+    [
+        (
+            "classify",
+            "id,kind,age\na,cat,3\nb,dog,1\n",
+            "id,label\na,cat\nb,dog\n",
+            "--gt-column kind",
+        ),
+        ("classify", "a,b\n0,7\n1,7\n", "0\n1\n", "--gt-column a"),
+        ("classify", "0\n1\n", "y_pred,score\n1,.2\n0,.9\n", "--pred-column score"),
+        ("classify", "cat\ndog\n", "1\n0\n", "--class-names dog,cat"),
+        ("classify", "cat\ndog\n", ".1,.9\n.8,.2\n", "--class-names dog,cat"),
+        ("classify", "0\n1\n", "2.5,-1\n0,3\n", "--logits"),
+        ("classify", "0\n1\n", "20.5\n70\n", "--threshold 50"),
+        ("classify", "id,k,y\n1,a,0\n1,b,1\n", "id,k,y\n2,b,1\n2,a,0\n", "--id-column k"),
+        ("regress", "target\n1\n2\n", "target,out\n5,1\n6,2\n", "--pred-column out"),
+        ("regress", "id,file,y\n1,a,3\n2,b,1\n", "id,file,y\n3,b,1\n4,a,3\n", "--id-column file"),
+        ("regress", "0\n1\n2\n", "7\n1\n2\n", "--mask mask.csv"),
+    ],
+)
+def test_advice_works_when_followed(run, tmp_path, monkeypatch, command, first, second, remedy):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "mask.csv").write_text("0\n1\n1\n")
+    flag = remedy.split()[0]
+    assert flag in run(command, first, second).err
+    mended = run(command, first, second, *remedy.split())
+    assert flag not in mended.err
+    assert mended.json["summary"]["accuracy" if command == "classify" else "R2"] == 1
+
+
+def test_a_column_is_not_compared_with_itself_in_silence(cli, tmp_path):
+    (path := tmp_path / "both.csv").write_text("measured,estimate\n1,2\n5,2\n")
+    assert "compared with itself" in cli("regress", path, path).err
+    mended = cli("regress", path, path, "--gt-column", "measured", "--pred-column", "estimate")
+    assert (mended.status, mended.err) == (0, "")

@@ -24,6 +24,14 @@ def file(tmp_path):
         ("no, café table", "a.txt"),
         ('["no", "café table"]', "a.json"),
         ('{"id2label": {"0": "no", "1": "café table"}}', "a.json"),
+        ("# label:color_rgb:parts:actions\nno:0,0,0::\ncafé table:48,1,2::", "labelmap.txt"),
+        ("__ignore__\nno\ncafé table\n", "labels.txt"),
+        ("Pixel Value, Class\n0, no\n1, café table", "_classes.csv"),
+        ("Idx,Ratio,Name\n1,0.5,café table\n0,0.1,no", "objectInfo150.csv"),
+        ("Idx\tRatio\tName\n1\t0.5\tcafé table\n0\t0.1\tno", "objectInfo150.txt"),
+        ('[{"name": "no", "attributes": []}, {"name": "café table"}]', "cvat.json"),
+        ('{"name": "nnU-Net", "labels": {"no": 0, "café table": "1"}}', "dataset.json"),
+        ('{"name": "Decathlon", "labels": {"0": "no", "1": "café table"}}', "dataset.json"),
         ("names:\n  0: no\n  1: café table", "a.yaml"),
     ],
 )
@@ -75,3 +83,20 @@ def test_palette(file, text):
 def test_refusals(file, read, text, words):
     with pytest.raises(InputError, match=f"list.txt.*{words}"):
         read(file(text))
+
+
+def test_regions_of_nnunet_name_no_label(file):
+    text = '{"labels": {"background": 0, "whole": [1, 2, 3], "core": [2, 3], "enhancing": [3]}}'
+    assert read_class_names(file(text, "a.json")) == {
+        0: "background",
+        1: "1",
+        2: "2",
+        3: "enhancing",
+    }
+
+
+def test_yaml_anchors_serve_but_do_not_blow_up(file):
+    assert read_class_names(file("all: &a [x, y]\nnames: *a", "a.yaml")) == {0: "x", 1: "y"}
+    text = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
+    with pytest.raises(InputError, match="anchors"):
+        read_class_names(file(text, "a.yaml"))

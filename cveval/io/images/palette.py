@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -84,8 +83,8 @@ def read_palette(source: PathLike | Iterable[Sequence[int]], ignore_index: int |
     return Palette(tuple(labels), tuple(labels.values()), tuple(name for *_, name in entries))
 
 
-def _entries_of_text(path: str) -> list[tuple[str, Any, str]]:
-    entries: list[tuple[str, Any, str]] = []
+def _entries_of_text(path: str) -> list[tuple[str, Sequence[int], str]]:
+    entries: list[tuple[str, Sequence[int], str]] = []
     for number, line in read_rows(path):
         place = f"{path}, line {number}"
         if match := _LINE.fullmatch(line[:500]):

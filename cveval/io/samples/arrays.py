@@ -3,18 +3,18 @@
 import os
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
+from cveval.annotations.names import base_name, composed
 from cveval.base.aliases import Array
 from cveval.base.tensors import as_array
 from cveval.errors import InputError, brief, some
+from cveval.io.npy import NPY_MAGIC, NpyFile
 from cveval.io.text import unreadable
 
-_NPY = b"\x93NUMPY"
 # Zip archives (.npz, .xlsx, .pt), pickles, Parquet and PNG.
 _OTHER_FORMATS = (b"PK\x03\x04", b"\x80", b"PAR1", b"\x89PNG")
 
@@ -25,8 +25,15 @@ class Samples:
 
     name: str
     values: Array
+    # If the side holds text: the different texts, sorted. `values` are then positions in this
+    # list, since NumPy would give every text the room of the longest.
+    names: list[str] | None = None
     # The names of the columns of `values`, if it has several and they are named.
     columns: list[str] | None = None
+    # The name of its only column.
+    heading: str | None = None
+    # The same labels from another column: as names if these are numbers, and the reverse.
+    synonyms: "Samples | None" = None
     # Of a table: each row's line, its id columns by name, and its unnamed row numbers.
     lines: Sequence[int] | None = None
     ids: dict[str, list[str]] = field(default_factory=dict)
@@ -40,67 +47,78 @@ class Samples:
         return f"{self.name}, line {self.lines[index[0]]}"
 
 
-def is_table(source: Any) -> bool:
-    """Whether `source` is the path of a text file."""
-    if not isinstance(source, str | os.PathLike):
-        return False
+def text_samples(name: str, texts: Sequence[str]) -> Samples:
+    """Samples of text. The Unicode forms of one name are one name."""
+    forms = {text: composed(text) for text in set(texts)}
+    names = sorted(set(forms.values()))
+    places = {text: place for place, text in enumerate(names)}
+    return Samples(name, np.array([places[forms[text]] for text in texts], np.int64), names)
+
+
+def is_table(path: str) -> bool:
+    """Whether a file is text, and not an array."""
     try:
         # A pipe can be read only once, and so only as text.
-        if os.path.exists(source) and not os.path.isfile(source):
+        if os.path.exists(path) and not os.path.isfile(path):
             return True
-        with open(source, "rb") as stream:
-            head = stream.read(len(_NPY))
+        with open(path, "rb") as stream:
+            head = stream.read(len(NPY_MAGIC))
     except OSError as error:
-        raise unreadable(source, error) from None
+        raise unreadable(path, error) from None
     if head.startswith(_OTHER_FORMATS):
         raise InputError(
-            f"{os.fspath(source)}: this is neither a .npy file nor CSV. Save one array with "
-            "numpy.save, or the table as CSV."
+            f"{path}: this is neither a .npy file nor CSV. Save one array with numpy.save, or "
+            "the table as CSV."
         )
-    return head != _NPY and not os.fspath(source).lower().endswith(".npy")
+    return head != NPY_MAGIC and not path.lower().endswith(".npy")
 
 
-def array_samples(source: Any, name: str) -> Samples:
+def array_samples(source: object, name: str) -> Samples:
     """Numbers or names, from anything but a text file. They may be the caller's own array."""
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
-        try:
-            source = np.load(name, mmap_mode="r", allow_pickle=False)
-        except MemoryError:
-            raise
-        except Exception as error:  # NumPy raises many kinds on a damaged header.
-            raise InputError(
-                f"{name}: this .npy file is damaged, or holds Python objects ({error}). "
-                "Save an array of numbers, or one of names with astype(str)."
-            ) from None
-    columns = [str(column) for column in source.columns] if hasattr(source, "columns") else None
-    return Samples(name, _as_array(source, name), columns)
-
-
-def _as_array(source: Any, name: str) -> Array:
-    if hasattr(source, "detach"):
-        return as_array(source, name)
+        source = NpyFile(name).read()
     if np.ma.is_masked(source):
         raise InputError(f"{name} is a masked array. Leave the masked samples out of both sides.")
-    if isinstance(source, list | tuple) and source and hasattr(source[0], "detach"):
-        source = [as_array(member, name) for member in source]
-    try:
-        values = np.asarray(source)
-        if values.dtype == object and values.ndim:
-            source = values.tolist()
-            values = np.asarray(source)
-    except (ValueError, TypeError) as error:
-        raise InputError(f"{name} is not an array. Make its rows equally long: {error}") from None
-    if values.dtype.kind in "UO" and isinstance(source, list | tuple):
-        # Among names, NumPy would turn a NaN into the name "nan".
-        for at, member in enumerate(np.asarray(source, object).flat):
-            if member is None or (isinstance(member, float) and np.isnan(member)):
-                raise InputError(f"{name}: value {at} is {member}. Fill it in, or remove it.")
-    if values.dtype.kind == "S":
-        return np.char.decode(values, "utf-8", "replace")
-    if values.dtype.kind not in "buifU":
-        raise InputError(f"{name} is {brief(source)}, but must be an array, a list or a path.")
-    return values
+    columns = [composed(str(column)) for column in getattr(source, "columns", ())] or None
+    if not _may_hold_text(source):
+        if not (isinstance(source, Iterable) or np.isscalar(source) or hasattr(source, "shape")):
+            raise InputError(f"{name} is {brief(source)}, but must be an array, a list or a path.")
+        plain = source.data if isinstance(source, np.ma.MaskedArray) else source
+        return Samples(name, _numbers(plain, name), columns=columns)
+    members = np.asarray(source, object)
+    flat = members.ravel().tolist()
+    for at, member in enumerate(flat):
+        if not isinstance(member, str) and str(member) in ("None", "nan", "<NA>"):
+            raise InputError(f"{name}: value {at} is {member}. Fill it in, or remove it.")
+    if not any(isinstance(member, str | bytes) for member in flat):
+        return Samples(name, _numbers(members.tolist(), name), columns=columns)
+    texts = [one.decode(errors="replace") if isinstance(one, bytes) else str(one) for one in flat]
+    side = text_samples(name, texts)
+    return replace(side, values=side.values.reshape(members.shape), columns=columns)
+
+
+def _may_hold_text(source: object) -> bool:
+    if isinstance(source, list | tuple):
+        kinds = set(map(type, source))
+        if any(issubclass(kind, list | tuple | np.ndarray) for kind in kinds):
+            return _may_hold_text(source[0])
+        return any(issubclass(kind, str | bytes | None) for kind in kinds)
+    # A data frame has a type for each column.
+    types = source.dtypes if hasattr(source, "columns") else [getattr(source, "dtype", None)]  # type: ignore[attr-defined]
+    return any(getattr(kind, "kind", "f") in "OSUT" for kind in types)
+
+
+def _numbers(source: object, name: str) -> Array:
+    if isinstance(source, list | tuple):
+        lengths = {len(row) for row in source if isinstance(row, list | tuple)}
+        if len(lengths) > 1:
+            raise InputError(f"{name} is not an array. Make its rows equally long.")
+    elif hasattr(source, "to_numpy"):
+        # Columns that may hold missing values come out as Python objects.
+        values = source.to_numpy()
+        source = values.tolist() if values.dtype == object else values
+    return as_array(source, name)
 
 
 def paired(gt: Samples, other: Samples) -> Samples:
@@ -108,26 +126,33 @@ def paired(gt: Samples, other: Samples) -> Samples:
     if not (gt.ids and other.ids):
         return replace(other, warnings=other.warnings + _doubts_about_order(gt, other))
     shared = next((key for key in gt.ids if key in other.ids), None)
-    wanted, found = (
+    gt_ids, other_ids = (
         side.ids[next(iter(side.ids)) if shared is None else shared] for side in (gt, other)
     )
-    for side, ids in ((gt, wanted), (other, found)):
+    for side, ids in ((gt, gt_ids), (other, other_ids)):
         _check_distinct(side, ids)
-    if set(wanted).isdisjoint(found):
-        stems = [[_stem(text) for text in ids] for ids in (wanted, found)]
-        if len(set(stems[0])) == len(wanted) == len(found) and set(stems[0]) == set(stems[1]):
-            wanted, found = stems
-    for side, ids, lacking, rest in ((gt, wanted, other, found), (other, found, gt, wanted)):
+    if set(gt_ids) != set(other_ids):
+        keys = [composed, _stem] if set(gt_ids).isdisjoint(other_ids) else [composed]
+        for key in keys:
+            first, second = ([key(text) for text in ids] for ids in (gt_ids, other_ids))
+            if len(set(first)) == len(first) == len(second) and set(first) == set(second):
+                gt_ids, other_ids = first, second
+                break
+    for side, ids, lacking, rest in (
+        (gt, gt_ids, other, other_ids),
+        (other, other_ids, gt, gt_ids),
+    ):
         if missing := set(ids).difference(rest):
             raise InputError(
                 f"{lacking.name} has no row for {len(missing):,} of the ids of {side.name}: "
                 f"{some(text for text in ids if text in missing)}. Give both files the same "
                 "samples, or name the column to join by with id_column (--id-column)."
             )
-    rows = {text: row for row, text in enumerate(found)}
-    order = np.array([rows[text] for text in wanted], np.intp)
+    rows = {text: row for row, text in enumerate(other_ids)}
+    order = np.array([rows[text] for text in gt_ids], np.intp)
     lines = other.lines and [other.lines[row] for row in order]
-    return replace(other, values=other.values[order], lines=lines, ids=gt.ids)
+    synonyms = other.synonyms and replace(other.synonyms, values=other.synonyms.values[order])
+    return replace(other, values=other.values[order], synonyms=synonyms, lines=lines, ids=gt.ids)
 
 
 def _doubts_about_order(gt: Samples, other: Samples) -> tuple[str, ...]:
@@ -154,6 +179,6 @@ def _check_distinct(side: Samples, ids: list[str]) -> None:
 
 
 def _stem(text: str) -> str:
-    """An id without its folder, its extension, or the padding of a number."""
-    stem = re.sub(r"\.([A-Za-z]\w{1,3}|0+)$", "", re.split(r"[/\\]", text)[-1])
+    """An id without its folder, its extension of any kind, or the padding of a number."""
+    stem = base_name(re.sub(r"\.([A-Za-z]\w{1,3}|0+)$", "", text))
     return stem.lstrip("0") if stem.isdigit() else stem

@@ -1,33 +1,12 @@
-"""Which columns of a CSV file hold the ids, the truth and the predictions."""
+"""Which columns of a CSV file hold the ids, the ground truth and the predictions."""
 
 import math
-import re
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
 
-import numpy as np
-
-from cveval.base.aliases import Array
 from cveval.errors import InputError, brief, some
-from cveval.io.csv_table import Table, as_float, column_key, is_number, read_table
-from cveval.io.samples.arrays import Samples, array_samples, is_table
-
-_IDS = (
-    *("id", "image_id", "sample_id", "file_name", "image_name", "image", "img", "file"),
-    *("path", "image_path", "file_path", "sample", "uid"),
-)
-_ENDS_IN_ID = re.compile(r"[\W_](?i:id)$|[a-z](Id|ID)$")
-_CLASS_IDS = ("class_id", "label_id", "category_id")
-_TRUTH = ("y_true", "true_label", "true_class", "ground_truth", "gt", "truth", "true", "actual")
-# Either file may call its values by one of these.
-_NEUTRAL = ("label", "labels", "target", "class", "category", "class_name", *_CLASS_IDS, "y")
-_PREDICTED = (
-    *("y_pred", "prediction", "predictions", "predicted", "pred", "predicted_label"),
-    *("predicted_class", "pred_label", "pred_class"),
-)
-_SCORE = ("score", "probability", "prob", "proba", "y_score", "y_prob", "logit", "confidence")
-_ROW_NUMBERS = ("", "index", "unnamed0")
-_MISSING = re.compile(r"|nan|NaN|NA|N/A|n/a|NULL|null|<NA>|#N/A|#[A-Z/0]+[!?]")
+from cveval.io.csv_table import CsvTable, as_float, column_key, is_missing, is_number
+from cveval.io.samples import headings
+from cveval.io.samples.headings import GT, GT_MARKS, NEUTRAL, PRED, PRED_MARKS, SCORE
 
 
 @dataclass(frozen=True)
@@ -43,185 +22,204 @@ class Role:
     gaps: bool = False
 
 
-def read_samples(
-    source: Any, role: Role, column: str | None = None, id_column: str | None = None
-) -> Samples:
-    """One side, from an array, a tensor, a `.npy` file or CSV."""
-    if not is_table(source):
-        if column is not None:
-            raise InputError(f"{role.option} picks a column of CSV, which {role.name} is not.")
-        return array_samples(source, role.name)
-    chosen = [name for name in (column, id_column) if name is not None]
-    known = [*_IDS, *_TRUTH, *_NEUTRAL, *_PREDICTED, *_SCORE, *chosen]
-    # "true" is a label more often than it is a header.
-    table = read_table(source, known=[name for name in known if name != "true"])
-    if not table.header and len(table) and table.row(0) == ["", "0"]:
-        # The header that pandas gives to one unnamed column.
-        table = replace(table, header=["", "0"], lines=table.lines[1:], records=table.records[1:])
-    if id_column is None:
-        ids, warnings = _id_columns(table, column)
-    else:
-        ids, warnings = [_named(table, id_column, "id_column")], []
-    keys = [column_key(name) for name in table.header or ()]
-    counters = [at for at, key in enumerate(keys[:1]) if key in _ROW_NUMBERS and table.width > 1]
-    free = [at for at in range(table.width) if at not in ids and at not in counters]
-    if column is None:
-        columns = _without_text(table, _value_columns(table, free, role, warnings), role, warnings)
-    else:
-        columns = [_named(table, column, role.option)]
-    if role.classes and len(columns) == 1:
-        values = _labels_or_scores(table, columns[0], warnings)
-    else:
-        values = _numbers(table, columns, role.gaps)
-    return Samples(
-        table.name,
-        values,
-        [table.header[at] for at in columns] if table.header and len(columns) > 1 else None,
-        table.lines,
-        {keys[at] if keys else "": table.texts(at) for at in ids},
-        table.texts(0) if counters else None,
-        tuple(warnings),
-    )
+class ColumnChoice:
+    """The columns of one table, sorted by what they hold. Doubts collect in `warnings`."""
 
+    def __init__(
+        self, table: CsvTable, role: Role, column: str | None, id_column: str | None
+    ) -> None:
+        self.table, self.role, self.header = table, role, table.header or []
+        self.warnings: list[str] = []
+        chosen = None if column is None else self._named(column, role.option)
+        self.gt, self.pred = self._marked()
+        self.neutral = self._find(NEUTRAL)
+        self.ids = self._ids(chosen) if id_column is None else [self._named(id_column, "id_column")]
+        keys = [column_key(name) for name in self.header[:1]]
+        self.has_row_numbers = table.width > 1 and bool(keys) and keys[0] in headings.ROW_NUMBERS
+        self.free = [at for at in range(self.has_row_numbers, table.width) if at not in self.ids]
+        if id_column is not None:
+            # Ids that are not joined by are still no values.
+            self.free = _less(self.free, self._named_ids(chosen)) or self.free
+        self.values = [chosen] if chosen is not None else self._without_text(self._values())
 
-def _named(table: Table, name: str, option: str | None) -> int:
-    column = table.find(name)
-    if column is None:
-        has = f"Its columns are {some(table.header, 10)}" if table.header else "It has no header"
-        raise InputError(f"{table.name}: no column is named {name!r}. {has}. Check {option}.")
-    return column
+    def beside(self, column: int) -> list[int]:
+        """The other columns that belong to the same side as this one."""
+        group = next((g for g in (self.gt, self.pred, self.neutral) if column in g), [])
+        return [at for at in group if at != column]
 
+    def _find(self, names: tuple[str, ...]) -> list[int]:
+        return [at for at in map(self.table.find, names) if at is not None]
 
-def _id_columns(table: Table, value_column: str | None) -> tuple[list[int], list[str]]:
-    """The columns that name the samples, the likeliest first, and any doubt about them."""
-    header = table.header or []
-    values = {table.find(name) for name in (*_TRUTH, *_NEUTRAL, *_PREDICTED, *_SCORE)}
-    if value_column is not None:
-        values.add(table.find(value_column))
-    named = [table.find(name) for name in _IDS]
-    named += [at for at, name in enumerate(header) if _ENDS_IN_ID.search(name)]
-    ids = [at for at in dict.fromkeys(named) if at is not None and at not in values]
-    ids = [at for at in ids if not _has_fractions(table, at)]
-    if ids or table.width == 1 or 0 in values:
-        return ids, []
-    cells = table.texts(0)
-    if not any(map(is_number, cells)) and (not header or len(set(cells)) == len(cells)):
-        return [0], []
-    if not header and all(map(str.isdigit, cells)) and len(set(cells)) == len(cells) > 2:
-        return [0], [
-            f"{table.name} has no header, and its first column of distinct whole numbers is "
-            "taken for ids. Add a header that says what the columns are."
-        ]
-    return [], []
+    def _named(self, name: str, option: str | None) -> int:
+        if (column := self.table.find(name)) is None:
+            has = f"Its columns are {some(self.header, 10)}" if self.header else "It has no header"
+            raise InputError(
+                f"{self.table.name}: no column is named {name!r}. {has}. Check {option}."
+            )
+        return column
 
+    def _titles(self, columns: list[int]) -> str:
+        return some(self.header[at] for at in columns)
 
-def _value_columns(table: Table, free: list[int], role: Role, warnings: list[str]) -> list[int]:
-    def among(*names: str) -> list[int]:
-        return [at for at in map(table.find, names) if at is not None and at in free]
+    def _has_fractions(self, column: int) -> bool:
+        return any(as_float(cell) % 1 > 0 for cell in self.table.cells(column))
 
-    if not free:
-        raise InputError(f"{table.name}: it has ids, but no column of values. Add one.")
-    if len(free) == 1 or not table.header:
-        return free
-    truth, predicted, neutral = among(*_TRUTH), among(*_PREDICTED), among(*_NEUTRAL)
-    if not role.classes and among("x"):
-        # Beside x, y is a coordinate.
-        neutral = [at for at in neutral if at != table.find("y")]
-    if role.option != "pred_column":
-        return (truth + neutral)[:1] or [at for at in free if at not in predicted] or free
-    if role.classes:
-        # A class may be called "y" or "True" too.
-        truth, neutral = (
-            [at for at in group if not _has_fractions(table, at)] for group in (truth, neutral)
+    def _marked(self) -> tuple[list[int], list[int]]:
+        """The columns whose names call them ground truth, and those called predictions."""
+        gt, pred = (
+            {at: headings.subject(name, marks) for at, name in enumerate(self.header)}
+            for marks in (GT_MARKS, PRED_MARKS)
         )
-    rest = [at for at in free if at not in truth + predicted + neutral]
-    if role.classes:
-        numeric = [at for at in rest if len(table) == 0 or is_number(table.row(0)[at])]
-        scores = [at for at in rest if at not in among(*_SCORE)]
+        pred = {at: subject for at, subject in pred.items() if subject}
+        if self.role.classes:
+            # Several, such as pred_cat and pred_dog, are scores.
+            pred = {at: s for at, s in pred.items() if not headings.is_score(self.header[at])}
+            pred = {at: s for at, s in pred.items() if len(pred) == 1 or headings.is_plain(s)}
+            pred = {at: s for at, s in pred.items() if not self._has_fractions(at)}
+        # Alone, true_airspeed may be one quantity among several, and "true frog" a class.
+        has_pred = any(PRED_MARKS.intersection(headings.words(name)) for name in self.header)
+        gt = {at: s for at, s in gt.items() if s and (has_pred or headings.is_plain(s))}
+        return (
+            list(dict.fromkeys([*self._find(GT), *gt])),
+            list(dict.fromkeys([*self._find(PRED), *pred])),
+        )
+
+    def _named_ids(self, chosen: int | None) -> list[int]:
+        named = self._find(headings.IDS)
+        named += [at for at, name in enumerate(self.header) if headings.is_id(name)]
+        ids = _less(list(dict.fromkeys(named)), self._named_values(chosen))
+        return [at for at in ids if not self._has_fractions(at)]
+
+    def _named_values(self, chosen: int | None) -> list[int]:
+        named = [*self.gt, *self.neutral, *self.pred, *self._find(SCORE)]
+        return named if chosen is None else [*named, chosen]
+
+    def _ids(self, chosen: int | None) -> list[int]:
+        """The columns that name the samples, the likeliest first."""
+        table, ids = self.table, self._named_ids(chosen)
+        if ids or table.width == 1 or 0 in self._named_values(chosen):
+            return ids
+        cells = table.texts(0)
+        is_distinct = len(set(cells)) == len(cells)
+        if not any(map(is_number, cells)) and (not self.header or is_distinct):
+            return [0]
+        if not self.header and all(map(str.isdigit, cells)) and is_distinct and len(cells) > 2:
+            self.warnings.append(
+                f"{table.name} has no header, and its first column of distinct whole numbers is "
+                "taken for ids. Add a header that says what the columns are."
+            )
+            return [0]
+        return []
+
+    def _values(self) -> list[int]:
+        if not self.free:
+            raise InputError(f"{self.table.name}: it has ids, but no column of values. Add one.")
+        if len(self.free) == 1 or not self.header:
+            return self.free
+        free = self._without_bookkeeping()
+        gt, pred, neutral = (
+            [at for at in g if at in free] for g in (self.gt, self.pred, self.neutral)
+        )
+        if not self.role.classes and self.table.find("x") in free:
+            # Beside x, y is a coordinate.
+            neutral = [at for at in neutral if at != self.table.find("y")]
+        if self.role.option != "pred_column":
+            if self.role.classes and (pred or neutral):
+                # Such as true_prob, the score of the true class.
+                gt = [at for at in gt if not self._has_fractions(at)]
+            return self._outputs(gt, GT_MARKS) or neutral[:1] or _less(free, pred) or free
+        if self.role.classes:
+            # A class may be called "y" or "True" too.
+            gt, neutral = ([at for at in g if not self._has_fractions(at)] for g in (gt, neutral))
+        rest = _less(free, gt + pred + neutral)
+        if self.role.classes and (columns := self._scores_or_labels(rest, gt, pred, neutral)):
+            return columns
+        is_one_label = self.role.classes and not rest and len(neutral) == 2
+        if is_one_label and len(self.table):
+            # A number and a name, as in class_id and class_name.
+            is_one_label = len({is_number(self.table.row(0)[at]) for at in neutral}) == 2
+        if neutral and not pred and len(neutral + rest) > 1 and not is_one_label:
+            raise InputError(
+                f"{self.table.name}: any of {self._titles(neutral + rest)} may hold the "
+                "predictions. Name the column with pred_column (--pred-column)."
+            )
+        return self._outputs(pred, PRED_MARKS) or neutral[:1] or rest or free
+
+    def _outputs(self, marked: list[int], marks: frozenset[str]) -> list[int]:
+        """The first of the columns, or all if they are like true_x and true_y."""
+        subjects = [headings.subject(self.header[at], marks) for at in marked]
+        if self.role.classes:
+            is_several = all(s and not headings.is_plain(s) for s in subjects)
+        else:
+            is_several = all(subjects) and not all(map(headings.is_plain, subjects))
+        return marked if is_several else marked[:1]
+
+    def _without_bookkeeping(self) -> list[int]:
+        counters = [at for at in self.free if headings.is_bookkeeping(self.header[at])]
+        counters = [at for at in counters if not self._has_fractions(at)]
+        if counters and self.role.classes and len(self.table):
+            first = self.table.row(0)
+            if sorted(first[at] for at in self.free) == ["0"] * (len(self.free) - 1) + ["1"]:
+                # These may be one-hot rows, with a class called "fold".
+                is_marked = self.gt or self.pred or self.neutral
+                counters = [
+                    at for at in counters if is_marked or set(self.table.cells(at)) - {"0", "1"}
+                ]
+        return _less(self.free, counters) or self.free
+
+    def _scores_or_labels(
+        self, rest: list[int], gt: list[int], pred: list[int], neutral: list[int]
+    ) -> list[int]:
+        """Of a classifier: a score for each class, one score, or the labels beside one score."""
+        first = self.table.row(0) if len(self.table) else None
+        numeric = [at for at in rest if first is None or is_number(first[at])]
+        best = [at for at in self._find(SCORE) if at in rest]
+        best += [at for at in _less(rest, best) if headings.is_best_score(self.header[at])]
+        scores = _less(rest, best)
         if len(numeric) > 1 and len(scores) > 1:
-            return scores
-        if rest and not predicted and not (neutral and among("confidence")):
-            if neutral and not truth:
-                warnings.append(_choice(table, (among(*_SCORE) or rest)[0], neutral))
-            return among(*_SCORE)[:1] or rest
+            return [scores[at] for at in headings.score_family([self.header[at] for at in scores])]
+        if rest and not pred and not (neutral and self.table.find("confidence") in best):
+            if neutral and not gt:
+                self._say_choice((best or rest)[0], neutral)
+            return best[:1] or rest
         if numeric:
-            warnings.append(_choice(table, (predicted + neutral)[0], numeric))
-            return (predicted + neutral)[:1]
-    if neutral and not predicted and len(neutral + rest) > 1:
-        raise InputError(
-            f"{table.name}: any of {some(table.header[at] for at in neutral + rest)} may hold "
-            "the predictions. Name the column with pred_column (--pred-column)."
+            self._say_choice((pred + neutral)[0], numeric)
+            return (pred + neutral)[:1]
+        return []
+
+    def _say_choice(self, taken: int, others: list[int]) -> None:
+        self.warnings.append(
+            f"{self.table.name}: the column {brief(self.header[taken])} is scored, and not "
+            f"{self._titles(others)}. Choose with pred_column (--pred-column)."
         )
-    return (predicted + neutral)[:1] or rest or free
 
-
-def _has_fractions(table: Table, column: int) -> bool:
-    return any(as_float(cell) % 1 > 0 for cell in table.texts(column))
-
-
-def _choice(table: Table, taken: int, others: list[int]) -> str:
-    header = table.header or []
-    return (
-        f"{table.name}: the column {brief(header[taken])} is scored, and not "
-        f"{some(header[at] for at in others)}. Choose with pred_column (--pred-column)."
-    )
-
-
-def _without_text(table: Table, columns: list[int], role: Role, warnings: list[str]) -> list[int]:
-    """Several columns are numbers. One of remarks is left out, unless it may be the labels."""
-    if len(columns) < 2 or not table.header or not len(table):
-        return columns
-    first = table.row(0)
-    texts = [
-        at
-        for at in columns
-        if math.isnan(as_float(first[at]))
-        and all(math.isnan(as_float(cell)) for cell in table.texts(at))
-        and not all(map(_MISSING.fullmatch, table.texts(at)))
-    ]
-    if not texts:
-        return columns
-    names = some(table.header[at] for at in texts)
-    if len(columns) - len(texts) < 1 + role.classes:
-        raise InputError(
-            f"{table.name}: any of {some(table.header[at] for at in columns)} may hold the "
-            "values. Name the column with gt_column or pred_column (--gt-column, --pred-column)."
+    def _without_text(self, columns: list[int]) -> list[int]:
+        """Several columns are numbers. One of remarks is left out, unless it may be the labels."""
+        table = self.table
+        if len(columns) < 2 or not self.header or not len(table):
+            return columns
+        first = table.row(0)
+        texts = [
+            at
+            for at in columns
+            if math.isnan(as_float(first[at]))
+            and all(math.isnan(as_float(cell)) for cell in table.cells(at))
+            and not all(map(is_missing, table.cells(at)))
+        ]
+        if not texts:
+            return columns
+        if len(columns) - len(texts) < 1 + self.role.classes:
+            raise InputError(
+                f"{table.name}: any of {self._titles(columns)} may hold the values. Name the "
+                "column with gt_column or pred_column (--gt-column, --pred-column)."
+            )
+        self.warnings.append(
+            f"{table.name}: column {self._titles(texts)} holds text, and is left out. If it "
+            "identifies the samples, pass it as id_column (--id-column)."
         )
-    warnings.append(
-        f"{table.name}: column {names} holds text, and is left out. If it identifies the samples, "
-        "pass it as id_column (--id-column)."
-    )
-    return [at for at in columns if at not in texts]
+        return _less(columns, texts)
 
 
-def _numbers(table: Table, columns: list[int], gaps: bool) -> Array:
-    if gaps:
-        cell = re.escape(table.separator)
-        gap = re.compile(rf"(?<![^{cell}]) *(?:[-+]?inf|nan|NaN|NA|N/A|null) *(?![^{cell}])")
-        table = replace(table, records=[gap.sub("", record) for record in table.records])
-    return table.numbers(columns, blank=math.nan if gaps else None)
-
-
-def _labels_or_scores(table: Table, column: int, warnings: list[str]) -> Array:
-    """Integers for whole numbers and for true and false, floats for scores, or else names."""
-    cells = table.texts(column)
-    distinct = set(cells)
-    if missing := {cell for cell in distinct if _MISSING.fullmatch(cell)}:
-        row = next(row for row, cell in enumerate(cells) if cell in missing)
-        raise InputError(
-            f"{table.place(row, column)}: the value is missing ({brief(cells[row])}). "
-            "Fill it in, or remove this sample from both files."
-        )
-    if all(re.fullmatch(r"-?[0-9]{1,18}", cell) for cell in distinct):
-        return np.array([int(cell) for cell in cells], np.int64)
-    if {cell.lower() for cell in distinct} <= {"true", "false"}:
-        return np.array([cell.lower() == "true" for cell in cells])
-    # A stray word among numbers is a damaged cell, and must not turn the numbers into names.
-    if sum(math.isnan(as_float(cell)) for cell in cells) <= len(cells) // 10:
-        return table.numbers([column])[:, 0]
-    if not table.header and cells.count(cells[0]) == 1 and 2 * len(distinct) <= len(cells):
-        warnings.append(
-            f"{table.place(0)}: {brief(cells[0])} is read as a class, but occurs only here. "
-            "If it is a header, rename it to label."
-        )
-    return np.array(cells)
+def _less(columns: list[int], others: list[int]) -> list[int]:
+    unwanted = set(others)
+    return [at for at in columns if at not in unwanted]

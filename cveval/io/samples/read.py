@@ -1,0 +1,182 @@
+"""Reads the two sides of a classification or a regression, and pairs their rows."""
+
+import math
+import os
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from cveval.annotations.names import composed
+from cveval.errors import InputError, brief, some
+from cveval.io.csv_table import CsvTable, as_float, column_key, is_missing, read_table
+from cveval.io.samples import headings
+from cveval.io.samples.arrays import Samples, array_samples, is_table, paired, text_samples
+from cveval.io.samples.columns import ColumnChoice, Role
+
+_WHOLE = re.compile(r"-?[0-9]{1,18}")
+
+
+def read_pair(
+    sources: tuple[object, object],
+    roles: tuple[Role, Role],
+    columns: tuple[str | None, str | None],
+    id_column: str | None,
+) -> tuple[Samples, Samples]:
+    """The ground truth, and the predictions in the same order."""
+    sides = [_open(*side, id_column) for side in zip(sources, roles, columns, strict=True)]
+    warnings = _drop_series_headers(sides)
+    choices = [
+        ColumnChoice(side, role, column, id_column) if isinstance(side, CsvTable) else side
+        for side, role, column in zip(sides, roles, columns, strict=True)
+    ]
+    _check_two_sides(*choices)
+    gt, pred = (_samples(side) if isinstance(side, ColumnChoice) else side for side in choices)
+    return replace(gt, warnings=gt.warnings + warnings), paired(gt, pred)
+
+
+def read_samples(source: object, role: Role, id_column: str | None) -> Samples:
+    """One more column, from an array, a tensor, a `.npy` file or CSV."""
+    side = _open(source, role, None, id_column)
+    if isinstance(side, Samples):
+        return side
+    return _samples(ColumnChoice(side, role, None, id_column))
+
+
+def _open(
+    source: object, role: Role, column: str | None, id_column: str | None
+) -> CsvTable | Samples:
+    if not (isinstance(source, str | os.PathLike) and is_table(os.fspath(source))):
+        if column is not None:
+            raise InputError(f"{role.option} picks a column of CSV, which {role.name} is not.")
+        return array_samples(source, role.name)
+    known = [*headings.IDS, *headings.GT, *headings.NEUTRAL, *headings.PRED, *headings.SCORE]
+    known += ["gt_label", "gt_class", *(name for name in (column, id_column) if name is not None)]
+    # "true" is a label more often than it is a header.
+    table = read_table(source, known=[name for name in known if name != "true"])
+    if not table.header and len(table) and table.row(0) == ["", "0"]:
+        # The header that pandas gives to one unnamed column.
+        table = replace(table.take(range(1, len(table))), header=["", "0"])
+    return table
+
+
+def _drop_series_headers(sides: list[CsvTable | Samples]) -> tuple[str, ...]:
+    """pandas writes 0 above a series with no name, and never writes a float or a name so."""
+    tables = {
+        at: side
+        for at, side in enumerate(sides)
+        if isinstance(side, CsvTable) and not side.header and side.records[:1] == ["0"]
+    }
+    likely = [
+        t for t in tables.values() if len(t) > 1 and not any(map(_WHOLE.fullmatch, t.records[1:]))
+    ]
+    rows = [
+        len(side) if isinstance(side, CsvTable) else len(np.atleast_1d(side.values))
+        for side in sides
+    ]
+    if len(tables) == 2 and likely and rows[0] == rows[1]:
+        dropped = tables
+    else:
+        dropped = {
+            at: t for at, t in tables.items() if t in likely and rows[at] == rows[1 - at] + 1
+        }
+    for at, table in dropped.items():
+        sides[at] = table.take(range(1, len(table)))
+    if len(dropped) < 2:
+        return ()
+    return (
+        f"The 0 on the first line of {sides[0].name} and of {sides[1].name} is taken for the "
+        "header that pandas writes. If it is a sample, add a line 'value' above it.",
+    )
+
+
+def _check_two_sides(gt: ColumnChoice | Samples, pred: ColumnChoice | Samples) -> None:
+    """One file may serve as both sides, but a column must not be compared with itself."""
+    if not (isinstance(gt, ColumnChoice) and isinstance(pred, ColumnChoice)):
+        return
+    is_same = os.path.realpath(gt.table.name) == os.path.realpath(pred.table.name)
+    if is_same and len(gt.free) > 1 and (shared := sorted({*gt.values} & {*pred.values})):
+        gt.warnings.append(
+            f"{gt.table.name} is both sides, and its column "
+            f"{some(gt.header[at] if gt.header else at + 1 for at in shared)} is compared with "
+            "itself. Name the two with gt_column and pred_column (--gt-column, --pred-column)."
+        )
+
+
+def _samples(choice: ColumnChoice) -> Samples:
+    table, columns, header = choice.table, choice.values, choice.header
+    if choice.role.classes and len(columns) == 1:
+        side = _labels_or_scores(table, columns[0], choice.warnings)
+        side = replace(side, synonyms=_synonyms(side, table, choice.beside(columns[0])))
+    else:
+        side = Samples(
+            table.name, table.numbers(columns, blank=math.nan if choice.role.gaps else None)
+        )
+        if choice.role.classes and header:
+            side, columns = _without_counts(side, choice)
+    titles = [composed(header[at]) for at in columns] if header else []
+    return replace(
+        side,
+        columns=titles if len(titles) > 1 else None,
+        heading=titles[0] if len(titles) == 1 else None,
+        lines=table.lines,
+        ids={column_key(header[at]) if header else "": table.texts(at) for at in choice.ids},
+        row_numbers=table.texts(0) if choice.has_row_numbers else None,
+        warnings=tuple(choice.warnings),
+    )
+
+
+def _without_counts(side: Samples, choice: ColumnChoice) -> tuple[Samples, list[int]]:
+    """Among probabilities, a column of whole numbers past 1 is no class."""
+    values, columns = side.values, np.array(choice.values)
+    is_large = values.max(axis=0, initial=0) > 1
+    if is_large.all() or not is_large.any() or (values[:, is_large] % 1).any():
+        return side, choice.values
+    rest = values[:, ~is_large]
+    if rest.min() < 0 or not (rest % 1).any():
+        return side, choice.values
+    choice.warnings.append(
+        f"{side.name}: column {some(choice.header[at] for at in columns[is_large])} holds whole "
+        "numbers beside probabilities, and is left out. If it identifies the samples, pass it as "
+        "id_column (--id-column)."
+    )
+    return replace(side, values=rest), columns[~is_large].tolist()
+
+
+def _labels_or_scores(table: CsvTable, column: int, warnings: list[str]) -> Samples:
+    """Integers for whole numbers and for true and false, floats for scores, or else names."""
+    cells = table.texts(column)
+    distinct = set(cells)
+    if missing := set(filter(is_missing, distinct)):
+        row = next(row for row, cell in enumerate(cells) if cell in missing)
+        raise InputError(
+            f"{table.place(row, column)}: the value is missing ({brief(cells[row])}). "
+            "Fill it in, or remove this sample from both files."
+        )
+    if all(map(_WHOLE.fullmatch, distinct)):
+        return Samples(table.name, np.array([int(cell) for cell in cells], np.int64))
+    if {cell.lower() for cell in distinct} <= {"true", "false"}:
+        return Samples(table.name, np.array([cell.lower() == "true" for cell in cells]))
+    # A stray word among numbers is a damaged cell, and must not turn the numbers into names.
+    if sum(math.isnan(as_float(cell)) for cell in cells) <= len(cells) // 10:
+        return Samples(table.name, table.numbers([column])[:, 0])
+    if not table.header and cells.count(cells[0]) == 1 and 2 * len(distinct) <= len(cells):
+        warnings.append(
+            f"{table.place(0)}: {brief(cells[0])} is read as a class, but occurs only here. "
+            "If it is a header, rename it to label."
+        )
+    return text_samples(table.name, cells)
+
+
+def _synonyms(side: Samples, table: CsvTable, others: list[int]) -> Samples | None:
+    """A column with a name for each of the side's numbers, or a number for each of its names."""
+    for column in others if side.values.dtype.kind == "i" else ():
+        try:
+            other = _labels_or_scores(table, column, [])
+        except InputError:
+            continue  # Gaps in a column that is not scored do no harm.
+        if other.values.dtype.kind == "i" and (other.names is None) != (side.names is None):
+            pairs = np.unique(np.column_stack([side.values, other.values]), axis=0)
+            if len(pairs) == len(set(pairs[:, 0])) == len(set(pairs[:, 1])):
+                return other
+    return None
