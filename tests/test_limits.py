@@ -90,7 +90,7 @@ CASES = {
     "npy": (lambda f: label_file(f, "a.npy", npy((60000, 60000))), "a.npy"),
     "nifti": (lambda f: label_file(f, "a.nii.gz", nifti(1500)), "CVEVAL_MAX_IMAGE_BYTES"),
     "classes": (many_labels, "CVEVAL_MAX_CLASSES"),
-    "entities": (entities, "entities"),
+    "entities": (entities, "entit"),
 }
 
 

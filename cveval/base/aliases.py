@@ -1,11 +1,18 @@
 """Type aliases shared by the whole package."""
 
 import os
-from typing import Any, TypeAlias
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from numpy.typing import ArrayLike, NDArray
+import numpy as np
 
-Array: TypeAlias = NDArray[Any]
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+else:
+    # Importing numpy.typing would slow every start.
+    ArrayLike = np.ndarray | Sequence
+
+Array: TypeAlias = np.ndarray[Any, np.dtype[Any]]
 PathLike: TypeAlias = str | os.PathLike[str]
 # An array, a tensor of any framework, nested lists, or the path of a file that holds them.
 ArraySource: TypeAlias = ArrayLike | PathLike
