@@ -23,12 +23,12 @@ def loop(package: str, given: tuple[Path, dict]) -> float:
     import numpy as np
 
     folder, by_image = given
-    truth = copy.deepcopy(imported(f"{package}.coco.COCO")(str(folder / "gt.json")))
-    evaluator = imported(f"{package}.cocoeval.COCOeval")(truth, iouType="bbox")
+    gt = copy.deepcopy(imported(f"{package}.coco.COCO")(str(folder / "gt.json")))
+    evaluator = imported(f"{package}.cocoeval.COCOeval")(gt, iouType="bbox")
     images, seen, blocks = list(by_image), [], []
     for start in range(0, len(images), BATCH):
         batch = images[start : start + BATCH]
-        evaluator.cocoDt = truth.loadRes([dict(found) for i in batch for found in by_image[i]])
+        evaluator.cocoDt = gt.loadRes([dict(pred) for i in batch for pred in by_image[i]])
         evaluator.params.imgIds = batch
         evaluator.evaluate()
         blocks.append(np.asarray(evaluator.evalImgs).reshape(-1, 4, len(batch)))

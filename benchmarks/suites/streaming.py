@@ -14,14 +14,14 @@ BATCH = 16
 def records(folder: Path) -> tuple[dict, list]:
     """The dataset, and batches of (image, truths, results) in the shuffled order of the results."""
     dataset = json.loads((folder / "gt.json").read_text())
-    truths, results = defaultdict(list), defaultdict(list)
-    for truth in dataset.pop("annotations"):
-        del truth["segmentation"]
-        truths[truth["image_id"]].append(truth)
+    gts, results = defaultdict(list), defaultdict(list)
+    for gt in dataset.pop("annotations"):
+        del gt["segmentation"]
+        gts[gt["image_id"]].append(gt)
     for result in json.loads((folder / "pred.json").read_text()):
         results[result["image_id"]].append(result)
     by_id = {image["id"]: image for image in dataset["images"]}
-    images = [(by_id[i], truths[i], found) for i, found in results.items()]
+    images = [(by_id[i], gts[i], preds) for i, preds in results.items()]
     return dataset, [images[start : start + BATCH] for start in range(0, len(images), BATCH)]
 
 
@@ -37,8 +37,8 @@ def array_batches(folder: Path) -> tuple[Path, list]:
 
     return folder, [
         (
-            [arrays(image, found, scores="score") for image, _, found in batch],
-            [arrays(image, truths, area="area", iscrowd="iscrowd") for image, truths, _ in batch],
+            [arrays(image, preds, scores="score") for image, _, preds in batch],
+            [arrays(image, gts, area="area", iscrowd="iscrowd") for image, gts, _ in batch],
         )
         for batch in records(folder)[1]
     ]
@@ -71,12 +71,12 @@ def hotcoco_batches(folder: Path) -> tuple[list, list]:
     return dataset["categories"], [
         (
             [image for image, _, _ in batch],
-            [truth for _, truths, _ in batch for truth in truths],
+            [gt for _, gts, _ in batch for gt in gts],
             np.array(
                 [
                     [one["image_id"], *one["bbox"], one["score"], one["category_id"]]
-                    for _, _, found in batch
-                    for one in found
+                    for _, _, preds in batch
+                    for one in preds
                 ]
             ),
         )

@@ -136,11 +136,11 @@ class COCO:
     @collector_paused()
     def loadRes(self, resFile: Any) -> "COCO":
         """Results from a path, an (n, 7) array, or a list of dicts, which it completes in place."""
-        found, ours = COCO(), COCO._header(self)
-        header = {"info": copy.deepcopy(ours.get("info", {})), "images": list(ours["images"])}
+        pred, gt = COCO(), COCO._header(self)
+        header = {"info": copy.deepcopy(gt.get("info", {})), "images": list(gt["images"])}
         print("Loading and preparing results...")
         started = time.time()
-        stored = Stored.load(resFile, True) if is_original(found, "createIndex") else None
+        stored = Stored.load(resFile, True) if is_original(pred, "createIndex") else None
         try:
             used = stored.side("bbox").images.ids if stored else None
         except InputError:
@@ -157,15 +157,15 @@ class COCO:
             described = set(used or ())
             header["images"] = [image for image in header["images"] if image["id"] in described]
         elif stored or {"bbox", "segmentation", "keypoints"} & results[0].keys():
-            header["categories"] = copy.deepcopy(ours["categories"])
+            header["categories"] = copy.deepcopy(gt["categories"])
         if stored is None:
             complete_results(results)
-            found.dataset = header | {"annotations": results}
+            pred.dataset = header | {"annotations": results}
         else:
             stored.header = header
         print(f"DONE (t={time.time() - started:0.2f}s)")
-        found._index(stored)
-        return found
+        pred._index(stored)
+        return pred
 
     def loadNumpyAnnotations(self, data: Array) -> list[dict[str, Any]]:
         """Results from rows of image id, x, y, width, height, score and category id."""

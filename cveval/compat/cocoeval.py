@@ -68,8 +68,8 @@ class COCOeval:
         return ""
 
     def _prepare(self) -> None:
-        self._gts = prepared_cells(self.cocoGt, self.params, is_truth=True)
-        self._dts = prepared_cells(self.cocoDt, self.params, is_truth=False)
+        self._gts = prepared_cells(self.cocoGt, self.params, is_gt=True)
+        self._dts = prepared_cells(self.cocoDt, self.params, is_gt=False)
         self.evalImgs, self.eval = defaultdict(list), {}
 
     @collector_paused()
@@ -94,35 +94,35 @@ class COCOeval:
         print(f"DONE (t={time.time() - started:0.2f}s).")
 
     def computeIoU(self, imgId: Any, catId: Any) -> Any:
-        """The IoU of a cell's detections, best first, with its truths; [] if a side is empty."""
-        detections, truths = self._members(imgId, catId)
-        if not detections and not truths:
+        """The IoU of a cell's predictions, best first, with its ground truth, or else []."""
+        preds, gts = self._members(imgId, catId)
+        if not preds and not gts:
             return []
         key = {"segm": "segmentation", "bbox": "bbox"}.get(self.params.iouType)
         if key is None:
             raise Exception("unknown iouType for iou computation")
-        crowd = [int(truth["iscrowd"]) for truth in truths]
-        if not detections or not truths:
+        crowd = [int(gt["iscrowd"]) for gt in gts]
+        if not preds or not gts:
             return []
-        found = [detection[key] for detection in best_first(detections, self.params.maxDets[-1])]
-        return maskUtils.iou(found, [truth[key] for truth in truths], crowd)
+        shapes = [pred[key] for pred in best_first(preds, self.params.maxDets[-1])]
+        return maskUtils.iou(shapes, [gt[key] for gt in gts], crowd)
 
     def computeOks(self, imgId: Any, catId: Any) -> Any:
         """Like `computeIoU`, for keypoints."""
-        detections, truths = self._dts[imgId, catId], self._gts[imgId, catId]
-        if not detections or not truths:
+        preds, gts = self._dts[imgId, catId], self._gts[imgId, catId]
+        if not preds or not gts:
             return []
-        best = best_first(detections, self.params.maxDets[-1])
-        return oks_matrix(best, truths, self.params.kpt_oks_sigmas)
+        best = best_first(preds, self.params.maxDets[-1])
+        return oks_matrix(best, gts, self.params.kpt_oks_sigmas)
 
     def evaluateImg(self, imgId: Any, catId: Any, aRng: Any, maxDet: int) -> Any:
         """One entry of `evalImgs`, from `ious`; None if the cell is empty."""
-        detections, truths = self._members(imgId, catId)
-        if not detections and not truths:
+        preds, gts = self._members(imgId, catId)
+        if not preds and not gts:
             return None
         ious, thresholds = self.ious[imgId, catId], self.params.iouThrs
         entry = {"image_id": imgId, "category_id": catId, "aRng": aRng, "maxDet": maxDet}
-        return entry | evaluate_cell(detections, truths, ious, thresholds, aRng, maxDet)
+        return entry | evaluate_cell(preds, gts, ious, thresholds, aRng, maxDet)
 
     def accumulate(self, p: Any = None) -> None:
         """Fill `eval` with the precision and recall over all images."""
@@ -155,14 +155,14 @@ class COCOeval:
             warn([f"maxDets lacks {cap}, so AP is -1, as in pycocotools. {_NATIVE}"])
 
     def _members(self, image: Any, category: Any) -> tuple[list[Any], list[Any]]:
-        """The detections and the truths of a cell."""
+        """The predictions and the ground truth of a cell."""
         if self.params.useCats:
             return self._dts[image, category], self._gts[image, category]
-        detections, truths = (
+        preds, gts = (
             [member for pooled in self.params.catIds for member in cells[image, pooled]]
             for cells in (self._dts, self._gts)
         )
-        return detections, truths
+        return preds, gts
 
     def _make_later(self, **makers: Any) -> None:
         self._makers = vars(self).get("_makers", {}) | makers
@@ -185,7 +185,7 @@ class COCOeval:
         """Prepare both sides and match them. None leaves them prepared, but not matched."""
         if is_original(self, "_prepare", *_CELL_METHODS, methods=_METHODS) and _suits(self.params):
             params = snapshot(self.params)
-            sides = [self._prepare_side(params, is_truth) for is_truth in (True, False)]
+            sides = [self._prepare_side(params, is_gt) for is_gt in (True, False)]
             self.eval = {}
         else:
             self._prepare()
@@ -194,32 +194,32 @@ class COCOeval:
         if not (is_original(self, *_CELL_METHODS, methods=_METHODS) and _suits(params)):
             return None
         try:
-            gt = sides[0] or self._cell_columns(params, is_truth=True)
-            pred = sides[1] or self._cell_columns(params, is_truth=False)
+            gt = sides[0] or self._cell_columns(params, is_gt=True)
+            pred = sides[1] or self._cell_columns(params, is_gt=False)
             run = Run(gt, pred, params)
         except InputError:
             return None
         mark_last_range(vars(self).get("_gts", {}), params)
         return run
 
-    def _prepare_side(self, params: Any, is_truth: bool) -> Annotations | None:
+    def _prepare_side(self, params: Any, is_gt: bool) -> Annotations | None:
         """Half of `_prepare`. A side that is still stored stays so, and gives its columns."""
-        coco, name = (self.cocoGt, "_gts") if is_truth else (self.cocoDt, "_dts")
+        coco, name = (self.cocoGt, "_gts") if is_gt else (self.cocoDt, "_dts")
         side = stored_columns(coco, params.iouType, *_catalogs(params))
-        if side is not None and (side.score is None) == is_truth:
+        if side is not None and (side.score is None) == is_gt:
             try:
                 side = complete(side, protocol_of(params), thread_count(None))
             except InputError:
                 pass
             else:
-                self._make_later(**{name: Deferred(coco, params, is_truth).cells})
+                self._make_later(**{name: Deferred(coco, params, is_gt).cells})
                 return side
-        setattr(self, name, prepared_cells(coco, params, is_truth))
+        setattr(self, name, prepared_cells(coco, params, is_gt))
         return None
 
-    def _cell_columns(self, params: Any, is_truth: bool) -> Annotations:
-        cells = self._gts if is_truth else self._dts
-        side = cell_columns(cells, params.iouType, is_truth, *_catalogs(params))
+    def _cell_columns(self, params: Any, is_gt: bool) -> Annotations:
+        cells = self._gts if is_gt else self._dts
+        side = cell_columns(cells, params.iouType, is_gt, *_catalogs(params))
         return complete(side, protocol_of(params), thread_count(None))
 
 
@@ -247,8 +247,8 @@ def _covers(run: Run, params: Any) -> bool:
 
 
 def _warn_of_id_faults(stored: Annotations | None, cells: Any) -> None:
-    ids = [truth["id"] for truths in cells.values() for truth in truths]
+    ids = [gt["id"] for gts in cells.values() for gt in gts]
     if 0 in (ids if stored is None or stored.ids is None else stored.ids):
-        warn([f"A hit on annotation id 0 counts as a miss, as in pycocotools. {_NATIVE}"])
+        warn([f"A true positive on annotation id 0 is lost, as in pycocotools. {_NATIVE}"])
     if len(set(ids)) < len(ids):
         warn([f"Of annotations with one id, the last stands for all, as in pycocotools. {_NATIVE}"])

@@ -15,12 +15,12 @@ from cveval.detection.accumulation import accumulate
 from cveval.detection.matching import MatchTable, as_words
 from cveval.detection.protocols import Protocol
 
-Curves = dict[str, Array]
+EvalArrays = dict[str, Array]
 _FIELDS = ("dtScores", "dtMatches", "dtIgnore", "gtIgnore")
 
 
-def table_curves(table: MatchTable, classes: int, protocol: Protocol) -> Curves:
-    """ "precision", "recall" and "scores", in C order and with -1 where there is no truth."""
+def table_curves(table: MatchTable, classes: int, protocol: Protocol) -> EvalArrays:
+    """Precision, recall and scores, in C order and with -1 where there is no ground truth."""
     threads = thread_count(None)
     curves = accumulate(table, classes, protocol, threads, with_scores=True)
 
@@ -34,15 +34,15 @@ def table_curves(table: MatchTable, classes: int, protocol: Protocol) -> Curves:
 
 
 @collector_paused()
-def entry_curves(entries: Any, params: Any, evaluated: Any) -> Curves:
+def entry_curves(entries: Any, params: Any, evaluated: Any) -> EvalArrays:
     """The same from `evalImgs`, which were made under the parameters `evaluated`.
 
     As in pycocotools, an entry is found by its position in `params`, not in `evaluated`.
     """
 
-    def known(ours: Any, theirs: Any) -> list[int]:
-        theirs = set(theirs)
-        return [position for position, value in enumerate(ours) if value in theirs]
+    def known(asked: Any, made: Any) -> list[int]:
+        made = set(made)
+        return [position for position, value in enumerate(asked) if value in made]
 
     classes = known(params.catIds, evaluated.catIds if evaluated.useCats else [-1])
     areas = known(map(tuple, params.areaRng), map(tuple, evaluated.areaRng))
@@ -83,29 +83,29 @@ def _table(cells: list[Any], classes: int, thresholds: int) -> MatchTable:
     # There are more entries than the caches hold, so each is visited once.
     fields = list(chain.from_iterable(map(itemgetter(*_FIELDS), entries)))
     scores, matches, ignored, flags = (fields[at :: len(_FIELDS)] for at in range(len(_FIELDS)))
-    found, present = (np.fromiter(map(len, each), np.intp) for each in (scores, flags))
+    pred_counts, gt_counts = (np.fromiter(map(len, each), np.intp) for each in (scores, flags))
     score = np.fromiter(chain.from_iterable(scores), np.float64)
     score[np.isnan(score)] = np.copysign(np.nan, -1)  # NumPy ranks NaN last.
-    flags = [flags[index] for index in np.flatnonzero(present).tolist()]
+    flags = [flags[index] for index in np.flatnonzero(gt_counts).tolist()]
     rows = np.arange(len(score), dtype=np.int32)
     words = -(-thresholds // 64)
     gt_ignored = -(np.concatenate([np.zeros(0), *flags]) != 0).astype(np.int64)
     return MatchTable(
         rows=rows,
         image=rows,
-        label=labels.repeat(found),
+        label=labels.repeat(pred_counts),
         score=score,
-        rank=(rows - (np.cumsum(found) - found).repeat(found)).astype(np.int32),
+        rank=(rows - (np.cumsum(pred_counts) - pred_counts).repeat(pred_counts)).astype(np.int32),
         hit=as_words(joined(matches) != 0),
         ignored=as_words(joined(ignored) != 0),
         gt_rows=rows[:0],
         gt_image=rows[:0],
-        gt_label=labels.repeat(present),
+        gt_label=labels.repeat(gt_counts),
         gt_ignored=np.tile(gt_ignored, (words, 1)),
     )
 
 
-def _restore_order(curves: Curves, points: Array) -> None:
+def _restore_order(curves: EvalArrays, points: Array) -> None:
     """Undo the sorting of recall points. pycocotools stops at the first that is not reached."""
     if (points[1:] >= points[:-1]).all():
         return

@@ -68,21 +68,23 @@ def merge(rleObjs: Any, intersect: Any = 0) -> Rle:
 
 
 def iou(dt: Any, gt: Any, pyiscrowd: Any) -> Any:
-    """The IoU of boxes or RLEs, detections by truths; [] if either side is empty.
+    """The IoU of boxes or RLEs, predictions by ground truth; [] if either side is empty.
 
     Masks of different sizes give -1 where their boxes overlap.
     """
-    found, truths = _shapes(dt), _shapes(gt)
+    preds, gts = _shapes(dt), _shapes(gt)
     crowd = np.array(pyiscrowd, np.uint8).reshape(-1) != 0
     if not len(dt) or not len(gt):
         return []
     if len(crowd) != len(gt):
-        raise AssertionError(f"There are {len(gt)} truths, but {len(crowd)} crowd flags.")
-    if isinstance(found, Masks) and isinstance(truths, Masks):
-        return np.asfortranarray(_mask_iou(found, truths, crowd))
-    if isinstance(found, Masks) or isinstance(truths, Masks):
+        raise AssertionError(
+            f"The ground truth has {len(gt)} objects, but {len(crowd)} crowd flags."
+        )
+    if isinstance(preds, Masks) and isinstance(gts, Masks):
+        return np.asfortranarray(_mask_iou(preds, gts, crowd))
+    if isinstance(preds, Masks) or isinstance(gts, Masks):
         raise Exception("Both sides must be boxes, or both RLEs.")
-    return np.asfortranarray(full_matrix(box_similarity(truths, found, crowd), len(dt), len(gt)))
+    return np.asfortranarray(full_matrix(box_similarity(gts, preds, crowd), len(dt), len(gt)))
 
 
 def frPyObjects(pyobj: Any, h: Any, w: Any) -> Any:
@@ -168,13 +170,13 @@ def _shapes(given: Any) -> Masks | Array:
     return boxes
 
 
-def _mask_iou(found: Masks, truths: Masks, crowd: Array) -> Array:
-    shape = len(found.kind), len(truths.kind)
-    found_boxes, truth_boxes = measures(found)[1], measures(truths)[1]
-    overlaps = full_matrix(overlap_similarity(truths, found, crowd, 0, None, "iou"), *shape)
-    unequal = (found.size[:, None] != truths.size).any(axis=2)
+def _mask_iou(preds: Masks, gts: Masks, crowd: Array) -> Array:
+    shape = len(preds.kind), len(gts.kind)
+    pred_boxes, gt_boxes = measures(preds)[1], measures(gts)[1]
+    overlaps = full_matrix(overlap_similarity(gts, preds, crowd, 0, None, "iou"), *shape)
+    unequal = (preds.size[:, None] != gts.size).any(axis=2)
     if unequal.any():
         warn(["Masks of different sizes cannot match. Resize them to their image first."])
-        near = full_matrix(box_similarity(truth_boxes, found_boxes, crowd), *shape) > 0
+        near = full_matrix(box_similarity(gt_boxes, pred_boxes, crowd), *shape) > 0
         overlaps[unequal] = np.where(near, -1, 0)[unequal]
     return overlaps

@@ -14,59 +14,59 @@ from cveval.kernels.matching import Outcomes, match_cells
 Dicts = list[dict[str, Any]]
 
 
-def best_first(detections: Dicts, cap: int) -> Dicts:
+def best_first(preds: Dicts, cap: int) -> Dicts:
     """The highest scores first; of equal ones the earlier."""
-    order = np.argsort([-detection["score"] for detection in detections], kind="stable")
-    return [detections[index] for index in order[:cap]]
+    order = np.argsort([-pred["score"] for pred in preds], kind="stable")
+    return [preds[index] for index in order[:cap]]
 
 
-def oks_matrix(detections: Dicts, truths: Dicts, sigmas: Any) -> Array:
-    """The OKS of each detection (rows) with each truth."""
+def oks_matrix(preds: Dicts, gts: Dicts, sigmas: Any) -> Array:
+    """The OKS of each prediction (rows) with each ground-truth pose."""
     from cveval.geometry.keypoints import oks_similarity
 
     def column(rows: Dicts, key: str, *shape: int) -> Array:
         return np.array([row[key] for row in rows], np.float64).reshape(len(rows), *shape)
 
-    found, poses = (column(rows, "keypoints", len(sigmas), 3) for rows in (detections, truths))
+    pred_poses, gt_poses = (column(rows, "keypoints", len(sigmas), 3) for rows in (preds, gts))
     similarity = oks_similarity(
-        found, poses, column(truths, "bbox", 4), column(truths, "area"), sigmas
+        pred_poses, gt_poses, column(gts, "bbox", 4), column(gts, "area"), sigmas
     )
-    return full_matrix(similarity, len(detections), len(truths))
+    return full_matrix(similarity, len(preds), len(gts))
 
 
 def evaluate_cell(
-    detections: Dicts, truths: Dicts, ious: Any, thresholds: Any, ends: Any, cap: int
+    preds: Dicts, gts: Dicts, ious: Any, thresholds: Any, ends: Any, cap: int
 ) -> dict[str, Any]:
     """The part of an `evalImgs` entry that matching decides."""
-    mark_range(truths, ends)
-    order = sorted(range(len(truths)), key=lambda index: truths[index]["_ignore"])
-    truths, detections = [truths[index] for index in order], best_first(detections, cap)
-    crowd = np.array([int(truth["iscrowd"]) for truth in truths], bool)
-    gt_ignore = np.array([truth["_ignore"] for truth in truths])
-    gt_ids, dt_ids = [truth["id"] for truth in truths], [found["id"] for found in detections]
+    mark_range(gts, ends)
+    order = sorted(range(len(gts)), key=lambda index: gts[index]["_ignore"])
+    gts, preds = [gts[index] for index in order], best_first(preds, cap)
+    crowd = np.array([int(gt["iscrowd"]) for gt in gts], bool)
+    gt_ignore = np.array([gt["_ignore"] for gt in gts])
+    gt_ids, dt_ids = [gt["id"] for gt in gts], [pred["id"] for pred in preds]
     gt_matches, dt_matches = (np.zeros((len(thresholds), len(ids))) for ids in (gt_ids, dt_ids))
     dt_ignore = np.zeros(dt_matches.shape, bool)
-    if len(ious) and truths and detections:
-        matrix = np.asarray(ious, np.float64)[np.arange(len(detections))][:, order]
+    if len(ious) and gts and preds:
+        matrix = np.asarray(ious, np.float64)[np.arange(len(preds))][:, order]
         taken = _match(matrix, np.array(dt_ids, float) > 0, gt_ignore, crowd, thresholds)
         for rank, level in zip(*np.nonzero(taken >= 0), strict=True):
-            truth = taken[rank, level]
-            dt_matches[level, rank], gt_matches[level, truth] = gt_ids[truth], dt_ids[rank]
-            dt_ignore[level, rank] = gt_ignore[truth]
-    outside = [found["area"] < ends[0] or found["area"] > ends[1] for found in detections]
+            gt = taken[rank, level]
+            dt_matches[level, rank], gt_matches[level, gt] = gt_ids[gt], dt_ids[rank]
+            dt_ignore[level, rank] = gt_ignore[gt]
+    outside = [pred["area"] < ends[0] or pred["area"] > ends[1] for pred in preds]
     return {
         "dtIds": dt_ids,
         "gtIds": gt_ids,
         "dtMatches": dt_matches,
         "gtMatches": gt_matches,
-        "dtScores": [found["score"] for found in detections],
+        "dtScores": [pred["score"] for pred in preds],
         "gtIgnore": gt_ignore,
         "dtIgnore": dt_ignore | (dt_matches == 0) & np.array(outside, bool),
     }
 
 
 def _match(matrix: Array, claims: Array, ignored: Array, crowd: Array, thresholds: Any) -> Array:
-    """The truth that each detection takes at each threshold, or -1."""
+    """The ground truth that each prediction takes at each threshold, or -1."""
     protocol = Protocol(iou_thresholds=tuple(map(float, thresholds)), area_ranges=(("", 0, 0),))
 
     def greedy(rows: Array) -> Array:
@@ -80,7 +80,7 @@ def _match(matrix: Array, claims: Array, ignored: Array, crowd: Array, threshold
 
     taken = np.empty((len(matrix), len(thresholds)), np.int32)
     taken[claims] = greedy(np.flatnonzero(claims))
-    # pycocotools marks a truth as taken with the detection's id, so an id of 0 leaves it free.
+    # pycocotools marks an object as taken with the prediction's id, so an id of 0 leaves it free.
     for rank in np.flatnonzero(~claims):
         taken[rank] = greedy(np.append(np.flatnonzero(claims[:rank]), rank))[-1]
     return taken

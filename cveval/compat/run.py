@@ -13,7 +13,7 @@ from cveval.detection.matching import MatchTable, in_lane, lanes_of, match_detec
 from cveval.kernels.cells import Cells
 from cveval.kernels.matching import mark_ignored
 
-# Up to this many detections, `evalImgs` is likely to be read, and cheap to prepare for.
+# Up to this many predictions, `evalImgs` is likely to be read, and cheap to prepare for.
 _SMALL = 1 << 15
 _ALL = slice(None)
 
@@ -36,33 +36,33 @@ class Run:
         return table
 
     def _forget_hits_on_zero(self, table: MatchTable) -> None:
-        """pycocotools stores a match as the truth's id, so it reads one with id 0 as none."""
+        """pycocotools stores a match as the annotation's id, so it reads one with id 0 as none."""
         assert table.matched_gt is not None and self.gt.ids is not None
         zeros = np.flatnonzero(self.gt.ids[table.gt_rows] == 0)
         rows, lanes = np.nonzero(np.isin(table.matched_gt, zeros))
         for word, word_lanes in enumerate(lanes_of(self.protocol)):
-            ours = lanes // 64 == word
-            bits, outside = np.int64(1) << lanes[ours] % 64, np.empty(ours.sum(), np.int64)
+            in_word = lanes // 64 == word
+            bits, outside = np.int64(1) << lanes[in_word] % 64, np.empty(in_word.sum(), np.int64)
             pred = self.pred
-            mark_ignored(table.rows[rows[ours]], pred.area, pred.flagged, word_lanes, outside)
-            np.bitwise_and.at(table.hit[word], rows[ours], ~bits)
-            np.bitwise_or.at(table.ignored[word], rows[ours], bits & outside)
+            mark_ignored(table.rows[rows[in_word]], pred.area, pred.flagged, word_lanes, outside)
+            np.bitwise_and.at(table.hit[word], rows[in_word], ~bits)
+            np.bitwise_or.at(table.ignored[word], rows[in_word], bits & outside)
 
     @collector_paused()
     def ious(self) -> dict[tuple[Any, Any], Any]:
         """The similarity matrix of every cell, or [] where a side is empty."""
         images, categories = self.params.imgIds, self.categories
-        found: dict[Any, Any] = {(image, label): [] for image in images for label in categories}
+        ious: dict[Any, Any] = {(image, label): [] for image in images for label in categories}
         exact, table = self.protocol.similarity(self.gt, self.pred), self.table
 
         def keep(cells: Cells, out: Array) -> None:
             exact(cells, out)
-            for first, count, _, truths, start in cells.spans.tolist():
+            for first, count, _, gts, start in cells.spans.tolist():
                 key = images[table.image[first]], categories[table.label[first]]
-                found[key] = out[start : start + count * truths].reshape(count, truths).copy()
+                ious[key] = out[start : start + count * gts].reshape(count, gts).copy()
 
         match_detections(self.gt, self.pred, self.protocol, similarity=keep)
-        return found
+        return ious
 
     @collector_paused()
     def eval_imgs(self) -> list[dict[str, Any] | None]:
@@ -86,8 +86,8 @@ class Run:
                 label * areas * images + image,
                 params.imgIds[image],
                 self.categories[label],
-                (found := slice(start, stop)),
-                (_ALL, found),
+                (preds := slice(start, stop)),
+                (_ALL, preds),
                 slice(first, last) if last > first else None,
             )
             for image, label, start, stop, first, last in zip(
@@ -100,30 +100,30 @@ class Run:
         out: list[dict[str, Any] | None] = [None] * (len(self.categories) * areas * images)
         for area, area_range in enumerate(params.areaRng):
             lanes = range(area * thresholds, (area + 1) * thresholds)
-            truth = np.ascontiguousarray(table.matched_gt[kept, lanes.start : lanes.stop].T)
-            dt_matches = np.append(gt_ids, 0).astype(np.float64)[truth]
+            taken = np.ascontiguousarray(table.matched_gt[kept, lanes.start : lanes.stop].T)
+            dt_matches = np.append(gt_ids, 0).astype(np.float64)[taken]
             dt_ignore = np.array([in_lane(table.ignored, lane)[kept] for lane in lanes])
-            # Of the detections that share a crowd, the last is the one remembered.
-            last, (level, hit) = np.full((thresholds, len(gt_ids)), -1), np.nonzero(truth >= 0)
-            np.maximum.at(last, (level, truth[level, hit]), hit)
+            # Of the predictions that share a crowd, the last is the one remembered.
+            last, (level, hit) = np.full((thresholds, len(gt_ids)), -1), np.nonzero(taken >= 0)
+            np.maximum.at(last, (level, taken[level, hit]), hit)
             gt_ignore = in_lane(table.gt_ignored, lanes.start)
             order = np.lexsort((gt_ignore, gt_keys))
             gt_matches = np.append(dt_ids, 0).astype(np.float64)[last[:, order]]
             gt_id_list, gt_ignore = gt_ids[order].tolist(), gt_ignore[order].astype(int)
-            # Most cells have no truth, and empty arrays can be shared.
+            # Most cells have no ground truth, and empty arrays can be shared.
             no_matches, no_flags = np.zeros((thresholds, 0)), np.zeros(0)
-            for place, image_id, category_id, found, columns, truths in spans:
+            for place, image_id, category_id, preds, columns, gts in spans:
                 out[place + area * images] = {
                     "image_id": image_id,
                     "category_id": category_id,
                     "aRng": area_range,
                     "maxDet": cap,
-                    "dtIds": dt_id_list[found],
-                    "gtIds": gt_id_list[truths] if truths else [],
+                    "dtIds": dt_id_list[preds],
+                    "gtIds": gt_id_list[gts] if gts else [],
                     "dtMatches": dt_matches[columns],
-                    "gtMatches": gt_matches[:, truths] if truths else no_matches,
-                    "dtScores": scores[found],
-                    "gtIgnore": gt_ignore[truths] if truths else no_flags,
+                    "gtMatches": gt_matches[:, gts] if gts else no_matches,
+                    "dtScores": scores[preds],
+                    "gtIgnore": gt_ignore[gts] if gts else no_flags,
                     "dtIgnore": dt_ignore[columns],
                 }
         return out

@@ -13,21 +13,23 @@ from cveval.errors import InputError
 from cveval.io.coco.general import as_numbers
 
 # Annotations by (image id, category id).
-Cells = defaultdict[tuple[Any, Any], list[dict[str, Any]]]
+DictsByCell = defaultdict[tuple[Any, Any], list[dict[str, Any]]]
 
 
-def prepared_cells(coco: Any, params: Any, is_truth: bool) -> Cells:
+def prepared_cells(coco: Any, params: Any, is_gt: bool) -> DictsByCell:
     """The selected annotations, through the dataset's own methods, with pycocotools' marks."""
     classes = {"catIds": params.catIds} if params.useCats else {}
     annotations = coco.loadAnns(coco.getAnnIds(imgIds=params.imgIds, **classes))
-    return _marked(annotations, params, is_truth, coco.annToRLE)
+    return _marked(annotations, params, is_gt, coco.annToRLE)
 
 
-def _marked(annotations: list[dict[str, Any]], params: Any, is_truth: bool, as_rle: Any) -> Cells:
-    cells: Cells = defaultdict(list)
+def _marked(
+    annotations: list[dict[str, Any]], params: Any, is_gt: bool, as_rle: Any
+) -> DictsByCell:
+    cells: DictsByCell = defaultdict(list)
     for annotation in annotations if params.iouType == "segm" else ():
         annotation["segmentation"] = as_rle(annotation)
-    for annotation in annotations if is_truth else ():
+    for annotation in annotations if is_gt else ():
         annotation["ignore"] = annotation.get("iscrowd", False)
         if params.iouType == "keypoints":
             annotation["ignore"] = annotation["num_keypoints"] == 0 or annotation["ignore"]
@@ -36,29 +38,33 @@ def _marked(annotations: list[dict[str, Any]], params: Any, is_truth: bool, as_r
     return cells
 
 
-def mark_range(truths: list[dict[str, Any]], ends: Any) -> None:
-    """Write into each truth whether it is ignored within one area range."""
-    for truth in truths:
-        outside = truth["ignore"] or truth["area"] < ends[0] or truth["area"] > ends[1]
-        truth["_ignore"] = 1 if outside else 0
+def mark_range(gts: list[dict[str, Any]], ends: Any) -> None:
+    """Write into each annotation whether it is ignored within one area range."""
+    for gt in gts:
+        outside = gt["ignore"] or gt["area"] < ends[0] or gt["area"] > ends[1]
+        gt["_ignore"] = 1 if outside else 0
 
 
-def mark_last_range(cells: Cells, params: Any) -> None:
-    """Leave in the truths what evaluating every area range in turn leaves."""
+def mark_last_range(cells: DictsByCell, params: Any) -> None:
+    """Leave in the ground truth what evaluating every area range in turn leaves."""
     classes = set(params.catIds)
-    for (_, category), truths in cells.items():
+    for (_, category), gts in cells.items():
         if category in classes:
-            mark_range(truths, params.areaRng[-1])
+            mark_range(gts, params.areaRng[-1])
 
 
 class Deferred:
     """The cells of a side that was scored from its columns. They are made with its dicts."""
 
-    def __init__(self, coco: Any, params: Any, is_truth: bool) -> None:
-        self.coco, self.params, self.is_truth = coco, params, is_truth
+    def __init__(self, coco: Any, params: Any, is_gt: bool) -> None:
+        self.coco, self.params, self.is_gt = coco, params, is_gt
         self.images = coco.imgs
-        self.made: Cells | None = None
+        self.made: DictsByCell | None = None
         coco._stored.pending.append(self)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        # Older pickles call `is_gt` "is_truth".
+        vars(self).update({"is_gt" if key == "is_truth" else key: v for key, v in state.items()})
 
     def apply_to(self, tables: dict[str, Any]) -> None:
         params, by_image = self.params, tables["imgToAnns"]
@@ -70,11 +76,11 @@ class Deferred:
         def as_rle(annotation: dict[str, Any]) -> dict[str, Any]:
             return compressed(annotation["segmentation"], self.images[annotation["image_id"]])
 
-        self.made = _marked(annotations, params, self.is_truth, as_rle)
-        if self.is_truth:
+        self.made = _marked(annotations, params, self.is_gt, as_rle)
+        if self.is_gt:
             mark_last_range(self.made, params)
 
-    def cells(self) -> Cells:
+    def cells(self) -> DictsByCell:
         if self.made is None:
             self.coco._make_tables()
         assert self.made is not None
@@ -101,7 +107,7 @@ def stored_columns(
 
 
 def cell_columns(
-    cells: Cells, iou_type: str, is_truth: bool, images: Catalog, classes: Catalog
+    cells: DictsByCell, iou_type: str, is_gt: bool, images: Catalog, classes: Catalog
 ) -> Annotations:
     """The columns of prepared dicts. Raises `InputError` for what only a cell at a time can do."""
     rows = [annotation for members in cells.values() for annotation in members]
@@ -113,9 +119,9 @@ def cell_columns(
     ids = np.array([row.get("id") for row in rows] or np.empty(0, np.int64))
     crowd = np.zeros(len(rows), bool)
     flagged, shapes = crowd, dict[str, Any]()
-    if is_truth:
+    if is_gt:
         crowd, flagged = column("iscrowd") != 0, column("ignore") != 0
-    if ids.dtype.kind not in "iu" or (crowd & ~flagged).any() or not (is_truth or (ids > 0).all()):
+    if ids.dtype.kind not in "iu" or (crowd & ~flagged).any() or not (is_gt or (ids > 0).all()):
         raise InputError("Ids or flags are unusual.")
     if iou_type == "segm":
         from cveval.io.coco.shapes import masks_of
@@ -123,9 +129,9 @@ def cell_columns(
         shapes["masks"] = masks_of([row.get("segmentation") for row in rows], str)
     if iou_type == "keypoints" and rows:
         shapes["keypoints"] = column("keypoints", -1).reshape(len(rows), -1, 3)
-    has_boxes = iou_type == "bbox" or (iou_type == "keypoints" and is_truth)
+    has_boxes = iou_type == "bbox" or (iou_type == "keypoints" and is_gt)
     return Annotations(
-        source="cocoGt" if is_truth else "cocoDt",
+        source="cocoGt" if is_gt else "cocoDt",
         images=images,
         classes=classes,
         image=_positions(images, [image for image, _ in cells]).repeat(counts),
@@ -134,7 +140,7 @@ def cell_columns(
         area=column("area"),
         crowd=crowd,
         flagged=flagged,
-        score=None if is_truth else column("score"),
+        score=None if is_gt else column("score"),
         ids=ids,
         **shapes,
     )

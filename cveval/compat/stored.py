@@ -10,6 +10,7 @@ from cveval.annotations.columns import Annotations, Catalog
 from cveval.base.threads import thread_count
 from cveval.compat.results import complete_results
 from cveval.errors import InputError
+from cveval.geometry.registry import GEOMETRIES
 from cveval.io.coco.general import load_document
 from cveval.io.coco.reader import SHAPE_KEYS, gt_annotations, pred_annotations, shapes_for
 from cveval.io.coco.records import GT_FIELDS, PRED_FIELDS, Records
@@ -53,7 +54,7 @@ class Stored:
 
     def side(self, iou_type: str) -> Annotations:
         """The columns for one kind of evaluation, or an `InputError` if the file lacks them."""
-        key = SHAPE_KEYS.get(iou_type, "bbox")
+        key = SHAPE_KEYS.get(GEOMETRIES[iou_type].column, "bbox")
         if key != "bbox" and key not in self.keys:
             records = _scan(self.source, self.is_results, self.keys | {key})
             if records is None:
@@ -102,7 +103,8 @@ class Stored:
             return replace(side, ids=np.arange(1, len(side) + 1))
         columns = self.records.columns
         used = [np.unique(columns[key]).tolist() for key in ("image_id", "category_id")]
-        side = gt_annotations(self.records, iou_type, Catalog(used[0]), Catalog(used[1]), [])
+        column = GEOMETRIES[iou_type].column
+        side = gt_annotations(self.records, column, Catalog(used[0]), Catalog(used[1]), [])
         return side if iou_type == "keypoints" else replace(side, flagged=side.crowd)
 
 

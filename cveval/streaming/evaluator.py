@@ -80,7 +80,7 @@ class Evaluator(ABC, Generic[Part]):
         return evaluator
 
     # A pickle holds the saved form too, so a checkpoint outlives the layout of these classes.
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {"state": pack(self._kind, self._state()), "threads": self._threads}
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
@@ -106,7 +106,7 @@ class Evaluator(ABC, Generic[Part]):
         return None
 
     @abstractmethod
-    def _settings(self) -> dict[str, Any]:
+    def _settings(self) -> dict[str, object]:
         """The settings as JSON holds them, by the names of their options."""
 
     @abstractmethod

@@ -18,13 +18,13 @@ class Unnamed(NamedTuple):
 Key: TypeAlias = int | str | Unnamed
 
 
-def image_id(value: Any, name: str) -> int | str:
+def image_id(value: object, name: str) -> int | str:
     """An id from text, a whole number, or an array or tensor of one number."""
     if type(value) is int:
         return value
     if isinstance(value, str | os.PathLike):
         return str(os.fspath(value))
-    number = value
+    number: object = value
     if hasattr(value, "shape") or isinstance(value, list | tuple):
         array = as_array(value, name)
         number = array.item() if array.size == 1 else None
@@ -39,7 +39,7 @@ def as_keys(ids: Sequence[int | str | None]) -> list[Key]:
     return [Unnamed(first + at) if value is None else value for at, value in enumerate(ids)]
 
 
-def keys_to_json(keys: Sequence[Key]) -> list[Any]:
+def keys_to_json(keys: Sequence[Key]) -> list[object]:
     return [{"unnamed": f"{key.token:x}"} if isinstance(key, Unnamed) else key for key in keys]
 
 
