@@ -209,9 +209,6 @@ def load_structured(path: str) -> object:
     return document
 
 
-_load_structured = load_structured
-
-
 def _check_expansion(document: object, most: int, path: str) -> None:
     """Anchors that refer to anchors let a few lines stand for billions of values."""
     pending = [document]

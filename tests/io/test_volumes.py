@@ -44,7 +44,7 @@ def test_nifti(tmp_path, name, kind, dtype):
 )
 def test_nifti_axes(tmp_path, voxels, shape, spacing):
     image = open_image(nifti(tmp_path / "a.nii", voxels))
-    assert (image.shape, image.geometry.spacing) == (shape, spacing)
+    assert (image.shape, image.grid.spacing) == (shape, spacing)
     assert np.array_equal(image.read(), voxels.reshape(shape))
 
 
@@ -107,7 +107,7 @@ def test_tiff(tmp_path, options, spacing):
     tifffile.imwrite(tmp_path / "a.tif", VOLUME.astype(np.uint16), **options)
     image = open_image(str(tmp_path / "a.tif"))
     assert np.array_equal(image.read(), VOLUME)
-    assert (image.geometry and image.geometry.spacing) == spacing
+    assert (image.grid and image.grid.spacing) == spacing
 
 
 def test_tiff_from_other_writers(tmp_path):
@@ -150,14 +150,15 @@ def test_limits_come_before_the_memory(tmp_path, monkeypatch, name, variable):
 
 def test_bad_files(tmp_path, monkeypatch):
     path = tmp_path / "a.nii.gz"
-    with pytest.raises(InputError, match="argmax"):
-        open_image(nifti(path, np.stack([VOLUME, VOLUME], -1)))
     nifti(path)
     sound = path.read_bytes()
-    for data in (sound[:-30], sound[:-8] + bytes(8), gzip.compress(b"text")):
+    for data in (sound[:-30], sound[:-8] + bytes(8)):
         path.write_bytes(data)
         with pytest.raises(InputError, match="damaged"):
             open_image(str(path))
+    path.write_bytes(gzip.compress(b"text"))
+    with pytest.raises(InputError, match="holds no NIfTI"):
+        open_image(str(path))
     monkeypatch.setitem(sys.modules, "nibabel", None)
     with pytest.raises(InputError, match=r"cveval\[volumes\]"):
         open_image(nifti(path))

@@ -9,7 +9,7 @@ from cveval.errors import InputError, brief
 from cveval.io.formats.common.context import Files, ReadContext
 from cveval.io.formats.dispatch import read_path
 from cveval.io.images.sizes import list_photographs
-from cveval.io.lists import _load_structured, read_class_names, read_image_set
+from cveval.io.lists import load_structured, read_class_names, read_image_set
 
 DESCRIPTIONS = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml")
 _NAME_LISTS = ("classes.txt", "predefined_classes.txt", "_darknet.labels")
@@ -79,7 +79,7 @@ def _name_files(folder: str) -> list[str]:
 
 
 def _describe(path: str, context: ReadContext) -> tuple[dict[str, object], ReadContext]:
-    description = _load_structured(path)
+    description = load_structured(path)
     if not isinstance(description, dict):
         raise InputError(f'{path}: this describes no data set. It needs "names" and "val".')
     if context.names is None and "names" in description:

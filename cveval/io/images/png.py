@@ -14,6 +14,7 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.base.limits import IMAGE_BYTES, PIXELS
 from cveval.errors import InputError
+from cveval.io.images.image import Image
 from cveval.io.text import unreadable
 from cveval.kernels.png import ROW_MARGINS, unfilter_rows
 from cveval.kernels.png_files import Libdeflate
@@ -50,7 +51,7 @@ _BYTE_HEADER = re.compile(SIGNATURE + rb"\0\0\0\rIHDR(.{8})\x08[\0\3]\0\0\0", re
 _WRONG_AMOUNT = "its pixel data is corrupt, or does not fit the size in its header"
 
 
-class Png:
+class Png(Image):
     """A PNG file whose header has been read. Its pixels can be read once.
 
     Samples have shape (height, width), or (height, width, channels) for more than one channel.
@@ -58,12 +59,10 @@ class Png:
     `head` is the start of the file, which spares a small file from being opened again.
     """
 
-    lossy = False
-    geometry = None
+    axes = "YX"
 
     def __init__(self, path: str, head: bytes) -> None:
         self.name = path
-        self.colour_table: Array | None = None
         self._pieces = _intact_chunks(head) or _chunks(path)
         kind, body = next(self._pieces)
         if kind != b"IHDR" or len(body) != _HEADER.size:
@@ -73,11 +72,16 @@ class Png:
         if self._depth not in depths or any(methods) or self._interlaced > 1 or not width * height:
             raise _damaged(self.name, "its header is not valid")
         PIXELS.check(width * height, path)
-        self.shape: tuple[int, ...] = (height, width)
+        self.shape = (height, width)
+        self.channels = self._channels if self._channels > 1 else 0
         while kind != b"IDAT":
             kind, body = next(self._pieces)
             if kind == b"IEND":
                 raise _damaged(self.name, "it has no pixel data")
+            if kind == b"acTL" and int.from_bytes(body[:4], "big") > 1:
+                raise InputError(
+                    f"{path}: this file has several pages or frames. Save each to a file."
+                )
             if kind == b"PLTE" and self._type == _INDEXED:
                 self.colour_table = np.frombuffer(body, np.uint8, len(body) // 3 * 3).reshape(-1, 3)
         self._first_piece = body
@@ -207,6 +211,8 @@ def shape_if_whole_bytes(data: bytes) -> tuple[int, int] | None:
     """The height and width, if this is all of a file whose pixels are one byte each, in rows."""
     if not (data.endswith(_LAST_CHUNK) and (found := _BYTE_HEADER.match(data))):
         return None
+    if data.find(b"acTL", 0, data.find(b"IDAT")) >= 0:
+        return None  # It is animated.
     width, height = struct.unpack(">II", found[1])
     return (height, width) if height and width else None
 

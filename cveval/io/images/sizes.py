@@ -8,8 +8,8 @@ import numpy as np
 from cveval.annotations.names import IMAGE_EXTENSIONS
 from cveval.base.aliases import Array
 from cveval.errors import InputError
-from cveval.io.images.open import _without_pillow_limit
 from cveval.io.images.pairing import list_files
+from cveval.io.images.pillow import without_pillow_limit
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM", "JPEG2000")
 _ORIENTATION_TAG = 274
@@ -27,7 +27,7 @@ def list_photographs(folder: str) -> dict[str, str]:
 
 def read_sizes(paths: list[str]) -> Array:
     """(n, 2) widths and heights as a viewer shows them, and so as they were labelled."""
-    with _without_pillow_limit(), warnings.catch_warnings():
+    with without_pillow_limit(), warnings.catch_warnings():
         # Pillow warns of damaged metadata that has no bearing on the size.
         warnings.filterwarnings("ignore", module="PIL")
         return np.array([_size(path) for path in paths], np.float64).reshape(-1, 2)
