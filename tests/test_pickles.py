@@ -13,7 +13,12 @@ from tests.streams import quietly
 from tests.test_surface import assert_holds
 
 FILES = {path.name.split(".")[0]: path for path in sorted(FOLDER.glob("*.pickle.gz"))}
-RESAMPLED = [name for name in FILES if name.startswith(("detect", "masks"))]
+DETECTIONS = [name for name in FILES if name.startswith("detect")]
+# That release ignored crowds under LVIS, which the official evaluator does not, so its matches
+# are not today's.
+RESAMPLED = [
+    name for name in FILES if name.startswith(("detect", "masks")) and name != "detect-lvis-dda6abb"
+]
 
 
 def opened(name):
@@ -38,6 +43,13 @@ def test_a_result_prints_and_reports(name, tmp_path):
         cveval.write_report(value, tmp_path / "report.html")
         metric = next(iter(value.summary))
         assert metric in str(value) and metric in (tmp_path / "report.html").read_text("utf-8")
+
+
+@pytest.mark.parametrize("name", DETECTIONS)
+def test_it_keeps_its_protocol(name, datasets, monkeypatch):
+    monkeypatch.chdir(datasets.parent)
+    today = quietly(SAMPLES[name.rpartition("-")[0]])
+    assert opened(name)._evidence.protocol == today._evidence.protocol
 
 
 @pytest.mark.parametrize("name", RESAMPLED)
