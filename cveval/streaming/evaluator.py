@@ -11,6 +11,7 @@ from cveval.base.atomic import write_bytes
 from cveval.base.threads import thread_count
 from cveval.errors import InputError, brief
 from cveval.io.text import read_bytes
+from cveval.streaming.ranks import gathered, rank_and_count
 from cveval.streaming.state import State, pack, reading
 
 Part = TypeVar("Part")
@@ -43,6 +44,9 @@ class Evaluator(ABC, Generic[Part]):
         """Forget all images. The settings stay, and so does a ground truth that was read."""
         with STATE_LOCK:
             self._parts: list[Part] = []
+            # The parts that came by `sync`, and the number of all when ranks were last joined.
+            self._of_other_ranks: list[Part] = []
+            self._joined: int | None = None
 
     def merge(self: Self, *others: Self | Iterable[Self]) -> Self:
         """Add the images of other evaluators, or of a list of them, and return this one.
@@ -55,17 +59,39 @@ class Evaluator(ABC, Generic[Part]):
         ]
         parts = []
         for other in listed:
-            if not isinstance(other, Evaluator) or other._kind != self._kind:
-                raise InputError(f"A {self._kind} can merge only another, not {brief(other)}.")
-            if difference := self._difference(other):
-                raise InputError(
-                    f"These evaluators cannot be merged: {difference}. Build them all with the "
-                    "same arguments."
-                )
+            self._check_mergeable(other)
             parts += other._snapshot()
         with STATE_LOCK:
             # A part that is here already, as when merging itself, would double with each merge.
             self._parts = list({id(part): part for part in self._snapshot() + parts}.values())
+            self._joined = len(self._parts)
+        return self
+
+    def sync(self: Self, group: object = None) -> Self:
+        """Add the images of all ranks of `torch.distributed`, and return this evaluator.
+
+        Every rank of the process group must call it, and then all give the same result. It may be
+        called again after more batches. Without several ranks, it does nothing.
+        """
+        rank, count = rank_and_count(group)
+        if count == 1:
+            return self
+        with STATE_LOCK:
+            before, own = self._snapshot(), object.__new__(type(self))
+            vars(own).update(vars(self))
+            received = set(map(id, self._of_other_ranks))
+            own._parts = [part for part in before if id(part) not in received]
+        ranks = gathered(own, group)
+        ranks[rank] = own
+        for other in ranks:
+            self._check_mergeable(other)
+        parts = [other._parts for other in ranks]
+        with STATE_LOCK:
+            # In the order of the ranks, which breaks the ties of images without an id.
+            joined = [part for some in parts for part in some]
+            self._parts = joined + self._snapshot()[len(before) :]
+            self._of_other_ranks = [p for some in parts if some is not own._parts for p in some]
+            self._joined = len(joined)
         return self
 
     def save(self, path: PathLike) -> None:
@@ -90,6 +116,27 @@ class Evaluator(ABC, Generic[Part]):
         Evaluator.__init__(self, threads)
         with reading(data, self._kind, source) as state:
             self._restore(state)
+        # Saved state does not say where its images came from.
+        self._joined = len(self._parts)
+
+    def _check_mergeable(self: Self, other: Self) -> None:
+        if not isinstance(other, Evaluator) or other._kind != self._kind:
+            raise InputError(f"A {self._kind} can merge only another, not {brief(other)}.")
+        if difference := self._difference(other):
+            raise InputError(
+                f"These evaluators cannot be merged: {difference}. Build them all with the "
+                "same arguments."
+            )
+
+    def _rank_warnings(self) -> list[str]:
+        """Notice that this is one rank of several, and that their images were not joined."""
+        rank, count = rank_and_count()
+        if count == 1 or self._joined == len(self._snapshot()):
+            return []
+        return [
+            f"This is rank {rank} of {count}, and the result is of its own images alone. Call "
+            "sync() on every rank before compute(); or, if this rank saw all images, merge()."
+        ]
 
     def _snapshot(self) -> list[Part]:
         with STATE_LOCK:
