@@ -36,6 +36,8 @@ compile_listeners: list[Callable[[], None]] = []
 # Functions that kernels may call and Numba has yet to hear of, each with whether to inline it.
 pending_helpers: list[tuple[Callable[..., Any], bool]] = []
 
+# Gains an entry when Ctrl-C stops a load. Threads that are loading then give up too.
+_interrupts: list[None] = []
 _loading = threading.RLock()
 if hasattr(os, "register_at_fork"):
     # A child forked while another thread compiles would inherit locks that nobody releases.
@@ -86,10 +88,18 @@ class Kernel(Generic[P, R]):
 
     def load(self, variant: int) -> shipped.Entry:
         """The code for one of `signatures`: shipped if possible, and else compiled."""
-        with _loading:
-            if variant not in self._variants:
-                self._variants[variant] = self._shipped(variant) or self._compiled(variant)
-            return self._variants[variant]
+        interrupts = len(_interrupts)
+        try:
+            with _loading:
+                if variant not in self._variants:
+                    entry = self._shipped(variant) or self._compiled(variant, interrupts)
+                    self._variants[variant] = entry
+                return self._variants[variant]
+        except KeyboardInterrupt:
+            if threading.current_thread() is not threading.main_thread():
+                raise InterruptedError("Ctrl-C stopped the compile of a kernel") from None
+            _interrupts.append(None)
+            raise
 
     def _shipped(self, variant: int) -> shipped.Entry | None:
         if not shipped.is_wanted():
@@ -98,11 +108,16 @@ class Kernel(Generic[P, R]):
         symbol = shipped.symbol_name(self.function.__name__, variant)
         return shipped.load(library, symbol, self.signatures[variant])
 
-    def _compiled(self, variant: int) -> shipped.Entry:
+    def _compiled(self, variant: int, interrupts: int) -> shipped.Entry:
         from cveval.jit.interrupts import deferred_interrupts
 
-        with deferred_interrupts() as check:
+        with deferred_interrupts() as deliver:
             from cveval.jit.on_demand import load
+
+            def check() -> None:
+                deliver()
+                if len(_interrupts) != interrupts:
+                    raise KeyboardInterrupt
 
             compiled = load(self.function, self.signatures[variant], self.digest, check)
         return lambda arguments, slots: compiled(*arguments)

@@ -42,6 +42,37 @@ compile_listeners.pop()
     assert sample.run(before=before) == "compiling interrupted compiling 1 numba"
 
 
+def test_ctrl_c_stops_a_compile_on_another_thread(sample):
+    before = """
+import signal, threading, time
+signal.signal(signal.SIGINT, signal.default_int_handler)
+compiling, interrupted = threading.Event(), threading.Event()
+
+def interrupt():
+    compiling.set()
+    time.sleep(1)  # For the main thread to reach the lock.
+    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
+    interrupted.wait()
+
+def work():
+    try:
+        add(np.zeros(8, np.uint8), 0)
+    except InterruptedError:
+        print("abandoned")
+
+compile_listeners[:] = [interrupt]
+(worker := threading.Thread(target=work)).start()
+compiling.wait()
+try:
+    add(np.zeros(8, np.uint8), 0)
+except KeyboardInterrupt:
+    interrupted.set()
+worker.join()
+compile_listeners.clear()
+"""
+    assert sample.run(before=before) == "abandoned 1 numba"
+
+
 def test_ctrl_c_in_a_finaliser_is_not_lost():
     class Finalised:
         def __del__(self):
