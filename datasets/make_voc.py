@@ -137,8 +137,9 @@ def write_other_formats(folder: Path, sample: Sample) -> None:
     rows = ([f"{stem}.png", names[k], score, *box] for stem, k, score, box in sample.detections)
     header = "image,class,score,xmin,ymin,xmax,ymax"
     _save(folder / "predictions.csv", [header, *(_line(row, ",") for row in rows)])
+    # As Ultralytics writes them, with classes counted from 1.
     results = [
-        {"image_id": int(stem), "category_id": k, "score": score}
+        {"image_id": int(stem), "file_name": f"{stem}.png", "category_id": k + 1, "score": score}
         | {"bbox": [x, y, round(right - x, 6), round(bottom - y, 6)]}
         for stem, k, score, (x, y, right, bottom) in sample.detections
     ]

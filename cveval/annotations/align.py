@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cveval.annotations.columns import Annotations, Catalog
-from cveval.annotations.names import base_name, find_classes, find_images
+from cveval.annotations.names import base_name, find_classes, find_images, without_extension
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief, some
 
@@ -63,7 +63,7 @@ def image_positions(known: Catalog, own: Catalog, strict: bool = False) -> tuple
     by_id = known.find(own.ids)
     named = any(own.names or ())
     if (by_id >= 0).all() and (
-        _same_names(known, own, by_id) if named else not _may_be_stems(known, by_id)
+        _same_files(known, own, by_id) if named else not _may_be_stems(known, by_id)
     ):
         return by_id, None
     pairs = zip(own.names or [None] * len(own), own.ids, strict=True)
@@ -86,6 +86,7 @@ def image_positions(known: Catalog, own: Catalog, strict: bool = False) -> tuple
         _check_distinct(known, wanted, by_name)
     # A stem that spells another image's id is chance, but a dataset's own ids say something.
     contradicts = named and own.ids != own.names and known.entries is not None and len(differing)
+    contradicts = contradicts and not ids_are_stems(own)
     doubt = _contradiction("image", known, own, by_id, differing, "name") if contradicts else None
     return by_name, doubt
 
@@ -103,7 +104,12 @@ def class_positions(known: Catalog, own: Catalog) -> tuple[Array, str | None]:
         return by_text if (by_text >= 0).all() else by_id, None
     if (by_id >= 0).all() and (names is texts or _same_names(known, own, by_id)):
         return by_id, None
-    by_name = find_classes(known, [name or "" for name in names])
+    wanted = [name or "" for name in names]
+    by_name = find_classes(known, wanted)
+    if starts_with_parent(known):
+        # The parent is often named like a class, and never has objects of its own.
+        below = find_classes(replace(known, names=[None, *known.names[1:]]), wanted)
+        by_name = np.where(below >= 0, below, by_name)
     if own.ids == names:
         # A name such as "7" may still be an id.
         return by_id if (by_name < 0).all() else by_name, None
@@ -124,6 +130,35 @@ def class_positions(known: Catalog, own: Catalog) -> tuple[Array, str | None]:
     if not len(renamed):
         return by_id, None
     return by_id, _contradiction("category", known, own, by_id, renamed, "id")
+
+
+def starts_with_parent(classes: Catalog) -> bool:
+    """Whether the first category is the supercategory of all others, as Roboflow writes them."""
+    if classes.entries is None or len(classes) < 2 or classes.ids[0] != 0:
+        return False
+    parent, *others = classes.entries
+    is_root = parent.get("supercategory") in (None, "none") and parent.get("name") is not None
+    return is_root and all(entry.get("supercategory") == parent["name"] for entry in others)
+
+
+def ids_are_stems(images: Catalog) -> bool:
+    """Whether results name each image by its file, and by that file's stem as the id."""
+    if images.names is None or images.ids == images.names:
+        return False
+    pairs = zip(images.ids, images.names, strict=True)
+    return all(name and str(at).lstrip("0") == base_name(name).lstrip("0") for at, name in pairs)
+
+
+def _same_files(known: Catalog, own: Catalog, positions: Array) -> bool:
+    """Like `_same_names`, where one side may leave out the folders or the extension."""
+    if _same_names(known, own, positions):
+        return True
+    for name, at in zip(own.names or (), positions.tolist(), strict=True):
+        paths = (name, known.names and known.names[at])
+        shorter, longer = sorted((f"/{without_extension(path or '')}" for path in paths), key=len)
+        if name is not None and not longer.endswith(shorter):
+            return False
+    return True
 
 
 def _same_names(known: Catalog, own: Catalog, positions: Array) -> bool:

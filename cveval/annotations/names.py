@@ -1,5 +1,6 @@
 """Finds images and classes by name, as different formats spell them."""
 
+import posixpath
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
@@ -11,7 +12,18 @@ from cveval.base.aliases import Array
 from cveval.errors import InputError, brief, some
 
 IMAGE_EXTENSIONS: tuple[str, ...] = (".jpg", ".jpeg", ".png", ".bmp", ".gif", ".tif", ".tiff")
-IMAGE_EXTENSIONS += (".webp", ".jfif", ".ppm", ".pgm", ".jp2")
+IMAGE_EXTENSIONS += (
+    ".webp",
+    ".jfif",
+    ".ppm",
+    ".pgm",
+    ".jp2",
+    ".mpo",
+    ".avif",
+    ".heic",
+    ".heif",
+    ".dng",
+)
 _SEVERAL = -2
 
 
@@ -53,10 +65,9 @@ def find_images(catalog: Catalog, wanted: Sequence[Id], strict: bool = False) ->
     """
     texts = list(map(str, wanted))
     spellings = [value if isinstance(value, str) else None for value in catalog.ids]
-    keys = (str, without_extension, _with_folder, base_name, _unpadded)
-    found = _find(spellings, texts, keys)
+    found = _find_files(spellings, texts)
     if (found < 0).any() and catalog.names is not None:
-        by_file = _find(catalog.names, texts, keys)
+        by_file = _find_files(catalog.names, texts)
         if (by_file >= 0).sum() > (found >= 0).sum() or (found == -1).all():
             found, spellings = by_file, catalog.names
     if strict and (found == _SEVERAL).any():
@@ -69,9 +80,20 @@ def find_images(catalog: Catalog, wanted: Sequence[Id], strict: bool = False) ->
     return np.maximum(found, -1)
 
 
+def _find_files(known: Sequence[str | None], wanted: Sequence[str]) -> Array:
+    found = _find(known, wanted, (str, without_extension, _with_folder, base_name, _unpadded))
+    if len(missing := np.flatnonzero(found == -1)):
+        # Ultralytics saves day/im0.jpg as day_im0.txt, below the folder that all images share.
+        paths = [name and without_extension(name) for name in known]
+        shared = posixpath.commonprefix([path for path in paths if path]).rfind("/") + 1
+        flat = [path and path[shared:].replace("/", "_") for path in paths]
+        found[missing] = _find(flat, [wanted[at] for at in missing.tolist()], (base_name,))
+    return found
+
+
 def find_classes(catalog: Catalog, wanted: Sequence[str]) -> Array:
     """The position of each class by its name, or -1. Failing that, case and spaces are ignored."""
-    return np.maximum(_find(catalog.names or [], wanted, (str, folded)), -1)
+    return np.maximum(_find(catalog.names or [], wanted, (str, composed, folded)), -1)
 
 
 def folded(name: str) -> str:

@@ -36,7 +36,7 @@ def convert(
         found = f"the keys {brief(list(header))}" if header else brief(document)
         raise InputError(
             f'{name}: COCO JSON is a list, or an object with a list named "annotations", but this '
-            f"has {found}. Check that it is the right file."
+            f"has {found}. Check that it is the right file, and export it as COCO JSON."
         )
     if not set(map(type, rows)) <= {dict}:
         for row, record in enumerate(rows):

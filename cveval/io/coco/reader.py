@@ -1,6 +1,7 @@
 """COCO ground truth and results as `Annotations`, from a file or from dicts and lists."""
 
 import os
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from cveval.errors import InputError, brief, some
 from cveval.grouping import numbered
 from cveval.io.coco.catalogs import class_catalog, image_catalog
 from cveval.io.coco.general import convert, load_document
-from cveval.io.coco.records import GT_FIELDS, PRED_FIELDS, RaggedField, Records, Shapes
+from cveval.io.coco.records import GT_FIELDS, NAME_KEYS, PRED_FIELDS, RaggedField, Records, Shapes
 from cveval.io.coco.scanner import scan
 from cveval.io.source import Source
+from cveval.kernels.json_records import PLACE
 
 # The field that holds a column of `Annotations`, where that is not the box.
 SHAPE_KEYS = {"masks": "segmentation", "keypoints": "keypoints"}
@@ -24,9 +26,12 @@ def read_coco_gt(given: object, column: str = "boxes", threads: int = 1) -> Anno
     """Ground truth from a path or a dataset dict, with this column of `Annotations`."""
     records, warnings = read_records(given, "gt", GT_FIELDS, column, threads), list[str]()
     if records.header is None:
+        remedy = "Give the ground truth first, then the predictions."
+        if not records.has("image_id").any():
+            remedy = "If another tool wrote it, export it from there as COCO JSON."
         raise InputError(
             f'{records.source}: this is a list, but COCO ground truth is an object with "images", '
-            '"annotations" and "categories". Give the ground truth first, then the predictions.'
+            f'"annotations" and "categories". {remedy}'
         )
     images = image_catalog(records.header, records.source, warnings)
     classes = class_catalog(records.header, records.source, warnings)
@@ -35,7 +40,19 @@ def read_coco_gt(given: object, column: str = "boxes", threads: int = 1) -> Anno
 
 def read_coco_pred(given: object, column: str = "boxes", threads: int = 1) -> Annotations:
     """Predictions from a path, a list of results or a dataset dict, on their own catalogs."""
-    return pred_annotations(read_records(given, "pred", PRED_FIELDS, column, threads), threads)
+    if isinstance(given, str | os.PathLike):
+        given = Source.open(given)
+    fields = PRED_FIELDS | dict.fromkeys(_name_keys(given), PLACE)
+    return pred_annotations(read_records(given, "pred", fields, column, threads), threads)
+
+
+def _name_keys(given: object) -> list[str]:
+    """The names that each result states, to go by the first. A whole dataset has its own lists."""
+    if isinstance(given, Source):
+        head = given.read(0, 1 << 16).replace(b"\0", b"")
+        return [key for key in NAME_KEYS if f'"{key}"'.encode() in head and b'"images"' not in head]
+    first = given[0] if isinstance(given, list | tuple) and given else None
+    return [key for key in NAME_KEYS if isinstance(first, Mapping) and key in first]
 
 
 def shapes_for(keys: set[str]) -> list[RaggedField]:
@@ -58,6 +75,10 @@ def read_records(
     def read(keys: set[str]) -> Records:
         nonlocal given
         shapes = shapes_for(keys)
+        if named := [key for key in NAME_KEYS if key in fields]:
+            from cveval.io.coco.stated_names import name_field
+
+            shapes += map(name_field, named)
         if isinstance(given, Source):
             if (records := scan(given, fields, shapes, threads)) is not None:
                 return records
@@ -79,7 +100,9 @@ def gt_annotations(
 ) -> Annotations:
     source, columns = records.source, records.columns
     _require(records, "image_id", "category_id")
-    shapes = _shapes(records)
+    # An object that counts no points may have none written.
+    counted = records.has("num_keypoints") & (columns["num_keypoints"] != 0)
+    shapes = _shapes(records, may_lack_points=~counted)
     boxes = _boxes(records, shapes)
     area, stated = columns["area"], records.has("area")
     if not stated.all():
@@ -114,6 +137,15 @@ def pred_annotations(records: Records, threads: int = 1) -> Annotations:
     (image_ids, image), (class_ids, label) = map_tasks(
         numbered, id_columns, threads if len(records) > 1 << 16 else 1
     )
+    images = _named(image_ids, records, "images", "file_name")
+    classes = _named(class_ids, records, "categories", "name")
+    if not columns.keys().isdisjoint(NAME_KEYS):
+        from cveval.io.coco.stated_names import named_catalog
+
+        if "file_name" in columns and images.names is None:
+            images, image = named_catalog(image_ids, image, columns["file_name"])
+        if "category_name" in columns and classes.names is None:
+            classes, label = named_catalog(class_ids, label, columns["category_name"])
     boxes = _boxes(records, shapes)
     area = boxes[:, 2] * boxes[:, 3]
     # COCO takes the area of every result from the kind of shape that the first result has.
@@ -125,8 +157,8 @@ def pred_annotations(records: Records, threads: int = 1) -> Annotations:
             area = boxes[:, 2] * boxes[:, 3]
     return Annotations(
         source=records.source,
-        images=_named(image_ids, records, "images", "file_name"),
-        classes=_named(class_ids, records, "categories", "name"),
+        images=images,
+        classes=classes,
         image=image,
         label=label,
         boxes=boxes,
@@ -158,12 +190,12 @@ def _flag(records: Records, key: str) -> Array:
     return records.has(key) & (records.columns[key] != 0)
 
 
-def _shapes(records: Records) -> Shapes:
+def _shapes(records: Records, may_lack_points: Array | None = None) -> Shapes:
     if not {"mask_kind", "keypoint_count"} & records.columns.keys():
         return {}
     from cveval.io.coco.shapes import assemble_shapes
 
-    return assemble_shapes(records.columns, lambda row: place(records, row))
+    return assemble_shapes(records.columns, lambda row: place(records, row), may_lack_points)
 
 
 def _boxes(records: Records, shapes: Shapes) -> Array:

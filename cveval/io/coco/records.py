@@ -18,6 +18,8 @@ JsonObject: TypeAlias = dict[str, Any]
 _SHARED = {"image_id": INTEGER, "category_id": INTEGER, "bbox": BOX}
 _SHAPES = {"segmentation": PLACE, "keypoints": PLACE}
 PRED_FIELDS = _SHARED | {"score": NUMBER} | _SHAPES
+# What some writers add to each result.
+NAME_KEYS = ("file_name", "category_name")
 GT_FIELDS = _SHARED | {"id": INTEGER, "area": NUMBER, "iscrowd": FLAG} | _SHAPES
 GT_FIELDS |= {"ignore": FLAG, "num_keypoints": INTEGER}
 

@@ -23,23 +23,31 @@ def masks_of(segmentations: Sequence[object], place: Place) -> Masks:
     return build_masks(*_convert_masks(segmentations, place).values())
 
 
-def assemble_shapes(columns: Columns, place: Place) -> Shapes:
+def assemble_shapes(columns: Columns, place: Place, may_lack_points: Array | None = None) -> Shapes:
     """The `masks` and `keypoints` of an `Annotations`, as far as they were read."""
     shapes: Shapes = {}
     if "mask_kind" in columns:
         shapes["masks"] = build_masks(*(columns[name] for name in _MASK_COLUMNS))
     if "keypoint_count" in columns:
         counts = columns["keypoint_count"]
-        usual = int(counts[0]) if len(counts) else 0
+        usual = int(counts[(counts > 0).argmax()]) if len(counts) else 0
         wrong = (counts != usual) | (counts == 0) | (counts % 3 != 0)
+        if may_lack_points is not None and usual:
+            wrong &= (counts > 0) | ~may_lack_points
         if wrong.any():
             row = int(wrong.argmax())
-            wanted = f"the first entry has {usual}" if row else "it needs three for each point"
+            wanted = (
+                f"another has {usual}" if counts[row] != usual else "it needs three for each point"
+            )
             raise InputError(
                 f'{place(row)}: "keypoints" has {counts[row]} numbers, but {wanted}. Give every '
                 "object x, y and visibility for each point, or use another iou_type."
             )
-        shapes["keypoints"] = columns["keypoint_numbers"].reshape(len(counts), usual // 3, 3)
+        points = columns["keypoint_numbers"].reshape(np.count_nonzero(counts), usual // 3, 3)
+        if len(points) < len(counts):
+            written, points = points, np.zeros((len(counts), usual // 3, 3))
+            points[counts > 0] = written
+        shapes["keypoints"] = points
     return shapes
 
 

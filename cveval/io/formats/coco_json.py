@@ -22,5 +22,7 @@ def read_coco(files: Files, context: ReadContext) -> Annotations:
 def read_by_stems(files: Files, context: ReadContext) -> Annotations:
     """Ultralytics' predictions.json, whose image ids are the stems of files."""
     pred = read_coco(files, context)
+    if any(pred.images.names or ()):
+        return pred
     stems = [str(value) for value in pred.images.ids]
     return replace(pred, images=Catalog(list(stems), list(stems)))

@@ -1,4 +1,4 @@
-"""CSV with a header and one box a row: Open Images, and the tables that scripts write."""
+"""CSV with one box a row: Open Images, RetinaNet, and the tables that scripts write."""
 
 import re
 from dataclasses import replace
@@ -6,10 +6,10 @@ from dataclasses import replace
 import numpy as np
 
 from cveval.annotations.columns import Annotations, Id
-from cveval.annotations.names import without_extension
+from cveval.annotations.names import IMAGE_EXTENSIONS, find_classes, without_extension
 from cveval.base.aliases import Array
 from cveval.errors import InputError, some
-from cveval.io.csv_table import Table, read_table
+from cveval.io.csv_table import CsvTable, column_key, is_number, read_table
 from cveval.io.formats.common.assembly import assemble
 from cveval.io.formats.common.box_guessing import (
     RowLayout,
@@ -18,6 +18,7 @@ from cveval.io.formats.common.box_guessing import (
     plausible,
     settle,
 )
+from cveval.io.formats.common.classes import ONLY_CLASS, class_number
 from cveval.io.formats.common.context import Files, ReadContext
 from cveval.io.formats.common.raw import RawAnnotations, distinct, flag
 
@@ -28,6 +29,21 @@ _CLASS += ("category", "name", "categoryid", "classid", "labelid")
 _SCORE = ("score", "confidence", "conf", "probability")
 _LEFT, _TOP = ("xmin", "x1", "left", "xtl"), ("ymin", "y1", "top", "ytl")
 _WIDTH, _HEIGHT = ("bboxwidth", "bboxw", "w", "width"), ("bboxheight", "bboxh", "h", "height")
+_DIFFICULT, _CROWD = ("difficult", "isdifficult"), ("isgroupof", "iscrowd")
+# Columns that cannot be the class under another name. An unnamed one is pandas' index.
+_NO_CLASS = {
+    "",
+    "index",
+    "unnamed0",
+    "area",
+    "split",
+    "fold",
+    *_IMAGE,
+    *_SCORE,
+    *_DIFFICULT,
+    *_CROWD,
+}
+_NO_CLASS |= {start + side for start in ("", "image", "img") for side in ("width", "height")}
 # Box formats, and the columns that may mean them. A bare x and y may be a corner or a centre.
 _BOXES = (
     (("xyxy",), (_LEFT, _TOP, ("xmax", "x2", "right", "xbr"), ("ymax", "y2", "bottom", "ybr"))),
@@ -45,21 +61,30 @@ def read_csv_boxes(files: Files, context: ReadContext) -> Annotations:
         raise InputError(f"{context.source} holds several tables: {some(files)}. Give one of them.")
     (path,) = files.values()
     table = read_table(path, header=True, known=(*_IMAGE, *_CLASS, *_LEFT))
-    image_column, class_column = _column(table, _IMAGE), _column(table, _CLASS)
+    if table.find(*_IMAGE) is None:
+        table = _without_header(path, context) or table
+    image_column, class_column = _column(table, _IMAGE), table.find(*_CLASS)
     formats, box_columns = _box_columns(table)
     images, file_names, image = _images(table, image_column)
     sizes = _sizes(table, box_columns, image, len(images))
 
     # A row with no class and no box lists an image that has no objects.
-    labels = table.texts(class_column)
+    if class_column is None:
+        only = _only_class(table, box_columns, context)
+        labels = [only if cell else "" for cell in table.texts(box_columns[0])]
+    else:
+        labels = table.texts(class_column)
     if "" in labels:
         for row in (row for row, label in enumerate(labels) if not label):
             if any(table.row(row)[column] for column in box_columns):
-                raise InputError(f"{table.place(row, class_column)}: it is empty. Name the class.")
+                empty = box_columns[0] if class_column is None else class_column
+                raise InputError(f"{table.place(row, empty)}: it is empty. Fill it in.")
         kept = [row for row, label in enumerate(labels) if label]
         lines, records = [table.lines[row] for row in kept], [table.records[row] for row in kept]
         table, image = replace(table, lines=lines, records=records), image[kept]
     classes, label = distinct(list(filter(None, labels)))
+    if context.names is None and class_column is not None:
+        context = replace(context, names=_names_beside(table, class_column, context))
 
     boxes, warnings = table.numbers(box_columns), list[str]()
     layouts = [RowLayout(name) for name in formats]
@@ -79,23 +104,75 @@ def read_csv_boxes(files: Files, context: ReadContext) -> Annotations:
         box_format=settle(layouts, boxes, path, warnings).box_format,
         normalised=normalised,
         score=None if context.is_gt else table.numbers([_column(table, _SCORE)])[:, 0],
-        difficult=_flags(table, "difficult", "isdifficult"),
-        crowd=_flags(table, "isgroupof", "iscrowd"),
+        difficult=_flags(table, *_DIFFICULT),
+        crowd=_flags(table, *_CROWD),
         file_names=file_names,
         sizes=sizes,
-        has_category_ids=class_column == table.find("categoryid"),
+        has_category_ids=class_column is not None and class_column == table.find("categoryid"),
         warnings=warnings,
     )
     return assemble(raw, context)
 
 
-def _column(table: Table, names: tuple[str, ...]) -> int:
+def _without_header(path: str, context: ReadContext) -> CsvTable | None:
+    """RetinaNet's table: an image, two corners, a class name and, for a prediction, a score."""
+    table = read_table(path, header=False)
+    if table.width != 7 - context.is_gt or not table.row(0)[0].lower().endswith(IMAGE_EXTENSIONS):
+        return None
+    # A class that is a number could not be told from a coordinate.
+    named = [at for at in range(1, table.width) if not _are_numbers(table.texts(at))]
+    if len(named) != 1 or named[0] < 5:
+        return None
+    boxes = table.numbers(range(1, 5), blank=0)
+    box_format = context.box_format or ("xyxy" if (boxes[:, 2:] >= boxes[:, :2]).all() else None)
+    box = next((names for formats, names in _BOXES if formats == (box_format,)), _BOXES[-1][1])
+    last = ["class" if at in named else "score" for at in range(5, table.width)]
+    return replace(table, header=["image", *(names[0] for names in box), *last])
+
+
+def _are_numbers(cells: list[str]) -> bool:
+    return all(map(is_number, set(filter(None, cells))))
+
+
+def _only_class(table: CsvTable, box_columns: list[int], context: ReadContext) -> str:
+    """The class of a table with no column for it, if no column could be that under a new name."""
+    keys = [column_key(name) for at, name in enumerate(table.header or ()) if at not in box_columns]
+    if not _NO_CLASS.issuperset(keys):
+        raise _missing(table, f"the class, as one of {', '.join(_CLASS)}")
+    if (gt := context.gt) is None:
+        return ONLY_CLASS
+    if len(used := np.unique(gt.label[gt.label >= 0])) != 1:
+        raise InputError(
+            f"{table.name} has no column for the class, but {gt.source} has objects of "
+            f"{len(used)} classes. Add a column named class."
+        )
+    return (gt.classes.names and gt.classes.names[used[0]]) or str(gt.classes.ids[used[0]])
+
+
+def _names_beside(table: CsvTable, column: int, context: ReadContext) -> dict[int, str] | None:
+    """The names of class numbers, if another column has them, as in YOLOv5's pandas output."""
+    other = table.find("name")
+    if other is None or other == column:
+        return None
+    pairs = set(zip(table.texts(column), table.texts(other), strict=True))
+    names = {number: name for text, name in pairs if (number := class_number(text)) is not None}
+    # Unless each number has a name of its own, the column names something else.
+    if len(set(names.values())) < len(pairs) or _are_numbers(list(names.values())):
+        return None
+    if any(not name or name.lower().endswith(IMAGE_EXTENSIONS) for name in names.values()):
+        return None
+    if context.gt is not None and (find_classes(context.gt.classes, [*names.values()]) < 0).all():
+        return None
+    return dict(sorted(names.items()))
+
+
+def _column(table: CsvTable, names: tuple[str, ...]) -> int:
     if (column := table.find(*names)) is None:
         raise _missing(table, f"one of {', '.join(names)}")
     return column
 
 
-def _box_columns(table: Table) -> tuple[tuple[str, ...], list[int]]:
+def _box_columns(table: CsvTable) -> tuple[tuple[str, ...], list[int]]:
     for formats, choices in _BOXES:
         columns = [column for names in choices if (column := table.find(*names)) is not None]
         if len(columns) == 4:
@@ -103,14 +180,14 @@ def _box_columns(table: Table) -> tuple[tuple[str, ...], list[int]]:
     raise _missing(table, "xmin, ymin, xmax and ymax, or else left, top, width and height")
 
 
-def _missing(table: Table, wanted: str) -> InputError:
+def _missing(table: CsvTable, wanted: str) -> InputError:
     return InputError(
         f"{table.name}: its header has {some(table.header or (), 12)}, but must name {wanted}. "
         "Add a header row, or rename the columns."
     )
 
 
-def _images(table: Table, column: int) -> tuple[list[Id], list[str | None] | None, Array]:
+def _images(table: CsvTable, column: int) -> tuple[list[Id], list[str | None] | None, Array]:
     cells = table.texts(column)
     if "" in cells:
         raise InputError(f"{table.place(cells.index(''), column)}: it is empty. Name the image.")
@@ -120,7 +197,7 @@ def _images(table: Table, column: int) -> tuple[list[Id], list[str | None] | Non
     return [without_extension(name) for name in names], [*names], image
 
 
-def _sizes(table: Table, box_columns: list[int], image: Array, count: int) -> Array:
+def _sizes(table: CsvTable, box_columns: list[int], image: Array, count: int) -> Array:
     """Beside two corners, a width and a height are the image's, unless they are the box's."""
     sizes = np.zeros((count, 2))
     found = [table.find(f"image{side}", f"img{side}", side) for side in ("width", "height")]
@@ -134,7 +211,7 @@ def _sizes(table: Table, box_columns: list[int], image: Array, count: int) -> Ar
     return sizes
 
 
-def _flags(table: Table, *names: str) -> Array | None:
+def _flags(table: CsvTable, *names: str) -> Array | None:
     if (column := table.find(*names)) is None:
         return None
     cells = table.texts(column)

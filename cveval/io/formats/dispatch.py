@@ -13,14 +13,10 @@ from cveval.annotations.columns import Annotations
 from cveval.errors import InputError, check_choice, some
 from cveval.io.formats.common.context import Files, ReadContext
 from cveval.io.formats.registry import FORMATS, Format, format_names
-from cveval.io.text import read_bytes, unreadable
+from cveval.io.text import unreadable
 
 _HEAD_BYTES = 1 << 13
 _FILES_SAMPLED = 5
-_COMPANIONS = (
-    r"(?i)(predefined_)?classes|labels?|labelmap|readme.*|licen[cs]e|notes"
-    r"|train|val|valid|test|trainval"
-)
 
 
 def read_path(path: str, context: ReadContext) -> Annotations:
@@ -40,6 +36,11 @@ def read_path(path: str, context: ReadContext) -> Annotations:
         entry, files = _in_folder(path, entries, context)
     else:
         entry, files = _of_file(path, entries), {_split_name(path)[0]: path}
+    if context.split is not None and not entry.has_splits:
+        raise InputError(
+            f"split (--split) chooses among the splits of a data.yaml, but {path} is none. Give "
+            "the data.yaml as the ground truth, or leave split out."
+        )
     # Absurd coordinates overflow on the way, and are refused when the boxes are checked.
     with np.errstate(all="ignore"):
         found = entry.reader()(files, context)
@@ -57,7 +58,13 @@ def _of_file(path: str, entries: list[Format]) -> Format:
     if head.startswith("PK\x03\x04"):
         raise InputError(f"{path}: this is a zip file or a workbook. Unpack it, or save it as CSV.")
     named = [entry for entry in entries if _split_name(path)[1] in entry.extensions]
-    return _marked(named + entries, [head]) or (named or entries)[-1]
+    marked = _marked(named + entries, [head])
+    if not marked and not named and re.search(r"[\x01-\x08]", head):
+        raise InputError(
+            f"{path}: this is a binary file in a format that cveval does not read. Convert it to "
+            f"one of: {', '.join(format_names())}."
+        )
+    return marked or (named or entries)[-1]
 
 
 def _marked(entries: list[Format], heads: list[str]) -> Format | None:
@@ -69,7 +76,7 @@ def _in_folder(folder: str, entries: list[Format], context: ReadContext) -> tupl
     from cveval.io.images.pairing import list_files
 
     # A description such as data.yaml is found by its name alone: folders hold other YAML too.
-    entries = [e for e in entries if not any(name.endswith(e.extensions) for name in e.inside)]
+    entries = [entry for entry in entries if not entry.has_splits]
     extensions = tuple({extension for entry in entries for extension in entry.extensions})
     kinds: dict[str, Files] = {}
     for stem, paths in sorted(list_files(folder, extensions).items()):
@@ -105,14 +112,11 @@ def _in_folder(folder: str, entries: list[Format], context: ReadContext) -> tupl
 
 def _is_companion(stem: str, path: str, extension: str) -> bool:
     """Whether a file is a list or a note, and not the annotations of an image of that name."""
-    if not re.fullmatch(_COMPANIONS, stem.rpartition("/")[2]):
-        return False
     if extension != ".txt":
         return stem == "notes" and '"shapes"' not in _head(path)
-    from cveval.io.formats.common.text_rows import data_lines, parse_line
+    from cveval.io.formats.text_files import is_companion
 
-    first = next(data_lines(read_bytes(path), path), None)
-    return first is not None and parse_line(first[1]) is None
+    return is_companion(stem, path)
 
 
 def _head(path: str) -> str:

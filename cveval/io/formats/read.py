@@ -59,7 +59,9 @@ class Reading:
 
 def read_gt(given: Given, reading: Reading) -> Annotations:
     """Ground truth in any format."""
-    gt = _read(given, None, reading)
+    # A loaded COCO object, such as torchvision's `dataset.coco`.
+    dataset = getattr(given, "dataset", None)
+    gt = _read(dataset if isinstance(dataset, Mapping) else given, None, reading)
     if gt.format == "coco" and reading.class_names is not None:
         raise InputError(
             f"{gt.source} names its own categories, so class_names has no effect. To name the "
@@ -84,9 +86,13 @@ def read_pred(given: Given | Sequence[PathLike], gt: Annotations, reading: Readi
         parts = [read_pred(file, gt, reading) for file in files]
         return join_parts(gt, parts, subset=reading.image_set is not None)
     pred = _read(files[0] if files else given, gt, reading)
-    if pred.format == "coco" and (gt.format != "coco" or reading.pred_names is not None):
-        from cveval.io.formats.common.classes import name_predictions
+    # Between two COCO files, only ids that count from 0 leave room for doubt.
+    plain = gt.format == "coco" and reading.pred_names is None and gt.classes.ids[:1] != [0]
+    if pred.format == "coco" and not plain:
+        from cveval.io.formats.common.assembly import check_units
+        from cveval.io.formats.common.class_numbers import name_predictions
 
+        check_units(gt, pred)
         pred = name_predictions(gt, pred, reading.pred_names, has_category_ids=True)
     if any(reading.box_formats) and not {gt.format, pred.format} & {"text", "csv"}:
         unused = (
@@ -102,6 +108,8 @@ def _read(given: object, gt: Annotations | None, reading: Reading) -> Annotation
     format = reading.gt_format if gt is None else reading.pred_format
     if not isinstance(given, str | os.PathLike):
         check_choice("the format of dicts and lists", format or "coco", ["coco"])
+        if gt is None and reading.split is not None:
+            raise InputError("split chooses among the splits of a data.yaml. Leave it out.")
         read = read_coco_gt if gt is None else read_coco_pred
         return read(given, reading.column, reading.threads)
     context = ReadContext(
@@ -113,7 +121,7 @@ def _read(given: object, gt: Annotations | None, reading: Reading) -> Annotation
         names=reading.class_names if gt is None else reading.pred_names,
         images=reading.images,
         image_set=reading.image_set,
-        split=reading.split,
+        split=reading.split if gt is None else None,
         gt=gt,
     )
     return read_path(context.source, context)

@@ -26,6 +26,8 @@ class Format(NamedTuple):
     inside: tuple[str, ...] = ()
     # The protocol that such ground truth is scored by, unless its reader or the caller says.
     protocol: str | None = None
+    # Whether it describes several splits, for the option `split` to choose from.
+    has_splits: bool = False
 
     def reader(self) -> Read:
         if not isinstance(self.read, str):
@@ -40,12 +42,14 @@ _LABELME = (
     r'(?s)\A\s*\{(?!.*"(images|annotations|categories)"\s*:\s*\[)'
     r'(.*"shapes"\s*:|(?!.*"category_id").*"image(Data|Path)"\s*:)'
 )
+_LABEL_STUDIO = r'(?s)\A\s*\[.*"(from_name|completed_by|rectanglelabels|polygonlabels)"\s*:'
 _CVAT = r"\A\s*(<[?!][^>]*>\s*)*<(\w+:)?annotations\b"
 _BOX_HEADER = r"(?i)\b(x_?min|x1|left|width|w)\W*[,;\t]\W*[a-z]"
 
 # A file goes to the first entry whose mark it has, and failing that to the last with its extension.
 FORMATS = [
     Format(("labelme",), (".json",), "labelme:read_labelme", _LABELME),
+    Format((), (".json",), "foreign:refuse_label_studio", _LABEL_STUDIO),
     Format(("coco",), (".json",), "coco_json:read_coco", _JSON),
     Format(("yolo",), (), "coco_json:read_by_stems", _JSON, only="pred"),
     Format(("cvat",), (".xml",), "cvat:read_cvat", _CVAT),
@@ -65,12 +69,13 @@ FORMATS = [
         "yolo_dataset:read_yolo_dataset",
         r"(?m)^(names|nc|val|validation)\s*:",
         only="gt",
-        inside=("data.yaml", "dataset.yaml"),
+        inside=("data.yaml", "data.yml", "dataset.yaml", "dataset.yml"),
+        has_splits=True,
     ),
     Format(
         ("yolo", "text", "text-score-last"),
         (".txt",),
-        "text_files:read_text_files",
+        "text_files:read_labels",
         inside=("labels",),
     ),
 ]

@@ -1,9 +1,10 @@
 """VOC devkit results: one file a class, with an image, a score and two corners on each line."""
 
+import os
 import re
 
-from cveval.annotations.columns import Annotations
-from cveval.annotations.names import find_images
+from cveval.annotations.columns import Annotations, Catalog
+from cveval.annotations.names import find_classes, find_images
 from cveval.errors import InputError, brief
 from cveval.io.formats.common.assembly import assemble
 from cveval.io.formats.common.context import Files, ReadContext
@@ -34,7 +35,7 @@ def read_voc_results(files: Files, context: ReadContext) -> Annotations:
 def read_devkit(stems: list[str], rows: TextRows, context: ReadContext) -> Annotations:
     assert context.gt is not None
     known = [name for name in context.gt.classes.names or () if name]
-    classes = [_class_of(stem.rpartition("/")[2], known) for stem in stems]
+    classes = _classes([stem.rpartition("/")[2] for stem in stems], known)
     for at, name in enumerate(classes):
         if (first := classes.index(name)) < at:
             raise InputError(
@@ -52,6 +53,17 @@ def read_devkit(stems: list[str], rows: TextRows, context: ReadContext) -> Annot
         score=numbers[:, 0],
     )
     return assemble(raw, context)
+
+
+def _classes(stems: list[str], known: list[str]) -> list[str]:
+    """An image set may hold "_", so of the starts that all files share, the telling one is cut."""
+    plain = [_class_of(stem, known) for stem in stems]
+    if not all(map(_DEVKIT_NAME.fullmatch, stems)):
+        return plain
+    shared = os.path.commonprefix(stems)  # noqa: RUF071
+    readings = [[stem[cut.end() :] for stem in stems] for cut in re.finditer("_", shared)]
+    catalog = Catalog([*known], [*known])
+    return max([plain, *readings], key=lambda names: int((find_classes(catalog, names) >= 0).sum()))
 
 
 def _class_of(stem: str, known: list[str]) -> str:

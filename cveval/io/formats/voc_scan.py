@@ -7,10 +7,9 @@ from typing import TypeVar
 import numpy as np
 
 from cveval.base.aliases import Array
-from cveval.errors import InputError
 from cveval.io.csv_table import as_float
 from cveval.io.formats.common.buffers import join_files, new_words, word_texts
-from cveval.io.formats.common.raw import RawImage, RawObject, flag, image_size
+from cveval.io.formats.common.raw import RawImage, RawObject, as_flag, image_size
 from cveval.kernels.plain_xml import Elements, scan_elements
 
 T = TypeVar("T")
@@ -65,7 +64,7 @@ def scan_pages(names: list[str], contents: list[bytes]) -> list[RawImage | None]
     corners = np.array([forest.values(boxes, tag, as_float) for tag in CORNERS]).T
     labels, flags = (
         forest.values(objects, "name", str),
-        forest.values(objects, "difficult", _difficult),
+        forest.values(objects, "difficult", as_flag),
     )
     sound = np.isfinite(corners).all(axis=1)
     for tag in ("score", "confidence"):
@@ -94,10 +93,3 @@ def scan_pages(names: list[str], contents: list[bytes]) -> list[RawImage | None]
         else None
         for name, root, file_name, width, height in pages
     ]
-
-
-def _difficult(text: str) -> bool | None:
-    try:
-        return flag(text, "", "")
-    except InputError:
-        return None

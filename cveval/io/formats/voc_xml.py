@@ -25,7 +25,7 @@ def read_voc_xml(files: Files, context: ReadContext) -> Annotations:
     def parse(paths: list[str], contents: list[bytes]) -> list[RawImage]:
         scanned = scan_pages([names[path] for path in paths], contents)
         return [
-            page or parse_page(names[path], content, path)
+            page or parse_page(names[path], content, path, context.is_gt)
             for page, path, content in zip(scanned, paths, contents, strict=True)
         ]
 
@@ -33,7 +33,7 @@ def read_voc_xml(files: Files, context: ReadContext) -> Annotations:
     return assemble(from_images("voc", pages, [], lists_every_image=True), context)
 
 
-def parse_page(name: str, data: bytes, path: str) -> RawImage:
+def parse_page(name: str, data: bytes, path: str, is_gt: bool = False) -> RawImage:
     """The general route."""
     root = parse_xml(data, path)
     if root.tag != "annotation":
@@ -51,11 +51,11 @@ def parse_page(name: str, data: bytes, path: str) -> RawImage:
         name,
         (root.findtext("filename") or "").strip() or None,
         (0, 0) if size is None else image_size(size.findtext("width"), size.findtext("height")),
-        [_shape(element, f"{path}, object {at}") for at, element in enumerate(objects, 1)],
+        [_shape(element, f"{path}, object {at}", is_gt) for at, element in enumerate(objects, 1)],
     )
 
 
-def _shape(element: Element, place: str) -> RawObject:
+def _shape(element: Element, place: str, is_gt: bool) -> RawObject:
     # Only children count: a <part> has a name and a box of its own.
     box = element.find("bndbox")
     if box is None:
@@ -66,5 +66,5 @@ def _shape(element: Element, place: str) -> RawObject:
         [number(box.findtext(tag), place, tag) for tag in CORNERS],
         [],
         flag(element.findtext("difficult"), place, "difficult"),
-        number(score, place, "score") if score else None,
+        number(score, place, "score") if score and not is_gt else None,
     )

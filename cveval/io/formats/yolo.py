@@ -1,11 +1,15 @@
 """YOLO text, one file an image: boxes, polygons or poses in fractions of the image's size."""
 
+import re
+from dataclasses import replace
+
 import numpy as np
 
-from cveval.annotations.boxes import BOX_FORMATS
+from cveval.annotations.boxes import BOX_FORMATS, to_xyxy
 from cveval.annotations.columns import Id
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
+from cveval.io.formats.common.assembly import assemble
 from cveval.io.formats.common.box_guessing import (
     RowLayout,
     check_normalised,
@@ -14,11 +18,24 @@ from cveval.io.formats.common.box_guessing import (
 )
 from cveval.io.formats.common.classes import class_number
 from cveval.io.formats.common.context import ReadContext
+from cveval.io.formats.common.overlaps import class_pairs
 from cveval.io.formats.common.raw import Outline, RawAnnotations
 from cveval.io.formats.common.text_rows import TextRows
 from cveval.io.formats.plain_text import box_starts
+from cveval.io.formats.yolo_checks import check_labels, check_scores, repeated_rows
 
 _YOLO = RowLayout("cxcywh")
+# Boxes that must leave the image under a layout, where none does under YOLO's, to rule it out.
+_ENOUGH_OUTSIDE = 3
+_NO_OUTLINE: Outline = [[0.0] * 6]
+
+
+def with_empty_outlines(contents: list[bytes]) -> list[bytes]:
+    """Among polygons, a class and a score with under two points between are an empty mask."""
+    if not any(re.search(rb"(?m)^\d+( \S+){7}", content) for content in contents):
+        return contents
+    stub = re.compile(rb"(?m)^(\d+)(?: [-+.e\d]+ [-+.e\d]+)? ([-+.e\d]+) *(?=\r?$)")
+    return [stub.sub(rb"\1 0 0 0 0 \2", content) for content in contents]
 
 
 def is_yolo(rows: TextRows, context: ReadContext, warnings: list[str]) -> bool:
@@ -30,9 +47,8 @@ def is_yolo(rows: TextRows, context: ReadContext, warnings: list[str]) -> bool:
     if (rows.counts != width).any():
         return True
     numbers = rows.numbers.reshape(-1, width)
-    layouts = [
-        RowLayout(name, start) for start in box_starts(numbers, context) for name in BOX_FORMATS
-    ]
+    starts = box_starts(numbers, rows.file, context)
+    layouts = [RowLayout(name, start) for start in starts for name in BOX_FORMATS]
     fitting = plausible(layouts, numbers, np.zeros((len(rows), 2)))
     if _YOLO not in fitting:
         return False
@@ -42,12 +58,21 @@ def is_yolo(rows: TextRows, context: ReadContext, warnings: list[str]) -> bool:
             f"{context.source}: this could be YOLO text, or plain text with the box_format given. "
             f"Set {context.format_option} to yolo or text."
         )
-    if any(layout.start for layout in others):
+    rivals = [layout for layout in others if layout.start]
+    if rivals and not _outside(_YOLO, numbers):
+        rivals = [layout for layout in rivals if _outside(layout, numbers) < _ENOUGH_OUTSIDE]
+    if rivals:
         warnings.append(
             f"{context.source}: it is read as YOLO text, with the score last, but the score could "
             f"stand first. Set {context.format_option} to yolo or text."
         )
     return True
+
+
+def _outside(layout: RowLayout, numbers: Array) -> int:
+    """The boxes that leave their image by more than rounding. Ultralytics clips what it saves."""
+    corners = to_xyxy(layout.boxes(numbers), layout.box_format)
+    return int((np.abs(corners - 0.5) > 0.501).any(axis=1).sum())
 
 
 def read_yolo(images: list[Id], rows: TextRows, context: ReadContext) -> RawAnnotations:
@@ -57,34 +82,85 @@ def read_yolo(images: list[Id], rows: TextRows, context: ReadContext) -> RawAnno
                 f"{rows.place(int((rows.word == word).argmax()))}: {brief(text)} is not a class "
                 f"number. Correct this line, or set {context.format_option} to text."
             )
-    ends = np.cumsum(rows.counts)
-    starts, counts = ends - rows.counts, rows.counts - (not context.is_gt)
-    boxes, keypoints, outlines = _heads(rows), None, None
-    if (shape := _keypoint_shape(rows, counts, context)) is not None:
-        keypoints = _keypoints(rows, counts, *shape)
-    else:
-        _check_counts(rows, counts, context)
-        outlines = _outlines(rows.numbers, starts, counts, boxes)
-    check_normalised(boxes, rows.place)
-    return RawAnnotations(
+    shape = _keypoint_shape(rows, context)
+    # The numbers of each row's shape, without the score and the track id after them.
+    counts = rows.counts if context.is_gt else rows.counts - 1 - _tracked(rows, shape)
+    raw = RawAnnotations(
         format="yolo",
         images=images,
         image=rows.file,
         classes=rows.words,
         label=rows.word,
-        boxes=boxes,
+        boxes=_heads(rows),
         box_format="cxcywh",
         normalised=True,
-        score=None if context.is_gt else rows.numbers[ends - 1],
+        score=None if context.is_gt else rows.numbers[rows.starts + counts],
         difficult=rows.difficult,
-        outlines=outlines,
-        keypoints=keypoints,
     )
+    if shape is not None:
+        raw.keypoints = _keypoints(rows, counts, *shape)
+    elif (counts != 4).any():
+        raw = _polygons_or_poses(raw, rows, counts, context)
+    check_normalised(raw.boxes, rows.place)
+    if raw.score is not None:
+        raw.warnings += check_scores(raw.score, raw.image, context.source)
+    elif len(repeats := repeated_rows(rows, raw.boxes)):
+        raw.label = raw.label.copy()
+        raw.label[repeats] = -1
+        raw.warnings.append(
+            f"{context.source}: {len(repeats)} lines repeat an earlier line of their file, and "
+            f"count once, as in Ultralytics. The first is {rows.place(int(repeats[0]))}."
+        )
+    return raw
 
 
 def _heads(rows: TextRows) -> Array:
     """The first four numbers of each row."""
-    return rows.numbers[(np.cumsum(rows.counts) - rows.counts)[:, None] + np.arange(4)]
+    return rows.numbers[rows.starts[:, None] + np.arange(4)]
+
+
+def _tracked(rows: TextRows, shape: tuple[int, int] | None) -> Array:
+    """Which rows end in a track id, which makes one number too many for a shape and a score."""
+    spare = rows.counts % 2 == 0 if shape is None else rows.counts == 6 + shape[0] * shape[1]
+    spare &= rows.counts > 4
+    last = rows.numbers[(rows.starts + rows.counts - 1)[spare]]
+    # Polygons without scores have as many numbers, but do not all end in a whole one.
+    return spare & bool(((last >= 1) & (last % 1 == 0)).all())
+
+
+def _polygons_or_poses(
+    raw: RawAnnotations, rows: TextRows, counts: Array, context: ReadContext
+) -> RawAnnotations:
+    """Longer rows of no stated shape. Poses all have one length, and start with their box."""
+    extra = int(counts[0]) - 4
+    # Four corners are an oriented box, and with one number less, such a box without its score.
+    may_be_poses = context.column == "boxes" and extra > 4 and bool((counts == counts[0]).all())
+    if may_be_poses and not context.is_gt and extra % 6 == 3:
+        return raw
+    _check_counts(rows, counts, context)
+    boxes = raw.boxes.copy()
+    outlines = _outlines(rows, counts, boxes, context.is_gt)
+    polygons = replace(raw, boxes=boxes, outlines=outlines)
+    if context.column == "boxes":
+        polygons.warnings = check_labels(rows, counts, may_be_poses and context.is_gt, context)
+    if not may_be_poses or context.gt is None:
+        return polygons
+    as_poses, as_polygons = (
+        len(class_pairs(context.gt, assemble(reading, context)).gt) for reading in (raw, polygons)
+    )
+    chosen = raw if as_poses > as_polygons else polygons
+    if 2 * min(as_poses, as_polygons) >= max(as_poses, as_polygons):
+        chosen.warnings.append(
+            f"{context.source}: its lines could be poses or polygons, and are read as "
+            f"{'poses' if chosen is raw else 'polygons'}. To be sure, score the predictions.json "
+            "that Ultralytics writes with save_json=True."
+        )
+    elif chosen is raw and extra % 3 == 2:
+        chosen.warnings.append(
+            f"{context.source}: its lines are read as poses with two numbers a point, and a score, "
+            "but could have three a point and no score. In Ultralytics, set save_conf=True."
+        )
+    return chosen
 
 
 def _check_counts(rows: TextRows, counts: Array, context: ReadContext) -> None:
@@ -99,36 +175,40 @@ def _check_counts(rows: TextRows, counts: Array, context: ReadContext) -> None:
         )
 
 
-def _outlines(numbers: Array, starts: Array, counts: Array, boxes: Array) -> list[Outline] | None:
-    """The polygons, if any row is one. Their boxes are written into `boxes`."""
-    polygons = np.flatnonzero(counts > 4)
-    if not len(polygons):
-        return None
+def _outlines(rows: TextRows, counts: Array, boxes: Array, is_gt: bool) -> list[Outline]:
+    """The polygons, whose boxes are written into `boxes`."""
+    numbers, starts, polygons = rows.numbers, rows.starts, np.flatnonzero(counts > 4)
     points = counts[polygons] // 2
     firsts = np.cumsum(points) - points
     at = (starts[polygons] - 2 * firsts).repeat(points) + 2 * np.arange(points.sum())
     pairs = np.stack([numbers[at], numbers[at + 1]], axis=1)
     least, most = np.minimum.reduceat(pairs, firsts), np.maximum.reduceat(pairs, firsts)
     boxes[polygons] = np.hstack([(least + most) / 2, most - least])
+    # A predicted mask of under three points is empty, and a false positive.
+    bare = [] if is_gt else _NO_OUTLINE
     spans = zip(starts.tolist(), counts.tolist(), strict=True)
-    return [[numbers[start : start + count]] if count > 4 else [] for start, count in spans]
+    return [[numbers[start : start + count]] if count > 4 else bare for start, count in spans]
 
 
-def _keypoint_shape(rows: TextRows, counts: Array, context: ReadContext) -> tuple[int, int] | None:
-    """The points of a pose and the numbers of a point; None if these rows are no poses."""
+def _keypoint_shape(rows: TextRows, context: ReadContext) -> tuple[int, int] | None:
+    """The points of a pose and the numbers of a point; None unless these rows are surely poses."""
+    scored = context.column == "keypoints"
+    extra = int(rows.counts[0]) - 4 - (not context.is_gt) if len(rows) else 0
+    # A box, perhaps with a track id, serves beside poses if only boxes are scored.
+    if rows.counts.max(initial=0) < 6 + (not context.is_gt) and not scored:
+        return None
     if context.keypoint_shape is not None:
         return context.keypoint_shape
-    gt_points = None if context.gt is None else context.gt.keypoints
-    extra = int(counts[0]) - 4 if len(counts) else 0
-    if gt_points is not None and (extra > 0 or context.column == "keypoints"):
-        return gt_points.shape[1], 2 if extra == 2 * gt_points.shape[1] else 3
-    if extra <= 0 or (counts != counts[0]).any():
+    if context.gt is not None and context.gt.keypoints is not None:
+        points = context.gt.keypoints.shape[1]
+        return points, 2 if 0 <= extra - 2 * points <= 1 and extra < 3 * points else 3
+    if extra <= 0 or (rows.counts != rows.counts[0]).any():
         return None
     third = rows.numbers.reshape(len(rows), -1)[:, 6 : 4 + extra : 3]
     # No polygon has a visibility of 2 as a coordinate.
     if extra % 3 == 0 and np.isin(third, (0, 1, 2)).all() and (extra % 2 or (third == 2).any()):
         return extra // 3, 3
-    return (extra // 2, 2) if context.column == "keypoints" else None
+    return (extra // 2, 2) if scored else None
 
 
 def _keypoints(rows: TextRows, counts: Array, points: int, each: int) -> Array:
@@ -139,10 +219,8 @@ def _keypoints(rows: TextRows, counts: Array, points: int, each: int) -> Array:
             f"a box and {points} points of {each} numbers, and then a prediction's score. "
             "Correct or remove this line."
         )
-    if not len(rows):
-        return np.empty((0, points, 3))
-    table = rows.numbers.reshape(len(rows), -1)
-    found = table[:, 4 : 4 + points * each].reshape(-1, points, each)
+    at = rows.starts[:, None] + np.arange(4, 4 + points * each)
+    found = rows.numbers[at].reshape(len(rows), points, each)
     if each == 3:
         return found
-    return np.dstack([found, 2.0 * (found > 0).any(axis=2)])
+    return np.dstack([found, 2.0 * ((found >= 0).all(axis=2) & (found > 0).any(axis=2))])

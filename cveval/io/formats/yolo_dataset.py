@@ -1,99 +1,158 @@
-"""What lies around a folder of YOLO labels: the description, the class names and the images."""
+"""An Ultralytics data set: its data.yaml, and the images and labels of one split."""
 
 import os
 import re
+from collections.abc import Iterator
 from dataclasses import replace
+from functools import cache
+from typing import NamedTuple
 
 from cveval.annotations.columns import Annotations
-from cveval.errors import InputError, brief
+from cveval.annotations.names import base_name
+from cveval.errors import InputError, brief, some
 from cveval.io.formats.common.context import Files, ReadContext
-from cveval.io.formats.dispatch import read_path
+from cveval.io.formats.text_files import is_companion, read_labels
+from cveval.io.formats.yolo_description import describe, swapped
+from cveval.io.images.pairing import list_files
 from cveval.io.images.sizes import list_photographs
-from cveval.io.lists import load_structured, read_class_names, read_image_set
+from cveval.io.lists import read_image_set
 
-DESCRIPTIONS = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml")
-_NAME_LISTS = ("classes.txt", "predefined_classes.txt", "_darknet.labels")
+_SPLITS = ("train", "val", "valid", "validation", "test", "minival")
+
+
+class _Member(NamedTuple):
+    """One image of a split."""
+
+    # The absolute path that the image has or would have, without its extension.
+    stem: str
+    image: str | None
+    label: str | None
 
 
 def read_yolo_dataset(files: Files, context: ReadContext) -> Annotations:
-    """The labels of the "val" split of a data.yaml."""
+    """As in Ultralytics, the images make the split, and one without a label file has no objects."""
     (path,) = files.values()
-    description, context = _describe(path, replace(context, format="yolo"))
-    split = description.get(context.split or "val")
-    if isinstance(split, list) and len(split) == 1:
-        split = split[0]
-    home = os.path.dirname(path)
-    roots = [os.path.join(home, str(description.get("path", ""))), home or "."]
+    description, context = describe(path, replace(context, format="yolo"))
+    home, stated_root = os.path.dirname(path), description.get("path") or ""
+    if not isinstance(stated_root, str):
+        raise InputError(f'{path}: its "path" must be one folder. Correct it.')
+    members: list[_Member] = []
+    listed = False
+    for entry in _entries(description, path, context.split or "val"):
+        roots = _roots(home, _slashed(stated_root))
+        place = _locate(entry, roots, home, f"{_slashed(stated_root)}/{entry}")
+        if place is None:
+            raise InputError(
+                f"{path}: its split {brief(entry)} is not in {some(roots)}. Correct its path, or "
+                "give the folder of labels as the ground truth, and this file as class_names "
+                "(--class-names)."
+            )
+        listed |= os.path.isfile(place)
+        members += _of_list(place, roots, home) if os.path.isfile(place) else _of_folder(place)
+    members, warnings = list({member.stem: member for member in members}.values()), []
+    has_images = context.images is None and any(member.image for member in members)
+    if has_images and (absent := [m.label or m.stem for m in members if not m.image]):
+        members = [member for member in members if member.image]
+        warnings.append(
+            f"{path}: {len(absent)} labels or list entries have no image, and are left out, as in "
+            f"Ultralytics: {some(map(os.path.basename, absent))}."
+        )
+    if not any(member.label for member in members):
+        raise InputError(
+            f"{path}: its split has no label files. They are looked for beside the images, and at "
+            'the same path with "labels" in place of "images".'
+        )
+    # Ultralytics too names an image by its path below the folder that all of them share.
+    shared = os.path.commonpath([os.path.dirname(member.stem) for member in members])
+    named = {_slashed(member.stem[len(shared) :]).lstrip("/"): member for member in members}
+    named = dict(sorted(named.items()))
+    if has_images:
+        context = replace(context, image_files={n: m.image for n, m in named.items() if m.image})
+    elif listed:
+        context = replace(context, listed=list(named))
+    gt = read_labels({name: m.label for name, m in named.items() if m.label}, context)
+    return replace(gt, warnings=warnings + gt.warnings)
+
+
+def _entries(description: dict[str, object], path: str, split: str) -> list[str]:
+    stated = description.get(split) or (split == "val" and description.get("validation"))
+    if not stated or stated in ("null", "~"):
+        others = [key for key in _SPLITS if description.get(key) and key != split]
+        remedy = f"Choose {' or '.join(others)} with split (--split)" if others else "Add it"
+        raise InputError(f"{path}: it has no split {brief(split)}. {remedy}.")
+    entries = stated if isinstance(stated, list) else [stated]
+    # The value is not shown: with YAML's anchors, a few lines can stand for billions of items.
+    if not all(isinstance(entry, str) for entry in entries):
+        raise InputError(f'{path}: its "{split}" must be a path, or a list of paths. Correct it.')
+    return [_slashed(str(entry)) for entry in dict.fromkeys(entries)]
+
+
+def _slashed(path: str) -> str:
+    return path.replace("\\", "/")
+
+
+def _roots(home: str, stated: str) -> list[str]:
+    """Where "path" may be: from the file, from the working folder, or in Ultralytics' datasets."""
+    roots = [os.path.join(home, stated), stated, home]
+    roots += [os.path.join(folder, stated) for folder in ("datasets", "../datasets")]
+    return list(dict.fromkeys(map(os.path.normpath, roots if stated else [home])))
+
+
+def _locate(entry: str, roots: list[str], home: str, whole: str) -> str | None:
+    """The first place that `entry` leads to. Its labels are enough if the images are absent."""
     # Roboflow writes "../valid/images" for a folder that lies beside the file.
-    places = [split, split.removeprefix("../")] if split and isinstance(split, str) else []
-    for images in (os.path.join(root, place) for place in places for root in roots):
-        if os.path.isfile(images):
-            listed = read_image_set(images)
-            context = replace(context, listed=listed)
-            images = os.path.join(os.path.dirname(images), os.path.dirname(listed[0]))
-        labels = _swapped(images, "images", "labels") or images
-        if os.path.isdir(labels):
-            if context.images is None and list_photographs(images):
-                context = replace(context, images=images)
-            return read_path(labels, context)
-    raise InputError(
-        f'{path}: its "val" is {brief(split)}, which leads to no single folder of labels. Give '
-        "that folder as the ground truth, and this file as class_names (--class-names)."
-    )
+    stated = (entry, entry.removeprefix("../"))
+    places = [os.path.join(root, one) for root in roots for one in stated]
+    # A data set that has moved keeps the end of its old paths.
+    parts = [part for part in whole.split("/") if part not in ("", ".", "..")]
+    ends = ["/".join(parts[start:]) for start in range(len(parts))]
+    if len(parts) > 1 and parts[-1] == "images" and re.match("train|val|test", parts[-2]):
+        ends.pop()
+    places += [os.path.join(root, end) for end in ends for root in (home, *roots)]
+    for place in map(os.path.normpath, places):
+        if os.path.exists(place) or os.path.isdir(swapped(place, "images", "labels") or place):
+            return place
+    return None
 
 
-def look_around(folder: str, context: ReadContext) -> ReadContext:
-    """Fill in the names and images that the caller did not give, from their usual places."""
-    folder = os.path.abspath(folder)
-    if context.is_gt and context.images is None:
-        places = filter(None, [folder, _swapped(folder, "labels", "images")])
-        context = replace(context, images=next(filter(list_photographs, places), None))
-    homes = [folder]
-    if context.is_gt:
-        homes.append(os.path.dirname(folder))
-        if "labels" in folder.split(os.sep)[-2:]:
-            homes.append(os.path.dirname(homes[-1]))
-    for home in homes:
-        if context.names is None and (paths := _name_files(home)):
-            if len({tuple(read_class_names(path).items()) for path in paths}) > 1:
-                raise InputError(
-                    f"{' and '.join(paths)} list different classes. Choose with "
-                    f"{context.names_option}."
-                )
-            context = replace(context, names=read_class_names(paths[0]))
-        if paths := [path for path in _name_files(home) if path.endswith(DESCRIPTIONS)]:
-            context = _describe(paths[0], context)[1]
-    return context
+def _labels_of(folder: str) -> str:
+    """The folder that holds the labels of a folder of images."""
+    labels = swapped(folder, "images", "labels")
+    labels = labels or swapped(os.path.abspath(folder), "images", "labels")
+    return labels if labels and os.path.isdir(labels) else folder
 
 
-def _name_files(folder: str) -> list[str]:
-    try:
-        names = sorted(os.listdir(folder))
-    except OSError:
-        return []
-    return [
-        os.path.join(folder, name)
-        for name in names
-        if name in (*DESCRIPTIONS, *_NAME_LISTS) or (name.endswith(".names") and name[0] != ".")
-    ]
+def _label_files(folder: str) -> Files:
+    found = list_files(folder, (".txt",)) if os.path.isdir(folder) else {}
+    return {name: min(paths) for name, paths in found.items()}
 
 
-def _describe(path: str, context: ReadContext) -> tuple[dict[str, object], ReadContext]:
-    description = load_structured(path)
-    if not isinstance(description, dict):
-        raise InputError(f'{path}: this describes no data set. It needs "names" and "val".')
-    if context.names is None and "names" in description:
-        context = replace(context, names=read_class_names(path))
-    if context.keypoint_shape is None and (shape := description.get("kpt_shape")) is not None:
-        if not (match := re.fullmatch(r"\['([1-9]\d{0,3})', '([23])'\]", str(shape))):
-            raise InputError(f"{path}: kpt_shape is {brief(shape)}, but must be like [17, 3].")
-        context = replace(context, keypoint_shape=(int(match[1]), int(match[2])))
-    return description, context
+def _of_folder(folder: str) -> Iterator[_Member]:
+    images, labels = list_photographs(folder), _label_files(_labels_of(folder))
+    root, used = os.path.abspath(folder), set()
+    for name, image in images.items():
+        # The folder may itself hold "images" and "labels".
+        inner = "/labels/".join(f"/{name}".rsplit("/images/", 1))[1:]
+        used.add(key := inner if inner in labels else name)
+        yield _Member(os.path.join(root, name), image, labels.get(key))
+    for name in sorted(labels.keys() - used):
+        if not is_companion(name, labels[name]):
+            yield _Member(os.path.join(root, name), None, labels[name])
 
 
-def _swapped(path: str, old: str, new: str) -> str | None:
-    """The path with its last part named `old` renamed, as Ultralytics pairs its folders."""
-    before, found, after = f"{os.sep}{os.path.normpath(path)}{os.sep}".rpartition(
-        f"{os.sep}{old}{os.sep}"
-    )
-    return os.path.normpath(f"{before}{os.sep}{new}{os.sep}{after}"[1:]) if found else None
+def _of_list(path: str, roots: list[str], home: str) -> Iterator[_Member]:
+    @cache
+    def contents(stated: str) -> tuple[str, Files, Files]:
+        near = [os.path.dirname(path), *([] if stated.startswith("./") else ["."]), *roots]
+        folder = _locate(stated, near, home, stated)
+        if folder is None:
+            raise InputError(
+                f"{path}: it lists images in {brief(stated)}, which is not in {some(near)}. "
+                "Correct its paths."
+            )
+        return os.path.abspath(folder), list_photographs(folder), _label_files(_labels_of(folder))
+
+    for line in map(_slashed, read_image_set(path)):
+        name = base_name(line)
+        folder, images, labels = contents(line[: line.rfind("/") + 1])
+        yield _Member(os.path.join(folder, name), images.get(name), labels.get(name))

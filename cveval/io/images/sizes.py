@@ -12,7 +12,9 @@ from cveval.io.images.pairing import list_files
 from cveval.io.images.pillow import without_pillow_limit
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM", "JPEG2000")
-_ORIENTATION_TAG = 274
+# Pillow opens these only in some builds, or with a plugin. The first page of a DNG is a preview.
+_OPTIONAL = {".avif": "AVIF", ".heic": "HEIF", ".heif": "HEIF", ".dng": "DNG"}
+_WIDTH_TAG, _HEIGHT_TAG, _ORIENTATION_TAG = 256, 257, 274
 _QUARTER_TURNS = (5, 6, 7, 8)
 
 
@@ -21,12 +23,16 @@ def list_photographs(folder: str) -> dict[str, str]:
     if not os.path.isdir(folder):
         return {}
     return {
-        name: min(paths) for name, paths in sorted(list_files(folder, IMAGE_EXTENSIONS).items())
+        name: min(paths, key=lambda path: (path.lower().endswith(tuple(_OPTIONAL)), path))
+        for name, paths in sorted(list_files(folder, IMAGE_EXTENSIONS).items())
     }
 
 
 def read_sizes(paths: list[str]) -> Array:
-    """(n, 2) widths and heights as a viewer shows them, and so as they were labelled."""
+    """(n, 2) widths and heights as a viewer shows them, and so as they were labelled.
+
+    They are zero for an image in a format that this Pillow does not open.
+    """
     with without_pillow_limit(), warnings.catch_warnings():
         # Pillow warns of damaged metadata that has no bearing on the size.
         warnings.filterwarnings("ignore", module="PIL")
@@ -34,15 +40,23 @@ def read_sizes(paths: list[str]) -> Array:
 
 
 def _size(path: str) -> tuple[int, int]:
-    import PIL.Image
+    from PIL import Image
 
+    formats: tuple[str, ...] = _FORMATS
+    if optional := _OPTIONAL.get(os.path.splitext(path)[1].lower()):
+        if optional not in Image.registered_extensions().values():
+            return 0, 0
+        formats += (optional,)
     try:
-        with PIL.Image.open(path, formats=_FORMATS) as image:
-            turned = (
-                image.format in ("JPEG", "MPO")
-                and image.getexif().get(_ORIENTATION_TAG) in _QUARTER_TURNS
-            )
-            return (image.height, image.width) if turned else image.size
+        with Image.open(path, formats=formats) as image:
+            width, height = image.size
+            # The method of a PNG would decode all its pixels, to look behind them.
+            exif = Image.Image.getexif(image)
+            if image.format == "TIFF":
+                # Some releases of Pillow have turned this size already.
+                width, height = exif[_WIDTH_TAG], exif[_HEIGHT_TAG]
+            turned = exif.get(_ORIENTATION_TAG) in _QUARTER_TURNS
+            return (height, width) if turned else (width, height)
     except Exception as error:  # Pillow raises many kinds on damaged files.
         raise InputError(
             f"{path}: the size of this image cannot be read ({error}). Copy it again, or remove it."

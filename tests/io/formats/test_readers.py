@@ -236,14 +236,15 @@ YOLO = "0 0.5 0.5 0.2 0.2"
         (PRED | {"gt/a.xml": "<annotations><track/></annotations>"}, {}, "CVAT for images"),
         (PRED | {"gt/a.txt": "dog 0.5 1 2 3 4"}, {}, "ground truth first"),
         (PRED | {"gt/a.txt": YOLO}, {}, "--images"),
-        (PRED | {"gt/a.txt": YOLO, "i/a.heic": ""}, {"images": "i"}, "must be a folder of"),
+        (PRED | {"gt/a.txt": YOLO, "i/a.psd": ""}, {"images": "i"}, "must be a folder of"),
+        (PRED | {"gt/a.txt": YOLO, "i/a.dng": ""}, {"images": "i"}, "Pillow cannot open"),
         (PRED | {"gt/a.txt": YOLO, "a.xml": XML}, {"images": "a.xml"}, "--class-names"),
         (PRED | {"gt/a.txt": f"{YOLO}\n{YOLO}\n0 9 9 4 4"}, {}, "line 3.*fractions"),
         (PRED | {"gt/a.txt": YOLO, "gt/a.jpg": "x"}, {}, r"a\.jpg: the size"),
         (PRED | {"gt/a.txt": YOLO, "a.names": "x", "classes.txt": "y"}, {}, "different classes"),
         (PRED | {"gt/train/a.txt": YOLO, "gt/val/b.txt": YOLO}, {}, "splits"),
         (PRED | {"gt/t.csv": "image,class,x,y,w,h\na,dog,50,50,9,9"}, {}, "--box-format"),
-        (PRED | {"gt/t.csv": "a.jpg,1,2,3,4,dog"}, {}, "Add a header row"),
+        (PRED | {"gt/t.csv": "a.jpg,1,2,3,4,5"}, {}, "Add a header row"),
     ],
 )
 def test_refusals_name_the_cause(files, options, message, write):

@@ -2,7 +2,6 @@
 
 from collections import Counter
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -10,17 +9,15 @@ from cveval.annotations.align import image_positions
 from cveval.annotations.boxes import to_xywh, to_xyxy
 from cveval.annotations.columns import Annotations, Catalog, Id, id_order, renumber
 from cveval.annotations.names import find_images, without_extension
-from cveval.annotations.selection import select_image_set
 from cveval.base.aliases import Array
 from cveval.errors import InputError, some
-from cveval.io.formats.common.classes import (
-    check_spelling,
-    class_ids,
-    gt_classes,
-    name_predictions,
-)
+from cveval.io.formats.common.class_numbers import name_predictions
+from cveval.io.formats.common.classes import check_background, check_spelling, class_ids, gt_classes
 from cveval.io.formats.common.context import ReadContext, image_catalog
 from cveval.io.formats.common.raw import RawAnnotations
+
+# The side of images whose sizes are unknown. As a power of two, it rounds no fraction.
+_NOMINAL_SIDE = 65536.0
 
 
 def assemble(raw: RawAnnotations, context: ReadContext) -> Annotations:
@@ -28,7 +25,9 @@ def assemble(raw: RawAnnotations, context: ReadContext) -> Annotations:
     count, sizes = len(raw.image), raw.sizes
     if context.is_gt or raw.normalised:
         sizes = context.sizes_of(raw.images, sizes)
-    scale = _scale(raw, context, sizes) if raw.normalised else None
+    in_pixels, scale = not _stays_in_fractions(raw, context, sizes), None
+    if raw.normalised:
+        scale = _scale(raw, context, sizes) if in_pixels else np.full((count, 2), _NOMINAL_SIDE)
     written = raw.boxes if scale is None else raw.boxes * np.tile(scale, 2)
     boxes, corners = to_xywh(written, raw.box_format), to_xyxy(written, raw.box_format)
 
@@ -37,10 +36,6 @@ def assemble(raw: RawAnnotations, context: ReadContext) -> Annotations:
 
     ids, codes = class_ids(raw.classes)
     named = any(isinstance(value, str) for value in ids)
-    columns: dict[str, Any] = {
-        "area": boxes[:, 2] * boxes[:, 3],
-        "flagged": flags(raw.difficult),
-    }
     annotations = Annotations(
         source=context.source,
         format=raw.format,
@@ -52,17 +47,49 @@ def assemble(raw: RawAnnotations, context: ReadContext) -> Annotations:
         corners=corners,
         crowd=flags(raw.crowd),
         score=None if context.is_gt else _scores(raw, context),
+        area=boxes[:, 2] * boxes[:, 3],
+        flagged=flags(raw.difficult),
+        sigmas=context.sigmas,
+        in_pixels=in_pixels,
         warnings=raw.warnings,
-        **columns | _geometry(raw, context, scale, columns["flagged"]),
     )
+    if context.column == "masks":
+        annotations = _with_masks(annotations, raw, context, scale)
+    else:
+        annotations = _with_keypoints(annotations, raw, context, scale)
     if context.gt is not None:
+        check_units(context.gt, annotations)
         return name_predictions(context.gt, annotations, context.names, raw.has_category_ids)
     assert sizes is not None
     annotations = annotations.with_images(*_gt_images(raw, context, sizes))
-    if context.listed is not None:
-        annotations, _ = select_image_set(annotations, annotations, context.listed)
-    annotations = annotations.with_classes(*gt_classes(ids, context.names, context.source))
-    return replace(annotations, warnings=raw.warnings + check_spelling(annotations))
+    classes = gt_classes(ids, context.names, context.class_count, context.source)
+    annotations = annotations.with_classes(*classes)
+    warnings = raw.warnings + check_spelling(annotations) + check_background(annotations)
+    if not in_pixels:
+        warnings.append(
+            f"{context.source}: the sizes of its images are unknown, so there are no figures by "
+            "area, and the VOC protocols add no pixel to a box. For those, give the folder of the "
+            "images with images (--images)."
+        )
+    return replace(annotations, warnings=warnings)
+
+
+def check_units(gt: Annotations, pred: Annotations) -> None:
+    """Refuse predictions in pixels, where the ground truth is in fractions of unknown sizes."""
+    if not gt.in_pixels and pred.in_pixels and len(pred):
+        raise InputError(
+            f"{gt.source}: its coordinates are fractions of images whose sizes are unknown, while "
+            f"{pred.source} is in pixels. Give the folder of the images with images (--images)."
+        )
+
+
+def _stays_in_fractions(raw: RawAnnotations, context: ReadContext, sizes: Array | None) -> bool:
+    """The IoU of two boxes is the same at any size of their image, so that may be unknown."""
+    if not raw.normalised or context.column != "boxes" or sizes is None:
+        return False
+    if context.gt is not None:
+        return not context.gt.in_pixels
+    return len(raw.image) > 0 and not context.has_images and not sizes.any()
 
 
 def _scores(raw: RawAnnotations, context: ReadContext) -> Array:
@@ -86,7 +113,9 @@ def _scale(raw: RawAnnotations, context: ReadContext, sizes: Array | None) -> Ar
         unknown &= find_images(listed, raw.images) >= 0
     if unknown.any():
         names = some(raw.images[at] for at in np.flatnonzero(unknown))
-        where = f"{context.images} lacks them. Give" if context.images else "Give"
+        where = "Give"
+        if context.has_images:
+            where = "Those images are absent, or in a format that Pillow cannot open. Give"
         raise InputError(
             f"{context.source}: its coordinates are fractions of the image, and the sizes of "
             f"{names} are unknown. {where} the folder of the images with images (--images)."
@@ -94,40 +123,69 @@ def _scale(raw: RawAnnotations, context: ReadContext, sizes: Array | None) -> Ar
     return sizes[raw.image]
 
 
-def _geometry(
-    raw: RawAnnotations, context: ReadContext, scale: Array | None, flagged: Array
-) -> dict[str, Any]:
-    """The masks or keypoints, with the columns that they change."""
-    count, keypoints = len(raw.image), raw.keypoints
+def _with_keypoints(
+    side: Annotations, raw: RawAnnotations, context: ReadContext, scale: Array | None
+) -> Annotations:
+    keypoints = raw.keypoints
     if keypoints is not None and scale is not None:
-        keypoints = keypoints * np.c_[scale, np.ones(count)][:, None]
-    if context.column == "boxes":
-        return {"keypoints": keypoints}
-    if context.column == "keypoints":
-        if keypoints is None and context.gt is not None and not count:
-            return {"keypoints": None if context.gt.keypoints is None else context.gt.keypoints[:0]}
-        if keypoints is None:
-            raise InputError(
-                f"{context.source}: it has no keypoints, which only COCO JSON and YOLO pose labels "
-                "hold. Use one of those, or score its boxes with iou_type bbox."
-            )
-        unlabelled = context.is_gt & ~(keypoints[:, :, 2] > 0).any(axis=1)
-        return {"keypoints": keypoints, "flagged": flagged | unlabelled}
-    outlines = raw.outlines or [[]] * count
-    if bare := [raw.images[raw.image[row]] for row in range(count) if not outlines[row]]:
+        keypoints = keypoints * np.c_[scale, np.ones(len(side))][:, None]
+    if context.column != "keypoints":
+        return replace(side, keypoints=keypoints)
+    if keypoints is None and context.gt is not None and not len(side):
+        known = context.gt.keypoints
+        return replace(side, keypoints=None if known is None else known[:0])
+    if keypoints is None:
         raise InputError(
-            f"{context.source}: {len(bare)} of {count} objects have no polygon, in the images "
-            f"{some(dict.fromkeys(bare))}. Draw them as polygons, export masks as COCO JSON, or "
-            "score the boxes with iou_type bbox."
+            f"{context.source}: it has no keypoints, which only COCO JSON and YOLO pose labels "
+            "hold. Use one of those, or score its boxes with iou_type bbox."
         )
-    from cveval.annotations.masks import polygon_masks
+    unlabelled = context.is_gt & ~(keypoints[:, :, 2] > 0).any(axis=1)
+    return replace(side, keypoints=keypoints, flagged=side.flagged | unlabelled)
 
+
+def _with_masks(
+    side: Annotations, raw: RawAnnotations, context: ReadContext, scale: Array | None
+) -> Annotations:
+    count = len(side)
+    outlines, patches = raw.outlines or [[]] * count, raw.patches or [()] * count
+    if bare := [row for row in range(count) if not outlines[row] and not patches[row]]:
+        images = dict.fromkeys(raw.images[at] for at in raw.image[bare])
+        raise InputError(
+            f"{context.source}: {len(bare)} of {count} objects have no polygon or mask, in the "
+            f"images {some(images)}. Draw them as polygons, export masks as COCO JSON, or score "
+            "the boxes with iou_type bbox."
+        )
     if scale is not None:
         outlines = [
             [(np.reshape(part, (-1, 2)) * size).ravel().tolist() for part in outline]
             for outline, size in zip(outlines, scale, strict=True)
         ]
-    return {"masks": polygon_masks(outlines), "area": np.full(count, np.nan)}
+    if any(patches):
+        from cveval.io.coco.shapes import masks_of
+        from cveval.io.formats.common.patches import united
+
+        sizes = context.sizes_of(raw.images, raw.sizes)[raw.image].tolist()
+        parts = zip(outlines, patches, sizes, map(side.place, range(count)), strict=True)
+        masks = masks_of([united(*one) for one in parts], side.place)
+    else:
+        from cveval.annotations.masks import polygon_masks
+
+        masks = polygon_masks(outlines)
+    return replace(side, masks=masks, area=np.full(count, np.nan))
+
+
+def _without_objects(ids: list[Id], context: ReadContext) -> list[Id]:
+    """The images of the data set that are not among these."""
+    stems: list[Id] = [*(context.listed or ())]
+    if context.listed is None and context.has_images:
+        known = context.photographs
+        labelled = image_positions(known, image_catalog(ids))[0]
+        others = known.take(np.setdiff1d(np.arange(len(known)), labelled))
+        # Where annotations stand in for the photographs, their ids are not this side's.
+        pairs = zip(others.ids, others.names or [None] * len(others), strict=True)
+        stems = [without_extension(name) if name and type(at) is int else at for at, name in pairs]
+    taken = set(ids)
+    return [stem for stem in dict.fromkeys(stems) if stem not in taken]
 
 
 def _gt_images(raw: RawAnnotations, context: ReadContext, sizes: Array) -> tuple[Catalog, Array]:
@@ -140,15 +198,8 @@ def _gt_images(raw: RawAnnotations, context: ReadContext, sizes: Array) -> tuple
             f"{context.source}: several images are named {some(repeated)}, extensions apart. "
             "Give each image a name of its own."
         )
-    if context.images is not None and not raw.lists_every_image:
-        known = context.photographs
-        labelled = image_positions(known, image_catalog(ids))[0]
-        others = known.take(np.setdiff1d(np.arange(len(known)), labelled))
-        # Where annotations stand in for the photographs, their ids are not this side's.
-        pairs = zip(others.ids, others.names or [None] * len(others), strict=True)
-        stems = [without_extension(name) if name and type(at) is int else at for at, name in pairs]
-        taken = set(ids)
-        added = [stem for stem in dict.fromkeys(stems) if stem not in taken]
+    added = [] if raw.lists_every_image else _without_objects(ids, context)
+    if added:
         ids, names = ids + added, names + list(map(str, added))
         sizes = np.vstack([sizes, context.sizes_of(added)])
     order = np.array(sorted(range(len(ids)), key=lambda at: id_order(ids[at])), np.intp)

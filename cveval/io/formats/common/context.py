@@ -33,14 +33,22 @@ class ReadContext:
     split: str | None = None
     # The ground truth, when this side is the predictions.
     gt: Annotations | None = None
-    # The images of the split, where a data set's description lists them.
+    # The rest is what a data set's description may give. The images of its split, as files or,
+    # where those are elsewhere, as names:
+    image_files: Files | None = None
     listed: list[str] | None = None
-    # Keypoints an object and numbers a keypoint, where a data set's description gives them.
+    class_count: int = 0
+    # Keypoints an object and numbers a keypoint, and the tolerance of each keypoint.
     keypoint_shape: tuple[int, int] | None = None
+    sigmas: tuple[float, ...] | None = None
 
     @property
     def is_gt(self) -> bool:
         return self.gt is None
+
+    @property
+    def has_images(self) -> bool:
+        return self.images is not None or self.image_files is not None
 
     @property
     def format_option(self) -> str:
@@ -60,18 +68,16 @@ class ReadContext:
 
     @cached_property
     def photographs(self) -> Catalog:
-        """The images of the `images` option, with their sizes."""
-        if self.images is None:
-            return Catalog([], None, np.zeros((0, 2)))
+        """The images with their sizes, if `has_images`."""
         from cveval.io.images.sizes import list_photographs, read_sizes
 
-        if files := list_photographs(self.images):
+        if files := self.image_files or list_photographs(self.images or ""):
             files = self.select(files)
             return Catalog(list(files), None, read_sizes(list(files.values())))
         from cveval.io.formats.read import Reading, read_gt
 
         try:
-            return read_gt(self.images, Reading(threads=self.threads)).images
+            return read_gt(self.images or "", Reading(threads=self.threads)).images
         except InputError as error:
             raise InputError(
                 f"images (--images) must be a folder of {', '.join(IMAGE_EXTENSIONS)} files, or "
@@ -90,7 +96,7 @@ class ReadContext:
 
         if self.gt is not None and not sizes.all():
             fill(self.gt.images)
-        if self.images is not None and not sizes.all():
+        if self.has_images and not sizes.all():
             fill(self.photographs)
         return sizes
 

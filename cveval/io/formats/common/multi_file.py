@@ -38,7 +38,13 @@ def join_parts(gt: Annotations, parts: Sequence[Annotations], subset: bool) -> A
     joined = replace(joined, image=np.where(np.concatenate(repeats), np.int32(-1), joined.image))
     source = f"{parts[0].source} and {len(parts) - 1} more"
     warnings = list(joined.warnings)
-    if spread:
+    if 2 * len(spread) > (predicted := np.count_nonzero(holders)) and len(spread) > 2:
+        warnings.append(
+            f"The files look like rival models, not parts of one: {len(spread)} of {predicted} "
+            "images have different results in several files, and all are scored together. To rank "
+            "them, use `cveval compare GT A B ...`."
+        )
+    elif spread:
         warnings.append(
             f"Images have different results in several files ({some(sorted(spread, key=id_order))})"
             ", and all are scored together. If a sampler repeated those images, keep one copy."

@@ -15,8 +15,16 @@ from cveval.io.csv_table import as_float
 # The parts of one object, each a flat [x, y, x, y, ...].
 Outline = list[list[float] | Array]
 T = TypeVar("T")
-_TRUTH_VALUES = {"": False, "false": False, "no": False, "unspecified": False, "none": False}
-_TRUTH_VALUES |= {"true": True, "yes": True}
+_FLAG_WORDS = {"": False, "false": False, "no": False, "unspecified": False, "none": False}
+_FLAG_WORDS |= {"true": True, "yes": True}
+
+
+class Patch(NamedTuple):
+    """A part of an object that is stored as a bitmap, and where that lies in its image."""
+
+    left: int
+    top: int
+    bitmap: Array
 
 
 @dataclass(kw_only=True)
@@ -37,6 +45,7 @@ class RawAnnotations:
     difficult: Array | None = None
     crowd: Array | None = None
     outlines: list[Outline] | None = None
+    patches: list[tuple[Patch, ...]] | None = None
     keypoints: Array | None = None
     # The photograph of each image, where the file names it, and its size or zeros.
     file_names: list[str | None] | None = None
@@ -56,6 +65,8 @@ class RawObject(NamedTuple):
     outline: Outline
     difficult: bool = False
     score: float | None = None
+    crowd: bool = False
+    patches: tuple[Patch, ...] = ()
 
 
 class RawImage(NamedTuple):
@@ -83,11 +94,24 @@ def from_images(
         boxes=np.array([shape.corners for shape in shapes], np.float64).reshape(-1, 4),
         score=None if None in scores else np.array(scores, np.float64),
         difficult=np.array([shape.difficult for shape in shapes], bool),
+        crowd=np.array([shape.crowd for shape in shapes], bool),
+        patches=[shape.patches for shape in shapes],
         outlines=[shape.outline for shape in shapes],
         file_names=[page.file_name for page in pages],
         sizes=np.array([page.size for page in pages], np.float64).reshape(-1, 2),
         lists_every_image=lists_every_image,
         warnings=warnings,
+    )
+
+
+def merged(parts: list[RawObject]) -> RawObject:
+    """One object from its parts. Its class, its flags and its score are those of the first."""
+    if len(parts) == 1:
+        return parts[0]
+    return parts[0]._replace(
+        corners=extents([part.corners for part in parts]),
+        outline=[polygon for part in parts for polygon in part.outline],
+        patches=tuple(patch for part in parts for patch in part.patches),
     )
 
 
@@ -108,14 +132,18 @@ def number(value: object, place: str, what: str) -> float:
     return found
 
 
-def flag(value: object, place: str, what: str) -> bool:
-    """A yes or no. Absent, empty and -1 (Open Images' unknown) are no."""
+def as_flag(value: object) -> bool | None:
+    """A yes or no, or None if it is neither. Absent, empty and -1 (Open Images' unknown) are no."""
     text = str(value).strip().lower()
-    if text in _TRUTH_VALUES:
-        return _TRUTH_VALUES[text]
-    if math.isnan(found := as_float(text)):
+    if text in _FLAG_WORDS:
+        return _FLAG_WORDS[text]
+    return None if math.isnan(found := as_float(text)) else found > 0
+
+
+def flag(value: object, place: str, what: str) -> bool:
+    if (found := as_flag(value)) is None:
         raise InputError(f"{place}: {what} is {brief(value)}, but must be 0 or 1. Correct it.")
-    return found > 0
+    return found
 
 
 def class_name(value: object, place: str) -> str:

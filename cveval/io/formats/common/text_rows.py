@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -41,6 +41,11 @@ class TextRows:
     def file(self) -> Array:
         return np.arange(len(self.paths), dtype=np.int32).repeat(self.file_rows)
 
+    @property
+    def starts(self) -> Array:
+        """Where the numbers of each row start."""
+        return np.cumsum(self.counts) - self.counts
+
     def place(self, row: int) -> str:
         """The file and line of a row. Only errors need them, so the file is read again."""
         file = int(self.file[row])
@@ -50,11 +55,19 @@ class TextRows:
         return f"{path}, line {lines[within]}" if within < len(lines) else path
 
 
-def read_rows(paths: list[str], threads: int) -> TextRows:
-    """Every number at the end of a line is taken, and what stands before them is its name."""
+def read_rows(
+    paths: list[str], threads: int, mend: Callable[[list[bytes]], list[bytes]] | None = None
+) -> TextRows:
+    """Every number at the end of a line is taken, and what stands before them is its name.
+
+    `mend` may rewrite the files of a batch that has unusual lines.
+    """
 
     def parse(paths: list[str], contents: list[bytes]) -> TextRows:
         rows = scan_files(paths, contents)
+        if rows is None and mend is not None:
+            contents = mend(contents)
+            rows = scan_files(paths, contents)
         return parse_files(paths, contents) if rows is None else rows
 
     parts = read_batches(paths, parse, threads)
