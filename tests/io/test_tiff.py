@@ -1,0 +1,277 @@
+"""TIFF files as tifffile, Pillow and GDAL write them."""
+
+import struct
+import tracemalloc
+
+import numpy as np
+import pytest
+import tifffile
+from PIL import Image, ImageOps
+
+from cveval import InputError, evaluate_masks
+from cveval.base.threads import map_tasks
+from cveval.io.images import tiff_pages
+from cveval.io.images.open import open_image
+from cveval.io.images.windows import plan_windows
+
+LABELS = np.random.default_rng(0).integers(4, size=(70, 100), dtype=np.uint8)
+TYPES = ["?", "u1", "i1", "u2", "i2", "u4", "i4", "i8", "f4", "f8"]
+pytestmark = pytest.mark.filterwarnings("ignore:Dataset has no geotransform")
+
+
+@pytest.fixture
+def path(tmp_path):
+    return str(tmp_path / "a.tif")
+
+
+@pytest.fixture(params=["with imagecodecs", "plain install"])
+def is_plain(request, monkeypatch):
+    if request.param == "plain install":
+        monkeypatch.setattr(tiff_pages, "_has_imagecodecs", lambda: False)
+    return request.param == "plain install"
+
+
+def geotiff(path, bands=LABELS, mask=None, overviews=None, area="Area", **options):
+    rasterio = pytest.importorskip("rasterio")
+    bands = bands.reshape(-1, *bands.shape[-2:])
+    transform = rasterio.Affine(*options.pop("transform", (0.5, 0, 500_000, 0, -0.5, 4_000_000)))
+    options = {"driver": "GTiff", "crs": "EPSG:32633", "dtype": bands.dtype} | options
+    size = dict(zip(("count", "height", "width"), bands.shape, strict=True))
+    with (
+        rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True),
+        rasterio.open(path, "w", transform=transform, **size, **options) as file,
+    ):
+        file.update_tags(AREA_OR_POINT=area)
+        file.write(bands)
+        if mask is not None:
+            file.write_mask(mask)
+        if overviews:
+            file.build_overviews(overviews)
+    return str(path)
+
+
+@pytest.mark.parametrize("compression", [None, "zlib", "lzw", "packbits"])
+@pytest.mark.parametrize("order", "<>")
+def test_samples_are_as_stored_or_refused_for_their_codec(path, is_plain, order, compression):
+    for kind in TYPES:
+        values = (LABELS.astype(int) * 70 - 100).astype(kind) if kind != "?" else LABELS > 1
+        for layout in ({}, {"rowsperstrip": 16}, {"tile": (32, 48)}):
+            tifffile.imwrite(path, values, byteorder=order, compression=compression, **layout)
+            try:
+                samples = open_image(path).read()
+            except InputError as error:
+                assert is_plain and compression in ("lzw", "packbits")
+                assert kind in ("i8", "f8") or (order == ">" and kind in ("i2", "u4", "i4", "f4"))
+                assert "cveval[volumes]" in str(error) and "damaged" not in str(error)
+            else:
+                assert samples.dtype == values.dtype and np.array_equal(samples, values)
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+@pytest.mark.parametrize("compression", [None, "zlib", "lzw"])
+def test_orientation_is_a_viewers(path, is_plain, orientation, compression):
+    picture = Image.fromarray(LABELS)
+    picture.getexif()[274] = orientation
+    shown = np.asarray(ImageOps.exif_transpose(picture))
+    options = {"compression": compression, "extratags": [(274, 3, 1, orientation, True)]}
+    tifffile.imwrite(path, LABELS, **options)
+    assert np.array_equal(open_image(path).read(), shown)
+    tifffile.imwrite(path, [LABELS, LABELS + 1], **options)
+    assert np.array_equal(open_image(path).read(), [shown, shown + 1])
+
+
+def test_pillows_files(path, is_plain):
+    for compression in (None, "group4", "group3", "tiff_lzw"):
+        Image.fromarray(LABELS > 1).save(path, compression=compression)
+        assert np.array_equal(open_image(path).read(), LABELS > 1)
+    painted = Image.frombytes("P", LABELS.shape[::-1], LABELS.tobytes())
+    painted.putpalette(range(12))
+    for compression in (None, "tiff_lzw", "tiff_adobe_deflate"):
+        painted.save(path, compression=compression)
+        image = open_image(path)
+        assert np.array_equal(image.read(), LABELS) and image.colour_table[3].tolist() == [9, 10, 11]
+        for mode in ("RGB", "RGBA", "LA"):
+            painted.convert(mode).save(path, compression=compression)
+            image = open_image(path)
+            assert (image.shape, image.channels) == (LABELS.shape, len(mode))
+            assert np.array_equal(image.read(), painted.convert(mode))
+    painted.convert("RGB").save(path, compression="jpeg")
+    assert open_image(path).lossy and open_image(path).read().shape == (*LABELS.shape, 3)
+    painted.convert("CMYK").save(path)
+    with pytest.raises(InputError, match="colour mode"):
+        open_image(path)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"compress": "lzw", "overviews": [2, 4], "tiled": True, "blockxsize": 32, "blockysize": 16},
+        {"compress": "deflate", "predictor": 2, "bigtiff": "yes"},
+        {"compress": "zstd"},
+        {"driver": "COG", "blocksize": 128},
+        {"nbits": 2},
+        {"nbits": 4, "compress": "lzw", "photometric": "miniswhite"},
+    ],
+)
+def test_gdals_files(path, is_plain, options):
+    assert np.array_equal(open_image(geotiff(path, **options)).read(), LABELS)
+
+
+@pytest.mark.parametrize(("kind", "nodata"), [("u2", 65535), ("i2", -9999), ("f4", np.nan)])
+@pytest.mark.parametrize("compress", [None, "deflate"])
+def test_tiles_that_are_not_stored_are_nodata(path, kind, nodata, compress):
+    values = LABELS.astype(kind)
+    values[:32] = nodata
+    tiles = {"tiled": True, "blockxsize": 16, "blockysize": 16, "sparse_ok": True}
+    image = open_image(geotiff(path, values, nodata=nodata, compress=compress, **tiles))
+    with tifffile.TiffFile(path) as tiff:
+        assert 0 in tiff.pages[0].dataoffsets
+    np.testing.assert_equal([image.read(), image.nodata], [values, nodata])
+
+
+@pytest.mark.parametrize("nodata", [None, 0, 9])
+def test_a_mask_band_becomes_nodata(path, is_plain, nodata):
+    valid = LABELS != np.roll(LABELS, 1)
+    image = open_image(geotiff(path, mask=valid, nodata=nodata, overviews=[2], compress="lzw"))
+    assert np.array_equal(image.read() != image.nodata, valid)
+    assert np.array_equal(np.concatenate(list(image.strips(9)))[valid], LABELS[valid])
+
+
+@pytest.mark.parametrize("interleave", ["pixel", "band"])
+def test_bands_are_no_depth(path, interleave):
+    one_hot = np.uint8(np.arange(5)[:, None, None] == LABELS)
+    image = open_image(geotiff(path, one_hot, interleave=interleave))
+    assert image.axes == "YXC" and np.array_equal(image.read().argmax(2), LABELS)
+    image = open_image(geotiff(path, np.stack([LABELS] * 2), interleave=interleave))
+    assert np.array_equal(image.read(), LABELS)
+
+
+@pytest.mark.parametrize("axes", ["TYX", "CYX", "ZCYX", "ZYX"])
+@pytest.mark.parametrize("kind", ["ome", "imagej"])
+def test_stated_axes(path, axes, kind):
+    values = np.resize(LABELS, (5, 2, 20, 30)[-len(axes) :])
+    tifffile.imwrite(path, values, metadata={"axes": axes}, **{kind: True})
+    image = open_image(path)
+    assert image.axes == axes and np.array_equal(image.read(), values)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"transform": (0.5, 0, 500_000.2, 0, -0.50001, 4_000_000)}, None),
+        ({"area": "Point"}, None),
+        ({"transform": (1, 0, 0, 0, 1, 0), "crs": None}, None),
+        ({"transform": (0.5, 0, 500_000.3, 0, -0.5, 4_000_000)}, r"origin \(500000.55, 3999999.75"),
+        ({"transform": (0.51, 0, 500_000, 0, -0.51, 4_000_000)}, "spacing"),
+        ({"transform": (0.5, 0, 500_000, 0, 0.5, 4_000_000)}, "orientation"),
+        ({"transform": (1e-5, 0, 15, 0, -1e-5, 36), "crs": "EPSG:4326"}, "EPSG:4326.*EPSG:32633"),
+    ],
+)
+def test_map_grids(tmp_path, options, words):
+    gt, pred = geotiff(tmp_path / "a.tif"), geotiff(tmp_path / "b.tif", **options)
+    assert open_image(gt).grid.spacing is None
+    if words is None:
+        assert evaluate_masks(gt, pred).summary["mIoU"] == 1
+    else:
+        with pytest.raises(InputError, match=words):
+            evaluate_masks(gt, pred)
+
+
+SIZES = {"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.25}
+NANOMETRES = {"axes": "ZYX", "spacing": 2, "unit": "nm", "zunit": "micron"}
+
+
+@pytest.mark.parametrize(
+    ("planes", "options", "expected"),
+    [
+        (1, {"ome": True, "metadata": SIZES}, ((0.25, 0.5), "µm", False)),
+        (5, {"ome": True, "metadata": SIZES | {"axes": "ZYX"}}, ((1, 0.25, 0.5), "µm", True)),
+        (5, {"imagej": True, "metadata": NANOMETRES}, ((2000, 0.5, 0.25), "nm", False)),
+        (1, {"imagej": True, "metadata": {"unit": "um"}}, ((0.5, 0.25), "µm", False)),
+        (1, {"imagej": True, "metadata": {"unit": "inch"}}, None),
+        (1, {}, None),
+    ],
+)
+def test_spacing(path, planes, options, expected):
+    tifffile.imwrite(path, np.squeeze([LABELS] * planes), resolution=(4, 2), **options)
+    grid = open_image(path).grid
+    assert (grid and (grid.spacing, grid.unit, bool(grid.doubt))) == expected
+
+
+@pytest.mark.parametrize("planes", [1, 5])
+def test_a_thumbnail_is_no_page(path, planes):
+    with tifffile.TiffWriter(path) as file:
+        file.write(LABELS[::8, ::8], subfiletype=1, metadata=None)
+        for _ in range(planes):
+            file.write(LABELS, metadata=None, compression="zlib")
+    assert np.array_equal(open_image(path).read(), np.squeeze([LABELS] * planes))
+
+
+LAYOUTS = [
+    {},
+    {"tile": (32, 32), "compression": "zlib"},
+    {"tile": (48, 16), "compression": "lzw"},
+    {"rowsperstrip": 7, "compression": "zlib"},
+]
+
+
+@pytest.mark.parametrize("first", LAYOUTS)
+@pytest.mark.parametrize("second", LAYOUTS)
+def test_windows_cover_any_two_tilings_once(tmp_path, monkeypatch, first, second):
+    monkeypatch.setattr("cveval.io.images.windows._WINDOW_PIXELS", 1500)
+    monkeypatch.setenv("CVEVAL_MAX_PIXELS", "100")
+    images = []
+    for name, layout in (("a.tif", first), ("b.tif", second)):
+        tifffile.imwrite(tmp_path / name, LABELS, **layout)
+        images.append(open_image(str(tmp_path / name)))
+    plan = plan_windows(images, 3)
+    assert len(plan.windows) > 1 and plan.threads == 3
+    for image in images:
+        total = np.zeros_like(LABELS)
+        parts = map_tasks(lambda window, image=image: image.window(*window), plan.windows, 3)
+        for window, part in zip(plan.windows, parts, strict=True):
+            total[window] += part + 1
+        assert np.array_equal(total, LABELS + 1)
+        for rows in (1, 9, 33, 99):
+            strips = list(image.strips(rows))
+            assert len(strips[0]) == min(rows, 70) and np.array_equal(np.vstack(strips), LABELS)
+
+
+def test_a_window_of_a_huge_image_takes_its_own_room(path):
+    tile, side = np.ones((512, 512), np.uint8), 70_000
+    tiles = (tile if index == 0 else None for index in range(137**2))
+    tifffile.imwrite(path, tiles, shape=(side, side), dtype="u1", tile=tile.shape, compression=8)
+    tracemalloc.start()
+    try:
+        image = open_image(path)
+        assert image.window(slice(500, 1500), slice(0, 1000)).sum() == 12 * 512
+        assert tracemalloc.get_traced_memory()[1] < 10e6
+    finally:
+        tracemalloc.stop()
+    with pytest.raises(InputError, match="CVEVAL_MAX_PIXELS"):
+        image.read()
+
+
+@pytest.mark.parametrize("layout", LAYOUTS)
+def test_a_header_is_not_believed(tmp_path, path, layout):
+    tifffile.imwrite(path, LABELS, metadata=None, **layout)
+    with tifffile.TiffFile(path) as tiff:
+        places = [tiff.pages[0].tags[code].valueoffset for code in (256, 257)]
+    sound = (tmp_path / "a.tif").read_bytes()
+    claims = [sound[:at] + struct.pack("<I", 60_000) + sound[at + 4 :] for at in places]
+    for content in (*claims, sound[:-20]):
+        (tmp_path / "a.tif").write_bytes(content)
+        with pytest.raises(InputError, match="TIFF file is damaged"):
+            open_image(path).read()
+
+
+@pytest.mark.parametrize("planes", [50, 10**10])
+def test_pages_that_only_the_metadata_has(path, planes):
+    description = (
+        '<?xml version="1.0"?><OME><Image ID="Image:0"><Pixels DimensionOrder="XYZCT" Type="uint8" '
+        f'SizeX="100" SizeY="70" SizeZ="{planes}" SizeC="1" SizeT="1">'
+        '<TiffData IFD="0" PlaneCount="2"/></Pixels></Image></OME>'
+    )
+    tifffile.imwrite(path, [LABELS] * 2, metadata=None, description=description)
+    with pytest.raises(InputError, match="more pages than it holds"):
+        open_image(path)
