@@ -83,7 +83,11 @@ def evaluate_regression(
     1.0
     """
     threads, gaps = thread_count(threads), mask is not None
-    hidden = [np.ma.getmaskarray(side) for side in (truth, predicted) if np.ma.is_masked(side)]
+    hidden = [
+        side.mask
+        for side in (truth, predicted)
+        if isinstance(side, np.ma.MaskedArray) and np.ma.is_masked(side)
+    ]
     first, second = (
         side.data if isinstance(side, np.ma.MaskedArray) else side for side in (truth, predicted)
     )

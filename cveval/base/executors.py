@@ -1,13 +1,16 @@
 """Runs tasks on a caller's executor: a Dask client, or any from `concurrent.futures`."""
 
 import os
+import sys
 from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future
 from functools import partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from cveval.errors import InputError, brief
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -16,13 +19,16 @@ R = TypeVar("R")
 _IN_FLIGHT = 2048
 
 
-def check_executor(executor: Any) -> None:
+def check_executor(executor: object) -> None:
     """Refuse the value of an `executor=` option before any work is done."""
     if isinstance(executor, type) or not callable(getattr(executor, "submit", None)):
         raise InputError(
             f"executor is {brief(executor)}, but must be a distributed.Client or a "
             "concurrent.futures.Executor. For a scheduler's address, give Client(address)."
         )
+    if _is_dask(executor) and hasattr(executor, "run"):
+        for outcome in executor.run(_guard(), None).values():
+            _result(outcome)
 
 
 def stream_remote(
@@ -33,21 +39,77 @@ def stream_remote(
     A task may run twice, as when Dask loses a worker, but each result is consumed once and in
     order. After an error or Ctrl-C the tasks that have not started are cancelled.
     """
+    is_dask = _is_dask(executor)
     if hasattr(executor, "get_executor"):
         # Dask would otherwise reuse the result of an equal call, though the files may have changed.
         executor = executor.get_executor(pure=False)
-    pending: deque[Future[R]] = deque()
+    pending: deque[Future[Any]] = deque()
+
+    def submit(work: Callable[[], R]) -> "Future[Any]":
+        if not is_dask:
+            return executor.submit(work)
+        import cloudpickle
+
+        return executor.submit(_guard(), cloudpickle.dumps(work))
+
+    def consume_oldest() -> None:
+        outcome = pending.popleft().result()
+        consume(_result(outcome) if is_dask else outcome)
+
     try:
         for item in items:
-            # As one callable, since Dask looks inside arguments and rebuilds their containers.
-            pending.append(executor.submit(partial(task, item)))
+            pending.append(submit(partial(task, item)))
             if len(pending) >= _IN_FLIGHT:
-                consume(pending.popleft().result())
+                consume_oldest()
         while pending:
-            consume(pending.popleft().result())
+            consume_oldest()
     finally:
         for future in pending:
             future.cancel()
+
+
+def _is_dask(executor: object) -> bool:
+    return any(kind.__module__.startswith("distributed.") for kind in type(executor).__mro__)
+
+
+def _version() -> str:
+    # Not imported, since the package's root lies above this layer.
+    return sys.modules["cveval"].__version__
+
+
+def _guard() -> Callable[[bytes | None], tuple[str, object]]:
+    """A function that unpickles work and does it, but only where this cveval is installed.
+
+    A Dask worker that cannot unpickle a task shuts down, and the task waits for ever. An inner
+    function travels as code, so that neither a worker nor the scheduler needs cveval to load it.
+    """
+    wanted = _version()
+
+    def cveval_task(work: bytes | None) -> tuple[str, object]:
+        import pickle
+        import socket
+        from importlib import import_module
+
+        worker = f"A Dask worker on {socket.gethostname()}"
+        try:
+            found = import_module("cveval").__version__
+        except (ImportError, AttributeError) as error:
+            return f"{worker} cannot import cveval ({error})", None
+        if found != wanted:
+            return f"{worker} has cveval {found}", None
+        return "", work and pickle.loads(work)()
+
+    return cveval_task
+
+
+def _result(outcome: tuple[str, R]) -> R:
+    problem, result = outcome
+    if problem:
+        raise InputError(
+            f"{problem}, but this is cveval {_version()}. Install that version for every worker, "
+            "and start them again."
+        )
+    return result
 
 
 def for_workers(given: T) -> T | str:

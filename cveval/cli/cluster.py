@@ -2,11 +2,14 @@
 
 import contextlib
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING
 
 import click
 
 from cveval.errors import InputError, import_extra
+
+if TYPE_CHECKING:
+    from distributed import Client
 
 scheduler_option = click.option(
     "--scheduler",
@@ -16,7 +19,7 @@ scheduler_option = click.option(
 
 
 @contextlib.contextmanager
-def connected(address: str | None) -> Iterator[Any]:
+def connected(address: str | None) -> Iterator["Client | None"]:
     """Yield the `executor` for the flag's value: a client of that scheduler, or None."""
     if address is None:
         yield None
@@ -41,5 +44,5 @@ def connected(address: str | None) -> Iterator[Any]:
         except (distributed.KilledWorker, CancelledError, ConnectionError, ImportError) as error:
             raise InputError(
                 f"{address}: the cluster did not finish ({error or 'its work was cancelled'}). "
-                "Check the logs of the workers, their memory, and that each has this cveval."
+                "Check the logs of the workers, their memory, and their packages."
             ) from None

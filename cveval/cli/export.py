@@ -3,9 +3,14 @@
 import csv
 import io
 import json
-from typing import Any
+import re
 
-from cveval.result import Result, class_rows, plain, with_ends
+from cveval.result import Result, class_rows, plain, printable, with_ends
+
+# Control characters, but for a tab and a line feed.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
+# A spreadsheet that is set to another delimiter starts a cell after a semicolon or a tab too.
+_FORMULA = re.compile(r"""(?:^|[;\t\n])(?=[ "\xa0]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
 
 
 def as_json(result: Result) -> str:
@@ -23,11 +28,12 @@ def as_csv(result: Result) -> str:
     rows = plain(class_rows({str(place): row for place, (_, row) in enumerate(named)}))
     for row, (name, _) in zip(rows[1:], named, strict=True):
         row[0] = name
-    csv.writer(text, lineterminator="\n").writerows(map(_as_text, row) for row in rows)
+    csv.writer(text, lineterminator="\n").writerows(map(as_text, row) for row in rows)
     return text.getvalue()
 
 
-def _as_text(cell: Any) -> Any:
-    """Keep a spreadsheet from running a class name as a formula."""
-    risky = isinstance(cell, str) and cell.lstrip(" ").startswith(("=", "+", "-", "@", "\t", "\r"))
-    return "'" + cell if risky else cell
+def as_text(cell: object) -> object:
+    """Keep a name from steering a terminal, or from running as a formula in a spreadsheet."""
+    if not isinstance(cell, str):
+        return cell
+    return _FORMULA.sub(r"\g<0>'", _CONTROL.sub(lambda found: printable(found[0]), cell))

@@ -5,7 +5,7 @@ import io
 
 import numpy as np
 
-from cveval.cli.export import _as_text
+from cveval.cli.export import as_text
 from cveval.result import Columns, plain
 
 
@@ -16,9 +16,9 @@ def columns_as_csv(columns: Columns) -> str:
         if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
             cells.append(np.where(np.isnan(column), None, column).tolist())  # type: ignore[call-overload]
         else:
-            cells.append(list(map(_as_text, plain(column))))
+            cells.append(list(map(as_text, plain(column))))
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(map(_as_text, columns))
+    writer.writerow(map(as_text, columns))
     writer.writerows(zip(*cells, strict=True))
     return text.getvalue()

@@ -152,9 +152,6 @@ class CsvTable:
         return np.array(values, np.float64).reshape(len(self), len(columns))
 
 
-Table = CsvTable
-
-
 def as_float(cell: str) -> float:
     """The value of a number with a decimal point or comma; NaN if it is no number."""
     try:

@@ -1,9 +1,15 @@
 """`cveval classify` and `cveval regress`, on files as people save them."""
 
+import csv
 import gzip
+import io
+import re
 
 import numpy as np
 import pytest
+
+from cveval import evaluate_classification
+from cveval.cli.export import as_csv
 
 LABELS = "id,label\na,cat\nb,dog\nc,dog\nd,cat\n"
 NUMBERS = "0\n1\n1\n0\n"
@@ -209,3 +215,22 @@ def test_a_column_is_not_compared_with_itself_in_silence(cli, tmp_path):
     assert "compared with itself" in cli("regress", path, path).err
     mended = cli("regress", path, path, "--gt-column", "measured", "--pred-column", "estimate")
     assert (mended.status, mended.err) == (0, "")
+
+
+@pytest.mark.parametrize("delimiter", ",;\t")
+def test_names_stay_text_in_csv(delimiter):
+    names = [
+        "=1+1",
+        " @a",
+        "a\r=1",
+        "b\n+1",
+        "c;-1",
+        "d\t=1",
+        "\x1b]0;x\x07",
+        "\x9b2J",
+        "caf\xe9-1",
+    ]
+    text = as_csv(evaluate_classification(range(9), np.eye(9), class_names=names))
+    cells = [cell for row in csv.reader(io.StringIO(text, ""), delimiter=delimiter) for cell in row]
+    assert not any(cell.lstrip().startswith(("=", "+", "-", "@")) for cell in cells)
+    assert not re.search("[\r\x1b\x07\x9b]", text) and "\ncaf\xe9-1," in text

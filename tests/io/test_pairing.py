@@ -1,6 +1,8 @@
 import os
 
+import numpy as np
 import pytest
+from PIL import Image
 
 from cveval import InputError
 from cveval.io.images.pairing import pair_files
@@ -23,6 +25,9 @@ def pair(tmp_path):
     ("gt", "pred", "expected"),
     [
         ("a.png b.TIF .c.png .git/d.png notes.txt", "a.npy b.bmp", "a=a.npy b=b.bmp"),
+        ("a.jpg a_mask.png unlabelled.jpg", "a.png", "a=a.png"),
+        ("1_sat.jpg 1_mask.png", "1.jpg 1_pred.png", "1=1_pred.png"),
+        ("a.nii.gz a.nrrd", "a.mha", "a=a.mha"),
         ("x/a.png y/a.png", "x/a.gif y/a.bmp", "x/a=a.gif y/a=a.bmp"),
         ("x/a_gt.png y/b_gt.png", "a.png b.png", "x/a=a.png y/b=b.png"),
         ("1.png 10.png", "1_pred.png 10_pred.png", "1=1_pred.png 10=10_pred.png"),
@@ -74,3 +79,13 @@ def test_circular_link(pair, tmp_path):
     (tmp_path / "gt").mkdir()
     (tmp_path / "gt" / "loop").symlink_to(tmp_path / "gt")
     assert pair("a.png", "a.png") == ("a=a.png", [])
+
+
+@pytest.mark.parametrize(("run", "taken"), [(1, "a_mask.png"), (16, "a.png")])
+def test_a_lossless_file_beside_a_mask_is_judged_by_its_pixels(tmp_path, run, taken):
+    values = np.random.default_rng(0).integers(256, size=(64, 64 // run), dtype=np.uint8)
+    for name in ("gt/a.png", "gt/a_mask.png", "pred/a.png"):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.fromarray(values.repeat(run, axis=1)).save(tmp_path / name)
+    pairs, _ = pair_files(str(tmp_path / "gt"), str(tmp_path / "pred"), missing="skip")
+    assert [os.path.basename(pair.gt) for pair in pairs] == [taken]

@@ -16,7 +16,7 @@ from cveval.io.images.windows import plan_windows
 
 LABELS = np.random.default_rng(0).integers(4, size=(70, 100), dtype=np.uint8)
 TYPES = ["?", "u1", "i1", "u2", "i2", "u4", "i4", "i8", "f4", "f8"]
-pytestmark = pytest.mark.filterwarnings("ignore:Dataset has no geotransform")
+pytestmark = pytest.mark.filterwarnings("ignore:The given matrix is equal to Affine.identity")
 
 
 @pytest.fixture
@@ -76,8 +76,12 @@ def test_orientation_is_a_viewers(path, is_plain, orientation, compression):
     options = {"compression": compression, "extratags": [(274, 3, 1, orientation, True)]}
     tifffile.imwrite(path, LABELS, **options)
     assert np.array_equal(open_image(path).read(), shown)
-    tifffile.imwrite(path, [LABELS, LABELS + 1], **options)
-    assert np.array_equal(open_image(path).read(), [shown, shown + 1])
+    tifffile.imwrite(path, np.stack([LABELS, LABELS + 1]), **options)
+    if is_plain and compression == "lzw" and orientation > 1:
+        with pytest.raises(InputError, match=r"cveval\[volumes\]"):
+            open_image(path)
+    else:
+        assert np.array_equal(open_image(path).read(), [shown, shown + 1])
 
 
 def test_pillows_files(path, is_plain):
@@ -89,7 +93,11 @@ def test_pillows_files(path, is_plain):
     for compression in (None, "tiff_lzw", "tiff_adobe_deflate"):
         painted.save(path, compression=compression)
         image = open_image(path)
-        assert np.array_equal(image.read(), LABELS) and image.colour_table[3].tolist() == [9, 10, 11]
+        assert np.array_equal(image.read(), LABELS) and image.colour_table[3].tolist() == [
+            9,
+            10,
+            11,
+        ]
         for mode in ("RGB", "RGBA", "LA"):
             painted.convert(mode).save(path, compression=compression)
             image = open_image(path)
@@ -131,7 +139,7 @@ def test_tiles_that_are_not_stored_are_nodata(path, kind, nodata, compress):
 
 @pytest.mark.parametrize("nodata", [None, 0, 9])
 def test_a_mask_band_becomes_nodata(path, is_plain, nodata):
-    valid = LABELS != np.roll(LABELS, 1)
+    valid = np.roll(LABELS, 1) != LABELS
     image = open_image(geotiff(path, mask=valid, nodata=nodata, overviews=[2], compress="lzw"))
     assert np.array_equal(image.read() != image.nodata, valid)
     assert np.array_equal(np.concatenate(list(image.strips(9)))[valid], LABELS[valid])
@@ -272,6 +280,6 @@ def test_pages_that_only_the_metadata_has(path, planes):
         f'SizeX="100" SizeY="70" SizeZ="{planes}" SizeC="1" SizeT="1">'
         '<TiffData IFD="0" PlaneCount="2"/></Pixels></Image></OME>'
     )
-    tifffile.imwrite(path, [LABELS] * 2, metadata=None, description=description)
+    tifffile.imwrite(path, np.stack([LABELS] * 2), metadata=None, description=description)
     with pytest.raises(InputError, match="more pages than it holds"):
         open_image(path)

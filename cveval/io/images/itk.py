@@ -1,16 +1,21 @@
 """NRRD and MetaImage (`.mha`, `.mhd`) files, through SimpleITK."""
 
+import math
 import os
 import re
 import threading
+import zlib
 
 import numpy as np
 
-from cveval.errors import InputError, import_extra
+from cveval.errors import InputError, brief, import_extra
 from cveval.io.images.grid import make_grid
 from cveval.io.images.image import Decoded, check_size, kept_axes
 
-_BEST_COMPRESSION = 1032
+_ZLIB_OR_GZIP = 47
+_END_OF_NRRD = re.compile(rb"\n\r?\n")
+_END_OF_META = re.compile(rb"\nElementDataFile *=.*\n")
+_DEFLATED = re.compile(rb"\n(?:encoding: *gz|CompressedData *= *[T1])", re.IGNORECASE)
 _DATA_FILE = re.compile(rb"^(?:data ?file:|ElementDataFile *=) *(.*?)\s*$", re.MULTILINE)
 _BITS = re.compile(r"(\d+)-bit")
 # Both of ITK's readers keep their state of errors in globals.
@@ -20,7 +25,6 @@ _reading = threading.Lock()
 def open_file(path: str, head: bytes, expect_colour: bool) -> Decoded:
     """A volume with x first and in RAS, as NIfTI has it. A flat image has rows first, as PNG."""
     itk = import_extra("SimpleITK", "volumes")
-    stored_bytes = os.path.getsize(_data_file(path, head))
     reader = itk.ImageFileReader()
     reader.SetImageIO("NrrdImageIO" if head.startswith(b"NRRD") else "MetaImageIO")
     reader.SetFileName(path)
@@ -28,9 +32,9 @@ def open_file(path: str, head: bytes, expect_colour: bool) -> Decoded:
         reader.ReadImageInformation()
         size, channels = reader.GetSize(), reader.GetNumberOfComponents()
         bits = _BITS.search(itk.GetPixelIDValueAsString(reader.GetPixelID()))
-        check_size((*size, channels), int(bits[1]) // 8 if bits else 8, path)
-        if np.prod(size) * channels > stored_bytes * _BEST_COMPRESSION:
-            raise ValueError("it is too short for the size in its header")
+        itemsize = int(bits[1]) // 8 if bits else 8
+        check_size((*size, channels), itemsize, path)
+        _check_stored(path, head, math.prod(size) * channels * itemsize)
         image = reader.Execute()
     count = len(size)
     samples = itk.GetArrayFromImage(image).reshape(*size[::-1], channels)
@@ -49,16 +53,43 @@ def open_file(path: str, head: bytes, expect_colour: bool) -> Decoded:
     return Decoded(path, samples, samples.shape, grid=grid, axes="".join(axes[at] for at in kept))
 
 
-def _data_file(path: str, head: bytes) -> str:
-    """The file that holds the voxels: this one, or one that its header names."""
-    found = _DATA_FILE.search(head.partition(b"\n\n")[0] if head.startswith(b"NRRD") else head)
-    if not found or found[1].upper() == b"LOCAL":
-        return path
-    name = os.fsdecode(found[1])
-    other = os.path.join(os.path.dirname(path), name)
-    if "%" in name or name.startswith("LIST") or not os.path.isfile(other):
-        raise InputError(
-            f"{path}: its voxels are in {name[:80]!r}, which is not one file that exists. Copy "
-            "that beside it, or save the volume as one .nrrd or .mha file."
-        )
-    return other
+def _check_stored(path: str, head: bytes, size: int) -> None:
+    """Refuse a file with less than `size` bytes of voxels.
+
+    ITK gives whatever was in memory for those that a compressed file lacks, and no error.
+    """
+    end = (_END_OF_NRRD if head.startswith(b"NRRD") else _END_OF_META).search(head)
+    header = head[: end.end()] if end else head
+    found = _DATA_FILE.search(header)
+    data_file, start = path, len(header)
+    if found and found[1].upper() != b"LOCAL":
+        name = os.fsdecode(found[1])
+        data_file, start = os.path.join(os.path.dirname(path), name), 0
+        if not os.path.isfile(data_file):
+            raise InputError(
+                f"{path}: its voxels are in {brief(name)}, which is not one file that exists. Copy "
+                "that beside it, or save the volume as one .nrrd or .mha file."
+            )
+    if _DEFLATED.search(header):
+        is_short = _inflated_size(data_file, start, size) < size
+    else:
+        # ITK finds out for itself, but only after it has taken the memory.
+        is_short = size > 8 * os.path.getsize(data_file)
+    if is_short:
+        raise ValueError("it is too short for the size in its header")
+
+
+def _inflated_size(path: str, start: int, wanted: int) -> int:
+    """Of the zlib or gzip streams from `start` on. Only those whose checksums hold count."""
+    whole = size = 0
+    inflater = zlib.decompressobj(_ZLIB_OR_GZIP)
+    with open(path, "rb") as stream:
+        stream.seek(start)
+        while whole < wanted and (piece := inflater.unused_data or stream.read(1 << 14)):
+            if inflater.eof:
+                inflater = zlib.decompressobj(_ZLIB_OR_GZIP)
+            size += len(inflater.decompress(piece))
+            if size > 2 * wanted:
+                raise ValueError("it is too long for the size in its header")
+            whole = size if inflater.eof else whole
+    return whole

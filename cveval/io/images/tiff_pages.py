@@ -185,7 +185,9 @@ def decode_with_pillow(path: str, pages: list["TiffPage"]) -> Array:
     # Pillow narrows wide colours, mixes up the bytes of these types, and knows no empty tiles.
     is_swapped = key.parent.byteorder == ">" and key.dtype.itemsize > 1 and key.dtype != np.uint16
     is_wide = key.samplesperpixel > 1 and key.bitspersample != 8
-    if is_swapped or is_wide or not all(all(page.databytecounts) for page in pages):
+    # Of a stack, it turns only the first page.
+    is_turned = len(pages) > 1 and key.tags.valueof("Orientation", 1) != 1
+    if is_swapped or is_wide or is_turned or not all(all(page.databytecounts) for page in pages):
         raise refusal
     decoded = []
     try:
