@@ -11,6 +11,7 @@ from PIL import Image, ImageOps
 from cveval import InputError, evaluate_masks
 from cveval.base.threads import map_tasks
 from cveval.io.images import tiff_pages
+from cveval.io.images.grid import check_same_grid
 from cveval.io.images.open import open_image
 from cveval.io.images.windows import plan_windows
 
@@ -177,12 +178,13 @@ def test_stated_axes(path, axes, kind):
 )
 def test_map_grids(tmp_path, options, words):
     gt, pred = geotiff(tmp_path / "a.tif"), geotiff(tmp_path / "b.tif", **options)
-    assert open_image(gt).grid.spacing is None
+    grids = open_image(gt).grid, open_image(pred).grid
+    assert grids[0].spacing is None
     if words is None:
         assert evaluate_masks(gt, pred).summary["mIoU"] == 1
     else:
         with pytest.raises(InputError, match=words):
-            evaluate_masks(gt, pred)
+            check_same_grid(*grids, gt, pred, is_resized=False)
 
 
 SIZES = {"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.25}
