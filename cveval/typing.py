@@ -1,12 +1,22 @@
 """Types for the annotations of programs that call cveval."""
 
-from typing import TypedDict
+from collections.abc import Iterable, Mapping
+from typing import Any, Protocol, TypeAlias, TypedDict
 
 from numpy.typing import ArrayLike
 
 from cveval.base.options import BoxFormat, IouType, Missing, ProtocolName
 
-__all__ = ["BoxFormat", "GroundTruth", "IouType", "Missing", "Prediction", "ProtocolName"]
+__all__ = [
+    "BoxFormat",
+    "GroundTruth",
+    "GroundTruthBatch",
+    "IouType",
+    "Missing",
+    "Prediction",
+    "PredictionBatch",
+    "ProtocolName",
+]
 
 
 class _Labelled(TypedDict):
@@ -33,3 +43,16 @@ class GroundTruth(_Shapes, total=False):
 
     iscrowd: ArrayLike
     difficult: ArrayLike
+
+
+class _Indexed(Protocol):
+    """An array, a data frame, supervision's `Detections` or Ultralytics' `Results`."""
+
+    def __getitem__(self, key: Any, /) -> object: ...
+
+
+_Predicted: TypeAlias = Prediction | Mapping[str, object] | _Indexed
+_True: TypeAlias = GroundTruth | Mapping[str, object] | _Indexed
+# One member for each image: in order, or by image id. One data frame may hold all images.
+PredictionBatch: TypeAlias = Iterable[_Predicted] | Mapping[Any, _Predicted]
+GroundTruthBatch: TypeAlias = Iterable[_True] | Mapping[Any, _True]

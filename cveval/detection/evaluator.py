@@ -12,16 +12,17 @@ from cveval.base.threads import thread_count
 from cveval.detection.checks import check_matches, check_protocol
 from cveval.detection.evaluate import Job
 from cveval.detection.result import DetectionResult, build_result
-from cveval.detection.streaming.batches import as_entries, batch_ids, no_objects, read_objects
-from cveval.detection.streaming.options import build_settings
+from cveval.detection.streaming.batches import no_objects
+from cveval.detection.streaming.options import settings_on
+from cveval.detection.streaming.reading import read_any_gt, read_batch
 from cveval.detection.streaming.shards import Batch, EvaluatorSettings, LazyShard, Shard
 from cveval.detection.streaming.state import from_state, same_gt, settings_to_json, to_state
 from cveval.errors import InputError, check_choice, some, warn
 from cveval.io.formats.read import Given, Names
 from cveval.streaming.evaluator import STATE_LOCK, Evaluator
-from cveval.streaming.identity import Key, as_keys, count_once
+from cveval.streaming.identity import Key, count_once
 from cveval.streaming.state import State
-from cveval.typing import GroundTruth, Prediction
+from cveval.typing import GroundTruthBatch, PredictionBatch
 
 # Calling the engine costs as much as matching a few thousand boxes, so boxes wait until this many
 # objects and images are together. Masks and keypoints never wait.
@@ -49,7 +50,7 @@ class DetectionEvaluator(Evaluator[LazyShard]):
         The names of the model's labels, if it numbers the classes otherwise than the ground truth.
     iou_type, protocol, iou_thresholds, max_dets, area_ranges, classes, class_agnostic
         As in `evaluate_detections`.
-    sigmas, dilation_ratio, gt_format, images, image_set, threads
+    sigmas, dilation_ratio, gt_format, images, image_set, split, threads
         As in `evaluate_detections`.
 
     Examples
@@ -84,6 +85,7 @@ class DetectionEvaluator(Evaluator[LazyShard]):
         pred_names: Names | None = None,
         images: PathLike | None = None,
         image_set: PathLike | Iterable[str] | None = None,
+        split: str | None = None,
         threads: int | None = None,
     ) -> None:
         super().__init__(threads)
@@ -103,14 +105,17 @@ class DetectionEvaluator(Evaluator[LazyShard]):
             pred_names=pred_names,
             images=images,
             image_set=image_set,
+            split=split,
             threads=thread_count(threads),
         )
-        self._setup: EvaluatorSettings = build_settings(gt, job)
+        self._setup: EvaluatorSettings = settings_on(
+            None if gt is None else read_any_gt(gt, job), job
+        )
 
     def update(
         self,
-        pred: Iterable[Prediction | Mapping[str, object]],
-        gt: Iterable[GroundTruth | Mapping[str, object]] | None = None,
+        pred: PredictionBatch,
+        gt: GroundTruthBatch | None = None,
     ) -> None:
         """Score one more batch. If that fails, the evaluator is as it was.
 
@@ -120,7 +125,9 @@ class DetectionEvaluator(Evaluator[LazyShard]):
             One dict for each image, with `boxes` (n, 4), `scores` (n,) and `labels` (n,), and
             optionally `image_id` and `area`. Other IoU types take, in place of `boxes`, `masks`
             (n, height, width) or `keypoints` (n, points, 3). Arrays may be tensors on any
-            device. They are not changed, and none is kept.
+            device. They are not changed, and none is kept. Labels may be text. In place of a
+            dict, supervision's `Detections`, Ultralytics' `Results`, an (n, 6) array or a data
+            frame will do; in place of the list, a mapping from image ids, or one data frame.
         gt
             The same for the ground truth, in the same order, without `scores`, and optionally with
             `iscrowd` and `difficult`. Leave it out if the evaluator was built on a ground truth.
@@ -166,7 +173,7 @@ class DetectionEvaluator(Evaluator[LazyShard]):
         unseen: list[Key] = [] if gt is None else [k for k in gt.images.ids if k not in seen]
         if gt is not None and unseen and missing != "skip":
             absent = f"{gt.source}: no update brought {len(unseen)} of its images ({some(unseen)})"
-            remedy = "Merge all ranks first, or leave them out with missing='skip'."
+            remedy = "Join all ranks first with sync(), or leave them out with missing='skip'."
             if missing == "error":
                 raise InputError(f"{absent}. {remedy}")
             parts.append(setup.match([Batch(unseen, no_objects(len(unseen), protocol), None)], 1))
@@ -181,6 +188,8 @@ class DetectionEvaluator(Evaluator[LazyShard]):
         if protocol.score_ties == "file":
             # The devkit breaks ties by the order of the file, for which that of the images stands.
             table = replace(table, rows=np.arange(len(table.rows), dtype=np.int32))
+        if gt is None or unseen:
+            warnings += self._rank_warnings()
         warnings += repeats + setup.warnings(shard) + check_protocol(protocol)
         source, absentees = "gt" if gt is None else gt.source, len(unseen) * (missing != "skip")
         warnings += check_matches(table, source, "pred", warnings, absentees)
@@ -204,34 +213,17 @@ class DetectionEvaluator(Evaluator[LazyShard]):
             self._waiting_rows = 0
 
     def _read(self, pred: object, gt: object) -> Batch:
-        setup, pred_entries = self._setup, as_entries(pred, "pred")
-        if setup.gt is not None:
-            if gt is not None:
-                raise InputError(
-                    f"This evaluator was built on the ground truth {setup.gt.source}, so "
-                    "update takes no gt. Leave out one of the two."
-                )
-            keys = setup.gt_ids(batch_ids(pred_entries, []))
-            return Batch(keys, read_objects(pred_entries, "pred", setup.protocol), None)
-        if gt is None:
+        own = self._setup.gt
+        if own is not None and gt is not None:
+            raise InputError(
+                f"This evaluator was built on the ground truth {own.source}, so update takes no "
+                "gt. Leave out one of the two."
+            )
+        if own is None and gt is None:
             raise InputError("update needs gt, since this evaluator was built without one.")
-        gt_entries = as_entries(gt, "gt")
-        if len(gt_entries) != len(pred_entries):
-            raise InputError(
-                f"pred has {len(pred_entries)} images and gt has {len(gt_entries)}, but each needs "
-                "one dict for every image, in the same order."
-            )
-        batch = Batch(
-            as_keys(batch_ids(pred_entries, gt_entries)),
-            read_objects(pred_entries, "pred", setup.protocol),
-            objects := read_objects(gt_entries, "gt", setup.protocol),
-        )
-        if setup.classes is None and (least := objects.columns["labels"].min(initial=0)) < 0:
-            raise InputError(
-                f"gt has the label {least:g}, which looks like padding. Remove those rows, or, if "
-                "it is a class, list it in class_names."
-            )
-        return batch
+        if pred is None:
+            raise InputError("pred is None, but must be a list with one dict for each image.")
+        return read_batch(self._setup, pred, gt)
 
     def _seal(self) -> LazyShard | None:
         """Make one part of the batches that wait. Call this with the lock held."""

@@ -250,7 +250,8 @@ def test_a_model_with_its_own_class_numbers(sample):
 def test_voc_annotations_with_images_by_file_name(datasets):
     folder = datasets / "voc"
     with pytest.raises(InputError, match="pred_names"):
-        DetectionEvaluator(folder / "Annotations")
+        image = next((folder / "Annotations").iterdir()).stem
+        DetectionEvaluator(folder / "Annotations").update({image: np.ones((1, 6))})
     names = (folder / "names.txt").read_text().split()
     evaluator = DetectionEvaluator(folder / "Annotations", pred_names=names)
     files = sorted((folder / "results").iterdir())

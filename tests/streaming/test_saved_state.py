@@ -42,6 +42,12 @@ def test_stored_samples_open_whole(path, tmp_path):
     evaluator = load(path) if path.suffix == ".npz" else pickle.loads(path.read_bytes())
     result, expected = quietly(evaluator.compute), json.loads(path.with_suffix(".json").read_text())
     plain = result.to_dict()
+    if path.name == "detection-lvis-masks-v1.npz":
+        # Its figures are from a release that ignored LVIS's crowds, and its unseen image has one.
+        header, arrays = contents(path)
+        arrays["truth_flagged"] = arrays["truth_flagged"] | arrays["truth_crowd"]
+        as_then = load(rewritten(tmp_path / "then.npz", header, arrays))
+        plain = quietly(as_then.compute).to_dict()
     assert plain["summary"].items() >= expected["summary"].items()
     for name, row in expected["per_class"].items():
         assert plain["per_class"][name].items() >= row.items()

@@ -1,72 +1,44 @@
 """One dict of arrays for each image, as torchvision has them, checked and copied into columns."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from cveval.annotations.boxes import to_xywh
-from cveval.annotations.columns import Annotations, Catalog, Id
+from cveval.annotations.bitmaps import run_lengths
+from cveval.annotations.boxes import BOX_FORMATS, to_xywh, to_xyxy
+from cveval.annotations.columns import Annotations, Catalog
 from cveval.base.aliases import Array
 from cveval.base.tensors import as_array
 from cveval.detection.checks import LARGEST_COORDINATE
 from cveval.detection.protocols import Protocol
-from cveval.errors import InputError, brief, some
-from cveval.streaming.identity import image_id
+from cveval.detection.streaming.entries import Entries
+from cveval.errors import InputError, brief, check_choice, some
 
 # The value of each optional column where an image lacks it. NaN is filled in from the shape.
 _DEFAULTS = {"area": np.nan, "iscrowd": 0, "difficult": 0, "boxes": np.nan}
 _LARGEST = {"boxes": LARGEST_COORDINATE, "keypoints": LARGEST_COORDINATE, "labels": 2.0**53}
-Entries: TypeAlias = Sequence[Mapping[str, object]]
 _FINITE = float(np.finfo(np.float64).max)
 
 
 class BatchSide(NamedTuple):
-    """One side of a batch. The columns are our own copies, in the caller's types."""
+    """One side of a batch. Its columns are copies, in the caller's types; text is `object`."""
 
     # The number of objects in each image.
     counts: list[int]
     columns: dict[str, Array]
     # One COCO RLE for each object, if masks are scored.
     masks: list[Mapping[str, object]]
-
-
-def as_entries(given: object, side: str) -> Entries:
-    """The dicts of one side of a batch."""
-    entries = given
-    if type(given) is not list and isinstance(given, Iterable) and not isinstance(given, Mapping):
-        entries = list(given)
-    if type(entries) is not list or not all(isinstance(e, dict | Mapping) for e in entries):
-        raise InputError(
-            f"{side} is {brief(given)}, but must be a list with one dict for each image. For a "
-            "single image, give a list of one."
-        )
-    return entries
-
-
-def batch_ids(pred: Entries, gt: Entries) -> list[Id | None]:
-    """The id of each image, from whichever side has one. `gt` may be empty."""
-    ids: list[Id | None] = [None] * len(pred)
-    for side, entries in ("pred", pred), ("gt", gt):
-        for at, entry in enumerate(entries):
-            if (value := entry.get("image_id")) is None:
-                continue
-            if type(value) is not int:
-                value = image_id(value, f'{side}[{at}]["image_id"]')
-            if ids[at] is not None and ids[at] != value:
-                raise InputError(
-                    f"pred[{at}] is of image {brief(ids[at])}, but gt[{at}] is of image "
-                    f"{brief(value)}. Give both lists in the same order."
-                )
-            ids[at] = value
-    return ids
+    # For each image, the format that its boxes came with, if any.
+    box_formats: list[str | None]
 
 
 def read_objects(entries: Entries, side: str, protocol: Protocol) -> BatchSide:
     """Check "pred" or "gt". Boxes that pass cannot fail later, so their matching can wait."""
-    labels = _arrays(entries, side, "labels")
+    texts = _text_labels(entries, side)
+    labels = texts or _arrays(entries, side, "labels")
     counts = [array.size for array in labels]
     shapes: dict[str, tuple[int, ...]] = {"scores": ()} if side == "pred" else {}
     optional = ["area"] if side == "pred" else ["area", "iscrowd", "difficult"]
@@ -74,7 +46,8 @@ def read_objects(entries: Entries, side: str, protocol: Protocol) -> BatchSide:
     if geometry.shape is not None:
         shapes[geometry.column] = geometry.shape(protocol.similarity_options)
     optional += geometry.gt_keys * (side == "gt")
-    columns = {"labels": _column(labels, counts, side, "labels", ())}
+    label = np.concatenate(texts) if texts else _column(labels, counts, side, "labels", ())
+    columns = {"labels": label}
     for key, shape in shapes.items():
         columns[key] = _column(_arrays(entries, side, key), counts, side, key, shape)
     given = set(chain.from_iterable(entries))
@@ -82,13 +55,37 @@ def read_objects(entries: Entries, side: str, protocol: Protocol) -> BatchSide:
         columns[key] = _optional_column(entries, counts, side, key)
     masks = []
     if geometry.shape is None:
-        from cveval.annotations.bitmaps import run_lengths
-
         for at, (entry, count) in enumerate(zip(entries, counts, strict=True)):
             if count and "masks" not in entry:
                 raise _lacks(entries, side, "masks", at)
             masks += run_lengths(entry.get("masks", []), count, f'{side}[{at}]["masks"]')
-    return BatchSide(counts, columns, masks)
+    box_formats = [entry.get("box_format") for entry in entries]
+    for box_format in filter(None, box_formats):
+        check_choice(f'The "box_format" in {side}', box_format, BOX_FORMATS)
+    return BatchSide(counts, columns, masks, box_formats)
+
+
+def _text_labels(entries: Entries, side: str) -> list[Array]:
+    """The labels of each image, if the first label of all is text; or else nothing."""
+    given: list[Any] = [entry.get("labels") for entry in entries]
+    first = next((labels for labels in given if _has_members(labels)), [0])
+    if hasattr(first, "detach") or not isinstance(next(iter(first)), str):
+        return []
+    texts = []
+    for at, labels in enumerate(given):
+        members = list(labels) if _has_members(labels) else []
+        is_sequence = hasattr(labels, "__len__") and not isinstance(labels, str)
+        if not is_sequence or not all(isinstance(member, str) for member in members):
+            raise InputError(
+                f'{side}[{at}]["labels"] is {brief(labels)}, but must be a list of names, as other '
+                "labels are. Give every object a name, or every object a number."
+            )
+        texts.append(np.array(list(map(str, members)), object))
+    return texts
+
+
+def _has_members(labels: Any) -> bool:
+    return getattr(labels, "ndim", 1) == 1 and hasattr(labels, "__len__") and len(labels) > 0
 
 
 def _arrays(entries: Entries, side: str, key: str) -> list[Array]:
@@ -173,8 +170,11 @@ def _checked(given: Array, shape: tuple[int, ...], key: str, name: str) -> Array
 
 
 def joined_labels(batches: Sequence[BatchSide]) -> Array:
-    """The labels of some batches, as int64."""
+    """The labels of some batches: int64, or objects if any is text."""
     labels = [batch.columns["labels"] for batch in batches]
+    if any(part.dtype == object for part in labels):
+        parts = [part if part.dtype == object else part.astype(np.int64) for part in labels]
+        return np.concatenate(parts, dtype=object)
     return np.concatenate(labels, dtype=np.int64, casting="unsafe")
 
 
@@ -201,11 +201,13 @@ def as_annotations(
         return np.concatenate(parts, out=np.empty((count, *shape), dtype), casting="unsafe")
 
     given, geometry = column("boxes", np.float64, 4), protocol.geometry
-    own: dict[str, Any] = {"boxes": to_xywh(given, box_format)}
+    counts = list(chain.from_iterable(batch.counts for batch in batches))
+    formats = [own or box_format for batch in batches for own in batch.box_formats]
+    own: dict[str, Any] = {"boxes": _converted(given, formats, counts, to_xywh)}
+    has_corners = protocol.on_corners and "xyxy" in formats
     if geometry.shape is not None and geometry.column not in own:
         shape = geometry.shape(protocol.similarity_options)
         own[geometry.column] = column(geometry.column, np.float64, *shape)
-    counts = list(chain.from_iterable(batch.counts for batch in batches))
     annotations = Annotations(
         source=side,
         format="arrays",
@@ -213,7 +215,7 @@ def as_annotations(
         classes=classes,
         image=np.arange(len(counts), dtype=np.int32).repeat(counts),
         label=label,
-        corners=given if protocol.on_corners and box_format == "xyxy" else None,
+        corners=_converted(given, formats, counts, to_xyxy) if has_corners else None,
         area=column("area", np.float64),
         crowd=column("iscrowd", bool),
         flagged=column("difficult", bool),
@@ -230,6 +232,20 @@ def as_annotations(
     return annotations
 
 
+def _converted(
+    boxes: Array, formats: list[str], counts: list[int], convert: Callable[[Array, str], Array]
+) -> Array:
+    """The boxes of images that may each have their own format."""
+    first, *others = dict.fromkeys(formats or ["xyxy"])
+    converted = convert(boxes, first)
+    for other in others:
+        rows = np.repeat([one == other for one in formats], counts)
+        converted[rows] = convert(boxes[rows], other)
+    return converted
+
+
 def no_objects(images: int, protocol: Protocol) -> BatchSide:
     """Predictions for some images in which nothing was found."""
-    return read_objects([], "pred", protocol)._replace(counts=[0] * images)
+    return read_objects([], "pred", protocol)._replace(
+        counts=[0] * images, box_formats=[None] * images
+    )

@@ -13,39 +13,41 @@ from cveval.detection.protocols import Protocol
 from cveval.detection.selections import selection_of
 from cveval.detection.streaming.shards import EvaluatorSettings
 from cveval.errors import InputError, brief, some
-from cveval.io.formats.read import Given, read_gt
 from cveval.streaming.identity import image_id
 
 
-def build_settings(given: Given | None, job: Job) -> EvaluatorSettings:
-    """Check the options, and read the ground truth if there is one."""
-    reading = job.reading
-    gt = None if given is None else read_gt(given, reading)
-    protocol = job.protocol_for(gt)
+def settings_on(gt: Annotations | None, job: Job, *, is_whole: bool = False) -> EvaluatorSettings:
+    """Check the options, for a ground truth as it was read, or for batches that bring their own.
+
+    `is_whole` is for one batch of all images, whose sides `prepare` will check and select from.
+    """
+    reading, protocol = job.reading, job.protocol_for(gt)
     if gt is not None:
         if not gt.in_pixels:
             raise InputError(
                 f"{gt.source}: its coordinates are fractions of images whose sizes are unknown. "
                 "Give the folder of the images with images."
             )
-        if reading.image_set is not None:
+        if reading.image_set is not None and not is_whole:
             gt, _ = select_image_set(gt, gt, reading.image_set)
-        gt = _lean(prepare_gt(gt, protocol, reading.threads), protocol)
+        if not is_whole:
+            gt = _lean(prepare_gt(gt, protocol, reading.threads), protocol)
         known, source = gt.classes, gt.source
     else:
-        for option in ("gt_format", "images", "image_set"):
+        for option in ("gt_format", "split", *(() if is_whole else ("images", "image_set"))):
             if getattr(reading, option) is not None:
                 raise InputError(f"{option} says how gt is read, but there is no gt. Leave it out.")
         selection_of(protocol).check(None)
         names, source = reading.class_names, "class_names"
         known = None if names is None else Catalog(list(names), list(names.values()))  # type: ignore[assignment]
+    chosen = None if is_whole else job.classes
     gt_boxes, pred_boxes = reading.box_formats
     return EvaluatorSettings(
         protocol=protocol,
         box_formats=(gt_boxes or "xyxy", pred_boxes or "xyxy"),
         known=known,
         pred_classes=_pred_classes(known, reading.pred_names, source),
-        chosen=None if job.classes is None else _chosen_ids(known, job.classes, source),
+        chosen=None if chosen is None else _chosen_ids(known, chosen, source),
         gt=gt,
     )
 
@@ -77,10 +79,8 @@ def _pred_classes(
             return None
         if all(str(value).isdecimal() for value in known.ids):
             return {int(value): at for at, value in enumerate(known.ids)}
-        raise InputError(
-            f"{source} names its classes ({some(known.labels(), 3)}), and nothing says which label "
-            "is which. List the model's class names, in its order, with pred_names."
-        )
+        # The labels must then be text, which `check_numbered` sees to.
+        return None
     if known is None:
         raise InputError(
             "pred_names joins the model's classes to the ground truth's by name, so those need "

@@ -1,13 +1,14 @@
 """What a `DetectionEvaluator` is set to, and how it matches batches under that."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from cveval.annotations.columns import Annotations, Catalog, Id, renumber
+from cveval.annotations.columns import Annotations, Catalog, Id, id_order, renumber
+from cveval.annotations.names import find_classes, find_images
 from cveval.annotations.slicing import ByImage
 from cveval.detection.checks import Survey, check_survey
 from cveval.detection.matching import MatchTable, match_detections
@@ -15,6 +16,7 @@ from cveval.detection.merging import join_tables
 from cveval.detection.prepare import prepare_side, select
 from cveval.detection.protocols import Protocol
 from cveval.detection.streaming.batches import BatchSide, as_annotations, joined_labels
+from cveval.detection.streaming.labels import Labelled, check_shift
 from cveval.errors import InputError, brief, some
 from cveval.grouping import numbered
 from cveval.streaming.identity import Key, Unnamed
@@ -39,7 +41,7 @@ class Shard(NamedTuple):
     table: MatchTable
     # For each side: the traits of its boxes, and the labels that belong to no known class.
     surveys: tuple[Survey, ...]
-    unlisted: tuple[frozenset[int], ...]
+    unlisted: tuple[frozenset[Id], ...]
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -87,8 +89,6 @@ class EvaluatorSettings:
         given = [value for value in ids if value is not None]
         found = images.find(given).tolist()
         if -1 in found:
-            from cveval.annotations.names import find_images
-
             by_name = find_images(images, given, strict=True).tolist()
             for at, value in enumerate(given):
                 # A wrong number must not pass for a file stem among images that have numbers.
@@ -102,33 +102,79 @@ class EvaluatorSettings:
             )
         return [images.ids[at] for at in found]
 
+    @cached_property
+    def is_renamed(self) -> bool:
+        """Whether the model's numbers were given names of their own."""
+        ids = [] if self.known is None else self.known.ids
+        return any(str(ids[at]) != str(label) for label, at in (self.pred_classes or {}).items())
+
+    @cached_property
+    def _named(self) -> dict[str, int]:
+        """Where each name that has turned up as a label is among the known classes."""
+        return {}
+
+    def places(self, labels: Iterable[Id], side: str, known: Catalog | None = None) -> list[int]:
+        """Where each label is among the known classes, or -1. `known` stands in if none are."""
+        labels, known = list(labels), known if self.known is None else self.known
+        assert known is not None
+        by_number = known.positions if side == "gt" or not self.pred_classes else self.pred_classes
+        if self.known is None:
+            return [known.positions[label] for label in labels]
+        named = self._named
+        if new := [label for label in labels if isinstance(label, str) and label not in named]:
+            by_name, by_id = find_classes(known, new), known.find([*new])
+            named |= zip(new, np.where(by_name < 0, by_id, by_name).tolist(), strict=True)
+        return [named[one] if isinstance(one, str) else by_number.get(one, -1) for one in labels]
+
+    def check_numbered(self, pred: BatchSide) -> None:
+        """Refuse numbers as labels where the ground truth has only names."""
+        labels, gt = pred.columns["labels"], self.gt
+        if gt is None or self.pred_classes or labels.dtype == object or not len(labels):
+            return
+        if not all(isinstance(value, int) for value in gt.classes.ids):
+            raise InputError(
+                f"{gt.source} names its classes ({some(gt.classes.labels(), 3)}), and nothing says "
+                "which label is which. List the model's class names, in its order, with "
+                "pred_names, or give the labels as text."
+            )
+
+    def annotations(
+        self, batches: Sequence[Batch], images: Catalog
+    ) -> dict[str, tuple[Annotations, frozenset[Id]]]:
+        """Each side that the batches hold, and those of its labels that are no known class."""
+        objects = {"pred": [batch.pred for batch in batches]}
+        if self.gt is None:
+            objects["gt"] = [batch.gt for batch in batches if batch.gt is not None]
+        labels = {side: numbered(joined_labels(parts)) for side, parts in objects.items()}
+        known, sides = self.known, {}
+        if known is None:
+            known = _all_of(values for values, _ in labels.values())
+        for side, (values, codes) in labels.items():
+            places, box_format = self.places(values, side, known), self.box_formats[side == "pred"]
+            label = renumber(codes, np.array(places))
+            sides[side] = (
+                as_annotations(
+                    objects[side], side, box_format, self.protocol, images, known, label
+                ),
+                frozenset(value for value, at in zip(values, places, strict=True) if at < 0),
+            )
+        return sides
+
     def match(self, batches: Sequence[Batch], threads: int) -> Shard:
         """Run the engine on some batches together."""
         protocol, keys = self.protocol, [key for batch in batches for key in batch.keys]
-        objects = {"pred": [batch.pred for batch in batches]}
         sides: dict[str, Annotations] = {}
         if self.gt is None:
-            objects["gt"] = [batch.gt for batch in batches if batch.gt is not None]
             images = Catalog([at if isinstance(k, Unnamed) else k for at, k in enumerate(keys)])
         else:
             sides["gt"] = self.gt_by_image.take(self.gt.images.find(keys))  # type: ignore[arg-type]
             images = sides["gt"].images
-        labels = {side: numbered(joined_labels(parts)) for side, parts in objects.items()}
-        known = self.known
-        if known is None:
-            known = Catalog(sorted({label for values, _ in labels.values() for label in values}))
-
-        surveys, unlisted = [Survey()] * 2, [frozenset[int]()] * 2
-        for side, (values, codes) in labels.items():
+        surveys, unlisted = [Survey()] * 2, [frozenset[Id]()] * 2
+        for side, (read, labels) in self.annotations(batches, images).items():
             at = SIDES.index(side)
-            places = known.positions if side == "gt" or not self.pred_classes else self.pred_classes
-            unlisted[at] = frozenset(values).difference(places)
-            label = renumber(codes, np.array([places.get(value, -1) for value in values]))
-            read = as_annotations(
-                objects[side], side, self.box_formats[at], protocol, images, known, label
-            )
-            sides[side], surveys[at] = prepare_side(read, protocol, threads)
+            (sides[side], surveys[at]), unlisted[at] = prepare_side(read, protocol, threads), labels
 
+        known = sides["pred"].classes
         gt, pred = select(sides["gt"], sides["pred"], protocol, None)
         classes = known if self.classes is None else self.classes
         if classes is not known:
@@ -143,7 +189,7 @@ class EvaluatorSettings:
         keys = [key for part in parts for key in part.keys]
         classes = self.classes
         if classes is None:
-            classes = Catalog(sorted({value for part in parts for value in part.class_ids}))
+            classes = _all_of(part.class_ids for part in parts)
         place = np.full(len(keys), -1, np.int64)
         place[np.array(order, np.intp)] = np.arange(len(order))
         tables, places, start = [], [], 0
@@ -167,14 +213,31 @@ class EvaluatorSettings:
         found = []
         for at, side in enumerate(SIDES):
             found += check_survey(shard.surveys[at], side, self.box_formats[at])
-            if shard.unlisted[at] and self.known is not None:
-                renamed = "If the model numbers its classes otherwise, give pred_names."
-                remedy = "Check class_names." if side == "gt" else renamed
-                found.append(
-                    f"{side}: objects with the labels {some(sorted(shard.unlisted[at]))} are not "
-                    f"scored, since they are none of the classes ({some(self.known.ids)}). {remedy}"
-                )
+            found += self.check_unlisted(side, shard.unlisted[at])
+        table = shard.table
+        if not shard.unlisted[1] and not self.protocol.class_agnostic:
+            gt, pred = Labelled(table.gt_image, table.gt_label), Labelled(table.image, table.label)
+            found += check_shift(gt, pred, table.score, shard.class_ids)
         return found
+
+    def check_unlisted(self, side: str, labels: frozenset[Id]) -> list[str]:
+        """Name the labels of one side that are no class."""
+        if not labels or self.known is None:
+            return []
+        listed = sorted(labels, key=id_order)
+        are_names = isinstance(listed[0], str)
+        remedy = "If the model numbers its classes otherwise, give pred_names."
+        if are_names or side == "gt":
+            remedy = "Check the spelling." if are_names else "Check class_names."
+        classes = some(self.known.labels() if are_names else self.known.ids)
+        return [
+            f"{side}: objects with the labels {some(listed)} are not scored, since they are none "
+            f"of the classes ({classes}). {remedy}"
+        ]
+
+
+def _all_of(labels: Iterable[Iterable[Id]]) -> Catalog:
+    return Catalog(sorted({label for some_labels in labels for label in some_labels}, key=id_order))
 
 
 class LazyShard:

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cveval.annotations.columns import COLUMNS, Annotations, Catalog
+from cveval.annotations.columns import COLUMNS, Annotations, Catalog, id_order
 from cveval.annotations.slicing import mask_columns, offsets_of
 from cveval.base.aliases import Array
 from cveval.detection.checks import Survey
@@ -47,7 +47,10 @@ def to_state(settings: EvaluatorSettings, shard: Shard) -> State:
             side: {k: n for k, n in survey._asdict().items() if n or k in _ALWAYS_SAVED}
             for side, survey in zip(SIDES, shard.surveys, strict=True)
         },
-        "unlisted_labels": dict(zip(SIDES, map(sorted, shard.unlisted), strict=True)),
+        "unlisted_labels": {
+            side: sorted(labels, key=id_order)
+            for side, labels in zip(SIDES, shard.unlisted, strict=True)
+        },
         "truth": None,
     }
     arrays = {

@@ -44,11 +44,11 @@ def labels_on_device(scores: Tensor, axis: int, one_hot: bool = False) -> Tensor
 
 def count_on_device(gt: object, pred: object, settings: MaskSettings) -> list[Array] | None:
     """The cells of each image, as `count_pair` gives them, of two tensors or two lists of them."""
-    stacks = _stacks(gt, settings), _stacks(pred, settings)
+    stacks = [_stacks(gt, settings), _stacks(pred, settings)]
     if not stacks[0] or not stacks[1]:
         return None
     if len(stacks[0]) != len(stacks[1]):
-        stacks = tuple([image[None] for stack in side for image in stack] for side in stacks)
+        stacks = [[image[None] for stack in side for image in stack] for side in stacks]
     layouts = [[(len(s), _squeezed(s.shape[1:]), str(s.device)) for s in side] for side in stacks]
     if layouts[0] != layouts[1] or framework(stacks[0][0]) is not framework(stacks[1][0]):
         return None
