@@ -159,6 +159,10 @@ class Result:
         """This task's own plots, by name. They replace the report's usual ones of that name."""
         return {}
 
+    def _captions(self) -> dict[str, str]:
+        """What the report calls each figure of the summary, in the order that it shows them."""
+        return {key: key.replace("_", " ") for key in self.summary}
+
     def _gated(self) -> "Result":
         """The result whose scores a gate looks at."""
         return self

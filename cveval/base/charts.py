@@ -38,6 +38,15 @@ class ScatterChart(NamedTuple):
     y: Array
 
 
+class SpreadChart(NamedTuple):
+    """For each name, a score for each of many cases. NaN is left out."""
+
+    title: str
+    note: str
+    axis: str
+    values: Mapping[str, Array]
+
+
 class ConfusionChart(NamedTuple):
     """`cells` has a row (ground truth's place in `names`, prediction's place, count) for each."""
 
@@ -46,4 +55,4 @@ class ConfusionChart(NamedTuple):
     cells: Array
 
 
-Chart: TypeAlias = CurveChart | BarChart | ScatterChart | ConfusionChart
+Chart: TypeAlias = CurveChart | BarChart | ScatterChart | SpreadChart | ConfusionChart

@@ -16,7 +16,7 @@ BLUE, GREEN, RED, GREY = "#2f6fde", "#1a9c6b", "#dc4437", "#aab2c0"
 LINE_COLOURS = (BLUE, "#e8890c", GREEN, RED, "#8b5cd6", "#12a5b8", "#d6569f", "#8a6a3b")
 _SHADES = LinearSegmentedColormap.from_list("shades", ["#ffffff", "#9dbdf2", BLUE, "#14336e"])
 _WIDTH, _HEIGHT = 5.4, 3.8
-_LONGEST_NAME, _MOST_NUMBERED_CELLS = 24, 13
+_LONGEST_NAME, _MOST_NUMBERED_CELLS, _MOST_DOTS = 24, 13, 100
 
 Curve = tuple[Array, Array]
 
@@ -114,6 +114,25 @@ def ranges(names: Sequence[str], rows: Array, title: str, signed: bool) -> Figur
         axes.axvline(0, color=INK, linewidth=0.9)
     axes.hlines(places, low, high, colors=colours, linewidth=3.5, alpha=0.4)
     axes.scatter(value, places, color=colours, s=22, zorder=3)
+    return cast(Figure, axes.figure)
+
+
+def spread(cases: Mapping[str, Array], title: str) -> Figure:
+    """For each name, a dot for each value, on a box of their quartiles."""
+    axes = _rows(list(cases), title)
+    for row, values in enumerate(cases.values()):
+        low, lower, median, upper, high = np.percentile(values, [0, 25, 50, 75, 100])
+        axes.plot([low, high], [row, row], color=GREY, linewidth=1, zorder=1)
+        axes.barh(row, upper - lower, 0.6, lower, color="#dbe6fb", zorder=2)
+        axes.plot([median] * 2, [row - 0.3, row + 0.3], color=INK, zorder=4)
+        ranks = np.unique(np.linspace(0, len(values) - 1, _MOST_DOTS).round().astype(int))
+        # Steps of the golden ratio scatter the dots evenly, and alike on every run.
+        places = row + (np.arange(len(ranks)) * 0.618 + 0.5) % 1 * 0.44 - 0.22
+        axes.plot(
+            np.sort(values)[ranks], places, ".", color=BLUE, markersize=5, alpha=0.6, zorder=3
+        )
+    top = max(1.0, *map(np.max, cases.values()))
+    axes.set_xlim(-0.02 * top, 1.02 * top)
     return cast(Figure, axes.figure)
 
 
