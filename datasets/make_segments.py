@@ -1,4 +1,4 @@
-"""Write datasets/panoptic, datasets/cells and datasets/scans, all synthetic.
+"""Write the folders panoptic, cells, scans, saliency and landcover of datasets, all synthetic.
 
 Run `python datasets/make_segments.py [FOLDER]`. The pixels are the same on every run.
 """
@@ -9,6 +9,7 @@ from pathlib import Path
 
 import nibabel
 import numpy as np
+import tifffile
 from PIL import Image
 
 CATEGORIES = [("sky", 0), ("road", 0), ("car", 1), ("person", 1)]
@@ -81,7 +82,49 @@ def write_scans(rng, folder):
                 labels[ellipse(shape, centre + rng.normal(0, error, 3), (6, 5, 2))] = 2
             (folder / side).mkdir(parents=True, exist_ok=True)
             image = nibabel.Nifti1Image(labels, np.diag([0.8, 0.8, 2.5, 1]))
+            image.header.set_xyzt_units("mm")
             nibabel.save(image, folder / side / f"scan_{number}.nii.gz")
+    listing = {"labels": {"background": 0, "organ": 1, "lesion": 2}, "file_ending": ".nii.gz"}
+    (folder / "dataset.json").write_text(json.dumps(listing) + "\n")
+
+
+def write_saliency(rng, folder):
+    """One object in each image, as a mask and as a polygon, and a blurred map of it."""
+    shape, images, polygons = (64, 96), [], []
+    angles = np.linspace(0, 2 * np.pi, 24, endpoint=False)
+    for number in range(1, 5):
+        centre, radii = rng.uniform(0.35, 0.65, 2) * shape, rng.uniform(10, 20, 2)
+        axes = zip(np.indices(shape), centre + rng.normal(0, 2, 2), radii, strict=True)
+        distance = np.sqrt(sum(((x - middle) / radius) ** 2 for x, middle, radius in axes))
+        maps = {"gt": ellipse(shape, centre, radii), "pred": 1 / (1 + np.exp(8 * (distance - 1)))}
+        for side, values in maps.items():
+            (folder / side).mkdir(parents=True, exist_ok=True)
+            grey = np.rint(255.0 * values).astype(np.uint8)
+            Image.fromarray(grey).save(folder / side / f"photo_{number}.png")
+        images.append({"id": number, "file_name": f"photo_{number}.jpg", "height": 64, "width": 96})
+        outline = centre + 0.5 + radii * np.column_stack([np.sin(angles), np.cos(angles)])
+        polygon = {"id": number, "image_id": number, "category_id": 1, "iscrowd": 0}
+        polygons.append(polygon | {"segmentation": [outline[:, ::-1].round(1).ravel().tolist()]})
+    document = {
+        "images": images,
+        "annotations": polygons,
+        "categories": [{"id": 1, "name": "object"}],
+    }
+    (folder / "polygons.json").write_text(json.dumps(document) + "\n")
+
+
+def write_landcover(rng, folder):
+    """Two tiled mosaics of four classes. The ground truth has a cloud, and nodata at one edge."""
+    folder.mkdir(parents=True, exist_ok=True)
+    seeds, classes = rng.uniform(0, 192, (30, 2, 1, 1)), rng.integers(1, 5, 30, np.uint8)
+    for side, error in (("gt", 0), ("pred", 2.5)):
+        offsets = np.indices((192, 192)) - seeds - rng.normal(0, error, seeds.shape)
+        labels = classes[(offsets**2).sum(1).argmin(0)]
+        if side == "gt":
+            labels[ellipse(labels.shape, (50, 120), (15, 25))], labels[:, :8] = 0, 255
+        nodata = [(42113, "s", 0, "255")]
+        layout = {"tile": (64, 64), "compression": "zlib", "extratags": nodata}
+        tifffile.imwrite(folder / f"{side}.tif", labels, **layout)
 
 
 def main(folder):
@@ -89,6 +132,8 @@ def main(folder):
     write_panoptic(rng, folder / "panoptic")
     write_cells(rng, folder / "cells")
     write_scans(rng, folder / "scans")
+    write_saliency(rng, folder / "saliency")
+    write_landcover(rng, folder / "landcover")
 
 
 if __name__ == "__main__":

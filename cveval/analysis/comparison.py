@@ -193,7 +193,7 @@ def _gt_of(result: Result) -> list[Array]:
         return [
             np.array([info.name for info in result.images]),
             image,
-            result.labels[place],
+            result._class_keys()[place],
             pixels,
         ]
     assert isinstance(result, DetectionResult)

@@ -11,7 +11,6 @@ from typing import TypeAlias
 import numpy as np
 
 from cveval.base.aliases import Array
-from cveval.base.ratios import region_metrics
 from cveval.detection.accumulation import INTERPOLATIONS, Accumulated, rows_by_class, trace_classes
 from cveval.detection.matching import MatchTable, as_words, in_lane
 from cveval.detection.protocols import Protocol
@@ -23,7 +22,6 @@ from cveval.kernels.curves import Ranking
 from cveval.kernels.repeats import HitRows, repeat_rows
 from cveval.result import Result
 from cveval.segmentation.result import MaskResult
-from cveval.segmentation.semantic.scores import pooled_summary
 
 # The summary, and each metric of the class table as an array over the classes.
 Scores: TypeAlias = tuple[dict[str, float], dict[str, Array]]
@@ -40,23 +38,11 @@ def replicator(result: Result) -> tuple[Replicate, int]:
     if isinstance(result, DetectionResult):
         return _Detections(result), result.settings["image_count"]
     if isinstance(result, MaskResult):
-        return _masks(result), len(result.images)
+        return result._rescore, len(result.images)
     raise InputError(
         "Resampling needs the result of scoring detections or semantic masks, and this is "
         f"{type(result).__name__}."
     )
-
-
-def _masks(result: MaskResult) -> Replicate:
-    image, place, *columns = np.ascontiguousarray(result.image_counts.T)
-
-    def replicate(weights: Array) -> Scores:
-        copies = weights.take(image)
-        sums = (np.bincount(place, copies * column, len(result.labels)) for column in columns)
-        hits, gt, pred = (pixels.astype(np.int64) for pixels in sums)
-        return pooled_summary(hits, gt, pred), region_metrics(hits, gt, pred)
-
-    return replicate
 
 
 class _RankedRows:

@@ -30,9 +30,21 @@ def _void(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[
     if text is None:
         return {}
     try:
-        return {"ignore_index": None if text.lower() == "none" else int(text)}
+        return {"ignore_index": None if text.lower() == "none" else [*map(int, text.split(","))]}
     except ValueError:
-        raise click.BadParameter(f"{text!r} is neither a whole number nor none") from None
+        raise click.BadParameter(f"{text!r} is neither whole numbers nor none") from None
+
+
+def _tolerance(ctx: click.Context, param: click.Parameter, text: str | None) -> object:
+    if text is None:
+        return None
+    entries = [re.split("[=:](?=[^=:]*$)", entry) for entry in re.split("[,;]", text)]
+    try:
+        if all(len(entry) == 1 for entry in entries):
+            return [float(value) for (value,) in entries]
+        return {name.strip(): float(value) for name, value in entries}
+    except ValueError:
+        raise click.BadParameter(f"{text!r} is not of the form 2 or liver=5,vessel=2") from None
 
 
 @click.command("masks")
@@ -44,9 +56,9 @@ def _void(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[
 )
 @click.option(
     "--ignore-index",
-    metavar="N|none",
+    metavar="N,...|none",
     callback=_void,
-    help="The void label, which is not scored in GT. Default: 255; none for objects.",
+    help="Void labels, which are not scored in GT. Default: 255; none for objects and soft maps.",
 )
 @click.option(
     "--reduce-zero-label", is_flag=True, help="In GT, make 0 void and lower other labels by one."
@@ -64,7 +76,7 @@ def _void(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[
 @click.option(
     "--threshold",
     type=float,
-    help="Every value above this is foreground, on both sides. For soft maps and JPEG masks.",
+    help="Every value above this is foreground, on both sides. With --soft, in GT alone.",
 )
 @click.option("--resize", is_flag=True, help="Scale predictions to their ground truth's size.")
 @click.option(
@@ -72,6 +84,14 @@ def _void(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[
     type=float,
     help="Per-image score of a class that is on neither side. Default: it is left out.",
 )
+@click.option("--exclude-background", is_flag=True, help="Leave class 0 out of every mean.")
+@click.option(
+    "--regions",
+    metavar="FILE|WT=1,2,3;ET=3",
+    help="Score these groups of labels in place of classes. FILE may be nnU-Net's dataset.json.",
+)
+@click.option("--instance-weighted", is_flag=True, help="Add Cityscapes' iIoU.")
+@click.option("--soft", is_flag=True, help="PRED is probabilities: score AUROC, AP, MAE and max F.")
 @click.option("--boundary", is_flag=True, help="Add boundary IoU.")
 @click.option("--surface", is_flag=True, help="Add HD, HD95, ASSD and surface Dice.")
 @click.option("--include-background", is_flag=True, help="Measure the contours of class 0 too.")
@@ -86,7 +106,10 @@ def _void(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[
     help="A pixel's size along each array axis. Default: from the header, or 1.",
 )
 @click.option(
-    "--tolerance", type=float, help="For surface Dice, in the unit of the spacing. Default: 1."
+    "--tolerance",
+    metavar="N|CLASS=N,...",
+    callback=_tolerance,
+    help="For surface Dice, in the unit of the spacing: one, or one for each class. Default: 1.",
 )
 @click.option(
     "--surface-convention",
@@ -98,7 +121,13 @@ def _void(ctx: click.Context, param: click.Parameter, text: str | None) -> dict[
     type=click.Choice(get_args(OneSided)),
     help="The distances of a class that an image has on one side only. Default: diagonal.",
 )
-@click.option("--instances", is_flag=True, help="Each value is an object: score F1 and PQ.")
+@click.option("--instances", is_flag=True, help="Each value is an object: score F1, PQ and AJI.")
+@click.option("--components", is_flag=True, help="The objects are connected components.")
+@click.option(
+    "--connectivity",
+    type=int,
+    help="Components touch by faces (1), edges too (2) or corners too (3). Default: 3.",
+)
 @click.option(
     "--iou-thresholds",
     type=Separated(float, "0.5,0.75"),

@@ -11,13 +11,12 @@ from cveval.analysis.breakdown import Breakdown, BreakdownOptions, break_down
 from cveval.analysis.comparison import Comparison
 from cveval.analysis.explanation import Explanation
 from cveval.base.aliases import Array
-from cveval.base.charts import BarChart, Chart, ConfusionChart, CurveChart
+from cveval.base.charts import BarChart, Chart, ConfusionChart, CurveChart, SpreadChart
 from cveval.classification.result import ClassificationResult
 from cveval.detection.headline import usual_iou
 from cveval.detection.result import DetectionResult
 from cveval.report import figures
 from cveval.result import Result
-from cveval.segmentation.result import MaskResult
 
 _MOST_BARS, _MOST_CURVES, _MOST_IN_MATRIX, _MOST_POINTS = 20, 100, 100, 400
 
@@ -56,12 +55,6 @@ def charts(result: Result, parts: Breakdown | None) -> dict[str, Plot]:
         found["confusion"] = _confusion(parts.names, parts.confusion, f"Objects, for {parts.at()}.")
     elif isinstance(result, ClassificationResult):
         found["confusion"] = _confusion(names, result._cells(), "Samples.")
-    elif isinstance(result, MaskResult):
-        cells = result.confusion.copy()
-        is_void = ~np.isin(cells[:, 1], result.labels)
-        cells[:, :2] = np.searchsorted(result.labels, cells[:, :2])
-        cells[is_void, 1] = len(names)
-        found["confusion"] = _confusion([*names, "(void)"], cells, "Pixels.")
     found |= {name: draw(chart) for name, chart in result._charts().items()}
     return {name: chart for name, chart in found.items() if chart is not None}
 
@@ -79,6 +72,11 @@ def draw(chart: Chart) -> Plot | None:
         if not values:
             return None
         figure = figures.bars(list(values), list(values.values()), chart.axis)
+    elif isinstance(chart, SpreadChart):
+        cases = {name: v[~np.isnan(v)] for name, v in chart.values.items() if not np.isnan(v).all()}
+        if not cases:
+            return None
+        figure = figures.spread(cases, chart.axis)
     else:
         figure = figures.scatter(chart.x, chart.y, chart.axes)
     return Plot(chart.title, chart.note, figure)

@@ -29,7 +29,9 @@ from cveval.result import Result, Table, format_table, format_value, plain, prin
 
 _WIDE_INCHES, _WIDE_CHARACTERS, _LONGEST_SETTING = 6, 64, 300
 # By task: the pictures of its worst images, from the result and the folder of photographs.
-GALLERIES = LazyTable[Callable[..., Gallery]]({"masks": "cveval.report.masks:mask_gallery"})
+GALLERIES = LazyTable[Callable[..., Gallery]](
+    dict.fromkeys(("masks", "instances", "soft"), "cveval.report.masks:mask_gallery")
+)
 
 
 def page(result: Result, photographs: str | None, threads: int, failures: Sequence[str]) -> str:
@@ -127,11 +129,12 @@ def _notices(result: Result, failures: Sequence[str]) -> list[tuple[str, str]]:
 def _cards(result: Result) -> list[tuple[str, str, str]]:
     """The name, value and interval of each figure of the summary."""
     ends, cards = result.intervals.summary if result.intervals else {}, []
-    for name, value in result.summary.items():
+    for name, caption in result._captions().items():
+        value = result.summary[name]
         sign = "+" * (isinstance(result, Comparison) and value > 0)
         low, high = ends.get(name, (math.nan, math.nan))
         interval = "" if math.isnan(low) else f"{low:.3f} to {high:.3f}"
-        cards.append((name.replace("_", " "), sign + format_value(value), interval))
+        cards.append((caption, sign + format_value(value), interval))
     return cards
 
 

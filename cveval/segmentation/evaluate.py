@@ -2,13 +2,15 @@
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal, overload
+from typing import TYPE_CHECKING, Literal, cast, overload
 
 from cveval.base.aliases import PathLike
+from cveval.base.missing import check_missing
 from cveval.base.options import Missing
 from cveval.base.threads import thread_count
-from cveval.errors import warn
-from cveval.segmentation.labels.pairs import mask_pairs
+from cveval.errors import InputError, warn
+from cveval.segmentation.device_batches import reduced, unread
+from cveval.segmentation.labels.pairs import are_outlines, mask_pairs
 from cveval.segmentation.labels.workers import stream_pairs
 from cveval.segmentation.options import (
     FolderOptions,
@@ -16,14 +18,17 @@ from cveval.segmentation.options import (
     OneSided,
     Preset,
     SurfaceConvention,
+    Tolerance,
 )
-from cveval.segmentation.pipeline import USUAL_VOID, MaskCollector, MaskJob
+from cveval.segmentation.pipeline import MaskCollector, MaskJob
 from cveval.segmentation.result import MaskResult
+from cveval.segmentation.settings import USUAL_VOID
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from cveval.segmentation.instances import InstanceResult
+    from cveval.segmentation.soft.scores import SoftResult
 
 
 @overload
@@ -32,6 +37,7 @@ def evaluate_masks(
     pred: LabelImages,
     *,
     instances: Literal[False] = False,
+    soft: Literal[False] = False,
     **options: "Unpack[FolderOptions]",
 ) -> MaskResult: ...
 @overload
@@ -44,15 +50,24 @@ def evaluate_masks(
 ) -> "InstanceResult": ...
 @overload
 def evaluate_masks(
-    gt: LabelImages, pred: LabelImages, *, instances: bool, **options: "Unpack[FolderOptions]"
-) -> "MaskResult | InstanceResult": ...
+    gt: LabelImages, pred: LabelImages, *, soft: Literal[True], **options: "Unpack[FolderOptions]"
+) -> "SoftResult": ...
+@overload
+def evaluate_masks(
+    gt: LabelImages,
+    pred: LabelImages,
+    *,
+    instances: bool = False,
+    soft: bool = False,
+    **options: "Unpack[FolderOptions]",
+) -> "MaskResult | InstanceResult | SoftResult": ...
 def evaluate_masks(
     gt: LabelImages,
     pred: LabelImages,
     *,
     num_classes: int | None = None,
     class_names: PathLike | Iterable[str] | Mapping[int, str] | None = None,
-    ignore_index: int | None = USUAL_VOID,
+    ignore_index: int | Iterable[int] | None = USUAL_VOID,
     reduce_zero_label: bool = False,
     label_map: PathLike | Mapping[int, int] | None = None,
     pred_label_map: PathLike | Mapping[int, int] | None = None,
@@ -66,11 +81,17 @@ def evaluate_masks(
     include_background: bool = False,
     dilation_ratio: float | None = None,
     spacing: float | Iterable[float] | None = None,
-    tolerance: float | None = None,
+    tolerance: Tolerance | None = None,
     surface_convention: SurfaceConvention | None = None,
     one_sided: OneSided | None = None,
     instances: bool = False,
     iou_thresholds: float | Iterable[float] | None = None,
+    exclude_background: bool = False,
+    regions: PathLike | Mapping[str, int | Iterable[int]] | None = None,
+    instance_weighted: bool = False,
+    components: bool = False,
+    connectivity: int | None = None,
+    soft: bool = False,
     image_set: PathLike | Iterable[str] | None = None,
     missing: Missing = "error",
     gt_suffix: str | None = None,
@@ -78,7 +99,7 @@ def evaluate_masks(
     threads: int | None = None,
     executor: object = None,
     progress: Callable[[int, int], object] | None = None,
-) -> "MaskResult | InstanceResult":
+) -> "MaskResult | InstanceResult | SoftResult":
     """Score segmentation masks, in images or volumes.
 
     Counts are pooled over all images. A class that neither side has is NaN and is left out of
@@ -89,12 +110,14 @@ def evaluate_masks(
     gt, pred
         Two folders, whose files are paired by name. Or, for each: a file, an array of shape
         (height, width), a stack of shape (images, ...), or a list of files or arrays.
+        An axis of classes, one-hot or of scores, may come first or last in an image.
+        Against a folder, `gt` may be polygons too: COCO JSON, YOLO, CVAT or LabelMe.
     num_classes
         The number of classes, background included. By default the names or the labels decide.
     class_names
         The names in order, a mapping from label to name, or a file of either.
     ignore_index
-        The void label, or None. Void ground truth is not scored, and predicting void is a miss.
+        The void label, several, or None. It is not scored, and predicting it is a miss.
         With two classes or an inferred count, a side of only 0 and 255 is read as 0 and 1.
     reduce_zero_label
         In the ground truth only, make 0 void and lower the other labels by one.
@@ -105,7 +128,8 @@ def evaluate_masks(
     preset
         "voc", "cityscapes" or "ade20k": that data set's names, void and numbering.
     threshold
-        Make every value above this foreground, on both sides, with no void.
+        Make every value above this foreground, on both sides. There is then no void unless
+        `ignore_index` is given.
     resize
         Scale a prediction of another size to its ground truth, by nearest neighbour.
     empty_score
@@ -120,7 +144,8 @@ def evaluate_masks(
         Measure the boundary and surface of class 0 too.
     spacing, tolerance
         A pixel's size along each array axis: by default from the header, or else 1. And, in that
-        unit, how far apart surfaces may be for `surface_Dice`: 1 by default.
+        unit, how far apart surfaces may be for `surface_Dice`: 1 by default. The tolerance may
+        be one for each class: a list, or a mapping from names or labels.
     surface_convention
         `HD95` is the larger of the two directed percentiles ("monai", the default), or the
         percentile of both directions pooled ("medpy").
@@ -130,6 +155,20 @@ def evaluate_masks(
     instances, iou_thresholds
         Take each value but 0 for an object, and match objects at these IoUs: 0.5 by default.
         There is then no void unless `ignore_index` is given.
+    exclude_background
+        Leave class 0 out of every mean. What is predicted on it is still a false positive.
+    regions
+        Score these named groups of labels in place of the classes: a mapping, text such as
+        "WT=1,2,3;ET=3", or a file, which may be nnU-Net's dataset.json.
+    instance_weighted
+        Under the Cityscapes preset, add `iIoU` and `category_iIoU`. The `_instanceIds` files
+        must lie beside the ground truth; an array must hold instance ids itself.
+    components, connectivity
+        With `instances`, the objects are the connected components of all that is not 0. Pixels
+        touch by faces (1), by edges too (2), or by corners too (3, the default).
+    soft
+        Score probabilities, as uint8, uint16 or floats from 0 to 1, against a binary ground
+        truth. `threshold` then applies to the ground truth alone.
     image_set
         The names of the images to score, or a file that lists them.
     missing
@@ -151,6 +190,8 @@ def evaluate_masks(
         `worst_images()`.
     InstanceResult
         For `instances`, with `summary`, `per_threshold` and `per_image`.
+    SoftResult
+        For `soft`, with `summary`, `curve` and `per_image`.
 
     Examples
     --------
@@ -183,18 +224,44 @@ def evaluate_masks(
         one_sided=one_sided,
         instances=instances,
         iou_thresholds=iou_thresholds,
+        exclude_background=exclude_background,
+        regions=regions,
+        instance_weighted=instance_weighted,
+        components=components,
+        connectivity=connectivity,
+        soft=soft,
     )
-    pairs, warnings = mask_pairs(
-        gt,
-        pred,
-        job.settings,
-        image_set=image_set,
-        missing=missing,
-        gt_suffix=gt_suffix,
-        pred_suffix=pred_suffix,
-    )
+    check_missing(missing)
+    gt_side, pred_side, measured = reduced(gt, pred, job)
+    warnings: list[str] = []
+    if measured is not None and image_set is None and not (gt_suffix or pred_suffix):
+        pairs = unread(measured)
+    elif are_outlines(gt, pred):
+        from cveval.segmentation.labels.outlines import outline_pairs
+
+        if gt_suffix:
+            raise InputError("gt_suffix chooses label images, but the ground truth is annotations.")
+        pairs, warnings, settings = outline_pairs(
+            cast(PathLike, gt), pred, job.settings, image_set, missing, pred_suffix, threads
+        )
+        job = replace(job, settings=settings)
+    else:
+        pairs, warnings = mask_pairs(
+            gt_side,
+            pred_side,
+            job.settings,
+            image_set=image_set,
+            missing=missing,
+            gt_suffix=gt_suffix,
+            pred_suffix=pred_suffix,
+        )
     collector = MaskCollector(job)
-    if executor is None:
+    if measured is not None:
+        for done, both in enumerate(zip(pairs, measured, strict=True), 1):
+            collector.add(*both)
+            if progress is not None:
+                progress(done, len(pairs))
+    elif executor is None:
         stream_pairs(job.measure, pairs, threads, collector.add, progress)
     else:
         from cveval.segmentation.remote import collect_remotely

@@ -3,11 +3,17 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Generic, Literal, cast, overload
 
+import numpy as np
+
 from cveval.base.aliases import PathLike
 from cveval.base.options import listed
+from cveval.base.tensors import as_array
 from cveval.base.threads import thread_count
 from cveval.errors import InputError, warn
+from cveval.segmentation.device_batches import reduced, unread
 from cveval.segmentation.labels.counting import MaskPair, merge_cells, sum_by_pair
+from cveval.segmentation.labels.decode import NO_LABEL, SIDES
+from cveval.segmentation.labels.numbering import candidates
 from cveval.segmentation.labels.pairs import mask_pairs
 from cveval.segmentation.labels.workers import stream_pairs
 from cveval.segmentation.options import (
@@ -16,11 +22,14 @@ from cveval.segmentation.options import (
     Preset,
     ScoringOptions,
     SurfaceConvention,
+    Tolerance,
 )
-from cveval.segmentation.pipeline import USUAL_VOID, MaskCollector, MaskJob, Measured
+from cveval.segmentation.pipeline import MaskCollector, MaskJob, Measured
 from cveval.segmentation.result import MaskResult
 from cveval.segmentation.semantic.tally import ImageInfo
+from cveval.segmentation.settings import USUAL_VOID, MaskSettings
 from cveval.segmentation.state import ScoredImage, from_state, settings_of, to_state
+from cveval.segmentation.surface.settings import checked_spacing
 from cveval.streaming.evaluator import STATE_LOCK, Evaluator
 from cveval.streaming.identity import Unnamed, as_keys, count_once, image_id
 from cveval.streaming.state import State
@@ -29,6 +38,7 @@ if TYPE_CHECKING:
     from typing_extensions import TypeVar, Unpack
 
     from cveval.segmentation.instances import InstanceResult
+    from cveval.segmentation.soft.scores import SoftResult
 
     Scores = TypeVar("Scores", default=MaskResult)
 else:
@@ -61,6 +71,7 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
         self: "MaskEvaluator[MaskResult]",
         *,
         instances: Literal[False] = False,
+        soft: Literal[False] = False,
         **options: "Unpack[ScoringOptions]",
     ) -> None: ...
     @overload
@@ -72,9 +83,17 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
     ) -> None: ...
     @overload
     def __init__(
-        self: "MaskEvaluator[MaskResult | InstanceResult]",
+        self: "MaskEvaluator[SoftResult]",
         *,
-        instances: bool,
+        soft: Literal[True],
+        **options: "Unpack[ScoringOptions]",
+    ) -> None: ...
+    @overload
+    def __init__(
+        self: "MaskEvaluator[MaskResult | InstanceResult | SoftResult]",
+        *,
+        instances: bool = False,
+        soft: bool = False,
         **options: "Unpack[ScoringOptions]",
     ) -> None: ...
     def __init__(
@@ -82,7 +101,7 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
         *,
         num_classes: int | None = None,
         class_names: PathLike | Iterable[str] | Mapping[int, str] | None = None,
-        ignore_index: int | None = USUAL_VOID,
+        ignore_index: int | Iterable[int] | None = USUAL_VOID,
         reduce_zero_label: bool = False,
         label_map: PathLike | Mapping[int, int] | None = None,
         pred_label_map: PathLike | Mapping[int, int] | None = None,
@@ -96,11 +115,17 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
         include_background: bool = False,
         dilation_ratio: float | None = None,
         spacing: float | Iterable[float] | None = None,
-        tolerance: float | None = None,
+        tolerance: Tolerance | None = None,
         surface_convention: SurfaceConvention | None = None,
         one_sided: OneSided | None = None,
         instances: bool = False,
         iou_thresholds: float | Iterable[float] | None = None,
+        exclude_background: bool = False,
+        regions: PathLike | Mapping[str, int | Iterable[int]] | None = None,
+        instance_weighted: bool = False,
+        components: bool = False,
+        connectivity: int | None = None,
+        soft: bool = False,
         threads: int | None = None,
     ) -> None:
         # Every parameter but these two is an option of the job.
@@ -109,34 +134,58 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
         Evaluator.__init__(self, threads)
         self._job: MaskJob = MaskJob.from_options(**options)
 
-    def update(self, pred: LabelImages, gt: LabelImages, *, image_ids: object = None) -> None:
+    def update(
+        self,
+        pred: LabelImages,
+        gt: LabelImages,
+        *,
+        image_ids: object = None,
+        spacing: object = None,
+    ) -> None:
         """Score one more batch. If that fails, the evaluator is as it was.
 
         Parameters
         ----------
         pred, gt
             Labels of shape (height, width) or (images, ...), or lists of arrays or of files.
+            Either may be one-hot, and `pred` may be logits or probabilities, with the classes
+            right after the axis of images, or last.
             Arrays may be tensors on any device. They are not changed, and none is kept.
         image_ids
             A number or a name for each image, by which a repeated image counts once.
+        spacing
+            For `surface`, a voxel's size along each axis: a row for each image, or one for all.
         """
         if _is_empty(pred) and _is_empty(gt):
             return
-        pairs, _ = mask_pairs(gt, pred, self._job.settings)
+        job = self._job
+        gt_side, pred_side, measured = reduced(gt, pred, job)
+        pairs = (
+            mask_pairs(gt_side, pred_side, job.settings)[0]
+            if measured is None
+            else unread(measured)
+        )
         ids = _checked_ids(image_ids, len(pairs))
-        keys, batch, check = as_keys(ids), list[ScoredImage](), MaskCollector(self._job)
-
-        def add(pair: MaskPair, measured: Measured) -> None:
-            gt_path, pred_path = (side if isinstance(side, str) else None for side in pair[1:3])
-            info = ImageInfo(pair.name if gt_path else "", gt_path, pred_path)
-            batch.append(ScoredImage(keys[len(batch)], info, measured))
-            check.add(pair, measured)
-
         named = zip(pairs, ids, strict=True)
         pairs = [pair if key is None else pair._replace(name=str(key)) for pair, key in named]
-        stream_pairs(self._job.measure, pairs, thread_count(self._threads), add)
+        if spacing is not None:
+            spaced = zip(pairs, self._spacings(spacing, len(pairs)), strict=True)
+            pairs = [pair._replace(spacing=own) for pair, own in spaced]
+        if measured is None:
+            found: list[Measured] = []
+            threads = thread_count(self._threads)
+            stream_pairs(job.measure, pairs, threads, lambda _, one: found.append(one))
+            measured = found
         # A bad label must fail here, where it can be traced, and not spoil a whole epoch.
-        check.result()
+        if not _are_sound(measured, job.settings):
+            check = MaskCollector(job)
+            for both in zip(pairs, measured, strict=True):
+                check.add(*both)
+            check.result()
+        infos = [
+            info if info.gt_path else info._replace(name="") for info in map(ImageInfo.of, pairs)
+        ]
+        batch = list(map(ScoredImage, as_keys(ids), infos, measured))
         with STATE_LOCK:
             self._parts.extend(batch)
 
@@ -153,12 +202,25 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
         collector = MaskCollector(self._job)
         for name, (_, info, measured) in zip(_names(images), images, strict=True):
             collector.add(MaskPair(name, info.gt_path, info.pred_path), measured)  # type: ignore[arg-type]
-        result = collector.result(warnings)
+        result = collector.result(warnings + self._rank_warnings())
         warn(result.warnings)
         return cast(Scores, result)
 
+    def _spacings(self, given: object, images: int) -> list[tuple[float, ...]]:
+        if self._job.contours is None or not self._job.contours.surface:
+            raise InputError("spacing has no effect without surface.")
+        rows = np.atleast_2d(as_array(given, "spacing"))
+        if rows.ndim > 2 or len(rows) not in (1, images):
+            raise InputError(
+                f"spacing has shape {rows.shape}, but there are {images} images. Give a row for "
+                "each image, with a number for each of its axes."
+            )
+        return [checked_spacing(row) for row in rows] * (images // len(rows))
+
     def _settings(self) -> dict[str, object]:
         settings = settings_of(self._job)
+        # It tells a default from the same void given, and earlier releases did not save it.
+        settings.pop("reads_nodata", None)
         contours = settings.pop("contours")
         return settings | (contours or {})
 
@@ -175,6 +237,18 @@ def _is_empty(side: object) -> bool:
         return not side
     shape: tuple[int, ...] = getattr(side, "shape", ())
     return len(shape) >= 3 and shape[0] == 0
+
+
+def _are_sound(measured: list[Measured], settings: MaskSettings) -> bool:
+    """Whether every label is plainly a class or void, which is far quicker told than scored."""
+    parts = [one.cells for one in measured if one.cells is not None]
+    if not parts:
+        return True
+    cells = np.concatenate(parts)
+    allowed = {*(settings.labels or range(256)), *settings.voids, NO_LABEL}
+    # The last numbering is the one that is left when a value fits no other.
+    sides = (candidates(settings, side)[-1].apply(cells[:, n]) for n, side in enumerate(SIDES))
+    return all(allowed.issuperset(labels.tolist()) for labels in sides)
 
 
 def _checked_ids(given: object, images: int) -> list[int | str | None]:
@@ -201,10 +275,12 @@ def _names(images: list[ScoredImage]) -> list[str]:
 
 
 def _content(measured: Measured) -> tuple[object, object]:
-    """The truth and the outcome of one image, as far as they are kept."""
+    """The ground truth and the outcome of one image, as far as they are kept."""
     if measured.matches is not None:
         hits, _, missed, _ = measured.matches.counts[0]
         return hits + missed, (measured.matches.counts.tobytes(), measured.matches.largest)
+    if measured.levels is not None:
+        return measured.levels[:, 1:].sum(0).tobytes(), measured.levels.tobytes()
     assert measured.cells is not None
     cells = merge_cells([measured.cells])
     gt = sum_by_pair(cells[:, 0], cells[:, 0], cells[:, 2])

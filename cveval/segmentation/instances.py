@@ -1,10 +1,9 @@
 """Scores label images in which each value is an object."""
 
-import threading
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,25 +11,24 @@ from cveval.base.aliases import Array
 from cveval.base.options import numbers
 from cveval.base.ratios import mean_of_defined, ratio
 from cveval.errors import InputError, brief
-from cveval.result import Result, Table
-from cveval.segmentation.assignment import heaviest_matching
-from cveval.segmentation.labels.counting import MaskPair, count_pair, merge_cells
+from cveval.result import Columns, Result, Table, as_columns
+from cveval.segmentation.labels.decode import SIDES
+from cveval.segmentation.object_matching import ObjectMatches
 from cveval.segmentation.panoptic.quality import quality
-from cveval.segmentation.settings import MaskSettings
+from cveval.segmentation.result import lowest
+from cveval.segmentation.semantic.tally import ImageInfo
+from cveval.segmentation.settings import MaskSettings, class_options, refuse_options
 
-
-class ObjectMatches(NamedTuple):
-    """One image's (TP, FP, FN, summed IoU) at each threshold, and each side's largest values."""
-
-    counts: Array
-    largest: tuple[tuple[int, ...], ...]
+if TYPE_CHECKING:
+    from cveval.base.charts import Chart
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class InstanceResult(Result):
     """The scores of objects in label images. They have no class, so `per_class` is empty.
 
-    `summary` is the mean over thresholds of the figures in `per_threshold`.
+    `summary` is the mean over thresholds of the figures in `per_threshold`, and `AJI`, which is
+    a mean over images.
 
     Attributes
     ----------
@@ -47,11 +45,53 @@ class InstanceResult(Result):
     per_threshold: dict[float, dict[str, float]]
     image_names: tuple[str, ...]
     image_counts: Array
+    _images: tuple[ImageInfo, ...] = ()
+    _settings: MaskSettings | None = None
+    # Shape (images, thresholds), for connected components; and shape (images,).
+    _dice: Array | None = None
+    _aji: Array | None = None
 
     @cached_property
     def per_image(self) -> dict[str, dict[str, float]]:
         """For each image name, the figures of `summary`."""
-        return dict(zip(self.image_names, map(_summary, self.image_counts), strict=True))
+        dice = [None] * len(self.image_names) if self._dice is None else self._dice
+        rows = list(map(_summary, self.image_counts, dice))
+        for row, aji in zip(rows, () if self._aji is None else self._aji.tolist(), strict=False):
+            row["AJI"] = aji
+        return dict(zip(self.image_names, rows, strict=True))
+
+    def worst_images(self, count: int = 5) -> list[tuple[str, float]]:
+        """The name and PQ of the lowest-scoring images. Ties keep their order."""
+        scores = np.array([row["PQ"] for row in self.per_image.values()])
+        return lowest(self.image_names, scores, count)
+
+    def flatten(self, *, prefix: str = "", per_class: bool = False) -> dict[str, float]:
+        """One flat dict for a logger. It has each threshold's figures too, as in "F1@0.75"."""
+        return Result.flatten(self, prefix=prefix, per_class=per_class) | {
+            f"{prefix}{metric}@{threshold:g}": float(value)
+            for threshold, row in self.per_threshold.items()
+            for metric, value in row.items()
+        }
+
+    def _rescore(self, weights: Array) -> tuple[dict[str, float], dict[str, Array]]:
+        """The summary of the set in which image i is there `weights[i]` times, and no classes."""
+        counts, dice, aji = (
+            None if rows is None else rows.repeat(weights, 0)
+            for rows in (self.image_counts, self._dice, self._aji)
+        )
+        assert counts is not None
+        summary = _summary(counts.sum(0), None if dice is None else dice.sum(0))
+        if aji is not None:
+            summary["AJI"] = mean_of_defined(aji)
+        return summary, {}
+
+    def _table_makers(self) -> dict[str, Callable[[], Columns]]:
+        return Result._table_makers(self) | {"images": lambda: as_columns("image", self.per_image)}
+
+    def _charts(self) -> dict[str, "Chart"]:
+        from cveval.segmentation.charts import instance_charts
+
+        return instance_charts(self)
 
     def _title(self) -> str:
         images, thresholds = len(self.image_names), list(self.per_threshold)
@@ -69,27 +109,29 @@ class InstanceResult(Result):
     def _tables(self) -> list[Table]:
         header = ["IoU", *next(iter(self.per_threshold.values()))]
         rows = [[f"{iou:g}", *row.values()] for iou, row in self.per_threshold.items()]
-        return [Table("", [header, *rows])]
+        worst = [Table("", [("worst images", "PQ"), *self.worst_images()])]
+        return [Table("", [header, *rows]), *worst[: len(self.image_names) > 1]]
 
 
-def instance_settings(settings: MaskSettings, void: int | None) -> MaskSettings:
-    """Refuse the options that are about classes."""
-    for option, value in (
-        ("threshold", settings.threshold),
-        ("preset", settings.preset),
-        ("palette", settings.palette),
-        ("class_names", settings.class_names or None),
-        ("num_classes", settings.labels),
-        ("reduce_zero_label", settings.reduce_zero_label or None),
-        ("label_map", settings.label_map or settings.pred_label_map or None),
-        ("empty_score", settings.empty_score),
-        ("an ignore_index of 0, the background", 0 if void == 0 else None),
-    ):
-        if value is not None:
-            raise InputError(
-                f"instances makes each value an object, so it cannot go with {option}."
-            )
-    return MaskSettings(ignore_index=void, resize=settings.resize, instances=True)
+def instance_settings(
+    settings: MaskSettings, voids: tuple[int, ...], connectivity: int | None
+) -> MaskSettings:
+    """Refuse the options that are about classes. Components may come from any foreground."""
+    options = {"an ignore_index of 0, the background": 0 in voids} | class_options(settings)
+    if connectivity is None:
+        options["threshold, unless with components (--components)"] = settings.threshold is not None
+        options["label_map"] = settings.label_map or settings.pred_label_map
+    refuse_options("instances makes each value an object", options)
+    void = voids[0] if voids and settings.threshold is None else None
+    return replace(
+        settings,
+        labels=None,
+        class_names=(),
+        ignore_index=void,
+        stored_voids=voids[void is not None :],
+        instances=True,
+        connectivity=connectivity,
+    )
 
 
 def checked_thresholds(given: object) -> tuple[float, ...]:
@@ -102,84 +144,53 @@ def checked_thresholds(given: object) -> tuple[float, ...]:
     return values
 
 
-def match_pair(
-    pair: MaskPair,
-    settings: MaskSettings,
-    thresholds: tuple[float, ...],
-    threads: int = 1,
-    stop: threading.Event | None = None,
-) -> ObjectMatches:
-    """Match the objects of one image. The outcome depends on no other image."""
-    cells, void = count_pair(pair, settings, threads, stop), settings.ignore_index
-    gt, pred, pixels = merge_cells([cells]).T  # Sorted, so that ties fall the same way always.
-    pred = pred if void is None else np.where(pred == void, 0, pred)
-    on_void = gt == void
-    for side, source, values in (("ground truth", pair.gt, gt), ("prediction", pair.pred, pred)):
-        if (negative := values[(values < 0) & (values != void)]).size:
-            raise InputError(
-                f"{source if isinstance(source, str) else f'{side} {pair.name}'}: it holds "
-                f"{negative[0]}, but objects are numbered from 1. If that marks unlabelled "
-                "pixels, pass it as ignore_index (--ignore-index)."
-            )
-    gt_ids, row = np.unique(gt, return_inverse=True)
-    pred_ids, column = np.unique(pred, return_inverse=True)
-    gt_area, pred_area = np.bincount(row, pixels), np.bincount(column, pixels * ~on_void)
-    is_blamed = (pred_ids != 0) & (np.bincount(column, pixels * on_void) <= pred_area)
-    gt_ids = gt_ids[(gt_ids != 0) & (gt_ids != void)]
-    overlap = (gt != 0) & (pred != 0) & ~on_void
-    row, column, pixels = row[overlap], column[overlap], pixels[overlap]
-    iou = pixels / (gt_area[row] + pred_area[column] - pixels)
-    pred_ids = pred_ids[pred_ids != 0]
-    counts = []
-    for threshold in thresholds:
-        hits = _hits(row, column, iou, threshold, min(len(gt_ids), len(pred_ids)))
-        false = is_blamed.sum() - is_blamed[column[hits]].sum()
-        counts.append((len(hits), false, len(gt_ids) - len(hits), iou[hits].sum()))
-    largest = tuple(tuple(side[-2:].tolist()) for side in (gt_ids, pred_ids))
-    return ObjectMatches(np.array(counts, np.float64), largest)
-
-
 def instance_result(
-    names: Iterable[str],
-    matches: list[ObjectMatches],
+    images: Sequence[ImageInfo],
+    matches: Sequence[ObjectMatches],
     settings: MaskSettings,
     thresholds: tuple[float, ...],
     warnings: Iterable[str] = (),
 ) -> InstanceResult:
     """Pool the images. The warnings are kept, but not issued."""
-    counts = np.array([found.counts for found in matches])
-    pooled = counts.sum(0)
-    table = _metrics(pooled) | dict(zip(("TP", "FP", "FN"), pooled.T.astype(int), strict=False))
+    counts = np.reshape([found.counts for found in matches], (len(matches), len(thresholds), 4))
+    pooled, dice, pooled_dice = counts.sum(0), None, None
+    if settings.connectivity is not None:
+        dice = np.reshape([found.dice for found in matches], counts.shape[:2])
+        pooled_dice = dice.sum(0)
+    shared, union = np.reshape([found.aggregated for found in matches], (-1, 2)).T
+    # A mean of just those images that were saved with it would pass for the whole set's.
+    aji = ratio(shared, union * (not np.isnan(union).any()))
+    table = _metrics(pooled, pooled_dice)
+    table |= dict(zip(("TP", "FP", "FN"), pooled.T.astype(int), strict=False))
     return InstanceResult(
-        summary=_summary(pooled),
+        summary=_summary(pooled, pooled_dice) | {"AJI": mean_of_defined(aji)},
         per_class={},
         settings={
             "instances": True,
             "iou_thresholds": thresholds,
-            "ignore_index": settings.ignore_index,
+            "ignore_index": settings.shown_voids(),
             "resize": settings.resize,
+            "components": settings.connectivity is not None,
+            "connectivity": settings.connectivity,
+            "threshold": settings.threshold,
+            "label_map": dict(settings.label_map) or None,
+            "pred_label_map": dict(settings.pred_label_map) or None,
         },
-        warnings=(*warnings, *_suspicions(matches)),
+        warnings=(*warnings, *_suspicions(matches, settings)),
         per_threshold={
             threshold: {key: column[number].item() for key, column in table.items()}
             for number, threshold in enumerate(thresholds)
         },
-        image_names=tuple(names),
+        image_names=tuple(image.name for image in images),
         image_counts=counts,
+        _images=tuple(images),
+        _settings=settings,
+        _dice=dice,
+        _aji=aji,
     )
 
 
-def _hits(row: Array, column: Array, iou: Array, threshold: float, most: int) -> Array:
-    """The overlaps that are matches: as many as can be, and then those of the greatest IoU."""
-    hits = np.flatnonzero(iou >= threshold)
-    if all(np.bincount(side[hits]).max(initial=0) <= 1 for side in (row, column)):
-        return hits
-    # StarDist's weights, in which overlaps below the threshold break ties too.
-    chosen = heaviest_matching(row, column, (iou >= threshold) + iou / (2 * most))
-    return chosen[iou[chosen] >= threshold]
-
-
-def _metrics(counts: Array) -> dict[str, Array]:
+def _metrics(counts: Array, dice: Array | None) -> dict[str, Array]:
     hits, false, missed, _ = counts.T
     panoptic = quality(counts)
     return {
@@ -189,20 +200,20 @@ def _metrics(counts: Array) -> dict[str, Array]:
         "accuracy": ratio(hits, hits + false + missed),
         "PQ": panoptic["PQ"],
         "SQ": panoptic["SQ"],
-    }
+    } | ({} if dice is None else {"lesion_Dice": ratio(dice, hits + false + missed)})
 
 
-def _summary(counts: Array) -> dict[str, float]:
-    return {key: mean_of_defined(values) for key, values in _metrics(counts).items()}
+def _summary(counts: Array, dice: Array | None) -> dict[str, float]:
+    return {key: mean_of_defined(values) for key, values in _metrics(counts, dice).items()}
 
 
-def _suspicions(matches: list[ObjectMatches]) -> Iterator[str]:
-    for column, side in enumerate(("ground truth", "prediction")):
+def _suspicions(matches: Sequence[ObjectMatches], settings: MaskSettings) -> Iterator[str]:
+    for column, side in enumerate(SIDES.values() if settings.connectivity is None else ()):
         largest = [found.largest[column] for found in matches]
         if set(largest) - {()} in ({(1,)}, {(255,)}):
             yield (
                 f"No image of the {side} has more than one object, so it seems to be a binary "
-                "mask. Give each object its own value first, as scipy.ndimage.label does."
+                "mask. To take its connected parts for objects, pass components (--components)."
             )
         elif {top[-1] for top in largest if top} == {255} and max(
             top[0] for top in largest if len(top) == 2

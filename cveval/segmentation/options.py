@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 Preset: TypeAlias = Literal["voc", "cityscapes", "ade20k"]
 SurfaceConvention: TypeAlias = Literal["monai", "medpy"]
 OneSided: TypeAlias = Literal["diagonal", "skip"]
+Tolerance: TypeAlias = float | Iterable[float] | Mapping[str, float] | Mapping[int, float]
 
 
 class _PillowImage(Protocol):
@@ -28,7 +29,7 @@ class ScoringOptions(TypedDict, total=False):
 
     num_classes: int | None
     class_names: "PathLike | Iterable[str] | Mapping[int, str] | None"
-    ignore_index: int | None
+    ignore_index: int | Iterable[int] | None
     reduce_zero_label: bool
     label_map: "PathLike | Mapping[int, int] | None"
     pred_label_map: "PathLike | Mapping[int, int] | None"
@@ -42,10 +43,15 @@ class ScoringOptions(TypedDict, total=False):
     include_background: bool
     dilation_ratio: float | None
     spacing: float | Iterable[float] | None
-    tolerance: float | None
+    tolerance: Tolerance | None
     surface_convention: SurfaceConvention | None
     one_sided: OneSided | None
     iou_thresholds: float | Iterable[float] | None
+    exclude_background: bool
+    regions: "PathLike | Mapping[str, int | Iterable[int]] | None"
+    instance_weighted: bool
+    components: bool
+    connectivity: int | None
     threads: int | None
 
 

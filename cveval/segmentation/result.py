@@ -1,14 +1,25 @@
 """The result of a mask evaluation."""
 
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cveval.annotations.columns import distinct_names
 from cveval.base.aliases import Array
-from cveval.result import Result, Table
+from cveval.result import Columns, Result, Table, class_rows
+from cveval.segmentation.semantic.pooling import category_scores, pooled_scores
 from cveval.segmentation.semantic.tally import ImageInfo
 from cveval.segmentation.settings import MaskSettings
+from cveval.segmentation.surface.settings import DISTANCES
+
+if TYPE_CHECKING:
+    from cveval.base.charts import Chart
+
+_VOLUME_ENDINGS = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
+_MEDICAL_ORDER = ("mDice", "surface_Dice", "HD95", "ASSD", "HD")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -18,7 +29,8 @@ class MaskResult(Result):
     Attributes
     ----------
     labels
-        Shape (classes,): the label of each class, in the order of `per_class`.
+        Shape (classes,): the label of each class, in the order of `per_class`. With `regions`,
+        `per_class` has those instead, and only the confusion is by label.
     confusion
         Shape (cells, 3): (true label, predicted label, pixels) for each pair that occurs on
         scored pixels. The predicted label may be void.
@@ -29,7 +41,7 @@ class MaskResult(Result):
     image_scores
         For `mIoU`, `mDice`, `pixel_accuracy` and `pixels`, an array of shape (images,).
     image_counts
-        Shape (rows, 5): (place in `images`, place in `labels`, hits, true pixels, predicted
+        Shape (rows, 5): (place in `images`, place in `per_class`, hits, true pixels, predicted
         pixels) for each class that an image has on either side, sorted.
     contour_scores
         For each boundary and surface metric that was asked for, an array of shape (rows,) that
@@ -46,6 +58,17 @@ class MaskResult(Result):
     image_counts: Array
     contour_scores: dict[str, Array] = field(default_factory=dict)
     _settings: MaskSettings
+    # Like `image_counts`, for the labels where that is for regions, and for a preset's categories.
+    _label_counts: Array | None = None
+    _category_counts: Array | None = None
+    # Shape (images, groups, 3), for iIoU.
+    _weighted_counts: Array | None = None
+
+    @cached_property
+    def per_category(self) -> dict[str, dict[str, float]]:
+        """Under the Cityscapes preset, each category's `IoU`, and `iIoU` if it was asked for."""
+        scores = category_scores(self, np.ones(len(self.images), np.int64))
+        return rows_by_name([name for name, _ in self._settings.categories if scores], scores)
 
     @cached_property
     def confusion_matrix(self) -> Array:
@@ -59,18 +82,12 @@ class MaskResult(Result):
     @cached_property
     def per_image(self) -> dict[str, dict[str, float]]:
         """For each image name, its `mIoU`, `mDice`, `pixel_accuracy` and scored `pixels`."""
-        rows = zip(*(scores.tolist() for scores in self.image_scores.values()), strict=True)
-        return {
-            image.name: dict(zip(self.image_scores, row, strict=True))
-            for image, row in zip(self.images, rows, strict=True)
-        }
+        return rows_by_name([image.name for image in self.images], self.image_scores)
 
     @cached_property
     def per_image_class(self) -> dict[str, dict[str, dict[str, float]]]:
         """For each image name and each class that it has, `IoU`, `Dice` and `contour_scores`."""
-        image, place, hits, gt, pred = self.image_counts.T
-        columns = {"IoU": hits / (gt + pred - hits), "Dice": 2 * hits / (gt + pred)}
-        columns |= self.contour_scores
+        (image, place), columns = self.image_counts.T[:2], self._image_class_scores()
         names = list(self.per_class)
         found: dict[str, dict[str, dict[str, float]]] = {info.name: {} for info in self.images}
         lists = (column.tolist() for column in (image, place, *columns.values()))
@@ -80,34 +97,116 @@ class MaskResult(Result):
 
     def worst_images(self, count: int = 5) -> list[tuple[str, float]]:
         """The name and mIoU of the lowest-scoring images. Ties keep their order."""
-        scores = self.image_scores["mIoU"]
-        order = np.argsort(scores, kind="stable")[: max(count, 0)]
-        return [(self.images[i].name, float(scores[i])) for i in order if not np.isnan(scores[i])]
+        return self._worst_by("mIoU", count)
+
+    def flatten(self, *, prefix: str = "", per_class: bool = False) -> dict[str, float]:
+        """One flat dict for a logger. It has `image_mean` too, and categories among the classes."""
+        flat = Result.flatten(self, prefix=prefix, per_class=per_class)
+        figures = self.image_mean | self._one_sided_cases()
+        for name, row in self.per_category.items() if per_class else ():
+            figures |= {f"category_{metric}/{name}": value for metric, value in row.items()}
+        return flat | {prefix + metric: float(value) for metric, value in figures.items()}
+
+    def _rescore(self, weights: Array) -> tuple[dict[str, float], dict[str, Array]]:
+        """The scores of the set in which image i is there `weights[i]` times."""
+        return pooled_scores(self, weights)
+
+    def _table_makers(self) -> dict[str, Callable[[], Columns]]:
+        own = {"images": self._image_table, "image_classes": self._image_class_table}
+        return Result._table_makers(self) | own
+
+    def _image_table(self) -> Columns:
+        return {"image": [image.name for image in self.images], **self.image_scores}
+
+    def _image_class_table(self) -> Columns:
+        (image, place, _, gt, pred), names = self.image_counts.T, list(self.per_class)
+        return {
+            "image": [self.images[at].name for at in image.tolist()],
+            "class": [names[at] for at in place.tolist()],
+            **self._image_class_scores(),
+            "gt_pixels": gt,
+            "pred_pixels": pred,
+        }
+
+    def _charts(self) -> dict[str, "Chart"]:
+        from cveval.segmentation.charts import mask_charts
+
+        return mask_charts(self)
+
+    def _captions(self) -> dict[str, str]:
+        first = _MEDICAL_ORDER if self._leads_with_dice() else ()
+        keys = dict.fromkeys(key for key in (*first, *self.summary) if key in self.summary)
+        return {key: self._with_unit(key).replace("_", " ") for key in keys}
+
+    def _with_unit(self, metric: str) -> str:
+        unit = self.settings.get("unit") or ("" if self.settings.get("spacing") else "pixels")
+        return f"{metric} ({unit})" if unit and metric in DISTANCES else metric
+
+    def _worst_by(self, metric: str, count: int) -> list[tuple[str, float]]:
+        return lowest([image.name for image in self.images], self.image_scores[metric], count)
+
+    def _leads_with_dice(self) -> bool:
+        """Whether this is a medical evaluation, by its options or its files."""
+        paths = (image.gt_path or "" for image in self.images[:1])
+        is_volume = any(path.lower().endswith(_VOLUME_ENDINGS) for path in paths)
+        return bool(is_volume or self._settings.regions or self.settings.get("surface"))
+
+    def _class_keys(self) -> Array:
+        """A number for each row of `per_class`: its label, or a region's place."""
+        return np.arange(len(self._settings.regions)) if self._settings.regions else self.labels
+
+    def _label_names(self) -> list[str]:
+        """The name of each of `labels`."""
+        return label_names(self.labels, self._settings)
+
+    def _image_class_scores(self) -> dict[str, Array]:
+        """Columns that go with `image_counts`."""
+        _, _, hits, gt, pred = self.image_counts.T
+        overlap = {"IoU": hits / (gt + pred - hits), "Dice": 2 * hits / (gt + pred)}
+        return overlap | self.contour_scores
+
+    def _has_contours(self) -> Array:
+        """Whether each row of `image_counts` is of a class whose contours are measured."""
+        if self._settings.regions or self.settings.get("include_background"):
+            return np.ones(len(self.image_counts), bool)
+        return self.labels[self.image_counts[:, 1]] != 0
+
+    def _one_sided_cases(self) -> dict[str, float]:
+        keys = ("gt_only_images", "pred_only_images") if self.contour_scores else ()
+        return {key: sum(row[key] for row in self.per_class.values()) for key in keys}
 
     def _title(self) -> str:
         images, void = len(self.images), self.settings["ignore_index"]
         parts = [f"{images:,} image{'s' * (images != 1)}", f"{len(self.labels):,} classes"]
+        if regions := len(self._settings.regions):
+            parts[1] = f"{regions:,} region{'s' * (regions != 1)}"
+        elif self._settings.exclude_background:
+            parts.append("means without class 0")
         if self.settings["threshold"] is not None:
             parts.append(f"foreground above {self.settings['threshold']:g}")
-        elif void is not None and not (
-            void == 255 and self.settings["gt_numbering"] == "0 and 255"
-        ):
-            parts.append(f"void {void}")
+        if void is not None and not (void == 255 and self.settings["gt_numbering"] == "0 and 255"):
+            parts.append("void " + " and ".join(map(str, self._settings.voids)))
         for key, side in (("gt_numbering", "ground truth"), ("pred_numbering", "predictions")):
             if self.settings[key] != "as stored":
                 parts.append(f"{side} numbered {self.settings[key]}".replace("numbered 0", "0"))
         return "Masks: " + ", ".join(parts)
 
     def _details(self) -> dict[str, object]:
-        return {
+        details: dict[str, object] = {
             "image_mean": self.image_mean,
             "labels": self.labels,
             "confusion": self.confusion,
             "per_image": self.per_image,
-        } | ({"per_image_class": self.per_image_class} if self.contour_scores else {})
+        }
+        if self.contour_scores or self._settings.regions:
+            details["per_image_class"] = self.per_image_class
+        return details | ({"per_category": self.per_category} if self.per_category else {})
 
     def _tables(self) -> list[Table]:
         tables = [Table("", self._contour_rules())] if self.contour_scores else []
+        if self.per_category:
+            header, *rows = class_rows(self.per_category)
+            tables.append(Table("", [["category", *header[1:]], *rows]))
         if len(self.images) > 1:
             tables.append(Table("", [("over images", "mean"), *self.image_mean.items()]))
             tables.append(Table("", [("worst images", "mIoU"), *self.worst_images()]))
@@ -118,16 +217,20 @@ class MaskResult(Result):
         options, one_sided = self.settings, "0"
         rows: list[tuple[str, object]] = [
             ("contours", "per image and class"),
-            ("class 0", "included" if options["include_background"] else "left out"),
         ]
+        if not self._settings.regions:
+            rows.append(("class 0", "included" if options["include_background"] else "left out"))
         if options["surface"]:
             spacing = options["spacing"] or "1 (pixels)"
             if not isinstance(spacing, str):
                 spacing = " x ".join(f"{step:g}" for step in spacing)
+            unit, tolerance = options.get("unit"), options["tolerance"]
+            if isinstance(tolerance, dict):
+                tolerance = ", ".join(f"{name}: {value:g}" for name, value in tolerance.items())
             rows += [
                 ("HD95 convention", options["surface_convention"]),
-                ("spacing", spacing),
-                ("tolerance", f"{options['tolerance']:g}"),
+                ("spacing", f"{spacing} ({unit})" if unit else spacing),
+                ("tolerance", tolerance if isinstance(tolerance, str) else f"{tolerance:g}"),
             ]
             is_skipped = options["one_sided"] == "skip"
             one_sided += ", and no distance" if is_skipped else ", and the image diagonal"
@@ -135,11 +238,28 @@ class MaskResult(Result):
             ("gt", "class only in the ground truth"),
             ("pred", "class only predicted"),
         ):
-            images = sum(row[f"{key}_only_images"] for row in self.per_class.values())
-            rows.append((f"cases of a {text}", images))
+            rows.append((f"cases of a {text}", self._one_sided_cases()[f"{key}_only_images"]))
         return [*rows, ("such a case scores", one_sided)]
 
     def _text(self, per_class: bool) -> str:
         # A class that neither side has would be a row of dashes.
         present = {name: row for name, row in self.per_class.items() if not np.isnan(row["IoU"])}
         return Result._text(replace(self, per_class=present), per_class)
+
+
+def label_names(labels: Array, settings: MaskSettings) -> list[str]:
+    """A different name for each label."""
+    given, numbers = dict(settings.class_names), labels.tolist()
+    return distinct_names([given.get(label, str(label)) for label in numbers], numbers)
+
+
+def rows_by_name(names: Sequence[str], columns: Mapping[str, Array]) -> dict[str, dict[str, float]]:
+    """For each name, its entry of every column."""
+    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
+    return {n: dict(zip(columns, row, strict=True)) for n, row in zip(names, rows, strict=True)}
+
+
+def lowest(names: Sequence[str], scores: Array, count: int) -> list[tuple[str, float]]:
+    """The names with the lowest scores that are defined. Ties keep their order."""
+    order = np.argsort(scores, kind="stable")[: max(count, 0)]
+    return [(names[at], float(scores[at])) for at in order if not np.isnan(scores[at])]

@@ -7,13 +7,21 @@ from numbers import Integral
 
 from cveval.base.aliases import PathLike
 from cveval.base.limits import CLASSES
-from cveval.base.options import number, whole
+from cveval.base.options import listed, number, whole
 from cveval.errors import InputError, brief, check_choice
 from cveval.io.images.palette import Palette, read_palette
 from cveval.io.lists import read_class_names, read_label_map
 from cveval.segmentation.labels import presets
+from cveval.segmentation.regions import Regions, nnunet_labels, read_regions
 
 LabelMap = tuple[tuple[int, int], ...]
+
+
+class _Usual(int):
+    """A default that can be told from the same number given by the caller."""
+
+
+USUAL_VOID = _Usual(255)
 
 
 @dataclass(frozen=True)
@@ -38,21 +46,51 @@ class MaskSettings:
     empty_score: float | None = None
     instances: bool = False
     panoptic: bool = False
+    # Stored values that are void, beside the label `ignore_index`. A threshold has only these.
+    stored_voids: tuple[int, ...] = ()
+    # Whether a file's own nodata value is void.
+    reads_nodata: bool = True
+    exclude_background: bool = False
+    regions: Regions = ()
+    instance_weighted: bool = False
+    # Set if objects are connected components: along how many axes at most neighbours differ.
+    connectivity: int | None = None
+    soft: bool = False
 
     @property
     def zero_is_a_thing(self) -> bool:
         """Whether class 0 is a class like any other, and not the background."""
         return self.reduce_zero_label or self.preset in ("cityscapes", "ade20k")
 
+    @property
+    def voids(self) -> tuple[int, ...]:
+        """Every void value."""
+        return (*(() if self.ignore_index is None else (self.ignore_index,)), *self.stored_voids)
+
+    @property
+    def categories(self) -> Regions:
+        """The groups of classes that a preset scores beside the classes."""
+        is_cityscapes = self.preset == "cityscapes" and tuple(self.labels or ()) == (*range(19),)
+        return presets.CITYSCAPES_CATEGORIES if is_cityscapes else ()
+
+    def shown_voids(self) -> int | list[int] | None:
+        """`ignore_index` as a caller would give it."""
+        return list(self.voids) if len(self.voids) > 1 else next(iter(self.voids), None)
+
     def describe(self) -> dict[str, object]:
         """The options as a result shows them."""
-        shown = ("ignore_index", "reduce_zero_label", "preset", "threshold", "resize")
+        shown = ("reduce_zero_label", "preset", "threshold", "resize")
         colours = self.palette.colours if self.palette else ()
-        return {name: getattr(self, name) for name in shown} | {
+        return {
+            "ignore_index": self.shown_voids(),
+            **{name: getattr(self, name) for name in shown},
             "label_map": dict(self.label_map) or None,
             "pred_label_map": dict(self.pred_label_map) or None,
             "palette": [list(colour.to_bytes(3, "little")) for colour in colours] or None,
             "empty_score": self.empty_score,
+            "exclude_background": self.exclude_background,
+            "regions": {name: list(labels) for name, labels in self.regions} or None,
+            "instance_weighted": self.instance_weighted,
         }
 
 
@@ -60,7 +98,7 @@ def mask_settings(
     *,
     num_classes: int | None = None,
     class_names: PathLike | Iterable[str] | Mapping[int, str] | None = None,
-    ignore_index: int | None = 255,
+    ignore_index: int | Iterable[int] | None = USUAL_VOID,
     reduce_zero_label: bool = False,
     label_map: PathLike | Mapping[int, int] | None = None,
     pred_label_map: PathLike | Mapping[int, int] | None = None,
@@ -69,29 +107,45 @@ def mask_settings(
     threshold: float | None = None,
     resize: bool = False,
     empty_score: float | None = None,
+    exclude_background: bool = False,
+    regions: PathLike | Mapping[str, int | Iterable[int]] | None = None,
+    instance_weighted: bool = False,
 ) -> MaskSettings:
     """Check the options, and read the files that they name."""
     num_classes = None if num_classes is None else whole("num_classes", num_classes, 1)
-    ignore_index = None if ignore_index is None else _void(ignore_index)
     CLASSES.check(num_classes or 0, "num_classes")
+    voids = _checked_voids(ignore_index)
+    groups = () if regions is None else read_regions(regions)
+    if (listing := nnunet_labels(regions) or nnunet_labels(class_names)) is not None:
+        if listing.void is not None and ignore_index is USUAL_VOID:
+            voids = (listing.void,)
+        if any(len(labels) > 1 for _, labels in listing.regions):
+            # Such a file names regions in place of classes.
+            groups = groups or listing.regions
+            class_names = None if nnunet_labels(class_names) else class_names
     names = {} if class_names is None else read_class_names(class_names)
+    if listing is not None:
+        names = {label: name for label, name in names.items() if label != listing.void}
+    if (reduce_zero_label or preset == "ade20k") and min(names, default=0) == 1:
+        # The data set's own table numbers the classes as its files do.
+        names = {label - 1: name for label, name in names.items() if label not in voids}
+    void, stored_voids = next(iter(voids), None), voids[1:]
     threshold = checked_threshold(threshold)
     if threshold is not None:
-        others = {
-            "palette": palette is not None,
-            "preset": preset is not None,
-            "label_map": label_map is not None or pred_label_map is not None,
-            "reduce_zero_label": reduce_zero_label,
-            "a num_classes other than 2": num_classes not in (None, 2),
-            "ignore_index": ignore_index not in (None, 255),
-        }
-        if clash := [name for name, is_given in others.items() if is_given]:
-            raise InputError(
-                f"threshold makes two classes and no void, so it cannot go with {clash[0]}."
-            )
-        num_classes, ignore_index = 2, None
+        refuse_options(
+            "threshold makes two classes",
+            {
+                "palette": palette is not None,
+                "preset": preset is not None,
+                "label_map": label_map is not None or pred_label_map is not None,
+                "reduce_zero_label": reduce_zero_label,
+                "a num_classes other than 2": num_classes not in (None, 2),
+                "regions": bool(groups),
+            },
+        )
+        num_classes, void, stored_voids = 2, None, () if ignore_index is USUAL_VOID else voids
         names = names or {0: "background", 1: "foreground"}
-    colours = None if palette is None else read_palette(palette, ignore_index)
+    colours = None if palette is None else read_palette(palette, void)
     if preset is not None:
         check_choice("preset", preset, presets.CLASS_NAMES)
         names = names or dict(enumerate(presets.CLASS_NAMES[preset]))
@@ -100,29 +154,50 @@ def mask_settings(
             colours = replace(read_palette(map(presets.voc_colour, labels), None), labels=labels)
     where = os.fspath(class_names) if isinstance(class_names, str | os.PathLike) else "class_names"
     stated = _stated_labels(
-        num_classes, names, ignore_index, where if class_names is not None else f"preset {preset}"
+        num_classes, names, voids, where if class_names is not None else f"preset {preset}"
     )
     if colours and not names and not reduce_zero_label and label_map is None:
         names = {n: name for n, name in zip(colours.labels, colours.names, strict=True) if name}
     settings = MaskSettings(
         labels=stated,
         class_names=tuple(names.items()),
-        ignore_index=ignore_index,
+        ignore_index=void,
         reduce_zero_label=bool(reduce_zero_label),
-        label_map=_label_map(label_map, "label_map"),
-        pred_label_map=_label_map(pred_label_map, "pred_label_map"),
+        label_map=_label_map(label_map, "label_map", voids),
+        pred_label_map=_label_map(pred_label_map, "pred_label_map", voids),
         palette=colours,
         preset=preset,
         threshold=threshold,
         resize=bool(resize),
         empty_score=checked_empty_score(empty_score),
+        stored_voids=stored_voids,
+        reads_nodata=ignore_index is not None,
+        exclude_background=bool(exclude_background),
+        regions=groups,
+        instance_weighted=bool(instance_weighted),
     )
-    if settings.zero_is_a_thing and (ignore_index is None or ignore_index in (stated or (0,))):
-        raise InputError(
-            f"{'reduce_zero_label' if reduce_zero_label else f'preset {preset}'} turns some labels "
-            f"into void, so ignore_index must be a value that is no class, not {ignore_index}."
-        )
+    _check_together(settings)
     return settings
+
+
+def refuse_options(reason: str, options: Mapping[str, object]) -> None:
+    """Refuse the first of the options that is set."""
+    if clash := [name for name, is_given in options.items() if is_given]:
+        raise InputError(f"{reason}, so it cannot go with {clash[0]}.")
+
+
+def class_options(settings: MaskSettings) -> dict[str, object]:
+    """For `refuse_options`: those that mean nothing where there are no classes."""
+    return {
+        "preset": settings.preset,
+        "palette": settings.palette,
+        "class_names": settings.class_names and settings.threshold is None,
+        "num_classes": settings.labels and settings.threshold is None,
+        "reduce_zero_label": settings.reduce_zero_label,
+        "empty_score": settings.empty_score is not None,
+        "exclude_background": settings.exclude_background,
+        "regions": settings.regions,
+    }
 
 
 def checked_threshold(threshold: object) -> float | None:
@@ -135,23 +210,58 @@ def checked_empty_score(score: object) -> float | None:
     return None if score is None or score != score else number("empty_score", score, 0, 1)
 
 
-def _void(value: object) -> int:
-    if not (isinstance(value, Integral) and -(2**63) <= int(value) < 2**63):
-        raise InputError(f"ignore_index is {brief(value)}, but must be a whole number.")
-    return int(value)
+def _check_together(settings: MaskSettings) -> None:
+    void, labels = settings.ignore_index, settings.labels
+    if settings.zero_is_a_thing:
+        cause = "reduce_zero_label" if settings.reduce_zero_label else f"preset {settings.preset}"
+        if void is None or void in (labels or (0,)):
+            raise InputError(
+                f"{cause} turns some labels into void, so ignore_index must be a value that is no "
+                f"class, not {void}."
+            )
+        reason = f"{cause} makes 0 a class like any other"
+        refuse_options(reason, {"exclude_background": settings.exclude_background})
+    if settings.instance_weighted:
+        if not settings.categories:
+            raise InputError(
+                "instance_weighted is Cityscapes' iIoU, so it needs that preset and its 19 classes "
+                "(--preset cityscapes)."
+            )
+        clashes = {"regions": settings.regions, "label_map": settings.label_map}
+        refuse_options("instance_weighted reads Cityscapes' own instance ids", clashes)
+    for name, members in settings.regions:
+        for label in members:
+            if label in settings.voids or (labels is not None and label not in labels):
+                raise InputError(
+                    f"The region {brief(name)} has the label {label}, which is "
+                    f"{'void' if label in settings.voids else 'none of the stated classes'}. "
+                    "Check regions (--regions) against the classes and ignore_index."
+                )
 
 
-def _label_map(source: PathLike | Mapping[int, int] | None, option: str) -> LabelMap:
-    return () if source is None else tuple(sorted(read_label_map(source, option).items()))
+def _checked_voids(given: object) -> tuple[int, ...]:
+    """The greatest first, since that is the least likely to be a class."""
+    values = [] if given is None else listed(given)
+    voids = [int(value) for value in values if isinstance(value, Integral)]
+    if len(voids) < len(values) or not all(-(2**63) <= void < 2**63 for void in voids):
+        raise InputError(f"ignore_index is {brief(given)}, but must be a whole number, or several.")
+    return tuple(sorted(set(voids), reverse=True))
+
+
+def _label_map(
+    source: PathLike | Mapping[int, int] | None, option: str, voids: tuple[int, ...]
+) -> LabelMap:
+    pairs = {} if source is None else read_label_map(source, option)
+    return tuple(sorted((old, voids[0] if new in voids else new) for old, new in pairs.items()))
 
 
 def _stated_labels(
-    num_classes: int | None, names: dict[int, str], ignore_index: int | None, where: str
+    num_classes: int | None, names: dict[int, str], voids: tuple[int, ...], where: str
 ) -> Sequence[int] | None:
     if num_classes is None:
         # A name for void, apart from the others, makes no class.
-        return tuple(n for n in names if n != ignore_index or 0 <= n < len(names)) or None
-    if names and names.keys() - {ignore_index} != set(range(num_classes)) - {ignore_index}:
+        return tuple(n for n in names if n not in voids or 0 <= n < len(names)) or None
+    if names and names.keys() - set(voids) != set(range(num_classes)) - set(voids):
         raise InputError(
             f"{where} has {len(names)} names, for labels {min(names)} to {max(names)}, but there "
             f"are {num_classes} classes. Give one name for each, the background included."

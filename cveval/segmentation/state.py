@@ -11,8 +11,10 @@ from cveval.io.images.palette import Palette
 from cveval.result import plain
 from cveval.segmentation.labels.numbering import candidates
 from cveval.segmentation.pipeline import MaskJob, Measured
+from cveval.segmentation.semantic.cityscapes import GROUPS
 from cveval.segmentation.semantic.tally import ImageInfo
 from cveval.segmentation.settings import MaskSettings
+from cveval.segmentation.soft.levels import TOP_LEVEL
 from cveval.segmentation.surface.settings import contour_settings
 from cveval.streaming.identity import Key, keys_from_json, keys_to_json
 from cveval.streaming.state import State, require
@@ -23,6 +25,14 @@ if TYPE_CHECKING:
 # Listed, and not taken from the class, so that no change to that can change the format.
 _PLAIN_SETTINGS = ["ignore_index", "reduce_zero_label", "preset", "threshold", "resize"]
 _PLAIN_SETTINGS += ["empty_score", "instances"]
+# Saved only where they are set, so that state without them is as earlier releases wrote it.
+_LATER_SETTINGS = [
+    "reads_nodata",
+    "exclude_background",
+    "instance_weighted",
+    "connectivity",
+    "soft",
+]
 _PAIRED_SETTINGS = ("class_names", "label_map", "pred_label_map")
 
 
@@ -42,6 +52,11 @@ def settings_of(job: MaskJob) -> dict[str, Any]:
             "num_classes": settings.labels and len(settings.labels),
             "labels": settings.labels and list(settings.labels),
             **{name: getattr(settings, name) for name in (*_PLAIN_SETTINGS, *_PAIRED_SETTINGS)},
+            **{
+                name: value
+                for name in (*_LATER_SETTINGS, "stored_voids", "regions")
+                if (value := getattr(settings, name)) != getattr(MaskSettings, name)
+            },
             "palette": palette
             and {"colours": palette.colours, "labels": palette.labels, "names": palette.names},
             "iou_thresholds": job.iou_thresholds,
@@ -58,16 +73,33 @@ def to_state(job: MaskJob, images: Sequence[ScoredImage]) -> State:
         "files": [[image.info.name, image.info.gt_path, image.info.pred_path] for image in images],
     }
     measured = [image.measured for image in images]
+    if any(one.doubts for one in measured):
+        header["doubts"] = [one.doubts for one in measured]
+    if job.settings.soft:
+        levels = [one.levels for one in measured if one.levels is not None]
+        arrays = {"level_count": _lengths(levels), "levels": _stacked(levels, np.int64, 3)}
+        return State(header, arrays)
     if job.iou_thresholds is not None:
         matches = [one.matches for one in measured if one.matches is not None]
         header["largest_values"] = [found.largest for found in matches]
-        counts = np.array([found.counts for found in matches], np.float64)
-        return State(header, {"matches": counts.reshape(-1, len(job.iou_thresholds), 4)})
+        shape = len(matches), len(job.iou_thresholds)
+        arrays = {
+            "matches": np.reshape([found.counts for found in matches], (*shape, 4)),
+            "match_dice": np.reshape([found.dice for found in matches], shape),
+            "aggregated": np.reshape([found.aggregated for found in matches], (-1, 2)),
+        }
+        is_known = not np.isnan(arrays["aggregated"]).all()
+        return State(header, arrays if is_known else {"matches": arrays["matches"]})
     cells = [one.cells for one in measured if one.cells is not None]
     arrays = {"cell_count": _lengths(cells), "cells": _stacked(cells, np.int64, 3)}
+    if job.settings.instance_weighted:
+        weighted = [one.weighted for one in measured if one.weighted is not None]
+        arrays["weighted"] = np.reshape(weighted, (len(weighted), *_weighted_shape(job)))
     if job.contours is not None:
         contours = [one.contours for one in measured if one.contours is not None]
         header["spacings"] = [found.spacing for found in contours]
+        if any(found.unit for found in contours):
+            header["units"] = [found.unit for found in contours]
         header["numberings"] = [[[a.name, b.name] for a, b in found.tables] for found in contours]
         header["contour_metrics"] = job.contours.metrics
         tables = [table for found in contours for table in found.tables.values()]
@@ -82,33 +114,60 @@ def from_state(state: State) -> tuple[MaskJob, list[ScoredImage]]:
     """The reverse of `to_state`."""
     header, job = state.header, _job(state.header["settings"])
     keys, infos = keys_from_json(header["image_ids"]), [ImageInfo(*f) for f in header["files"]]
-    if job.iou_thresholds is not None:
-        from cveval.segmentation.instances import ObjectMatches
-
-        counts = state.array("matches", np.float64, len(keys), len(job.iou_thresholds), 4)
-        measured = [
-            Measured(matches=ObjectMatches(found, tuple(map(tuple, largest))))
-            for found, largest in zip(counts, header["largest_values"], strict=True)
-        ]
+    if job.settings.soft:
+        lengths = state.counts("level_count", len(keys))
+        levels = state.array("levels", np.int64, int(lengths.sum()), 3)
+        require((levels >= 0).all() and (levels[:, 0] <= TOP_LEVEL).all(), "a level")
+        measured = [Measured(levels=rows) for rows in _split(levels, lengths)]
+    elif job.iou_thresholds is not None:
+        measured = _matches(state, len(keys), len(job.iou_thresholds))
     else:
         lengths = state.counts("cell_count", len(keys))
         cells = state.array("cells", np.int64, int(lengths.sum()), 3)
         require((cells[:, 2] > 0).all(), "a count of pixels")
         contours = [None] * len(keys) if job.contours is None else _contours(state, job)
         measured = [Measured(*both) for both in zip(_split(cells, lengths), contours, strict=True)]
+    if job.settings.instance_weighted:
+        weighted = state.array("weighted", np.float64, len(keys), *_weighted_shape(job))
+        measured = [one._replace(weighted=own) for one, own in zip(measured, weighted, strict=True)]
+    doubts = zip(measured, header.get("doubts", [()] * len(keys)), strict=True)
+    measured = [one._replace(doubts=tuple(map(str, own))) for one, own in doubts]
     return job, [ScoredImage(*fields) for fields in zip(keys, infos, measured, strict=True)]
 
 
 def _job(stored: dict[str, Any]) -> MaskJob:
     fields: dict[str, Any] = {name: stored[name] for name in _PLAIN_SETTINGS}
+    fields |= {name: stored[name] for name in _LATER_SETTINGS if name in stored}
     fields |= {name: tuple((a, b) for a, b in stored[name]) for name in _PAIRED_SETTINGS}
+    fields["stored_voids"] = tuple(stored.get("stored_voids", ()))
+    fields["regions"] = tuple((name, tuple(labels)) for name, labels in stored.get("regions", ()))
     if (palette := stored["palette"]) is not None:
         fields["palette"] = Palette(*(tuple(palette[k]) for k in ("colours", "labels", "names")))
+    settings = MaskSettings(labels=stored["labels"] and tuple(stored["labels"]), **fields)
     return MaskJob(
-        MaskSettings(labels=stored["labels"] and tuple(stored["labels"]), **fields),
-        stored["contours"] and contour_settings(**stored["contours"]),
+        settings,
+        stored["contours"] and contour_settings(settings, **stored["contours"]),
         stored["iou_thresholds"] and tuple(stored["iou_thresholds"]),
     )
+
+
+def _weighted_shape(job: MaskJob) -> tuple[int, int, int]:
+    return len(candidates(job.settings, "pred")), len(GROUPS), 3
+
+
+def _matches(state: State, images: int, thresholds: int) -> list[Measured]:
+    from cveval.segmentation.object_matching import ObjectMatches
+
+    counts = state.array("matches", np.float64, images, thresholds, 4)
+    dice, aggregated = (
+        state.array(name, np.float64, images, size)
+        if name in state.arrays
+        else np.full((images, size), np.nan)
+        for name, size in (("match_dice", thresholds), ("aggregated", 2))
+    )
+    largest = [tuple(map(tuple, sides)) for sides in state.header["largest_values"]]
+    rows = zip(counts, largest, dice, map(tuple, aggregated.tolist()), strict=True)
+    return [Measured(matches=ObjectMatches(*row)) for row in rows]
 
 
 def _contours(state: State, job: MaskJob) -> "list[Contours]":
@@ -123,10 +182,13 @@ def _contours(state: State, job: MaskJob) -> "list[Contours]":
     scores = scores[:, [metrics.index(name) for name in job.contours.metrics]]
     tables = zip(_split(labels, lengths), _split(scores, lengths), strict=True)
     allowed = product(candidates(settings, "gt"), candidates(settings, "pred"))
+    units = header.get("units", [""] * len(header["spacings"]))
     by_name = {(of_gt.name, of_pred.name): (of_gt, of_pred) for of_gt, of_pred in allowed}
     return [
-        Contours({by_name[a, b]: next(tables) for a, b in names}, spacing and tuple(spacing))
-        for names, spacing in zip(header["numberings"], header["spacings"], strict=True)
+        Contours({by_name[a, b]: next(tables) for a, b in names}, spacing and tuple(spacing), unit)
+        for names, spacing, unit in zip(
+            header["numberings"], header["spacings"], units, strict=True
+        )
     ]
 
 

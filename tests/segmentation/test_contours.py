@@ -192,7 +192,8 @@ def test_numbering_changes_nothing(ours, theirs, options):
     gt, pred = spur()
     both = {"surface": True, "boundary": True}
     renumbered = evaluate_masks(np.take(ours, gt), np.take(theirs, pred), **both, **options)
-    assert renumbered.summary == pytest.approx(evaluate_masks(gt, pred, **both).summary)
+    expected = evaluate_masks(gt, pred, **both).summary
+    assert {key: renumbered.summary[key] for key in expected} == pytest.approx(expected)
 
 
 def test_more_classes_than_a_byte_holds_on_any_threads():
@@ -205,7 +206,11 @@ def test_more_classes_than_a_byte_holds_on_any_threads():
 
 
 def test_the_work_on_one_image_pickles():
-    arguments = MaskPair("a", *spur()), mask_settings(), contour_settings(surface=True)
+    arguments = (
+        MaskPair("a", *spur()),
+        mask_settings(),
+        contour_settings(mask_settings(), surface=True),
+    )
     _, contours = pickle.loads(pickle.dumps(measure_pair(*pickle.loads(pickle.dumps(arguments)))))
     assert {table[0, 0] for _, table in contours.tables.values()} == {18}
 

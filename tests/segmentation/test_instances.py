@@ -8,7 +8,6 @@ from scipy.optimize import linear_sum_assignment
 
 from cveval import InputError, InputWarning, evaluate_masks
 from cveval.reference.panoptic import object_ious
-from cveval.segmentation.assignment import heaviest_matching
 
 
 def counts(gt, pred, **options):
@@ -41,20 +40,7 @@ def test_equals_a_dense_assignment():
             chosen = iou[linear_sum_assignment(-weights)]
             hits = chosen[chosen >= threshold]
             assert (tp, tp + fn, tp + fp) == (len(hits), *iou.shape)
-            # Below one half, matchings of equal weight may split it differently.
-            assert threshold < 0.5 or total == pytest.approx(hits.sum(), abs=1e-12)
-
-
-def test_matching_is_the_heaviest():
-    rng = np.random.default_rng(1)
-    for _ in range(400):
-        shape = rng.integers(1, 12, 2)
-        weights = rng.integers(1, rng.choice([3, 999]), shape) * (rng.random(shape) < 0.35) / 7
-        rows, columns = np.nonzero(weights)
-        chosen = heaviest_matching(rows, columns, weights[rows, columns])
-        assert len(set(rows[chosen])) == len(set(columns[chosen])) == len(chosen)
-        best = weights[linear_sum_assignment(-weights)].sum()
-        assert weights[rows[chosen], columns[chosen]].sum() == pytest.approx(best, abs=1e-9)
+            assert total == pytest.approx(hits.sum(), abs=1e-12)
 
 
 def test_an_object_cut_in_half_is_matched_once():

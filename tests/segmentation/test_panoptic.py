@@ -191,10 +191,25 @@ def test_table(cli, datasets):
 def test_samples_come_from_their_generator(datasets, tmp_path):
     runpy.run_path(str(datasets / "make_segments.py"))["main"](tmp_path)
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
-    assert len(files) == 26
+    assert len(files) == 38
     for path in files:
         kept = datasets / path.relative_to(tmp_path)
         if path.suffix == ".json":
             assert path.read_text() == kept.read_text()
         else:
             assert np.array_equal(open_image(str(path)).read(), open_image(str(kept)).read())
+
+
+def test_the_predictions_own_categories_settle_the_join(datasets):
+    gt, pred = (json.loads((datasets / f"panoptic/{s}.json").read_text()) for s in ("gt", "pred"))
+    folders = {f"{side}_folder": datasets / "panoptic" / side for side in ("gt", "pred")}
+    expected = evaluate_panoptic(gt, pred | {"categories": gt["categories"]}, **folders)
+    pred["categories"] = [one | {"id": 5 - one["id"]} for one in gt["categories"]]
+    for record in pred["annotations"]:
+        for segment in record["segments_info"]:
+            segment["category_id"] = 5 - segment["category_id"]
+    with pytest.warns(InputWarning, match="joined by name"):
+        assert evaluate_panoptic(gt, pred, **folders).per_class == expected.per_class
+    pred["categories"][0]["name"] = "heaven"
+    with pytest.raises(InputError, match="none called 'heaven'"):
+        evaluate_panoptic(gt, pred, **folders)

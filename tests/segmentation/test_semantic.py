@@ -131,7 +131,7 @@ def test_warnings(gt, pred, options, words):
         ([0, -1], [0, 0], {}, "ground truth 0.*negative"),
         ([0, 1], [0, 0.5], {}, "threshold"),
         ([0, 1], [0, math.nan], {"threshold": 0.5}, "NaN"),
-        (np.zeros((2, 5, 5)), np.zeros((2, 3, 5, 5)), {}, "argmax"),
+        (np.zeros((2, 5, 5)), np.zeros((2, 3, 5, 5), int), {}, "argmax"),
         ([0, 1], [0], {}, "resize"),
         ([], [], {}, "0 ground-truth images"),
         (None, [0], {}, "numbers"),

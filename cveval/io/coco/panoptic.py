@@ -53,7 +53,7 @@ class Panoptic(NamedTuple):
 def read_panoptic(
     source: PanopticSource, folder: PathLike | None, side: str
 ) -> tuple[Panoptic, list[Category]]:
-    """Read "gt" or "pred" from a path or a parsed document. Only "gt" has categories."""
+    """Read "gt" or "pred" from a path or a parsed document. "pred" may list no categories."""
     name, document = "The ground truth" if side == "gt" else "The prediction", source
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
@@ -105,7 +105,7 @@ def read_panoptic(
         column("iscrowd", 0, 2, 0) == 1 if is_gt else np.zeros(len(image), bool),
         column("area", 1, 2**53, math.nan) if is_gt else np.full(len(image), math.nan),
     )
-    return columns, _categories(document, name) if is_gt else []
+    return columns, _categories(document, name) if is_gt else _own_categories(document, name)
 
 
 def _check_record(record: object, name: str, number: int) -> None:
@@ -135,6 +135,14 @@ def _numbers(values: Sequence[Any]) -> Array:
 
 def _is_number(value: object) -> bool:
     return isinstance(value, Real | np.bool_) and -(2**63) < cast(int, value) < 2**63
+
+
+def _own_categories(document: object, name: str) -> list[Category]:
+    """panopticapi never reads a prediction's categories, so a flawed list is no error."""
+    try:
+        return _categories(document, name)
+    except InputError:
+        return []
 
 
 def _categories(document: object, name: str) -> list[Category]:

@@ -1,22 +1,23 @@
 """From a pair of files or arrays to the counts of that image.
 
-The counts are cells: an int64 array of rows (truth, prediction, pixels), one for each pair of
+The counts are cells: an int64 array of rows (gt, pred, pixels), one for each pair of
 stored values that occurs. They depend on no other image.
 """
 
 import math
 import threading
 from collections.abc import Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.base.limits import IMAGE_BYTES, LABEL_PAIRS, PIXELS
-from cveval.base.threads import map_tasks
+from cveval.base.threads import map_tasks, stream_tasks
 from cveval.errors import InputError
 from cveval.io.images.open import Image, read_head, strip_rows
 from cveval.io.images.png import Png, libdeflate, shape_if_whole_bytes
+from cveval.io.images.windows import plan_windows
 from cveval.kernels.label_runs import (
     BYTE_PAIRS,
     SCRATCH_SIZE,
@@ -27,8 +28,18 @@ from cveval.kernels.label_runs import (
 )
 from cveval.kernels.png import ROW_MARGINS
 from cveval.kernels.png_files import count_png_files
-from cveval.segmentation.labels.decode import open_labels, resize_nearest, to_labels
+from cveval.segmentation.labels.axes import channel_doubts, without_class_axes
+from cveval.segmentation.labels.decode import (
+    NO_LABEL,
+    open_labels,
+    resize_nearest,
+    to_labels,
+    void_values,
+)
 from cveval.segmentation.settings import MaskSettings
+
+if TYPE_CHECKING:
+    from cveval.segmentation.labels.outlines import Outlines
 
 # An image with more pixels is read in strips of this many.
 STRIP_PIXELS = 1 << 23
@@ -42,37 +53,86 @@ class MaskPair(NamedTuple):
     """An image's name, and its two sides as paths or arrays. A missing prediction is None."""
 
     name: str
-    gt: str | Array
+    gt: "str | Array | Outlines"
     pred: str | Array | None
+    # This case's own, which goes before the option and the header.
+    spacing: tuple[float, ...] | None = None
 
 
 def count_pair(
-    pair: MaskPair, settings: MaskSettings, threads: int = 1, stop: threading.Event | None = None
+    pair: MaskPair,
+    settings: MaskSettings,
+    threads: int = 1,
+    stop: threading.Event | None = None,
+    doubts: set[str] | None = None,
 ) -> Array:
-    """The cells of one image. A large one is abandoned between two strips once `stop` is set."""
+    """The cells of one image, with `NO_LABEL` for each void but the label `ignore_index`.
+
+    A large image is abandoned between two pieces once `stop` is set. What is suspicious about
+    the image is added to `doubts`.
+    """
+    doubts = set() if doubts is None else doubts
     try:
         if (cells := _count_small_files(pair, settings)) is not None:
-            return cells
-        gt, pred = open_pair(pair, settings)
+            return with_voids_marked(cells, (None, None), settings)
+        gt, pred = open_pair(pair, settings, doubts)
         if isinstance(gt, Png) and isinstance(pred, Png) and _are_plain(gt, pred, settings):
             if (cells := _count_plain(gt, pred)) is not None:
-                return cells
+                return with_voids_marked(cells, (gt, pred), settings)
             gt, pred = open_pair(pair, settings)  # The general path words the error.
-        cells = None
-        for gt_part, pred_part in label_strips(gt, pred, settings, threads):
-            if stop is not None and stop.is_set():
-                raise InterruptedError
-            found = count_cells(gt_part, pred_part)
-            cells = found if cells is None else merge_cells([cells, found])
-            if len(cells) > BYTE_PAIRS:
-                LABEL_PAIRS.check(len(cells), f"Image {pair.name}")
+        cells = _count_pieces(gt, pred, settings, threads, stop, doubts)
     except MemoryError:
         raise InputError(
             f"{pair.gt if isinstance(pair.gt, str) else pair.name}: this image or its prediction "
-            "does not fit in memory. Use fewer threads, or PNG files, which are read in strips."
+            "does not fit in memory. Use fewer threads, or PNG or TIFF files, which are read in "
+            "pieces."
         ) from None
-    assert cells is not None
-    return cells
+    doubts.update(channel_doubts(gt.shape, cells, settings))
+    return with_voids_marked(cells, (gt, pred), settings)
+
+
+def with_voids_marked(
+    cells: Array, images: tuple[Image | None, Image | None], settings: MaskSettings
+) -> Array:
+    """The cells with `NO_LABEL` in place of each side's `void_values`."""
+    voids = [void_values(image, settings) for image in images]
+    if not any(voids):
+        return cells
+    gt, pred = (np.where(np.isin(cells[:, n], voids[n]), NO_LABEL, cells[:, n]) for n in (0, 1))
+    return sum_by_pair(gt, pred, cells[:, 2])
+
+
+def _count_pieces(
+    gt: Image,
+    pred: Image | None,
+    settings: MaskSettings,
+    threads: int,
+    stop: threading.Event | None,
+    doubts: set[str],
+) -> Array:
+    parts: list[Array] = []
+
+    def add(cells: Array) -> None:
+        if stop is not None and stop.is_set():
+            raise InterruptedError
+        parts[:] = [merge_cells([*parts, cells]) if parts else cells]
+        if len(parts[0]) > BYTE_PAIRS:
+            LABEL_PAIRS.check(len(parts[0]), gt.name)
+
+    is_large = math.prod(gt.shape) > STRIP_PIXELS
+    if is_large and pred is not None and (plan := plan_windows([gt, pred], threads)):
+
+        def count_window(window: tuple[slice, slice]) -> Array:
+            return count_cells(
+                to_labels(gt.window(*window), gt, settings, "gt", doubts),
+                to_labels(pred.window(*window), pred, settings, "pred", doubts),
+            )
+
+        stream_tasks(count_window, plan.windows, plan.threads, add)
+    else:
+        for strips in label_strips(gt, pred, settings, threads, doubts):
+            add(count_cells(*strips))
+    return parts[0]
 
 
 def count_cells(gt: Array, pred: Array) -> Array:
@@ -139,17 +199,30 @@ def _cells_in(scratch: Array, used: int) -> Array:
     return scratch[: 3 * used].reshape(-1, 3).copy()
 
 
-def open_pair(pair: MaskPair, settings: MaskSettings) -> tuple[Image, Image | None]:
-    """Open both sides, and check that two volumes lie on one grid."""
-    gt = open_labels(pair.gt, f"ground truth {pair.name}", settings)
-    if pair.pred is None:
-        return gt, None
-    pred = open_labels(pair.pred, f"prediction {pair.name}", settings)
-    if gt.geometry and pred.geometry:
-        from cveval.io.images.volumes import check_same_grid
+def open_pair(
+    pair: MaskPair, settings: MaskSettings, doubts: set[str] | None = None
+) -> tuple[Image, Image | None]:
+    """Open both sides as labels, and check that they lie on one grid."""
+    doubts = set() if doubts is None else doubts
+    if isinstance(pair.gt, str | np.ndarray):
+        gt = open_labels(pair.gt, f"ground truth {pair.name}", settings)
+    else:
+        gt = open_labels(pair.gt.paint(), pair.gt.name, settings)
+    pred = None
+    if pair.pred is not None:
+        pred = open_labels(pair.pred, f"prediction {pair.name}", settings)
+    zero_is_void = 0 in settings.voids or settings.reduce_zero_label or settings.preset == "ade20k"
+    if gt.nodata == 0 and settings.reads_nodata and not (zero_is_void or settings.instances):
+        doubts.add(
+            "the ground truth's nodata value is 0, which is scored as a class. If it marks "
+            "unlabelled pixels, pass --ignore-index 0; if the background, --ignore-index none."
+        )
+    gt, pred = without_class_axes(gt, pred, settings, doubts)
+    if gt.grid and pred is not None and pred.grid:
+        from cveval.io.images.grid import check_same_grid
 
         is_resized = settings.resize and gt.shape != pred.shape
-        check_same_grid(gt.geometry, pred.geometry, gt.name, pred.name, is_resized=is_resized)
+        check_same_grid(gt.grid, pred.grid, gt.name, pred.name, is_resized=is_resized)
     return gt, pred
 
 
@@ -158,7 +231,7 @@ def _count_small_files(pair: MaskPair, settings: MaskSettings) -> Array | None:
     is_mapped = settings.panoptic or settings.palette is not None or settings.threshold is not None
     if is_mapped or (library := libdeflate()) is None:
         return None
-    paths = [side for side in pair[1:] if isinstance(side, str) and side.endswith(".png")]
+    paths = [side for side in pair[1:3] if isinstance(side, str) and side.endswith(".png")]
     if len(paths) < 2 or (shape := shape_if_whole_bytes(first := read_head(paths[0]))) is None:
         return None
     if shape_if_whole_bytes(second := read_head(paths[1])) != shape:
@@ -211,26 +284,35 @@ def _count_plain_pixels(gt: Png, pred: Png) -> Array | None:
     return None
 
 
+def whole_labels(
+    gt: Image, pred: Image | None, settings: MaskSettings, threads: int, doubts: set[str]
+) -> list[Array]:
+    """The values of both sides, for the metrics that need an image whole."""
+    strips = zip(*label_strips(gt, pred, settings, threads, doubts), strict=True)
+    return [parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in strips]
+
+
 def label_strips(
-    gt: Image, pred: Image | None, settings: MaskSettings, threads: int
+    gt: Image, pred: Image | None, settings: MaskSettings, threads: int, doubts: set[str]
 ) -> Iterator[tuple[Array, Array]]:
-    """The values of both sides, at the size of the truth, a strip of rows at a time."""
+    """The values of both sides, at the size of the ground truth, a strip of rows at a time."""
+    gt_strips = _labels_of(gt, settings, "gt", doubts)
     if pred is None:
         nothing = settings.ignore_index if settings.zero_is_a_thing else 0
-        for gt_part in _labels_of(gt, settings):
+        for gt_part in gt_strips:
             yield gt_part, np.full(gt_part.shape, nothing, np.min_scalar_type(nothing or 0))
         return
+    pred_strips = _labels_of(pred, settings, "pred", doubts)
     if gt.shape == pred.shape and math.prod(gt.shape) <= STRIP_PIXELS:
-        yield to_labels(gt.read(), gt, settings), to_labels(pred.read(), pred, settings)
+        yield next(gt_strips), next(pred_strips)
     elif gt.shape == pred.shape:
-        sides = [_labels_of(gt, settings), _labels_of(pred, settings)]
         for _ in range(0, gt.shape[0], strip_rows(gt.shape, STRIP_PIXELS)):
-            gt_part, pred_part = map_tasks(next, sides, threads)
+            gt_part, pred_part = map_tasks(next, [gt_strips, pred_strips], threads)
             yield gt_part, pred_part
     elif settings.resize and len(gt.shape) == len(pred.shape) and all(pred.shape):
         IMAGE_BYTES.check(math.prod(gt.shape), gt.name)
-        pred_part = resize_nearest(to_labels(pred.read(), pred, settings), gt.shape)
-        for gt_part in _labels_of(gt, settings):
+        pred_part = resize_nearest(to_labels(pred.read(), pred, settings, "pred", doubts), gt.shape)
+        for gt_part in gt_strips:
             yield gt_part, pred_part[: len(gt_part)]
             pred_part = pred_part[len(gt_part) :]
     else:
@@ -242,9 +324,10 @@ def label_strips(
         )
 
 
-def _labels_of(image: Image, settings: MaskSettings) -> Iterator[Array]:
-    if math.prod(image.shape) <= STRIP_PIXELS:
-        yield to_labels(image.read(), image, settings)
-        return
-    for samples in image.strips(strip_rows(image.shape, STRIP_PIXELS)):
-        yield to_labels(samples, image, settings)
+def _labels_of(
+    image: Image, settings: MaskSettings, side: str, doubts: set[str]
+) -> Iterator[Array]:
+    is_small = math.prod(image.shape) <= STRIP_PIXELS
+    rows = strip_rows(image.shape, STRIP_PIXELS)
+    for samples in [image.read()] if is_small else image.strips(rows):
+        yield to_labels(samples, image, settings, side, doubts)

@@ -4,6 +4,8 @@ Those are `palette`, `threshold` and `resize`. What the values stand for is left
 `cveval.segmentation.labels.numbering`, which can be applied to their counts or to the array.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from cveval.base.aliases import Array
@@ -12,6 +14,10 @@ from cveval.io.images.open import Image, array_image, open_image
 from cveval.io.images.palette import Palette
 from cveval.segmentation.settings import MaskSettings
 
+SIDES = {"gt": "ground truth", "pred": "prediction"}
+# Stands for a void that is no label, such as NaN. Floats hold it exactly.
+NO_LABEL = -(2**62)
+_THRESHOLD_VOID = 2
 # The weights of red, green and blue in brightness, out of 65536, by ITU-R BT.601.
 _LUMA = np.array([19595, 38470, 7471])
 
@@ -22,7 +28,7 @@ def open_labels(source: str | Array, name: str, settings: MaskSettings) -> Image
     if not isinstance(source, str):
         return array_image(name, source, expect_colour=expect_colour)
     image = open_image(source, expect_colour=expect_colour)
-    if image.lossy and settings.threshold is None:
+    if image.lossy and settings.threshold is None and not settings.soft:
         raise InputError(
             f"{source}: this is a JPEG, whose lossy compression changes labels. Save masks as "
             "PNG, or score a binary mask with threshold (--threshold 127)."
@@ -30,8 +36,14 @@ def open_labels(source: str | Array, name: str, settings: MaskSettings) -> Image
     return image
 
 
-def to_labels(samples: Array, image: Image, settings: MaskSettings) -> Array:
-    """The values of some rows of an image."""
+def to_labels(
+    samples: Array,
+    image: Image,
+    settings: MaskSettings,
+    side: str = "gt",
+    doubts: set[str] | None = None,
+) -> Array:
+    """The values of some part of an image. Those of soft maps stay as they are stored."""
     if samples.ndim > len(image.shape):
         samples = _merge_channels(samples, image.name, settings)
     elif image.colour_table is not None and settings.panoptic:
@@ -40,18 +52,78 @@ def to_labels(samples: Array, image: Image, settings: MaskSettings) -> Array:
         samples = colour_ids(image.colour_table, image.name)[samples]
     elif image.colour_table is not None:
         samples = _resolve_indices(samples, image.colour_table, settings)
-    if samples.dtype.kind == "b" or settings.threshold is not None:
-        return foreground(samples, image.name, settings.threshold).view(np.uint8)
+    if settings.soft:
+        return samples
+    nodata = nodata_of(image, settings)
+    voids = [] if nodata is None else [nodata]
+    if settings.threshold is not None:
+        # In a prediction, a void such as 255 is a probability like any other.
+        voids += settings.stored_voids if side == "gt" else ()
+        return _thresholded(samples, image.name, settings.threshold, voids, side, doubts)
+    if samples.dtype.kind == "b":
+        return foreground(samples, image.name, None).view(np.uint8)
     if samples.dtype.kind == "f":
+        samples = np.where(is_among(samples, voids), float(NO_LABEL), samples) if voids else samples
         with np.errstate(invalid="ignore"):
             whole = samples.astype(np.int64)
         if (odd := whole != samples).any():
             raise InputError(
                 f"{image.name}: {brief(samples[odd][0])} is not a whole number, so it is no label. "
-                "Score a soft mask with threshold (--threshold), or take the argmax first."
+                "Score a soft map with soft (--soft) or threshold (--threshold), or take the "
+                "argmax first."
             )
         return whole
     return samples
+
+
+def nodata_of(image: Image | None, settings: MaskSettings) -> float | None:
+    """The value that a file itself marks as void. Not 0, which tools write for backgrounds too."""
+    return image.nodata if image is not None and settings.reads_nodata and image.nodata else None
+
+
+def void_values(image: Image | None, settings: MaskSettings) -> list[int]:
+    """Those values from `to_labels` that are void whatever the numbering of their side."""
+    nodata = nodata_of(image, settings)
+    if settings.threshold is not None:
+        return [_THRESHOLD_VOID] if settings.stored_voids or nodata is not None else []
+    if nodata is None:
+        return list(settings.stored_voids)
+    is_label = float(nodata).is_integer() and abs(nodata) < 2**63
+    return [*settings.stored_voids, NO_LABEL, *([int(nodata)] if is_label else [])]
+
+
+def is_among(samples: Array, values: Iterable[float]) -> Array:
+    """Like `np.isin` for a few values, of which one may be NaN."""
+    found = np.zeros(samples.shape, bool)
+    for value in values:
+        found |= samples == value if value == value else np.isnan(samples)
+    return found
+
+
+def _thresholded(
+    samples: Array,
+    name: str,
+    threshold: float,
+    voids: list[float],
+    side: str,
+    doubts: set[str] | None,
+) -> Array:
+    if voids:
+        is_void = is_among(samples, voids)
+        samples = np.where(is_void, False, samples)
+    values = foreground(samples, name, threshold).view(np.uint8)
+    if doubts is not None and threshold > 0 and samples.dtype.kind != "b":
+        top = float(samples.max(initial=0))
+        if 255 * threshold < top and ((samples > threshold) & (samples < top / 2)).any():
+            scale = 255 if top <= 255 else 65535
+            doubts.add(
+                f"threshold is {threshold:g}, but the {SIDES[side]} has values on a scale of 0 to "
+                f"{scale}, so even faint ones are foreground. Half of that scale is --threshold "
+                f"{scale // 2}; if {scale} is void, pass --ignore-index {scale}."
+            )
+    if voids:
+        values[is_void] = _THRESHOLD_VOID
+    return values
 
 
 def foreground(values: Array, name: str, threshold: float | None) -> Array:
@@ -99,15 +171,19 @@ def _merge_channels(samples: Array, name: str, settings: MaskSettings) -> Array:
     grey = colour[..., 0]
     if colour.shape[-1] == 1:
         return grey
-    if settings.instances:
+    if settings.instances and settings.connectivity is None:
         return colour_ids(colour, name)
     tinted = (grey != colour[..., 1]) | (grey != colour[..., 2])
     if settings.palette is not None:
         return _look_up(colour, not tinted.any(), settings.palette, name, settings.ignore_index)
     if not tinted.any():
         return grey
+    if settings.soft:
+        return _brightness(colour).astype(colour.dtype)
     if settings.threshold is not None:
         return _brightness(colour)
+    if settings.connectivity is not None:
+        return colour_ids(colour, name)
     raise InputError(
         f"{name}: this is a colour image, with {tuple(colour[tinted][0].tolist())} in it. "
         "Give the colour of each class with palette (--palette FILE)."
@@ -137,7 +213,7 @@ def _resolve_indices(indices: Array, table: Array, settings: MaskSettings) -> Ar
     """Indices are the labels, unless a tool has plainly numbered the colours its own way."""
     if len(table) > 1 and (table == table[0]).all():
         return indices
-    if settings.threshold is not None and (table == table[:, :1]).all():
+    if (settings.threshold is not None or settings.soft) and (table == table[:, :1]).all():
         values = table[:, 0]
     elif settings.palette is not None:
         values, unknown = settings.palette.look_up(table)

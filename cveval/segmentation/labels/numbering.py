@@ -9,6 +9,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cveval.base.aliases import Array
+from cveval.segmentation.labels.decode import NO_LABEL
 from cveval.segmentation.labels.presets import CITYSCAPES_LABEL_IDS
 from cveval.segmentation.settings import LabelMap, MaskSettings
 
@@ -29,13 +30,20 @@ class LabelNumbering:
 
     def fits(self, values: Array) -> bool:
         """Whether a side that holds these distinct values can be numbered this way."""
-        return self.allowed is None or self.allowed.issuperset(values.tolist())
+        return self.allowed is None or not self.strays(values)
+
+    def strays(self, values: Array) -> list[int]:
+        """Those of the values that a side so numbered cannot hold."""
+        held = set(values.tolist()) - {NO_LABEL}
+        return [] if self.allowed is None else sorted(held - self.allowed)
 
     def apply(self, values: Array) -> Array:
         """The label of each stored value. `values` itself is returned if nothing changes."""
         if (void := self.zero_becomes) is not None:
             values = values.astype(np.int64)
-            values = np.where((values == 0) | (values == void), void, values - 1)
+            values = np.where(
+                (values == 0) | (values == void) | (values == NO_LABEL), void, values - 1
+            )
         if self.changes:
             old, new = np.array(self.changes).T
             places = np.searchsorted(old, values).clip(max=len(old) - 1)
@@ -66,7 +74,9 @@ def candidates(settings: MaskSettings, side: str) -> tuple[LabelNumbering, ...]:
         return LabelNumbering("train ids", allowed=classes), label_ids
     two_classes = settings.labels is None or max(settings.labels) <= 1
     # White is void where a palette says so, and where a map has made void of other values.
-    void_is_made = settings.reduce_zero_label or (
-        settings.palette and 255 in settings.palette.labels
+    void_is_made = (
+        settings.reduce_zero_label
+        or (settings.palette and 255 in settings.palette.labels)
+        or (settings.stored_voids and void == 255)
     )
     return (BINARY, AS_STORED) if two_classes and not void_is_made else (AS_STORED,)

@@ -5,18 +5,22 @@ from collections.abc import Iterable, Mapping
 
 import numpy as np
 
+from cveval.annotations.names import base_name
 from cveval.base.aliases import Array, PathLike
-from cveval.base.missing import check_missing
 from cveval.base.options import Missing
 from cveval.base.tensors import as_array
 from cveval.errors import InputError
-from cveval.io.images.open import has_channels
-from cveval.io.images.pairing import pair_files
+from cveval.io.images.open import EXTENSIONS, LOSSY_EXTENSIONS, has_channels, read_head
+from cveval.io.images.pairing import list_files, pair_files
 from cveval.io.lists import read_image_set
 from cveval.io.text import unreadable
+from cveval.segmentation.labels.axes import one_hot_axis, score_axes
 from cveval.segmentation.labels.counting import MaskPair
 from cveval.segmentation.labels.presets import CITYSCAPES_SUFFIXES
 from cveval.segmentation.settings import MaskSettings
+
+_ANNOTATION_ENDINGS = (".json", ".json.gz", ".xml", ".yaml", ".yml", ".txt")
+_LABEL_ENDINGS = tuple(ending for ending in EXTENSIONS if ending not in LOSSY_EXTENSIONS)
 
 
 def mask_pairs(
@@ -30,7 +34,6 @@ def mask_pairs(
     pred_suffix: str | None = None,
 ) -> tuple[list[MaskPair], list[str]]:
     """The pairs to score, and the warnings about how they were found."""
-    check_missing(missing)
     gt_folder, pred_folder = _folder(gt), _folder(pred)
     if gt_folder and pred_folder:
         pairs, warnings = pair_files(
@@ -51,8 +54,9 @@ def mask_pairs(
     if image_set is not None or gt_suffix or pred_suffix:
         raise InputError("image_set, gt_suffix and pred_suffix choose files from two folders.")
     expect_colour = settings.palette is not None and settings.preset is None
-    gt_images = _split(gt, "The ground truth", expect_colour)
-    pred_images = _split(pred, "The prediction", expect_colour)
+    gt_images = _split(gt, "The ground truth", expect_colour, settings)
+    only = np.shape(gt_images[0]) if len(gt_images) == 1 else ()
+    pred_images = _split(pred, "The prediction", expect_colour, settings, only)
     if len(gt_images) != len(pred_images) or not gt_images:
         raise InputError(
             f"There are {len(gt_images)} ground-truth images and {len(pred_images)} predictions, "
@@ -68,8 +72,29 @@ def mask_pairs(
     return [MaskPair(*pair) for pair in zip(names, gt_images, pred_images, strict=True)], []
 
 
+def are_outlines(gt: object, pred: object) -> bool:
+    """Whether `gt` is a file of annotations, or a folder of them, and not label images."""
+    if not isinstance(gt, str | os.PathLike):
+        return False
+    if not os.path.isdir(gt):
+        return os.fspath(gt).lower().endswith(_ANNOTATION_ENDINGS)
+    annotations: list[str] = []
+    for folder, _, names in os.walk(str(os.fspath(gt))):
+        own = {name: name.lower() for name in names if name[0] != "."}
+        if any(name.endswith(_LABEL_ENDINGS) for name in own.values()):
+            # LabelMe saves its files beside the photographs, which may be PNG too.
+            first = min((name for name in own if own[name].endswith(".json")), default=None)
+            return first is not None and b'"shapes"' in read_head(os.path.join(folder, first))
+        annotations += [name for name in own.values() if name.endswith(_ANNOTATION_ENDINGS)]
+    if not annotations or not (pred_folder := _folder(pred)):
+        return False
+    # A text file beside JPEG masks is a list of names, unless it is named like an image.
+    images = {base_name(name).lower() + ".txt" for name in list_files(pred_folder, EXTENSIONS)}
+    return any(name in images or not name.endswith(".txt") for name in annotations)
+
+
 def _name_of(path: str) -> str:
-    return os.path.splitext(os.path.basename(path).removesuffix(".gz"))[0]
+    return base_name(path, EXTENSIONS)
 
 
 def _folder(side: object) -> str | None:
@@ -82,8 +107,14 @@ def _folder(side: object) -> str | None:
     return os.fspath(side) if os.path.isdir(side) else None
 
 
-def _split(side: object, name: str, expect_colour: bool) -> list[str | Array]:
-    """The images of one side."""
+def _split(
+    side: object,
+    name: str,
+    expect_colour: bool,
+    settings: MaskSettings,
+    partner: tuple[int, ...] = (),
+) -> list[str | Array]:
+    """The images of one side. `partner` is the shape of the other side's only array."""
     if isinstance(side, str | os.PathLike):
         return [os.fspath(side)]
     if isinstance(side, Iterable) and not hasattr(side, "shape"):
@@ -96,6 +127,10 @@ def _split(side: object, name: str, expect_colour: bool) -> list[str | Array]:
                 for one in side
             ]
     array = as_array(side, name)
+    if array.ndim == 3 and 1 not in array.shape:
+        has_classes = array.shape == partner or bool(score_axes(array.shape, partner, settings))
+        if has_classes or (not settings.soft and one_hot_axis(array, settings) is not None):
+            return [array]
     axes = array.ndim - has_channels(array, expect_colour)
     # A last axis of length 1 is the channel of one image, not the width of many.
     return list(array) if axes > 3 or (axes == 3 and array.shape[2] != 1) else [array]

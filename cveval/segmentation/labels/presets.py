@@ -34,6 +34,16 @@ CLASS_NAMES = {
 
 # The label id of each train id. The other ids, from -1 to 33, are not scored.
 CITYSCAPES_LABEL_IDS = (7, 8, 11, 12, 13, 17, 19, 20, 21, 22, 23, 24, 25, 26, 27, 28, 31, 32, 33)
+# The train ids of each category.
+CITYSCAPES_CATEGORIES = (
+    ("flat", (0, 1)),
+    ("construction", (2, 3, 4)),
+    ("object", (5, 6, 7)),
+    ("nature", (8, 9)),
+    ("sky", (10,)),
+    ("human", (11, 12)),
+    ("vehicle", (13, 14, 15, 16, 17, 18)),
+)
 # A Cityscapes folder has several files for each image.
 CITYSCAPES_SUFFIXES = ("_gtFine_labelIds", "_gtFine_labelTrainIds", "_gtCoarse_labelIds")
 

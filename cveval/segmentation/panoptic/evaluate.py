@@ -5,6 +5,8 @@ from functools import partial
 
 import numpy as np
 
+from cveval.annotations.columns import Catalog
+from cveval.annotations.names import find_classes
 from cveval.base.aliases import Array, PathLike
 from cveval.base.missing import check_missing, missing_warning
 from cveval.base.options import Missing
@@ -67,10 +69,11 @@ def evaluate_panoptic(
     threads = thread_count(threads)
     check_missing(missing)
     gt_side, categories = read_panoptic(gt, gt_folder, "gt")
-    pred_side, _ = read_panoptic(pred, pred_folder, "pred")
+    pred_side, own_categories = read_panoptic(pred, pred_folder, "pred")
     pairs, warnings = _pairs(gt_side, pred_side, missing)
     names = [pair.name for pair in pairs]
     gt_side, pred_side = _of_images(gt_side, names), _of_images(pred_side, names)
+    pred_side = _joined_by_name(pred_side, own_categories, categories, warnings)
     gt_labels, pred_labels = _labels(gt_side, categories), _labels(pred_side, categories)
 
     counted: list[Array] = []
@@ -152,6 +155,31 @@ def _places(keys: Array, wanted: Array) -> Array:
     order = np.argsort(keys, kind="stable")
     places = order[np.searchsorted(keys[order], wanted).clip(max=len(keys) - 1)]
     return np.where(keys[places] == wanted, places, -1)
+
+
+def _joined_by_name(
+    pred: Panoptic, own: Sequence[Category], categories: Sequence[Category], warnings: list[str]
+) -> Panoptic:
+    """Give the ground truth's ids to a prediction whose own categories number them otherwise."""
+    catalog = Catalog([c.id for c in categories], [c.name for c in categories])
+    used = set(pred.category_id.tolist())
+    places = find_classes(catalog, [c.name for c in own]).tolist()
+    ids = {c.id: categories[at].id for c, at in zip(own, places, strict=True) if at >= 0}
+    moved = [c for c in own if ids.get(c.id, c.id) != c.id and c.id in used]
+    if not moved:
+        return pred
+    names = {c.id: c.name for c in own}
+    if unknown := [names.get(n, n) for n in sorted(used - ids.keys())]:
+        raise InputError(
+            f"{pred.name} numbers its categories its own way, so they are joined by name, but the "
+            f"ground truth has none called {some(unknown)}. Give both files the same names."
+        )
+    warnings.append(
+        f"{pred.name} gives {some(c.name for c in moved)} other ids than the ground truth does, so "
+        "categories are joined by name. panopticapi joins them by id."
+    )
+    renumbered = [ids.get(number, number) for number in pred.category_id.tolist()]
+    return pred._replace(category_id=np.array(renumbered, np.int64))
 
 
 def _labels(side: Panoptic, categories: Sequence[Category]) -> Array:

@@ -1,18 +1,18 @@
 """From the overlaps of segments to panoptic quality, by the rules of panopticapi."""
 
 import math
-from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from cveval.annotations.columns import distinct_names
 from cveval.base.aliases import Array
 from cveval.base.ratios import ratio
 from cveval.io.coco.panoptic import Category
-from cveval.result import Result, Table
+from cveval.result import Columns, Result, Table, as_columns
 
 _COUNTS = ("TP", "FP", "FN")
 
@@ -66,6 +66,9 @@ class PanopticResult(Result):
         scored = (pair for pair in scores if not math.isnan(pair[1]))
         return sorted(scored, key=lambda pair: pair[1])[: max(count, 0)]
 
+    def _table_makers(self) -> dict[str, Callable[[], Columns]]:
+        return Result._table_makers(self) | {"images": lambda: as_columns("image", self.per_image)}
+
     def _title(self) -> str:
         images, kinds = len(self.image_names), (self.things, self.stuff)
         things, stuff = (sum(not math.isnan(self.per_class[n]["PQ"]) for n in k) for k in kinds)
@@ -117,8 +120,7 @@ def panoptic_result(
     categories: Sequence[Category], class_counts: Array, **fields: Any
 ) -> PanopticResult:
     """Compute the scores. `fields` go to the result as they are."""
-    uses = Counter(category.name for category in categories)
-    names = [c.name if uses[c.name] == 1 else f"{c.name} ({c.id})" for c in categories]
+    names = distinct_names([c.name for c in categories], [c.id for c in categories])
     per_class = dict(zip(names, quality_rows(class_counts), strict=True))
     things, stuff = (
         tuple(name for name, c in zip(names, categories, strict=True) if c.is_thing is kind)

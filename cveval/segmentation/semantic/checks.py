@@ -13,6 +13,15 @@ from cveval.segmentation.settings import MaskSettings
 
 _SIDES = ("ground truth", "prediction")
 _USE_THRESHOLD = "If these are soft or smoothed masks, pass threshold (--threshold 127)."
+COUNTS_FROM_1 = (
+    "reduce_zero_label lowers the ground truth alone. If the predictions count classes from 1 too, "
+    "pass --ignore-index 0 in its place, with class names that are numbered from 1."
+)
+# An image with this many labels has more objects than most data sets have classes in one.
+_MANY_LABELS = 8
+# Fewer pixels than this coincide by chance.
+_LEAST_TWIN = 16
+_LEAST_IMAGES = 5
 
 
 def suspicions(counts: LabelCounts, scored: Array, settings: MaskSettings) -> list[str]:
@@ -23,10 +32,17 @@ def suspicions(counts: LabelCounts, scored: Array, settings: MaskSettings) -> li
         return [
             f"No {side} value is above the threshold, {settings.threshold:g}. It applies to both "
             "sides, so both must be on one scale: 0 to 1, or 0 to 255."
+            + " Void is never foreground: check ignore_index."
+            * bool(settings.stored_voids)
             for column, side in enumerate(_SIDES)
             if not scored[:, column].any()
         ]
-    found = [*_about_255(counts, settings), *_about_labels(scored, settings)]
+    if settings.labels is None and _look_like_objects(counts.rows, scored):
+        return [
+            "The labels look like numbers of objects, not classes: each image has many, and they "
+            "differ where the foregrounds agree. To match objects, pass instances (--instances)."
+        ]
+    found = [*_about_255(counts, settings), *_about_labels(scored, counts.rows, settings)]
     return found + (list(_about_numbering(counts, settings)) if settings.preset else [])
 
 
@@ -57,7 +73,7 @@ def _about_numbering(counts: LabelCounts, settings: MaskSettings) -> Iterator[st
         taken, other = chosen[column], rival[column]
         if taken == other:
             continue
-        strays = _strays(other, counts.stored[:, column])
+        strays = other.strays(counts.stored[:, column])
         but = f", but for its value {strays[0]}" if strays else ""
         yield (
             f'The numbering of the {_SIDES[column]} is a guess. It is read as "{taken.name}", with '
@@ -73,12 +89,8 @@ def _likely(settings: MaskSettings, side: str, values: Array) -> list[LabelNumbe
     return [
         numbering
         for numbering in candidates(settings, side)
-        if len(_strays(numbering, values)) <= 1 and not (has_void and numbering.name == "label ids")
+        if len(numbering.strays(values)) <= 1 and not (has_void and numbering.name == "label ids")
     ]
-
-
-def _strays(numbering: LabelNumbering, values: Array) -> list[int]:
-    return [] if numbering.allowed is None else sorted(set(values.tolist()) - numbering.allowed)
 
 
 def _about_255(counts: LabelCounts, settings: MaskSettings) -> Iterator[str]:
@@ -113,7 +125,7 @@ def _mixes_1_and_255(counts: LabelCounts) -> bool:
     return bool(some_lack_1 and pixels[void & (pred != 0)].sum() > 0.75 * pixels[void].sum())
 
 
-def _about_labels(scored: Array, settings: MaskSettings) -> Iterator[str]:
+def _about_labels(scored: Array, rows: Array, settings: MaskSettings) -> Iterator[str]:
     gt, pred, pixels = scored.T
     void = settings.ignore_index
     # Under these presets, predicting void is part of the protocol. It also marks a missing file.
@@ -129,6 +141,10 @@ def _about_labels(scored: Array, settings: MaskSettings) -> Iterator[str]:
             "classes from 1, pass reduce_zero_label (--reduce-zero-label)."
         )
         return
+    shifted = (pred == gt + 1) & (pred != void)
+    if settings.reduce_zero_label and 2 * pixels[shifted].sum() > pixels.sum():
+        yield f"Most pixels are predicted as one more than their ground truth. {COUNTS_FROM_1}"
+        return
     gt_labels, pred_labels = (set(side.tolist()) - {0, void} for side in (gt, pred))
     if settings.labels is None and gt_labels and pred_labels and gt_labels.isdisjoint(pred_labels):
         yield (
@@ -136,3 +152,37 @@ def _about_labels(scored: Array, settings: MaskSettings) -> Iterator[str]:
             f"{some(sorted(pred_labels))}, with none in common. If they number their classes "
             "differently, pass label_map (--label-map)."
         )
+    elif twins := _twins(scored, rows, void):
+        ends = [some(side) for side in zip(*twins, strict=True)]
+        yield (
+            f"Only the ground truth has {ends[0]}, and only the prediction has {ends[1]}, in the "
+            "same places. If they are one class, pass label_map (--label-map "
+            f"{','.join(f'{old}:{new}' for old, new in twins)})."
+        )
+
+
+def _twins(scored: Array, rows: Array, void: int | None) -> list[tuple[int, int]]:
+    """Pairs of labels that each side alone has, and that share most of their pixels."""
+    gt, pred, pixels = scored.T
+    is_alone = ~np.isin(gt, pred) & ~np.isin(pred, gt) & (pred != void)
+    places = (np.unique(side, return_inverse=True)[1] for side in (gt, pred))
+    gt_area, pred_area = (np.bincount(place, pixels)[place] for place in places)
+    is_twin = is_alone & (2 * pixels > np.maximum(gt_area, pred_area)) & (pixels >= _LEAST_TWIN)
+    if is_twin.any() and len(np.unique(gt)) > _MANY_LABELS:
+        # Among many classes, a model that mistakes one rare object does just the same.
+        labels, images = np.unique(rows[rows[:, 3] > 0, 1], return_counts=True)
+        is_twin &= np.isin(gt, labels[images >= _LEAST_IMAGES])
+    return list(zip(gt[is_twin].tolist(), pred[is_twin].tolist(), strict=True))
+
+
+def _look_like_objects(rows: Array, scored: Array) -> bool:
+    gt, pred, pixels = scored.T
+    image, label = rows[(rows[:, 1] > 0) & (rows[:, 3] > 0), :2].T
+    if len(label) < _MANY_LABELS * max(1, len(np.unique(image))):
+        return False
+    both = (gt > 0) & (pred > 0)
+    shared, either = pixels[both].sum(), pixels[(gt > 0) | (pred > 0)].sum()
+    # Objects lie apart, on a background that both sides know. Shifted classes are no objects.
+    is_near = both & (abs(gt - pred) <= 1)
+    has_background = pixels[(gt == 0) & (pred == 0)].sum() > pixels.sum() / 10
+    return bool(has_background and 2 * shared > either and 2 * pixels[is_near].sum() < shared)

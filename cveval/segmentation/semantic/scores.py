@@ -1,8 +1,8 @@
 """From counts to scores."""
 
 import math
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -10,9 +10,11 @@ from cveval.base.aliases import Array
 from cveval.base.limits import CLASSES
 from cveval.base.ratios import mean_of_defined, ratio, region_metrics
 from cveval.errors import InputError
-from cveval.segmentation.labels.numbering import AS_STORED, BINARY
-from cveval.segmentation.result import MaskResult
-from cveval.segmentation.semantic.checks import suspicions
+from cveval.segmentation.labels.numbering import AS_STORED, BINARY, candidates
+from cveval.segmentation.result import MaskResult, label_names, rows_by_name
+from cveval.segmentation.semantic.checks import COUNTS_FROM_1, suspicions
+from cveval.segmentation.semantic.cityscapes import GROUPS
+from cveval.segmentation.semantic.pooling import mean_with, pooled_scores, totals
 from cveval.segmentation.semantic.tally import LabelCounts
 from cveval.segmentation.settings import MaskSettings
 
@@ -21,47 +23,58 @@ _DENSE_LABELS = 256
 
 
 def mask_result(
-    counts: LabelCounts, settings: MaskSettings, warnings: Iterable[str] = ()
+    counts: LabelCounts,
+    settings: MaskSettings,
+    warnings: Iterable[str] = (),
+    weighted: Sequence[Array] = (),
 ) -> MaskResult:
-    """Check the labels and compute every score. The warnings are kept, but not issued."""
+    """Check the labels and compute every score. The warnings are kept, but not issued.
+
+    `weighted` is each image's `weighted_counts`, for `instance_weighted`.
+    """
     scored = counts.cells[counts.cells[:, 0] != settings.ignore_index]
-    labels = _class_labels(counts, settings)
-    rows = counts.rows.copy()
-    rows[:, 1] = np.searchsorted(labels, rows[:, 1])
-    image, place, *columns = rows.T
-    hits, gt, pred = (_sums(place, column, len(labels)) for column in columns)
-    total = int(gt.sum())
+    labels, images = _class_labels(counts, settings), len(counts.images)
+    label_rows = counts.rows.copy()
+    label_rows[:, 1] = np.searchsorted(labels, label_rows[:, 1])
+    is_region = counts.group_rows[:, 1] < len(settings.regions)
+    category_rows = counts.group_rows[~is_region] - [0, len(settings.regions), 0, 0, 0]
+    rows, names, is_averaged = label_rows, label_names(labels, settings), labels != 0
+    if settings.regions:
+        rows, names = counts.group_rows[is_region], [name for name, _ in settings.regions]
+    if settings.regions or not settings.exclude_background:
+        is_averaged = np.ones(len(names), bool)
+    weighted_counts = None
+    if settings.instance_weighted:
+        numbering = candidates(settings, "pred").index(counts.pred_numbering)
+        weighted_counts = np.reshape([one[numbering] for one in weighted], (images, len(GROUPS), 3))
+
+    ones = np.ones(images, np.int64)
+    hits, gt, pred = totals(rows, len(names), ones)
+    image_hits, pixels = (_sums(label_rows[:, 0], label_rows[:, n], images) for n in (2, 3))
+    total = int(pixels.sum())
     metrics = region_metrics(hits, gt, pred)
     metrics["specificity"] = ratio(total - gt - pred + hits, total - gt)
-    metrics["specificity"][labels == settings.ignore_index] = math.nan
+    if not settings.regions:
+        metrics["specificity"][np.isin(labels, settings.voids)] = math.nan
 
-    present = gt + pred > 0
-    images, image_scores = len(counts.images), {}
-    row_metrics = region_metrics(*columns)
+    image, place, *columns = rows.T
+    present, image_scores = gt + pred > 0, {}
+    row_metrics, kept = region_metrics(*columns), is_averaged[place]
     for name in ("IoU", "Dice"):
         scores = row_metrics[name]
-        over_images = group_means(place, scores, len(labels), images, settings.empty_score)
+        over_images = _group_means(place, scores, len(names), images, settings.empty_score)
         metrics[f"image_{name}"] = np.where(present, over_images, math.nan)
-        image_scores[f"m{name}"] = group_means(
-            image, scores, images, present.sum(), settings.empty_score
+        image_scores[f"m{name}"] = _group_means(
+            image[kept], scores[kept], images, (present & is_averaged).sum(), settings.empty_score
         )
-    pixels = _sums(image, columns[1], images)
     for scores in image_scores.values():
         scores[pixels == 0] = math.nan
     image_mean = {f"image_{name}": mean_of_defined(s) for name, s in image_scores.items()}
-    image_scores |= {
-        "pixel_accuracy": ratio(_sums(image, columns[0], images), pixels),
-        "pixels": pixels,
-    }
+    image_scores |= {"pixel_accuracy": ratio(image_hits, pixels), "pixels": pixels}
 
-    table = metrics | {"gt_pixels": gt, "pred_pixels": pred}
-    class_rows = zip(*(column.tolist() for column in table.values()), strict=True)
-    return MaskResult(
-        summary=pooled_summary(hits, gt, pred),
-        per_class={
-            name: dict(zip(table, row, strict=True))
-            for name, row in zip(_class_names(labels, settings), class_rows, strict=True)
-        },
+    result = MaskResult(
+        summary={},
+        per_class={},
         settings={"num_classes": len(labels), **settings.describe(), **_numberings(counts)},
         warnings=(*warnings, *suspicions(counts, scored, settings)),
         labels=labels,
@@ -71,34 +84,24 @@ def mask_result(
         image_scores=image_scores,
         image_counts=rows,
         _settings=settings,
+        _label_counts=label_rows if settings.regions else None,
+        _category_counts=category_rows if settings.categories else None,
+        _weighted_counts=weighted_counts,
     )
-
-
-def pooled_summary(hits: Array, gt: Array, pred: Array) -> dict[str, float]:
-    """The summary, from the shared, true and predicted pixels of each class."""
-    metrics, total = region_metrics(hits, gt, pred), gt.sum()
-    weighted = np.nansum(gt * metrics["IoU"])
-    return {
-        "mIoU": mean_of_defined(metrics["IoU"]),
-        "mDice": mean_of_defined(metrics["Dice"]),
-        "pixel_accuracy": float(hits.sum() / total) if total else math.nan,
-        "mean_class_accuracy": mean_of_defined(metrics["recall"]),
-        "frequency_weighted_IoU": float(weighted / total) if total else math.nan,
-    }
+    summary, pooled = pooled_scores(result, ones)
+    table = metrics | pooled | {"gt_pixels": gt, "pred_pixels": pred}
+    return replace(result, summary=summary, per_class=rows_by_name(names, table))
 
 
 def _sums(groups: Array, pixels: Array, count: int) -> Array:
     return np.bincount(groups, pixels, count).astype(np.int64)
 
 
-def group_means(
+def _group_means(
     groups: Array, scores: Array, count: int, members: int, empty_score: float | None
 ) -> Array:
-    """The mean score of each group. Of its `members`, those with no score get `empty_score`."""
     sums, sizes = np.bincount(groups, scores, count), np.bincount(groups, minlength=count)
-    if empty_score is None:
-        return ratio(sums, sizes)
-    return ratio(sums + empty_score * (members - sizes), np.full(count, members))
+    return mean_with(sums, sizes, members, empty_score)
 
 
 def _class_labels(counts: LabelCounts, settings: MaskSettings) -> Array:
@@ -113,10 +116,10 @@ def _class_labels(counts: LabelCounts, settings: MaskSettings) -> Array:
         bad = found < 0
     if not bad.any():
         return labels
-    number, label, _, in_truth, _ = counts.rows[bad.argmax()].tolist()
+    number, label, _, in_gt, _ = counts.rows[bad.argmax()].tolist()
     image = counts.images[number]
-    where = image.gt_path if in_truth else image.pred_path
-    where = where or f"{'ground truth' if in_truth else 'prediction'} {image.name}"
+    where = image.gt_path if in_gt else image.pred_path
+    where = where or f"{'ground truth' if in_gt else 'prediction'} {image.name}"
     if settings.labels is None:
         rule = "labels cannot be negative."
     else:
@@ -124,19 +127,14 @@ def _class_labels(counts: LabelCounts, settings: MaskSettings) -> Array:
             f"the {len(labels)} classes have labels from {labels[0]} to {labels[-1]}. Check "
             "num_classes (--num-classes), which counts the background too, and the class names."
         )
-    numbering = counts.gt_numbering if in_truth else counts.pred_numbering
+    if settings.reduce_zero_label and not in_gt and label == labels.max(initial=-1) + 1:
+        raise InputError(f"{where}: it holds the label {label}, but {rule} {COUNTS_FROM_1}")
+    numbering = counts.gt_numbering if in_gt else counts.pred_numbering
     after = "" if numbering == AS_STORED else f" (once renumbered: {numbering.name})"
     raise InputError(
         f"{where}: it holds the label {label}{after}, but {rule} If {label} marks unlabelled "
         "pixels, pass it as ignore_index (--ignore-index)."
     )
-
-
-def _class_names(labels: Array, settings: MaskSettings) -> list[str]:
-    given = dict(settings.class_names)
-    names = {label: given.get(label, str(label)) for label in labels.tolist()}
-    uses = Counter(names.values())
-    return [name if uses[name] == 1 else f"{name} ({label})" for label, name in names.items()]
 
 
 def _numberings(counts: LabelCounts) -> dict[str, str]:

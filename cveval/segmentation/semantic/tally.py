@@ -8,6 +8,7 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.base.limits import LABEL_PAIRS
 from cveval.segmentation.labels.counting import MaskPair, merge_cells, sum_by_pair
+from cveval.segmentation.labels.decode import NO_LABEL
 from cveval.segmentation.labels.numbering import LabelNumbering, candidates
 from cveval.segmentation.settings import MaskSettings
 
@@ -22,13 +23,19 @@ class ImageInfo(NamedTuple):
     gt_path: str | None
     pred_path: str | None
 
+    @classmethod
+    def of(cls, pair: MaskPair) -> "ImageInfo":
+        gt, pred = (side if isinstance(side, str) else None for side in (pair.gt, pair.pred))
+        return cls(pair.name, gt, pred)
+
 
 class LabelCounts(NamedTuple):
     """All that the scores are computed from.
 
     `stored` is the pooled cells as they were counted. `cells` is those with both numberings
-    applied, void truth included. `rows` has (image, label, hits, gt pixels, pred pixels) for each
-    class of each image, in that order, without void.
+    applied, void ground truth included. `rows` has (image, label, hits, gt pixels, pred
+    pixels) for each class of each image, in that order, without void. `group_rows` has the same
+    for each region and then each category, with its place among those for a label.
     """
 
     images: list[ImageInfo]
@@ -37,6 +44,7 @@ class LabelCounts(NamedTuple):
     stored: Array
     cells: Array
     rows: Array
+    group_rows: Array
 
 
 class LabelTally:
@@ -54,14 +62,14 @@ class LabelTally:
             numberings: [np.empty((0, 5), np.int64)]
             for numberings in product(candidates(settings, "gt"), candidates(settings, "pred"))
         }
+        self.groups = [labels for _, labels in (*settings.regions, *settings.categories)]
+        self.group_rows = {numberings: rows.copy() for numberings, rows in self.rows.items()}
         self._waiting: list[Array] = []
         self._waiting_cells = 0
 
-    def add(self, pair: MaskPair, cells: Array) -> None:
+    def add(self, image: ImageInfo, cells: Array) -> None:
         """Take in the cells of one more image."""
-        gt = pair.gt if isinstance(pair.gt, str) else None
-        pred = pair.pred if isinstance(pair.pred, str) else None
-        self.images.append(ImageInfo(pair.name, gt, pred))
+        self.images.append(image)
         self._waiting.append(cells)
         self._waiting_cells += len(cells)
         if self._waiting_cells >= max(_BATCH_CELLS, len(self.stored)):
@@ -73,15 +81,21 @@ class LabelTally:
             return
         numbers = np.arange(len(self.images) - len(self._waiting), len(self.images))
         image = np.repeat(numbers, [len(cells) for cells in self._waiting])
-        gt, pred, pixels = np.concatenate(self._waiting).T.copy()
-        self.stored = merge_cells([self.stored, *self._waiting])
+        cells = np.concatenate(self._waiting)
+        if not (is_labelled := cells[:, 0] != NO_LABEL).all():
+            image, cells = image[is_labelled], cells[is_labelled]
+        gt, pred, pixels = cells.T.copy()
+        self.stored = merge_cells([self.stored, cells])
         self._waiting, self._waiting_cells = [], 0
         LABEL_PAIRS.check(len(self.stored), f"The set of images up to {self.images[-1].name}")
         for (of_gt, of_pred), rows in list(self.rows.items()):
             if of_gt.fits(self.stored[:, 0]) and of_pred.fits(self.stored[:, 1]):
-                rows.append(self._class_rows(image, of_gt.apply(gt), of_pred.apply(pred), pixels))
+                labels = of_gt.apply(gt), self._pred_labels(of_pred, pred)
+                rows.append(self._class_rows(image, *labels, pixels))
+                if self.groups:
+                    self.group_rows[of_gt, of_pred].append(self._group_rows(image, *labels, pixels))
             else:
-                del self.rows[of_gt, of_pred]
+                del self.rows[of_gt, of_pred], self.group_rows[of_gt, of_pred]
 
     def counts(self) -> LabelCounts:
         """Settle the numbering of each side. More images may still be added afterwards."""
@@ -92,10 +106,25 @@ class LabelTally:
             chosen = max(self.rows, key=self._agreement)
         of_gt, of_pred = chosen
         gt, pred, pixels = self.stored.T
-        cells = sum_by_pair(of_gt.apply(gt), of_pred.apply(pred), pixels)
+        cells = sum_by_pair(of_gt.apply(gt), self._pred_labels(of_pred, pred), pixels)
         rows = np.concatenate(self.rows[chosen])
         self.rows[chosen] = [rows]
-        return LabelCounts(list(self.images), of_gt, of_pred, self.stored, cells, rows)
+        group_rows = np.concatenate(self.group_rows[chosen])
+        return LabelCounts(list(self.images), of_gt, of_pred, self.stored, cells, rows, group_rows)
+
+    def _pred_labels(self, numbering: LabelNumbering, values: Array) -> Array:
+        """A pixel with no prediction is void, or else background."""
+        void = self.settings.ignore_index
+        return np.where(values == NO_LABEL, void or 0, numbering.apply(values))
+
+    def _group_rows(self, image: Array, gt: Array, pred: Array, pixels: Array) -> Array:
+        pixels, parts = pixels * (gt != self.settings.ignore_index), []
+        for place, labels in enumerate(self.groups):
+            in_gt, in_pred = np.isin(gt, labels), np.isin(pred, labels)
+            amounts = (pixels * inside for inside in (in_gt & in_pred, in_gt, in_pred))
+            rows = np.column_stack([image, np.full(len(image), place), *amounts])
+            parts.append(rows[(in_gt | in_pred) & (pixels > 0)])
+        return sum_by_pair(*np.concatenate(parts).T)
 
     def _agreement(self, numberings: tuple[LabelNumbering, LabelNumbering]) -> tuple[int, int]:
         """Greater for more hits, and then for fewer misses."""

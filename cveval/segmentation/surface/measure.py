@@ -2,7 +2,7 @@
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Sequence
 from itertools import product
 from typing import NamedTuple
 
@@ -13,7 +13,15 @@ from cveval.base.limits import CLASSES, IMAGE_BYTES, LABEL_PAIRS
 from cveval.base.threads import map_tasks
 from cveval.errors import InputError
 from cveval.io.images.open import Image, strip_rows
-from cveval.segmentation.labels.counting import MaskPair, count_cells, label_strips, open_pair
+from cveval.segmentation.labels.axes import channel_doubts, refuse_planes
+from cveval.segmentation.labels.counting import (
+    MaskPair,
+    count_cells,
+    open_pair,
+    whole_labels,
+    with_voids_marked,
+)
+from cveval.segmentation.labels.decode import NO_LABEL, void_values
 from cveval.segmentation.labels.numbering import LabelNumbering, candidates
 from cveval.segmentation.settings import MaskSettings
 from cveval.segmentation.surface.distances import Surface, band, distances, surfaces
@@ -29,12 +37,14 @@ class Contours(NamedTuple):
     """The metrics of one image. They depend on no other image.
 
     The whole set decides how each side is numbered, so `tables` has an entry for each pair of
-    numberings that this image allows. That is the sorted labels of the classes measured, and a
-    row of `ContourSettings.metrics` for each. `spacing` is None where nothing states it.
+    numberings that this image allows. That is the sorted labels of the classes measured (or the
+    places of regions), and a row of `ContourSettings.metrics` for each. `spacing` is None where
+    nothing states it.
     """
 
     tables: dict[tuple[LabelNumbering, LabelNumbering], tuple[Array, Array]]
     spacing: tuple[float, ...] | None
+    unit: str = ""
 
 
 def measure_pair(
@@ -43,49 +53,62 @@ def measure_pair(
     options: ContourSettings,
     threads: int = 1,
     stop: threading.Event | None = None,
+    doubts: set[str] | None = None,
 ) -> tuple[Array, Contours]:
     """The cells of one image, as from `count_pair`, and its contours."""
-    images = open_pair(pair, settings)
+    doubts = set() if doubts is None else doubts
+    images = open_pair(pair, settings, doubts)
     shape, name = images[0].shape, images[0].name
     if len(shape) not in (2, 3):
         raise InputError(
-            f"{name} has shape {shape}, but boundary and surface need an image or a volume. "
-            "Take the argmax of one-hot labels first."
+            f"{name} has shape {shape}, but boundary and surface need an image or a volume."
         )
     IMAGE_BYTES.check(math.prod(shape), name)
-    spacing = _spacing(images, options)
-    strips = zip(*label_strips(*images, settings, threads), strict=True)
-    gt, pred = (parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in strips)
-    cells = count_cells(gt, pred)
+    spacing, unit = _spacing(images, pair.spacing or options.spacing, options, doubts)
+    pixels = whole_labels(*images, settings, threads, doubts)
+    cells = count_cells(*pixels)
     LABEL_PAIRS.check(len(cells), f"Image {pair.name}")
-    measurer = _Measurer(options, shape, spacing or (1.0,) * len(shape), threads, stop)
-    values = np.unique(cells[:, 0]), np.unique(cells[:, 1])
+    doubts.update(channel_doubts(shape, cells, settings))
+    measurer = _Measurer(settings, options, shape, spacing or (1.0,) * len(shape), threads, stop)
+    values = [np.unique(cells[:, side]) for side in (0, 1)]
+    is_void = [np.isin(values[n], void_values(images[n], settings)) for n in (0, 1)]
     tables, known = {}, {}
-    for of_gt, of_pred in product(candidates(settings, "gt"), candidates(settings, "pred")):
-        if not (of_gt.fits(values[0]) and of_pred.fits(values[1])):
+    for numberings in product(candidates(settings, "gt"), candidates(settings, "pred")):
+        if not all(numberings[n].fits(values[n][~is_void[n]]) for n in (0, 1)):
             continue
-        labels = of_gt.apply(values[0]), of_pred.apply(values[1])
+        labels = [numberings[n].apply(values[n]) for n in (0, 1)]
+        for side, unlabelled in enumerate((NO_LABEL, settings.ignore_index or 0)):
+            labels[side] = np.where(is_void[side], unlabelled, labels[side])
+            labels[side][labels[side] == settings.ignore_index] = NO_LABEL
         if (key := tuple(side.tobytes() for side in labels)) not in known:
-            sides = _Labelled(gt, values[0], labels[0]), _Labelled(pred, values[1], labels[1])
-            known[key] = measurer.table(*sides, settings.ignore_index, name)
-        tables[of_gt, of_pred] = known[key]
-    return cells, Contours(tables, spacing)
+            gt, pred = map(_Labelled, pixels, values, labels)
+            known[key] = measurer.table(gt, pred, name)
+        tables[numberings] = known[key]
+    return with_voids_marked(cells, images, settings), Contours(tables, spacing, unit)
 
 
 def _spacing(
-    images: tuple[Image, Image | None], options: ContourSettings
-) -> tuple[float, ...] | None:
+    images: tuple[Image, Image | None],
+    given: tuple[float, ...] | None,
+    options: ContourSettings,
+    doubts: set[str],
+) -> tuple[tuple[float, ...] | None, str]:
+    """The size of a voxel along each axis, and its unit, as far as they are known."""
     gt, pred = images
-    if options.spacing is None:
-        same_grid = [gt] if pred is None or pred.shape != gt.shape else [gt, pred]
-        stated = (image.geometry.spacing for image in same_grid if image.geometry)
-        return next(stated, None)
-    if len(options.spacing) not in (1, len(gt.shape)):
+    if given is None:
+        refuse_planes(gt, "contours")
+        for image in [gt] if pred is None or pred.shape != gt.shape else [gt, pred]:
+            if image.grid and image.grid.doubt and options.surface:
+                doubts.add(image.grid.doubt)
+            if image.grid and image.grid.spacing:
+                return image.grid.spacing, image.grid.unit
+        return None, ""
+    if len(given) not in (1, len(gt.shape)):
         raise InputError(
-            f"{gt.name} has shape {gt.shape}, but spacing has {len(options.spacing)} numbers. Give "
-            "one for each axis. An array of three axes is a stack of images: pass [volume]."
+            f"{gt.name} has shape {gt.shape}, but spacing has {len(given)} numbers. Give one for "
+            "each axis. An array of three axes is a stack of images: pass [volume]."
         )
-    return options.spacing * (len(gt.shape) // len(options.spacing))
+    return given * (len(gt.shape) // len(given)), ""
 
 
 class _Labelled(NamedTuple):
@@ -119,39 +142,55 @@ class _Labelled(NamedTuple):
 
 
 class _Measurer(NamedTuple):
+    settings: MaskSettings
     options: ContourSettings
     shape: tuple[int, ...]
     spacing: tuple[float, ...]
     threads: int
     stop: threading.Event | None
 
-    def table(
-        self, gt: _Labelled, pred: _Labelled, void: int | None, name: str
-    ) -> tuple[Array, Array]:
-        """The labels of the classes to measure, and their rows."""
-        classes = np.union1d(gt.labels, pred.labels)
-        classes = classes[(classes != void) & ((classes != 0) | self.options.include_background)]
-        CLASSES.check(len(classes), name)
+    def table(self, gt: _Labelled, pred: _Labelled, name: str) -> tuple[Array, Array]:
+        """The labels of the classes to measure, or the places of the regions, and their rows."""
         rows = [np.empty((0, len(self.options.metrics)))]
+        if self.settings.regions:
+            places = []
+            for place, (region, labels) in enumerate(self.settings.regions):
+                tables = [np.isin(side.labels, labels) for side in (gt, pred)]
+                if tables[0].any() or tables[1].any():
+                    places.append(place)
+                    rows.append(self._rows(_cropped(gt, pred, tables), [(region,)]))
+            return np.array(places, np.int64), np.concatenate(rows)
+        classes = np.union1d(gt.labels, pred.labels)
+        classes = classes[
+            (classes != NO_LABEL) & ((classes != 0) | self.options.include_background)
+        ]
+        CLASSES.check(len(classes), name)
+        names = dict(self.settings.class_names)
         for start in range(0, len(classes), _GROUP):
             group = classes[start : start + _GROUP]
-            images = _numbered_from_1(gt, pred, group, void)
-            rows.append(np.column_stack(list(self._columns(images, len(group)))))
+            tables = [
+                np.where(np.isin(side.labels, group), np.searchsorted(group, side.labels) + 1, 0)
+                for side in (gt, pred)
+            ]
+            known_as = [(names.get(label, str(label)), str(label)) for label in group.tolist()]
+            rows.append(self._rows(_cropped(gt, pred, tables), known_as))
         return classes, np.concatenate(rows)
 
-    def _columns(self, images: list[Array], classes: int) -> Iterator[Array]:
+    def _rows(self, images: list[Array], names: Sequence[tuple[str, ...]]) -> Array:
+        """For images whose classes count from 1, and go by these names."""
+        classes, columns = len(names), []
         if self.options.boundary:
-            yield self._boundary_iou(images, classes)
+            columns.append(self._boundary_iou(images, classes))
         if self.options.surface:
             found = map_tasks(lambda image: surfaces(image, classes), images, self.threads)
             areas = surfel_areas(self.spacing)
-            yield np.array(
-                map_tasks(
-                    lambda four: self._surface_row(four[::2], four[1::2], areas),
-                    list(zip(*found[0], *found[1], strict=True)),
-                    self.threads,
-                )
+            rows = map_tasks(
+                lambda task: self._surface_row(task[1::2], task[2::2], areas, task[0]),
+                list(zip(names, *found[0], *found[1], strict=True)),
+                self.threads,
             )
+            columns.append(np.array(rows))
+        return np.column_stack(columns)
 
     def _boundary_iou(self, images: list[Array], classes: int) -> Array:
         diagonal = math.sqrt(sum(size**2 for size in self.shape))
@@ -166,7 +205,11 @@ class _Measurer(NamedTuple):
             return shared / (gt_area + pred_area - shared)
 
     def _surface_row(
-        self, borders: tuple[Surface, ...], surfels: tuple[Surface, ...], areas: Array
+        self,
+        borders: tuple[Surface, ...],
+        surfels: tuple[Surface, ...],
+        areas: Array,
+        names: tuple[str, ...],
     ) -> list[float]:
         if self.stop is not None and self.stop.is_set():
             raise InterruptedError
@@ -179,24 +222,24 @@ class _Measurer(NamedTuple):
         both = np.concatenate([to_gt, to_pred])
         ranked = (both,) if self.options.surface_convention == "medpy" else (to_gt, to_pred)
         near = total = 0.0
+        tolerance = self.options.tolerance_of(*names)
         for source, target in (surfels, surfels[::-1]):
             weights = areas[source.codes]
-            near += weights[distances(source, target, self.spacing) <= self.options.tolerance].sum()
+            near += weights[distances(source, target, self.spacing) <= tolerance].sum()
             total += weights.sum()
         hd95 = max(float(np.percentile(side, 95)) for side in ranked)
         return [both.max(), hd95, both.mean(), to_gt.mean(), to_pred.mean(), near / total]
 
 
-def _numbered_from_1(gt: _Labelled, pred: _Labelled, group: Array, void: int | None) -> list[Array]:
-    """The part of both images that holds these classes. Void truth is no class on either side."""
-    tables = [
-        np.where(np.isin(side.labels, group), np.searchsorted(group, side.labels) + 1, 0)
-        for side in (gt, pred)
-    ]
+def _cropped(gt: _Labelled, pred: _Labelled, tables: list[Array]) -> list[Array]:
+    """The part of both images in which each side's table is not 0, with the table applied.
+
+    Void ground truth is no class on either side.
+    """
     extents = zip(gt.box(tables[0] > 0), pred.box(tables[1] > 0), strict=True)
     crop = tuple(slice(min(a[0], b[0]), max(a[1], b[1])) for a, b in extents)
     gt_crop = gt.mapped(tables[0].astype(np.uint8), crop)
     pred_crop = pred.mapped(tables[1].astype(np.uint8), crop)
-    if void is not None and void in gt.labels:
-        pred_crop *= gt.mapped(gt.labels != void, crop)
+    if NO_LABEL in gt.labels:
+        pred_crop *= gt.mapped(gt.labels != NO_LABEL, crop)
     return [gt_crop, pred_crop]

@@ -9,44 +9,58 @@ import numpy as np
 from cveval.base.ratios import mean_of_defined
 from cveval.errors import some
 from cveval.segmentation.result import MaskResult
-from cveval.segmentation.semantic.scores import group_means
+from cveval.segmentation.semantic.pooling import contour_means
 from cveval.segmentation.semantic.tally import LabelCounts
 from cveval.segmentation.surface.measure import Contours
-from cveval.segmentation.surface.settings import DISTANCES, ContourSettings
+from cveval.segmentation.surface.settings import ContourSettings
 
 
 def with_contours(
     result: MaskResult, counts: LabelCounts, contours: Sequence[Contours], options: ContourSettings
 ) -> MaskResult:
     """Average over images, then over classes. `contours` is in the order of `result.images`."""
+    result = replace(result, settings=result.settings | options.describe())
     image, place, _, gt, pred = result.image_counts.T
-    classes, images = len(result.labels), len(result.images)
-    is_measured = (result.labels[place] != 0) | options.include_background
+    classes, images = len(result.per_class), len(result.images)
+    keys = result._class_keys()[place]
+    is_measured = result._has_contours()
     scores = np.full((len(place), len(options.metrics)), math.nan)
     starts = np.searchsorted(image, np.arange(images + 1))
     for number, found in enumerate(contours):
         labels, table = found.tables[counts.gt_numbering, counts.pred_numbering]
         rows = starts[number] + np.flatnonzero(is_measured[starts[number] : starts[number + 1]])
-        scores[rows] = table[np.searchsorted(labels, result.labels[place[rows]])]
+        scores[rows] = table[np.searchsorted(labels, keys[rows])]
+    result = replace(
+        result, contour_scores=dict(zip(options.metrics, scores.T.copy(), strict=True))
+    )
 
-    columns, occurs = {}, np.bincount(place[is_measured], minlength=classes) > 0
-    for metric, values in zip(options.metrics, scores.T, strict=True):
-        kept = ~np.isnan(values)
-        empty_score = None if metric in DISTANCES else result.settings["empty_score"]
-        means = group_means(place[kept], values[kept], classes, images, empty_score)
-        columns[metric] = np.where(occurs, means, math.nan)
+    columns = contour_means(result, np.ones(images, np.int64))
     summary = {key: mean_of_defined(means) for key, means in columns.items() if "_to_" not in key}
     for key, lacking in (("gt_only_images", pred == 0), ("pred_only_images", gt == 0)):
         columns[key] = np.bincount(place[is_measured & lacking], minlength=classes)
 
-    settings, warnings = options.describe(), []
+    settings: dict[str, object] = {}
+    warnings = []
     if not is_measured.any():
         warnings.append(
             "No image has a class other than 0, so there is no boundary or surface to score. To "
             "score class 0, pass include_background (--include-background)."
         )
-    if options.surface and options.spacing is None:
-        stated = {found.spacing for found in contours}
+    stated = {found.spacing for found in contours}
+    if options.surface:
+        units = sorted({found.unit for found in contours} - {""})
+        settings["unit"] = units[0] if len(units) == 1 else None
+        if len(units) > 1:
+            warnings.append(
+                f"The headers give spacings in {some(units)}, so the distances of different "
+                "images are in different units. Save them all in one unit."
+            )
+    is_as_given = options.spacing and all(
+        np.array_equal(np.broadcast_to(options.spacing, len(own)), own)
+        for own in stated
+        if own and len(options.spacing) in (1, len(own))
+    )
+    if options.surface and not is_as_given:
         settings["spacing"] = "per image" if len(stated) > 1 else next(iter(stated), None)
         if None in stated and len(stated) > 1:
             pairs = zip(result.images, contours, strict=True)
@@ -64,5 +78,4 @@ def with_contours(
         },
         settings=result.settings | settings,
         warnings=(*result.warnings, *warnings),
-        contour_scores=dict(zip(options.metrics, scores.T.copy(), strict=True)),
     )

@@ -1,0 +1,122 @@
+"""Decides what of a batch can be reduced on its accelerator, by the rules of the host."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cveval.base.tensors import Tensor, host_type, on_device
+from cveval.segmentation.labels.axes import (
+    channel_doubts,
+    possible_class_axes,
+    score_axes,
+    stated_classes,
+)
+from cveval.segmentation.labels.counting import MaskPair, with_voids_marked
+from cveval.segmentation.labels.device import count_on_device, labels_on_device
+from cveval.segmentation.pipeline import MaskJob, Measured
+from cveval.segmentation.settings import MaskSettings
+
+
+class Reduced(NamedTuple):
+    """Both sides with any scores turned into labels, and each image's counts if they are known."""
+
+    gt: object
+    pred: object
+    measured: list[Measured] | None = None
+
+
+def reduced(gt: Tensor, pred: Tensor, job: MaskJob) -> Reduced:
+    """Whatever is odd comes back as it was, for the host to read or to refuse."""
+    settings = job.settings
+    if settings.soft or (settings.palette is not None and settings.preset is None):
+        return Reduced(gt, pred)
+    stacks = _paired_stacks(gt, pred, settings)
+    labelled = [pair for both in stacks if (pair := _as_labels(*both, settings))]
+    if not labelled or len(labelled) < len(stacks):
+        return Reduced(gt, pred)
+    if isinstance(gt, list | tuple):
+        gt, pred = ([stack[0] for stack in side] for side in zip(*labelled, strict=True))
+    else:
+        gt, pred = labelled[0]
+    needs_pixels = job.contours or job.iou_thresholds or settings.instance_weighted
+    if needs_pixels or any(_may_be_doubted(stack, settings) for pair in labelled for stack in pair):
+        return Reduced(gt, pred)
+    if (counted := count_on_device(gt, pred, settings)) is None:
+        return Reduced(gt, pred)
+    shapes = [_image_shape(stack) for stack, _ in labelled for _ in range(len(stack))]
+    measured = [
+        Measured(
+            with_voids_marked(cells, (None, None), settings),
+            doubts=tuple(channel_doubts(shape, cells, settings)),
+        )
+        for shape, cells in zip(shapes, counted, strict=True)
+    ]
+    return Reduced(gt, pred, measured)
+
+
+def unread(measured: Sequence[Measured]) -> list[MaskPair]:
+    """Pairs that stand for images whose pixels stayed on their device."""
+    nothing = np.empty(0, np.uint8)
+    return [MaskPair(str(at), nothing, nothing) for at in range(len(measured))]
+
+
+def _paired_stacks(
+    gt: Tensor, pred: Tensor, settings: MaskSettings
+) -> Sequence[tuple[Tensor, Tensor]]:
+    """Tensors whose first axis goes over the same images. None of them, if that is in doubt."""
+    if isinstance(gt, list | tuple) and isinstance(pred, list | tuple):
+        are_images = all(on_device(one) and one.ndim > 1 for one in (*gt, *pred))
+        is_paired = are_images and len(gt) == len(pred)
+        return [(a[None], b[None]) for a, b in zip(gt, pred, strict=True)] if is_paired else []
+    if not (on_device(gt) and on_device(pred)) or min(gt.ndim, pred.ndim) < 2:
+        return []
+    if gt.ndim == pred.ndim == 2:
+        return [(gt[None], pred[None])]
+    for side in (gt, pred):
+        # Three axes may also be one image, with its classes or with a single channel.
+        if side.ndim == 2 or (
+            side.ndim == 3 and (side.shape[2] == 1 or _hot(side[None], settings))
+        ):
+            return []
+    return [(gt, pred)] if len(gt) == len(pred) else []
+
+
+def _as_labels(gt: Tensor, pred: Tensor, settings: MaskSettings) -> tuple[Tensor, Tensor] | None:
+    gt, pred = (stack.reshape(len(stack), *_image_shape(stack)) for stack in (gt, pred))
+    axes = []
+    if hot := _hot(gt, settings):
+        axes = [hot[1]] if pred.shape == gt.shape else []
+        gt = hot[0]
+    if gt.ndim > 4 or (settings.threshold is not None and (hot or pred.shape != gt.shape)):
+        return None
+    if pred.shape == gt.shape:
+        return gt, pred
+    for axis in axes or score_axes(tuple(pred.shape[1:]), tuple(gt.shape[1:]), settings)[:1]:
+        dtype = host_type(pred)
+        if dtype is not None and stated_classes(settings) in (None, pred.shape[axis + 1]):
+            labels = labels_on_device(pred, axis + 1, one_hot=dtype.kind != "f")
+            return None if labels is None else (gt, labels)
+    return None
+
+
+def _hot(stack: Tensor, settings: MaskSettings) -> tuple[Tensor, int] | None:
+    """The labels and an image's axis of classes, if every image of the stack is one-hot."""
+    for axis in possible_class_axes(tuple(stack.shape[1:]), "", settings):
+        if (labels := labels_on_device(stack, axis + 1, one_hot=True)) is not None:
+            return labels, axis
+    return None
+
+
+def _may_be_doubted(stack: Tensor, settings: MaskSettings) -> bool:
+    """A threshold's voids, and a scale that does not fit it, are seen only in the pixels."""
+    if (threshold := settings.threshold) is None:
+        return False
+    return bool(settings.stored_voids or (threshold > 0 and float(stack.max()) > 255 * threshold))
+
+
+def _image_shape(stack: Tensor) -> tuple[int, ...]:
+    lengths = list(stack.shape[1:])
+    while len(lengths) > 2 and 1 in lengths:
+        lengths.remove(1)
+    return tuple(lengths)

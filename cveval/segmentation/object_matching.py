@@ -1,0 +1,135 @@
+"""Matches the objects of one pair of label images."""
+
+import threading
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cveval.assignment import heaviest_matching
+from cveval.base.aliases import Array
+from cveval.errors import InputError
+from cveval.segmentation.labels.counting import (
+    MaskPair,
+    count_cells,
+    count_pair,
+    merge_cells,
+    open_pair,
+    whole_labels,
+)
+from cveval.segmentation.labels.decode import NO_LABEL, is_among, void_values
+from cveval.segmentation.settings import MaskSettings
+
+
+class ObjectMatches(NamedTuple):
+    """One image's (TP, FP, FN, summed IoU) at each threshold, and each side's largest values.
+
+    `dice` is the summed Dice of the matches at each threshold. `aggregated` is the intersection
+    and the union of the aggregated Jaccard index. Both are NaN in state that was saved without.
+    """
+
+    counts: Array
+    largest: tuple[tuple[int, ...], ...]
+    dice: Array
+    aggregated: tuple[float, float]
+
+
+class _ObjectOverlaps:
+    """The objects of both sides, and the `pixels` and `iou` where a `row` meets a `column`."""
+
+    def __init__(self, cells: Array, voids: Sequence[int]) -> None:
+        gt, pred, pixels = merge_cells([cells]).T  # Sorted, so that ties fall the same way always.
+        pred, on_void = np.where(np.isin(pred, voids), 0, pred), np.isin(gt, voids)
+        in_gt, in_pred = (gt != 0) & ~on_void, pred != 0
+        self.gt_ids, row = np.unique(gt[in_gt], return_inverse=True)
+        self.pred_ids, column = np.unique(pred[in_pred], return_inverse=True)
+        self.gt_area = np.bincount(row, pixels[in_gt])
+        self.pred_area = np.bincount(column, (pixels * ~on_void)[in_pred])
+        # A prediction that lies mostly on void is not false.
+        self.is_blamed = np.bincount(column, (pixels * on_void)[in_pred]) <= self.pred_area
+        self.row, self.column = row[in_pred[in_gt]], column[in_gt[in_pred]]
+        self.pixels = pixels[in_gt & in_pred]
+        self.areas = self.gt_area[self.row] + self.pred_area[self.column]
+        self.iou = self.pixels / (self.areas - self.pixels)
+
+    def hits(self, threshold: float) -> Array:
+        """The overlaps that are matches: as many as can be, and then those of the greatest IoU."""
+        row, column, iou = self.row, self.column, self.iou
+        hits = np.flatnonzero(iou >= threshold)
+        if all(np.bincount(side[hits]).max(initial=0) <= 1 for side in (row, column)):
+            return hits
+        # StarDist's weights, in which overlaps below the threshold break ties too.
+        shape = len(self.gt_ids), len(self.pred_ids)
+        chosen = heaviest_matching(row, column, (iou >= threshold) + iou / (2 * min(shape)), shape)
+        return chosen[iou[chosen] >= threshold]
+
+    def false_ids(self, hits: Array) -> Array:
+        return np.setdiff1d(self.pred_ids[self.is_blamed], self.pred_ids[self.column[hits]], True)
+
+    def aggregated(self) -> tuple[float, float]:
+        """Each ground-truth object takes its best prediction, which others may take too."""
+        # HoVer-Net's small term, by which the larger of two equally good overlaps wins.
+        order = np.lexsort((-self.pixels / (self.areas - self.pixels + 1e-6), self.row))
+        best = order[np.unique(self.row[order], return_index=True)[1]]
+        shared, taken = self.pixels[best].sum(), self.column[best]
+        union = self.gt_area.sum() + self.pred_area[taken].sum() - shared
+        return float(shared), float(union + np.delete(self.pred_area, taken).sum())
+
+
+def match_pair(
+    pair: MaskPair,
+    settings: MaskSettings,
+    thresholds: tuple[float, ...],
+    threads: int,
+    stop: threading.Event | None,
+    doubts: set[str],
+) -> ObjectMatches:
+    """Match the objects of one image. The outcome depends on no other image."""
+    if settings.connectivity is None:
+        cells = count_pair(pair, settings, threads, stop, doubts)
+        found = _ObjectOverlaps(cells, [NO_LABEL, *settings.voids])
+    else:
+        from cveval.segmentation.components import component_images
+
+        gt, pred = component_images(pair, settings, threads, doubts)
+        either = (gt > 0) | (pred > 0)
+        found = _ObjectOverlaps(count_cells(gt[either], pred[either]), [-1])
+    sides = ("ground truth", pair.gt, found.gt_ids), ("prediction", pair.pred, found.pred_ids)
+    for side, source, ids in sides:
+        if len(ids) and ids[0] < 0:
+            raise InputError(
+                f"{source if isinstance(source, str) else f'{side} {pair.name}'}: it holds "
+                f"{ids[0]}, but objects are numbered from 1. If that marks unlabelled "
+                "pixels, pass it as ignore_index (--ignore-index)."
+            )
+    counts, dice = [], []
+    for hits in map(found.hits, thresholds):
+        false, missed = len(found.false_ids(hits)), len(found.gt_ids) - len(hits)
+        counts.append((len(hits), false, missed, found.iou[hits].sum()))
+        dice.append((2 * found.pixels[hits] / found.areas[hits]).sum())
+    largest = tuple(tuple(ids[-2:].tolist()) for *_, ids in sides)
+    return ObjectMatches(np.array(counts, np.float64), largest, np.array(dice), found.aggregated())
+
+
+def object_outcomes(
+    pair: MaskPair, settings: MaskSettings, threshold: float
+) -> tuple[Array, Array, Array]:
+    """For a picture: the objects of both sides, and what became of the one at each pixel.
+
+    That is -1 for a true positive, 1 for a false negative and 2 for a false positive. Void ground
+    truth is -1.
+    """
+    if settings.connectivity is None:
+        images = open_pair(pair, settings)
+        gt, pred = (side.astype(np.int64) for side in whole_labels(*images, settings, 1, set()))
+        for ids, image, void in zip((gt, pred), images, (-1, 0), strict=True):
+            ids[is_among(ids, [*settings.voids, *void_values(image, settings)])] = void
+    else:
+        from cveval.segmentation.components import component_images
+
+        gt, pred = component_images(pair, settings, 1, set())
+    found = _ObjectOverlaps(count_cells(gt, pred), [-1])
+    hits = found.hits(threshold)
+    is_false = np.isin(pred, found.false_ids(hits))
+    is_found = np.isin(gt, found.gt_ids[found.row[hits]])
+    return gt, pred, np.select([is_false, is_found, gt > 0], [2, -1, 1]).astype(np.int8)

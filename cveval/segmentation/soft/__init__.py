@@ -1,0 +1,1 @@
+"""Soft maps: probabilities against a binary ground truth."""

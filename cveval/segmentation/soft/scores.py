@@ -1,0 +1,176 @@
+"""From the histograms of soft maps to their scores."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cveval.base.aliases import Array
+from cveval.base.ratios import mean_of_defined, ratio
+from cveval.result import Columns, Result, Table, as_columns
+from cveval.segmentation.result import lowest, rows_by_name
+from cveval.segmentation.semantic.tally import ImageInfo
+from cveval.segmentation.settings import MaskSettings
+from cveval.segmentation.soft.levels import BYTE_STEP, TOP_LEVEL
+
+if TYPE_CHECKING:
+    from cveval.base.charts import Chart
+
+# Saliency's F-measure weighs precision above recall.
+_BETA_SQUARED = 0.3
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class SoftResult(Result):
+    """The scores of soft maps. There are no classes, so `per_class` is empty.
+
+    `auroc`, `average_precision`, `best_Dice` and `best_threshold` pool the pixels of all images.
+    `MAE` and `max_F` are means over images, each stretched to the range 0 to 1.
+
+    Attributes
+    ----------
+    images
+        The `name`, `gt_path` and `pred_path` of each image.
+    image_scores
+        For `MAE` and `max_F`, an array of shape (images,).
+    curve
+        For each level that occurs, falling: the `threshold` just below it, and the `precision`,
+        `recall`, `false_positive_rate` and `Dice` of the pixels above that.
+    """
+
+    task = "soft"
+
+    images: tuple[ImageInfo, ...]
+    image_scores: dict[str, Array]
+    curve: dict[str, Array]
+    _settings: MaskSettings
+
+    @cached_property
+    def per_image(self) -> dict[str, dict[str, float]]:
+        """For each image name, its own `MAE` and `max_F`."""
+        return rows_by_name([image.name for image in self.images], self.image_scores)
+
+    def worst_images(self, count: int = 5) -> list[tuple[str, float]]:
+        """The name and MAE of the images with the greatest error. Ties keep their order."""
+        worst = lowest([image.name for image in self.images], -self.image_scores["MAE"], count)
+        return [(name, -score) for name, score in worst]
+
+    def _table_makers(self) -> dict[str, Callable[[], Columns]]:
+        return Result._table_makers(self) | {"images": lambda: as_columns("image", self.per_image)}
+
+    def _charts(self) -> dict[str, "Chart"]:
+        from cveval.segmentation.charts import soft_charts
+
+        return soft_charts(self)
+
+    def _title(self) -> str:
+        images = len(self.images)
+        return f"Soft maps: {images:,} image{'s' * (images != 1)}, as probabilities from 0 to 1"
+
+    def _details(self) -> dict[str, object]:
+        return {"per_image": self.per_image}
+
+    def _tables(self) -> list[Table]:
+        worst = [("worst images", "MAE"), *self.worst_images()]
+        return [Table("", worst)] if len(self.images) > 1 else []
+
+
+class SoftTally:
+    """The pooled histogram, the summed F curves, and two figures for each image."""
+
+    def __init__(self) -> None:
+        self.pixels = np.zeros((TOP_LEVEL + 1, 2), np.int64)
+        self.summed_f = np.zeros(256)
+        self.image_scores: list[tuple[float, float]] = []
+
+    def add(self, rows: Array) -> None:
+        """Take in the rows that `count_levels` gave for one more image."""
+        if not len(rows):
+            self.image_scores.append((math.nan, math.nan))
+            return
+        self.pixels[rows[:, 0]] += rows[:, 1:]
+        error, f_curve = _saliency(rows)
+        self.summed_f += f_curve
+        self.image_scores.append((error, f_curve.max()))
+
+    def result(
+        self, images: Iterable[ImageInfo], settings: MaskSettings, warnings: Iterable[str]
+    ) -> SoftResult:
+        """The warnings are kept, but not issued."""
+        errors, max_f = np.reshape(self.image_scores, (-1, 2)).T
+        levels = np.flatnonzero(self.pixels.any(1))[::-1]
+        background, foreground = self.pixels[levels].T.astype(np.float64)
+        negatives, positives = background.sum(), foreground.sum()
+        false, hits = background.cumsum(), foreground.cumsum()
+        step = 1 if (levels % BYTE_STEP).any() else BYTE_STEP
+        curve = {
+            "threshold": (levels - step / 2) / TOP_LEVEL,
+            "precision": hits / (hits + false),
+            "recall": ratio(hits, np.full(len(hits), positives)),
+            "false_positive_rate": ratio(false, np.full(len(hits), negatives)),
+            "Dice": 2 * hits / (hits + false + positives),
+        }
+        summary = dict.fromkeys(
+            ("auroc", "average_precision", "best_Dice", "best_threshold", "MAE", "max_F"), math.nan
+        )
+        if positives and negatives:
+            summary["auroc"] = (background * (hits - foreground / 2)).sum() / positives / negatives
+        if positives:
+            summary["average_precision"] = (foreground * curve["precision"]).sum() / positives
+            best = curve["Dice"].argmax()
+            summary["best_Dice"] = curve["Dice"][best]
+            summary["best_threshold"] = curve["threshold"][best]
+        if scored := np.count_nonzero(~np.isnan(errors)):
+            summary["MAE"], summary["max_F"] = mean_of_defined(errors), self.summed_f.max() / scored
+        return SoftResult(
+            summary={name: float(value) for name, value in summary.items()},
+            per_class={},
+            settings={
+                "soft": True,
+                "ignore_index": settings.shown_voids(),
+                "threshold": settings.threshold,
+                "resize": settings.resize,
+            },
+            warnings=(*warnings, *_suspicions(background, foreground, step)),
+            images=tuple(images),
+            image_scores={"MAE": errors, "max_F": max_f},
+            curve=curve,
+            _settings=settings,
+        )
+
+
+def _saliency(rows: Array) -> tuple[float, Array]:
+    """One image's MAE and its F at 256 falling thresholds, in PySODMetrics' order of operations."""
+    levels, background, foreground = rows.T
+    values = levels / TOP_LEVEL
+    if len(values) > 1:
+        values = (values - values[0]) / (values[-1] - values[0])
+    steps = 255 - (values * 255).astype(np.intp)
+    hits = np.bincount(steps, foreground, 256).cumsum()
+    predicted = np.bincount(steps, background + foreground, 256).cumsum()
+    precision, recall = hits / np.maximum(predicted, 1), hits / max(hits[-1], 1)
+    product = (1 + _BETA_SQUARED) * precision * recall
+    error = (values * background + (1 - values) * foreground).sum() / predicted[-1]
+    return error, product / np.where(product == 0, 1, _BETA_SQUARED * precision + recall)
+
+
+def _suspicions(background: Array, foreground: Array, step: int) -> Iterator[str]:
+    negatives, positives = background.sum(), foreground.sum()
+    if not positives:
+        yield "The ground truth has no foreground, so only MAE means anything. Check its values."
+    elif len(background) <= 2:
+        yield (
+            "The predictions have no more than two levels, so they are masks and not soft maps. "
+            "Give the probabilities before any threshold, or leave out soft (--soft)."
+        )
+    elif negatives and step == 1:
+        tied = (background * foreground).sum() / positives / negatives / 2
+        if tied > 0.005:
+            yield (
+                "So many pixels of the foreground and the background share one of the 65,536 "
+                f"levels that a finer scale could move auroc by up to {tied:.3f}. If floats crowd "
+                "near 0 or 1, spread all maps by one rising function."
+            )

@@ -1,0 +1,110 @@
+import warnings
+
+import cv2
+import numpy as np
+import pytest
+from sklearn import metrics
+
+from cveval import InputError, InputWarning, evaluate_masks
+from cveval.reference.levels import level_counts
+from cveval.segmentation.labels.counting import MaskPair
+from cveval.segmentation.pipeline import MaskJob
+
+
+def maps(seed, top, shape=(4, 30, 37)):
+    rng = np.random.default_rng(seed)
+    gt = rng.random(shape) < 0.3
+    gt[0] = False
+    pred = np.clip(0.3 * gt + rng.normal(0.3, 0.25, shape), 0, 1)
+    return gt, pred if top == 1 else np.rint(pred * top).astype(np.min_scalar_type(top))
+
+
+@pytest.mark.parametrize("size", [1, 63, 64, 65, 3000])
+@pytest.mark.parametrize("run", [1, 150])
+@pytest.mark.parametrize("top", [255, 65535])
+def test_levels_equal_twin(size, run, top):
+    rng = np.random.default_rng(size)
+    gt = rng.choice(np.uint8([0, 128, 129, 255]), size).repeat(200)[:size]
+    pred = rng.integers(top + 1, size=size).repeat(run)[:size].astype(np.min_scalar_type(top))
+    rows = MaskJob.from_options(soft=True).measure(MaskPair("", gt, pred)).levels
+    assert rows.tolist() == level_counts(gt > 128, pred.astype(int) * (65535 // top))
+
+
+@pytest.mark.parametrize(("top", "tolerance"), [(255, 1e-14), (65535, 1e-14), (1, 1e-4)])
+def test_equals_scikit_learn(top, tolerance):
+    gt, pred = maps(0, top)
+    summary, pixels = evaluate_masks(gt, pred, soft=True).summary, (gt.ravel(), pred.ravel())
+    precision, recall, _ = metrics.precision_recall_curve(*pixels)
+    assert [summary[key] for key in ("auroc", "average_precision", "best_Dice")] == pytest.approx(
+        [
+            metrics.roc_auc_score(*pixels),
+            metrics.average_precision_score(*pixels),
+            np.max(2 * precision * recall / (precision + recall)),
+        ],
+        abs=tolerance,
+    )
+    cut = evaluate_masks(gt, pred, threshold=summary["best_threshold"] * top)
+    assert cut.per_class["foreground"]["Dice"] == summary["best_Dice"]
+
+
+def official(pairs):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        sod = pytest.importorskip("py_sod_metrics")
+        f_measure, error = sod.Fmeasure(), sod.MAE()
+    for gt, pred in pairs:
+        f_measure.step(pred=pred, gt=gt)
+        error.step(pred=pred, gt=gt)
+    return f_measure.get_results()["fm"]["curve"].max(), error.get_results()["mae"]
+
+
+def test_saliency_equals_pysodmetrics(shared_data):
+    sides = [shared_data / "binary-saliency-3" / side for side in ("gt", "pred")]
+    summary = evaluate_masks(*sides, soft=True).summary
+    images = ([cv2.imread(str(path), 0) for path in sorted(side.iterdir())] for side in sides)
+    expected = official(zip(*images, strict=True))
+    assert (summary["max_F"], summary["MAE"]) == pytest.approx(expected, abs=1e-14)
+
+
+def test_each_map_is_stretched_as_in_pysodmetrics():
+    gt, pred = maps(1, 255)
+    gt, pred = gt.astype(np.uint8) * 255, pred // 3 + 20
+    pred[1] = 77
+    summary = evaluate_masks(gt, pred, soft=True).summary
+    expected = official(zip(gt, pred, strict=True))
+    assert (summary["max_F"], summary["MAE"]) == pytest.approx(expected, abs=1e-14)
+
+
+def test_every_way_to_write_the_ground_truth():
+    gt, pred = maps(2, 255)
+    expected = evaluate_masks(gt, pred, soft=True).summary
+    for given in (gt * np.uint8(1), gt * np.uint8(255), gt * np.uint16(65535), gt * 1, gt * 1.0):
+        assert evaluate_masks(given, pred, soft=True).summary == expected
+    assert evaluate_masks(gt * 7, pred, soft=True, threshold=0).summary == expected
+    assert evaluate_masks(gt, pred / 255, soft=True).summary == expected
+    for void in (np.uint8(255), np.int16(-1)):
+        wider = np.concatenate([gt, np.full(gt.shape, void)], 2), np.tile(pred, 2)
+        assert evaluate_masks(*wider, soft=True, ignore_index=int(void)).summary == expected
+
+
+@pytest.mark.parametrize(
+    ("gt", "pred", "words"),
+    [
+        ([0, 2, 2], [0.1, 0.5, 0.9], "--threshold 0"),
+        ([0, 1, 255], [0.1, 0.5, 0.9], "--ignore-index 255"),
+        ([0, 0, 0], [0.1, 0.5, 0.9], "no foreground"),
+        ([0, 1, 1], [0, 0, 1], "not soft maps"),
+        ([0, 1, 0, 1], [1e-7, 2e-7, 0.3, 0.9], "finer scale"),
+    ],
+)
+def test_warnings(gt, pred, words):
+    with pytest.warns(InputWarning):
+        assert words in evaluate_masks(gt, pred, soft=True).warnings[0]
+
+
+@pytest.mark.parametrize(
+    ("pred", "words"), [([-2.0, 3.0], "sigmoid"), ([0, 200], "uint8"), ([0, np.nan], "NaN")]
+)
+def test_refusals(pred, words):
+    with pytest.raises(InputError, match=words):
+        evaluate_masks([0, 1], pred, soft=True)
