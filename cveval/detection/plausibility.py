@@ -32,7 +32,7 @@ def count_oddities(side: Annotations, protocol: Protocol) -> dict[str, int]:
     sought = scored & ~side.crowd & ~side.flagged
     extent = side.boxes[:, 2] * side.boxes[:, 3]
     rows = {"objects": scored, "crowds": scored & side.crowd}
-    if column == "boxes" and not protocol.pixel_pad:
+    if column != "keypoints" and not protocol.pixel_pad:
         rows["sizeless"] = sought & (extent == 0)
     if by_area or column == "keypoints":
         rows["unit_areas"] = sought & (side.area <= 1) & (extent > 16)
@@ -44,8 +44,8 @@ def check_oddities(counts: "Survey") -> list[str]:
     found = []
     if counts.sizeless:
         found.append(
-            f"{counts.sizeless} boxes have a width or height of 0, so nothing can match them, and "
-            "they count as missed. Draw them again, or remove them."
+            f"{counts.sizeless} objects have a width or height of 0, so nothing can match them, "
+            "and they count as missed. Draw them again; or, if they pad a batch, remove them."
         )
     if 10 * counts.unit_areas > counts.objects:
         found.append(

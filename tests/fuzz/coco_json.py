@@ -6,10 +6,12 @@ from functools import cache
 import numpy as np
 
 from cveval.io.coco.general import convert, load_document
-from cveval.io.coco.records import GT_FIELDS, PRED_FIELDS
+from cveval.io.coco.records import GT_FIELDS, NAME_KEYS, PRED_FIELDS
 from cveval.io.coco.scanner import scan
 from cveval.io.coco.shapes import SHAPES
+from cveval.io.coco.stated_names import name_field
 from cveval.io.source import Source
+from cveval.kernels.json_records import PLACE
 from tests.coco_sets import random_set
 from tests.fuzz import damage
 
@@ -33,7 +35,8 @@ def routes_agree(text, fields, shapes, block_size, threads=2):
         rows = general.has(key) if key in fields else slice(None)
         ours, theirs = column[rows], general.columns[key][rows]
         np.testing.assert_array_equal(ours, theirs, key)
-        np.testing.assert_array_equal(np.signbit(ours), np.signbit(theirs), key)
+        if column.dtype != object:
+            np.testing.assert_array_equal(np.signbit(ours), np.signbit(theirs), key)
     return True
 
 
@@ -41,7 +44,9 @@ def routes_agree(text, fields, shapes, block_size, threads=2):
 def _sample(seed):
     dataset, results = random_set(seed, ["bbox", "segm", "keypoints"][seed % 3])
     extra = {"note": 'é "}, {"\\', "parts": [{"image_id": 1}, {"image_id": [-1.5e-7, None]}]}
-    results = [results[0] | extra, *results[1:4]]
+    names = [{"file_name": 'é\\".jpg', "category_name": "a"}, {"category_name": "a"}, {}]
+    results = [row | names[at % 3] for at, row in enumerate(results[:4])]
+    results = [results[0] | extra, *results[1:]]
     dataset = dataset | {"annotations": dataset["annotations"][:3]}
     texts = [("\n".join(map(json.dumps, results)), PRED_FIELDS)]
     for layout in LAYOUTS:
@@ -53,5 +58,8 @@ def _sample(seed):
 def trial(rng):
     text, fields = _sample(int(rng.integers(60)))[rng.integers(7)]
     wanted = SHAPES if rng.random() < 0.5 else ()
+    if fields is PRED_FIELDS and rng.random() < 0.5:
+        fields = fields | dict.fromkeys(NAME_KEYS, PLACE)
+        wanted = (*wanted, *map(name_field, NAME_KEYS))
     block_size = int(rng.choice([100, 700, 1 << 20]))
     return routes_agree(damage(rng, text, PIECES), fields, wanted, block_size, threads=1)

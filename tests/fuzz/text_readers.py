@@ -32,11 +32,20 @@ SHAPES = (
     b'{"label":"dog","points":[[99,99],[90,90]],"shape_type":"circle"}],'
     b'"imageWidth":500,"imageHeight":375}'
 )
+BRUSHED = (
+    b'<annotations><image name="000001.png" width="500" height="375">'
+    b'<mask label="dog" rle="1, 4, 1" left="7" top="9" width="3" height="2" group_id="1"/>'
+    b'<polygon label="dog" points="1,2;90,2;50,70" group_id="1"/></image></annotations>'
+)
+TRACKED = b"0 0.1 0.1 0.5 0.1 0.5 0.6 0.9 3\n1 0.5\n2 0.2 0.2 0.9 0.3 0.8 0.9 0.1 0.7 0.4\n"
+NO_HEADER = b"000001.png,10,20,50,60,dog\n000002.png,,,,,\n"
 DESCRIPTION = f"path: {SAMPLE / 'yolo'}\nval: images/val\nnames: [bicycle, dog, person]\n".encode()
 # The side, the sample's file, what stands in for its content, and what is compared.
 TARGETS = [
     ("gt", "Annotations/000001.xml", None, "bbox"),
     ("gt", "cvat.xml", None, "bbox"),
+    ("gt", "cvat.xml", BRUSHED, "segm"),
+    ("gt", "openimages.csv", NO_HEADER, "bbox"),
     ("gt", "labelme/000001.json", None, "bbox"),
     ("gt", "labelme/000001.json", SHAPES, "segm"),
     ("gt", "openimages.csv", None, "bbox"),
@@ -45,6 +54,8 @@ TARGETS = [
     ("gt", "yolo/labels/val/000001.txt", None, "bbox"),
     ("gt", "yolo/labels/val/000001.txt", POLYGONS, "segm"),
     ("gt", "yolo/labels/val/000001.txt", POSES, "keypoints"),
+    ("pred", "yolo/predictions/000001.txt", TRACKED, "bbox"),
+    ("pred", "yolo/predictions/000001.txt", POSES.replace(b"\n", b" 0.5\n"), "bbox"),
     ("pred", "predictions.csv", None, "bbox"),
     ("pred", "predictions.json", None, "bbox"),
     ("pred", "results/comp4_det_test_dog.txt", None, "bbox"),

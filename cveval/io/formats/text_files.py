@@ -32,7 +32,8 @@ def read_labels(files: Files, context: ReadContext) -> Annotations:
         folders = {os.path.dirname(path) for path in rows.paths}
         context = look_around(os.path.commonpath(list(map(os.path.abspath, folders))), context)
     warnings: list[str] = []
-    as_yolo = context.format == "yolo" or (not context.format and is_yolo(rows, context, warnings))
+    as_yolo = context.format == "yolo"
+    as_yolo = as_yolo or (not context.format and is_yolo(list(stems), rows, context, warnings))
     raw = (read_yolo if as_yolo else read_plain_text)(list(stems), rows, context)
     raw.warnings += warnings
     return assemble(raw, context)

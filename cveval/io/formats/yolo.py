@@ -38,7 +38,7 @@ def with_empty_outlines(contents: list[bytes]) -> list[bytes]:
     return [stub.sub(rb"\1 0 0 0 0 \2", content) for content in contents]
 
 
-def is_yolo(rows: TextRows, context: ReadContext, warnings: list[str]) -> bool:
+def is_yolo(images: list[Id], rows: TextRows, context: ReadContext, warnings: list[str]) -> bool:
     """Whether the classes are numbers, and the rest fits YOLO as well as any other layout."""
     numbered = np.array([class_number(word) is not None for word in rows.words], bool)
     if 2 * numbered[rows.word].sum() <= len(rows) or not looks_normalised(_heads(rows)):
@@ -61,12 +61,33 @@ def is_yolo(rows: TextRows, context: ReadContext, warnings: list[str]) -> bool:
     rivals = [layout for layout in others if layout.start]
     if rivals and not _outside(_YOLO, numbers):
         rivals = [layout for layout in rivals if _outside(layout, numbers) < _ENOUGH_OUTSIDE]
-    if rivals:
+
+    def found_as(layout: RowLayout) -> int:
+        raw = RawAnnotations(
+            format="yolo",
+            images=images,
+            image=rows.file,
+            classes=rows.words,
+            label=rows.word,
+            boxes=layout.boxes(numbers),
+            box_format=layout.box_format,
+            normalised=True,
+            score=numbers[:, 0 if layout.start else 4],
+        )
+        return _objects_found(raw, context)
+
+    if rivals and found_as(_YOLO) <= 2 * max(map(found_as, rivals)):
         warnings.append(
             f"{context.source}: it is read as YOLO text, with the score last, but the score could "
             f"stand first. Set {context.format_option} to yolo or text."
         )
     return True
+
+
+def _objects_found(raw: RawAnnotations, context: ReadContext) -> int:
+    """How many objects have a box on them, if predictions are read this way."""
+    assert context.gt is not None
+    return len(class_pairs(context.gt, assemble(raw, replace(context, column="boxes"))).gt)
 
 
 def _outside(layout: RowLayout, numbers: Array) -> int:
@@ -122,7 +143,8 @@ def _heads(rows: TextRows) -> Array:
 def _tracked(rows: TextRows, shape: tuple[int, int] | None) -> Array:
     """Which rows end in a track id, which makes one number too many for a shape and a score."""
     spare = rows.counts % 2 == 0 if shape is None else rows.counts == 6 + shape[0] * shape[1]
-    spare &= rows.counts > 4
+    # Poses of COCO's 17 points, whose shape no file need state, have one number more than that.
+    spare = (spare & (rows.counts > 4)) | (shape is None and (rows.counts == 6 + 17 * 3).all())
     last = rows.numbers[(rows.starts + rows.counts - 1)[spare]]
     # Polygons without scores have as many numbers, but do not all end in a whole one.
     return spare & bool(((last >= 1) & (last % 1 == 0)).all())
@@ -145,9 +167,7 @@ def _polygons_or_poses(
         polygons.warnings = check_labels(rows, counts, may_be_poses and context.is_gt, context)
     if not may_be_poses or context.gt is None:
         return polygons
-    as_poses, as_polygons = (
-        len(class_pairs(context.gt, assemble(reading, context)).gt) for reading in (raw, polygons)
-    )
+    as_poses, as_polygons = _objects_found(raw, context), _objects_found(polygons, context)
     chosen = raw if as_poses > as_polygons else polygons
     if 2 * min(as_poses, as_polygons) >= max(as_poses, as_polygons):
         chosen.warnings.append(

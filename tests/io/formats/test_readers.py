@@ -46,6 +46,8 @@ def test_usual_files_stay_on_the_fast_routes():
         ("GB2312", "gbk", "狗"),
         ("Shift_JIS", "cp932", "犬"),
         ("ISO-8859-2", "iso8859-2", "pies żółty"),
+        ("GB2312", "gbk", "鳥"),
+        ("utf-8", "cp1252", "chèvre"),
         ("GBK", "utf-8", "狗"),
         ("UTF-16", "utf-8", "chèvre"),
     ],
@@ -190,6 +192,13 @@ def test_devkit_file_names(name, write):
     gt = {"gt/IMG 1.xml": XML.replace("dog", "hot_dog"), "gt/b.xml": XML}
     write(gt | {f"pred/{name}.txt": "IMG 1 0.5 10 20 50 60", "pred/dog.txt": "b 1 1 1 2 2"})
     assert evaluate_detections("gt", "pred").per_class["hot_dog"]["AP"] == 1
+
+
+def test_a_devkit_image_set_may_hold_underscores(write):
+    gt = {"gt/a.xml": XML.replace("dog", "hot_dog"), "gt/b.xml": XML}
+    lines = {"hot_dog": "a 1 10 20 50 60", "dog": "b 1 10 20 50 60"}
+    write(gt | {f"pred/comp4_det_val_small_{name}.txt": line for name, line in lines.items()})
+    assert evaluate_detections("gt", "pred").summary["mAP"] == 1
 
 
 def test_any_format_with_scores_serves_as_predictions(write):
