@@ -1,7 +1,8 @@
 """Every example in the manual runs, and every link leads somewhere.
 
 A comment on the line before a block changes how it is run: `<!-- not run: reason -->`, or
-`<!-- exit: 1 -->` for a command that is meant to fail.
+`<!-- exit: 1 -->` for a command that is meant to fail. A block after `<!-- output -->` holds lines
+that the examples of its page must really print.
 """
 
 import os
@@ -13,6 +14,8 @@ import sysconfig
 from pathlib import Path
 
 import pytest
+
+import cveval
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -32,12 +35,15 @@ def test_examples_run(page, tmp_path):
     shutil.copytree(ROOT / "datasets", tmp_path / "datasets")
     path = os.pathsep.join([sysconfig.get_path("scripts"), os.environ["PATH"]])
 
+    printed = {"", "..."}
+
     def run(command, status):
         environment = os.environ | {"PATH": path}
         done = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True)
         output = done.stderr.decode(errors="replace")
         assert done.returncode == status, f"{command[-1]}\n{output}"
         assert "Traceback" not in output
+        printed.update(line.rstrip() for line in done.stdout.decode().splitlines())
 
     program = []
     for language, code, status in examples(page):
@@ -48,6 +54,8 @@ def test_examples_run(page, tmp_path):
     if program:
         (tmp_path / "example.py").write_text("\n".join(program), encoding="utf-8")
         run([sys.executable, "example.py"], 0)
+    for remark, _, lines in BLOCK.findall(page.read_text(encoding="utf-8")):
+        assert remark != "output" or set(lines.splitlines()) <= printed
 
 
 def test_examples_are_found():
@@ -76,4 +84,10 @@ def test_links_lead_somewhere(page):
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    assert [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme] == []
+    unlisted = [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme]
+    assert unlisted == ["index.md"]
+
+
+def test_the_api_reference_has_every_public_name():
+    listed = re.findall(r"^::: cveval\.(\w+)$", prose(ROOT / "docs/api.md"), re.MULTILINE)
+    assert sorted(listed) == sorted(cveval.__all__)
