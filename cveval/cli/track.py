@@ -1,0 +1,38 @@
+"""`cveval track`."""
+
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from cveval.cli.options import given, names_or_file, threads_option
+from cveval.cli.scoring import scoring
+
+if TYPE_CHECKING:
+    from cveval.result import Result
+
+
+@click.command("track")
+@click.argument("gt")
+@click.argument("pred")
+@click.option(
+    "--protocol",
+    type=click.Choice(["mot15", "mot17", "mot20", "multiclass"], case_sensitive=False),
+    help="Whose rules to score by. Default: those that the ground truth shows.",
+)
+@click.option(
+    "--sequences",
+    metavar="A,B",
+    callback=names_or_file,
+    help="The sequences to score, or a seqmap file. Default: all.",
+)
+@threads_option
+@scoring
+def command(gt: str, pred: str, **options: Any) -> "Result":
+    """Score multi-object tracking: HOTA, MOTA and IDF1.
+
+    GT and PRED are two files in the MOTChallenge format, or two folders with a file for each
+    sequence. GT may also be MOTChallenge's tree, with NAME/gt/gt.txt.
+    """
+    from cveval.tracking.evaluate import evaluate_tracking
+
+    return evaluate_tracking(gt, pred, **given(options))

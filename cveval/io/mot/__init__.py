@@ -1,0 +1,1 @@
+"""The files of MOTChallenge, and arrays with the same columns."""

@@ -1,0 +1,185 @@
+"""Reads the rows of one side of a sequence, from a text file, an array or a data frame."""
+
+import codecs
+import os
+from collections.abc import Callable
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from cveval.annotations.boxes import to_xywh
+from cveval.base.aliases import Array, PathLike
+from cveval.base.tensors import as_array
+from cveval.base.threads import even_ranges, map_tasks
+from cveval.errors import InputError
+from cveval.io.csv_table import CsvTable, is_missing, is_number, parse_table
+from cveval.io.mot.headers import KNOWN_NAMES, ROW_FORM, ColumnOrder, column_order
+from cveval.io.mot.rows import EXACT_FLOATS, Origin, RawRows, TrackRows, checked_rows
+from cveval.io.source import Source
+from cveval.io.text import decode
+from cveval.kernels.decimals import PADDING
+from cveval.kernels.mot_rows import (
+    CLASS,
+    FLAG,
+    FRAME,
+    ID,
+    LEAST_FIELDS,
+    LINE_FEED,
+    count_lines,
+    scan_mot_rows,
+)
+
+_LONGEST_LINE, _SMALLEST_BLOCK = 1 << 12, 1 << 20
+
+
+def read_tracks(given: object, name: str, is_gt: bool, threads: int) -> TrackRows:
+    """`name` is what messages call rows that are not in a file."""
+    if isinstance(given, str | os.PathLike):
+        return checked_rows(_of_file(given, is_gt, threads), is_gt)
+    return checked_rows(_of_array(given, name, is_gt), is_gt)
+
+
+def _of_file(path: PathLike, is_gt: bool, threads: int) -> RawRows:
+    source = Source.open(path)
+    text = np.empty(source.size + 1 + PADDING, np.uint8)
+    source.read_into(text[: source.size], 0)
+    text[source.size], text[source.size + 1 :] = LINE_FEED, 0
+    scanned = scan_text(text, source.name, is_gt, threads)
+    return scanned or parse_text(text[: source.size].tobytes(), source.name, is_gt)
+
+
+def scan_text(text: Array, name: str, is_gt: bool, threads: int) -> RawRows | None:
+    """The fast route: plain numbers in MOTChallenge's order, perhaps below a header, or None.
+
+    `text` ends in a line feed, and then `PADDING` zeros.
+    """
+    stop, head = len(text) - PADDING, text[:_LONGEST_LINE].tobytes()
+    start = len(codecs.BOM_UTF8) * head.startswith(codecs.BOM_UTF8)
+    line, ended, _ = head[start:].partition(b"\n")
+    commas = b"," in line
+    cells = line.decode("ascii", "replace").strip().rstrip(",").split("," if commas else None)
+    is_titled = all(cell.strip()[:1].isalpha() and not is_number(cell.strip()) for cell in cells)
+    if not ended or len(cells) < LEAST_FIELDS or b"\r" in line.rstrip():
+        return None
+    order = column_order(cells if is_titled else None, len(cells), name, is_gt)
+    if not order.is_standard:
+        return None
+    start += (len(line) + 1) * is_titled
+    # A last line that is blank would make every column be copied.
+    stop -= stop - start > 1 and int(text[stop - 2]) == LINE_FEED
+    cuts = [start]
+    for _, end in even_ranges(stop - start, threads, _SMALLEST_BLOCK)[:-1]:
+        if (step := text[start + end : stop][:_LONGEST_LINE].tobytes().find(b"\n")) >= 0:
+            cuts.append(start + end + step + 1)
+    blocks = list(pairwise([*cuts, stop]))
+    firsts = np.cumsum([0] + [count_lines(text, *block) for block in blocks]).tolist()
+    if firsts[-1] * LEAST_FIELDS > stop:
+        return None  # Mostly blank lines, which would each take a row.
+    boxes, marks = np.empty((firsts[-1], 4)), np.empty((4, firsts[-1]))
+    bits = boxes.view(np.int64), marks.view(np.int64)
+    blanks = map_tasks(
+        lambda at: scan_mot_rows(text, *blocks[at], len(cells), commas, firsts[at], *bits),
+        range(len(blocks)),
+        threads,
+    )
+    if min(blanks) < 0:
+        return None
+    origin = Origin(name, "line", 1 + is_titled)
+    if any(blanks):
+        rows = np.flatnonzero(~np.isnan(marks[FRAME]))
+        origin, boxes, marks = origin.take(rows), boxes[rows], marks[:, rows]
+    if _is_rounded(marks[FRAME]) or _is_rounded(marks[ID]):
+        return None
+    flags = None if order.flag is None else marks[FLAG]
+    labels = None if order.label is None else marks[CLASS]
+    return RawRows(
+        origin, marks[FRAME], marks[ID], boxes, flags, labels, len(cells), order.warnings
+    )
+
+
+def parse_text(content: bytes, name: str, is_gt: bool) -> RawRows:
+    """The general route: any table that a spreadsheet or a script writes."""
+    text = decode(content, name).replace("\r\n", "\n").replace("\r", "\n")
+    lines = ["" if line.lstrip().startswith("#") else line for line in text.split("\n")]
+    if not any(line.strip(",; \t\x1a\ufeff") for line in lines):
+        return _of_array([], name, is_gt)
+    # NumPy writes a header as a comment.
+    if text.startswith("#") and "frame" in (title := text[1:].partition("\n")[0]).lower():
+        below = next(line for line in lines if line.strip())
+        lines[0] = title if 0 < title.count(",") == below.count(",") else ""
+    table = parse_table("\n".join(lines), name, known=KNOWN_NAMES)
+    order = column_order(table.header, table.width, name, is_gt)
+    origin = Origin(name, "line", np.array(table.lines, np.int64))
+
+    def column(at: int) -> Array:
+        if at == order.label:
+            return _labels(table, at)
+        return _exact(table, at) if at in (order.frame, order.id) else table.numbers([at])[:, 0]
+
+    return _in_order(origin, order, table.width, column, table.numbers(order.box), is_gt)
+
+
+def _is_rounded(values: Array) -> bool:
+    return bool(len(values)) and max(values.max(), -values.min()) >= EXACT_FLOATS
+
+
+def _exact(table: CsvTable, column: int) -> Array:
+    """Ids may be 64-bit hashes, of which a float would make two into one."""
+    values = table.numbers([column])[:, 0]
+    if not _is_rounded(values):
+        return values
+    from decimal import Decimal
+
+    cells = (cell.replace(",", ".").replace("\u2212", "-") for cell in table.cells(column))
+    return np.array([int(Decimal(cell)) for cell in cells], object)
+
+
+def _labels(table: CsvTable, column: int) -> Array:
+    """Numbers, or else names."""
+    if any(map(is_number, table.cells(column))) or any(map(is_missing, table.cells(column))):
+        return table.numbers([column], blank=-1)[:, 0]
+    return np.array(table.texts(column), object)
+
+
+def _of_array(given: Any, name: str, is_gt: bool) -> RawRows:
+    header = None
+    if hasattr(given, "columns"):
+        header = [str(key) for key in given.columns]
+        columns = [np.asarray(given[key]) for key in given.columns]
+    else:
+        table = as_array(given, name)
+        if table.ndim != 2 and table.size:
+            raise InputError(
+                f"{name} has the shape {table.shape}, but must have a row for each box: {ROW_FORM}."
+            )
+        columns = list(table.T if table.size else np.empty((LEAST_FIELDS, 0)))
+    if not columns or not len(columns[0]):
+        header, columns = None, list(np.empty((LEAST_FIELDS, 0)))
+    order = column_order(header, len(columns), name, is_gt)
+
+    def column(at: int) -> Array:
+        values = columns[at]
+        if values.dtype.kind in "buif" and values.ndim == 1:
+            return values.astype(np.float64) if values.dtype.kind in "bf" else values
+        if at == order.label and all(isinstance(value, str) for value in values):
+            return values.astype(object)
+        raise InputError(f"{name}, column {header[at] if header else at}: it must hold numbers.")
+
+    boxes = np.column_stack([column(at) for at in order.box]).astype(np.float64, order="C")
+    return _in_order(Origin(name, "row", 0), order, len(columns), column, boxes, is_gt)
+
+
+def _in_order(
+    origin: Origin,
+    order: ColumnOrder,
+    width: int,
+    column: Callable[[int], Array],
+    boxes: Array,
+    is_gt: bool,
+) -> RawRows:
+    """A prediction's seventh column is its score, which no metric uses."""
+    flags = column(order.flag) if is_gt and order.flag is not None else None
+    labels = None if order.label is None else column(order.label)
+    frames, ids, boxes = column(order.frame), column(order.id), to_xywh(boxes, order.box_format)
+    return RawRows(origin, frames, ids, boxes, flags, labels, width, order.warnings)

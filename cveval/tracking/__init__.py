@@ -1,0 +1,1 @@
+"""Multi-object tracking: HOTA, CLEAR and the identity metrics."""

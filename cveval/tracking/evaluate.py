@@ -1,0 +1,144 @@
+"""`evaluate_tracking`: from files or arrays to a result."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
+
+from cveval.base.aliases import PathLike
+from cveval.base.threads import map_tasks, thread_count
+from cveval.errors import check_choice, warn
+from cveval.io.mot.layout import SequenceInput, paired_sequences
+from cveval.io.mot.reader import read_tracks
+from cveval.io.mot.rows import TrackRows
+from cveval.tracking.checks import check_frames, suspicions
+from cveval.tracking.matching import Switch, match_part
+from cveval.tracking.protocols import PROTOCOLS, Part, Protocol, Video, parts_of, recognise
+from cveval.tracking.result import TrackingResult
+from cveval.tracking.scores import SUMMARY, THRESHOLDS, Tally, over_classes, pooled, scores_of
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike
+
+T = TypeVar("T")
+R = TypeVar("R")
+Tracks: TypeAlias = "PathLike | ArrayLike | Mapping[str, PathLike | ArrayLike]"
+
+
+def evaluate_tracking(
+    gt: Tracks,
+    pred: Tracks,
+    *,
+    protocol: Literal["mot15", "mot17", "mot20", "multiclass"] | None = None,
+    sequences: PathLike | Iterable[str] | None = None,
+    threads: int | None = None,
+) -> TrackingResult:
+    """Score multi-object tracking by HOTA, CLEAR and the identity metrics, as TrackEval does.
+
+    Parameters
+    ----------
+    gt, pred
+        A file in the MOTChallenge format, a folder of them, or MOTChallenge's tree of folders.
+        Or the rows of one sequence as an array, a tensor or a data frame, or a mapping from the
+        names of sequences to such rows. A row is frame, id, left, top, width and height. Then may
+        come a flag (0 ignores a ground-truth box) or a score (never used), and a class.
+    protocol
+        "mot15" scores all boxes as one class. "mot17", which is also for MOT16 and DanceTrack, and
+        "mot20" score pedestrians, and excuse predictions on distractors. "multiclass" scores each
+        class by itself. By default it is the one that the ground truth shows.
+    sequences
+        The names of the sequences to score, or a seqmap file. By default, all of `gt`.
+    threads
+        By default, all the cores that this process may use.
+
+    Returns
+    -------
+    TrackingResult
+        Scores are fractions. Among equally good matchings, the order of the rows decides.
+
+    Raises
+    ------
+    InputError
+        For an id twice in a frame, a number that is not finite, a frame past the length in
+        seqinfo.ini, or a sequence without predictions.
+
+    Examples
+    --------
+    >>> gt = [[frame, 1, 10, 10, 20, 40] for frame in (1, 2, 3, 4)]
+    >>> pred = [[frame, 7 if frame < 3 else 8, 10, 10, 20, 40] for frame in (1, 2, 3, 4)]
+    >>> result = evaluate_tracking(gt, pred)
+    >>> [result.summary[name] for name in ("DetA", "AssA", "MOTA", "IDSW", "IDF1")]
+    [1.0, 0.5, 0.75, 1, 0.5]
+    >>> result.table("switches")["frame"].tolist()
+    [3]
+    """
+    workers = thread_count(threads)
+    if protocol is not None:
+        check_choice("protocol", protocol, PROTOCOLS)
+    inputs, warnings = paired_sequences(gt, pred, sequences)
+    videos = _read(inputs, workers)
+    rules = recognise(videos, warnings) if protocol is None else PROTOCOLS[protocol]
+    parts = parts_of(videos, rules, warnings)
+    # The largest first, so that the threads end together.
+    order = sorted(range(len(parts)), key=lambda at: -len(parts[at].gt) - len(parts[at].pred))
+    matched = _share_threads(match_part, [parts[at] for at in order], workers)
+    by_place = dict(zip(order, matched, strict=True))
+    warnings += suspicions(videos)
+    result = _result(parts, [by_place[at] for at in range(len(parts))], rules, warnings)
+    warn(result.warnings)
+    return result
+
+
+def _share_threads(task: Callable[[T, int], R], items: Sequence[T], threads: int) -> list[R]:
+    """Where there are more threads than items, each task gets several."""
+    each = -(-threads // len(items))
+    return map_tasks(lambda item: task(item, each), items, threads)
+
+
+def _read(inputs: Sequence[SequenceInput], threads: int) -> list[Video]:
+    def read(job: tuple[SequenceInput, str], threads: int) -> TrackRows:
+        files, side = job
+        name = side if len(inputs) == 1 else f"{side}[{files.name!r}]"
+        return read_tracks(getattr(files, side), name, side == "gt", threads)
+
+    jobs = [(files, side) for files in inputs for side in ("gt", "pred")]
+    sides = _share_threads(read, jobs, threads)
+    videos = list(map(Video, inputs, sides[::2], sides[1::2]))
+    for video in videos:
+        check_frames(video)
+    return videos
+
+
+def _result(
+    parts: Sequence[Part],
+    matched: Sequence[tuple[Tally, list[Switch]]],
+    rules: Protocol,
+    warnings: list[str],
+) -> TrackingResult:
+    by_class, by_sequence = defaultdict(list), defaultdict(list)
+    switches: list[tuple[str, str, int, int, int, int]] = []
+    for part, (tally, found) in zip(parts, matched, strict=True):
+        by_class[part.label].append(tally)
+        by_sequence[part.sequence].append(scores_of(tally, is_pooled=False))
+        switches += ((part.sequence, part.label, *switch) for switch in found)
+    classes = {name: scores_of(pooled(one), is_pooled=True) for name, one in by_class.items()}
+    rows = {name: over_classes(one).figures for name, one in by_sequence.items()}
+    overall = over_classes(list(classes.values()))
+    if not overall.figures["gt_count"]:
+        warnings.append(
+            f"The ground truth has no box that counts under {rules.name}. A box counts if its "
+            f"seventh column is not 0{', and its eighth is 1' * bool(rules.distractors)}."
+        )
+    return TrackingResult(
+        summary={key: overall.figures[key] for key in SUMMARY},
+        per_class={name: scores.figures for name, scores in classes.items()},
+        settings={"protocol": rules.name, "sequences": list(rows)},
+        warnings=tuple(warnings),
+        per_sequence={name: {key: row[key] for key in SUMMARY} for name, row in rows.items()},
+        per_threshold={
+            round(iou, 2): {name: float(curve[level]) for name, curve in overall.curves.items()}
+            for level, iou in enumerate(THRESHOLDS.tolist())
+        },
+        _rules=rules.label,
+        _sequences=rows,
+        _switches=tuple(switches),
+    )

@@ -1,0 +1,250 @@
+"""The rules of each benchmark: which boxes are scored, and which excuse a prediction."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from cveval.annotations.columns import Id
+from cveval.base.aliases import Array
+from cveval.errors import InputError, brief, some
+from cveval.grouping import grouped
+from cveval.io.mot.layout import SequenceInput
+from cveval.io.mot.rows import TrackRows
+from cveval.kernels.track_overlaps import COUNTED, DISTRACTOR, IGNORED
+
+PEDESTRIAN, _OTHER_VEHICLE = 1, 6
+_MOT_CLASSES = range(1, 14)
+# A person on a vehicle, a static person, a distractor and a reflection.
+_DISTRACTORS = (2, 7, 8, 12)
+# MOT15 has world coordinates where later benchmarks have a class and a visibility.
+_MOT15_WIDTH = 10
+_BENCHMARK = re.compile(r"MOT(16|17|20)-\d", re.IGNORECASE)
+_AS_ONE = "To score all boxes as one class, pass protocol='mot15' (--protocol mot15)."
+
+
+class Protocol(NamedTuple):
+    name: str
+    label: str
+    # The classes that absorb a prediction, if only pedestrians are scored.
+    distractors: tuple[int, ...] | None = None
+    by_class: bool = False
+
+
+PROTOCOLS = {
+    protocol.name: protocol
+    for protocol in (
+        Protocol("mot15", "MOT15 rules"),
+        Protocol("mot17", "MOT16/17 rules", _DISTRACTORS),
+        Protocol("mot20", "MOT20 rules", (*_DISTRACTORS, _OTHER_VEHICLE)),
+        Protocol("multiclass", "each class by itself", by_class=True),
+    )
+}
+
+
+class Video(NamedTuple):
+    """A sequence that has been read."""
+
+    files: SequenceInput
+    gt: TrackRows
+    pred: TrackRows
+
+
+class Part(NamedTuple):
+    """The boxes that are scored together: those of one class in one sequence."""
+
+    sequence: str
+    label: str
+    gt: TrackRows
+    # For each row of `gt`: IGNORED, COUNTED or DISTRACTOR.
+    role: Array
+    pred: TrackRows
+
+
+def recognise(videos: Sequence[Video], warnings: list[str]) -> Protocol:
+    """The protocol that the ground truth shows."""
+    filled = [video.gt for video in videos if len(video.gt)]
+    classed = [gt for gt in filled if _has_classes(gt)]
+    counted = {label for gt in classed for label in _counted_classes(gt)}
+    present = {label for gt in classed for label in gt.classes}
+    if len(classed) < len(filled) and len(present) > 1:
+        plain = next(gt for gt in filled if not _has_classes(gt))
+        raise InputError(
+            f"{classed[0].origin.name} has classes in its eighth column, but {plain.origin.name} "
+            f"has none. Score them apart, with sequences (--sequences). {_AS_ONE}"
+        )
+    if len(classed) < len(filled) or not classed:
+        return PROTOCOLS["mot15"]
+    years = {match and match[1] for match in (_BENCHMARK.match(v.files.name) for v in videos)}
+    # MOTChallenge marks every box that is no pedestrian with a zero.
+    is_mot = counted <= {PEDESTRIAN} or None not in years
+    if not is_mot or not present <= set(_MOT_CLASSES):
+        return PROTOCOLS["multiclass"]
+    if _OTHER_VEHICLE in present and years != {"20"} and not years <= {"16", "17"}:
+        warnings.append(
+            f"The ground truth has class {_OTHER_VEHICLE}, which is a distractor in MOT20 only. It "
+            "is scored by the rules of MOT17. Name the protocol (--protocol mot17 or mot20)."
+        )
+    return PROTOCOLS["mot20" if years == {"20"} else "mot17"]
+
+
+def parts_of(videos: Sequence[Video], protocol: Protocol, warnings: list[str]) -> list[Part]:
+    """Sequence by sequence. Every sequence has a part for every class."""
+    names = {label: name for video in videos for label, name in video.files.class_names.items()}
+    if protocol.by_class:
+        return list(_by_class(videos, names, warnings))
+    if protocol.distractors is None:
+        return list(_as_one_class(videos, warnings))
+    name, distractors = names.get(PEDESTRIAN, "pedestrian"), protocol.distractors
+    others = {label for video in videos for label in _counted_classes(video.gt)} - {PEDESTRIAN}
+    parts = [
+        Part(files.name, name, gt, _roles(gt, protocol.name, distractors), pred)
+        for (files, gt, _), pred in zip(videos, _pedestrians(videos, warnings), strict=True)
+    ]
+    if others := others - set(distractors):
+        warnings.append(
+            f"Under {protocol.name} only class 1 is scored, but the ground truth also has boxes of "
+            f"class {some(_in_order(others))} that are not marked with a zero. To score each "
+            "class, pass protocol='multiclass' (--protocol multiclass)."
+        )
+    return parts
+
+
+def _in_order(labels: set[Id]) -> list[Id]:
+    return sorted(labels, key=lambda label: (isinstance(label, str), label))
+
+
+def _is_class(label: Id) -> bool:
+    return isinstance(label, str) or label >= 0
+
+
+def _has_classes(side: TrackRows) -> bool:
+    """Not if the eighth column is absent, all -1, or a coordinate."""
+    check = all if side.width == _MOT15_WIDTH else any
+    return bool(side.classes) and check(map(_is_class, side.classes))
+
+
+def _counted_classes(gt: TrackRows) -> list[Id]:
+    if len(gt.classes) < 2:
+        return gt.classes if gt.counted.any() else []
+    counts = np.bincount(gt.label[gt.counted], minlength=len(gt.classes))
+    return [label for label, count in zip(gt.classes, counts, strict=True) if count]
+
+
+def _first_of(side: TrackRows, label: Id) -> str:
+    return side.origin.place(int(side.of_class(label).argmax()))
+
+
+def _plain_roles(gt: TrackRows) -> Array:
+    return np.where(gt.counted, np.uint8(COUNTED), np.uint8(IGNORED))
+
+
+def _as_one_class(videos: Sequence[Video], warnings: list[str]) -> Iterator[Part]:
+    # Where the ground truth has classes too, the caller has asked for them to be pooled.
+    if not any(_has_classes(video.gt) for video in videos):
+        found = {label for _, _, pred in videos if _has_classes(pred) for label in pred.classes}
+        if len(found) > 1:
+            warnings.append(
+                f"The predictions have the classes {some(_in_order(found))} in their eighth "
+                "column, but the ground truth has none, so all are scored as one class. Remove "
+                "the predictions of classes that were not labelled."
+            )
+    return (Part(files.name, "all", gt, _plain_roles(gt), pred) for files, gt, pred in videos)
+
+
+def _roles(gt: TrackRows, protocol: str, distractors: Sequence[int]) -> Array:
+    if len(gt) and not _has_classes(gt):
+        raise InputError(
+            f"{gt.origin.name}: it has no classes in an eighth column, which {protocol} needs. "
+            + _AS_ONE
+        )
+    for label in gt.classes:
+        if label not in _MOT_CLASSES:
+            raise InputError(
+                f"{_first_of(gt, label)}: the class is {brief(label)}, but those of {protocol} are "
+                f"1 to 13. To score each class, pass protocol='multiclass'. {_AS_ONE}"
+            )
+    roles = _plain_roles(gt) * gt.of_class(PEDESTRIAN)
+    for label in set(distractors).intersection(gt.classes):
+        roles[gt.of_class(label)] = DISTRACTOR
+    return roles
+
+
+def _pedestrians(videos: Sequence[Video], warnings: list[str]) -> list[TrackRows]:
+    """The predictions that are scored. TrackEval takes any class up to 1, and refuses the rest."""
+    sides = [video.pred for video in videos]
+    found = {label for pred in sides for label in pred.classes}
+    others = _in_order({label for label in found if isinstance(label, str) or label > PEDESTRIAN})
+    if not others:
+        return sides
+    first = _first_of(next(pred for pred in sides if others[0] in pred.classes), others[0])
+    if found - set(others) != {PEDESTRIAN} or not all(pred.classes for pred in sides if len(pred)):
+        raise InputError(
+            f"{first}: the class is {brief(others[0])}, but the ground truth has only pedestrians, "
+            f"as class 1, and the predictions have the classes {some(_in_order(found))}. Keep only "
+            f"the pedestrians, with 1 or -1 in the eighth column. {_AS_ONE}"
+        )
+    warnings.append(
+        f"{first}: predictions of class {some(others)} are not scored, since the ground truth has "
+        "only pedestrians, as class 1. TrackEval refuses them."
+    )
+    return [pred.take(np.flatnonzero(pred.of_class(PEDESTRIAN))) for pred in sides]
+
+
+def _by_class(
+    videos: Sequence[Video], names: dict[int, str], warnings: list[str]
+) -> Iterator[Part]:
+    for _, gt, _ in videos:
+        if len(gt) and not _has_classes(gt):
+            raise InputError(f"{gt.origin.name}: it has no classes in an eighth column. {_AS_ONE}")
+    labels = _in_order({label for video in videos for label in _counted_classes(video.gt)})
+    if not labels:
+        yield from _as_one_class(videos, warnings)
+        return
+    _check_classes(videos, labels, warnings)
+    called = [names.get(label, str(label)) if isinstance(label, int) else label for label in labels]
+    if len(set(called)) < len(called):
+        called = list(map(repr, labels))
+    for files, gt, pred in videos:
+        sides = zip(called, _split(gt, labels), _split(pred, labels), strict=True)
+        yield from (
+            Part(files.name, name, one, _plain_roles(one), other) for name, one, other in sides
+        )
+
+
+def _check_classes(videos: Sequence[Video], labels: list[Id], warnings: list[str]) -> None:
+    for _, gt, pred in videos:
+        if not _is_class(labels[0]) and labels[0] in _counted_classes(gt):
+            raise InputError(
+                f"{_first_of(gt, labels[0])}: the class is {labels[0]}, but other boxes have "
+                f"classes. Give this one its class. {_AS_ONE}"
+            )
+        if len(pred) and len(labels) > 1 and not _has_classes(pred):
+            raise InputError(
+                f"{pred.origin.name}: it has no classes in an eighth column, but the ground truth "
+                f"has the classes {some(labels)}. Write each prediction's class there, or score "
+                f"only the pedestrians with protocol='mot17'. {_AS_ONE}"
+            )
+    found = {label for _, _, pred in videos if _has_classes(pred) for label in pred.classes}
+    if not (strangers := _in_order(found - set(labels))):
+        return
+    numbering = (
+        f"The ground truth has the classes {some(labels)}: check that both number them alike."
+    )
+    if len(strangers) == len(found):
+        raise InputError(
+            f"The predictions have the classes {some(strangers)}. {numbering} {_AS_ONE}"
+        )
+    warnings.append(f"Predictions of class {some(strangers)} are not scored. {numbering}")
+
+
+def _split(side: TrackRows, labels: list[Id]) -> Iterator[TrackRows]:
+    """The rows of each class. Rows without classes all belong to the one class that there is."""
+    if not _has_classes(side):
+        yield from [side] * len(labels)
+        return
+    places = {label: place for place, label in enumerate(labels)}
+    group = np.array([places.get(label, -1) for label in side.classes], np.int32)[side.label]
+    rows, offsets = grouped(group, len(labels), group)
+    yield from (side.take(rows[offsets[at] : offsets[at + 1]]) for at in range(len(labels)))
