@@ -29,6 +29,7 @@ nav:
   - Home: index.md
   - Guides:
       - Object detection: detection.md
+      - Tracking: tracking.md
       - Semantic segmentation: masks.md
       - Panoptic segmentation: panoptic.md
       - Medical images: medicine.md

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from cveval.segmentation.evaluator import MaskEvaluator
     from cveval.segmentation.functional import dice, mask_iou
     from cveval.segmentation.panoptic.evaluate import evaluate_panoptic
+    from cveval.tracking.evaluate import evaluate_tracking
 
 __version__ = "0.1.0"
 
@@ -39,6 +40,7 @@ _HOMES = {
     "evaluate_masks": "segmentation.evaluate",
     "evaluate_panoptic": "segmentation.panoptic.evaluate",
     "evaluate_regression": "regression",
+    "evaluate_tracking": "tracking.evaluate",
     "explain": "analysis.explanation",
     "failed_gates": "analysis.gates",
     "greedy_match": "detection.functional",
@@ -62,6 +64,7 @@ __all__ = [
     "evaluate_masks",
     "evaluate_panoptic",
     "evaluate_regression",
+    "evaluate_tracking",
     "explain",
     "failed_gates",
     "greedy_match",
