@@ -5,9 +5,10 @@ from typing import Any, Protocol, TypeAlias, TypedDict
 
 from numpy.typing import ArrayLike
 
-from cveval.base.options import BoxFormat, IouType, Missing, ProtocolName
+from cveval.base.options import Angles, BoxFormat, IouType, Missing, ProtocolName
 
 __all__ = [
+    "Angles",
     "BoxFormat",
     "GroundTruth",
     "GroundTruthBatch",

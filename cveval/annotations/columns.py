@@ -17,6 +17,10 @@ if TYPE_CHECKING:
 
 Id: TypeAlias = int | str
 Member = TypeVar("Member")
+# The side of images whose sizes are unknown. As a power of two, it rounds no fraction.
+NOMINAL_SIDE = 65536.0
+# The key, in an image's entry, of the classes that were verified to be present or absent there.
+VERIFIED = "verified_category_ids"
 COLUMN_OF = {"bbox": "boxes", "segm": "masks", "boundary": "masks", "keypoints": "keypoints"}
 
 
@@ -130,6 +134,10 @@ class Annotations:
     keypoints: Array | None = field(
         default=None, metadata=_column("keypoints", np.float64, None, 3)
     )
+    # The corners of oriented boxes, in the order of their outline. `boxes` lie around them.
+    quads: Array | None = field(default=None, metadata=_column("quads", np.float64, 4, 2))
+    # The angle as written, where the caller had to say what it means; otherwise NaN.
+    angle: Array | None = field(default=None, metadata=_column(None, np.float64))
     # The one ragged column.
     masks: "Masks | None" = None
     # The protocol that this format is scored by unless the caller names one.
@@ -138,8 +146,12 @@ class Annotations:
     format: str = "coco"
     # The keypoint tolerances that the data set states, for a caller who gives none.
     sigmas: tuple[float, ...] | None = None
-    # False if the image sizes are unknown, so that coordinates are fractions times a constant.
+    # False if the data set gives two numbers a keypoint, and the third is the reader's.
+    has_visibility: bool = True
+    # False if the image sizes are unknown, so that coordinates are fractions of `NOMINAL_SIDE`.
     in_pixels: bool = True
+    # The folder of the images, where a reader was given it or found it.
+    photographs: str | None = None
     warnings: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:

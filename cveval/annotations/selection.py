@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from cveval.annotations.columns import Annotations, Catalog, as_id
+from cveval.annotations.names import composed, find_images
 from cveval.base.aliases import Array
 from cveval.base.options import listed
 from cveval.errors import InputError, brief, some
@@ -21,8 +22,6 @@ def select_images(gt: Annotations, pred: Annotations, wanted: object) -> Sides:
 
 def select_image_set(gt: Annotations, pred: Annotations, names: Sequence[str]) -> Sides:
     """Both sides with only the images of a list: stems, file names, paths or ids."""
-    from cveval.annotations.names import find_images
-
     found = find_images(gt.images, names, strict=True)
     if (found < 0).all():
         found = gt.images.find(list(names))
@@ -47,8 +46,10 @@ def narrow(catalog: Catalog, wanted: object, option: str, source: str) -> tuple[
     ids = [brief(value) if (known := as_id(value)) is None else known for value in given]
     found = catalog.find(ids)
     names = {ids[at] for at in np.flatnonzero(found < 0)}
-    by_name = [at for at, name in enumerate(catalog.names or ()) if name in names]
-    if unknown := names.difference(catalog.names or ()):
+    names = {composed(name) if isinstance(name, str) else name for name in names}
+    known_names = [name and composed(name) for name in catalog.names or ()] if names else []
+    by_name = [at for at, name in enumerate(known_names) if name in names]
+    if unknown := names.difference(known_names):
         raise InputError(
             f"{option}: {source} has no {some(sorted(unknown, key=str))}. Use its ids or names, "
             f"such as {some(catalog.ids, 3)}."

@@ -11,9 +11,21 @@ from typing import Literal, TypeAlias
 from cveval.errors import InputError, brief
 
 # The names in the tables `GEOMETRIES` and `PROTOCOLS`, for type checkers and for `--help`.
-IouType: TypeAlias = Literal["bbox", "segm", "boundary", "keypoints"]
-ProtocolName: TypeAlias = Literal["coco", "lvis", "voc07", "voc12"]
+IouType: TypeAlias = Literal["bbox", "segm", "boundary", "keypoints", "obb"]
+ProtocolName: TypeAlias = Literal[
+    "coco",
+    "lvis",
+    "voc07",
+    "voc12",
+    "ultralytics",
+    "ultralytics-8.3",
+    "dota",
+    "openimages",
+    "crowdpose",
+]
 BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh"]
+# The direction, as seen on the screen, and the unit of the angle of an oriented box.
+Angles: TypeAlias = Literal["cw-radians", "cw-degrees", "ccw-radians", "ccw-degrees"]
 # What becomes of an image that has ground truth and no prediction.
 Missing: TypeAlias = Literal["error", "skip", "empty"]
 

@@ -1,9 +1,10 @@
 """`cveval detect`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
+from cveval.base.options import Angles, IouType, ProtocolName
 from cveval.cli.cluster import connected, scheduler_option
 from cveval.cli.options import Separated, given, names_or_file, stack, threads_option
 from cveval.cli.scoring import scoring
@@ -22,17 +23,17 @@ def _as_dict(_: click.Context, __: click.Parameter, pairs: Any) -> dict[str, Any
     return None if pairs is None else dict(pairs)
 
 
-_FORMATS = ["coco", "voc", "yolo", "cvat", "labelme", "csv", "text"]
+_FORMATS = ["coco", "voc", "yolo", "cvat", "labelme", "csv", "text", "dota"]
 
 detection_options = stack(
     click.option(
         "--iou-type",
-        type=click.Choice(["bbox", "segm", "boundary", "keypoints"]),
-        help="What is compared. Default: bbox.",
+        type=click.Choice(get_args(IouType)),
+        help="What is compared; obb is oriented boxes. Default: bbox, or the protocol's own.",
     ),
     click.option(
         "--protocol",
-        type=click.Choice(["coco", "lvis", "voc07", "voc12"]),
+        type=click.Choice(get_args(ProtocolName)),
         help="Whose rules apply. Default: those that go with the ground truth.",
     ),
     click.option(
@@ -66,6 +67,13 @@ detection_options = stack(
         type=float,
         help="Boundary width as a fraction of the image diagonal. Default: 0.02.",
     ),
+    click.option(
+        "--angles",
+        type=Separated(str, "ANGLES[,ANGLES]"),
+        help=f"For boxes of five numbers: {', '.join(get_args(Angles))}. Two give GT's and PRED's.",
+    ),
+    click.option("--image-labels", metavar="FILE", help="Open Images' verified image labels."),
+    click.option("--hierarchy", metavar="FILE", help="Open Images' hierarchy of classes."),
     click.option("--gt-format", type=click.Choice(_FORMATS), help="Default: recognised."),
     click.option(
         "--pred-format",
@@ -102,10 +110,10 @@ detection_options = stack(
 @scheduler_option
 @scoring
 def command(gt: str, pred: Any, scheduler: str | None = None, **options: Any) -> "Result":
-    """Score detections: boxes, instance masks or keypoints.
+    """Score detections: boxes, oriented boxes, instance masks or keypoints.
 
     GT is the ground truth and PRED the predictions: each a file or a folder, as COCO JSON,
-    VOC XML or devkit results, YOLO text, CVAT XML, LabelMe JSON, CSV or plain text.
+    VOC XML or devkit results, YOLO text, CVAT XML, LabelMe JSON, DOTA, CSV or plain text.
     Several PRED are parts of one set of results, such as one file from each rank.
     """
     from cveval import evaluate_detections

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from cveval.base.threads import map_tasks
 from cveval.detection.matching import MatchTable, in_lane
 from cveval.detection.protocols import Protocol
 from cveval.grouping import batches, grouped, sort_within
-from cveval.kernels.curves import SPACE_SHAPE, Curves, Ranking, trace_curves
+from cveval.kernels.curves import SPACE_SHAPE, Curves, RankedHits, trace_curves
 
 # A task's share of the work in predictions, and what the empty curves of one class cost.
 _BUDGET = 1 << 15
@@ -35,6 +36,8 @@ class Accumulated:
     scores: Array | None
     # (IoU, class, area) under the last cap, unless AP is the mean over the recall points.
     ap: Array | None
+    # (class, 2, confidence): precision and recall at IoU 0.5, where the protocol samples them.
+    by_confidence: Array | None = None
 
     @property
     def ap_terms(self) -> Array:
@@ -72,6 +75,7 @@ def accumulate(
     precision, recall = np.empty(shape), np.empty(shape[:3])
     scores = np.empty(shape if with_scores else (classes, 0, 0, 0))
     ap = np.empty((classes, protocol.lane_count))
+    by_confidence = np.full((classes, 2, protocol.confidence_points), np.nan)
 
     def trace(group: tuple[int, int]) -> None:
         part, bounds = slice(*group), offsets[group[0] : group[1] + 1]
@@ -82,11 +86,14 @@ def accumulate(
             table.rank.take(ranked),
         )
         rankings = (
-            Ranking(bounds, score, rank, hit.take(ranked), ignored.take(ranked))
+            RankedHits(bounds, score, rank, hit.take(ranked), ignored.take(ranked))
             for hit, ignored in zip(table.hit, table.ignored, strict=True)
         )
         out = precision[part], recall[part], scores[part], ap[part]
         trace_classes(rankings, lane_counts[part], caps, protocol, *out)
+        if protocol.confidence_points and 0.5 in protocol.iou_thresholds:
+            lane = protocol.iou_thresholds.index(0.5)
+            _sample_scores(table, lane, ranked, bounds, gt_counts[part, 0], by_confidence[part])
 
     pred_counts = np.diff(offsets)
     map_tasks(trace, batches(pred_counts + _CLASS_COST, _BUDGET), threads)
@@ -103,11 +110,31 @@ def accumulate(
         pred_counts,
         coco_axes(scores) if with_scores else None,
         by_lane if INTERPOLATIONS[protocol.interpolation] else None,
+        by_confidence if protocol.confidence_points else None,
     )
 
 
+def _sample_scores(
+    table: MatchTable, lane: int, ranked: Array, bounds: Array, gt_counts: Array, out: Array
+) -> None:
+    """Each class's precision and recall at evenly spaced confidences, linear between its scores."""
+    word, bit = divmod(lane, 64)
+    hit, ignored = (words[word].take(ranked) >> bit & 1 for words in (table.hit, table.ignored))
+    # Negated, since `np.interp` needs rising values.
+    falling, confidences = -table.score.take(ranked), -np.linspace(0, 1, out.shape[2])
+    for label in np.flatnonzero(gt_counts).tolist():
+        rows: slice | Array = slice(bounds[label], bounds[label + 1])
+        if ignored[rows].any():
+            rows = np.flatnonzero(ignored[rows] == 0) + bounds[label]
+        found, out[label] = np.cumsum(hit[rows]), 0.0
+        if len(found):
+            precision = found / np.arange(1, len(found) + 1)
+            out[label, 0] = np.interp(confidences, falling[rows], precision, left=1)
+            out[label, 1] = np.interp(confidences, falling[rows], found / gt_counts[label], left=0)
+
+
 def trace_classes(
-    rankings: Iterable[Ranking],
+    rankings: Iterable[RankedHits],
     gt_counts: Array,
     caps: Array,
     protocol: Protocol,
@@ -120,17 +147,25 @@ def trace_classes(
 
     `gt_counts` and `ap` are (class, lane). `ap` is left alone if AP is the mean of `precision`.
     """
-    to_ap, points = INTERPOLATIONS[protocol.interpolation], np.array(protocol.recall_points)
-    space = np.empty(SPACE_SHAPE, np.int64)
+    rule = INTERPOLATIONS[protocol.interpolation]
+    of_steps, of_samples = rule or Interpolation()
+    points = np.array(protocol.recall_points)
+    sampled = np.nextafter(points, np.inf) if of_samples else points
+    space, final = (
+        np.empty(SPACE_SHAPE, np.int64),
+        np.empty(recall.shape if of_samples else (0,) * 3),
+    )
     for word, ranking in enumerate(rankings):
         if word == 0:
-            steps = np.zeros((gt_counts.shape[1], ranking.offsets[-1] if to_ap else 0))
-        out = Curves(precision, recall, scores, steps)
-        trace_curves(ranking, gt_counts, 64 * word, caps, points, protocol.epsilon, space, out)
-    if to_ap:
+            steps = np.zeros((gt_counts.shape[1], ranking.offsets[-1] if of_steps else 0))
+        out = Curves(precision, recall, scores, steps, final)
+        trace_curves(ranking, gt_counts, 64 * word, caps, sampled, protocol.epsilon, space, out)
+    if of_samples:
+        ap[:] = of_samples(precision, recall, final, points)[:, -1]
+    if of_steps:
         for label, bounds in enumerate(pairwise(ranking.offsets)):
             for lane, count in enumerate(gt_counts[label].tolist()):
-                ap[label, lane] = to_ap(steps[lane, slice(*bounds)], count) if count else np.nan
+                ap[label, lane] = of_steps(steps[lane, slice(*bounds)], count) if count else np.nan
 
 
 def _area_under_envelope(steps: Array, gt_count: int) -> float:
@@ -138,12 +173,24 @@ def _area_under_envelope(steps: Array, gt_count: int) -> float:
     return float(np.sum(np.diff(np.arange(len(envelope) + 1) / gt_count) * envelope))
 
 
-# AP from the precision at each true positive, with zeros between those, and the number of
-# ground-truth objects. None stands for the mean over the recall points.
-INTERPOLATIONS = LazyTable[Callable[[Array, int], float] | None](
+class Interpolation(NamedTuple):
+    """How a curve becomes AP, by one of two functions."""
+
+    # From the precision at each true positive, with zeros between those, and the number of
+    # ground-truth objects.
+    of_steps: Callable[[Array, int], float] | None = None
+    # From curves that are sampled just past each recall point, the recall and the precision at
+    # their ends, and the points. It may complete the curves in place.
+    of_samples: Callable[[Array, Array, Array, Array], Array] | None = None
+
+
+# None stands for the mean over the recall points.
+INTERPOLATIONS = LazyTable[Interpolation | None](
     {
         "points": None,
-        "area": _area_under_envelope,
-        "step": lambda steps, gt_count: float(steps.sum() / gt_count),
+        "area": Interpolation(_area_under_envelope),
+        "step": Interpolation(lambda steps, gt_count: float(steps.sum() / gt_count)),
+        "trapezoid": "cveval.detection.ultralytics:TRAPEZOID",
+        "trapezoid with a ramp": "cveval.detection.ultralytics:WITH_RAMP",
     }
 )

@@ -9,8 +9,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cveval.annotations.columns import Annotations
+from cveval.annotations.columns import Annotations, Catalog
 from cveval.detection.matching import MatchTable
+from cveval.detection.plausibility import (
+    check_lowest_score,
+    check_oddities,
+    check_sigmas,
+    check_swapped_class,
+    count_oddities,
+)
 from cveval.detection.protocols import Protocol, build_protocol
 from cveval.errors import InputError, brief, some
 from cveval.kernels import boxes as kernels
@@ -34,6 +41,13 @@ class Survey(NamedTuple):
     outside: int = 0
     outside_as_corners: int = 0
     outside_as_centres: int = 0
+    # Of ground truth in any geometry: see `count_oddities`.
+    objects: int = 0
+    crowds: int = 0
+    sizeless: int = 0
+    unit_areas: int = 0
+    # Oriented boxes in which two sides cross.
+    crossed: int = 0
 
     @classmethod
     def total(cls, surveys: Sequence["Survey"]) -> "Survey":
@@ -50,11 +64,12 @@ def survey(side: Annotations, protocol: Protocol) -> Survey:
             f"{side.place(bad)}: its box is {brief(side.boxes[bad])}, but coordinates must be "
             f"finite and at most {LARGEST_COORDINATE:g}. Correct or remove this entry."
         )
+    oddities = count_oddities(side, protocol) | protocol.geometry.doubts(side)
     if protocol.geometry.column != "boxes":
-        return Survey()
+        return Survey(**oddities)
     # Where the images are as tiny, so are sound boxes.
-    counts[kernels.TINY] *= not sizes.any() or sizes.max() > 2
-    return Survey(len(side), *counts.tolist())
+    counts[kernels.TINY] *= not protocol.scale_free and (not sizes.any() or sizes.max() > 2)
+    return Survey(len(side), *counts.tolist(), **oddities)
 
 
 def check_survey(counts: Survey, source: str, box_format: str | None = None) -> list[str]:
@@ -66,6 +81,11 @@ def check_survey(counts: Survey, source: str, box_format: str | None = None) -> 
         found.append(
             f"{counts.negative} boxes have a negative width or height, and can match nothing. "
             f"{option if box_format else 'Check the order of the four numbers'}."
+        )
+    if counts.crossed:
+        found.append(
+            f"{counts.crossed} oriented boxes have sides that cross, so their areas and overlaps "
+            "are too small. List the four corners in the order of the outline."
         )
     ordered = counts.ordered >= 0.98 * total and box_format in (None, "xywh")
     # With no sizes to go by, only many boxes can make that order more than chance.
@@ -86,7 +106,7 @@ def check_survey(counts: Survey, source: str, box_format: str | None = None) -> 
         found.append(
             f"{outside} of {sized} boxes reach well outside their image: {guess}. {_EXPLAIN}"
         )
-    return [f"{source}: {text}" for text in found]
+    return [f"{source}: {text}" for text in found + check_oddities(counts)]
 
 
 def check_annotation_ids(gt: Annotations, protocol: Protocol) -> list[str]:
@@ -112,18 +132,26 @@ def check_annotation_ids(gt: Annotations, protocol: Protocol) -> list[str]:
 
 
 def check_protocol(protocol: Protocol) -> list[str]:
-    """Say where the settings meet a fault of pycocotools."""
+    """Say where the settings are implausible, or meet a fault of pycocotools."""
     expected = build_protocol(protocol.name, protocol.iou_type).max_dets[-1]
-    if protocol.name != "coco" or protocol.max_dets[-1] == expected:
-        return []
+    found = check_sigmas(protocol) + ([protocol.caveat] if protocol.caveat else [])
+    has_fault = protocol.like_pycocotools and protocol.cap_of == "class"
+    if not has_fault or protocol.max_dets[-1] == expected:
+        return found
     return [
+        *found,
         f"AP is taken at the largest of max_dets, {protocol.max_dets[-1]}. pycocotools differs: it "
-        f"takes its headline AP at {expected}, and gives -1 if that is not among the caps."
+        f"takes its headline AP at {expected}, and gives -1 if that is not among the caps.",
     ]
 
 
 def check_matches(
-    table: MatchTable, gt_source: str, pred_source: str, earlier: Sequence[str], unseen: int = 0
+    table: MatchTable,
+    gt_source: str,
+    pred_source: str,
+    earlier: Sequence[str],
+    unseen: int = 0,
+    classes: Catalog | None = None,
 ) -> list[str]:
     """Notice an empty side, predictions for only a part of the images, or next to no matches.
 
@@ -133,17 +161,20 @@ def check_matches(
         return [f"{gt_source}: there are no objects to find, so every score is undefined."]
     if not len(table.rows):
         return [f"{pred_source}: there are no predictions to score, so every score is 0."]
+    found = check_lowest_score(table, pred_source)
+    found += [] if classes is None else check_swapped_class(table, classes, pred_source)
     has_gt, has_pred = np.zeros((2, max(table.gt_image[-1], table.image[-1]) + 1), bool)
     has_gt[table.gt_image] = has_pred[table.image] = True
     wanted, missed = has_gt.sum(), (has_gt & ~has_pred).sum()
     if missed < 10 or missed < wanted / 2:
         has_a_suspect = any(_EXPLAIN in warning for warning in earlier)
-        return [] if has_a_suspect else _check_true_positives(table, pred_source)
+        return found if has_a_suspect else found + _check_true_positives(table, pred_source)
     if unseen:
-        return []
+        return found
     return [
+        *found,
         f"{pred_source}: {missed} of the {wanted} images with objects have no predictions, and "
-        f"count as missed. If only a part was predicted, select it with image_ids; {_EXPLAIN}"
+        f"count as missed. If only a part was predicted, select it with image_ids; {_EXPLAIN}",
     ]
 
 

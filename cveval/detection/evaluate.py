@@ -1,27 +1,45 @@
 """`evaluate_detections`: from files to a result."""
 
+import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from cveval.annotations.columns import Annotations
+from cveval.annotations.columns import VERIFIED, Annotations
 from cveval.annotations.selection import Sides
 from cveval.base.aliases import PathLike
-from cveval.base.options import BoxFormat, IouType, ProtocolName, listed
+from cveval.base.options import Angles, BoxFormat, IouType, ProtocolName, listed
 from cveval.base.threads import thread_count
 from cveval.detection.checks import check_matches
 from cveval.detection.matching import MatchTable, match_detections
 from cveval.detection.prepare import Inputs, prepare
-from cveval.detection.protocols import Protocol, build_protocol
+from cveval.detection.protocols import (
+    PROTOCOLS,
+    Protocol,
+    angle_pair,
+    build_protocol,
+    implied_iou_type,
+)
 from cveval.detection.result import DetectionResult, build_result
-from cveval.errors import check_choice, warn
+from cveval.detection.selections import selection_of
+from cveval.errors import InputError, brief, check_choice, warn
 from cveval.geometry.registry import GEOMETRIES
 from cveval.io.formats.read import Given, Names, Reading, read_gt, read_pred
 
+if TYPE_CHECKING:
+    from cveval.typing import GroundTruthBatch, PredictionBatch
+
+AnyGroundTruth: TypeAlias = "Given | GroundTruthBatch"
+AnyPredictions: TypeAlias = "Given | Sequence[PathLike] | PredictionBatch"
+# By the format of the ground truth: what to say where the caller named no protocol.
+_NOTES = {
+    "yolo": "This is COCO's AP. For the mAP that Ultralytics prints, add --protocol ultralytics."
+}
+
 
 def evaluate_detections(
-    gt: Given,
-    pred: Given | Sequence[PathLike],
+    gt: AnyGroundTruth,
+    pred: AnyPredictions,
     *,
     iou_type: IouType = "bbox",
     protocol: ProtocolName | None = None,
@@ -33,6 +51,9 @@ def evaluate_detections(
     class_agnostic: bool = False,
     sigmas: Sequence[float] | None = None,
     dilation_ratio: float | None = None,
+    angles: Angles | Sequence[Angles] | None = None,
+    image_labels: PathLike | None = None,
+    hierarchy: PathLike | None = None,
     gt_format: str | None = None,
     pred_format: str | None = None,
     box_format: BoxFormat | Sequence[BoxFormat] | None = None,
@@ -40,6 +61,7 @@ def evaluate_detections(
     pred_names: Names | None = None,
     images: PathLike | None = None,
     image_set: PathLike | Iterable[str] | None = None,
+    split: str | None = None,
     threads: int | None = None,
     executor: object = None,
 ) -> DetectionResult:
@@ -49,13 +71,17 @@ def evaluate_detections(
     ----------
     gt, pred
         Files or folders, each in any format, or a COCO dataset dict and a list of COCO results.
+        Either may also be a loaded `COCO`, or one dict of arrays for each image, or any other
+        batch that `DetectionEvaluator.update` takes, which has `pred` first.
         Neither is changed. Images are joined by id or file stem, and classes by id or name.
         `pred` may also be a list of files that each hold a part of the results; an image whose
         results several files repeat counts once.
     iou_type
-        What is compared: "bbox", "segm", "boundary" or "keypoints".
+        What is compared: "bbox", "segm", "boundary", "keypoints" or "obb" (oriented boxes).
+        Under "dota" and "crowdpose", which have one each, it need not be given.
     protocol
-        "coco", "lvis", "voc07" or "voc12". By default, the one that goes with the ground truth.
+        "coco", "lvis", "voc07", "voc12", "ultralytics", "ultralytics-8.3", "dota", "openimages" or
+        "crowdpose". By default, the one that goes with the ground truth.
     iou_thresholds
         The overlaps at which a prediction is a true positive. COCO's are 0.5, 0.55, ... 0.95.
     max_dets
@@ -70,8 +96,14 @@ def evaluate_detections(
         For keypoints: the tolerance of each point. The default is for COCO's 17.
     dilation_ratio
         For boundaries: their width as a fraction of the image diagonal, 0.02 by default.
+    angles
+        For oriented boxes of five numbers: what the angle means, as seen on the screen. It is
+        "cw-radians", "cw-degrees", "ccw-radians" or "ccw-degrees". A pair gives the ground
+        truth's and the predictions'.
+    image_labels, hierarchy
+        For Open Images: the CSV file of verified image labels, and the JSON file of the classes.
     gt_format, pred_format
-        "coco", "voc", "yolo", "cvat", "labelme", "csv", "text" or, for predictions,
+        "coco", "voc", "yolo", "cvat", "labelme", "dota", "csv", "text" or, for predictions,
         "text-score-last". By default it is recognised; where it cannot be, that is an error.
     box_format
         "xyxy", "xywh" or "cxcywh", for plain text and for CSV whose header leaves it open. A pair
@@ -83,6 +115,8 @@ def evaluate_detections(
         that state the sizes will do too.
     image_set
         Score only these images, and leave out predictions for others: names, or a file of them.
+    split
+        The split of a YOLO data.yaml that is the ground truth, "val" by default.
     threads
         By default, all the cores that this process may use. The result does not depend on it.
     executor
@@ -121,6 +155,9 @@ def evaluate_detections(
         class_agnostic=class_agnostic,
         sigmas=sigmas,
         dilation_ratio=dilation_ratio,
+        angles=angles,
+        image_labels=image_labels,
+        hierarchy=hierarchy,
         gt_format=gt_format,
         pred_format=pred_format,
         box_format=box_format,
@@ -128,6 +165,7 @@ def evaluate_detections(
         pred_names=pred_names,
         images=images,
         image_set=image_set,
+        split=split,
         threads=threads,
     )
     if executor is None:
@@ -163,10 +201,20 @@ class Job:
     ) -> "Job":
         iou_type = "bbox" if iou_type is None else iou_type
         check_choice("iou_type", iou_type, GEOMETRIES)
+        if rest.get("image_labels") is not None or rest.get("hierarchy") is not None:
+            protocol = _reader_of_labels(protocol)
+        if protocol is not None:
+            iou_type = implied_iou_type(protocol, iou_type)
+        if not isinstance(image_set := rest.get("image_set"), Iterable | os.PathLike | None):
+            raise InputError(f"image_set is {brief(image_set)}, but must be names, or their file.")
         reading, rules = Reading.from_options(
             iou_type=iou_type, column=GEOMETRIES[iou_type].column, **rest
         )
         rules.pop("column", None)
+        if rules.get("angles") is not None:
+            reading = replace(reading, angles=angle_pair(rules["angles"]))
+        if protocol is not None and PROTOCOLS[protocol].scale_free:
+            reading = replace(reading, scale_free=True)
         return cls(
             reading=reading,
             protocol=protocol,
@@ -177,28 +225,38 @@ class Job:
 
     def protocol_for(self, gt: Annotations | None) -> Protocol:
         """The protocol that was asked for, or else the one that goes with the ground truth."""
+        name = self.protocol or ("coco" if gt is None else gt.protocol)
         rules = dict(self.rules)
-        if gt is not None:
-            if rules.get("sigmas") is None and "sigmas" in GEOMETRIES[rules["iou_type"]].options:
-                rules["sigmas"] = gt.sigmas
-            if rules.get("area_ranges") is None and not gt.in_pixels:
-                rules["area_ranges"] = {}
-        return build_protocol(self.protocol or ("coco" if gt is None else gt.protocol), **rules)
+        rules["iou_type"] = implied_iou_type(name, rules["iou_type"])
+        if gt is None:
+            return build_protocol(name, **rules)
+        if rules.get("sigmas") is None and "sigmas" in GEOMETRIES[rules["iou_type"]].options:
+            rules["sigmas"] = gt.sigmas or _even_sigmas(gt, build_protocol(name, rules["iou_type"]))
+        if rules.get("area_ranges") is None and not gt.in_pixels:
+            rules["area_ranges"] = {}
+        return build_protocol(name, **rules)
 
-    def load(self, gt: Given, pred: Given | Sequence[PathLike]) -> Inputs:
+    def reading_for(self, gt: Annotations) -> Reading:
+        """How to read predictions, now that the ground truth may have chosen the geometry."""
+        return replace(self.reading, column=self.protocol_for(gt).geometry.column)
+
+    def load(self, gt: AnyGroundTruth, pred: AnyPredictions) -> Inputs:
         """Read and check both sides."""
         return self.prepare(*self.read(gt, pred))
 
-    def read(self, gt: Given, pred: Given | Sequence[PathLike]) -> Sides:
+    def read(self, gt: AnyGroundTruth, pred: AnyPredictions) -> Sides:
         """Both sides as their readers give them."""
+        if not isinstance(gt, str | os.PathLike) or not isinstance(pred, str | os.PathLike):
+            from cveval.detection.streaming.reading import read_sides
+
+            return read_sides(gt, pred, self)
         gt_side = read_gt(gt, self.reading)
         # A wrong option is refused before the larger file is read.
-        self.protocol_for(gt_side)
-        return gt_side, read_pred(pred, gt_side, self.reading)
+        return gt_side, read_pred(pred, gt_side, self.reading_for(gt_side))
 
     def prepare(self, gt: Annotations, pred: Annotations) -> Inputs:
         """Check what `read` gave."""
-        return prepare(
+        inputs = prepare(
             gt,
             pred,
             self.protocol_for(gt),
@@ -207,6 +265,26 @@ class Job:
             classes=self.classes,
             threads=self.reading.threads,
         )
+        note = _NOTES.get(gt.format) if self.protocol is None else None
+        return inputs if note is None else replace(inputs, notes=(note,))
+
+
+def _reader_of_labels(protocol: str | None) -> str:
+    """The protocol that `image_labels` and `hierarchy` are for."""
+    able = [name for name, rules in PROTOCOLS.items() if VERIFIED in selection_of(rules).image_keys]
+    if protocol is not None and protocol not in able:
+        raise InputError(
+            f"Protocol {protocol} has no image labels or hierarchy. Leave them out, or use "
+            f"protocol {' or '.join(able)}."
+        )
+    return protocol or able[0]
+
+
+def _even_sigmas(gt: Annotations, protocol: Protocol) -> list[float] | None:
+    """1 / K for each of K keypoints, where the protocol has that for a skeleton not its own."""
+    if not protocol.even_sigmas or gt.keypoints is None or not (points := gt.keypoints.shape[1]):
+        return None
+    return None if points == len(protocol.sigmas) and gt.has_visibility else [1 / points] * points
 
 
 def load_inputs(gt: Given, pred: Given, *, threads: int, **options: Any) -> Inputs:
@@ -224,7 +302,9 @@ def score_table(
     inputs: Inputs, table: MatchTable, threads: int, keep_inputs: bool = True
 ) -> DetectionResult:
     """Accumulate the table that `inputs` gave, wherever that was done."""
-    found = check_matches(table, inputs.gt.source, inputs.pred.source, inputs.warnings)
+    found = check_matches(
+        table, inputs.gt.source, inputs.pred.source, inputs.warnings, classes=inputs.gt.classes
+    )
     return build_result(
         table,
         inputs.gt.classes,

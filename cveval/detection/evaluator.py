@@ -7,7 +7,7 @@ import numpy as np
 
 from cveval.annotations.columns import Catalog
 from cveval.base.aliases import Array, PathLike
-from cveval.base.options import BoxFormat, IouType, Missing, ProtocolName
+from cveval.base.options import Angles, BoxFormat, IouType, Missing, ProtocolName
 from cveval.base.threads import thread_count
 from cveval.detection.checks import check_matches, check_protocol
 from cveval.detection.evaluate import Job
@@ -50,7 +50,9 @@ class DetectionEvaluator(Evaluator[LazyShard]):
         The names of the model's labels, if it numbers the classes otherwise than the ground truth.
     iou_type, protocol, iou_thresholds, max_dets, area_ranges, classes, class_agnostic
         As in `evaluate_detections`.
-    sigmas, dilation_ratio, gt_format, images, image_set, split, threads
+    sigmas, dilation_ratio, angles, image_labels, hierarchy
+        As in `evaluate_detections`.
+    gt_format, images, image_set, split, threads
         As in `evaluate_detections`.
 
     Examples
@@ -79,6 +81,9 @@ class DetectionEvaluator(Evaluator[LazyShard]):
         class_agnostic: bool = False,
         sigmas: Sequence[float] | None = None,
         dilation_ratio: float | None = None,
+        angles: Angles | Sequence[Angles] | None = None,
+        image_labels: PathLike | None = None,
+        hierarchy: PathLike | None = None,
         gt_format: str | None = None,
         box_format: BoxFormat | Sequence[BoxFormat] | None = None,
         class_names: Names | None = None,
@@ -99,6 +104,9 @@ class DetectionEvaluator(Evaluator[LazyShard]):
             class_agnostic=class_agnostic,
             sigmas=sigmas,
             dilation_ratio=dilation_ratio,
+            angles=angles,
+            image_labels=image_labels,
+            hierarchy=hierarchy,
             gt_format=gt_format,
             box_format=box_format,
             class_names=class_names,
@@ -124,7 +132,8 @@ class DetectionEvaluator(Evaluator[LazyShard]):
         pred
             One dict for each image, with `boxes` (n, 4), `scores` (n,) and `labels` (n,), and
             optionally `image_id` and `area`. Other IoU types take, in place of `boxes`, `masks`
-            (n, height, width) or `keypoints` (n, points, 3). Arrays may be tensors on any
+            (n, height, width) or `keypoints` (n, points, 3). Oriented `boxes` are (n, 4, 2) or
+            (n, 8) corners, or (n, 5) with `angles`. Arrays may be tensors on any
             device. They are not changed, and none is kept. Labels may be text. In place of a
             dict, supervision's `Detections`, Ultralytics' `Results`, an (n, 6) array or a data
             frame will do; in place of the list, a mapping from image ids, or one data frame.
@@ -192,13 +201,13 @@ class DetectionEvaluator(Evaluator[LazyShard]):
             warnings += self._rank_warnings()
         warnings += repeats + setup.warnings(shard) + check_protocol(protocol)
         source, absentees = "gt" if gt is None else gt.source, len(unseen) * (missing != "skip")
-        warnings += check_matches(table, source, "pred", warnings, absentees)
+        classes = Catalog(shard.class_ids) if setup.classes is None else setup.classes
+        warnings += check_matches(table, source, "pred", warnings, absentees, classes)
         settings: dict[str, object] = {
             "image_count": len(order),
             "image_ids": shard.keys if unseen and missing == "skip" else None,
             "classes": list(shard.class_ids),
         }
-        classes = Catalog(shard.class_ids) if setup.classes is None else setup.classes
         result = build_result(
             table, classes, protocol, settings=settings, warnings=warnings, threads=threads
         )

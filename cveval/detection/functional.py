@@ -1,5 +1,6 @@
 """The engine's steps for callers who bring their own arrays."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Literal
 
@@ -8,16 +9,17 @@ from numpy.typing import ArrayLike
 
 from cveval.annotations.boxes import BOX_FORMATS, to_xywh
 from cveval.base.aliases import Array
-from cveval.base.options import BoxFormat
+from cveval.base.options import Angles, BoxFormat
 from cveval.base.tensors import as_array
 from cveval.detection.accumulation import INTERPOLATIONS, trace_classes
+from cveval.detection.checks import LARGEST_COORDINATE
 from cveval.detection.matching import lanes_of
-from cveval.detection.protocols import NO_CAP, PROTOCOLS, build_protocol
+from cveval.detection.protocols import NO_CAP, PROTOCOLS, angle_pair, build_protocol
 from cveval.errors import InputError, brief, check_choice
 from cveval.geometry.base import full_matrix, one_cell
 from cveval.geometry.boxes import box_similarity
 from cveval.grouping import sort_within
-from cveval.kernels.curves import Ranking
+from cveval.kernels.curves import RankedHits
 from cveval.kernels.matching import Outcomes, match_cells
 
 _METHODS = {
@@ -49,10 +51,52 @@ def box_iou(a: ArrayLike, b: ArrayLike, *, box_format: BoxFormat = "xyxy") -> Ar
     array([[0.5, 0. ]])
     """
     check_choice("box_format", box_format, BOX_FORMATS)
-    rows, columns = _checked(a, "a", (-1, 4)), _checked(b, "b", (-1, 4))
+    rows, columns = _coordinates(a, "a", (-1, 4)), _coordinates(b, "b", (-1, 4))
     if box_format == "cxcywh":
         rows, columns = to_xywh(rows, box_format), to_xywh(columns, box_format)
     similarity = box_similarity(columns, rows, np.zeros(len(columns), bool), box_format == "xyxy")
+    return full_matrix(similarity, len(rows), len(columns))
+
+
+def oriented_box_iou(
+    a: ArrayLike, b: ArrayLike, *, angles: Angles | Sequence[Angles] | None = None
+) -> Array:
+    """The exact IoU of every oriented (rotated) box of `a` with every one of `b`.
+
+    Parameters
+    ----------
+    a, b
+        Each is four corners in the order of their outline, (n, 4, 2) or (n, 8), or a centre, a
+        width, a height and an angle, (n, 5). Corners may wind either way, and may be concave.
+    angles
+        What an angle means, as seen on the screen: "cw-radians" (mmrotate, Ultralytics),
+        "cw-degrees" (OpenCV), "ccw-radians" or "ccw-degrees" (detectron2). Five numbers need it.
+        A pair gives that of `a` and of `b`.
+
+    Returns
+    -------
+    ndarray
+        Shape (n, m), float64. Boxes that share no area, flat ones included, give 0.
+
+    Raises
+    ------
+    InputError
+        For another shape, a number that is not finite, or five numbers without `angles`.
+
+    Examples
+    --------
+    >>> oriented_box_iou([[5, 5, 4, 2, 90]], [[4, 3, 6, 3, 6, 5, 4, 5]], angles="cw-degrees")
+    array([[0.5]])
+    """
+    from cveval.annotations.quads import from_array
+    from cveval.geometry.oriented import quad_similarity
+
+    conventions = (None, None) if angles is None else angle_pair(angles)
+    rows, columns = (
+        from_array(_coordinates(given, name, None), convention, name)
+        for given, name, convention in zip((a, b), "ab", conventions, strict=True)
+    )
+    similarity = quad_similarity(columns, rows, np.zeros(len(columns), bool))
     return full_matrix(similarity, len(rows), len(columns))
 
 
@@ -134,13 +178,13 @@ def average_precision(
     flags = _checked(hits, "hits", (-1,))
     if not np.isin(flags, (0, 1)).all():
         raise InputError(f"hits is {brief(hits)}, but must hold only True and False, or 1 and 0.")
-    if not isinstance(gt_count, int | np.integer) or gt_count < flags.sum():
+    if not isinstance(gt_count, int | np.integer) or not flags.sum() <= gt_count < 2**53:
         raise InputError(
-            f"gt_count is {brief(gt_count)}, but must be a whole number no less than the "
-            f"{flags.sum():.0f} true positives. Match each ground-truth object once."
+            f"gt_count is {brief(gt_count)}, but must be a whole number below 2**53, and no "
+            f"less than the {flags.sum():.0f} true positives. Match each object once."
         )
     protocol, count = _METHODS[method], len(flags)
-    ranking = Ranking(
+    ranking = RankedHits(
         np.array([0, count], np.int64),
         np.empty(0),
         np.zeros(count, np.int32),
@@ -163,9 +207,21 @@ def _ranked(scores: ArrayLike | None, count: int) -> Array:
     return order
 
 
-def _checked(given: ArrayLike, name: str, shape: tuple[int, ...]) -> Array:
+def _coordinates(given: ArrayLike, name: str, shape: tuple[int, ...] | None) -> Array:
+    values = _checked(given, name, shape)
+    if (huge := np.abs(values) > LARGEST_COORDINATE).any():
+        index = np.argwhere(huge)[0].tolist()
+        raise InputError(
+            f"{name}{index} is {values[tuple(index)]:g}, but coordinates must be at most "
+            f"{LARGEST_COORDINATE:g}. Check where it comes from."
+        )
+    return values
+
+
+def _checked(given: ArrayLike, name: str, shape: tuple[int, ...] | None) -> Array:
     """A float64 copy, whose shape is `shape` wherever that is not -1."""
     values = np.array(as_array(given, name), np.float64, order="C")
+    shape = values.shape if shape is None else shape
     if values.shape == (0,):
         values = values.reshape(0, *(max(length, 0) for length in shape[1:]))
     pairs = zip(shape, values.shape, strict=False)

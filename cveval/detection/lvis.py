@@ -4,12 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from cveval.annotations.columns import Annotations, Catalog, as_id
-from cveval.annotations.selection import Sides, best_of_each_image
-from cveval.base.aliases import Array
+from cveval.annotations.columns import Annotations, Catalog
+from cveval.annotations.selection import Sides
 from cveval.detection.accumulation import Accumulated
 from cveval.detection.protocols import Protocol
-from cveval.detection.selections import Selection
+from cveval.detection.selections import Selection, is_annotated, is_listed
 from cveval.detection.summaries import COCO, ap_figures, ar_figures, defined_mean
 from cveval.errors import InputError, brief
 
@@ -38,30 +37,16 @@ def _check(gt: Annotations | None) -> None:
 
 
 def _federate(gt: Annotations, pred: Annotations, protocol: Protocol) -> Sides:
-    """An image keeps its best predictions, whatever their class. Objects of no area are dropped.
+    """Objects of no area are dropped.
 
     A prediction counts only if its class is annotated in the image or known to be absent, and
     cannot be a false positive where that class is not annotated exhaustively.
     """
     # The official evaluator never reads iscrowd.
     gt = replace(gt.without(gt.area <= 0), crowd=np.zeros(len(gt), bool))
-    pairs = _pair_keys(gt, pred.image, pred.label)
-    annotated = _pair_keys(gt, gt.image, gt.label)[(gt.label >= 0) & (gt.image >= 0)]
-    checked = np.isin(pairs, np.concatenate([annotated, _listed_pairs(gt, _ABSENT)]))
-    excused = np.isin(pairs, _listed_pairs(gt, _NOT_EXHAUSTIVE))
-    pred = best_of_each_image(pred, protocol.max_dets[-1]).without((pred.area <= 0) | ~checked)
-    return gt, replace(pred, flagged=excused)
-
-
-def _pair_keys(gt: Annotations, image: Array, label: Array) -> Array:
-    return image.astype(np.int64) * (len(gt.classes) + 1) + label + 1
-
-
-def _listed_pairs(gt: Annotations, key: str) -> Array:
-    lists = [entry[key] for entry in gt.images.entries or ()]
-    ids: list = [as_id(value) for listed in lists for value in listed]
-    image = np.arange(len(lists)).repeat([len(listed) for listed in lists])
-    return _pair_keys(gt, image, gt.classes.find(ids))
+    checked = is_annotated(gt, pred) | is_listed(gt, pred, _ABSENT)
+    excused = is_listed(gt, pred, _NOT_EXHAUSTIVE)
+    return gt, replace(pred.without((pred.area <= 0) | ~checked), flagged=excused)
 
 
 def _figures(curves: Accumulated, classes: Catalog, protocol: Protocol) -> dict[str, float]:

@@ -9,13 +9,15 @@ from cveval.annotations.columns import Annotations
 from cveval.base.aliases import Array
 from cveval.base.threads import map_tasks
 from cveval.detection.protocols import Protocol
-from cveval.geometry.base import Similarity, most_truths
+from cveval.geometry.base import Similarity, most_truths, pieces
 from cveval.grouping import batches, grouped, sort_within
 from cveval.kernels.cells import PAIR_START, Cells, Ranked, find_cells
 from cveval.kernels.matching import Lanes, Outcomes, mark_ignored, match_cells
 
 # A task's share of the work, in pairs of boxes.
 _BUDGET = 1 << 20
+# A task with more pairs than four times this takes them in pieces of this size.
+_PIECE = 1 << 19
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -64,9 +66,7 @@ def as_words(flags: Array) -> Array:
 @lru_cache(maxsize=32)
 def lanes_of(protocol: Protocol) -> list[Lanes]:
     """The protocol's lanes, 64 to a word."""
-    thresholds = np.minimum(
-        np.array(protocol.iou_thresholds, np.float64), protocol.highest_threshold
-    )
+    thresholds = protocol.least_similarities()
     rules = protocol.choice == "best_only", protocol.gt_ties == "first"
     ranges = np.array([bounds for _, *bounds in protocol.area_ranges], np.float64)
     area, threshold = np.divmod(np.arange(protocol.lane_count)[:, None], len(thresholds))
@@ -88,7 +88,6 @@ def match_detections(
     similarity: Similarity | None = None,
 ) -> MatchTable:
     """Match two sides that share their catalogs. `with_gt` fills `matched_gt`."""
-    similarity = similarity or protocol.similarity(gt, pred, min(protocol.iou_thresholds))
     matcher = _Matcher(gt, pred, protocol, similarity, with_gt)
     costs = matcher.pred_counts * (matcher.gt_counts + protocol.geometry.cost)
     map_tasks(matcher.match_images, batches(costs, _BUDGET), threads)
@@ -103,13 +102,19 @@ class _Matcher:
         gt: Annotations,
         pred: Annotations,
         protocol: Protocol,
-        similarity: Similarity,
+        similarity: Similarity | None,
         with_gt: bool,
     ) -> None:
-        self.gt, self.pred, self.protocol, self.similarity = gt, pred, protocol, similarity
+        self.gt, self.pred, self.protocol = gt, pred, protocol
         self.lanes = lanes_of(protocol)
-        self.never_counted = gt.crowd | gt.flagged if protocol.ignores_flagged else gt.crowd
-        self.reusable = self.never_counted if protocol.reuse_ignored else gt.crowd
+        # A caller's own similarity may know whole cells only.
+        self.in_pieces = similarity is None
+        floor = float(self.lanes[0].thresholds.min())
+        self.similarity = similarity or protocol.similarity(gt, pred, floor)
+        self.has_groups = protocol.crowds == "groups" and bool(gt.crowd.any())
+        crowd = np.zeros(len(gt), bool) if self.has_groups else gt.crowd
+        self.never_counted = crowd | gt.flagged if protocol.ignores_flagged else crowd
+        self.reusable = self.never_counted if protocol.reuse_ignored else crowd
         self.labels = gt.label, pred.label
         if protocol.class_agnostic:
             self.labels = np.zeros_like(gt.label), np.zeros_like(pred.label)
@@ -146,17 +151,38 @@ class _Matcher:
         self.labels[1].take(rows, out=table.label[pred_part], mode="clip")
         self.labels[0].take(gt_rows, out=table.gt_label[gt_part], mode="clip")
 
-        similarities = np.empty(pairs)
-        if pairs:
-            self.similarity(cells, similarities)
-        space = np.empty((2, most_truths(cells)), np.int64)
-        matched_gt = np.empty((0, 0), np.int32) if table.matched_gt is None else table.matched_gt
         for word, lanes in enumerate(self.lanes):
             ignored, gt_ignored = table.ignored[word], table.gt_ignored[word]
             mark_ignored(rows, pred.area, pred.flagged, lanes, ignored[pred_part])
             mark_ignored(gt_rows, self.gt.area, self.never_counted, lanes, gt_ignored[gt_part])
-            outcomes = Outcomes(table.hit[word], ignored, matched_gt)
-            match_cells(cells, similarities, lanes, gt_ignored, self.reusable, space, outcomes)
+        space = np.empty((len(self.lanes), 3, most_truths(cells)), np.int64)
+        if self.in_pieces and pairs > 4 * _PIECE:
+            for piece in pieces(cells, _PIECE):
+                self._match(*piece, space)
+        elif pairs:
+            self._match(cells, pairs, False, space)
+
+    def _match(self, cells: Cells, pairs: int, resumes: bool, space: Array) -> None:
+        table, similarities = self.table, np.empty(pairs)
+        self.similarity(cells, similarities)
+        if self.has_groups:
+            from cveval.kernels.groups import hide_groups, match_groups
+
+            covered = similarities.copy()
+            hide_groups(cells, self.gt.crowd, similarities)
+        matched_gt = np.empty((0, 0), np.int32) if table.matched_gt is None else table.matched_gt
+        for word, lanes in enumerate(self.lanes):
+            lanes = lanes._replace(resumes=True) if resumes else lanes
+            gt_ignored, out = (
+                table.gt_ignored[word],
+                Outcomes(table.hit[word], table.ignored[word], matched_gt),
+            )
+            match_cells(cells, similarities, lanes, gt_ignored, self.reusable, space[word], out)
+            if self.has_groups:
+                taken = space[word, 2]
+                match_groups(
+                    cells, covered, lanes, gt_ignored, self.gt.crowd, table.score, taken, out
+                )
 
     def _cells(self, offsets: Array, gt_offsets: Array) -> tuple[Cells, int]:
         table, pred = self.table, self.pred

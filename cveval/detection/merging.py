@@ -30,6 +30,21 @@ def join_tables(
     )
 
 
+def repeat_images(table: MatchTable, weights: Array) -> MatchTable:
+    """The table of a data set in which image i is there `weights[i]` times in a row."""
+    images = np.arange(len(weights)).repeat(weights)
+
+    def taken(prefix: str, names: Sequence[str]) -> dict[str, Array]:
+        starts = getattr(table, prefix + "image").searchsorted(np.arange(len(weights) + 1))
+        counts = np.diff(starts)[images]
+        rows = stretches(starts[images], counts)
+        columns = {prefix + name: getattr(table, prefix + name).take(rows, -1) for name in names}
+        return columns | {prefix + "image": np.arange(len(images), dtype=np.int32).repeat(counts)}
+
+    pred = taken("", ("rows", "label", "score", "rank", "hit", "ignored"))
+    return MatchTable(**pred, **taken("gt_", ("rows", "label", "ignored")))
+
+
 def _join_columns(
     tables: Sequence[MatchTable],
     places: Sequence[Array],

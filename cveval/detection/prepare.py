@@ -9,7 +9,13 @@ from functools import partial
 
 from cveval.annotations.align import join
 from cveval.annotations.columns import Annotations
-from cveval.annotations.selection import Sides, select_classes, select_image_set, select_images
+from cveval.annotations.selection import (
+    Sides,
+    best_of_each_image,
+    select_classes,
+    select_image_set,
+    select_images,
+)
 from cveval.base.threads import map_tasks
 from cveval.detection.checks import (
     Survey,
@@ -18,7 +24,7 @@ from cveval.detection.checks import (
     check_survey,
     survey,
 )
-from cveval.detection.protocols import Protocol
+from cveval.detection.protocols import NO_CAP, Protocol
 from cveval.detection.selections import selection_of
 
 # With fewer objects, checking the two sides is not worth a thread.
@@ -35,6 +41,8 @@ class Inputs:
     # What the result's settings hold beside the protocol.
     settings: dict[str, object]
     warnings: list[str]
+    # Remarks on sound input, which a result prints below its figures.
+    notes: tuple[str, ...] = ()
 
 
 def complete(side: Annotations, protocol: Protocol, threads: int) -> Annotations:
@@ -50,9 +58,14 @@ def prepare_side(side: Annotations, protocol: Protocol, threads: int) -> tuple[A
 
 def prepare_gt(gt: Annotations, protocol: Protocol, threads: int) -> Annotations:
     """Ground truth from a file, with all its checks done and all its warnings on it."""
-    selection_of(protocol).check(gt)
+    found = selection_of(protocol).check(gt) or []
     gt, counts = prepare_side(gt, protocol, threads)
-    found = check_annotation_ids(gt, protocol) + check_survey(counts, gt.source)
+    found += check_annotation_ids(gt, protocol) + check_survey(counts, gt.source)
+    if gt.quads is not None and protocol.geometry.column == "boxes":
+        found.append(
+            f"{gt.source}: its boxes are oriented, and each is scored as the upright box around "
+            "it. To score them as drawn, set iou_type (--iou-type) to obb."
+        )
     return replace(gt, warnings=gt.warnings + found)
 
 
@@ -63,7 +76,11 @@ def prepare_pred(pred: Annotations, protocol: Protocol, threads: int) -> Annotat
 
 
 def select(gt: Annotations, pred: Annotations, protocol: Protocol, classes: object) -> Sides:
-    """Leave the objects that take part. LVIS caps an image before it looks at classes."""
+    """Leave the objects that take part. An image is capped before its classes are looked at."""
+    if protocol.cap_of == "image" and protocol.max_dets[-1] < NO_CAP:
+        pred = best_of_each_image(pred, protocol.max_dets[-1])
+    if protocol.crowds == "dropped" and gt.crowd.any():
+        gt = gt.without(gt.crowd)
     gt, pred = selection_of(protocol).apply(gt, pred, protocol)
     return (gt, pred) if classes is None else select_classes(gt, pred, classes)
 
@@ -79,7 +96,7 @@ def prepare(
     threads: int = 1,
 ) -> Inputs:
     """Join two sides as their readers gave them, check them, and select what is scored."""
-    pred = join(gt, pred, subset=image_set is not None)
+    pred = join(gt, pred, subset=image_set is not None or protocol.skips_unknown_images)
     if image_set is not None:
         gt, pred = select_image_set(gt, pred, image_set)
     if image_ids is not None:

@@ -3,22 +3,24 @@
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 import numpy as np
 
 from cveval.annotations.columns import Annotations
+from cveval.base.aliases import Array
 from cveval.base.lazy import LazyTable
-from cveval.base.options import numbers
+from cveval.base.options import Angles, listed, numbers
 from cveval.errors import InputError, brief, check_choice
 from cveval.geometry.base import Geometry, Similarity, SimilarityOptions
-from cveval.geometry.registry import GEOMETRIES
+from cveval.geometry.registry import GEOMETRIES, MEASURES
 
-IOU_TYPES = tuple(GEOMETRIES)
 AreaRange: TypeAlias = tuple[str, float, float]
 NO_CAP = 2**31 - 1
 # Both ends belong to a range, so an area on an edge is in two.
 _ALL = ("all", 0.0, 1e10)
+# For a protocol that knows no ranges.
+ANY_AREA = ("all", -math.inf, math.inf)
 _SMALL = ("small", 0.0, 32.0**2)
 _MEDIUM = ("medium", 32.0**2, 96.0**2)
 _LARGE = ("large", 96.0**2, 1e10)
@@ -33,22 +35,38 @@ class Protocol:
 
     name: str = "coco"
     iou_type: str = "bbox"
+    # The geometries that it can score, if not all. Where it has just one, that is the default.
+    iou_types: tuple[str, ...] | None = None
     # The grids are the very floats of the official evaluators: 0.9 here is 0.8999999999999999.
     iou_thresholds: tuple[float, ...] = tuple(np.linspace(0.5, 0.95, 10).tolist())
     recall_points: tuple[float, ...] = tuple(np.linspace(0.0, 1.0, 101).tolist())
     # Name, least area and greatest area. The first is the range of the headline figures.
     area_ranges: tuple[AreaRange, ...] = (_ALL, _SMALL, _MEDIUM, _LARGE)
+    # What the ranges are of. The selection puts anything else in the place of the areas.
+    ranges_of: str = "area"
     # Rising caps on the predictions of one class in one image, or the one cap of a whole image.
     max_dets: tuple[int, ...] = (1, 10, 100)
     cap_of: Literal["class", "image"] = "class"
     class_agnostic: bool = False
     # Which objects take part: a name in `SELECTIONS`, or None for all.
     selection: str | None = None
+    # A crowd is ignored, or is not there at all, or is one object that absorbs all but one match.
+    crowds: Literal["ignored", "dropped", "groups"] = "ignored"
+    # Whether predictions for images that the ground truth lacks are left out, and no error.
+    skips_unknown_images: bool = False
+    # Whether coordinates may stay fractions of the image, since no rule is stated in pixels.
+    scale_free: bool = False
 
+    # A name in `MEASURES`, where shapes are not compared in their geometry's usual way.
+    measure: str | None = None
     # Whether boxes are compared by their corners as given, and what is added to their sides.
     on_corners: bool = False
     pixel_pad: float = 0.0
     sigmas: tuple[float, ...] = COCO_SIGMAS
+    # Whether K keypoints, if that is another number than of `sigmas`, get 1 / K each.
+    even_sigmas: bool = False
+    # What the angles of the ground truth and of the predictions mean, where the caller says.
+    angles: tuple[str, str] | None = None
     # The width of a boundary, as a fraction of the image diagonal.
     dilation_ratio: float = 0.02
 
@@ -56,6 +74,8 @@ class Protocol:
     choice: Literal["best_free", "best_only"] = "best_free"
     # Which of equally similar ground-truth objects is taken.
     gt_ties: Literal["first", "last"] = "last"
+    # A match must reach the threshold, or be above it, or reach it once both are float32.
+    threshold_rule: Literal["reached", "above", "float32"] = "reached"
     # COCO lets a perfect overlap that lost its last bits pass a threshold of 1.
     highest_threshold: float = 1 - 1e-10
     # Whether flagged ground truth is ignored. COCO's boxes and masks know only crowds.
@@ -69,10 +89,14 @@ class Protocol:
     epsilon: float = 2.0**-52
     # How a curve becomes AP: a name in `INTERPOLATIONS`.
     interpolation: str = "points"
+    # Precision and recall are sampled at so many confidences from 0 to 1, if the figures need it.
+    confidence_points: int = 0
     # The figures of a result: a name in `SUMMARIES`.
     summary: str = "coco"
     # Whether the official evaluator is pycocotools or descends from it, faults included.
     like_pycocotools: bool = True
+    # Why the official evaluator's number cannot be given, for a warning.
+    caveat: str | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         """Older pickles hold three switches that each stand for several of today's fields."""
@@ -85,7 +109,23 @@ class Protocol:
 
     @property
     def geometry(self) -> Geometry:
-        return GEOMETRIES[self.iou_type]
+        return GEOMETRIES[self.iou_type] if self.measure is None else MEASURES[self.measure]
+
+    @property
+    def reads_whole_ranking(self) -> bool:
+        """Whether a figure depends on scores, or on what ranks below the last true positive."""
+        return self.confidence_points > 0
+
+    def least_similarities(self) -> Array:
+        """For each threshold, the least float64 that makes a match."""
+        thresholds = np.array(self.iou_thresholds, np.float64)
+        if self.threshold_rule == "above":
+            # An overlap of exactly one half must not pass by an error in its last bits.
+            return thresholds + 1e-12
+        if self.threshold_rule == "float32":
+            rounded = thresholds.astype(np.float32)
+            return (np.nextafter(rounded, np.float32(-1)).astype(np.float64) + rounded) / 2
+        return np.minimum(thresholds, self.highest_threshold)
 
     @property
     def similarity_options(self) -> SimilarityOptions:
@@ -135,19 +175,32 @@ _SWITCHES = {
 }
 _VOC = Protocol(
     iou_thresholds=(0.5,),
-    area_ranges=(("all", -math.inf, math.inf),),
+    area_ranges=(ANY_AREA,),
     max_dets=(NO_CAP,),
     epsilon=0.0,
     ignores_flagged=True,
     **_DEVKIT_RULES,
 )
+# Published Python results use this grid, whose 0.3, 0.6 and 0.7 are one bit too high.
+_VOC07 = replace(_VOC, name="voc07", recall_points=tuple(np.arange(0, 1.1, 0.1).tolist()))
 PROTOCOLS = LazyTable[Protocol](
     {
         "coco": Protocol(),
         "lvis": Protocol(name="lvis", max_dets=(300,), ignores_flagged=True, **_LVIS_RULES),
-        # Published Python results use this grid, whose 0.3, 0.6 and 0.7 are one bit too high.
-        "voc07": replace(_VOC, name="voc07", recall_points=tuple(np.arange(0, 1.1, 0.1).tolist())),
+        "voc07": _VOC07,
         "voc12": replace(_VOC, name="voc12", interpolation="area"),
+        "ultralytics": "cveval.detection.ultralytics:CURRENT",
+        "ultralytics-8.3": "cveval.detection.ultralytics:OLD",
+        "dota": replace(
+            _VOC07,
+            name="dota",
+            iou_types=("obb",),
+            threshold_rule="above",
+            on_corners=False,
+            pixel_pad=0.0,
+        ),
+        "openimages": "cveval.detection.open_images:CHALLENGE",
+        "crowdpose": "cveval.detection.crowdpose:CROWDPOSE",
     }
 )
 # By "protocol/iou_type": where a protocol has other rules for one geometry.
@@ -158,7 +211,14 @@ VARIANTS = LazyTable[Protocol](
             area_ranges=(_ALL, _MEDIUM, _LARGE),
             ignores_flagged=True,
             summary="keypoints",
-        )
+        ),
+        "ultralytics/segm": "cveval.detection.ultralytics:CURRENT_MASKS",
+        "ultralytics/keypoints": "cveval.detection.ultralytics:CURRENT_POSES",
+        "ultralytics/obb": "cveval.detection.ultralytics:CURRENT_ORIENTED",
+        "ultralytics-8.3/segm": "cveval.detection.ultralytics:OLD_MASKS",
+        "ultralytics-8.3/keypoints": "cveval.detection.ultralytics:OLD_POSES",
+        "ultralytics-8.3/obb": "cveval.detection.ultralytics:OLD_ORIENTED",
+        "crowdpose/keypoints": "cveval.detection.crowdpose:CROWDPOSE",
     }
 )
 
@@ -173,13 +233,14 @@ def build_protocol(
     class_agnostic: bool = False,
     sigmas: Sequence[float] | None = None,
     dilation_ratio: float | None = None,
+    angles: str | Sequence[str] | None = None,
 ) -> Protocol:
     """A named protocol with a caller's options, checked."""
     check_choice("protocol", name, PROTOCOLS)
     check_choice("iou_type", iou_type, GEOMETRIES)
     protocol = VARIANTS.get(f"{name}/{iou_type}", PROTOCOLS[name])
-    if GEOMETRIES[iou_type].needs_variant and f"{name}/{iou_type}" not in VARIANTS:
-        able = [other for other in PROTOCOLS if f"{other}/{iou_type}" in VARIANTS]
+    if not _can_score(name, iou_type):
+        able = [other for other in PROTOCOLS if _can_score(other, iou_type)]
         raise InputError(f"Protocol {name} has no {iou_type}. Use protocol {' or '.join(able)}.")
     changes: dict[str, Any] = {"iou_type": iou_type, "class_agnostic": bool(class_agnostic)}
     if iou_thresholds is not None:
@@ -188,13 +249,44 @@ def build_protocol(
         changes["max_dets"] = _caps(max_dets, protocol)
     if area_ranges is not None:
         changes["area_ranges"] = _ranges(area_ranges, protocol.area_ranges[0])
+        if protocol.ranges_of != "area" and changes["area_ranges"] != protocol.area_ranges:
+            raise InputError(
+                f"Protocol {name} has ranges of {protocol.ranges_of}, not of area. Leave out "
+                "area_ranges, or use protocol coco."
+            )
     if sigmas is not None:
         _check_taken("sigmas", iou_type)
         changes["sigmas"] = numbers("sigmas", sigmas, 1e-9, 1e9)
     if dilation_ratio is not None:
         _check_taken("dilation_ratio", iou_type)
         changes["dilation_ratio"] = numbers("dilation_ratio", dilation_ratio, 0, 1)[0]
+    if angles is not None:
+        _check_taken("angles", iou_type)
+        changes["angles"] = angle_pair(angles)
     return replace(protocol, **changes)
+
+
+def implied_iou_type(name: str, iou_type: str) -> str:
+    """The default gives way to the one geometry of a protocol that has no other."""
+    check_choice("protocol", name, PROTOCOLS)
+    only = PROTOCOLS[name].iou_types or ()
+    return only[0] if len(only) == 1 and iou_type == Protocol.iou_type else iou_type
+
+
+def angle_pair(given: object) -> tuple[str, str]:
+    """The convention of the ground truth's angles and of the predictions', from one or two."""
+    names = listed(given)
+    if len(names) not in (1, 2):
+        raise InputError(f"angles is {brief(given)}, but must be one convention, or one a side.")
+    for name in names:
+        check_choice("angles", name, get_args(Angles))
+    return str(names[0]), str(names[-1])
+
+
+def _can_score(name: str, iou_type: str) -> bool:
+    if GEOMETRIES[iou_type].needs_variant:
+        return f"{name}/{iou_type}" in VARIANTS
+    return iou_type in (PROTOCOLS[name].iou_types or (iou_type,))
 
 
 def _check_taken(option: str, iou_type: str) -> None:

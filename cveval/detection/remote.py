@@ -82,8 +82,10 @@ def _match_by_files(
     job: Job, gt: Any, files: Sequence[Any], executor: Any
 ) -> tuple[Inputs, MatchTable]:
     """Let each worker read and match one file of results. The `Inputs` hold no predictions."""
-    inputs = job.prepare(read_gt(gt, job.reading), read_coco_pred([], job.reading.iou_type))
-    reading = replace(job.reading, threads=1, images=for_workers(job.reading.images))
+    inputs = job.prepare(read_gt(gt, job.reading), read_coco_pred([], job.reading.column))
+    paths = ("images", "image_labels", "hierarchy")
+    moved: dict[str, Any] = {key: for_workers(getattr(job.reading, key)) for key in paths}
+    reading = replace(job.reading, threads=1, **moved)
     task = _FileTask(replace(job, reading=reading), for_workers(gt), list(map(for_workers, files)))
     outcomes: list[_FileOutcome] = []
     tasks = [task._replace(files=[file]) for file in task.files]

@@ -44,24 +44,24 @@ def defined_mean(values: Array) -> float:
 def ap_figures(curves: Accumulated, protocol: Protocol) -> dict[str, float]:
     """AP, AP50, AP75, and the AP of each area range."""
     terms = curves.ap_terms
-    return _by_threshold("AP", terms[..., 0], protocol) | _by_range("AP", terms, protocol)
+    return by_threshold("AP", terms[..., 0], protocol) | by_range("AP", terms, protocol)
 
 
 def ar_figures(curves: Accumulated, protocol: Protocol) -> dict[str, float]:
     """The AR under each cap, and of each area range."""
     caps = enumerate(protocol.max_dets)
     by_cap = {f"AR{cap}": defined_mean(curves.recall[..., 0, index]) for index, cap in caps}
-    return by_cap | _by_range("AR", curves.recall[..., -1], protocol)
+    return by_cap | by_range("AR", curves.recall[..., -1], protocol)
 
 
-def _by_threshold(metric: str, terms: Array, protocol: Protocol) -> dict[str, float]:
+def by_threshold(metric: str, terms: Array, protocol: Protocol) -> dict[str, float]:
     return {metric: defined_mean(terms)} | {
         metric + name: defined_mean(terms[_at(protocol, value)])
         for name, value in _NAMED_THRESHOLDS.items()
     }
 
 
-def _by_range(metric: str, terms: Array, protocol: Protocol) -> dict[str, float]:
+def by_range(metric: str, terms: Array, protocol: Protocol) -> dict[str, float]:
     return {
         metric + _SUFFIXES.get(name, f"_{name}"): defined_mean(terms[..., area])
         for area, (name, _, _) in enumerate(protocol.area_ranges)
@@ -79,13 +79,13 @@ def _coco(curves: Accumulated, _: Catalog, protocol: Protocol) -> dict[str, floa
 
 def _keypoints(curves: Accumulated, _: Catalog, protocol: Protocol) -> dict[str, float]:
     recall = curves.recall[..., -1]
-    ar = _by_threshold("AR", recall[..., 0], protocol) | _by_range("AR", recall, protocol)
+    ar = by_threshold("AR", recall[..., 0], protocol) | by_range("AR", recall, protocol)
     return ap_figures(curves, protocol) | ar
 
 
 def _voc(curves: Accumulated, _: Catalog, protocol: Protocol) -> dict[str, float]:
     terms = curves.ap_terms
-    return {"mAP": defined_mean(terms[..., 0])} | _by_range("mAP", terms, protocol)
+    return {"mAP": defined_mean(terms[..., 0])} | by_range("mAP", terms, protocol)
 
 
 def _class_figures(
@@ -109,6 +109,8 @@ SUMMARIES = LazyTable[Summary](
         "coco": COCO,
         "keypoints": COCO._replace(figures=_keypoints),
         "lvis": "cveval.detection.lvis:SUMMARY",
+        "ultralytics": "cveval.detection.ultralytics:SUMMARY",
+        "crowdpose": "cveval.detection.crowdpose:SUMMARY",
         "voc": Summary(_voc, lambda curves, protocol: _class_figures(curves, protocol, {})),
     }
 )

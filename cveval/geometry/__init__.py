@@ -1,1 +1,1 @@
-"""What is compared, and how: boxes, masks and keypoints, each as a similarity."""
+"""What is compared, and how: boxes, oriented boxes, masks and keypoints, each as a similarity."""

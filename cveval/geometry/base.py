@@ -1,13 +1,13 @@
 """What a geometry is. Matching knows nothing of it but its similarities."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
 
 from cveval.annotations.columns import Annotations
 from cveval.base.aliases import Array
-from cveval.kernels.cells import GT_COUNT, Cells
+from cveval.kernels.cells import GT_COUNT, PAIR_START, PRED_COUNT, PRED_START, Cells
 
 # Fills a flat array with the matrix of each cell. It is called from several threads at once.
 Similarity: TypeAlias = Callable[[Cells, Array], None]
@@ -20,6 +20,7 @@ class SimilarityOptions(NamedTuple):
     dilation_ratio: float
     on_corners: bool
     pixel_pad: float
+    angles: tuple[str, str] | None = None
 
 
 class Geometry(NamedTuple):
@@ -44,11 +45,37 @@ class Geometry(NamedTuple):
     options: tuple[str, ...] = ()
     # Whether only the protocols that have a variant for it can score it.
     needs_variant: bool = False
+    # Where a batch gives the column as "boxes", in several forms: from one image's array, the
+    # options, whether they are predictions, and what messages call the array.
+    from_boxes: Callable[[Array, SimilarityOptions, bool, str], Array] | None = None
+    # Counts the shapes that can be scored but look wrong, by the fields of a `Survey`.
+    doubts: Callable[[Annotations], dict[str, int]] = lambda side: {}
 
 
 def most_truths(cells: Cells) -> int:
     """The number of ground-truth objects in the cell that has the most."""
     return int(cells.spans[:, GT_COUNT].max(initial=0))
+
+
+def pieces(cells: Cells, most_pairs: int) -> Iterator[tuple[Cells, int, bool]]:
+    """Cells in parts of about `most_pairs` pairs, so that no matrix need be held whole.
+
+    Each comes with its number of pairs, and whether it goes on with the cell of the part before.
+    """
+    spans = cells.spans
+    sizes = spans[:, PRED_COUNT] * spans[:, GT_COUNT]
+    large = sizes > most_pairs
+    # A large cell stands alone.
+    cuts = (np.diff(np.cumsum(sizes) // most_pairs) > 0) | large[:-1] | large[1:]
+    for group in np.split(spans, np.flatnonzero(cuts) + 1) if len(spans) else ():
+        step = max(most_pairs // int(group[0, GT_COUNT]), 1)
+        for done in range(0, int(group[0, PRED_COUNT]), step):
+            part = group.copy()
+            part[0, PRED_START] += done
+            part[0, PRED_COUNT] = min(step, part[0, PRED_COUNT] - done)
+            pairs = part[:, PRED_COUNT] * part[:, GT_COUNT]
+            part[:, PAIR_START] = np.cumsum(pairs) - pairs
+            yield cells._replace(spans=part), int(pairs.sum()), done > 0
 
 
 def one_cell(pred_count: int, gt_count: int) -> Cells:

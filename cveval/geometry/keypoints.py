@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -13,6 +14,9 @@ from cveval.geometry.boxes import complete_boxes
 from cveval.kernels.cells import Cells
 from cveval.kernels.keypoints import oks_exponents
 
+# The share of its box that a person is taken to fill, where no mask gives the area.
+_SHARE_OF_BOX = 0.53
+
 
 def oks_similarity(
     pred: Array,
@@ -21,6 +25,7 @@ def oks_similarity(
     gt_area: Array,
     sigmas: Sequence[float],
     floor: float = 0.0,
+    near_box: bool = True,
 ) -> Similarity:
     """The OKS of (n, points, 3) poses, with a sigma for each point. Below `floor` it may be 0."""
     variances = (np.array(sigmas, np.float64) * 2) ** 2
@@ -37,6 +42,7 @@ def oks_similarity(
             gt_area,
             variances,
             float(floor),
+            near_box,
             space,
             exponents,
             starts,
@@ -52,11 +58,17 @@ def oks_similarity(
 
 
 def _similarity(
-    gt: Annotations, pred: Annotations, options: SimilarityOptions, floor: float
+    gt: Annotations,
+    pred: Annotations,
+    options: SimilarityOptions,
+    floor: float,
+    by_box: bool = False,
+    near_box: bool = True,
 ) -> Similarity:
     # Only a side without objects has no keypoints, and then there is no pair to compare.
     poses = [np.empty((0, 0, 3)) if s.keypoints is None else s.keypoints for s in (pred, gt)]
-    return oks_similarity(poses[0], poses[1], gt.boxes, gt.area, options.sigmas, floor)
+    area = gt.boxes[:, 3] * gt.boxes[:, 2] * _SHARE_OF_BOX if by_box else gt.area
+    return oks_similarity(poses[0], poses[1], gt.boxes, area, options.sigmas, floor, near_box)
 
 
 def _complete(side: Annotations, options: SimilarityOptions, threads: int) -> Annotations:
@@ -97,3 +109,5 @@ KEYPOINTS = Geometry(
     options=("sigmas",),
     needs_variant=True,
 )
+BY_BOX = KEYPOINTS._replace(similarity=partial(_similarity, by_box=True))
+LABELLED_ONLY = KEYPOINTS._replace(similarity=partial(_similarity, by_box=True, near_box=False))

@@ -15,7 +15,7 @@ _HITS, _MISSES, _REACHED, _RECENT = range(4)
 SPACE_SHAPE = (4, 64)
 
 
-class Ranking(NamedTuple):
+class RankedHits(NamedTuple):
     """Detections class by class, each class by falling score."""
 
     offsets: I64_1D
@@ -27,8 +27,11 @@ class Ranking(NamedTuple):
     ignored: I64_1D
 
 
+Ranking = RankedHits
+
+
 class Curves(NamedTuple):
-    """Outputs. `scores` and `steps` are filled only if they are not empty."""
+    """Outputs. `scores`, `steps` and `final` are filled only if they are not empty."""
 
     # (class, cap, lane, recall point): the best precision at that recall or beyond.
     precision: F64_4D
@@ -38,6 +41,8 @@ class Curves(NamedTuple):
     scores: F64_4D
     # (lane, detection): the precision at each hit, under the last cap. Others are left alone.
     steps: F64_2D
+    # Like `recall`: the precision of all detections together.
+    final: F64_3D
 
 
 @inline
@@ -54,7 +59,7 @@ def _recent_misses(recent: Array, lane: int) -> int:
 
 @kernel
 def trace_curves(
-    ranking: Ranking,
+    ranking: RankedHits,
     gt_counts: I64_2D,
     first_lane: int,
     caps: I64_1D,
@@ -118,6 +123,9 @@ def trace_curves(
             for lane in range(lanes):
                 recall = hits[lane] / totals[lane] if totals[lane] else np.nan
                 out.recall[group, cap, first_lane + lane] = recall
+                if out.final.size:
+                    ranked = misses[lane] + _recent_misses(recent, lane) + hits[lane]
+                    out.final[group, cap, first_lane + lane] = hits[lane] / max(ranked, 1)
                 best = 0.0
                 for point in range(reached[lane] - 1, -1, -1):
                     best = precision[lane, point] = max(best, precision[lane, point])

@@ -20,6 +20,7 @@ def oks_exponents(
     gt_area: F64_1D,
     variances: F64_1D,
     floor: float,
+    near_box: bool,
     space: Out[F64_2D],
     exponents: Out[F64_1D],
     starts: Out[I64_1D],
@@ -29,7 +30,8 @@ def oks_exponents(
 
     Pair `pairs[i]` gets the stretch of `exponents` from `starts[i]` to `starts[i + 1]`: minus
     infinity, then one exponent for each labelled point. The OKS is the mean exponential of those.
-    Against a truth with no labelled point, distance is measured to its box grown threefold.
+    Against a truth with no labelled point, distance is measured to its box grown threefold if
+    `near_box`; otherwise its pairs are not listed.
     """
     points = variances.size
     across, down, spread, labelled = space[0], space[1], space[2], space[3]
@@ -41,6 +43,8 @@ def oks_exponents(
             for point in range(points):
                 labelled[count] = point
                 count += gt_pose[point, 2] > 0
+            if count == 0 and not near_box:
+                continue
             terms = count if count else points
             for term in range(terms):
                 spread[term] = variances[int(labelled[term]) if count else term]

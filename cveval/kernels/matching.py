@@ -28,6 +28,8 @@ class Lanes(NamedTuple):
     best_only: bool
     # Of equally similar objects, the first is taken and not the last.
     first_of_equals: bool
+    # The one cell goes on from the call before, whose work space says what is taken.
+    resumes: bool = False
 
 
 class Outcomes(NamedTuple):
@@ -59,21 +61,25 @@ def _beats(later: float, earlier: float, first_of_equals: bool) -> bool:
 
 
 @inline
-def _rank_candidates(similarities: Array, floor: float, lanes: Lanes, order: Array) -> int:
-    """List the truths that reach `floor`, the most similar first."""
+def lanes_reached(value: float, lanes: Lanes) -> int:
+    reached = 0
+    for index in range(lanes.thresholds.size):
+        reached |= lanes.of_threshold[index] & -np.int64(value >= lanes.thresholds[index])
+    return reached
+
+
+@inline
+def _list_candidates(similarities: Array, floor: float, lanes: Lanes, listed: Array) -> int:
+    """List the objects that reach `floor`, or only the most similar of them."""
     count = 0
     for gt in range(similarities.size):
         value = similarities[gt]
         if value >= floor:
-            if lanes.best_only:
-                if count == 0 or _beats(value, similarities[order[0]], lanes.first_of_equals):
-                    order[0], count = gt, 1
-                continue
-            place = count
-            while place and _beats(value, similarities[order[place - 1]], lanes.first_of_equals):
-                order[place] = order[place - 1]
-                place -= 1
-            order[place], count = gt, count + 1
+            if not lanes.best_only or count == 0:
+                listed[count] = gt
+                count += 1
+            elif _beats(value, similarities[listed[0]], lanes.first_of_equals):
+                listed[0] = gt
     return count
 
 
@@ -93,35 +99,42 @@ def match_cells(
     comes in as the lanes where a detection is ignored if it hits nothing, and `out.hit` as zeros.
     `space` has 2 rows as long as the most truths in a cell.
     """
-    taken, order = space[0], space[1]
+    taken, listed = space[0], space[1]
     floor = np.inf
     for threshold in lanes.thresholds:
         floor = min(floor, threshold)
     for span in cells.spans:
         first, gt_count = span[GT_START], span[GT_COUNT]
-        for gt in range(gt_count):
+        for gt in range(0 if lanes.resumes else gt_count):
             taken[gt] = 0
         for rank in range(span[PRED_COUNT]):
             start, pred = span[PAIR_START] + rank * gt_count, span[PRED_START] + rank
             row = similarities[start : start + gt_count]
-            candidates = _rank_candidates(row, floor, lanes, order)
+            candidates = _list_candidates(row, floor, lanes, listed)
             hit = on_ignored = 0
-            # Two rounds over the candidates: as truths that count, then as ignored ones.
-            for turn in range(2 * candidates):
-                second = turn >= candidates
-                gt = order[turn - candidates if second else turn]
-                ignored = gt_ignored[first + gt]
-                reached = 0
-                for index in range(lanes.thresholds.size):
-                    passes = row[gt] >= lanes.thresholds[index]
-                    reached |= lanes.of_threshold[index] & -np.int64(passes)
-                won = reached & ~hit & ~taken[gt] & (ignored if second else ~ignored)
+            # Two rounds: among the truths that count, then among the ignored ones. Each pass finds
+            # the best that still wins a lane, so there are no more passes than lanes, and no sort.
+            rounds = 2 if candidates else 0
+            while rounds:
+                best, won, contenders = -1, 0, 0
+                for index in range(candidates):
+                    gt = listed[index]
+                    ignored = gt_ignored[first + gt]
+                    free = ~hit & ~taken[gt] & (~ignored if rounds == 2 else ignored)
+                    contenders += free != 0
+                    if free and (best < 0 or _beats(row[gt], row[best], lanes.first_of_equals)):
+                        free &= lanes_reached(row[gt], lanes)
+                        if free:
+                            best, won = gt, free
+                rounds -= best < 0 or contenders == 1
+                if best < 0:
+                    continue
                 hit |= won
-                on_ignored |= won & ignored
-                if not reusable[cells.gt_rows[first + gt]]:
-                    taken[gt] |= won
+                on_ignored |= won & gt_ignored[first + best]
+                if not reusable[cells.gt_rows[first + best]]:
+                    taken[best] |= won
                 while won and out.matched_gt.shape[0]:
-                    out.matched_gt[pred, lanes.first + trailing_zeros(won)] = first + gt
+                    out.matched_gt[pred, lanes.first + trailing_zeros(won)] = first + best
                     won &= won - 1
             if hit:
                 out.hit[pred] = hit

@@ -13,6 +13,8 @@ from cveval.detection.protocols import build_protocol
 from cveval.reference import voc
 from datasets.make_voc import Sample, write_voc
 
+# The real predictions here were saved at a score threshold of 0.25 or 0.4.
+pytestmark = pytest.mark.filterwarnings("ignore:.*no score is below")
 RULES = {"voc07": "11_point", "voc12": "all_point"}
 
 
@@ -165,7 +167,7 @@ def test_a_dataset_with_its_own_ids_is_joined_by_name(formats):
 
 def test_yolo_poses_are_the_coco_keypoints(shared_data):
     folder = shared_data / "keypoints-coco-79"
-    coco = read_gt(folder / "gt.json", Reading(iou_type="keypoints"))
+    coco = read_gt(folder / "gt.json", Reading(column="keypoints"))
     reading = Reading(iou_type="keypoints", images=str(folder / "gt.json"))
     yolo = read_gt(folder / "gt_yolo_pose", reading)
     assert len(yolo) > 50

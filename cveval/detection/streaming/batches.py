@@ -49,7 +49,11 @@ def read_objects(entries: Entries, side: str, protocol: Protocol) -> BatchSide:
     label = np.concatenate(texts) if texts else _column(labels, counts, side, "labels", ())
     columns = {"labels": label}
     for key, shape in shapes.items():
-        columns[key] = _column(_arrays(entries, side, key), counts, side, key, shape)
+        given_as = "boxes" if key == geometry.column and geometry.from_boxes else key
+        arrays = _arrays(entries, side, given_as)
+        if given_as != key:
+            arrays = [_from_boxes(one, side, at, protocol) for at, one in enumerate(arrays)]
+        columns[key] = _column(arrays, counts, side, given_as, shape)
     given = set(chain.from_iterable(entries))
     for key in given.intersection(optional):
         columns[key] = _optional_column(entries, counts, side, key)
@@ -63,6 +67,13 @@ def read_objects(entries: Entries, side: str, protocol: Protocol) -> BatchSide:
     for box_format in filter(None, box_formats):
         check_choice(f'The "box_format" in {side}', box_format, BOX_FORMATS)
     return BatchSide(counts, columns, masks, box_formats)
+
+
+def _from_boxes(boxes: Array, side: str, at: int, protocol: Protocol) -> Array:
+    """One image's "boxes", in the one form of a geometry that takes several."""
+    name, convert = f'{side}[{at}]["boxes"]', protocol.geometry.from_boxes
+    assert convert is not None
+    return convert(as_array(boxes, name), protocol.similarity_options, side == "pred", name)
 
 
 def _text_labels(entries: Entries, side: str) -> list[Array]:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cveval.annotations.align import class_positions
-from cveval.annotations.columns import COLUMNS, Annotations, Catalog, Id
+from cveval.annotations.columns import COLUMNS, NOMINAL_SIDE, Annotations, Catalog, Id
 from cveval.annotations.selection import narrow, select_image_set
 from cveval.base.options import listed
 from cveval.detection.evaluate import Job
@@ -15,6 +15,8 @@ from cveval.detection.streaming.shards import EvaluatorSettings
 from cveval.errors import InputError, brief, some
 from cveval.streaming.identity import image_id
 
+_OF_GT_FILES = ("gt_format", "split", "image_labels", "hierarchy")
+
 
 def settings_on(gt: Annotations | None, job: Job, *, is_whole: bool = False) -> EvaluatorSettings:
     """Check the options, for a ground truth as it was read, or for batches that bring their own.
@@ -23,6 +25,8 @@ def settings_on(gt: Annotations | None, job: Job, *, is_whole: bool = False) -> 
     """
     reading, protocol = job.reading, job.protocol_for(gt)
     if gt is not None:
+        if not gt.in_pixels and protocol.scale_free:
+            gt = _in_fractions(gt)
         if not gt.in_pixels:
             raise InputError(
                 f"{gt.source}: its coordinates are fractions of images whose sizes are unknown. "
@@ -34,7 +38,7 @@ def settings_on(gt: Annotations | None, job: Job, *, is_whole: bool = False) -> 
             gt = _lean(prepare_gt(gt, protocol, reading.threads), protocol)
         known, source = gt.classes, gt.source
     else:
-        for option in ("gt_format", "split", *(() if is_whole else ("images", "image_set"))):
+        for option in (*_OF_GT_FILES, *(() if is_whole else ("images", "image_set"))):
             if getattr(reading, option) is not None:
                 raise InputError(f"{option} says how gt is read, but there is no gt. Leave it out.")
         selection_of(protocol).check(None)
@@ -50,6 +54,12 @@ def settings_on(gt: Annotations | None, job: Job, *, is_whole: bool = False) -> 
         chosen=None if chosen is None else _chosen_ids(known, chosen, source),
         gt=gt,
     )
+
+
+def _in_fractions(gt: Annotations) -> Annotations:
+    """The ground truth in the numbers of its file, which those of the batches then have too."""
+    boxes, corners = gt.boxes / NOMINAL_SIDE, gt.as_corners() / NOMINAL_SIDE
+    return replace(gt, boxes=boxes, corners=corners, area=gt.area / NOMINAL_SIDE**2, in_pixels=True)
 
 
 def _lean(gt: Annotations, protocol: Protocol) -> Annotations:

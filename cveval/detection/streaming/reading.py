@@ -81,11 +81,11 @@ def read_sides(gt: Any, pred: Any, job: "Job") -> Sides:
         return _whole(settings_on(None, job, is_whole=True), pred, gt)
     gt_side = read_any_gt(gt, job)
     # A wrong option is refused before the larger side is read.
-    job.protocol_for(gt_side)
+    reading = job.reading_for(gt_side)
     if holds_arrays(pred):
         return _whole(settings_on(gt_side, job, is_whole=True), pred, None)
     results = pred.dataset.get("annotations", []) if _is_loaded_coco(pred) else pred
-    side = read_pred(results, gt_side, job.reading)
+    side = read_pred(results, gt_side, reading)
     if results is not pred and all("area" in result for result in results):
         # `loadRes` gives masks and poses a box, from which their area must not be taken.
         side = replace(side, area=np.array([result["area"] for result in results], np.float64))

@@ -145,6 +145,7 @@ def _protocol(saved: dict[str, Any]) -> Protocol:
         class_agnostic=saved["class_agnostic"],
         sigmas=saved.get("sigmas"),
         dilation_ratio=saved.get("dilation_ratio"),
+        angles=saved.get("angles"),
     )
 
 

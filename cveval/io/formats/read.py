@@ -38,15 +38,24 @@ class Reading:
     images: str | None = None
     image_set: list[str] | None = None
     split: str | None = None
+    # Likewise the ground truth's and the predictions'.
+    angles: tuple[str | None, str | None] = (None, None)
+    # The paths of what Open Images has beside its boxes.
+    image_labels: str | None = None
+    hierarchy: str | None = None
+    scale_free: bool = False
 
     @classmethod
     def from_options(cls, **options: Any) -> tuple["Reading", dict[str, Any]]:
         """Take from the options of `evaluate_detections` those of reading; return the rest too."""
-        keys = ("iou_type", "column", "threads", "gt_format", "pred_format", "images", "split")
+        keys = ("iou_type", "column", "threads", "gt_format", "pred_format", "split")
         own = {key: value for key in keys if (value := options.pop(key, None)) is not None}
         own.setdefault("column", COLUMN_OF.get(str(own.get("iou_type")), "boxes"))
-        if "images" in own:
-            own["images"] = os.fspath(own["images"])
+        for key in ("images", "image_labels", "hierarchy"):
+            if (path := options.pop(key, None)) is not None:
+                if not isinstance(path, str | os.PathLike):
+                    raise InputError(f"{key} is {brief(path)}, but must be a path.")
+                own[key] = os.fspath(path)
         if (box_format := options.pop("box_format", None)) is not None:
             own["box_formats"] = _box_formats(box_format)
         for key in ("class_names", "pred_names", "image_set"):
@@ -67,6 +76,10 @@ def read_gt(given: Given, reading: Reading) -> Annotations:
             f"{gt.source} names its own categories, so class_names has no effect. To name the "
             "classes of the predictions, use pred_names (--pred-names)."
         )
+    if reading.image_labels is not None or reading.hierarchy is not None:
+        from cveval.io.formats.open_images import with_labels
+
+        gt = with_labels(gt, reading.image_labels, reading.hierarchy)
     return gt
 
 
@@ -122,6 +135,8 @@ def _read(given: object, gt: Annotations | None, reading: Reading) -> Annotation
         images=reading.images,
         image_set=reading.image_set,
         split=reading.split if gt is None else None,
+        angles=reading.angles[gt is not None],
+        scale_free=reading.scale_free,
         gt=gt,
     )
     return read_path(context.source, context)

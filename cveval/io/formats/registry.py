@@ -45,6 +45,9 @@ _LABELME = (
 _LABEL_STUDIO = r'(?s)\A\s*\[.*"(from_name|completed_by|rectanglelabels|polygonlabels)"\s*:'
 _CVAT = r"\A\s*(<[?!][^>]*>\s*)*<(\w+:)?annotations\b"
 _BOX_HEADER = r"(?i)\b(x_?min|x1|left|width|w)\W*[,;\t]\W*[a-z]"
+_NUMBERS = r"(?:[-+]?[\d.][\d.e+-]*[ \t,;]+)"
+# A header line, or eight numbers and a name. DOTA's results are told by the names of their files.
+_DOTA_LABELS = rf"(?im)^[ \t]*(imagesource:|gsd:|{_NUMBERS}{{8}}(?!difficult|nan|inf)[\"']?[^\W\d])"
 
 # A file goes to the first entry whose mark it has, and failing that to the last with its extension.
 FORMATS = [
@@ -61,6 +64,16 @@ FORMATS = [
         inside=("Annotations",),
         protocol="voc12",
     ),
+    Format(
+        ("dota",),
+        (".txt",),
+        "dota:read_dota_labels",
+        _DOTA_LABELS,
+        only="gt",
+        inside=("labelTxt",),
+        protocol="dota",
+    ),
+    Format(("dota",), (".txt",), "dota:read_dota_results", only="pred"),
     Format(("voc",), (".txt",), "voc_results:read_voc_results", only="pred"),
     Format(("csv",), (".csv", ".tsv"), "csv_boxes:read_csv_boxes", _BOX_HEADER),
     Format(

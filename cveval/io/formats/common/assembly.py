@@ -7,7 +7,7 @@ import numpy as np
 
 from cveval.annotations.align import image_positions
 from cveval.annotations.boxes import to_xywh, to_xyxy
-from cveval.annotations.columns import Annotations, Catalog, Id, id_order, renumber
+from cveval.annotations.columns import NOMINAL_SIDE, Annotations, Catalog, Id, id_order, renumber
 from cveval.annotations.names import find_images, without_extension
 from cveval.base.aliases import Array
 from cveval.errors import InputError, some
@@ -15,9 +15,6 @@ from cveval.io.formats.common.class_numbers import name_predictions
 from cveval.io.formats.common.classes import check_background, check_spelling, class_ids, gt_classes
 from cveval.io.formats.common.context import ReadContext, image_catalog
 from cveval.io.formats.common.raw import RawAnnotations
-
-# The side of images whose sizes are unknown. As a power of two, it rounds no fraction.
-_NOMINAL_SIDE = 65536.0
 
 
 def assemble(raw: RawAnnotations, context: ReadContext) -> Annotations:
@@ -27,7 +24,7 @@ def assemble(raw: RawAnnotations, context: ReadContext) -> Annotations:
         sizes = context.sizes_of(raw.images, sizes)
     in_pixels, scale = not _stays_in_fractions(raw, context, sizes), None
     if raw.normalised:
-        scale = _scale(raw, context, sizes) if in_pixels else np.full((count, 2), _NOMINAL_SIDE)
+        scale = _scale(raw, context, sizes) if in_pixels else np.full((count, 2), NOMINAL_SIDE)
     written = raw.boxes if scale is None else raw.boxes * np.tile(scale, 2)
     boxes, corners = to_xywh(written, raw.box_format), to_xyxy(written, raw.box_format)
 
@@ -50,11 +47,16 @@ def assemble(raw: RawAnnotations, context: ReadContext) -> Annotations:
         area=boxes[:, 2] * boxes[:, 3],
         flagged=flags(raw.difficult),
         sigmas=context.sigmas,
+        has_visibility=context.keypoint_shape is None or context.keypoint_shape[1] == 3,
         in_pixels=in_pixels,
         warnings=raw.warnings,
     )
     if context.column == "masks":
         annotations = _with_masks(annotations, raw, context, scale)
+    elif context.column == "quads":
+        from cveval.annotations.quads import with_outlines
+
+        annotations = with_outlines(annotations, raw.outlines, scale)
     else:
         annotations = _with_keypoints(annotations, raw, context, scale)
     if context.gt is not None:
@@ -64,8 +66,8 @@ def assemble(raw: RawAnnotations, context: ReadContext) -> Annotations:
     annotations = annotations.with_images(*_gt_images(raw, context, sizes))
     classes = gt_classes(ids, context.names, context.class_count, context.source)
     annotations = annotations.with_classes(*classes)
-    warnings = raw.warnings + check_spelling(annotations) + check_background(annotations)
-    if not in_pixels:
+    warnings = annotations.warnings + check_spelling(annotations) + check_background(annotations)
+    if not in_pixels and not context.scale_free:
         warnings.append(
             f"{context.source}: the sizes of its images are unknown, so there are no figures by "
             "area, and the VOC protocols add no pixel to a box. For those, give the folder of the "

@@ -31,6 +31,10 @@ class ReadContext:
     images: str | None
     image_set: list[str] | None
     split: str | None = None
+    # What the angle of a box of five numbers means, where the caller says.
+    angles: str | None = None
+    # Whether the protocol has no use for the sizes of images.
+    scale_free: bool = False
     # The ground truth, when this side is the predictions.
     gt: Annotations | None = None
     # The rest is what a data set's description may give. The images of its split, as files or,
