@@ -15,7 +15,12 @@ if TYPE_CHECKING:
     from cveval.classification import evaluate_classification
     from cveval.detection.evaluate import evaluate_detections
     from cveval.detection.evaluator import DetectionEvaluator
-    from cveval.detection.functional import average_precision, box_iou, greedy_match
+    from cveval.detection.functional import (
+        average_precision,
+        box_iou,
+        greedy_match,
+        oriented_box_iou,
+    )
     from cveval.regression import evaluate_regression
     from cveval.report import write_report
     from cveval.segmentation.evaluate import evaluate_masks
@@ -46,6 +51,7 @@ _HOMES = {
     "greedy_match": "detection.functional",
     "mask_iou": "segmentation.functional",
     "operating_points": "analysis.thresholds",
+    "oriented_box_iou": "detection.functional",
     "write_report": "report",
 }
 
@@ -70,6 +76,7 @@ __all__ = [
     "greedy_match",
     "mask_iou",
     "operating_points",
+    "oriented_box_iou",
     "write_report",
 ]
 
