@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from cveval.annotations.boxes import to_xywh
 from cveval.annotations.columns import Annotations
 from cveval.base.aliases import Array
 from cveval.errors import InputError
@@ -111,6 +112,12 @@ def with_angles(side: Annotations, angles: str) -> Annotations:
     sides = [np.hypot(*(quads[:, corner] - quads[:, 0]).T) for corner in (1, 3)]
     five = np.column_stack([(quads[:, 0] + quads[:, 2]) / 2, *sides, side.angle])
     turned = np.where(np.isnan(side.angle)[:, None, None], quads, from_angles(five, angles))
-    corners = extents(turned)
-    boxes = np.hstack([corners[:, :2], corners[:, 2:] - corners[:, :2]])
-    return replace(side, quads=turned, boxes=boxes, corners=None)
+    return replace(side, quads=turned, boxes=to_xywh(extents(turned), "xyxy"), corners=None)
+
+
+def mirrored(side: Annotations) -> Annotations:
+    """Each box flipped within the upright box around it, which negates a rectangle's angle."""
+    assert side.quads is not None
+    quads = side.quads.copy()
+    quads[:, :, 1] = (2 * side.boxes[:, 1] + side.boxes[:, 3])[:, None] - quads[:, :, 1]
+    return replace(side, quads=quads)

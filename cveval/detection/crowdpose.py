@@ -56,7 +56,12 @@ def _figures(curves: Accumulated, _: Catalog, protocol: Protocol) -> dict[str, f
     return figures | {f"AP_{one[0]}": defined_mean(curves.ap_terms[..., at]) for at, one in levels}
 
 
-BY_CROWDING = Selection(_check, _by_crowding, image_keys=(_INDEX,))
+BY_CROWDING = Selection(
+    _check,
+    _by_crowding,
+    image_keys=(_INDEX,),
+    meaning="poses without a confident point are left out",
+)
 SUMMARY = COCO._replace(figures=_figures)
 CROWDPOSE = Protocol(
     name="crowdpose",

@@ -59,5 +59,11 @@ def _figures(curves: Accumulated, classes: Catalog, protocol: Protocol) -> dict[
     return figures | ar_figures(curves, protocol)
 
 
-FEDERATED = Selection(_check, _federate, (_ABSENT, _NOT_EXHAUSTIVE), ("frequency",))
+FEDERATED = Selection(
+    _check,
+    _federate,
+    (_ABSENT, _NOT_EXHAUSTIVE),
+    ("frequency",),
+    "a class counts only in the images where it was checked",
+)
 SUMMARY = COCO._replace(figures=_figures)

@@ -26,7 +26,12 @@ def _verified(gt: Annotations, pred: Annotations, protocol: Protocol) -> Sides:
     return gt, pred.without(~verified | (pred.boxes[:, 2] <= 0) | (pred.boxes[:, 3] <= 0))
 
 
-VERIFIED_CLASSES = Selection(_check, _verified, image_keys=(VERIFIED,))
+VERIFIED_CLASSES = Selection(
+    _check,
+    _verified,
+    image_keys=(VERIFIED,),
+    meaning="a class counts only in the images where it was verified",
+)
 CHALLENGE = Protocol(
     name="openimages",
     iou_types=("bbox",),

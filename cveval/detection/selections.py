@@ -22,6 +22,8 @@ class Selection(NamedTuple):
     # What an evaluator must keep of the entries of images, and of classes.
     image_keys: tuple[str, ...] = ()
     class_keys: tuple[str, ...] = ()
+    # What it does, in the words of `explain`.
+    meaning: str = "all take part"
 
 
 SELECTIONS = LazyTable[Selection](

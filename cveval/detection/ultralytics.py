@@ -81,7 +81,9 @@ def _class_figures(curves: Accumulated, protocol: Protocol) -> dict[str, Array]:
 
 
 TRAPEZOID, WITH_RAMP = Interpolation(of_samples=_trapezoid), Interpolation(of_samples=_with_ramp)
-WITHOUT_REPEATS = Selection(lambda gt: None, _without_repeats)
+WITHOUT_REPEATS = Selection(
+    lambda gt: None, _without_repeats, meaning="a repeated label counts once"
+)
 SUMMARY = Summary(_figures, _class_figures)
 
 CURRENT = Protocol(
