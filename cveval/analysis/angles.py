@@ -47,4 +47,7 @@ def angle_readings(sides: Sides, angles: tuple[str, str] | None) -> Iterator[Ang
         gt, pred = (
             with_angles(one, pair[at]) if at in changed else one for at, one in enumerate(sides)
         )
-        yield AngleReading(whose, f"Set angles (--angles) to {option}.", (gt, pred))
+        remedy = f"Set angles (--angles) to {option}."
+        if len(changed) == 2:
+            remedy += " No score tells the direction, so check that against the files' writer."
+        yield AngleReading(whose, remedy, (gt, pred))
