@@ -84,8 +84,12 @@ def stages(iou_type: str, folder: Path) -> dict[str, float]:
         seconds[stage] = time.perf_counter() - start
         return value
 
-    gt = timed("read truth", read_coco_gt, folder / "gt.json", iou_type, threads)
-    pred = timed("read results", read_coco_pred, folder / "pred.json", iou_type, threads)
+    gt = timed(
+        "read ground truth", read_coco_gt, folder / "gt.json", protocol.geometry.column, threads
+    )
+    pred = timed(
+        "read results", read_coco_pred, folder / "pred.json", protocol.geometry.column, threads
+    )
     inputs = timed("join and check", prepare, gt, pred, protocol, threads=threads)
     table = timed("match", match_detections, inputs.gt, inputs.pred, protocol, threads)
     curves = timed("accumulate", accumulate, table, len(gt.classes), protocol, threads)
