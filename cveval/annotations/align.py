@@ -48,7 +48,7 @@ def join(gt: Annotations, pred: Annotations, *, subset: bool = False) -> Annotat
         else:
             warnings.append(
                 f"{unscored} objects of their class ({some(pred.classes.take(at).labels())})"
-                f"{' in the image set' if subset else ''}. "
+                f"{' in the scored images' if subset else ''}. "
                 f"Check the spelling against its own: {some(gt.classes.labels())}."
             )
     joined = pred.with_images(gt.images, images).with_classes(gt.classes, classes)

@@ -97,6 +97,7 @@ detection_options = stack(
         callback=names_or_file,
         help="The names of PRED's class numbers, class 0 first.",
     ),
+    click.option("--split", metavar="NAME", help="The split of a data.yaml. Default: val."),
     click.option("--images", metavar="FOLDER", help="The images, for their sizes."),
     click.option("--image-set", metavar="FILE", help="Score only the images that this file lists."),
 )

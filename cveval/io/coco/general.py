@@ -92,9 +92,11 @@ def _column(key: str, kind: int, values: Sequence[object], has: list[bool], plac
     if column is None:
         row = next(row for row, value in enumerate(values) if as_numbers(value, shape) is None)
         wanted = "4 finite numbers: x, y, width and height" if shape else "a finite number"
+        remedy = "Correct or remove this entry."
+        if shape and any(as_numbers(values[row], (count,)) is not None for count in (5, 8)):
+            remedy = "If it is an oriented box, set iou_type (--iou-type) to obb."
         raise InputError(
-            f"{place(row)}: {key} is {brief(values[row])}, but must be {wanted}. "
-            "Correct or remove this entry."
+            f"{place(row)}: {key} is {brief(values[row])}, but must be {wanted}. {remedy}"
         )
     return column
 

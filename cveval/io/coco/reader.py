@@ -22,9 +22,11 @@ SHAPE_KEYS = {"masks": "segmentation", "keypoints": "keypoints"}
 SHAPE_KEYS |= {name: SHAPE_KEYS[held] for name, held in COLUMN_OF.items() if held in SHAPE_KEYS}
 
 
-def read_coco_gt(given: object, column: str = "boxes", threads: int = 1) -> Annotations:
+def read_coco_gt(
+    given: object, column: str = "boxes", threads: int = 1, angles: str | None = None
+) -> Annotations:
     """Ground truth from a path or a dataset dict, with this column of `Annotations`."""
-    records, warnings = read_records(given, "gt", GT_FIELDS, column, threads), list[str]()
+    records, warnings = read_records(given, "gt", GT_FIELDS, column, threads, angles), list[str]()
     if records.header is None:
         remedy = "Give the ground truth first, then the predictions."
         if not records.has("image_id").any():
@@ -35,15 +37,26 @@ def read_coco_gt(given: object, column: str = "boxes", threads: int = 1) -> Anno
         )
     images = image_catalog(records.header, records.source, warnings)
     classes = class_catalog(records.header, records.source, warnings)
-    return gt_annotations(records, column, images, classes, warnings)
+    return _with_quads(gt_annotations(records, column, images, classes, warnings), records)
 
 
-def read_coco_pred(given: object, column: str = "boxes", threads: int = 1) -> Annotations:
+def read_coco_pred(
+    given: object, column: str = "boxes", threads: int = 1, angles: str | None = None
+) -> Annotations:
     """Predictions from a path, a list of results or a dataset dict, on their own catalogs."""
     if isinstance(given, str | os.PathLike):
         given = Source.open(given)
     fields = PRED_FIELDS | dict.fromkeys(_name_keys(given), PLACE)
-    return pred_annotations(read_records(given, "pred", fields, column, threads), threads)
+    records = read_records(given, "pred", fields, column, threads, angles)
+    return _with_quads(pred_annotations(records, threads), records)
+
+
+def _with_quads(side: Annotations, records: Records) -> Annotations:
+    if "quads" not in records.columns:
+        return side
+    from cveval.io.coco.oriented import with_quads
+
+    return with_quads(side, records)
 
 
 def _name_keys(given: object) -> list[str]:
@@ -65,16 +78,21 @@ def shapes_for(keys: set[str]) -> list[RaggedField]:
 
 
 def read_records(
-    given: object, role: str, fields: dict[str, int], column: str, threads: int
+    given: object,
+    role: str,
+    fields: dict[str, int],
+    column: str,
+    threads: int,
+    angles: str | None = None,
 ) -> Records:
     """The columns of one side. A shape is read if it is scored, or stands in for absent boxes."""
     if isinstance(given, str | os.PathLike):
         given = Source.open(given)
     name = given.name if isinstance(given, Source) else role
 
-    def read(keys: set[str]) -> Records:
+    def read(keys: set[str], *others: RaggedField) -> Records:
         nonlocal given
-        shapes = shapes_for(keys)
+        shapes = [*shapes_for(keys), *others]
         if named := [key for key in NAME_KEYS if key in fields]:
             from cveval.io.coco.stated_names import name_field
 
@@ -85,6 +103,12 @@ def read_records(
             given = load_document(given)
         return convert(given, name, fields, shapes)
 
+    if column == "quads":
+        from cveval.io.coco import oriented
+
+        fields = fields | oriented.FIELDS
+        records = read(set(), *oriented.SHAPES)
+        return oriented.with_boxes(records, angles, lambda row: place(records, row))
     keys = {SHAPE_KEYS[column]} if column in SHAPE_KEYS else set()
     records = read(keys)
     boxless = ~records.has("bbox")
@@ -209,7 +233,8 @@ def _boxes(records: Records, shapes: Shapes) -> Array:
         return np.where(has[:, None], boxes, _extents(shapes["keypoints"]))
     raise InputError(
         f'{place(records, int(has.argmin()))}: it has no "bbox", and no mask or keypoints to take '
-        "one from. Add [x, y, width, height], or remove the entry."
+        "one from. Add [x, y, width, height], or remove the entry. If it has an oriented box, "
+        "set iou_type (--iou-type) to obb."
     )
 
 

@@ -16,7 +16,7 @@ def read_coco(files: Files, context: ReadContext) -> Annotations:
         )
     (path,) = files.values()
     read = read_coco_gt if context.is_gt else read_coco_pred
-    return read(path, context.column, context.threads)
+    return read(path, context.column, context.threads, context.angles)
 
 
 def read_by_stems(files: Files, context: ReadContext) -> Annotations:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cveval.annotations.columns import Annotations, Id
-from cveval.annotations.names import IMAGE_EXTENSIONS, find_classes, without_extension
+from cveval.annotations.names import IMAGE_EXTENSIONS, find_classes, folded, without_extension
 from cveval.base.aliases import Array
 from cveval.errors import InputError, some
 from cveval.io.csv_table import CsvTable, column_key, is_number, read_table
@@ -80,8 +80,7 @@ def read_csv_boxes(files: Files, context: ReadContext) -> Annotations:
                 empty = box_columns[0] if class_column is None else class_column
                 raise InputError(f"{table.place(row, empty)}: it is empty. Fill it in.")
         kept = [row for row, label in enumerate(labels) if label]
-        lines, records = [table.lines[row] for row in kept], [table.records[row] for row in kept]
-        table, image = replace(table, lines=lines, records=records), image[kept]
+        table, image = table.take(kept), image[kept]
     classes, label = distinct(list(filter(None, labels)))
     if context.names is None and class_column is not None:
         context = replace(context, names=_names_beside(table, class_column, context))
@@ -117,8 +116,11 @@ def read_csv_boxes(files: Files, context: ReadContext) -> Annotations:
 def _without_header(path: str, context: ReadContext) -> CsvTable | None:
     """RetinaNet's table: an image, two corners, a class name and, for a prediction, a score."""
     table = read_table(path, header=False)
-    if table.width != 7 - context.is_gt or not table.row(0)[0].lower().endswith(IMAGE_EXTENSIONS):
+    is_image = [cell.lower().endswith(IMAGE_EXTENSIONS) for cell in table.texts(0)]
+    if table.width != 7 - context.is_gt or 2 * sum(is_image) <= len(table):
         return None
+    # Whatever stands above the first image is a title.
+    table = table.take(range(is_image.index(True), len(table)))
     # A class that is a number could not be told from a coordinate.
     named = [at for at in range(1, table.width) if not _are_numbers(table.texts(at))]
     if len(named) != 1 or named[0] < 5:
@@ -131,7 +133,9 @@ def _without_header(path: str, context: ReadContext) -> CsvTable | None:
 
 
 def _are_numbers(cells: list[str]) -> bool:
-    return all(map(is_number, set(filter(None, cells))))
+    """Whether most are, so that one damaged cell is reported as such."""
+    filled = list(filter(None, cells))
+    return 2 * sum(map(is_number, filled)) >= len(filled)
 
 
 def _only_class(table: CsvTable, box_columns: list[int], context: ReadContext) -> str:
@@ -154,10 +158,11 @@ def _names_beside(table: CsvTable, column: int, context: ReadContext) -> dict[in
     other = table.find("name")
     if other is None or other == column:
         return None
-    pairs = set(zip(table.texts(column), table.texts(other), strict=True))
+    pairs = sorted(set(zip(table.texts(column), table.texts(other), strict=True)))
     names = {number: name for text, name in pairs if (number := class_number(text)) is not None}
     # Unless each number has a name of its own, the column names something else.
-    if len(set(names.values())) < len(pairs) or _are_numbers(list(names.values())):
+    different = {(text, folded(name)) for text, name in pairs}
+    if len(set(names.values())) < len(different) or _are_numbers(list(names.values())):
         return None
     if any(not name or name.lower().endswith(IMAGE_EXTENSIONS) for name in names.values()):
         return None

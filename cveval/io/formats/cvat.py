@@ -98,10 +98,11 @@ def _shape(element: Element, place: str, context: ReadContext) -> RawObject:
     # Attributes are the user's own, so one of these names may hold any text.
     attributes = {item.get("name", "").lower(): item.text for item in element.findall("attribute")}
     score = element.get("score") or attributes.get("score") or attributes.get("confidence")
+    outlined = ("polygon", "box" if context.column == "quads" else "ellipse")
     return RawObject(
         class_name(element.get("label"), place),
         extents([points]),
-        [points] if element.tag in ("polygon", "ellipse") else [],
+        [points] if element.tag in outlined else [],
         difficult=bool(as_flag(attributes.get("difficult"))),
         score=number(score, place, "score") if score and not context.is_gt else None,
         crowd=bool(as_flag(attributes.get("is_crowd", attributes.get("iscrowd")))),

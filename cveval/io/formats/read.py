@@ -124,7 +124,7 @@ def _read(given: object, gt: Annotations | None, reading: Reading) -> Annotation
         if gt is None and reading.split is not None:
             raise InputError("split chooses among the splits of a data.yaml. Leave it out.")
         read = read_coco_gt if gt is None else read_coco_pred
-        return read(given, reading.column, reading.threads)
+        return read(given, reading.column, reading.threads, reading.angles[gt is not None])
     context = ReadContext(
         source=os.fspath(given),
         column=reading.column,

@@ -9,7 +9,7 @@ from cveval.io.formats.common.classes import class_number
 from cveval.io.formats.common.context import Files, ReadContext
 from cveval.io.formats.common.text_rows import data_lines, parse_line, read_rows
 from cveval.io.formats.plain_text import read_plain_text
-from cveval.io.formats.voc_results import is_devkit, read_devkit
+from cveval.io.formats.voc_results import DOTA_NAME, is_devkit, read_devkit
 from cveval.io.formats.yolo import is_yolo, read_yolo, with_empty_outlines
 from cveval.io.text import read_bytes
 
@@ -25,6 +25,11 @@ def read_labels(files: Files, context: ReadContext) -> Annotations:
     mend = None if gt is None or context.format not in (None, "yolo") else with_empty_outlines
     stems, rows = list(files), read_rows(list(files.values()), context.threads, mend)
     if gt is not None and context.format is None and is_devkit(stems, rows, gt):
+        # DOTA's results are VOC's with four corners.
+        if any(map(DOTA_NAME.search, stems)) or (len(rows) and rows.counts[0] == 9):
+            from cveval.io.formats.dota import read_task1
+
+            return read_task1(stems, rows, context)
         return read_devkit(stems, rows, context)
     if files and all(class_number(word) is not None for word in rows.words):
         from cveval.io.formats.yolo_description import look_around

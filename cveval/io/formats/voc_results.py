@@ -12,6 +12,7 @@ from cveval.io.formats.common.raw import RawAnnotations
 from cveval.io.formats.common.text_rows import TextRows, read_rows, with_width
 
 _DEVKIT_NAME = re.compile(r"(?:.*?_)?det_[^_]+_(.+)", re.IGNORECASE)
+DOTA_NAME = re.compile(r"(\A|/)task1_", re.IGNORECASE)
 
 
 def is_devkit(stems: list[str], rows: TextRows, gt: Annotations) -> bool:
@@ -21,6 +22,8 @@ def is_devkit(stems: list[str], rows: TextRows, gt: Annotations) -> bool:
         return True
     if (find_images(gt.images, stems) >= 0).any():
         return False
+    if any(map(DOTA_NAME.search, stems)):
+        return True
     if any(base in (gt.classes.names or ()) or _DEVKIT_NAME.fullmatch(base) for base in bases):
         return True
     # A class number can pass for the name of an image, so it is no evidence.

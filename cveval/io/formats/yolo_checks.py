@@ -60,5 +60,5 @@ def check_labels(
         return []
     return [
         f"{context.source}: {count} of its {len(rows)} lines are rotated boxes, and each is scored "
-        "as the upright box around it. To score them as drawn, set iou_type (--iou-type) to segm."
+        "as the upright box around it. To score them as drawn, set iou_type (--iou-type) to obb."
     ]

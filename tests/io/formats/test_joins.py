@@ -119,6 +119,7 @@ def test_unicode_forms_of_a_name_are_one_name(forms, write):
     write({"pred.csv": "\n".join(["image,class,left,top,width,height,score", *rows])})
     write(as_yolo(dataset(files=theirs[3:]), -1))
     assert ap(gt, "pred.csv") == ap(gt, "pred", pred_names=theirs[:3]) == pytest.approx(1)
+    assert ap(gt, "pred.csv", classes=theirs[2:3]) == pytest.approx(1)
     assert ap(gt, dataset(names=theirs[:3], files=theirs[3:])) == pytest.approx(1)
 
 
@@ -136,6 +137,7 @@ PRED = f"image,class,{CORNERS},score\na.jpg,dog,10,20,50,60,0.9"
         (f"image,class,name,{CORNERS}\na.jpg,16,dog,10,20,50,60", PRED),
         (GT.replace("dog", "16"), f"image,class,name,{CORNERS},conf\na.jpg,16,dog,10,20,50,60,1"),
         ("b.jpg,,,,,\nimages/a.jpg,10,20,50,60,dog", PRED),
+        ("Export,,,,,\nb.jpg,,,,,\na.jpg,10,20,50,60,dog", PRED),
         (GT, "a.jpg,10,20,50,60,dog,0.9"),
         (GT, "a.jpg,10,20,50,60,0.9,dog"),
     ],

@@ -107,7 +107,7 @@ def test_separators(name, form, sample):
     assert _resaved(name, lambda text: SEPARATED[form](text).encode())
 
 
-@pytest.mark.filterwarnings(r"ignore:.*\('dog'\) in the image set")
+@pytest.mark.filterwarnings(r"ignore:.*\('dog'\) in the scored images")
 @pytest.mark.parametrize("gt", TRUTHS)
 @pytest.mark.parametrize("pred", ["results", "predictions.json", "yolo/predictions"])
 def test_an_image_set_restricts_both_sides(gt, pred, sample):

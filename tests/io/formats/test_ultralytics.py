@@ -63,6 +63,7 @@ def test_a_split_is_found(path, text, lines, images, dataset):
     assert gt.images.ids == images
     assert gt.corners.tolist() == [[60, 30, 140, 70]] * (1 + ("more/b" in images))
     assert not gt.warnings
+    assert list(Path(gt.photographs).rglob("a.png"))
 
 
 def test_another_split_is_never_taken_for_one_that_is_gone(dataset):
@@ -71,7 +72,10 @@ def test_another_split_is_never_taken_for_one_that_is_gone(dataset):
         read_gt("ds", Reading())
 
 
-def test_the_split_is_chosen(dataset):
+def test_the_split_is_chosen(dataset, cli):
+    dataset({"pred/b.txt": f"1 {BOX} 0.9"})
+    outcome = cli("detect", "ds", "pred", "--split", "test", "--json", "-")
+    assert outcome.json["summary"]["AP"] == pytest.approx(1)
     assert read_gt("ds", Reading(split="test")).images.ids == ["b"]
     with pytest.raises(InputError, match=r"no split 'train'\. Choose val or test"):
         read_gt("ds", Reading(split="train"))
@@ -120,6 +124,12 @@ def test_folders_are_flattened_into_the_names_of_results(write):
         write({f"pred/{folder}_im0.txt": f"{label} {BOX} 0.9"})
     write({"ds/data.yaml": "val: images/val" + NAMES})
     assert ap("ds", "pred") == ap("ds/labels", "pred") == pytest.approx(1)
+
+
+def test_an_image_named_like_dotas_results_is_an_image(write):
+    photograph("gt/task1_a.png")
+    write({"gt/task1_a.txt": f"0 {BOX}", "pred/task1_a.txt": f"0 {BOX} 0.9"})
+    assert ap("gt", "pred") == pytest.approx(1)
 
 
 def test_repeated_lines_count_once(dataset):

@@ -1,5 +1,6 @@
 """What a reader knows besides its files: which side it reads, and the caller's options."""
 
+import os
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -53,6 +54,14 @@ class ReadContext:
     @property
     def has_images(self) -> bool:
         return self.images is not None or self.image_files is not None
+
+    @property
+    def image_folder(self) -> str | None:
+        """The folder below which the images are, if that is known."""
+        if self.image_files:
+            folders = set(map(os.path.dirname, self.image_files.values()))
+            return os.path.commonpath(list(map(os.path.abspath, folders)))
+        return os.path.abspath(self.images) if self.images and os.path.isdir(self.images) else None
 
     @property
     def format_option(self) -> str:
