@@ -75,18 +75,18 @@ def in_one_form(gt: Samples, pred: Samples) -> tuple[Samples, Samples, dict[int,
 
     Also returns the name of each number, if names had to give way to numbers.
     """
-    legend = {}
+    legend: dict[int, str] = {}
     if gt.synonyms:
         named, numbered = (gt, gt.synonyms) if has_names(gt) else (gt.synonyms, gt)
-        names = {name.casefold() for name in named.names or ()}
-        spellings = _spellings(pred.columns) if pred.columns else []
-        wants_names = (
-            has_names(pred)
-            or any(names.intersection(map(str.casefold, spelling)) for spelling in spellings)
-            or any(names_class(pred.heading or "", name) for name in names)
-        )
-        if has_names(gt) and not wants_names:
-            legend = dict(zip(numbered.values.tolist(), _spelled(gt, gt.values), strict=True))
+        name_of = dict(zip(numbered.values.tolist(), _spelled(named, named.values), strict=True))
+        names = [name_of[number].casefold() for number in sorted(name_of)]
+        spellings = _spellings([name.casefold() for name in pred.columns]) if pred.columns else []
+        scored = [name for name in names if names_class(pred.heading or "", name)]
+        wants_names = bool(scored) or any(set(names).intersection(one) for one in spellings)
+        if not has_names(gt) and (names in spellings or (scored and scored == names[1:])):
+            wants_names = False  # The numbers say the same, and stay the keys of the result.
+        wants_names |= has_names(pred)
+        legend = name_of if has_names(gt) and not wants_names else {}
         chosen = named if wants_names else numbered
         gt = replace(gt, values=chosen.values, names=chosen.names)
     if pred.synonyms and has_names(pred) != has_names(gt):
@@ -97,15 +97,15 @@ def in_one_form(gt: Samples, pred: Samples) -> tuple[Samples, Samples, dict[int,
 def as_labels(side: Samples) -> Samples:
     """A side of shape (samples,), as integers or names."""
     values = side.values
-    if has_names(side) or values.dtype.kind in "iu":
+    if has_names(side) or values.dtype.kind == "i":
         return side
     with np.errstate(invalid="ignore"):
         whole = values.astype(np.int64)
-    if (odd := whole != values).any():
+    if (odd := (whole != values) | ((whole < 0) & (values > 0))).any():
         row = int(odd.argmax())
         raise InputError(
             f"{side.place(row)}: {brief(values[row])} is no label. Give each sample a whole "
-            "number or a name, and pass the ground truth before the scores."
+            "number below 2**63 or a name, and pass the ground truth before the scores."
         )
     return replace(side, values=whole)
 

@@ -101,6 +101,7 @@ def test_no_samples(scores):
         ([0, 1], [[0, 1], [-np.inf, np.inf]], {"logits": True}, r"scores\[1, 1\] is inf"),
         ([0, 1], [0.5, np.nan], {}, r"scores\[1\] is nan"),
         ([0, np.nan], [0, 1], {}, r"labels\[1\]: nan is no label"),
+        (np.uint64([0, 2**63]), [0, 1], {}, r"labels\[1\]: 9223372036854775808 is no label"),
         (["a", np.nan], ["a", "b"], {}, "value 1 is nan"),
         ([0, None], [0, 1], {}, "value 1 is None"),
         (SCORES, GT, {}, "one-hot"),

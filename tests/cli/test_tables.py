@@ -10,6 +10,7 @@ import pytest
 
 from cveval import evaluate_classification
 from cveval.cli.export import as_csv
+from tests.fuzz import sample_tables
 
 LABELS = "id,label\na,cat\nb,dog\nc,dog\nd,cat\n"
 NUMBERS = "0\n1\n1\n0\n"
@@ -234,3 +235,13 @@ def test_names_stay_text_in_csv(delimiter):
     cells = [cell for row in csv.reader(io.StringIO(text, ""), delimiter=delimiter) for cell in row]
     assert not any(cell.lstrip().startswith(("=", "+", "-", "@")) for cell in cells)
     assert not re.search("[\r\x1b\x07\x9b]", text) and "\ncaf\xe9-1," in text
+
+
+def test_fuzz():
+    assert 50 < sum(sample_tables.trial(np.random.default_rng(seed)) for seed in range(400)) < 300
+
+
+def test_numbers_stay_the_keys_where_names_say_the_same(run):
+    for scores, keys in (("prob_dog", ["0", "1"]), ("prob_cat", ["dog", "cat"])):
+        text = f"id,{scores}\na,.1\nb,.8\nc,.4\nd,.3\n"
+        assert list(run("classify", NAMED_TOO, text).json["per_class"]) == keys

@@ -148,3 +148,18 @@ def test_an_unknown_format_is_not_called_damaged(tmp_path, content, words):
     with pytest.raises(InputError, match=f"a.png: .*{words}") as error:
         open_image(str(tmp_path / "a.png"))
     assert "is damaged" not in str(error.value)
+
+
+@pytest.mark.parametrize("axes", [b"93", b"-3"])
+def test_a_number_of_axes_that_would_crash_itk(tmp_path, axes):
+    itk_file(path := tmp_path / "a.mha")
+    path.write_bytes(path.read_bytes().replace(b"NDims = 3", b"NDims = " + axes))
+    with pytest.raises(InputError, match="2 to 5 axes"):
+        open_image(str(path))
+
+
+def test_fuzz():
+    pytest.importorskip("SimpleITK")
+    from tests.fuzz import label_files
+
+    assert 100 < sum(label_files.trial(np.random.default_rng(seed)) for seed in range(300)) < 280

@@ -13,6 +13,7 @@ from cveval.io.images.grid import make_grid
 from cveval.io.images.image import Decoded, check_size, kept_axes
 
 _ZLIB_OR_GZIP = 47
+_SOUND_AXES = re.compile(rb"^NDims *= *[2-5] *\r?$", re.MULTILINE)
 _END_OF_NRRD = re.compile(rb"\n\r?\n")
 _END_OF_META = re.compile(rb"\nElementDataFile *=.*\n")
 _DEFLATED = re.compile(rb"\n(?:encoding: *gz|CompressedData *= *[T1])", re.IGNORECASE)
@@ -25,6 +26,7 @@ _reading = threading.Lock()
 def open_file(path: str, head: bytes, expect_colour: bool) -> Decoded:
     """A volume with x first and in RAS, as NIfTI has it. A flat image has rows first, as PNG."""
     itk = import_extra("SimpleITK", "volumes")
+    header = _header(head)
     reader = itk.ImageFileReader()
     reader.SetImageIO("NrrdImageIO" if head.startswith(b"NRRD") else "MetaImageIO")
     reader.SetFileName(path)
@@ -34,7 +36,7 @@ def open_file(path: str, head: bytes, expect_colour: bool) -> Decoded:
         bits = _BITS.search(itk.GetPixelIDValueAsString(reader.GetPixelID()))
         itemsize = int(bits[1]) // 8 if bits else 8
         check_size((*size, channels), itemsize, path)
-        _check_stored(path, head, math.prod(size) * channels * itemsize)
+        _check_stored(path, header, math.prod(size) * channels * itemsize)
         image = reader.Execute()
     count = len(size)
     samples = itk.GetArrayFromImage(image).reshape(*size[::-1], channels)
@@ -53,13 +55,21 @@ def open_file(path: str, head: bytes, expect_colour: bool) -> Decoded:
     return Decoded(path, samples, samples.shape, grid=grid, axes="".join(axes[at] for at in kept))
 
 
-def _check_stored(path: str, head: bytes, size: int) -> None:
+def _header(head: bytes) -> bytes:
+    is_nrrd = head.startswith(b"NRRD")
+    end = (_END_OF_NRRD if is_nrrd else _END_OF_META).search(head)
+    header = head[: end.end()] if end else head
+    # ITK writes past its buffers on any other number, which ends the process.
+    if not is_nrrd and (not _SOUND_AXES.search(header) or header.count(b"NDims") > 1):
+        raise ValueError("its header does not give 2 to 5 axes, once")
+    return header
+
+
+def _check_stored(path: str, header: bytes, size: int) -> None:
     """Refuse a file with less than `size` bytes of voxels.
 
     ITK gives whatever was in memory for those that a compressed file lacks, and no error.
     """
-    end = (_END_OF_NRRD if head.startswith(b"NRRD") else _END_OF_META).search(head)
-    header = head[: end.end()] if end else head
     found = _DATA_FILE.search(header)
     data_file, start = path, len(header)
     if found and found[1].upper() != b"LOCAL":

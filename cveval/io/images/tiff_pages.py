@@ -60,7 +60,7 @@ class TiffPlane(Piecewise):
             self._stored = page.tilelength, page.tilewidth
         else:
             self._stored = min(page.rowsperstrip, self.shape[0]), self.shape[1]
-        if min(*self.shape, *self._stored) < 1:
+        if min(*self.shape, *self._stored, self._samples) < 1:
             raise ValueError(f"its header gives the shape {self.shape}")
         self._down, self._across = (
             -(-n // m) for n, m in zip(self.shape, self._stored, strict=True)
