@@ -74,8 +74,19 @@ def evaluate_regression(
     Returns
     -------
     RegressionResult
+        Its `summary` has MAE, MSE, RMSE, MAPE and R2.
+
         MAPE is a fraction, and leaves out true zeros. R2 is NaN if the ground truth is constant.
         With no valid value every metric is NaN. Each of these gives a warning.
+
+    Raises
+    ------
+    InputError
+        If a file cannot be read, the shapes differ, or a value that is not masked is not finite.
+
+    References
+    ----------
+    The figures are those of `sklearn.metrics` on the flattened arrays, but for the cases above.
 
     Examples
     --------

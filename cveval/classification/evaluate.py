@@ -55,7 +55,7 @@ def evaluate_classification(
         an array, a list, a tensor, or the path of a `.npy` or CSV file.
     scores
         Shape (samples, classes); or floats of shape (samples,), the score of the second of two
-        classes; or hard labels of shape (samples,).
+        classes unless its CSV column is named for the first; or hard labels of that shape.
     class_names
         The names in the order of the columns, a mapping from numbers to names, or a file.
     num_classes
@@ -77,9 +77,22 @@ def evaluate_classification(
     Returns
     -------
     ClassificationResult
+        Its `summary` has accuracy, top5_accuracy (one for each k), macro_precision, macro_recall,
+        macro_specificity, macro_f1, auroc, average_precision and log_loss.
+
         Of equal top scores, the first column is the prediction. In top-k accuracy the later
         column ranks first, as in scikit-learn. A ratio of 0/0 is NaN, with a warning, and is
         left out of means. With no samples, every metric is NaN.
+
+    Raises
+    ------
+    InputError
+        If a file cannot be read, the sides differ in their samples, a label is unknown, a score
+        is not finite, or an option is out of range.
+
+    References
+    ----------
+    The figures are those of `sklearn.metrics`, with `zero_division=np.nan`.
 
     Examples
     --------

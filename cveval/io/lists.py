@@ -109,7 +109,7 @@ def read_image_set(source: PathLike | Iterable[str]) -> list[str]:
                 names = [match[1] for match in matches if match]
         names = [_unquote(name) for name in names]
     else:
-        names = [str(name) for name in source]
+        names = [str(name) for name in source] if isinstance(source, Iterable) else []
     if not names:
         raise InputError(f"{where}: there are no image names here. List one name on each line.")
     return list(dict.fromkeys(names))

@@ -100,3 +100,10 @@ def test_yaml_anchors_serve_but_do_not_blow_up(file):
     text = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(60))
     with pytest.raises(InputError, match="anchors"):
         read_class_names(file(text, "a.yaml"))
+
+
+@pytest.mark.parametrize("given", [5, None])
+def test_a_value_of_the_wrong_type(given):
+    for read in (read_class_names, read_image_set, lambda value: read_palette(value, 255)):
+        with pytest.raises(InputError):
+            read(given)

@@ -39,10 +39,6 @@ class Image:
     # What a pixel takes in memory, if there is a `block`.
     pixel_bytes = 1
 
-    @property
-    def geometry(self) -> "Grid | None":
-        return self.grid if self.grid and self.grid.spacing else None
-
     def read(self) -> Array:
         """All samples, as they are stored."""
         raise NotImplementedError

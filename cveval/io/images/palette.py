@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cveval.base.aliases import Array, PathLike
+from cveval.base.tensors import as_array
 from cveval.errors import InputError, brief
 from cveval.io.lists import read_rows
 
@@ -63,13 +64,15 @@ def read_palette(source: PathLike | Iterable[Sequence[int]], ignore_index: int |
     if isinstance(source, str | os.PathLike):
         where = os.fspath(source)
         entries = _entries_of_text(where)
-    else:
+    elif isinstance(source, Iterable):
         entries = [(f"palette, entry {i}", colour, "") for i, colour in enumerate(source)]
+    else:
+        raise InputError(f"palette is {brief(source)}, but must be a file or a list of colours.")
     if not entries:
         raise InputError(f"{where}: there are no colours here. Write R G B on a line per class.")
     labels: dict[int, int] = {}
     for label, (place, colour, name) in enumerate(entries):
-        rgb = np.asarray(colour)
+        rgb = as_array(colour, place)
         if rgb.shape != (3,) or rgb.dtype.kind not in "ui" or rgb.min() < 0 or rgb.max() > 255:
             raise InputError(f"{place}: {brief(colour)} is not R, G and B, each from 0 to 255.")
         packed = int(pack_colours(rgb.astype(np.uint8)[None])[0])
