@@ -1,13 +1,40 @@
 """Histograms of soft maps: the pixels at each level, for each kind of ground truth."""
 
-from cveval.jit.kernel import kernel
+from cveval.base.aliases import Array
+from cveval.jit.kernel import helper, inline, kernel
 from cveval.jit.primitives import byte_at, bytes_equal, shift_right, word_at
-from cveval.jit.types import I64_1D, U8_1D, U16_1D, Out
+from cveval.jit.types import F64_1D, F64_2D, I64_1D, I64_2D, U8_1D, U8_2D, U16_1D, Out
+from cveval.kernels.png import BEFORE, ROW_MARGINS, unfilter_row
+from cveval.kernels.png_files import Libdeflate, inflate
 
+# Every map is put on this scale. A step of 8 bits is exactly `BYTE_STEP` of its levels.
+TOP_LEVEL = 65535
+BYTE_STEP = 257
 # Neighbours often have one level. In counters of their own, they need not wait for each other.
 LANES = 4
 # Not 256, which would put the counters of one level in the same cache set.
 LANE_SIZE = 264
+# Saliency's F-measure weighs precision above recall.
+_BETA_SQUARED = 0.3
+
+
+@helper
+def _add_bytes(gt: Array, pred: Array, first: int, last: int, kinds: Array, table: Array) -> None:
+    for block in range(first, last, 64):
+        value, level = byte_at(gt, block), byte_at(pred, block)
+        if last - block < 64 or bytes_equal(gt, block, value) != -1:
+            for pixel in range(block, min(block + 64, last)):
+                lane = byte_at(kinds, byte_at(gt, pixel)) * LANES + (pixel & 3)
+                table[lane * LANE_SIZE + byte_at(pred, pixel)] += 1
+            continue
+        lanes = byte_at(kinds, value) * LANES * LANE_SIZE
+        if bytes_equal(pred, block, level) == -1:
+            table[lanes + level] += 64
+            continue
+        for start in range(block, block + 64, 8):
+            word = word_at(pred, start)
+            for place in range(8):
+                table[lanes + (place & 3) * LANE_SIZE + (shift_right(word, 8 * place) & 255)] += 1
 
 
 @kernel
@@ -16,22 +43,7 @@ def count_byte_levels(gt: U8_1D, pred: U8_1D, kinds: U8_1D, table: Out[I64_1D]) 
 
     `kinds` gives the kind of each of the 256 values of `gt`.
     """
-    size = min(gt.size, pred.size)
-    for block in range(0, size, 64):
-        value, level = byte_at(gt, block), byte_at(pred, block)
-        if size - block < 64 or bytes_equal(gt, block, value) != -1:
-            for pixel in range(block, min(block + 64, size)):
-                lane = byte_at(kinds, byte_at(gt, pixel)) * LANES + (pixel & 3)
-                table[lane * LANE_SIZE + byte_at(pred, pixel)] += 1
-            continue
-        first = byte_at(kinds, value) * LANES * LANE_SIZE
-        if bytes_equal(pred, block, level) == -1:
-            table[first + level] += 64
-            continue
-        for start in range(block, block + 64, 8):
-            word = word_at(pred, start)
-            for place in range(8):
-                table[first + (place & 3) * LANE_SIZE + (shift_right(word, 8 * place) & 255)] += 1
+    _add_bytes(gt, pred, 0, min(gt.size, pred.size), kinds, table)
 
 
 @kernel
@@ -39,3 +51,72 @@ def count_word_levels(gt: U8_1D, pred: U16_1D, kinds: U8_1D, table: Out[I64_1D])
     """Like `count_byte_levels` for 16 bits, into a flat table of shape (kinds, 65536)."""
     for pixel in range(min(gt.size, pred.size)):
         table[(byte_at(kinds, byte_at(gt, pixel)) << 16) + int(pred[pixel])] += 1
+
+
+@kernel
+def count_level_files(
+    gt: U8_1D,
+    pred: U8_1D,
+    library: Libdeflate,
+    joined: Out[U8_1D],
+    rows: Out[U8_2D],
+    working: Out[U8_2D],
+    kinds: U8_1D,
+    table: Out[I64_1D],
+) -> int:
+    """`count_byte_levels` for files, as `count_png_files` takes them. -1 unless both are sound."""
+    if not (inflate(gt, library, joined, rows[0]) and inflate(pred, library, joined, rows[1])):
+        return -1
+    width = working.shape[1] - ROW_MARGINS
+    for y in range(rows.shape[1] // (width + 1)):
+        above, here = y & 1, 1 - (y & 1)
+        for side in range(2):
+            if not unfilter_row(
+                rows[side], y, 1, working[2 * side + above], working[2 * side + here]
+            ):
+                return -1
+        _add_bytes(working[here], working[2 + here], BEFORE, BEFORE + width, kinds, table)
+    return 0
+
+
+@inline
+def _f_measure(hits: float, predicted: float, positives: float) -> float:
+    if hits == 0:
+        return 0.0
+    precision, recall = hits / predicted, hits / positives
+    return (1 + _BETA_SQUARED) * precision * recall / (_BETA_SQUARED * precision + recall)
+
+
+@kernel
+def add_soft_map(
+    rows: I64_2D, pooled: Out[I64_2D], summed_f: Out[F64_1D], steps: Out[F64_2D], own: Out[F64_1D]
+) -> None:
+    """Take in one image's rising rows of (level, background pixels, foreground pixels).
+
+    They are added to `pooled`, by level, and its F at 256 falling thresholds to `summed_f`. Its MAE
+    and greatest F go to `own`. `steps`, of shape (256, 2), is work space. The order of operations
+    is PySODMetrics', since it decides on which side of a threshold a level falls.
+    """
+    for step in range(256):
+        steps[step, 0] = steps[step, 1] = 0.0
+    low, high = rows[0, 0] / TOP_LEVEL, rows[-1, 0] / TOP_LEVEL
+    error = pixels = positives = 0.0
+    for row in range(rows.shape[0]):
+        level, background, foreground = rows[row, 0] & TOP_LEVEL, rows[row, 1], rows[row, 2]
+        pooled[level, 0] += background
+        pooled[level, 1] += foreground
+        value = (level / TOP_LEVEL - low) / (high - low) if high > low else low
+        step = 255 - (int(value * 255) & 255)
+        steps[step, 0] += background + foreground
+        steps[step, 1] += foreground
+        error += value * background + (1 - value) * foreground
+        pixels += background + foreground
+        positives += foreground
+    hits = predicted = best = 0.0
+    for step in range(256):
+        predicted += steps[step, 0]
+        hits += steps[step, 1]
+        f_measure = _f_measure(hits, predicted, positives)
+        summed_f[step] += f_measure
+        best = max(best, f_measure)
+    own[0], own[1] = error / max(pixels, 1.0), best

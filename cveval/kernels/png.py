@@ -7,6 +7,7 @@ from cveval.jit.primitives import (
     byte_at,
     bytes_differ,
     bytes_equal,
+    count_ones,
     fill_bytes,
     put_word,
     trailing_zeros,
@@ -20,6 +21,8 @@ BEFORE = 64
 ROW_MARGINS = BEFORE + 128
 # The most bytes of a 64-byte load that are whole pixels of two, three or four bytes.
 PIXEL_BLOCK = 60
+# With more changes than this in 64 pixels, as in a soft map, filling runs does not pay.
+_DENSE = 12
 
 
 @inline
@@ -47,6 +50,11 @@ def _unfilter_runs(
             changes |= bytes_differ(above, here, above, here - 1)
         if width - block < 64:
             changes &= (1 << (width - block)) - 1
+        if not paeth and count_ones(changes) > _DENSE:
+            for offset in range(min(64, width - block)):
+                left = (left + byte_at(data, start + block + offset)) & 255
+                row[here + offset] = left
+            continue
         fill_bytes(row, here, left)
         while changes:
             offset = trailing_zeros(changes)

@@ -60,7 +60,7 @@ def _join_pixel_chunks(file: Array, library: Libdeflate, joined: Array) -> int:
 
 
 @helper
-def _inflate(file: Array, library: Libdeflate, joined: Array, rows: Array) -> bool:
+def inflate(file: Array, library: Libdeflate, joined: Array, rows: Array) -> bool:
     """Whether the file is sound, and its pixel data is exactly as long as `rows`."""
     size = _join_pixel_chunks(file, library, joined)
     if size == 0 or rows.size == 0:
@@ -88,6 +88,6 @@ def count_png_files(
 
     `joined` has room for either file, and `rows[0]` and `rows[1]` are as long as the filtered rows.
     """
-    if _inflate(gt, library, joined, rows[0]) and _inflate(pred, library, joined, rows[1]):
+    if inflate(gt, library, joined, rows[0]) and inflate(pred, library, joined, rows[1]):
         return count_rows(rows[0], rows[1], working, scratch)
     return -1

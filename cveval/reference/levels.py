@@ -11,3 +11,12 @@ def level_counts(is_foreground: Array, levels: Array) -> list[list[int]]:
         [level, *(int(np.sum((levels == level) & (is_foreground == kind))) for kind in (0, 1))]
         for level in np.unique(levels).tolist()
     ]
+
+
+def saliency_scores(is_foreground: Array, pred: Array) -> tuple[float, Array]:
+    """The MAE of one map of probabilities, and its F at each of 256 rising thresholds."""
+    if np.ptp(pred):
+        pred = (pred - pred.min()) / np.ptp(pred)
+    taken = np.floor(pred.ravel() * 255) >= np.arange(256)[:, None]
+    hits, sizes = (taken & is_foreground.ravel()).sum(1), taken.sum(1) + 0.3 * is_foreground.sum()
+    return np.abs(pred - is_foreground).mean(), 1.3 * hits / np.maximum(sizes, 0.3)

@@ -186,12 +186,27 @@ def evaluate_masks(
     Returns
     -------
     MaskResult
-        With `summary`, `per_class`, `confusion_matrix`, `image_mean`, `per_image` and
-        `worst_images()`.
+        `summary` has `mIoU`, `mDice`, `pixel_accuracy`, `mean_class_accuracy`,
+        `frequency_weighted_IoU` and `kappa`, and what the options add. Beside it are `per_class`,
+        `confusion_matrix`, `image_mean`, `per_image` and `worst_images()`.
     InstanceResult
-        For `instances`, with `summary`, `per_threshold` and `per_image`.
+        For `instances`. `summary` has `precision`, `recall`, `F1`, `accuracy`, `PQ`, `SQ` and
+        `AJI`, and with `components`, `lesion_Dice`. Beside it are `per_threshold` and `per_image`.
     SoftResult
-        For `soft`, with `summary`, `curve` and `per_image`.
+        For `soft`. `summary` has `auroc`, `average_precision`, `best_Dice`, `best_threshold`,
+        `MAE` and `max_F`. Beside it are `curve` and `per_image`.
+
+    Raises
+    ------
+    InputError
+        If a file cannot be read or paired, two sizes differ, a label is no class, or two options
+        contradict each other.
+
+    References
+    ----------
+    The pooled figures are those of the VOC and Cityscapes evaluators (cityscapesscripts). HD95
+    follows MONAI or MedPy, and surface Dice follows DeepMind's surface-distance. Objects match as
+    in StarDist, AJI is HoVer-Net's, and MAE and max F are those of PySODMetrics.
 
     Examples
     --------

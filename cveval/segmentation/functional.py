@@ -25,6 +25,11 @@ def mask_iou(
     empty_score
         The result if both masks are empty. By default, NaN.
 
+    Raises
+    ------
+    InputError
+        If the shapes differ, or a mask is not binary and there is no `threshold`.
+
     Examples
     --------
     >>> mask_iou([1, 1, 0, 0], [0, 255, 0, 0])

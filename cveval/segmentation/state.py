@@ -8,13 +8,13 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.io.images.palette import Palette
+from cveval.kernels.levels import TOP_LEVEL
 from cveval.result import plain
 from cveval.segmentation.labels.numbering import candidates
 from cveval.segmentation.pipeline import MaskJob, Measured
 from cveval.segmentation.semantic.cityscapes import GROUPS
 from cveval.segmentation.semantic.tally import ImageInfo
 from cveval.segmentation.settings import MaskSettings
-from cveval.segmentation.soft.levels import TOP_LEVEL
 from cveval.segmentation.surface.settings import contour_settings
 from cveval.streaming.identity import Key, keys_from_json, keys_to_json
 from cveval.streaming.state import State, require

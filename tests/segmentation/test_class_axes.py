@@ -204,3 +204,15 @@ def test_logits_stay_on_their_device(labels):
     Far.forget()
     MaskEvaluator(num_classes=3).update(far(one_hot(pred, 1, np.float32)), far(gt))
     assert 0 < Far.copied < 500
+
+
+def test_colours_that_share_a_name(tmp_path):
+    (palette := tmp_path / "palette.txt").write_text("0 0 9 road\n9 0 0 car\n0 9 0 car\n")
+    gt, pred = (
+        np.uint8([[[0, 0, 9], [9, 0, 0], [0, 9, 0]]]),
+        np.uint8([[[0, 0, 9], [0, 9, 0], [0, 9, 0]]]),
+    )
+    with pytest.warns(InputWarning, match="'car'.*--label-map 2:1 --pred-label-map 2:1"):
+        evaluate_masks(gt, pred, palette=palette)
+    maps = {"label_map": {2: 1}, "pred_label_map": {2: 1}}
+    assert evaluate_masks(gt, pred, palette=palette, **maps).summary["mIoU"] == 1

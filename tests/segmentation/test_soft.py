@@ -3,10 +3,11 @@ import warnings
 import cv2
 import numpy as np
 import pytest
+from PIL import Image
 from sklearn import metrics
 
 from cveval import InputError, InputWarning, evaluate_masks
-from cveval.reference.levels import level_counts
+from cveval.reference.levels import level_counts, saliency_scores
 from cveval.segmentation.labels.counting import MaskPair
 from cveval.segmentation.pipeline import MaskJob
 
@@ -45,6 +46,37 @@ def test_equals_scikit_learn(top, tolerance):
     )
     cut = evaluate_masks(gt, pred, threshold=summary["best_threshold"] * top)
     assert cut.per_class["foreground"]["Dice"] == summary["best_Dice"]
+
+
+@pytest.mark.parametrize("top", [255, 65535])
+def test_saliency_equals_twin(top):
+    gt, pred = maps(3, top)
+    pred[1], pred[2] = top // 3, pred[2] // 2 + 9
+    result = evaluate_masks(gt, pred, soft=True)
+    errors, curves = zip(*map(saliency_scores, gt, pred / top), strict=True)
+    assert result.image_scores["MAE"] == pytest.approx(errors, abs=1e-14)
+    assert result.image_scores["max_F"] == pytest.approx(np.max(curves, 1), abs=1e-14)
+    assert result.summary["max_F"] == pytest.approx(np.mean(curves, 0).max(), abs=1e-14)
+
+
+@pytest.mark.parametrize("shape", [(1, 3, 5), (1, 40, 130), (1, 300, 320)])
+@pytest.mark.parametrize("top", [255, 65535])
+def test_files_equal_arrays(tmp_path, shape, top):
+    pred = maps(4, top, shape)[1][0]
+    gt = np.uint8(255) * (pred > top // 3)[::-1]
+    expected, paths = (
+        evaluate_masks(gt, pred, soft=True).summary,
+        [tmp_path / f"{n}.png" for n in "ab"],
+    )
+    for write in (lambda path, image: Image.fromarray(image).save(path), cv2.imwrite):
+        for path, image in zip(paths, (gt, pred), strict=True):
+            write(str(path), image)
+        assert evaluate_masks(*paths, soft=True).summary == expected
+    data = bytearray(paths[1].read_bytes())
+    data[-20] ^= 1
+    paths[1].write_bytes(data)
+    with pytest.raises(InputError, match="damaged"):
+        evaluate_masks(*paths, soft=True)
 
 
 def official(pairs):

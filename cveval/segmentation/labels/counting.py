@@ -6,7 +6,7 @@ stored values that occurs. They depend on no other image.
 
 import math
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -27,7 +27,7 @@ from cveval.kernels.label_runs import (
     count_wide_runs,
 )
 from cveval.kernels.png import ROW_MARGINS
-from cveval.kernels.png_files import count_png_files
+from cveval.kernels.png_files import Libdeflate, count_png_files
 from cveval.segmentation.labels.axes import channel_doubts, without_class_axes
 from cveval.segmentation.labels.decode import (
     NO_LABEL,
@@ -226,15 +226,16 @@ def open_pair(
     return gt, pred
 
 
-def _count_small_files(pair: MaskPair, settings: MaskSettings) -> Array | None:
-    """Two short 8-bit PNGs, in one call that needs no GIL. None for all else, damage included."""
-    is_mapped = settings.panoptic or settings.palette is not None or settings.threshold is not None
-    if is_mapped or (library := libdeflate()) is None:
-        return None
+def small_files(
+    pair: MaskPair, read: Callable[[str], bytes]
+) -> tuple[Array, Array, Libdeflate, Array, Array, Array] | None:
+    """What a kernel needs to read two 8-bit PNGs in one call, with no GIL. None for all else."""
     paths = [side for side in pair[1:3] if isinstance(side, str) and side.endswith(".png")]
-    if len(paths) < 2 or (shape := shape_if_whole_bytes(first := read_head(paths[0]))) is None:
+    if len(paths) < 2 or (library := libdeflate()) is None:
         return None
-    if shape_if_whole_bytes(second := read_head(paths[1])) != shape:
+    if (shape := shape_if_whole_bytes(first := read(paths[0]))) is None:
+        return None
+    if shape_if_whole_bytes(second := read(paths[1])) != shape:
         return None
     height, width = shape
     if height * (width + 1) > min(STRIP_PIXELS, PIXELS.value, IMAGE_BYTES.value):
@@ -242,8 +243,15 @@ def _count_small_files(pair: MaskPair, settings: MaskSettings) -> Array | None:
     gt, pred = np.frombuffer(first, np.uint8), np.frombuffer(second, np.uint8)
     rows = np.empty((2, height * (width + 1)), np.uint8)
     joined = np.empty(max(gt.size, pred.size), np.uint8)
-    working, scratch = np.zeros((4, width + ROW_MARGINS), np.uint8), _scratch()
-    used = count_png_files(gt, pred, library, joined, rows, working, scratch)
+    return gt, pred, library, joined, rows, np.zeros((4, width + ROW_MARGINS), np.uint8)
+
+
+def _count_small_files(pair: MaskPair, settings: MaskSettings) -> Array | None:
+    """None where the general path must take over, as for damage."""
+    is_mapped = settings.panoptic or settings.palette is not None or settings.threshold is not None
+    if is_mapped or (files := small_files(pair, read_head)) is None:
+        return None
+    used = count_png_files(*files, scratch := _scratch())
     return _cells_in(scratch, used) if used >= 0 else None
 
 

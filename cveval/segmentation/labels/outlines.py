@@ -75,7 +75,6 @@ def outline_pairs(
     is_bare = os.path.isdir(source) and bool(list_files(source, (".txt",)))
     is_bare = is_bare and not list_files(source, (".yaml", ".yml", ".json", ".xml"))
     reading = Reading(
-        iou_type="segm",
         column="masks",
         threads=threads,
         images=pred if is_bare else None,

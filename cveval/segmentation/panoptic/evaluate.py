@@ -60,6 +60,16 @@ def evaluate_panoptic(
     PanopticResult
         `summary` has `PQ`, `SQ` and `RQ`, and each with `_things` and `_stuff`.
 
+    Raises
+    ------
+    InputError
+        If a file cannot be read, a category is unknown, or the segments of a PNG and of its JSON
+        are not the same.
+
+    References
+    ----------
+    Kirillov et al., "Panoptic Segmentation" (CVPR 2019), and its evaluator, panopticapi.
+
     Examples
     --------
     >>> result = evaluate_panoptic("datasets/panoptic/gt.json", "datasets/panoptic/pred.json")

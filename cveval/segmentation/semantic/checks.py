@@ -43,7 +43,26 @@ def suspicions(counts: LabelCounts, scored: Array, settings: MaskSettings) -> li
             "differ where the foregrounds agree. To match objects, pass instances (--instances)."
         ]
     found = [*_about_255(counts, settings), *_about_labels(scored, counts.rows, settings)]
+    found += _about_palette(settings)
     return found + (list(_about_numbering(counts, settings)) if settings.preset else [])
+
+
+def _about_palette(settings: MaskSettings) -> Iterator[str]:
+    if settings.palette is None or settings.label_map or settings.regions:
+        return
+    firsts: dict[str, int] = {}
+    repeats = {
+        label: firsts[name]
+        for label, name in settings.class_names
+        if name in settings.palette.names and firsts.setdefault(name, label) != label
+    }
+    if repeats:
+        names = dict.fromkeys(dict(settings.class_names)[label] for label in repeats)
+        pairs = ",".join(f"{old}:{new}" for old, new in repeats.items())
+        yield (
+            f"The palette has several colours called {some(names)}, and each is scored as a class "
+            f"of its own. To join them, pass --label-map {pairs} --pred-label-map {pairs}."
+        )
 
 
 def _about_numbering(counts: LabelCounts, settings: MaskSettings) -> Iterator[str]:
@@ -162,12 +181,15 @@ def _about_labels(scored: Array, rows: Array, settings: MaskSettings) -> Iterato
 
 
 def _twins(scored: Array, rows: Array, void: int | None) -> list[tuple[int, int]]:
-    """Pairs of labels that each side alone has, and that share most of their pixels."""
+    """Pairs of labels that each side alone has, and that lie mostly on each other."""
     gt, pred, pixels = scored.T
     is_alone = ~np.isin(gt, pred) & ~np.isin(pred, gt) & (pred != void)
-    places = (np.unique(side, return_inverse=True)[1] for side in (gt, pred))
-    gt_area, pred_area = (np.bincount(place, pixels)[place] for place in places)
-    is_twin = is_alone & (2 * pixels > np.maximum(gt_area, pred_area)) & (pixels >= _LEAST_TWIN)
+    is_twin = is_alone & (pixels >= _LEAST_TWIN)
+    for own, other in ((gt, pred), (pred, gt)) if is_twin.any() else ():
+        place = np.unique(own, return_inverse=True)[1]
+        # A small structure loses much to the background, even when it is well found.
+        is_twin &= 2 * pixels > np.bincount(place, pixels * (other != 0))[place]
+        is_twin &= 5 * pixels > np.bincount(place, pixels)[place]
     if is_twin.any() and len(np.unique(gt)) > _MANY_LABELS:
         # Among many classes, a model that mistakes one rare object does just the same.
         labels, images = np.unique(rows[rows[:, 3] > 0, 1], return_counts=True)

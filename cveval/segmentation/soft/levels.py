@@ -1,20 +1,31 @@
 """From a soft map and its ground truth to a histogram, from which every soft metric comes."""
 
+import os
 import threading
 
 import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
-from cveval.io.images.open import Image
-from cveval.kernels.levels import LANE_SIZE, LANES, count_byte_levels, count_word_levels
-from cveval.segmentation.labels.counting import MaskPair, label_strips, open_pair
+from cveval.io.images.open import Image, read_head
+from cveval.io.images.png import SIGNATURE, shape_if_whole_bytes
+from cveval.io.text import read_bytes
+from cveval.kernels.levels import (
+    BYTE_STEP,
+    LANE_SIZE,
+    LANES,
+    TOP_LEVEL,
+    count_byte_levels,
+    count_level_files,
+    count_word_levels,
+)
+from cveval.segmentation.labels.counting import MaskPair, label_strips, open_pair, small_files
 from cveval.segmentation.labels.decode import foreground, is_among, nodata_of
 from cveval.segmentation.settings import MaskSettings, class_options, refuse_options
 
-# Every map is put on this scale. A step of 8 bits is exactly `BYTE_STEP` of its levels.
-TOP_LEVEL = 65535
-BYTE_STEP = 257
+_LONGEST_FILE = 1 << 20
+# Where a PNG's header says how it is coloured: 0 for grey.
+_COLOUR_TYPE = 25
 # What a byte of ground truth is. A 1 is foreground only in an image that has nothing higher.
 _ZERO, _ONE, _DIM, _BRIGHT, _VOID = range(5)
 _KINDS = np.repeat(np.array([_ZERO, _ONE, _DIM, _BRIGHT], np.uint8), [1, 1, 127, 127])
@@ -42,14 +53,23 @@ def count_levels(
     doubts: set[str],
 ) -> Array:
     """Rising rows of (level, background pixels, foreground pixels), for the levels that occur."""
-    gt, pred = open_pair(pair, settings, doubts)
-    table: Array = np.zeros((_VOID + 1, 1), np.int64)
-    for gt_part, pred_part in label_strips(gt, pred, settings, threads, doubts):
-        if stop is not None and stop.is_set():
-            raise InterruptedError
-        values, kinds = _gt_kinds(gt_part, gt, settings)
-        table = table + _histogram(values, _as_levels(pred_part, pred, settings), kinds)
-    has = [bool(row.any()) for row in table]
+    table = _count_small_files(pair, settings)
+    if table is None:
+        gt, pred = open_pair(pair, settings, doubts)
+        table = np.zeros((_VOID + 1, 1), np.int64)
+        for gt_part, pred_part in label_strips(gt, pred, settings, threads, doubts):
+            if stop is not None and stop.is_set():
+                raise InterruptedError
+            values, kinds = _gt_kinds(gt_part, gt, settings)
+            levels = _as_levels(pred_part, pred, settings)
+            table = table + (own := _histogram(values, levels, kinds))
+            if pred_part.dtype.kind == "f" and _rounding_matters(pred_part, levels, own):
+                doubts.add(
+                    "so many floats of the foreground and the background fall on one of the 65,536 "
+                    "levels that a finer scale could move the image's auroc by over 0.005. If they "
+                    "crowd near 0 or 1, spread all maps by one rising function."
+                )
+    has: list[bool] = [*table.any(1)]
     if has[_DIM] and not has[_BRIGHT]:
         doubts.add(
             "the ground truth has values above 1, but none above 128, so all of it is scored as "
@@ -80,6 +100,23 @@ def as_probabilities(pred: Array, image: Image | None, settings: MaskSettings) -
     """A map as it is scored."""
     levels = _as_levels(pred, image, settings)
     return levels / np.float32(np.iinfo(levels.dtype).max)
+
+
+def _count_small_files(pair: MaskPair, settings: MaskSettings) -> Array | None:
+    """The histogram of two grey PNGs. None where the general path must take over."""
+    if settings.threshold is not None or settings.stored_voids:
+        return None
+    files = small_files(pair, _read_if_short)
+    if files is None or files[0][_COLOUR_TYPE] or files[1][_COLOUR_TYPE]:
+        return None
+    table = _byte_table()
+    return _without_lanes(table) if count_level_files(*files, _KINDS, table) == 0 else None
+
+
+def _read_if_short(path: str) -> bytes:
+    head = read_head(path)
+    is_cut = head.startswith(SIGNATURE) and shape_if_whole_bytes(head) is None
+    return read_bytes(path) if is_cut and os.path.getsize(path) <= _LONGEST_FILE else head
 
 
 def _foreground_kind(has: list[bool]) -> int:
@@ -136,6 +173,22 @@ def _histogram(gt: Array, levels: Array, kinds: Array) -> Array:
         table = np.zeros((_VOID + 1) << 16, np.int64)
         count_word_levels(gt.ravel(), levels.ravel(), kinds, table)
         return table.reshape(_VOID + 1, -1)
-    table = np.zeros((_VOID + 1) * LANES * LANE_SIZE, np.int64)
-    count_byte_levels(gt.ravel(), levels.ravel(), kinds, table)
+    count_byte_levels(gt.ravel(), levels.ravel(), kinds, table := _byte_table())
+    return _without_lanes(table)
+
+
+def _rounding_matters(pred: Array, levels: Array, table: Array) -> bool:
+    """Whether over 1% of the pairs of a foreground and a background pixel were made ties."""
+    background, foreground = table[_ZERO], (table[_ONE] + table[_BRIGHT]).astype(np.float64)
+    pairs = background * foreground
+    if 100 * pairs.sum() <= background.sum() * foreground.sum():
+        return False
+    return bool(np.ptp(pred[levels == pairs.argmax()]) > 0)
+
+
+def _byte_table() -> Array:
+    return np.zeros((_VOID + 1) * LANES * LANE_SIZE, np.int64)
+
+
+def _without_lanes(table: Array) -> Array:
     return table.reshape(_VOID + 1, LANES, LANE_SIZE).sum(1)[:, :256]

@@ -10,17 +10,14 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.base.ratios import mean_of_defined, ratio
+from cveval.kernels.levels import BYTE_STEP, TOP_LEVEL, add_soft_map
 from cveval.result import Columns, Result, Table, as_columns
 from cveval.segmentation.result import lowest, rows_by_name
 from cveval.segmentation.semantic.tally import ImageInfo
 from cveval.segmentation.settings import MaskSettings
-from cveval.segmentation.soft.levels import BYTE_STEP, TOP_LEVEL
 
 if TYPE_CHECKING:
     from cveval.base.charts import Chart
-
-# Saliency's F-measure weighs precision above recall.
-_BETA_SQUARED = 0.3
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -84,17 +81,14 @@ class SoftTally:
     def __init__(self) -> None:
         self.pixels = np.zeros((TOP_LEVEL + 1, 2), np.int64)
         self.summed_f = np.zeros(256)
-        self.image_scores: list[tuple[float, float]] = []
+        self.image_scores: list[Array] = []
+        self._steps = np.empty((256, 2))
 
     def add(self, rows: Array) -> None:
         """Take in the rows that `count_levels` gave for one more image."""
-        if not len(rows):
-            self.image_scores.append((math.nan, math.nan))
-            return
-        self.pixels[rows[:, 0]] += rows[:, 1:]
-        error, f_curve = _saliency(rows)
-        self.summed_f += f_curve
-        self.image_scores.append((error, f_curve.max()))
+        self.image_scores.append(own := np.full(2, math.nan))
+        if len(rows):
+            add_soft_map(rows, self.pixels, self.summed_f, self._steps, own)
 
     def result(
         self, images: Iterable[ImageInfo], settings: MaskSettings, warnings: Iterable[str]
@@ -134,7 +128,7 @@ class SoftTally:
                 "threshold": settings.threshold,
                 "resize": settings.resize,
             },
-            warnings=(*warnings, *_suspicions(background, foreground, step)),
+            warnings=(*warnings, *_suspicions(foreground)),
             images=tuple(images),
             image_scores={"MAE": errors, "max_F": max_f},
             curve=curve,
@@ -142,35 +136,11 @@ class SoftTally:
         )
 
 
-def _saliency(rows: Array) -> tuple[float, Array]:
-    """One image's MAE and its F at 256 falling thresholds, in PySODMetrics' order of operations."""
-    levels, background, foreground = rows.T
-    values = levels / TOP_LEVEL
-    if len(values) > 1:
-        values = (values - values[0]) / (values[-1] - values[0])
-    steps = 255 - (values * 255).astype(np.intp)
-    hits = np.bincount(steps, foreground, 256).cumsum()
-    predicted = np.bincount(steps, background + foreground, 256).cumsum()
-    precision, recall = hits / np.maximum(predicted, 1), hits / max(hits[-1], 1)
-    product = (1 + _BETA_SQUARED) * precision * recall
-    error = (values * background + (1 - values) * foreground).sum() / predicted[-1]
-    return error, product / np.where(product == 0, 1, _BETA_SQUARED * precision + recall)
-
-
-def _suspicions(background: Array, foreground: Array, step: int) -> Iterator[str]:
-    negatives, positives = background.sum(), foreground.sum()
-    if not positives:
+def _suspicions(foreground: Array) -> Iterator[str]:
+    if not foreground.any():
         yield "The ground truth has no foreground, so only MAE means anything. Check its values."
-    elif len(background) <= 2:
+    elif len(foreground) <= 2:
         yield (
             "The predictions have no more than two levels, so they are masks and not soft maps. "
             "Give the probabilities before any threshold, or leave out soft (--soft)."
         )
-    elif negatives and step == 1:
-        tied = (background * foreground).sum() / positives / negatives / 2
-        if tied > 0.005:
-            yield (
-                "So many pixels of the foreground and the background share one of the 65,536 "
-                f"levels that a finer scale could move auroc by up to {tied:.3f}. If floats crowd "
-                "near 0 or 1, spread all maps by one rising function."
-            )
