@@ -13,22 +13,48 @@ else the first.
 """
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from cveval.base.aliases import Array
-from cveval.jit.kernel import helper, inline, kernel
-from cveval.jit.types import F64_1D, F64_2D, I32_1D, I32_2D, Bool_1D, Out
+from cveval.jit.kernel import helper, kernel
+from cveval.jit.types import F64_1D, F64_2D, I32_1D, I32_2D, I64_1D, I64_2D, Out, Writes
 
 # The rows of `AssignmentSpace.links`, and of its `prices`.
 START, COLUMN_OF, ROW_OF, VIA, SLOT, IN_SLOT, AFTER, BEFORE = range(8)
 HEAP, IN_HEAP, CLOSED, RAISED, IS_RAISED = range(8, 13)
 ROW_PRICE, COLUMN_PRICE, DISTANCE = range(3)
+# The columns of `Matrices.starts`.
+ROW, COLUMN, EDGE = range(3)
+
+
+class Matrices(NamedTuple):
+    """Matrices that are zero but for their edges, of which no two join the same row and column."""
+
+    # (matrices + 1, 3): the rows, columns and edges of all matrices before each.
+    starts: I64_2D
+    # Of each edge, within its matrix.
+    row: I32_1D
+    column: I32_1D
+    weight: F64_1D
+
+
+class Memory(NamedTuple):
+    """An edge weighs `bonus` more if one with its key was chosen in the matrix before.
+
+    A matrix without rows or without columns does not count as one.
+    """
+
+    bonus: float
+    # Of each edge, or empty for no memory.
+    key: I32_1D
+    # By key, the step after the one that last chose it. The last element is the present step.
+    steps: I64_1D
 
 
 class AssignmentSpace(NamedTuple):
-    """Room for `assign`."""
+    """Room for one matrix."""
 
     links: I32_2D
     prices: F64_2D
@@ -43,25 +69,7 @@ class AssignmentSpace(NamedTuple):
         return cls(links, prices, np.empty(edges, np.int32), np.empty(edges))
 
 
-@inline
-def _list_by_row(
-    rows: Array, columns: Array, weights: Array, height: int, space: AssignmentSpace
-) -> None:
-    starts = space.links[START]
-    for row in range(height + 2):
-        starts[row] = 0
-    for edge in range(rows.size):
-        starts[np.uint32(rows[edge] + 2)] += 1
-    for row in range(height):
-        starts[row + 2] += starts[row + 1]
-    for edge in range(rows.size):
-        cursor = np.uint32(rows[edge] + 1)
-        place = np.uint32(starts[cursor])
-        starts[cursor] = place + 1
-        space.targets[place], space.costs[place] = columns[edge], -weights[edge]
-
-
-@inline
+@helper
 def _last_free(links: Array, width: int, closed: int) -> int:
     """The free column that is last in the list. Only those below `closed` can have moved."""
     last = column = links[AFTER, width]
@@ -167,7 +175,7 @@ def _search(first: int, width: int, raised: int, slack: float, space: Assignment
     return sink
 
 
-@inline
+@helper
 def _still_raised(raised: int, space: AssignmentSpace) -> tuple[int, float]:
     """Shorten the list of columns with a price above zero; return its length and the highest."""
     kept, highest = 0, 0.0
@@ -227,39 +235,55 @@ def _add_rows(height: int, width: int, space: AssignmentSpace) -> None:
         after[before[sink]], before[after[sink]] = after[sink], before[sink]
 
 
-@helper
-def assign(
-    rows: Array, columns: Array, weights: Array, height: int, width: int, space: AssignmentSpace
-) -> int:
-    """Solve a matrix that is zero but for these edges, and say where the answer is.
-
-    That row of `space.links` has the column of each row, or -1. It may be a column to which the
-    row has no edge. No weight is negative, and no two edges join the same row and column.
-    """
-    if width < height:
-        _list_by_row(columns, rows, weights, width, space)
-    else:
-        _list_by_row(rows, columns, weights, height, space)
-    _add_rows(min(height, width), max(height, width), space)
-    return ROW_OF if width < height else COLUMN_OF
-
-
 @kernel
 def choose_edges(
-    rows: I32_1D,
-    columns: I32_1D,
-    weights: F64_1D,
-    height: int,
-    width: int,
+    matrices: Matrices,
+    floor: float,
+    memory: Annotated[Memory, Writes("steps")],
     space: Out[AssignmentSpace],
-    chosen: Out[Bool_1D],
-) -> int:
-    """Mark the edges that `assign` takes. Return the first edge that it cannot be given, or -1."""
-    for edge in range(rows.size):
-        is_inside = 0 <= rows[edge] < height and 0 <= columns[edge] < width
-        if not (is_inside and 0 <= weights[edge] < math.inf):
-            return edge
-    column_of = space.links[assign(rows, columns, weights, height, width, space)]
-    for edge in range(rows.size):
-        chosen[edge] = column_of[rows[edge]] == columns[edge]
-    return -1
+    chosen: Out[I64_1D],
+    ends: Out[I64_1D],
+) -> None:
+    """List the edges of each matrix's heaviest matching, in their order, and where each list ends.
+
+    No weight is negative, and one below `floor` counts as zero. `chosen` has room for every edge.
+    """
+    starts, weights, count = space.links[START], matrices.weight, 0
+    for matrix in range(ends.size):
+        first, last = matrices.starts[matrix], matrices.starts[matrix + 1]
+        height, width = last[ROW] - first[ROW], last[COLUMN] - first[COLUMN]
+        rows, columns = matrices.row, matrices.column
+        if width < height:
+            rows, columns, height, width = columns, rows, width, height
+        # These loops have no branches, since which edges stay cannot be predicted.
+        stop = count
+        for edge in range(np.uint64(first[EDGE]), np.uint64(last[EDGE])):
+            chosen[np.uint64(stop)] = edge
+            stop += weights[edge] >= floor
+        edges, step = chosen[count:stop], memory.steps[-1]
+        for row in range(height + 2):
+            starts[row] = 0
+        for signed in edges:
+            edge = np.uint64(signed)
+            starts[np.uint32(rows[edge] + 2)] += 1
+        for row in range(height):
+            starts[row + 2] += starts[row + 1]
+        for signed in edges:
+            edge = np.uint64(signed)
+            weight, cursor = weights[edge], np.uint32(rows[edge] + 1)
+            if memory.key.size:
+                weight += memory.bonus * (memory.steps[np.uint32(memory.key[edge])] == step)
+            place = np.uint32(starts[cursor])
+            starts[cursor], space.targets[place] = place + 1, columns[edge]
+            space.costs[place] = -weight
+        if edges.size:
+            _add_rows(height, width, space)
+        begin = count
+        for signed in edges:
+            edge = np.uint64(signed)
+            chosen[np.uint64(count)] = edge
+            count += space.links[COLUMN_OF, np.uint32(rows[edge])] == columns[edge]
+        for place in range(begin, count if memory.key.size else begin):
+            memory.steps[memory.key[chosen[place]]] = step + 1
+        memory.steps[-1] += height > 0
+        ends[matrix] = count

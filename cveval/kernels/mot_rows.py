@@ -1,16 +1,27 @@
 """Lines of numbers in MOTChallenge's order, in their plainest form."""
 
+import numpy as np
+
 from cveval.base.aliases import Array
 from cveval.jit.kernel import inline, kernel
-from cveval.jit.primitives import byte_at, bytes_equal, count_ones
+from cveval.jit.primitives import (
+    as_branch,
+    bits_of_float,
+    byte_at,
+    bytes_equal,
+    count_ones,
+    unsigned_less,
+)
 from cveval.jit.types import I64_2D, U8_1D, Out
-from cveval.kernels.decimals import read_number
+from cveval.kernels.decimals import DOT, MINUS, ZERO, read_any_number
 
-SPACE, TAB, LINE_FEED, RETURN, COMMA, MINUS, ZERO, NINE = b" \t\n\r,-09"
+SPACE, TAB, LINE_FEED, RETURN, COMMA = b" \t\n\r,"
 # A line has a frame, an id and a box. Then may come a flag or a score, a class, and unused numbers.
 FRAME, ID, FLAG, CLASS = range(4)
 LEAST_FIELDS, USED_FIELDS = 6, 8
-_SIGN, _NAN = -(2**63), 0x7FF8 << 48
+_NAN = 0x7FF8 << 48
+_EXACT_DIGITS = 15
+_TENS = np.array([float(10**power) for power in range(_EXACT_DIGITS)])
 
 
 @kernel
@@ -30,6 +41,29 @@ def _skip_blanks(text: Array, position: int) -> int:
     while byte_at(text, position) == SPACE or byte_at(text, position) == TAB:
         position += 1
     return position
+
+
+@inline
+def _short_number(text: Array, position: int) -> tuple[int, int]:
+    """Like `read_any_number`, for the few digits of a box or a mark. It gives up on any other."""
+    is_negative = byte_at(text, position) == MINUS
+    start = position = position + as_branch(is_negative)
+    digits, digit = 0, byte_at(text, position) - ZERO
+    while unsigned_less(digit, 10):
+        position += 1
+        digits, digit = digits * 10 + digit, byte_at(text, position) - ZERO
+    value, dot = float(digits), position
+    if digit == DOT - ZERO:
+        digit = 0
+        while unsigned_less(digit, 10):
+            digits = digits * 10 + digit if position > dot else digits
+            position += 1
+            digit = byte_at(text, position) - ZERO
+        # Both numbers are exact as doubles, so their quotient is rounded once.
+        value = digits / _TENS[np.uint64(min(position - dot, _EXACT_DIGITS) - 1)]
+    if dot == start or position - start > _EXACT_DIGITS or digit > 0:
+        return -1, 0
+    return position, bits_of_float(value) | is_negative << 63
 
 
 @kernel
@@ -57,19 +91,19 @@ def scan_mot_rows(
         position = _skip_blanks(text, position)
         field = 0
         while byte_at(text, position) > RETURN:
-            # Unused columns are full of -1, and `read_number` is slow with a sign.
-            is_negative = byte_at(text, position) == MINUS
-            if not ZERO <= byte_at(text, position + is_negative) <= NINE:
-                return -1
-            end, bits = read_number(text, position + is_negative)
+            end, bits = _short_number(text, position)
             if end < 0:
-                return -1
-            bits |= _SIGN if is_negative else 0
+                end, bits = read_any_number(text, position)
+                if end < 0:
+                    return -1
             if 2 <= field < LEAST_FIELDS:
                 boxes[row, field - 2] = bits
             elif field < USED_FIELDS:
                 marks[field if field < 2 else field - 4, row] = bits
             field += 1
+            if commas and byte_at(text, end) == COMMA and byte_at(text, end + 1) > SPACE:
+                position = end + 1
+                continue
             position = _skip_blanks(text, end)
             if commas and byte_at(text, position) == COMMA:
                 position = _skip_blanks(text, position + 1)

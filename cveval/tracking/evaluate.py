@@ -1,8 +1,8 @@
 """`evaluate_tracking`: from files or arrays to a result."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Literal, TypeAlias, TypeVar
+from collections.abc import Iterable, Mapping, Sequence
+from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from cveval.base.aliases import PathLike
 from cveval.base.threads import map_tasks, thread_count
@@ -19,8 +19,6 @@ from cveval.tracking.scores import SUMMARY, THRESHOLDS, Tally, over_classes, poo
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
 
-T = TypeVar("T")
-R = TypeVar("R")
 Tracks: TypeAlias = "PathLike | ArrayLike | Mapping[str, PathLike | ArrayLike]"
 
 
@@ -53,13 +51,19 @@ def evaluate_tracking(
     Returns
     -------
     TrackingResult
-        Scores are fractions. Among equally good matchings, the order of the rows decides.
+        `summary` has HOTA, DetA, AssA, LocA, DetRe, DetPr, AssRe, AssPr, MOTA, MOTP, IDF1, IDP and
+        IDR as fractions, and the counts IDSW, Frag, MT and ML. `per_sequence` has the same keys.
+        Among equally good matchings, the order of the rows decides.
 
     Raises
     ------
     InputError
         For an id twice in a frame, a number that is not finite, a frame past the length in
         seqinfo.ini, or a sequence without predictions.
+
+    References
+    ----------
+    TrackEval, the official evaluator of MOTChallenge: https://github.com/JonathonLuiten/TrackEval
 
     Examples
     --------
@@ -78,34 +82,35 @@ def evaluate_tracking(
     videos = _read(inputs, workers)
     rules = recognise(videos, warnings) if protocol is None else PROTOCOLS[protocol]
     parts = parts_of(videos, rules, warnings)
-    # The largest first, so that the threads end together.
-    order = sorted(range(len(parts)), key=lambda at: -len(parts[at].gt) - len(parts[at].pred))
-    matched = _share_threads(match_part, [parts[at] for at in order], workers)
-    by_place = dict(zip(order, matched, strict=True))
-    warnings += suspicions(videos)
-    result = _result(parts, [by_place[at] for at in range(len(parts))], rules, warnings)
+    matched = _match(parts, workers)
+    result = _result(parts, matched, rules, [*warnings, *suspicions(videos)])
     warn(result.warnings)
     return result
 
 
-def _share_threads(task: Callable[[T, int], R], items: Sequence[T], threads: int) -> list[R]:
-    """Where there are more threads than items, each task gets several."""
-    each = -(-threads // len(items))
-    return map_tasks(lambda item: task(item, each), items, threads)
-
-
 def _read(inputs: Sequence[SequenceInput], threads: int) -> list[Video]:
-    def read(job: tuple[SequenceInput, str], threads: int) -> TrackRows:
+    def read(job: tuple[SequenceInput, str]) -> TrackRows:
         files, side = job
         name = side if len(inputs) == 1 else f"{side}[{files.name!r}]"
-        return read_tracks(getattr(files, side), name, side == "gt", threads)
+        return read_tracks(getattr(files, side), name, side == "gt", -(-threads // len(jobs)))
 
     jobs = [(files, side) for files in inputs for side in ("gt", "pred")]
-    sides = _share_threads(read, jobs, threads)
+    sides = map_tasks(read, jobs, threads)
     videos = list(map(Video, inputs, sides[::2], sides[1::2]))
     for video in videos:
         check_frames(video)
     return videos
+
+
+def _match(parts: Sequence[Part], threads: int) -> list[tuple[Tally, list[Switch]]]:
+    """So that all threads end together, the largest parts go first, and get threads by size."""
+    sizes = [1 + len(part.gt) + len(part.pred) for part in parts]
+    order, total = sorted(range(len(parts)), key=lambda at: -sizes[at]), sum(sizes)
+    matched = map_tasks(
+        lambda at: match_part(parts[at], -(-threads * sizes[at] // total)), order, threads
+    )
+    by_place = dict(zip(order, matched, strict=True))
+    return [by_place[at] for at in range(len(parts))]
 
 
 def _result(

@@ -52,5 +52,5 @@ def test_a_long_chain_of_ties():
 
 @pytest.mark.parametrize("edge", [(2, 0, 1), (0, -1, 1), (0, 0, -1), (0, 0, np.nan)])
 def test_refuses_an_edge_that_it_cannot_take(edge):
-    with pytest.raises(ValueError, match="Edge 0"):
+    with pytest.raises(ValueError, match="Each edge needs"):
         heaviest_matching(*np.array(edge)[:, None], (2, 2))

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cveval.reference import tracking as reference
-from cveval.tracking import matching
+from cveval.tracking import overlaps
 from cveval.tracking.evaluate import evaluate_tracking
 from tests.tracking.sets import assert_official, random_sequence, trackeval_scores, write_tree
 
@@ -16,7 +16,7 @@ DISTRACTORS = {"mot15": None, "mot17": (2, 7, 8, 12), "mot20": (2, 6, 7, 8, 12)}
 @pytest.mark.parametrize("threads", [1, 2, 7])
 @pytest.mark.parametrize("name", SETS)
 def test_equals_the_official_values(name, threads, shared_data, monkeypatch):
-    monkeypatch.setattr(matching, "_RUN_BOXES", 4000 // threads)
+    monkeypatch.setattr(overlaps, "_RUN_BOXES", 4000 // threads)
     folder = shared_data / f"tracking-{name}"
     for run in json.loads((folder / "expected.json").read_text())["runs"]:
         # Without its preprocessing, any benchmark has the rules of MOT15.
@@ -48,7 +48,7 @@ def test_equals_trackeval_on_random_sets(seed, tmp_path, monkeypatch):
         protocol = str(rng.choice(list(DISTRACTORS)))
         official = trackeval_scores(tmp_path / str(number), 12, protocol.upper())
         for threads, boxes in ((1, 1 << 15), (2, 40), (7, 1)):
-            monkeypatch.setattr(matching, "_RUN_BOXES", boxes)
+            monkeypatch.setattr(overlaps, "_RUN_BOXES", boxes)
             result = evaluate_tracking(*folders, protocol=protocol, threads=threads)
             assert_official(result, official)
 

@@ -24,9 +24,12 @@ class Origin(NamedTuple):
     unit: str
     numbers: int | Array
 
-    def place(self, row: int) -> str:
+    def within(self, row: int) -> str:
         number = self.numbers + row if isinstance(self.numbers, int) else self.numbers[row]
-        return f"{self.name}, {self.unit} {number}"
+        return f"{self.unit} {number}"
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, {self.within(row)}"
 
     def take(self, rows: Array) -> "Origin":
         numbers = self.numbers + rows if isinstance(self.numbers, int) else self.numbers[rows]
