@@ -6,10 +6,9 @@ from pathlib import Path
 
 import numpy as np
 
-from cveval import InputError, InputWarning
+from cveval import InputError, InputWarning, evaluate_tracking
 from cveval.io.mot.reader import parse_text, scan_text
 from cveval.kernels.decimals import PADDING
-from cveval.tracking.evaluate import evaluate_tracking
 from tests.fuzz import damage
 
 SAMPLE = Path(__file__).parents[2] / "datasets" / "tracks"

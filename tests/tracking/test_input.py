@@ -5,10 +5,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from cveval import InputError, InputWarning
+from cveval import InputError, InputWarning, evaluate_tracking
 from cveval.io.mot import reader
 from cveval.reference.tracking import read_rows
-from cveval.tracking.evaluate import evaluate_tracking
 from datasets import make_tracks
 from tests.fuzz import mot_rows
 from tests.tracking.sets import as_text, write_tree
@@ -67,6 +66,9 @@ SAVED = {
     "title": lambda text: f"My tracks\n{HEADER.upper()}{',z' * (text.count(',-1') > 9)}\n{text}",
     "comment": lambda text: f"# written by a tracker\n{text}",
     "exponents": lambda text: "\n".join(" ".join(f"{v:.18e}" for v in r) for r in read_rows(text)),
+    "pandas": lambda text: pd.DataFrame(read_rows(text)).to_csv(),
+    "pandas without its index": lambda text: pd.DataFrame(read_rows(text)).to_csv(index=False),
+    "minus signs": lambda text: text.replace("-", "\u2212"),
     "UTF-16": lambda text: text.encode("utf-16"),
     "gzip": lambda text: gzip.compress(text.encode()),
 }

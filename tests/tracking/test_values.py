@@ -3,9 +3,9 @@ import json
 import numpy as np
 import pytest
 
+from cveval import evaluate_tracking
 from cveval.reference import tracking as reference
 from cveval.tracking import overlaps
-from cveval.tracking.evaluate import evaluate_tracking
 from tests.tracking.sets import assert_official, random_sequence, trackeval_scores, write_tree
 
 pytestmark = pytest.mark.filterwarnings("ignore::cveval.errors.InputWarning")

@@ -71,7 +71,10 @@ def column_order(header: Sequence[str] | None, width: int, name: str, is_gt: boo
     frame, track = find(_FRAME), find(_ID)
     box = next((names for names in _BOXES if set(names) <= set(keys)), None)
     if header is None or (frame is None and track is None and box is None):
-        return ColumnOrder(0, 1, (2, 3, 4, 5), 6 if width > 6 else None, 7 if width > 7 else None)
+        # pandas writes its index first, without a name.
+        at = int(keys[:1] in ([""], ["unnamed0"]) and width > LEAST_FIELDS)
+        flag, label = (place if place < width else None for place in (at + 6, at + 7))
+        return ColumnOrder(at, at + 1, tuple(range(at + 2, at + 6)), flag, label)
     order = ColumnOrder(
         0 if frame is None else frame,
         1 if track is None else track,

@@ -59,7 +59,7 @@ def scan_text(text: Array, name: str, is_gt: bool, threads: int) -> RawRows | No
     line, ended, _ = head[start:].partition(b"\n")
     commas = b"," in line
     cells = line.decode("ascii", "replace").strip().rstrip(",").split("," if commas else None)
-    is_titled = all(cell.strip()[:1].isalpha() and not is_number(cell.strip()) for cell in cells)
+    is_titled = all(_is_name(cell.strip()) for cell in cells) or _is_numbering(cells)
     if not ended or len(cells) < LEAST_FIELDS or b"\r" in line.rstrip():
         return None
     order = column_order(cells if is_titled else None, len(cells), name, is_gt)
@@ -108,7 +108,8 @@ def parse_text(content: bytes, name: str, is_gt: bool) -> RawRows:
     if text.startswith("#") and "frame" in (title := text[1:].partition("\n")[0]).lower():
         below = next(line for line in lines if line.strip())
         lines[0] = title if 0 < title.count(",") == below.count(",") else ""
-    table = parse_table("\n".join(lines), name, known=KNOWN_NAMES)
+    header = _is_numbering(lines[0].lstrip("\ufeff,").split(",")) or None
+    table = parse_table("\n".join(lines), name, header=header, known=KNOWN_NAMES)
     order = column_order(table.header, table.width, name, is_gt)
     origin = Origin(name, "line", np.array(table.lines, np.int64))
 
@@ -137,9 +138,18 @@ def _exact(table: CsvTable, column: int) -> Array:
 
 def _labels(table: CsvTable, column: int) -> Array:
     """Numbers, or else names."""
-    if any(map(is_number, table.cells(column))) or any(map(is_missing, table.cells(column))):
-        return table.numbers([column], blank=-1)[:, 0]
-    return np.array(table.texts(column), object)
+    if all(map(_is_name, table.cells(column))):
+        return np.array(table.texts(column), object)
+    return table.numbers([column], blank=-1)[:, 0]
+
+
+def _is_name(cell: str) -> bool:
+    return any(map(str.isalpha, cell)) and not is_number(cell) and not is_missing(cell)
+
+
+def _is_numbering(cells: list[str]) -> bool:
+    """Whether a line is the header that pandas gives columns without names."""
+    return len(cells) >= LEAST_FIELDS and cells == list(map(str, range(len(cells))))
 
 
 def _of_array(given: Any, name: str, is_gt: bool) -> RawRows:

@@ -1,0 +1,145 @@
+"""The IoU of the boxes that are scored, frame by frame, which every metric reads."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cveval.assignment import match_each
+from cveval.base.aliases import Array
+from cveval.base.threads import map_tasks
+from cveval.errors import InputError
+from cveval.grouping import batches, grouped, numbered
+from cveval.io.mot.rows import TrackRows
+from cveval.kernels.assignment import Matrices
+from cveval.kernels.track_overlaps import (
+    COUNTED,
+    DISTRACTOR,
+    EPSILON,
+    SearchSpace,
+    find_overlaps,
+    keep_scored,
+    mark_excused,
+    repeated_id,
+)
+from cveval.tracking.protocols import Part
+
+# TrackEval lets an IoU pass that rounding has left just under one half.
+HIT_IOU = 0.5 - EPSILON
+# The boxes of a run of frames. Its working arrays then stay in the processor's cache.
+_RUN_BOXES = 1 << 15
+_EDGES_PER_BOX = 4
+
+
+class Run(NamedTuple):
+    """Some consecutive frames."""
+
+    numbers: list[int]
+    # A matrix of IoU for each, with the ground truth as rows.
+    frames: Matrices
+    # The pair of each edge.
+    pair: Array
+
+
+class Overlaps(NamedTuple):
+    """A pair is a ground-truth track and a predicted one that overlap in some frame."""
+
+    runs: list[Run]
+    # The two tracks of each pair.
+    gt_track: Array
+    pred_track: Array
+    # The frames in which each track is scored.
+    gt_lengths: Array
+    pred_lengths: Array
+
+
+class _Side(NamedTuple):
+    """The rows of frame i are `rows[offsets[i] : offsets[i + 1]]`, in the order of the file."""
+
+    boxes: Array
+    rows: Array
+    offsets: Array
+    # In the order of `rows`.
+    track: Array
+
+    def cut(self, start: int, stop: int) -> "_Side":
+        offsets = self.offsets[start : stop + 1]
+        span = slice(offsets[0], offsets[-1])
+        return _Side(self.boxes, self.rows[span], offsets - offsets[0], self.track[span])
+
+
+def overlaps_of(part: Part, threads: int) -> Overlaps:
+    numbers = sorted({*part.gt.frames.values, *part.pred.frames.values})
+    places = {frame: place for place, frame in enumerate(numbers)}
+    gt, pred = map_tasks(lambda side: _by_frame(side, places), [part.gt, part.pred], threads)
+
+    def link(span: tuple[int, int]) -> tuple[Run, Array, Array, Array]:
+        truths = gt.cut(*span)
+        frames, keys, *tracks = _scored(truths, part.role.take(truths.rows), pred.cut(*span))
+        distinct, pair = numbered(keys)
+        run = Run(numbers[slice(*span)], frames, pair)
+        return run, np.array(distinct, np.int64), tracks[0], tracks[1]
+
+    spans = batches(np.diff(gt.offsets + pred.offsets), _RUN_BOXES)
+    runs, distinct, gt_tracks, pred_tracks = zip(*map_tasks(link, spans, threads), strict=True)
+    # Each run has numbered its own pairs.
+    keys, pairs = numbered(np.concatenate(distinct))
+    for run, start in zip(runs, np.cumsum([0, *map(len, distinct)]), strict=False):
+        run.pair[:] = pairs[start:].take(run.pair)
+    return Overlaps(
+        list(runs),
+        *np.divmod(np.array(keys, np.int64), 1 << 32),
+        gt_lengths=np.bincount(np.concatenate(gt_tracks), minlength=len(part.gt.ids.values)),
+        pred_lengths=np.bincount(np.concatenate(pred_tracks), minlength=len(part.pred.ids.values)),
+    )
+
+
+def _by_frame(side: TrackRows, places: dict[int, int]) -> _Side:
+    frame = np.array([places[number] for number in side.frames.values], np.int32)
+    frame, ids = frame.take(side.frames.codes), side.ids
+    rows, offsets = grouped(frame, len(places), frame)
+    track = ids.codes.take(rows)
+    if (box := repeated_id(track, offsets, np.full(len(ids.values), -1, np.int64))) >= 0:
+        row = rows[box]
+        earlier = int(((frame == frame[row]) & (ids.codes == track[box])).argmax())
+        remedy = "Give each track one box in a frame."
+        if ids.values == [-1]:
+            remedy = "These seem to be detections. Give the output of a tracker."
+        raise InputError(
+            f"{side.origin.place(row)}: the id {ids.values[track[box]]} is in frame "
+            f"{side.frames.values[side.frames.codes[row]]} twice, here and in "
+            f"{side.origin.within(earlier)}. {remedy}"
+        )
+    return _Side(side.boxes, rows, offsets, track)
+
+
+def _scored(gt: _Side, role: Array, pred: _Side) -> tuple[Matrices, Array, Array, Array]:
+    """The frames, the two tracks of each edge as one number, and the track of each box left.
+
+    Predictions are first matched with all the ground truth, and those of a distractor removed.
+    """
+    frames, is_counted, is_kept = (
+        _all_overlaps(gt, pred),
+        role == COUNTED,
+        np.ones_like(pred.rows, bool),
+    )
+    if (role == DISTRACTOR).any():
+        mark_excused(frames, role, *match_each(frames, HIT_IOU), is_kept.view(np.uint8))
+    before = [np.cumsum(np.append(False, flags), dtype=np.int64) for flags in (is_counted, is_kept)]
+    keys = np.empty(len(frames.weight), np.int64)
+    count = keep_scored(frames, before[0], before[1], gt.track, pred.track, keys)
+    # Copies, which let go of the spare room.
+    edges = frames.row[:count].copy(), frames.column[:count].copy(), frames.weight[:count].copy()
+    return Matrices(frames.starts, *edges), keys[:count], gt.track[is_counted], pred.track[is_kept]
+
+
+def _all_overlaps(gt: _Side, pred: _Side) -> Matrices:
+    starts = np.column_stack([gt.offsets, pred.offsets, np.zeros_like(gt.offsets)])
+    gt_boxes, pred_boxes = (side.boxes.take(side.rows, axis=0) for side in (gt, pred))
+    search = SearchSpace.of(np.diff(pred.offsets).max(initial=0))
+    room = _EDGES_PER_BOX * (len(gt_boxes) + len(pred_boxes))
+    while True:
+        row, column, iou = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room)
+        count = find_overlaps(gt_boxes, pred_boxes, search, Matrices(starts, row, column, iou))
+        if count >= 0:
+            return Matrices(starts, row[:count], column[:count], iou[:count])
+        room *= 4
