@@ -117,9 +117,7 @@ def _worst_slice(
     steps = np.array(spacing if spacing and len(spacing) == len(shape) else [1.0] * len(shape))
     # Scanners acquire across the coarsest axis, which is usually the shortest too.
     axis = int(np.lexsort((shape, -steps.round(3)))[0])
-    others = tuple(other for other in range(len(shape)) if other != axis)
-    is_wrong = sides.errors > 0 if sides.errors.dtype == np.int8 else sides.errors
-    at = int(np.abs(is_wrong).sum(others).argmax())
+    at = int(_cost_of_slices(sides, axis).argmax())
     planes = [side.take(at, axis) for side in sides]
     filled, crop = (planes[0] > 0) | (planes[1] > 0), []
     for line in (np.flatnonzero(filled.any(1)), np.flatnonzero(filled.any(0))):
@@ -128,6 +126,16 @@ def _worst_slice(
     planes = [plane[tuple(crop)] if filled.any() else plane for plane in planes]
     extent = tuple((np.delete(steps, axis) * planes[0].shape).tolist())
     return _Sides(*planes), extent, f", slice {at} of axis {axis}"
+
+
+def _cost_of_slices(sides: _Sides, axis: int) -> Array:
+    if sides.errors.dtype.kind == "f":
+        return np.moveaxis(abs(sides.errors), axis, 0).sum((1, 2))
+    wrong = np.nonzero(sides.errors > 0)
+    # Each class or object weighs alike, as in a mean, so that a missed lesion is what is shown.
+    owner = np.where(sides.gt[wrong] != 0, sides.gt[wrong], sides.pred[wrong])
+    _, place, pixels = np.unique(owner, return_inverse=True, return_counts=True)
+    return np.bincount(wrong[axis], 1 / pixels[place], sides.gt.shape[axis])
 
 
 def _layers(result: MaskResult | InstanceResult | SoftResult, sides: _Sides) -> list[Array]:

@@ -28,9 +28,14 @@ def mask_charts(result: "MaskResult") -> dict[str, Chart]:
     is_shown = result._class_keys() != 0
     is_shown |= bool(result._settings.regions) or not result._settings.exclude_background
     names = list(result.per_class)
-    if overlap == "Dice" and result.intervals is None and len(names) <= _MOST_CLASSES:
-        values = {names[at]: result.per_class[names[at]]["Dice"] for at in np.flatnonzero(is_shown)}
-        charts["classes"] = BarChart("Dice by class", "Pooled over images.", "Dice", values)
+    dice = {names[at]: result.per_class[names[at]]["Dice"] for at in np.flatnonzero(is_shown)}
+    dice = {name: value for name, value in dice.items() if not np.isnan(value)}
+    if overlap == "Dice" and result.intervals is None:
+        note = "Pooled over images."
+        if len(dice) > _MOST_CLASSES:
+            note += f" The {_MOST_CLASSES} worst of {len(dice):,} classes."
+            dice = dict(sorted(dice.items(), key=lambda row: -row[1])[-_MOST_CLASSES:])
+        charts["classes"] = BarChart("Dice by class", note, "Dice", dice)
     columns, place = result._image_class_scores(), result.image_counts[:, 1]
     for metric in (overlap, "HD95") if len(result.images) > 1 else ():
         if metric not in columns:

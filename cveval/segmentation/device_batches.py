@@ -10,6 +10,7 @@ from cveval.segmentation.labels.axes import (
     channel_doubts,
     possible_class_axes,
     score_axes,
+    short_axes,
     stated_classes,
 )
 from cveval.segmentation.labels.counting import MaskPair, with_voids_marked
@@ -109,7 +110,9 @@ def _hot(stack: Tensor, settings: MaskSettings) -> tuple[Tensor, int] | None:
 
 
 def _may_be_doubted(stack: Tensor, settings: MaskSettings) -> bool:
-    """A threshold's voids, and a scale that does not fit it, are seen only in the pixels."""
+    """Planes that may be classes, and a threshold's voids and scale, show only in the pixels."""
+    if short_axes(tuple(stack.shape[1:])) and float(stack.max()) == 1:
+        return True
     if (threshold := settings.threshold) is None:
         return False
     return bool(settings.stored_voids or (threshold > 0 and float(stack.max()) > 255 * threshold))

@@ -93,6 +93,9 @@ class InstanceResult(Result):
 
         return instance_charts(self)
 
+    def _captions(self) -> dict[str, str]:
+        return {key: key.replace("_", " ") for key in ("F1", *self.summary)}
+
     def _title(self) -> str:
         images, thresholds = len(self.image_names), list(self.per_threshold)
         first = self.per_threshold[thresholds[0]]

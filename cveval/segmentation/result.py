@@ -1,7 +1,7 @@
 """The result of a mask evaluation."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -139,8 +139,10 @@ class MaskResult(Result):
         return {key: self._with_unit(key).replace("_", " ") for key in keys}
 
     def _with_unit(self, metric: str) -> str:
-        unit = self.settings.get("unit") or ("" if self.settings.get("spacing") else "pixels")
-        return f"{metric} ({unit})" if unit and metric in DISTANCES else metric
+        unit = self.settings.get("unit") or (
+            "unit of the spacing" if self.settings.get("spacing") else "pixels"
+        )
+        return f"{metric} ({unit})" if metric in DISTANCES else metric
 
     def _worst_by(self, metric: str, count: int) -> list[tuple[str, float]]:
         return lowest([image.name for image in self.images], self.image_scores[metric], count)
@@ -241,10 +243,10 @@ class MaskResult(Result):
             rows.append((f"cases of a {text}", self._one_sided_cases()[f"{key}_only_images"]))
         return [*rows, ("such a case scores", one_sided)]
 
-    def _text(self, per_class: bool) -> str:
+    def _class_rows(self) -> list[list[object]]:
         # A class that neither side has would be a row of dashes.
-        present = {name: row for name, row in self.per_class.items() if not np.isnan(row["IoU"])}
-        return Result._text(replace(self, per_class=present), per_class)
+        header, *rows = Result._class_rows(self)
+        return [header, *(row for row in rows if row[1] == row[1])]
 
 
 def label_names(labels: Array, settings: MaskSettings) -> list[str]:

@@ -214,6 +214,7 @@ def _check_together(settings: MaskSettings) -> None:
     void, labels = settings.ignore_index, settings.labels
     if settings.zero_is_a_thing:
         cause = "reduce_zero_label" if settings.reduce_zero_label else f"preset {settings.preset}"
+        void = next((value for value in settings.voids if value in (labels or (0,))), void)
         if void is None or void in (labels or (0,)):
             raise InputError(
                 f"{cause} turns some labels into void, so ignore_index must be a value that is no "

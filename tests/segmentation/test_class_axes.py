@@ -54,6 +54,8 @@ def test_what_is_not_one_hot_is_not_passed_off(labels):
             evaluate_masks(labels[0], pred * 1.0, **options)
     with pytest.raises(InputError, match="NaN"):
         evaluate_masks(labels[0], pred * np.nan)
+    with pytest.warns(InputWarning, match="no two of its planes overlap"):
+        evaluate_masks(gt[:, 1:], pred[:, 1:])
     gt[:, 1] |= gt[:, 2]
     with pytest.warns(InputWarning, match="not one-hot"):
         evaluate_masks(gt, gt, num_classes=3)
@@ -73,6 +75,12 @@ def test_time_and_channels_are_no_depth(labels, tmp_path, axes):
     for options in ({"surface": True}, {"instances": True, "components": True}):
         with pytest.raises(InputError, match=f"its axes are {axes}"):
             evaluate_masks(path, path, **options)
+
+
+def test_the_depth_of_a_file_is_no_axis_of_scores(labels, tmp_path):
+    tifffile.imwrite(path := tmp_path / "a.tif", np.float32(labels[1]), metadata={"axes": "ZYX"})
+    with pytest.raises(InputError, match="has shape"):
+        evaluate_masks(labels[0][0], path)
 
 
 def test_a_spacing_for_each_case(labels):
@@ -188,7 +196,11 @@ def test_a_device_gives_what_the_host_gives(labels, options):
         ).to_dict()
 
     def forms(side):
-        hot = [one_hot(side, 1, np.float32), one_hot(side, -1, np.uint8), one_hot(side, 1, int) * 2]
+        hot = [
+            one_hot(side, 1, np.float32),
+            one_hot(side, -1, np.uint8),
+            one_hot(side, 1, int)[:, 1:],
+        ]
         return [side, side[:, None], side[None], list(side), side[0], *hot, hot[0][0], list(hot[0])]
 
     for gt in forms(labels[0]):

@@ -3,12 +3,11 @@
 import json
 import pickle
 import warnings
-from concurrent.futures import ProcessPoolExecutor
-from multiprocessing import get_context
 
 import numpy as np
 import pytest
 import tifffile
+from distributed import Client, LocalCluster
 from PIL import Image
 from sklearn import metrics
 
@@ -118,6 +117,7 @@ def test_regions_of_nnunet(tmp_path, option):
         ({"surface": True, "tolerance": {"liver": 1}}, "no class"),
         ({"surface": True, "tolerance": {2: 1}}, "no value for the class '1'"),
         ({"surface": True, "tolerance": [1, 2, 3], "num_classes": 3}, "2 classes are measured"),
+        ({"ignore_index": [0, 255], "reduce_zero_label": True}, "no class, not 0"),
         ({"components": True}, "without instances"),
         ({"soft": True, "num_classes": 2}, "num_classes"),
         ({"ignore_index": [1, "a"]}, "whole number"),
@@ -219,16 +219,35 @@ KINDS = [
 
 
 @pytest.fixture(scope="module")
-def processes():
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
-        yield pool
+def dask_client():
+    # The scheduler's status page cannot be turned off, so it too gets a free port on loopback.
+    where = {"host": "127.0.0.1", "dashboard_address": None}
+    where["scheduler_kwargs"] = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with (
+        LocalCluster(n_workers=1, threads_per_worker=1, **where) as cluster,
+        Client(cluster) as client,
+    ):
+        yield client
+
+
+def test_polygons_on_dask(datasets, dask_client):
+    sides = datasets / "saliency/polygons.json", datasets / "saliency/pred"
+    remote = evaluate_masks(*sides, threshold=127, executor=dask_client)
+    assert_same(remote, evaluate_masks(*sides, threshold=127))
+
+
+def test_iiou_on_dask(shared_data, dask_client):
+    sides = [shared_data / "cityscapes-synthetic" / side for side in ("gtFine", "pred_pixel")]
+    options = {"preset": "cityscapes", "instance_weighted": True}
+    remote = evaluate_masks(*sides, executor=dask_client, **options)
+    assert_same(remote, evaluate_masks(*sides, **options))
 
 
 @pytest.mark.parametrize(("sample", "options"), KINDS)
-def test_every_route_gives_the_same_result(datasets, processes, tmp_path, sample, options):
+def test_every_route_gives_the_same_result(datasets, dask_client, tmp_path, sample, options):
     folders = datasets / sample / "gt", datasets / sample / "pred"
     expected = quietly(evaluate_masks, *folders, **options)
-    assert_same(quietly(evaluate_masks, *folders, executor=processes, **options), expected)
+    assert_same(quietly(evaluate_masks, *folders, executor=dask_client, **options), expected)
     gt, pred = (sorted(folder.iterdir()) for folder in folders)
     first, rest = MaskEvaluator(**options), MaskEvaluator(**options)
     first.update(pred[:1], gt[:1])

@@ -13,6 +13,7 @@ from cveval.segmentation.settings import MaskSettings
 
 # Fewer pixels than this are one-hot by chance too easily.
 _LEAST_PIXELS = 16
+_FEW_CLASSES = 8
 _READ_AT_ONCE = 1 << 27
 _PLANES = {"C": "channels", "T": "time points"}
 
@@ -24,13 +25,15 @@ def without_class_axes(
     if settings.soft or settings.panoptic:
         return gt, pred
     stored_shape = _full_shape(gt)
-    gt, axis = _from_one_hot(gt, settings)
+    gt, axis = _from_one_hot(gt, settings, doubts)
     if pred is not None and _full_shape(pred) != _full_shape(gt):
         if axis is not None and _full_shape(pred) == stored_shape:
             pred = _from_scores(pred, axis, settings)
         else:
             for place in score_axes(_full_shape(pred), gt.shape, settings):
-                return gt, _from_scores(pred, place, settings)
+                if not _is_space(pred, place):
+                    pred = _from_scores(pred, place, settings)
+                    break
     for image in (gt,) if pred is None else (gt, pred):
         if len(image.shape) > 3:
             raise InputError(
@@ -73,6 +76,11 @@ def one_hot_axis(samples: Array, settings: MaskSettings) -> int | None:
     return next((axis for axis in axes if _is_one_hot(samples, axis)), None)
 
 
+def short_axes(shape: tuple[int, ...]) -> list[int]:
+    """The ends of a shape of three axes that are as short as a few classes would be."""
+    return [axis for axis in (0, 2) if len(shape) == 3 and 1 < shape[axis] <= _FEW_CLASSES]
+
+
 def channel_doubts(shape: tuple[int, ...], cells: Array, settings: MaskSettings) -> Iterator[str]:
     """Warn of a binary volume that has as many planes as there are classes."""
     classes = stated_classes(settings) or 0
@@ -93,6 +101,10 @@ def stated_classes(settings: MaskSettings) -> int | None:
 def _full_shape(image: Image) -> tuple[int, ...]:
     """With the last axis of an array that was taken for colour, since it may be classes."""
     return (*image.shape, image.channels) if image.channels and _is_array(image) else image.shape
+
+
+def _is_space(image: Image, axis: int) -> bool:
+    return image.axes[axis : axis + 1] in ("X", "Y", "Z")
 
 
 def _is_array(image: Image) -> bool:
@@ -125,7 +137,17 @@ def _is_one_hot(samples: Array, axis: int) -> bool:
     return bool(np.count_nonzero(planes) == pixels and ones.any(0).all())
 
 
-def _from_one_hot(image: Image, settings: MaskSettings) -> tuple[Image, int | None]:
+def _are_exclusive(samples: Array, axis: int) -> bool:
+    """Whether several planes hold 1s, and never at one pixel, as the slices of a body would."""
+    planes = np.moveaxis(samples, axis, 0) != 0
+    areas = [np.count_nonzero(plane) for plane in planes]
+    is_filled = sorted(areas)[-2] >= _LEAST_PIXELS and samples.max() == 1
+    return bool(is_filled and np.count_nonzero(planes.any(0)) == sum(areas))
+
+
+def _from_one_hot(
+    image: Image, settings: MaskSettings, doubts: set[str]
+) -> tuple[Image, int | None]:
     axes = possible_class_axes(_full_shape(image), image.axes, settings)
     if axes and math.prod(image.shape) > _READ_AT_ONCE and not isinstance(image, Decoded):
         axes = [axis for axis in axes if np.count_nonzero(_first_pixel(image, axis)) == 1]
@@ -135,6 +157,13 @@ def _from_one_hot(image: Image, settings: MaskSettings) -> tuple[Image, int | No
     for axis in axes:
         if _is_one_hot(samples, axis):
             return _as_labels(image, samples, axis, settings), axis
+    for axis in set(axes) & set(short_axes(samples.shape)):
+        if not (image.channels or _is_space(image, axis)) and _are_exclusive(samples, axis):
+            doubts.add(
+                f"the shape is {samples.shape}, and is scored as a binary volume, but no two of "
+                "its planes overlap. If each is a class, add one for the background, so that it "
+                "is one-hot, or give labels."
+            )
     header = image.colour_table, image.lossy, image.grid, image.nodata, image.axes
     return Decoded(image.name, samples, image.shape, *header), None
 

@@ -327,6 +327,8 @@ def label_strips(
         remedy = "Pass resize (--resize) to scale each prediction to its ground truth."
         if len(gt.shape) != len(pred.shape):
             remedy = "If the prediction has a score for each class, take the argmax first."
+        if len(gt.shape) != len(pred.shape) and settings.soft:
+            remedy = "If the prediction has a channel for each class, give the foreground's alone."
         raise InputError(
             f"{pred.name} has shape {pred.shape}, but {gt.name} has shape {gt.shape}. {remedy}"
         )
