@@ -69,7 +69,7 @@ def count_levels(
                     "levels that a finer scale could move the image's auroc by over 0.005. If they "
                     "crowd near 0 or 1, spread all maps by one rising function."
                 )
-    has: list[bool] = [*table.any(1)]
+    has = np.count_nonzero(table, 1).astype(bool).tolist()
     if has[_DIM] and not has[_BRIGHT]:
         doubts.add(
             "the ground truth has values above 1, but none above 128, so all of it is scored as "
