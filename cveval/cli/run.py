@@ -1,12 +1,20 @@
 """`cveval run`."""
 
 import os
+import shutil
 import subprocess
 import sys
+import sysconfig
+import tempfile
 
 import click
 
 from cveval.errors import InputError
+
+_UNUSED = (
+    "cveval run: nothing used cveval, since the program imported none of pycocotools, "
+    "faster_coco_eval, lvis and xtcocotools. Ultralytics does so only with save_json=True."
+)
 
 
 @click.command(
@@ -15,18 +23,45 @@ from cveval.errors import InputError
 @click.argument("script")
 @click.argument("arguments", nargs=-1, type=click.UNPROCESSED, metavar="[ARGS]...")
 def command(script: str, arguments: tuple[str, ...]) -> None:
-    """Run a Python script with cveval in place of pycocotools.
+    """Run a Python program with cveval in place of pycocotools and its relatives.
 
-    The processes that it starts are switched too. `cveval run -m MODULE` runs a module.
+    Those are faster_coco_eval, lvis and xtcocotools. SCRIPT is a file, or a command such as yolo
+    or torchrun; `cveval run -m MODULE` runs a module. The processes that it starts are switched
+    too.
     """
     from cveval.compat.switch import SHIM
 
-    if not script.startswith("-") and not os.path.exists(script):
-        raise InputError(f"{script}: there is no such script. Check the path.")
+    words = [*_program(script), *arguments]
     folders = filter(None, [SHIM, os.environ.get("PYTHONPATH")])
-    environment = os.environ | {"PYTHONPATH": os.pathsep.join(folders)}
-    words = [sys.executable, script, *arguments]
-    if os.name == "posix":
-        # The script takes over this process, so signals and the exit status are its own.
-        os.execve(sys.executable, words, environment)
-    sys.exit(subprocess.call(words, env=environment))
+    # Whichever process first imports a drop-in removes this file.
+    handle, marker = tempfile.mkstemp(prefix="cveval-run-")
+    os.close(handle)
+    environment = os.environ | {
+        "PYTHONPATH": os.pathsep.join(folders),
+        "CVEVAL_RUN": f"{os.getpid()}:{marker}",
+        "CVEVAL_RUN_UNUSED": _UNUSED,
+    }
+    try:
+        if os.name == "posix":
+            # The script takes over this process, so signals and the exit status are its own.
+            os.execve(words[0], words, environment)
+        status = subprocess.call(words, env=environment)
+    except OSError as error:
+        os.remove(marker)
+        raise InputError(f"{words[0]} cannot be run: {error.strerror}. Install it again.") from None
+    if os.path.exists(marker):
+        os.remove(marker)
+        click.echo(_UNUSED, err=True)
+    sys.exit(status)
+
+
+def _program(script: str) -> list[str]:
+    """The words that start it. A command of this environment comes before any other."""
+    is_source = os.path.isfile(script) or os.path.isfile(os.path.join(script, "__main__.py"))
+    if is_source or script.startswith("-"):
+        return [sys.executable, script]
+    if installed := shutil.which(script, path=sysconfig.get_path("scripts")) or shutil.which(
+        script
+    ):
+        return [installed]
+    raise InputError(f"{script}: there is no such script or command. Check the path.")

@@ -1,4 +1,7 @@
-"""A drop-in for pycocotools 2.0.11. Importing it patches nothing; `install` does that."""
+"""A drop-in for pycocotools 2.0.11. Importing it patches nothing; `install` does that.
+
+Its modules `faster_coco_eval`, `lvis`, `xtcocotools` and `torchmetrics` stand for those packages.
+"""
 
 from cveval.compat import coco, cocoeval, mask
 from cveval.compat.coco import COCO

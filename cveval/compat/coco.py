@@ -1,11 +1,13 @@
 """`pycocotools.coco`."""
 
 import copy
+import itertools
 import json
 import os
+import sys
 import time
 from collections import defaultdict
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -14,12 +16,25 @@ from cveval.base.gc_pause import collector_paused
 from cveval.compat import mask as maskUtils
 from cveval.compat.results import complete_results
 from cveval.compat.stored import Stored
+from cveval.compat.switch import real_method
 from cveval.errors import InputError
 
-__all__ = ["COCO"]
+# pycocotools has no `__all__`, so scripts count on a star import to bring its modules too.
+__all__ = [
+    "COCO",
+    "copy",
+    "defaultdict",
+    "itertools",
+    "json",
+    "maskUtils",
+    "np",
+    "os",
+    "sys",
+    "time",
+]
 __version__ = "2.0"
 
-_LAZY = ("dataset", "anns", "imgToAnns", "catToImgs")
+LAZY = ("dataset", "anns", "imgToAnns", "catToImgs")
 _OTHER_IMAGES = "Results do not correspond to current coco set"
 
 
@@ -27,7 +42,7 @@ def _isArrayLike(obj: Any) -> bool:
     return hasattr(obj, "__iter__") and hasattr(obj, "__len__")
 
 
-def _listed(given: Any) -> Any:
+def listed(given: Any) -> Any:
     return given if _isArrayLike(given) else [given]
 
 
@@ -48,47 +63,50 @@ class COCO:
         self.imgToAnns, self.catToImgs = defaultdict(list), defaultdict(list)
         if annotation_file is None:
             return
-        print("loading annotations into memory...")
+        _say(self, "loading annotations into memory...")
         started = time.time()
         stored = Stored.load(annotation_file, False) if is_original(self, "createIndex") else None
         if stored is None:
-            self.dataset = _load_json(annotation_file)
+            self.dataset = load_json(annotation_file)
             if type(self.dataset) is not dict:
                 raise AssertionError(f"annotation file format {type(self.dataset)} not supported")
-        print(f"Done (t={time.time() - started:0.2f}s)")
+        _say(self, f"Done (t={time.time() - started:0.2f}s)")
         self._index(stored)
 
     def __getattr__(self, name: str) -> Any:
-        if name not in _LAZY or "_stored" not in vars(self):
+        if name == "download":
+            return real_method(self, "pycocotools.coco", "COCO", name)
+        if name not in LAZY or "_stored" not in vars(self):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         self._make_tables()
         return vars(self)[name]
 
     def createIndex(self) -> None:
         """Rebuild the five tables from `dataset`."""
-        print("creating index...")
+        _say(self, "creating index...")
+        self._mend_dataset()
         tables = _annotation_index(self.dataset) | _header_index(self.dataset)
-        print("index created!")
+        _say(self, "index created!")
         for name, table in tables.items():
             setattr(self, name, table)
 
     def info(self) -> None:
         """Print the dataset's "info"."""
         for key, value in self._header()["info"].items():
-            print(f"{key}: {value}")
+            _say(self, f"{key}: {value}")
 
     def getAnnIds(
         self, imgIds: Any = (), catIds: Any = (), areaRng: Any = (), iscrowd: Any = None
     ) -> list[Any]:
         """The ids of the annotations that pass every filter given. `areaRng` excludes its ends."""
-        images, classes = _listed(imgIds), _listed(catIds)
+        images, classes = listed(imgIds), listed(catIds)
         if len(images):
             found = [ann for image in images for ann in self.imgToAnns.get(image, ())]
         else:
             found = self.dataset["annotations"]
         if len(classes):
-            listed = np.asarray(classes).tolist() if hasattr(classes, "shape") else classes
-            wanted = set(python_ids(listed))
+            given = np.asarray(classes).tolist() if hasattr(classes, "shape") else classes
+            wanted = set(python_ids(given))
             found = [ann for ann in found if ann["category_id"] in wanted]
         if len(areaRng):
             found = [ann for ann in found if areaRng[0] < ann["area"] < areaRng[1]]
@@ -98,13 +116,13 @@ class COCO:
         """The ids of the categories that pass every filter given."""
         found = self._header()["categories"]
         for key, given in (("name", catNms), ("supercategory", supNms), ("id", catIds)):
-            if len(wanted := _listed(given)):
+            if len(wanted := listed(given)):
                 found = [category for category in found if category[key] in wanted]
         return [category["id"] for category in found]
 
     def getImgIds(self, imgIds: Any = (), catIds: Any = ()) -> list[Any]:
         """The ids of the images, among `imgIds` if given, that hold all of `catIds`."""
-        images, classes = _listed(imgIds), _listed(catIds)
+        images, classes = listed(imgIds), listed(catIds)
         if not len(images) and not len(classes):
             return list(self.imgs)
         found = set(images)
@@ -133,50 +151,20 @@ class COCO:
 
         return show_annotations(self, anns, draw_bbox)
 
-    @collector_paused()
     def loadRes(self, resFile: Any) -> "COCO":
         """Results from a path, an (n, 7) array, or a list of dicts, which it completes in place."""
-        pred, gt = COCO(), COCO._header(self)
-        header = {"info": copy.deepcopy(gt.get("info", {})), "images": list(gt["images"])}
-        print("Loading and preparing results...")
-        started = time.time()
-        stored = Stored.load(resFile, True) if is_original(pred, "createIndex") else None
-        try:
-            used = stored.side("bbox").images.ids if stored else None
-        except InputError:
-            stored = used = None
-        if stored is None:
-            results = self.loadNumpyAnnotations(resFile) if type(resFile) is np.ndarray else resFile
-            results = _load_json(results) if isinstance(results, str | os.PathLike) else results
-            if type(results) is not list:
-                raise AssertionError("results in not an array of objects")
-            used = [result["image_id"] for result in results]
-        if not set(self.getImgIds()).issuperset(used or ()):
-            raise AssertionError(_OTHER_IMAGES)
-        if stored is None and "caption" in results[0]:
-            described = set(used or ())
-            header["images"] = [image for image in header["images"] if image["id"] in described]
-        elif stored or {"bbox", "segmentation", "keypoints"} & results[0].keys():
-            header["categories"] = copy.deepcopy(gt["categories"])
-        if stored is None:
-            complete_results(results)
-            pred.dataset = header | {"annotations": results}
-        else:
-            stored.header = header
-        print(f"DONE (t={time.time() - started:0.2f}s)")
-        pred._index(stored)
-        return pred
+        return load_results(self, resFile, COCO())
 
     def loadNumpyAnnotations(self, data: Array) -> list[dict[str, Any]]:
         """Results from rows of image id, x, y, width, height, score and category id."""
-        print("Converting ndarray to lists...")
+        _say(self, "Converting ndarray to lists...")
         if type(data) is not np.ndarray:
             raise AssertionError("Give a NumPy array.")
-        print(data.shape)
+        _say(self, data.shape)
         if data.shape[1] != 7:
             raise AssertionError("Each row needs 7 numbers.")
         for start in range(0, len(data), 1_000_000):
-            print(f"{start}/{len(data)}")
+            _say(self, f"{start}/{len(data)}")
         return [
             {"image_id": int(image), "bbox": box, "score": score, "category_id": int(category)}
             for image, *box, score, category in data
@@ -190,16 +178,19 @@ class COCO:
         """The mask of an annotation as a (height, width) uint8 array."""
         return maskUtils.decode(self.annToRLE(ann))
 
+    def _mend_dataset(self) -> None:
+        """What a relative changes in `dataset` before it is indexed."""
+
     def _index(self, stored: Stored | None) -> None:
         if stored is None:
             self.createIndex()
             return
-        print("creating index...")
-        for name in _LAZY:
+        _say(self, "creating index...")
+        for name in LAZY:
             delattr(self, name)
         vars(self).update(_header_index(stored.header))
         self._stored = stored
-        print("index created!")
+        _say(self, "index created!")
 
     @collector_paused()
     def _make_tables(self) -> None:
@@ -219,7 +210,64 @@ class COCO:
         return self.dataset if stored is None else stored.header
 
 
+class SnakeCase(COCO):
+    """With the names that lvis gives the two tables, which faster-coco-eval has too."""
+
+    img_ann_map = property(
+        lambda self: self.imgToAnns, lambda self, table: setattr(self, "imgToAnns", table)
+    )
+    cat_img_map = property(
+        lambda self: self.catToImgs, lambda self, table: setattr(self, "catToImgs", table)
+    )
+
+
 _METHODS = dict(vars(COCO))
+Results = TypeVar("Results", bound=COCO)
+
+
+@collector_paused()
+def load_results(gt: Any, given: Any, pred: Results, may_be_empty: bool = False) -> Results:
+    """Fill the empty dataset `pred`. `gt` may be of any package's class."""
+    own = COCO._header(gt)
+    header = {"info": copy.deepcopy(own.get("info", {})), "images": list(own["images"])}
+    _say(gt, "Loading and preparing results...")
+    started = time.time()
+    stored = Stored.load(given, True) if is_original(pred, "createIndex") else None
+    try:
+        used = stored.side("bbox").images.ids if stored else None
+    except InputError:
+        stored = used = None
+    if stored is None:
+        results = gt.loadNumpyAnnotations(given) if type(given) is np.ndarray else given
+        results = load_json(results) if isinstance(results, str | os.PathLike) else results
+        if type(results) is not list:
+            raise AssertionError("results in not an array of objects")
+        used = [result["image_id"] for result in results]
+    if not set(gt.getImgIds()).issuperset(used or ()):
+        raise AssertionError(_OTHER_IMAGES)
+    is_empty = may_be_empty and stored is None and not results
+    if is_empty:
+        header["categories"] = copy.deepcopy(own.get("categories", []))
+    elif stored is None and "caption" in results[0]:
+        described = set(used or ())
+        header["images"] = [image for image in header["images"] if image["id"] in described]
+    elif stored or {"bbox", "segmentation", "keypoints"} & results[0].keys():
+        header["categories"] = copy.deepcopy(own["categories"])
+    if stored is None:
+        if not is_empty:
+            complete_results(results)
+        pred.dataset = header | {"annotations": results}
+    else:
+        stored.header = header
+    _say(gt, f"DONE (t={time.time() - started:0.2f}s)")
+    pred._index(stored)
+    return pred
+
+
+def _say(coco: Any, text: object) -> None:
+    """Some of pycocotools' relatives log where it prints."""
+    is_set = "print_function" in vars(coco) or hasattr(type(coco), "print_function")
+    (coco.print_function if is_set else print)(text)
 
 
 def is_original(instance: Any, *names: str, methods: dict[str, Any] = _METHODS) -> bool:
@@ -232,7 +280,7 @@ def is_original(instance: Any, *names: str, methods: dict[str, Any] = _METHODS) 
 def untouched(coco: Any) -> Stored | None:
     """The stored file, as long as nobody can have changed the annotations that it holds."""
     stored = getattr(coco, "__dict__", {}).get("_stored")
-    if stored is None or stored.tables is not None or not vars(coco).keys().isdisjoint(_LAZY):
+    if stored is None or stored.tables is not None or not vars(coco).keys().isdisjoint(LAZY):
         return None
     return stored
 
@@ -254,7 +302,7 @@ def compressed(segmentation: Any, image: dict[str, Any]) -> dict[str, Any]:
 
 
 @collector_paused()
-def _load_json(path: Any) -> Any:
+def load_json(path: Any) -> Any:
     with open(path, "rb") as stream:
         return json.load(stream)
 

@@ -1,5 +1,6 @@
 """`pycocotools.cocoeval`."""
 
+import copy
 import datetime
 import time
 from collections import defaultdict
@@ -27,7 +28,7 @@ from cveval.compat.summary import print_summary
 from cveval.detection.prepare import complete
 from cveval.errors import InputError, warn
 
-__all__ = ["COCOeval", "Params"]
+__all__ = ["COCOeval", "Params", "copy", "datetime", "defaultdict", "maskUtils", "np", "time"]
 
 _CELL_METHODS = ("computeIoU", "computeOks", "evaluateImg")
 _NATIVE = "`cveval.evaluate_detections` gives the right value."
@@ -133,7 +134,7 @@ class COCOeval:
             print("Please run evaluate() first")
         if params.useCats != 1:
             params.catIds = [-1]
-        if run is not None and _covers(run, params) and _covers(run, self._paramsEval):
+        if run is not None and run.covers(params) and run.covers(self._paramsEval):
             curves = table_curves(run.table, len(run.categories), run.protocol)
         else:
             curves = entry_curves(self.evalImgs, params, self._paramsEval)
@@ -236,14 +237,6 @@ def _suits(params: Any) -> bool:
     known = params.iouType in ("bbox", "segm") or (params.iouType == "keypoints" and params.useCats)
     distinct = all(len(set(ids)) == len(ids) for ids in lists[:2])
     return bool(known) and all(map(len, lists)) and distinct and params.maxDets[0] >= 0
-
-
-def _covers(run: Run, params: Any) -> bool:
-    """Whether `params` asks for exactly what was run."""
-    categories = list(params.catIds) if params.useCats else [-1]
-    same_axes = list(params.imgIds) == run.params.imgIds and categories == run.categories
-    rising = tuple(params.recThrs) == run.protocol.recall_points
-    return same_axes and rising and protocol_of(params) == run.protocol
 
 
 def _warn_of_id_faults(stored: Annotations | None, cells: Any) -> None:

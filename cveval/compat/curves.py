@@ -67,7 +67,7 @@ def entry_curves(entries: Any, params: Any, evaluated: Any) -> EvalArrays:
         for name, values in found.items():
             chosen = values[..., 0, [rising.index(cap) for cap in caps]]
             curves[name][..., : len(classes), slot, : len(caps)] = chosen
-    _restore_order(curves, np.asarray(params.recThrs, np.float64))
+    restore_order(curves, np.asarray(params.recThrs, np.float64))
     return curves
 
 
@@ -105,7 +105,7 @@ def _table(cells: list[Any], classes: int, thresholds: int) -> MatchTable:
     )
 
 
-def _restore_order(curves: EvalArrays, points: Array) -> None:
+def restore_order(curves: EvalArrays, points: Array) -> None:
     """Undo the sorting of recall points. pycocotools stops at the first that is not reached."""
     if (points[1:] >= points[:-1]).all():
         return

@@ -7,6 +7,20 @@ import numpy as np
 
 from cveval.detection.protocols import Protocol, build_protocol
 
+# The names that lvis has for them.
+SNAKE_NAMES = {
+    "img_ids": "imgIds",
+    "cat_ids": "catIds",
+    "iou_thrs": "iouThrs",
+    "rec_thrs": "recThrs",
+    "max_dets": "maxDets",
+    "area_rng": "areaRng",
+    "area_rng_lbl": "areaRngLbl",
+    "use_cats": "useCats",
+    "img_count_lbl": "imgCountLbl",
+    "iou_type": "iouType",
+}
+
 
 class Params:
     """What is evaluated, and how. Every list may be edited in place."""
@@ -47,7 +61,7 @@ class Params:
 def protocol_of(params: Any) -> Protocol:
     """The engine's form of some parameters. Its recall points are sorted, as the engine needs."""
     return Protocol(
-        iou_type=params.iouType,
+        iou_type="keypoints" if "keypoints" in params.iouType else params.iouType,
         iou_thresholds=tuple(map(float, params.iouThrs)),
         recall_points=tuple(sorted(map(float, params.recThrs))),
         area_ranges=tuple(("", float(ends[0]), float(ends[1])) for ends in params.areaRng),

@@ -1,5 +1,6 @@
 """One evaluation on the engine, and pycocotools' views of its match table."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from cveval.base.gc_pause import collector_paused
 from cveval.base.threads import thread_count
 from cveval.compat.params import protocol_of
 from cveval.detection.matching import MatchTable, in_lane, lanes_of, match_detections
+from cveval.detection.protocols import Protocol
 from cveval.kernels.cells import Cells
 from cveval.kernels.matching import mark_ignored
 
@@ -21,16 +23,39 @@ _ALL = slice(None)
 class Run:
     """Columns, parameters and matches as they were at `evaluate`. Nothing here is ever edited."""
 
-    def __init__(self, gt: Annotations, pred: Annotations, params: Any) -> None:
-        self.gt, self.pred, self.params, self.protocol = gt, pred, params, protocol_of(params)
+    # The scale of OKS, where that is not the area that decides a range. Older pickles lack it.
+    oks_area: Array | None = None
+
+    def __init__(
+        self,
+        gt: Annotations,
+        pred: Annotations,
+        params: Any,
+        protocol: Protocol | None = None,
+        oks_area: Array | None = None,
+    ) -> None:
+        self.gt, self.pred, self.params, self.oks_area = gt, pred, params, oks_area
+        self.protocol = protocol or protocol_of(params)
         self.categories = list(params.catIds) if params.useCats else [-1]
         assert gt.ids is not None
         self.has_id_zero = bool((gt.ids == 0).any())
         self.table = self._match(self.has_id_zero or len(pred) < _SMALL)
 
+    def covers(self, params: Any) -> bool:
+        """Whether `params` asks for exactly what was run."""
+        categories = list(params.catIds) if params.useCats else [-1]
+        same_axes = list(params.imgIds) == self.params.imgIds and categories == self.categories
+        rising = tuple(params.recThrs) == self.protocol.recall_points
+        return same_axes and rising and protocol_of(params) == protocol_of(self.params)
+
+    def _scaled(self) -> Annotations:
+        return self.gt if self.oks_area is None else replace(self.gt, area=self.oks_area)
+
     def _match(self, with_gt: bool) -> MatchTable:
+        gt, pred, protocol = self.gt, self.pred, self.protocol
+        own = None if self.oks_area is None else protocol.similarity(self._scaled(), pred)
         threads = thread_count(None)
-        table = match_detections(self.gt, self.pred, self.protocol, threads, with_gt=with_gt)
+        table = match_detections(gt, pred, protocol, threads, with_gt=with_gt, similarity=own)
         if self.has_id_zero:
             self._forget_hits_on_zero(table)
         return table
@@ -53,15 +78,8 @@ class Run:
         """The similarity matrix of every cell, or [] where a side is empty."""
         images, categories = self.params.imgIds, self.categories
         ious: dict[Any, Any] = {(image, label): [] for image in images for label in categories}
-        exact, table = self.protocol.similarity(self.gt, self.pred), self.table
-
-        def keep(cells: Cells, out: Array) -> None:
-            exact(cells, out)
-            for first, count, _, gts, start in cells.spans.tolist():
-                key = images[table.image[first]], categories[table.label[first]]
-                ious[key] = out[start : start + count * gts].reshape(count, gts).copy()
-
-        match_detections(self.gt, self.pred, self.protocol, similarity=keep)
+        for image, label, matrix in cell_matrices(self._scaled(), self.pred, self.protocol):
+            ious[images[image], categories[label]] = matrix
         return ious
 
     @collector_paused()
@@ -127,3 +145,18 @@ class Run:
                     "dtIgnore": dt_ignore[columns],
                 }
         return out
+
+
+def cell_matrices(
+    gt: Annotations, pred: Annotations, protocol: Protocol
+) -> list[tuple[int, int, Array]]:
+    """The image, the class and the similarities of each cell that has objects on both sides."""
+    exact, matrices = protocol.similarity(gt, pred), []
+
+    def keep(cells: Cells, out: Array) -> None:
+        exact(cells, out)
+        for first, count, _, gts, start in cells.spans.tolist():
+            matrices.append((first, out[start : start + count * gts].reshape(count, gts).copy()))
+
+    table = match_detections(gt, pred, protocol, similarity=keep)
+    return [(int(table.image[row]), int(table.label[row]), matrix) for row, matrix in matrices]

@@ -102,8 +102,8 @@ def stored_columns(
             images = replace(images, sizes=_column(sizes, 2))
     except InputError:
         return None
-    side = side.with_images(images, _positions(images, side.images.ids))
-    return side.with_classes(classes, _positions(classes, side.classes.ids))
+    side = side.with_images(images, positions_in(images, side.images.ids))
+    return side.with_classes(classes, positions_in(classes, side.classes.ids))
 
 
 def cell_columns(
@@ -134,8 +134,8 @@ def cell_columns(
         source="cocoGt" if is_gt else "cocoDt",
         images=images,
         classes=classes,
-        image=_positions(images, [image for image, _ in cells]).repeat(counts),
-        label=_positions(classes, [category for _, category in cells]).repeat(counts),
+        image=positions_in(images, [image for image, _ in cells]).repeat(counts),
+        label=positions_in(classes, [category for _, category in cells]).repeat(counts),
         boxes=column("bbox", 4) if has_boxes else np.zeros((len(rows), 4)),
         area=column("area"),
         crowd=crowd,
@@ -155,7 +155,7 @@ def _column(values: list[Any], *shape: int) -> Array:
     return numbers
 
 
-def _positions(catalog: Catalog, ids: list[Any]) -> Array:
+def positions_in(catalog: Catalog, ids: list[Any]) -> Array:
     """Unlike `Catalog.find`, this keeps "7" apart from 7, as a dict does."""
     positions = catalog.positions
     return np.array([positions.get(value, -1) for value in ids], np.int32)

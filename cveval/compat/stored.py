@@ -52,21 +52,27 @@ class Stored:
         except InputError:
             return None
 
-    def side(self, iou_type: str) -> Annotations:
-        """The columns for one kind of evaluation, or an `InputError` if the file lacks them."""
+    def side(self, iou_type: str, as_filed: bool = False) -> Annotations:
+        """The columns for one kind of evaluation, or an `InputError` if the file lacks them.
+
+        pycocotools needs "iscrowd", and puts it in place of "ignore"; not so `as_filed`.
+        """
         key = SHAPE_KEYS.get(GEOMETRIES[iou_type].column, "bbox")
         if key != "bbox" and key not in self.keys:
             records = _scan(self.source, self.is_results, self.keys | {key})
             if records is None:
                 raise InputError(f"{self.source.name}: its {key} needs the general reader.")
             self.records, self.keys, self.sides = records, self.keys | {key}, {}
+        needed = [name for name in self._needed(key) if name != "iscrowd" or not as_filed]
         if self.is_results:
             iou_type = "bbox"
-        elif not all(self.records.has(name).all() for name in self._needed(key)):
+        elif not all(self.records.has(name).all() for name in needed):
             raise InputError(f"{self.source.name}: an annotation lacks a field.")
         if iou_type not in self.sides:
             self.sides[iou_type] = self._columns(iou_type)
-        return self.sides[iou_type]
+        side = self.sides[iou_type]
+        keeps_flags = as_filed or self.is_results or iou_type == "keypoints"
+        return side if keeps_flags else replace(side, flagged=side.crowd)
 
     def dataset(self) -> dict[str, Any]:
         """The dicts, made anew."""
@@ -78,7 +84,8 @@ class Stored:
 
     def _is_plain(self) -> bool:
         records = self.records
-        if not all(records.has(key).all() for key in ("image_id", "category_id")):
+        is_empty = self.is_results and not len(records)
+        if is_empty or not all(records.has(key).all() for key in ("image_id", "category_id")):
             return False
         if not self.is_results:
             ids = records.columns["id"]
@@ -104,8 +111,7 @@ class Stored:
         columns = self.records.columns
         used = [np.unique(columns[key]).tolist() for key in ("image_id", "category_id")]
         column = GEOMETRIES[iou_type].column
-        side = gt_annotations(self.records, column, Catalog(used[0]), Catalog(used[1]), [])
-        return side if iou_type == "keypoints" else replace(side, flagged=side.crowd)
+        return gt_annotations(self.records, column, Catalog(used[0]), Catalog(used[1]), [])
 
 
 def _scan(source: Source, is_results: bool, keys: set[str]) -> Records | None:

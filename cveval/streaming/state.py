@@ -25,7 +25,7 @@ class State(NamedTuple):
     header: dict[str, Any]
     arrays: dict[str, Array]
 
-    def array(self, name: str, dtype: type | None, *shape: int | None) -> Array:
+    def array(self, name: str, dtype: Any, *shape: int | None) -> Array:
         """An array that is fit for a kernel. None in `shape` stands for any length."""
         array = self.arrays[name]
         fits = array.ndim == len(shape) and all(

@@ -2,6 +2,7 @@
 
 import importlib.metadata
 import json
+import os
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import pycocotools.coco
 import pytest
 
 from cveval import compat
+from cveval.compat import switch
 
 
 def test_install_can_be_undone():
@@ -95,3 +97,107 @@ print(json.dumps([pycocotools.coco.COCO.__module__, values]))
     assert (ours[0], theirs[0]) == ("cveval.compat.coco", "pycocotools.coco")
     assert ours[1] == theirs[1]
     assert 0.2 < ours[1]["segm_map"] < 0.9
+
+
+def test_the_relatives_are_switched_and_borrow_what_they_lack(tmp_path, datasets):
+    pytest.importorskip("faster_coco_eval")
+    pytest.importorskip("lvis")
+    source = """
+import importlib.metadata, sys
+import faster_coco_eval.core.mask as mask
+from faster_coco_eval import COCO, COCOeval_faster, init_as_pycocotools
+from faster_coco_eval.utils.pytorch import FasterCocoEvaluator
+from lvis import LVISEval, LVISVis
+from lvis.results import LVISResults
+from xtcocotools.cocoeval import COCOeval
+from pycocotools.coco import *
+from pycocotools.cocoeval import *
+import xtcocotools.mask, faster_coco_eval
+
+init_as_pycocotools()
+from pycocotools.coco import COCO
+own = mask.decode, COCO, COCOeval_faster, FasterCocoEvaluator, LVISEval, LVISResults, COCOeval
+assert all(one.__module__.startswith("cveval.compat.") for one in own), own
+assert importlib.metadata.version("xtcocotools") == "1.14.3" and np and json and maskUtils
+
+gt = COCO(sys.argv[1])
+runs = [COCOeval_faster(gt, gt.loadRes(sys.argv[2]), "bbox", extra_calc=x) for x in (False, True)]
+for evaluator in runs:
+    evaluator.run()
+assert runs[0].compute_mIoU() == runs[1].stats_as_dict["mIoU"] > 0.5
+assert runs[0].extended_metrics["map"] == runs[0].stats_as_dict["AP_50"]
+assert len(gt.to_dict()["images"]) == len(gt.imgs) and not hasattr(gt, "nothing")
+print(type(runs[1]).__module__, mask.rleToBoundary.__module__, LVISVis.__module__)
+assert sys.modules["faster_coco_eval"] is faster_coco_eval and faster_coco_eval.COCO is COCO
+"""
+    outcome = run(tmp_path, source, datasets / "coco/gt.json", datasets / "coco/pred.json")
+    assert (outcome.stderr, outcome.returncode) == ("", 0)
+    real = "faster_coco_eval.core.faster_eval_api faster_coco_eval.core.mask lvis.vis\n"
+    assert outcome.stdout == real
+
+
+def test_a_member_that_nobody_has_names_the_real_package(monkeypatch):
+    monkeypatch.setattr(sys, "path", [])
+    with pytest.raises(AttributeError, match="The real xtcocotools may have it"):
+        switch.real_member("xtcocotools.coco", "COCO", "download")
+
+
+def test_a_command_runs_and_says_if_nothing_used_cveval(tmp_path, cli):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.greeting = 'hello'")
+    (command := tmp_path / "train").write_text(
+        f"#!{sys.executable}\nimport subprocess, sys\nprint(sys.greeting)\n"
+        "subprocess.run([sys.executable, '-c', sys.argv[1]], check=True)\n"
+    )
+    command.chmod(0o755)
+    (temporary := tmp_path / "temporary").mkdir()
+    folders = {name: f"{tmp_path}:{os.environ.get(name, '')}" for name in ("PATH", "PYTHONPATH")}
+    for code, is_unused in ("pass", True), ("import lvis", False):
+        words = [sys.executable, "-m", "cveval", "run", "train", code]
+        environment = os.environ | folders | {"TMPDIR": str(temporary)}
+        outcome = subprocess.run(words, env=environment, capture_output=True, text=True)
+        assert (outcome.stdout, outcome.returncode) == ("hello\n", 0)
+        assert outcome.stderr.count("nothing used cveval") == is_unused
+        assert not list(temporary.iterdir())
+    assert "no such script or command" in cli("run", "no-such-command").err
+
+
+def test_ultralytics_own_coco_pass(tmp_path, shared_data, monkeypatch):
+    if not importlib.util.find_spec("ultralytics"):
+        pytest.skip("needs ultralytics")
+    # It asks for torchvision's version, and needs none of its code here.
+    (tmp_path / "torchvision-0.28.0.dist-info").mkdir()
+    (tmp_path / "torchvision-0.28.0.dist-info/METADATA").write_text(
+        "Name: torchvision\nVersion: 0.28.0"
+    )
+    settings = {"YOLO_OFFLINE": "1", "YOLO_AUTOINSTALL": "0", "YOLO_CONFIG_DIR": str(tmp_path)}
+    for name, value in settings.items():
+        monkeypatch.setenv(name, value)
+    source = """
+import json, pathlib, sys
+from types import SimpleNamespace as Held
+import ultralytics
+ultralytics.settings.update(sync=False)
+from ultralytics.models.yolo.detect import DetectionValidator
+
+def passes():
+    for name in ("coco-val2014-100", "lvis-val-100"):
+        folder = pathlib.Path(sys.argv[1], name)
+        images = json.loads((folder / "gt.json").read_text())["images"]
+        self = Held(args=Held(save_json=True), jdict=[1], gdict=None, training=False)
+        self.is_coco, self.is_lvis = "coco" in name, "lvis" in name
+        self.dataloader = Held(dataset=Held(im_files=[f"{one['id']:012}.jpg" for one in images]))
+        files = folder / "pred_segm_synthetic.json", folder / "gt.json"
+        stats = DetectionValidator.coco_evaluate(self, {}, *files, ["bbox", "segm"], ["B", "M"])
+        yield type(self._coco_api).__module__, stats
+
+switched = list(passes())
+from cveval import compat
+compat.uninstall()
+print(json.dumps([switched, list(passes())]))
+"""
+    outcome = run(tmp_path, source, shared_data)
+    assert outcome.returncode == 0, outcome.stderr
+    switched, real = json.loads(outcome.stdout.splitlines()[-1])
+    for (home, stats), (real_home, real_stats) in zip(switched, real, strict=True):
+        assert home == f"cveval.compat.{real_home}"
+        assert stats == real_stats and 0.2 < stats["metrics/mAP50-95(M)"] < 0.9

@@ -1,5 +1,5 @@
-"""With this folder first on the path, `import pycocotools` gives `cveval.compat`."""
+"""With this folder first on the path, `import pycocotools` gives the drop-in."""
 
-from cveval.compat import install
+from cveval.compat.switch import stand_in
 
-install()
+stand_in(__name__)

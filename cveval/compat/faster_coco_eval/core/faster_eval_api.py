@@ -1,0 +1,256 @@
+"""`faster_coco_eval.core.faster_eval_api`."""
+
+import contextlib
+import copy
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cveval.base.gc_pause import collector_paused
+from cveval.compat import client
+from cveval.compat.faster_batches import cells_of, joined
+from cveval.compat.faster_coco_eval.core.cocoeval import Params, logger
+from cveval.compat.params import protocol_of, snapshot
+from cveval.compat.run import Run
+from cveval.compat.summary import Line, caption, figure, pose_lines
+from cveval.compat.switch import real_member
+from cveval.detection.protocols import Protocol
+from cveval.errors import warn
+
+__all__ = ["COCOeval", "COCOeval_faster", "Params"]
+
+_REAL = "faster_coco_eval.core.faster_eval_api"
+_STEPS = ("_prepare", "computeIoU", "computeOks", "evaluateImg")
+# The options that are kept as attributes of the same name.
+_OPTIONS = ("use_area", "lvis_style", "boundary_dilation_ratio")
+
+
+class COCOeval_faster:
+    """Evaluates detections as faster-coco-eval does, and logs its progress."""
+
+    _default_print: Callable[[str], object] = staticmethod(logger.info)
+
+    def __new__(cls, *given: Any, **options: Any) -> Any:
+        # It writes each match into the annotations, for the real package's plots.
+        if options.get("extra_calc") or any(given[5:6]):
+            return real_member(_REAL, "COCOeval_faster")(*given, **options)
+        return super().__new__(cls)
+
+    def __init__(
+        self,
+        cocoGt: Any = None,
+        cocoDt: Any = None,
+        iouType: str = "segm",
+        ranges: Any = None,
+        print_function: Callable[[str], object] | None = None,
+        extra_calc: bool = False,
+        kpt_oks_sigmas: Any = None,
+        use_area: bool | None = True,
+        lvis_style: bool = False,
+        separate_eval: bool = False,
+        boundary_dilation_ratio: float = 0.02,
+        boundary_cpu_count: int = 4,
+        rle_iou_max_workers: int = 8,
+    ) -> None:
+        self.cocoGt, self.cocoDt = cocoGt, cocoDt
+        self.params = Params(iouType, kpt_oks_sigmas, ranges)
+        self.print_function = print_function or self._default_print
+        self.extra_calc = self.matched = False
+        self.use_area, self.separate_eval = use_area, separate_eval
+        self.lvis_style = lvis_style and iouType != "keypoints"
+        self.boundary_dilation_ratio = boundary_dilation_ratio
+        self.boundary_cpu_count, self.rle_iou_max_workers = boundary_cpu_count, rle_iou_max_workers
+        self.eval: dict[str, Any] = {}
+        self.evalImgs: Any = {}
+        self.stats: Any = []
+        self._paramsEval: Any = {}
+        self._run: Run | None = None
+        if cocoGt is not None:
+            self.params.imgIds = sorted(cocoGt.getImgIds())
+            classes = cocoGt.catToImgs if iouType == "keypoints" else cocoGt.getCatIds()
+            self.params.catIds = sorted(classes)
+        for coco in (cocoGt, cocoDt) if self.print_function is print else ():
+            if coco is not None:
+                coco.print_function = print
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "ious":
+            self.ious = {} if self._run is None else self._run.ious()
+            return self.ious
+        real_member(_REAL, "COCOeval_faster", name)
+        if self.separate_eval:
+            raise AttributeError(
+                f"{name} needs the real faster_coco_eval, if separate_eval is set."
+            )
+        # Such a member reads state that only the real package keeps, so that evaluates anew.
+        options = {option: getattr(self, option) for option in _OPTIONS}
+        real = real_member(_REAL, "COCOeval_faster")(
+            self.cocoGt, self.cocoDt, self.params.iouType, print_function=_ignore, **options
+        )
+        vars(real.params).update(copy.deepcopy(vars(self.params)))
+        if self.eval:
+            real.run()
+        return getattr(real, name)
+
+    def __str__(self) -> str:
+        self.summarize()
+        return repr(self)
+
+    def run(self) -> None:
+        """Evaluate, accumulate and summarize."""
+        self.evaluate()
+        self.accumulate()
+        self.summarize()
+
+    @collector_paused()
+    def evaluate(self) -> None:
+        """Match the predictions; and fill `eval`, or under `separate_eval` `_evalImgs_cpp`."""
+        client.refuse_overrides(self, "faster_coco_eval", *_STEPS)
+        started, params = time.time(), self.params
+        self.print_function(f"Evaluate annotation type *{params.iouType}*")
+        params.imgIds, params.maxDets = list(np.unique(params.imgIds)), sorted(params.maxDets)
+        if params.useCats:
+            params.catIds = list(np.unique(params.catIds))
+        self._paramsEval = snapshot(params)
+        self._run = run = self._match(snapshot(params))
+        vars(self).pop("ious", None)
+        if self.separate_eval:
+            self._evalImgs_cpp = cells_of(run)
+        else:
+            curves = client.curves_at(run.table, len(run.categories), run.protocol, params.recThrs)
+            self.eval = client.as_eval(curves, self._paramsEval)
+        self._finished("evaluate", started)
+
+    def accumulate(self) -> None:
+        """Under `separate_eval`, fill `eval` from `_evalImgs_cpp`. A repeated image counts once."""
+        self.print_function("Accumulating evaluation results...")
+        started, params = time.time(), self._paramsEval
+        if self.separate_eval:
+            if "_evalImgs_cpp" not in vars(self):
+                raise AssertionError("Call evaluate() before accumulate().")
+            protocol, classes = self._protocol(params), len(params.catIds) if params.useCats else 1
+            table = joined(self._evalImgs_cpp, params, protocol)
+            curves = client.curves_at(table, classes, protocol, params.recThrs)
+            self.eval = client.as_eval(curves, params)
+        self._finished("accumulate", started)
+
+    def summarize(self) -> None:
+        """Log the summary, and keep its figures in `stats` and `stats_as_dict`."""
+        if not self.eval:
+            raise Exception("Please run accumulate() first")
+        params, kind = self.params, self.params.iouType
+        if "keypoints" not in kind:
+            self._named = self._summarize_objects()
+        else:
+            lines = pose_lines(kind, params.maxDets[-1])
+            self._named = {_name(line): self._summarize_line(line) for line in lines}
+        if kind == "keypoints_crowd":
+            groups = client.crowding_lines(self, params.maxDets[-1], self._silenced)
+            for name, (text, value) in zip(("easy", "medium", "hard"), groups, strict=True):
+                self.print_function(text)
+                self._named[f"AP_{name}"] = value
+        self.all_stats = np.array(list(self._named.values()), np.float64)
+        extras = 0 if "keypoints" in kind else 2 + 3 * bool(self.lvis_style)
+        self.stats = self.all_stats[: len(self.all_stats) - extras]
+
+    @property
+    def stats_as_dict(self) -> dict[str, float]:
+        """Every figure of the summary by name. "AR_all" is the recall at the least cap."""
+        return dict(zip(self._named, self.all_stats.tolist(), strict=True))
+
+    def _summarize_objects(self) -> dict[str, float]:
+        params, caps = self.params, self.params.maxDets
+
+        def figures(is_precision: bool, *views: tuple[float | None, str]) -> dict[str, float]:
+            lines: list[Line] = [(is_precision, *view, caps[-1]) for view in views]
+            return {_name(line): self._summarize_line(line) for line in lines}
+
+        sizes, strict = (
+            [(None, size) for size in params.areaRngLbl[1:]],
+            ((0.5, "all"), (0.75, "all")),
+        )
+        named, by_frequency = figures(True, (None, "all"), *strict, *sizes), {}
+        if self.lvis_style:
+            groups = client.frequency_groups(self.cocoGt, params.catIds, params.imgCountLbl)
+            for letter, group in zip(params.imgCountLbl, groups, strict=True):
+                line: Line = (True, None, "all", caps[-1])
+                by_frequency[f"AP{letter}"] = self._summarize_line(line, letter, group)
+        names = [f"AR_{cap}" for cap in caps]
+        if self.lvis_style or caps == [1, 10, 100]:
+            names[:3] = "AR_all", "AR_second", "AR_third"
+        recalls = [self._summarize_line((False, None, "all", cap)) for cap in caps]
+        named |= dict.fromkeys(names, 0.0) | dict(zip(names, recalls, strict=False))
+        return named | figures(False, *sizes, *strict) | by_frequency
+
+    def _summarize_line(self, line: Line, group: str = "all", classes: Any = None) -> float:
+        value = figure(self.eval, self.params, line, classes)
+        extra = f"catIds={group:>3s}" if self.lvis_style else ""
+        self.print_function(f"{caption(self.params, line, extra)}{value:0.3f}")
+        return value
+
+    def _protocol(self, params: Any) -> Protocol:
+        # Its precision has nothing added to the denominator, and half a pixel of a boundary's
+        # width is rounded down.
+        ratio = self.boundary_dilation_ratio * (1 - 1e-12)
+        return replace(protocol_of(params), epsilon=0.0, dilation_ratio=ratio)
+
+    def _match(self, params: Any) -> Run:
+        protocol, oks_area = self._protocol(params), None
+        images, classes = client.catalogs(self.cocoGt, params.imgIds, params.catIds)
+        if protocol.iou_type == "keypoints":
+            rows = [
+                row | {"ignore": not row.get("num_keypoints")}
+                for row in client.dicts_of(self.cocoGt, images)
+            ]
+            if params.iouType == "keypoints_crowd" and not self.use_area:
+                rows = [{"area": 0} | row for row in rows]  # No figure depends on it.
+            gt = client.dict_columns(_with_areas(rows), True, protocol, images, classes)
+            rows = client.dicts_of(self.cocoDt, images)
+            pred = client.dict_columns(rows, False, protocol, images, classes)
+            if not self.use_area:
+                oks_area = gt.boxes[:, 3] * gt.boxes[:, 2] * client.BOX_SHARE
+        else:
+            gt = client.side_columns(self.cocoGt, True, protocol, images, classes, _with_areas)
+            gt = replace(gt, flagged=gt.crowd)
+            pred = client.side_columns(self.cocoDt, False, protocol, images, classes)
+        if self.lvis_style:
+            pred = client.federated(gt, pred)
+        client.warn_of_id_zero(gt, "faster-coco-eval")
+        return Run(gt, pred, params, protocol, oks_area)
+
+    def _finished(self, step: str, started: float) -> None:
+        self.print_function(f"COCOeval_opt.{step}() finished...")
+        self.print_function(f"DONE (t={time.time() - started:0.2f}s).")
+
+    @contextlib.contextmanager
+    def _silenced(self) -> Iterator[None]:
+        say, self.print_function = self.print_function, _ignore
+        try:
+            yield
+        finally:
+            self.print_function = say
+
+
+class COCOeval(COCOeval_faster):
+    """The same, which prints."""
+
+    _default_print = staticmethod(print)
+
+
+def _with_areas(rows: client.Dicts) -> client.Dicts:
+    if all("area" in row for row in rows):
+        return rows
+    warn(['Ground truth without "area" counts as of area 0, as in faster-coco-eval. Add it.'])
+    return [{"area": 0} | row for row in rows]
+
+
+def _name(line: Line) -> str:
+    is_precision, threshold, area, _ = line
+    return f"A{'P' if is_precision else 'R'}_{area if threshold is None else int(100 * threshold)}"
+
+
+def _ignore(text: str) -> None:
+    pass

@@ -1,0 +1,159 @@
+"""`lvis.eval`."""
+
+import logging
+import os
+from collections import OrderedDict
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cveval.base.gc_pause import collector_paused
+from cveval.compat import client
+from cveval.compat import params as coco_params
+from cveval.compat.lvis.results import LVISResults, as_lvis
+from cveval.compat.run import Run
+from cveval.compat.summary import Line, caption, figure
+from cveval.detection.protocols import NO_CAP
+
+_STEPS = ("_prepare", "compute_iou", "evaluate_img")
+_SIZES = ("small", "medium", "large")
+_ENTRY_KEYS = {"image_id": "image_id", "category_id": "category_id", "aRng": "area_rng"} | {
+    key: f"{key[:2]}_{key[2:].lower()}"
+    for key in ("dtIds", "gtIds", "dtMatches", "gtMatches", "dtScores", "gtIgnore", "dtIgnore")
+}
+
+
+class Params:
+    """What is evaluated. `max_dets` only names the figures: `LVISResults` applies the cap."""
+
+    img_ids: Any
+    cat_ids: Any
+    rec_thrs: Any
+
+    def __init__(self, iou_type: str) -> None:
+        usual = vars(coco_params.Params("bbox"))
+        vars(self).update({a: usual[b] for a, b in coco_params.SNAKE_NAMES.items() if b in usual})
+        self.max_dets, self.img_count_lbl, self.iou_type = 300, ["r", "c", "f"], iou_type
+
+
+class LVISEval:
+    """Evaluates detections as lvis does. `ious` and `eval_imgs` are made when first read."""
+
+    logger = logging.getLogger("lvis.eval")
+
+    def __init__(self, lvis_gt: Any, lvis_dt: Any, iou_type: str = "segm") -> None:
+        if iou_type not in ("bbox", "segm"):
+            raise ValueError(f"iou_type: {iou_type} is not supported.")
+        self.lvis_gt = as_lvis(lvis_gt)
+        if isinstance(lvis_dt, str | os.PathLike | list):
+            lvis_dt = LVISResults(self.lvis_gt, lvis_dt)
+        if not isinstance(lvis_dt, LVISResults):
+            raise TypeError(f"lvis_dt must be LVISResults, a path or a list, not {type(lvis_dt)}.")
+        self.lvis_dt, self.params = lvis_dt, Params(iou_type)
+        self.params.img_ids = sorted(self.lvis_gt.get_img_ids())
+        self.params.cat_ids = sorted(self.lvis_gt.get_cat_ids())
+        self.eval: dict[str, Any] = {}
+        self.results: OrderedDict[str, float] = OrderedDict()
+        self._run: Run | None = None
+
+    @property
+    def ious(self) -> dict[Any, Any]:
+        return self._view("ious", lambda run: run.ious()) or {}
+
+    @property
+    def eval_imgs(self) -> list[Any]:
+        def renamed(entry: Any) -> Any:
+            return entry and {name: entry[key] for key, name in _ENTRY_KEYS.items()}
+
+        return self._view("eval_imgs", lambda run: list(map(renamed, run.eval_imgs()))) or []
+
+    def _view(self, name: str, make: Any) -> Any:
+        if self._run is not None and name not in self._views:
+            self._views[name] = make(self._run)
+        return self._run and self._views[name]
+
+    def run(self) -> None:
+        """Evaluate, accumulate and summarize."""
+        self.evaluate()
+        self.accumulate()
+        self.summarize()
+
+    @collector_paused()
+    def evaluate(self) -> None:
+        """Match the predictions of every image and category."""
+        client.refuse_overrides(self, "lvis", *_STEPS)
+        self.logger.info("Running per image evaluation.")
+        self.params.img_ids = list(np.unique(self.params.img_ids))
+        params = self._as_coco()
+        protocol = coco_params.protocol_of(params)
+        catalogs = client.catalogs(self.lvis_gt, params.imgIds, params.catIds)
+        gt = client.side_columns(self.lvis_gt, True, protocol, *catalogs)
+        pred = client.side_columns(self.lvis_dt, False, protocol, *catalogs)
+        # lvis knows no crowds, and never sees an object without area.
+        gt = replace(gt.without(gt.area <= 0), crowd=np.zeros(len(gt), bool))
+        pred = client.federated(gt, pred.without(pred.area <= 0))
+        client.warn_of_id_zero(gt, "lvis")
+        letters = self.params.img_count_lbl
+        self.freq_groups = client.frequency_groups(self.lvis_gt, params.catIds, letters)
+        self._run, self._views = Run(gt, pred, params), dict[str, Any]()
+
+    def accumulate(self) -> None:
+        """Fill `eval` with the precision and recall over all images. They have no axis for caps."""
+        self.logger.info("Accumulating evaluation results.")
+        if (run := self._run) is None:
+            raise RuntimeError("Please run evaluate() first.")
+        curves = client.curves_at(
+            run.table, len(run.categories), run.protocol, self.params.rec_thrs
+        )
+        own = {name: curves[name][..., 0] for name in ("precision", "recall")}
+        self.eval = client.as_eval(own, self.params)
+
+    def summarize(self) -> None:
+        """Fill `results`."""
+        if not self.eval:
+            raise RuntimeError("Please run accumulate() first.")
+        params = self._as_coco()
+        curves = {name: self.eval[name][..., None] for name in ("precision", "recall")}
+        groups = dict(zip("rcf", self.freq_groups, strict=True)) if params.useCats else {}
+        for name, (line, group) in self._lines().items():
+            classes = None if group == "all" else groups.get(group, [])
+            self.results[name] = figure(curves, params, line, classes)
+
+    def print_results(self) -> None:
+        params = self._as_coco()
+        for name, ((is_precision, threshold, area, _), group) in self._lines().items():
+            if name in self.results:
+                line = (
+                    is_precision,
+                    threshold,
+                    area if area == "all" else area[0],
+                    self.params.max_dets,
+                )
+                print(f"{caption(params, line, f'catIds={group:>3s}')}{self.results[name]:0.3f}")
+
+    def get_results(self) -> OrderedDict[str, float]:
+        if not self.results:
+            self.logger.warning("results is empty. Call run().")
+        return self.results
+
+    def _lines(self) -> dict[str, tuple[Line, str]]:
+        """Each figure's name, its line, and its group of classes."""
+        lines: dict[str, tuple[Line, str]] = {}
+        for name, threshold in ("AP", None), ("AP50", 0.5), ("AP75", 0.75):
+            lines[name] = (True, threshold, "all", NO_CAP), "all"
+        for size in _SIZES:
+            lines[f"AP{size[0]}"] = (True, None, size, NO_CAP), "all"
+        for group in "rcf":
+            lines[f"AP{group}"] = (True, None, "all", NO_CAP), group
+        for size in ("all", *_SIZES):
+            name = f"AR{size[0] * (size != 'all')}@{self.params.max_dets}"
+            lines[name] = (False, None, size, NO_CAP), "all"
+        return lines
+
+    def _as_coco(self) -> coco_params.Params:
+        params = coco_params.Params("bbox")
+        for own, name in coco_params.SNAKE_NAMES.items():
+            setattr(params, name, getattr(self.params, own))
+        params.maxDets = [NO_CAP]
+        return coco_params.snapshot(params)

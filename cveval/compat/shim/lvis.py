@@ -1,0 +1,5 @@
+"""With this folder first on the path, `import lvis` gives the drop-in."""
+
+from cveval.compat.switch import stand_in
+
+stand_in(__name__)
