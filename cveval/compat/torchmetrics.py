@@ -1,0 +1,309 @@
+"""A drop-in for `torchmetrics.detection.MeanAveragePrecision` 1.9. This module imports torch."""
+
+import hashlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torchmetrics import Metric
+from torchmetrics.utilities import rank_zero_warn
+from torchmetrics.utilities.distributed import gather_all_tensors
+
+from cveval.annotations.boxes import BOX_FORMATS
+from cveval.annotations.columns import Annotations, Catalog
+from cveval.annotations.selection import Sides
+from cveval.base.aliases import Array
+from cveval.base.options import numbers
+from cveval.base.threads import thread_count
+from cveval.compat.batch_matches import BatchMatches, JoinedMatches, flattened, unflattened
+from cveval.compat.client import curves_at
+from cveval.compat.curves import EvalArrays
+from cveval.compat.params import Params, protocol_of
+from cveval.compat.run import cell_matrices
+from cveval.compat.summary import figure, summary_lines
+from cveval.detection.matching import match_detections
+from cveval.detection.prepare import complete
+from cveval.detection.protocols import Protocol
+from cveval.detection.streaming.batches import BatchSide, read_objects
+from cveval.detection.streaming.entries import Entries, read_entries
+from cveval.detection.streaming.shards import Batch, EvaluatorSettings
+from cveval.errors import InputError, brief, check_choice, warn
+
+__all__ = ["MeanAveragePrecision"]
+
+_SIZES = ("small", "medium", "large")
+_NATIVE = "`cveval.DetectionEvaluator` gives the right value."
+
+
+class MeanAveragePrecision(Metric):
+    """COCO's mean average precision, with torchmetrics' arguments, result keys and values.
+
+    Each batch is matched as it comes, and only its matches are kept, on the host. Neither
+    torchvision nor pycocotools is needed. `backend` only says whose values are given.
+
+    Examples
+    --------
+    >>> boxes, labels = torch.tensor([[10.0, 10, 50, 50]]), torch.tensor([1])
+    >>> metric = MeanAveragePrecision()
+    >>> metric.update(
+    ...     [{"boxes": boxes + 2, "scores": torch.tensor([0.9]), "labels": labels}],
+    ...     [{"boxes": boxes, "labels": labels}],
+    ... )
+    >>> metric.compute()["map"]
+    tensor(0.7000)
+    """
+
+    is_differentiable = False
+    higher_is_better = True
+    full_state_update = False
+    plot_lower_bound = 0.0
+    plot_upper_bound = 1.0
+    warn_on_many_detections = True
+
+    matches: list[torch.Tensor]
+
+    def __init__(
+        self,
+        box_format: str = "xyxy",
+        iou_type: str | tuple[str, ...] = "bbox",
+        iou_thresholds: list[float] | None = None,
+        rec_thresholds: list[float] | None = None,
+        max_detection_thresholds: list[int] | None = None,
+        class_metrics: bool = False,
+        extended_summary: bool = False,
+        average: str = "macro",
+        backend: str = "pycocotools",
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.iou_type = (iou_type,) if isinstance(iou_type, str) else iou_type
+        for kind in self.iou_type or [iou_type]:
+            check_choice("iou_type", kind, ("bbox", "segm"))
+        check_choice("box_format", box_format, BOX_FORMATS)
+        check_choice("average", average, ("macro", "micro"))
+        check_choice("backend", backend, ("pycocotools", "faster_coco_eval"))
+        self.box_format, self.average, self.backend = box_format, average, backend
+        self.class_metrics, self.extended_summary = class_metrics, extended_summary
+        # Its grids are float32, which moves some matches and recall points.
+        self.iou_thresholds = _grid("iou_thresholds", iou_thresholds, 0.5, 0.95, 10)
+        self.rec_thresholds = _grid("rec_thresholds", rec_thresholds, 0.0, 1.0, 101)
+        caps = (1, 10, 100) if max_detection_thresholds is None else max_detection_thresholds
+        caps = numbers("max_detection_thresholds", caps, 0, 2**31 - 1)  # type: ignore[assignment]
+        if len(caps) != 3:
+            raise InputError(f"max_detection_thresholds must have length 3, not {len(caps)}.")
+        self.max_detection_thresholds = sorted(map(int, caps))
+        self.add_state("matches", default=[], dist_reduce_fx=None)
+
+    def update(
+        self, preds: Sequence[Mapping[str, Any]], target: Sequence[Mapping[str, Any]]
+    ) -> None:
+        """Match a batch: a dict for each image, of `boxes` or `masks`, `labels` and `scores`."""
+        sides = self._read(preds, target)
+        gt, pred = sides[self.iou_type[0]]
+        counts = [np.bincount(side.image, minlength=len(gt.images)) for side in (pred, gt)]
+        cap = self.max_detection_thresholds[-1]
+        if self.warn_on_many_detections and counts[0].max(initial=0) > cap:
+            rank_zero_warn(
+                f"Encountered more than {cap} detections in a single image, and of each class "
+                "only that many count. Raise `max_detection_thresholds`, or set "
+                "`warn_on_many_detections` to False.",
+                UserWarning,
+            )
+        batch = BatchMatches(np.array(gt.classes.ids, np.int64), np.stack(counts, axis=1), [], [])
+        for kind, is_pooled in self._matchings():
+            gt, pred = map(_as_one_class, sides[kind]) if is_pooled else sides[kind]
+            protocol = self._protocol(kind)
+            batch.tables.append(match_detections(gt, pred, protocol, thread_count(None)))
+            batch.ious.append(cell_matrices(gt, pred, protocol) if self.extended_summary else [])
+        self.matches.append(torch.from_numpy(flattened(batch, self._stamp())))
+
+    def compute(self) -> dict[str, Any]:
+        """The figures by torchmetrics' names, as tensors on the CPU; -1 where one is undefined."""
+        stamp, words = self._stamp(), -(-self._protocol("bbox").lane_count // 64)
+        held = [[*unflattened(t.cpu().numpy(), stamp, words)] for t in self.matches]
+        # Once synced, each tensor is a rank's.
+        ranks = held if self._is_synced else [[batch for some in held for batch in some]]
+        joined = JoinedMatches(ranks, skips_empty="bbox" not in self.iou_type)
+        if joined.skipped_predictions:
+            warn([f"Masks in an image without objects are no errors to torchmetrics. {_NATIVE}"])
+        result: dict[str, Any] = {}
+        for which, kind in enumerate(self.iou_type):
+            nothing = dict.fromkeys(self._names(), _tensor([-1]))
+            own = nothing if joined.is_empty else self._summary(joined, which)
+            prefix = f"{kind}_" * (len(self.iou_type) > 1)
+            result |= {prefix + name: value for name, value in own.items()}
+        return result | {"classes": torch.tensor(joined.labels, dtype=torch.int32)}
+
+    def plot(self, val: Any = None, ax: Any = None) -> Any:
+        """Plot one result or a list of them, by default that of `compute`."""
+        return self._plot(val, ax)
+
+    def coco_to_tm(self, *given: Any, **options: Any) -> Any:
+        """Two COCO files as the arguments of `update`, read by torchmetrics' own code."""
+        from torchmetrics.detection.helpers import CocoBackend
+
+        return CocoBackend.coco_to_tm(*given, **options)
+
+    def tm_to_coco(self, name: str = "tm_map_input") -> None:
+        raise NotImplementedError(
+            "This metric keeps matches, and no boxes or masks to write. Use torchmetrics' own "
+            "class for that."
+        )
+
+    def _apply(self, fn: Callable, exclude_state: Sequence[str] = "") -> torch.nn.Module:
+        return super()._apply(fn, exclude_state=("matches",))
+
+    def _sync_dist(self, dist_sync_fn: Any = gather_all_tensors, process_group: Any = None) -> None:
+        """One tensor a rank, so that the ranks may have had different numbers of batches."""
+        own = torch.cat([torch.empty(0, dtype=torch.int64), *(t.cpu() for t in self.matches)])
+        ranks = dist_sync_fn(own.to(self.device), group=process_group or self.process_group)
+        self.matches = [tensor.cpu() for tensor in ranks]
+
+    def _params(self, kind: str = "bbox") -> Params:
+        params = Params(kind)
+        params.iouThrs, params.recThrs = np.array(self.iou_thresholds), self.rec_thresholds
+        params.maxDets = self.max_detection_thresholds
+        return params
+
+    def _protocol(self, kind: str) -> Protocol:
+        protocol = protocol_of(self._params(kind))
+        return protocol if self.backend == "pycocotools" else replace(protocol, epsilon=0.0)
+
+    def _matchings(self) -> list[tuple[str, bool]]:
+        """The type of each, and whether it pools the classes. Those of the figures come first."""
+        first, *others = self.iou_type
+        is_micro = self.average == "micro"
+        # Once torchmetrics has taken the classes apart, it leaves them so for the next type.
+        listed = [
+            (first, is_micro),
+            *((kind, is_micro and not self.class_metrics) for kind in others),
+        ]
+        return listed + [(first, False)] * (is_micro and self.class_metrics)
+
+    def _stamp(self) -> bytes:
+        """What matches depend on. With it, a `MetricCollection` shares them only where it may."""
+        settings = [self._matchings(), self.box_format, self.extended_summary]
+        settings += [self.iou_thresholds, self.max_detection_thresholds[-1]]
+        return hashlib.sha256(repr(settings).encode()).digest()[:8]
+
+    def _summary(self, joined: JoinedMatches, which: int) -> dict[str, Any]:
+        """The figures of one type."""
+
+        def curves(at: int) -> EvalArrays:
+            kind, is_pooled = self._matchings()[at]
+            table, classes = joined.table(at, is_pooled), 1 if is_pooled else len(joined.labels)
+            return curves_at(table, classes, self._protocol(kind), self.rec_thresholds)
+
+        main, is_pooled = curves(which), self._matchings()[which][1]
+        own: dict[str, Any] = dict(
+            zip(self._names(), map(_tensor, self._figures(main)), strict=True)
+        )
+        if self.extended_summary:
+            cells = joined.ious(which, is_pooled).items()
+            own["ious"] = {cell: [] if one is None else _tensor(one) for cell, one in cells}
+            own |= {name: torch.tensor(main[name]) for name in ("precision", "recall", "scores")}
+        if not self.class_metrics:
+            return own | self._per_class(None, 0)
+        return own | self._per_class(curves(-1) if is_pooled else main, len(joined.labels))
+
+    def _names(self) -> list[str]:
+        names = ["map", "map_50", "map_75", *(f"map_{size}" for size in _SIZES)]
+        return names + [f"mar_{end}" for end in (*self.max_detection_thresholds, *_SIZES)]
+
+    def _lines(self) -> list[Any]:
+        caps = self.max_detection_thresholds
+        return summary_lines(self._params(), 100 if self.backend == "pycocotools" else caps[-1])
+
+    def _figures(self, curves: EvalArrays) -> list[list[float]]:
+        if self._lines()[0][3] not in self.max_detection_thresholds:
+            remedy = 'With backend="faster_coco_eval" it is taken at the largest.'
+            warn(
+                [f"max_detection_thresholds lacks 100, so map is -1, as in torchmetrics. {remedy}"]
+            )
+        if self.average == "micro" and self.class_metrics and len(self.iou_type) > 1:
+            warn(
+                ["With class_metrics, the second iou_type is a macro average, as in torchmetrics."]
+            )
+        params = self._params()
+        return [[figure(curves, params, line)] for line in self._lines()]
+
+    def _per_class(self, curves: EvalArrays | None, classes: int) -> dict[str, torch.Tensor]:
+        lines, params = self._lines(), self._params()
+        names = {"map": lines[0], f"mar_{self.max_detection_thresholds[-1]}": lines[8]}
+        return {
+            f"{name}_per_class": _tensor(
+                [-1]
+                if curves is None
+                else [figure(curves, params, line, [k]) for k in range(classes)]
+            )
+            for name, line in names.items()
+        }
+
+    def _read(self, preds: Any, target: Any) -> dict[str, Sides]:
+        """Both sides for each type, with torchmetrics' boxes and areas."""
+        for side in (preds, target):
+            if not isinstance(side, Sequence) or not all(isinstance(e, Mapping) for e in side):
+                raise InputError(f"preds and target must be lists of dicts, not {brief(side)}.")
+        entries = read_entries(preds, target, "masks" if "segm" in self.iou_type else "boxes")
+        images, sides, stated = Catalog(list(range(len(preds)))), {}, None
+        for kind in self.iou_type:
+            protocol = self._protocol(kind)
+            pred = self._objects(entries[0], preds, "pred", protocol)
+            gt = self._objects(entries[1], target, "gt", protocol)
+            stated = gt.columns.pop("area", None)
+            pred.columns.pop("area", None)
+            settings = EvaluatorSettings(protocol=protocol, box_formats=("xywh", "xywh"))
+            read = settings.annotations([Batch([], pred, gt)], images)
+            sides[kind] = [
+                complete(read[s][0], protocol, thread_count(None)) for s in ("gt", "pred")
+            ]
+        # Where masks are scored at all, their area is the ground truth's for boxes too.
+        area = sides["segm" if "segm" in sides else "bbox"][0].area
+        area = area if stated is None else np.where(stated > 0, stated, area)
+        return {kind: (replace(gt, area=area), pred) for kind, (gt, pred) in sides.items()}
+
+    def _objects(
+        self, entries: Entries, given: Entries, side: str, protocol: Protocol
+    ) -> BatchSide:
+        objects = read_objects(entries, side, protocol)
+        objects.columns.pop("difficult", None)
+        if objects.columns["labels"].dtype == object:
+            raise InputError(f"The labels of {side} are text, but must be whole numbers.")
+        if protocol.iou_type == "bbox":
+            if set(objects.box_formats) - {None, self.box_format}:
+                text = f"Boxes that know their format are read as {self.box_format} all the same"
+                warn([f"{text}, as in torchmetrics. Set box_format to theirs."])
+            types = [getattr(entry["boxes"], "dtype", None) for entry in given]
+            objects.columns["boxes"] = _xywh(objects, types, self.box_format)
+        return objects._replace(box_formats=[None] * len(entries))
+
+
+def _grid(name: str, given: object, least: float, most: float, steps: int) -> list[float]:
+    if given is None or (isinstance(given, list) and not given):
+        return torch.linspace(least, most, steps, device="cpu").tolist()
+    return list(numbers(name, given, 0, 1))
+
+
+def _tensor(values: Sequence[float] | Array) -> torch.Tensor:
+    return torch.tensor(values, dtype=torch.float32)
+
+
+def _xywh(objects: BatchSide, types: list[object], box_format: str) -> Array:
+    """Converted as torchvision does: by way of the corners, in the precision of each tensor."""
+    given = objects.columns["boxes"]
+    xywh = given.astype(np.float64)
+    for dtype in set(types) if box_format != "xywh" else ():
+        rows = np.repeat([one == dtype for one in types], objects.counts)
+        boxes = torch.from_numpy(given[rows])
+        boxes = boxes.to(dtype) if isinstance(dtype, torch.dtype) else boxes
+        first, second = boxes[:, :2], boxes[:, 2:]
+        if box_format == "cxcywh":
+            first, second = first - 0.5 * second, first + 0.5 * second
+        xywh[rows] = torch.cat([first, second - first], 1).double().numpy()
+    return xywh
+
+
+def _as_one_class(side: Annotations) -> Annotations:
+    return replace(side, classes=Catalog([0]), label=np.zeros_like(side.label))
