@@ -18,7 +18,7 @@ _MOST_REUSE = 100
 _WHOLE = re.compile(r"-?\d{1,18}")
 _NAME_KEYS = ("names", "classes", "id2label", "labels")
 # Of CVAT's labelmap.txt: a name, its colour, its parts and its actions.
-_COLOURED = re.compile(r"(.+?):(?:\d{1,3}, ?\d{1,3}, ?\d{1,3})?:[^:]*:[^:]*")
+_COLOURED = re.compile(r"(.+?):[\d\s,;]*:[^:]*:[^:]*")
 _NUMBER_COLUMNS = ("idx", "id", "index", "class_id", "label_id", "value")
 _NAME_COLUMNS = ("name", "class_name", "label_name", "class", "label")
 _CELL_GAP = re.compile(r" *[,;\t] *")
@@ -132,8 +132,8 @@ def _names_of_text(path: str) -> list[str] | dict[int, str]:
     coloured = [_COLOURED.fullmatch(line) for _, line in rows]
     if rows and all(coloured):
         return [match[1].strip() for match in coloured if match]
-    if rows and (names_by_number := _names_of_table(path, rows[0][1])):
-        return names_by_number
+    if any(_is_wide_header(line) for _, line in rows[:5]) and (listed := _names_of_table(path)):
+        return listed
     matches = [_NUMBERED.fullmatch(line) for _, line in rows]
     title = next((place for place, match in enumerate(matches) if match), len(rows))
     if all(matches[title:]) and len(rows) - title > max(1, title):
@@ -151,14 +151,16 @@ def _names_of_text(path: str) -> list[str] | dict[int, str]:
     return names[1:] if names and _TITLE.fullmatch(names[0]) else names
 
 
-def _names_of_table(path: str, first_line: str) -> dict[int, str] | None:
+def _is_wide_header(line: str) -> bool:
+    titles = {_unquote(cell).casefold() for cell in _CELL_GAP.split(line)}
+    return len(titles) > 2 and all(titles & {*names} for names in (_NUMBER_COLUMNS, _NAME_COLUMNS))
+
+
+def _names_of_table(path: str) -> dict[int, str] | None:
     """Of a table with further columns, such as ADE20K's objectInfo150.csv."""
-    titles = [_unquote(cell).casefold() for cell in _CELL_GAP.split(first_line)]
-    if len(titles) < 3 or not {*titles} & {*_NUMBER_COLUMNS} or not {*titles} & {*_NAME_COLUMNS}:
-        return None
     from cveval.io.csv_table import read_table
 
-    table = read_table(path, header=True)
+    table = read_table(path, header=True, known=_NAME_COLUMNS)
     numbers, names = (table.find(*titles) for titles in (_NUMBER_COLUMNS, _NAME_COLUMNS))
     if numbers is None or names is None or not len(table):
         return None

@@ -245,3 +245,8 @@ def test_numbers_stay_the_keys_where_names_say_the_same(run):
     for scores, keys in (("prob_dog", ["0", "1"]), ("prob_cat", ["dog", "cat"])):
         text = f"id,{scores}\na,.1\nb,.8\nc,.4\nd,.3\n"
         assert list(run("classify", NAMED_TOO, text).json["per_class"]) == keys
+
+
+def test_a_row_of_totals_is_pointed_out(run):
+    text = "image,count\na,1\nb,2\nTotal,3\n"
+    assert "line 4: the row 'Total' is scored" in run("regress", text, text).err

@@ -28,6 +28,7 @@ def file(tmp_path):
         ("__ignore__\nno\ncafé table\n", "labels.txt"),
         ("Pixel Value, Class\n0, no\n1, café table", "_classes.csv"),
         ("Idx,Ratio,Name\n1,0.5,café table\n0,0.1,no", "objectInfo150.csv"),
+        ("Classes of run 3\n\nIdx,Ratio,Name\n1,0.5,café table\n0,0.1,no", "a.csv"),
         ("Idx\tRatio\tName\n1\t0.5\tcafé table\n0\t0.1\tno", "objectInfo150.txt"),
         ('[{"name": "no", "attributes": []}, {"name": "café table"}]', "cvat.json"),
         ('{"name": "nnU-Net", "labels": {"no": 0, "café table": "1"}}', "dataset.json"),

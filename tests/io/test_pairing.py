@@ -89,3 +89,25 @@ def test_a_lossless_file_beside_a_mask_is_judged_by_its_pixels(tmp_path, run, ta
         Image.fromarray(values.repeat(run, axis=1)).save(tmp_path / name)
     pairs, _ = pair_files(str(tmp_path / "gt"), str(tmp_path / "pred"), missing="skip")
     assert [os.path.basename(pair.gt) for pair in pairs] == [taken]
+
+
+@pytest.mark.parametrize(
+    ("gt", "pred", "remedy"),
+    [
+        ("a_ids a_colour", "a", "--gt-suffix _ids"),
+        ("a", "a_old a_new", "--pred-suffix _new"),
+        ("aL", "a", "--gt-suffix L"),
+        ("a b", "a", "--missing skip"),
+        ("a b", "a", "--image-set set.txt"),
+    ],
+)
+def test_advice_works_when_followed(cli, tmp_path, monkeypatch, gt, pred, remedy):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "set.txt").write_text("a\n")
+    for side, names in (("gt", gt), ("pred", pred)):
+        os.mkdir(side)
+        for name in names.split():
+            np.save(f"{side}/{name}.npy", np.eye(4, dtype=np.uint8))
+    refused = cli("masks", "gt", "pred")
+    assert refused.status == 2 and remedy.split()[0] in refused.err
+    assert cli("masks", "gt", "pred", *remedy.split(), "--json", "-").json["summary"]["mIoU"] == 1

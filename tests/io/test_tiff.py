@@ -11,7 +11,6 @@ from PIL import Image, ImageOps
 from cveval import InputError, evaluate_masks
 from cveval.base.threads import map_tasks
 from cveval.io.images import tiff_pages
-from cveval.io.images.grid import check_same_grid
 from cveval.io.images.open import open_image
 from cveval.io.images.windows import plan_windows
 
@@ -178,13 +177,12 @@ def test_stated_axes(path, axes, kind):
 )
 def test_map_grids(tmp_path, options, words):
     gt, pred = geotiff(tmp_path / "a.tif"), geotiff(tmp_path / "b.tif", **options)
-    grids = open_image(gt).grid, open_image(pred).grid
-    assert grids[0].spacing is None
+    assert open_image(gt).grid.spacing is None
     if words is None:
         assert evaluate_masks(gt, pred).summary["mIoU"] == 1
     else:
         with pytest.raises(InputError, match=words):
-            check_same_grid(*grids, gt, pred, is_resized=False)
+            evaluate_masks(gt, pred)
 
 
 SIZES = {"PhysicalSizeX": 0.5, "PhysicalSizeY": 0.25}
@@ -206,6 +204,13 @@ def test_spacing(path, planes, options, expected):
     tifffile.imwrite(path, np.squeeze([LABELS] * planes), resolution=(4, 2), **options)
     grid = open_image(path).grid
     assert (grid and (grid.spacing, grid.unit, bool(grid.doubt))) == expected
+
+
+def test_the_advice_on_a_missing_slice_distance_works(cli, path):
+    tifffile.imwrite(path, np.stack([LABELS] * 5), ome=True, metadata=SIZES | {"axes": "ZYX"})
+    assert "(--spacing)" in cli("masks", path, path, "--surface").err
+    mended = cli("masks", path, path, "--surface", "--spacing", "2,0.25,0.5")
+    assert mended.status == 0 and "warning" not in mended.err
 
 
 @pytest.mark.parametrize("planes", [1, 5])

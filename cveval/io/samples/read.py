@@ -14,6 +14,7 @@ from cveval.io.samples import headings
 from cveval.io.samples.arrays import Samples, array_samples, is_table, paired, text_samples
 from cveval.io.samples.columns import ColumnChoice, Role
 
+_TOTAL = re.compile(r"(grand )?total|sum|mean|average", re.IGNORECASE)
 _WHOLE = re.compile(r"-?[0-9]{1,18}")
 
 
@@ -95,7 +96,8 @@ def _check_two_sides(gt: ColumnChoice | Samples, pred: ColumnChoice | Samples) -
     if not (isinstance(gt, ColumnChoice) and isinstance(pred, ColumnChoice)):
         return
     is_same = os.path.realpath(gt.table.name) == os.path.realpath(pred.table.name)
-    if is_same and len(gt.free) > 1 and (shared := sorted({*gt.values} & {*pred.values})):
+    has_two_sides = len(gt.free) > 1 or gt.gt or gt.pred
+    if is_same and has_two_sides and (shared := sorted({*gt.values} & {*pred.values})):
         gt.warnings.append(
             f"{gt.table.name} is both sides, and its column "
             f"{some(gt.header[at] if gt.header else at + 1 for at in shared)} is compared with "
@@ -114,6 +116,11 @@ def _samples(choice: ColumnChoice) -> Samples:
         )
         if choice.role.classes and header:
             side, columns = _without_counts(side, choice)
+    if choice.ids and len(table) > 1 and _TOTAL.fullmatch(last := table.row(-1)[choice.ids[0]]):
+        choice.warnings.append(
+            f"{table.place(-1)}: the row {last!r} is scored as a sample. If it sums up the others, "
+            "remove it."
+        )
     titles = [composed(header[at]) for at in columns] if header else []
     return replace(
         side,
