@@ -21,7 +21,6 @@ Member = TypeVar("Member")
 NOMINAL_SIDE = 65536.0
 # The key, in an image's entry, of the classes that were verified to be present or absent there.
 VERIFIED = "verified_category_ids"
-COLUMN_OF = {"bbox": "boxes", "segm": "masks", "boundary": "masks", "keypoints": "keypoints"}
 
 
 def as_id(value: Any) -> Id | None:

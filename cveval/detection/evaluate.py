@@ -207,9 +207,7 @@ class Job:
             iou_type = implied_iou_type(protocol, iou_type)
         if not isinstance(image_set := rest.get("image_set"), Iterable | os.PathLike | None):
             raise InputError(f"image_set is {brief(image_set)}, but must be names, or their file.")
-        reading, rules = Reading.from_options(
-            iou_type=iou_type, column=GEOMETRIES[iou_type].column, **rest
-        )
+        reading, rules = Reading.from_options(column=GEOMETRIES[iou_type].column, **rest)
         rules.pop("column", None)
         if rules.get("angles") is not None:
             reading = replace(reading, angles=angle_pair(rules["angles"]))

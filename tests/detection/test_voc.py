@@ -168,7 +168,7 @@ def test_a_dataset_with_its_own_ids_is_joined_by_name(formats):
 def test_yolo_poses_are_the_coco_keypoints(shared_data):
     folder = shared_data / "keypoints-coco-79"
     coco = read_gt(folder / "gt.json", Reading(column="keypoints"))
-    reading = Reading(iou_type="keypoints", images=str(folder / "gt.json"))
+    reading = Reading(column="keypoints", images=str(folder / "gt.json"))
     yolo = read_gt(folder / "gt_yolo_pose", reading)
     assert len(yolo) > 50
     for image, points in zip(yolo.image, yolo.keypoints, strict=True):

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from cveval.annotations.columns import COLUMN_OF, Annotations, Catalog, Id, renumber
+from cveval.annotations.columns import Annotations, Catalog, Id, renumber
 from cveval.base.aliases import Array
 from cveval.base.threads import map_tasks
 from cveval.errors import InputError, brief, some
@@ -19,7 +19,6 @@ from cveval.kernels.json_records import PLACE
 
 # The field that holds a column of `Annotations`, where that is not the box.
 SHAPE_KEYS = {"masks": "segmentation", "keypoints": "keypoints"}
-SHAPE_KEYS |= {name: SHAPE_KEYS[held] for name, held in COLUMN_OF.items() if held in SHAPE_KEYS}
 
 
 def read_coco_gt(
@@ -130,10 +129,10 @@ def gt_annotations(
     boxes = _boxes(records, shapes)
     area, stated = columns["area"], records.has("area")
     if not stated.all():
-        from_mask = COLUMN_OF.get(column, column) == "masks"
+        from_mask = column == "masks"
         area = np.where(stated, area, np.nan if from_mask else boxes[:, 2] * boxes[:, 3])
     flagged = _flag(records, "ignore")
-    if COLUMN_OF.get(column, column) == "keypoints":
+    if column == "keypoints":
         labelled = (shapes["keypoints"][:, :, 2] > 0).any(axis=1)
         flagged = ~np.where(records.has("num_keypoints"), columns["num_keypoints"] != 0, labelled)
     is_lvis = bool(images.entries) and "neg_category_ids" in images.entries[0]  # type: ignore[index]

@@ -53,8 +53,8 @@ def _split_name(path: str) -> tuple[str, str]:
 
 
 def _of_file(path: str, entries: list[Format]) -> Format:
-    # A pipe can be read once only, so it is not looked at, and is taken for COCO results.
-    head = _head(path) if os.path.isfile(path) else "["
+    # A pipe can be read once only, so it is not looked at, and is taken for COCO JSON.
+    head = "[" if os.path.exists(path) and not os.path.isfile(path) else _head(path)
     if head.startswith("PK\x03\x04"):
         raise InputError(f"{path}: this is a zip file or a workbook. Unpack it, or save it as CSV.")
     named = [entry for entry in entries if _split_name(path)[1] in entry.extensions]

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, cast
 
 from cveval.annotations.boxes import BOX_FORMATS
-from cveval.annotations.columns import COLUMN_OF, Annotations
+from cveval.annotations.columns import Annotations
 from cveval.base.aliases import PathLike
 from cveval.base.options import BoxFormat
 from cveval.errors import InputError, brief, check_choice
@@ -25,8 +25,7 @@ class Reading:
     To score several predictions, call `read_gt` once, then `read_pred` and `prepare` for each.
     """
 
-    iou_type: str = "bbox"
-    # The column of `Annotations` that a reader must supply for that type.
+    # The column of `Annotations` that is scored, and that a reader must supply.
     column: str = "boxes"
     threads: int = 1
     gt_format: str | None = None
@@ -48,9 +47,8 @@ class Reading:
     @classmethod
     def from_options(cls, **options: Any) -> tuple["Reading", dict[str, Any]]:
         """Take from the options of `evaluate_detections` those of reading; return the rest too."""
-        keys = ("iou_type", "column", "threads", "gt_format", "pred_format", "split")
+        keys = ("column", "threads", "gt_format", "pred_format", "split")
         own = {key: value for key in keys if (value := options.pop(key, None)) is not None}
-        own.setdefault("column", COLUMN_OF.get(str(own.get("iou_type")), "boxes"))
         for key in ("images", "image_labels", "hierarchy"):
             if (path := options.pop(key, None)) is not None:
                 if not isinstance(path, str | os.PathLike):

@@ -106,7 +106,9 @@ def _locate(entry: str, roots: list[str], home: str, whole: str) -> str | None:
     # A data set that has moved keeps the end of its old paths.
     parts = [part for part in whole.split("/") if part not in ("", ".", "..")]
     ends = ["/".join(parts[start:]) for start in range(len(parts))]
-    if len(parts) > 1 and parts[-1] == "images" and re.match("train|val|test", parts[-2]):
+    # A bare "images" is not the same folder if either path tells the splits apart.
+    has_splits = os.path.isdir(os.path.join(home, "images", "train"))
+    if parts[1:][-1:] == ["images"] and (has_splits or re.match("train|val|test", parts[-2])):
         ends.pop()
     places += [os.path.join(root, end) for end in ends for root in (home, *roots)]
     for place in map(os.path.normpath, places):

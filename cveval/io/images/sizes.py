@@ -50,8 +50,10 @@ def _size(path: str) -> tuple[int, int]:
     try:
         with Image.open(path, formats=formats) as image:
             width, height = image.size
-            # The method of a PNG would decode all its pixels, to look behind them.
-            exif = Image.Image.getexif(image)
+            # Pillow would decode all the pixels of a PNG, to look for EXIF behind them.
+            if image.format == "PNG" and "exif" not in image.info:
+                return width, height
+            exif = image.getexif()
             if image.format == "TIFF":
                 # Some releases of Pillow have turned this size already.
                 width, height = exif[_WIDTH_TAG], exif[_HEIGHT_TAG]

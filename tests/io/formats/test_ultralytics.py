@@ -66,9 +66,11 @@ def test_a_split_is_found(path, text, lines, images, dataset):
     assert list(Path(gt.photographs).rglob("a.png"))
 
 
-def test_another_split_is_never_taken_for_one_that_is_gone(dataset):
-    dataset({"ds/data.yaml": "val: /gone/valid/images" + NAMES})
-    with pytest.raises(InputError, match="valid/images' is not in"):
+@pytest.mark.parametrize(("gone", "other"), [("/gone/valid", "more"), ("site3", "train")])
+def test_other_images_are_never_taken_for_a_split_that_is_gone(gone, other, dataset):
+    photograph(f"ds/images/{other}/b.png")
+    dataset({"ds/data.yaml": f"val: {gone}/images" + NAMES})
+    with pytest.raises(InputError, match="/images' is not in"):
         read_gt("ds", Reading())
 
 
@@ -79,6 +81,8 @@ def test_the_split_is_chosen(dataset, cli):
     assert read_gt("ds", Reading(split="test")).images.ids == ["b"]
     with pytest.raises(InputError, match=r"no split 'train'\. Choose val or test"):
         read_gt("ds", Reading(split="train"))
+    with pytest.raises(InputError, match="Check the path"):
+        read_gt("absent.yaml", Reading(split="test"))
     for gt in ("ds/labels/val", {}):
         with pytest.raises(InputError, match=r"splits of a data\.yaml"):
             read_gt(gt, Reading(split="test"))
@@ -280,6 +284,7 @@ def test_predictions_json_against_coco_ids_from_zero(write):
     }
     with pytest.warns(InputWarning, match="pycocotools would join them as they are"):
         assert ap(gt, results) == pytest.approx(1)
+    assert ap(gt, [row | {"bbox": [150, 0, 9, 9]} for row in results]) == 0
 
 
 def test_real_text_output_needs_no_option_and_gives_no_warning(shared_data):

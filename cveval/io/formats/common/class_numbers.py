@@ -118,6 +118,9 @@ def _as_written(
     supported = best if 2 * votes[best] > len(pairs.gt) else None
     clear = supported if votes[best] >= _TO_CHOOSE else None
     fitting = [key for key, read in readings.items() if known.issuperset(read)]
+    # Two COCO files are joined as pycocotools joins them, unless they themselves say otherwise.
+    if gt.format == "coco" and names is None and _FROM_0 in fitting and clear is None:
+        return ids
     if signed:
         fitting = [key for key in fitting if key != _FROM_0] or [_FROM_1]
     # Without names, the classes that have no object are not known, and rule nothing out.

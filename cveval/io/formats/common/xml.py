@@ -18,10 +18,13 @@ def parse_xml(data: bytes, name: str) -> Element:
     head = data[:100].partition(b"?>")[0].lower()
     # Converting a file to UTF-8 leaves its old declaration, and other bytes rarely pass as UTF-8.
     if b"encoding" in head and b"utf" not in head and data.decode(errors="ignore").encode() != data:
+        data = data.lstrip()
         encoding = next((wide for narrow, wide in _WIDER.items() if narrow in head), None)
     else:
-        data, encoding = decode(data, name).encode(), "utf-8"
-    if not (data := data.rstrip(b"\x1a").strip()):
+        data, encoding = decode(data, name).encode().lstrip(), "utf-8"
+        # The declaration has no more to say, and scripts often write a faulty one.
+        data = data.partition(b">")[2] if data.startswith(b"<?xml") else data
+    if not data.strip(b"\x1a \t\r\n"):
         raise InputError(f"{name}: the file is empty. Export it again, or remove it.")
     parser = etree.XMLParser(
         encoding=encoding,
@@ -31,7 +34,7 @@ def parse_xml(data: bytes, name: str) -> Element:
         remove_pis=True,
     )
     try:
-        root = etree.fromstring(data, parser)
+        root = etree.fromstring(data.rstrip(b"\x1a"), parser)
     except etree.XMLSyntaxError as error:
         raise InputError(
             f"{name}: this is not well-formed XML ({error.msg}). Mend it there, or export it "
