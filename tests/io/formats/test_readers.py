@@ -48,6 +48,8 @@ def test_usual_files_stay_on_the_fast_routes():
         ("ISO-8859-2", "iso8859-2", "pies żółty"),
         ("GB2312", "gbk", "鳥"),
         ("utf-8", "cp1252", "chèvre"),
+        ("ks_c_5601-1987", "cp949", "개"),
+        ("latin_1", "latin-1", "chèvre"),
         ("GBK", "utf-8", "狗"),
         ("UTF-16", "utf-8", "chèvre"),
     ],

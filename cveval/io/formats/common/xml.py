@@ -9,8 +9,9 @@ from cveval.io.text import decode
 
 Element: TypeAlias = etree._Element
 
-# Windows editors declare the narrow encoding and write the wide one.
+# Windows editors declare the narrow encoding and write the wide one. Python has its own spellings.
 _WIDER = {b"gb2312": "gb18030", b"gbk": "gb18030", b"shift_jis": "cp932", b"euc-kr": "cp949"}
+_WIDER |= {b"ks_c_5601": "cp949", b"latin_1": "iso-8859-1"}
 
 
 def parse_xml(data: bytes, name: str) -> Element:
