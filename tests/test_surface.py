@@ -31,6 +31,12 @@ RUNS = {
     "classify": "classify classification/labels.csv classification/scores.csv",
     "regress": "regress regression/depth.npy regression/depth_pred.npy",
 }
+# Lines of the release that a wider signature still honours: `pred` has gained a default, and
+# another keyword has moved `**options`, whose place no caller can see.
+WIDENED = {
+    "cveval.explain(pred) 1": "cveval.explain(pred=None) 1",
+    "cveval.explain(**options) 10": "cveval.explain(**options) 11",
+}
 
 
 def parameters(name, function):
@@ -69,6 +75,7 @@ def surface():
         for flag in import_module(f"cveval.cli.{name}").command.params:
             choices = getattr(flag.type, "choices", [""])
             lines += (f"$ cveval {name} {flag.opts[0]} {choice}".rstrip() for choice in choices)
+    lines += [old for old, new in WIDENED.items() if new in lines]
     return sorted(set(lines))
 
 
