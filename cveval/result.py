@@ -17,6 +17,8 @@ if TYPE_CHECKING:
 
 JSON_FORMAT = 1
 _WIDEST_MATRIX = 12
+# As many as fit in a terminal.
+SLICE_COLUMNS = 8
 # Equally long columns by name: arrays of numbers, and lists of text.
 Columns: TypeAlias = dict[str, Array | Sequence[object]]
 
@@ -35,6 +37,14 @@ class Intervals(NamedTuple):
             f"{100 * self.confidence:g}% intervals from {self.resamples:,} resamples of the "
             f"images, seed {self.seed}"
         )
+
+
+class SliceScores(NamedTuple):
+    """What a result keeps of one group of its images, which are given by their positions."""
+
+    images: Array
+    summary: dict[str, float]
+    intervals: Intervals | None
 
 
 class Table(NamedTuple):
@@ -72,6 +82,8 @@ class Result:
     settings: dict[str, Any]
     warnings: tuple[str, ...] = ()
     intervals: Intervals | None = None
+    # After `--by`.
+    _slices: dict[str, SliceScores] | None = None
 
     def to_dict(self) -> dict[str, Any]:
         """The content of `--json`: plain Python values, with None where undefined."""
@@ -84,6 +96,7 @@ class Result:
                 "per_class": self.per_class,
                 "warnings": self.warnings,
                 **({"intervals": self.intervals._asdict()} if self.intervals else {}),
+                **({"slices": self._slice_details()} if self._slices else {}),
                 **self._details(),
             }
         )
@@ -153,7 +166,10 @@ class Result:
         """What `table` and `--tables` offer, by name. A task adds its own to these."""
         ends = self.intervals.per_class if self.intervals else {}
         rows = {name: with_ends(row, ends.get(name, {})) for name, row in self.per_class.items()}
-        return {"classes": lambda: as_columns("class", rows)}
+        makers = {"classes": lambda: as_columns("class", rows)}
+        if self._slices:
+            makers["slices"] = lambda: as_columns("slice", self._slice_rows())
+        return makers
 
     def _charts(self) -> dict[str, "Chart"]:
         """This task's own plots, by name. They replace the report's usual ones of that name."""
@@ -163,9 +179,29 @@ class Result:
         """What the report calls each figure of the summary, in the order that it shows them."""
         return {key: key.replace("_", " ") for key in self.summary}
 
-    def _gated(self) -> "Result":
-        """The result whose scores a gate looks at."""
-        return self
+    def _notes(self) -> tuple[str, ...]:
+        """What a reader should know of sound input, below the tables."""
+        return ()
+
+    def _slice_details(self) -> dict[str, object]:
+        return {
+            name: {"images": len(one.images), "summary": one.summary}
+            | ({"intervals": {"summary": one.intervals.summary}} if one.intervals else {})
+            for name, one in (self._slices or {}).items()
+        }
+
+    def _slice_rows(self, with_intervals: int | None = None) -> dict[str, dict[str, float]]:
+        """With the ends of the first so many figures, or of all."""
+        rows = {}
+        for name, (images, summary, intervals) in (self._slices or {}).items():
+            ends = dict(list(intervals.summary.items())[:with_intervals]) if intervals else {}
+            rows[name] = {"images": len(images), **with_ends(summary, ends)}
+        return rows
+
+    def _slice_tables(self, width: int | None = None) -> list[Table]:
+        header, *rows = class_rows(self._slice_rows(1))
+        shown = [row[:width] for row in (["slice", *header[1:]], *rows)]
+        return [Table("Slices", shown)] if rows else []
 
     def _summary_rows(self) -> list[list[object]]:
         """A header, then one row for each metric of the summary."""
@@ -190,7 +226,8 @@ class Result:
         if self.intervals:
             blocks[0] += "\n" + self.intervals.describe()
         blocks.append(format_table(rows if self.intervals else rows[1:]))
-        blocks += [table.as_text() for table in self._tables()]
+        blocks += [table.as_text() for table in self._slice_tables(SLICE_COLUMNS) + self._tables()]
+        blocks += map(printable, self._notes())
         return "\n\n".join(block for block in blocks if block)
 
 
@@ -231,11 +268,18 @@ def as_columns(key: str, rows: Mapping[str, Mapping[str, float]]) -> Columns:
     return columns | {m: np.array([row.get(m, math.nan) for row in rows.values()]) for m in metrics}
 
 
-def confusion_rows(names: Sequence[str], cells: Array, unit: str) -> list[list[object]]:
-    """A small confusion matrix, or a large one's worst cells, from (true, predicted, count)."""
+def confusion_rows(
+    names: Sequence[str], cells: Array, unit: str, background: int = -1
+) -> list[list[object]]:
+    """A small confusion matrix, or a large one's worst cells, from (true, predicted, count).
+
+    The cells of the `background` are listed apart, since they would crowd out all others.
+    """
     if len(names) > _WIDEST_MATRIX:
         errors = sorted((c for c in cells.tolist() if c[0] != c[1]), key=lambda cell: -cell[2])
-        rows = [[names[g], names[p], count] for g, p, count in errors[:5]]
+        worst = [cell for cell in errors if background not in cell[:2]][:5]
+        worst += [cell for cell in errors if background in cell[:2]][:5]
+        rows = [[names[g], names[p], count] for g, p, count in worst]
         return [["most confused", "predicted as", unit], *rows]
     matrix = np.zeros((len(names),) * 2, np.int64)
     matrix[cells[:, 0], cells[:, 1]] = cells[:, 2]

@@ -1,8 +1,17 @@
-"""Percentile intervals from a seeded bootstrap over images."""
+"""Confidence intervals from a seeded half-sample bootstrap over images.
+
+The usual bootstrap draws with replacement, and fails on means over many small classes. AP is
+biased upwards in a small class, and more so once its predictions are repeated, so the percentiles
+lie beside the estimate. It also finds too little spread in a class of one or two objects.
+
+A random half of the images differs from the whole as the whole does from other test sets, and has
+no repeats. Only the spread of the halves is used, so their own bias does no harm.
+"""
 
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from statistics import NormalDist
 from typing import TypeAlias, TypeVar
 
 import numpy as np
@@ -17,13 +26,16 @@ from cveval.result import Intervals, Result
 R = TypeVar("R", bound=Result)
 Progress: TypeAlias = Callable[[int, int], object] | None
 
-_FEW_IMAGES = 30
+FEW_IMAGES = 30
+# A figure that rests on one image is defined in half of the replicates, and has no spread to
+# measure. One that rests on two is defined in three quarters.
+_LEAST_DEFINED = 5 / 8
 
 
-def draw_weights(images: int, seed: int, replicate: int) -> Array:
-    """How often each image is drawn. A replicate has its own stream, so threads change nothing."""
-    drawn = np.random.default_rng([seed, replicate]).integers(images, size=images)
-    return np.bincount(drawn, minlength=images).astype(np.int32)
+def draw_half(images: int, seed: int, replicate: int) -> Array:
+    """1 for each image that is drawn. A replicate has its own stream, so threads change nothing."""
+    order = np.random.default_rng([seed, replicate]).permutation(images)
+    return (order < images // 2).astype(np.int32)
 
 
 @dataclass(frozen=True)
@@ -38,7 +50,7 @@ class Resampling:
         whole("seed", self.seed, 0)
         if number("confidence", self.confidence, 0, 1) in (0, 1):
             raise InputError("confidence must lie between 0 and 1, such as 0.95.")
-        # With fewer, an end of the interval would lie beyond every replicate.
+        # A higher level leans more on the spread being measured well.
         whole("resamples", self.resamples, math.ceil(round(2 / (1 - self.confidence), 6)))
 
     def intervals(
@@ -48,16 +60,19 @@ class Resampling:
         names: Sequence[str],
         threads: int,
         progress: Progress,
+        signed: bool = False,
     ) -> Intervals:
         """Of each figure that `replicate` gives. `names` are those of its classes."""
         if images < 2:
             raise InputError(f"Resampling needs 2 or more images, and there are {images}.")
         summary, by_class = replicate(np.ones(images, np.int32))
+        estimates = np.concatenate([list(summary.values()), *by_class.values()])
         rows: list[Array] = []
 
         def score(index: int) -> Array:
-            overall, columns = replicate(draw_weights(images, self.seed, index))
-            return np.concatenate([list(overall.values()), *columns.values()])
+            overall, columns = replicate(draw_half(images, self.seed, index))
+            figures = [overall.get(metric, math.nan) for metric in summary]
+            return np.concatenate([figures, *columns.values()])
 
         def keep(row: Array) -> None:
             rows.append(row)
@@ -65,7 +80,7 @@ class Resampling:
                 progress(len(rows), self.resamples)
 
         stream_tasks(score, range(self.resamples), threads, keep)
-        ends = iter(_percentiles(np.array(rows), self.confidence))
+        ends = zip(*self._ends(estimates, np.array(rows), images, signed).tolist(), strict=True)
         overall = {metric: next(ends) for metric in summary}
         per_class: dict[str, dict[str, tuple[float, float]]] = {name: {} for name in names}
         for metric in by_class:
@@ -74,18 +89,27 @@ class Resampling:
         drawn = float(self.confidence), int(self.resamples), int(self.seed)
         return Intervals(overall, per_class, *drawn)
 
-
-def _percentiles(samples: Array, confidence: float) -> list[tuple[float, float]]:
-    """Of each column, over the replicates in which it is defined."""
-    ends, tail = np.full((2, samples.shape[1]), np.nan), (1 - confidence) / 2
-    if (defined := ~np.isnan(samples).all(axis=0)).any():
-        ends[:, defined] = np.nanquantile(samples[:, defined], [tail, 1 - tail], axis=0)
-    return list(zip(*ends.tolist(), strict=True))
+    def _ends(self, estimates: Array, halves: Array, images: int, signed: bool) -> Array:
+        """The low and the high end for each column of `halves`."""
+        defined = np.isfinite(halves)
+        usable, spread = defined.mean(axis=0) >= _LEAST_DEFINED, np.full(len(estimates), np.nan)
+        spread[usable] = halves[:, usable].std(axis=0, ddof=1, where=defined[:, usable])
+        # Student's quantile, from the first terms of its series in the normal one.
+        z, freedom = NormalDist().inv_cdf((1 + self.confidence) / 2), images - 1
+        t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
+        # The smaller half of an odd number varies a little more than the whole.
+        margin = t * spread * math.sqrt((images // 2) / (images - images // 2))
+        ends = np.array([estimates - margin, estimates + margin])
+        # A figure that no half takes beyond the range of a fraction is taken to be one.
+        least = np.minimum(halves.min(axis=0, where=defined, initial=0), estimates)
+        most = np.maximum(halves.max(axis=0, where=defined, initial=0), estimates)
+        floor = -1 if signed else 0
+        return ends.clip(np.where(least >= floor, floor, -np.inf), np.where(most <= 1, 1, np.inf))
 
 
 def doubts(images: int) -> tuple[str, ...]:
     """The warning about a data set that is too small to stand for its kind."""
-    if images >= _FEW_IMAGES:
+    if images >= FEW_IMAGES:
         return ()
     return (f"There are only {images} images to resample, so the intervals may be too narrow.",)
 
@@ -101,19 +125,24 @@ def bootstrap(
 ) -> R:
     """A copy of a result with `intervals`: how far its scores depend on the choice of images.
 
-    Each resample draws as many images as there are, with replacement, and scores them as a plain
-    evaluation would. An image that is drawn twice counts twice.
+    An interval is for the mean score of test sets of this size from the same source. It is centred
+    on the score, and its width comes from scoring random halves of the images.
 
     Parameters
     ----------
     result
         Of scoring detections or semantic masks.
     resamples, confidence, seed
-        The intervals hold the middle `confidence` of so many resamples.
+        The number of halves, the level of the intervals, and the seed of the draws.
     threads
         By default, all the cores that this process may use. The result does not depend on it.
     progress
         Called with the resamples done and their total, on any of the threads.
+
+    Raises
+    ------
+    InputError
+        If the result is of another task, or has fewer than two images.
 
     Examples
     --------

@@ -6,7 +6,8 @@ from typing import TypedDict, get_args
 
 import numpy as np
 
-from cveval.analysis.error_types import ERROR_TYPES, ErrorConvention, Verdicts, error_costs, judge
+from cveval.analysis.calibration import Calibration, calibration
+from cveval.analysis.error_types import ErrorConvention, error_costs
 from cveval.analysis.thresholds import OperatingPoints, Target, points_in_lane
 from cveval.annotations.columns import Annotations
 from cveval.base.aliases import Array
@@ -16,11 +17,12 @@ from cveval.detection.matching import match_detections
 from cveval.detection.prepare import Inputs
 from cveval.detection.protocols import NO_CAP
 from cveval.detection.result import DetectionResult
+from cveval.detection.tables import image_names
+from cveval.detection.verdicts import BACKGROUND_IOU, ERROR_TYPES, Verdicts, judge
 from cveval.errors import InputError, check_choice
 from cveval.result import Table
 
 BACKGROUND = "(background)"
-_WORST_IMAGES = 20
 
 
 class WorstImage(TypedDict):
@@ -36,7 +38,7 @@ class BreakdownOptions:
     """The options of a breakdown, checked. None is settled by the data."""
 
     hit_iou: float | None = None
-    background_iou: float = 0.1
+    background_iou: float = BACKGROUND_IOU
     score_threshold: float | None = None
     error_convention: ErrorConvention = "protocol"
     target: Target = Target()  # noqa: RUF009
@@ -66,11 +68,24 @@ class Breakdown:
     # For the pictures of the report.
     verdicts: Verdicts
     kept: Array
+    # Older pickles have none of these.
+    calibration: Calibration | None = None
+    # The figures at a threshold that the caller gave.
+    given_point: OperatingPoints | None = None
+    # The cell of `confusion` that each prediction and each object is counted in, or -1.
+    cells: tuple[Array, Array] | None = None
+
+    def shown_threshold(self) -> float | None:
+        """A number of few digits that keeps the same predictions as the threshold in use."""
+        least = self.settings["score_threshold"]
+        if not isinstance(least, float):
+            return None
+        return self.points._rounded[0] if self.points._rounded and not self.given_point else least
 
     def at(self) -> str:
         """Which detections are kept, and what a true positive is."""
-        least = self.settings["score_threshold"]
-        scores = "all scores" if least is None else f"scores from {least:.4g}"
+        least = self.shown_threshold()
+        scores = "all scores" if least is None else f"scores from {least!r}"
         return f"{scores}, at IoU {self.settings['hit_iou']:g}"
 
     def error_table(self) -> Table:
@@ -119,6 +134,11 @@ def break_down(result: DetectionResult, options: BreakdownOptions, threads: int)
     )
     # A threshold of NaN, where none meets the target, drops nothing.
     kept = (verdicts.hit | verdicts.false) & ~(verdicts.table.score < least)
+    given_point = None
+    if options.score_threshold is not None:
+        given = Target("threshold", float(least))
+        given_point = points_in_lane(result, verdicts.table, 0, hit_iou, given)
+    confusion, *cells = _confusion(inputs, verdicts, kept, classes, threads)
     return Breakdown(
         settings={
             "hit_iou": hit_iou,
@@ -130,36 +150,49 @@ def break_down(result: DetectionResult, options: BreakdownOptions, threads: int)
         errors=errors,
         points=points,
         names=[*result.per_class, BACKGROUND],
-        confusion=_confusion(inputs, verdicts, kept, classes, threads),
+        confusion=confusion,
         worst_images=_worst_images(inputs, verdicts, kept),
         verdicts=verdicts,
         kept=kept,
+        calibration=calibration(verdicts, classes, options.score_threshold),
+        given_point=given_point,
+        cells=(cells[0], cells[1]),
     )
 
 
 def _confusion(
     inputs: Inputs, verdicts: Verdicts, kept: Array, background: int, threads: int
-) -> Array:
-    """Hits make the diagonal. What they leave over is matched again, with all classes pooled."""
+) -> tuple[Array, Array, Array]:
+    """The cells, and the one that each prediction and each unmatched object is counted in.
+
+    True positives make the diagonal. What they leave is matched again, with all classes pooled.
+    """
     table, gt, pred = verdicts.table, inputs.gt, inputs.pred
-    hits = table.label[kept & verdicts.hit]
     missed, false = verdicts.missed(kept), kept & verdicts.false
     pooled = replace(verdicts.protocol, class_agnostic=True, max_dets=(NO_CAP,))
     sides = _only(gt, table.gt_rows[missed]), _only(pred, table.rows[false])
     again = match_detections(*sides, pooled, threads, with_gt=True)
     assert again.matched_gt is not None
-    gt_label, pred_label = gt.label[again.gt_rows], pred.label[again.rows]
-    if verdicts.protocol.class_agnostic:
-        gt_label, pred_label = again.gt_label, again.label
-    taken = again.matched_gt[:, 0]
-    actual = np.append(gt_label, background)[taken]
-    # By VOC's options a false positive may lie on a free object of its class, and is still no hit.
-    actual[actual == pred_label] = background
-    unseen = np.delete(gt_label, taken[actual != background])
-    rows = np.concatenate([hits, actual, unseen]).astype(np.int64)
-    columns = np.concatenate([hits, pred_label, np.full(len(unseen), background)])
-    pairs, counts = np.unique(rows * (background + 1) + columns, return_counts=True)
-    return np.column_stack([*np.divmod(pairs, background + 1), counts])
+    places, gt_places = _places(table.rows)[again.rows], _places(table.gt_rows)[again.gt_rows]
+    taken = np.append(gt_places, -1)[again.matched_gt[:, 0]]
+    actual = np.append(table.gt_label, background)[taken]
+    # By VOC's rules a false positive may lie on a free object of its class, and is still false.
+    actual[actual == table.label[places]] = background
+    rows, side = table.label.astype(np.int64), background + 1
+    rows[places] = actual
+    missed[taken[actual != background]] = False
+    codes = (rows * side + table.label)[kept], table.gt_label[missed] * np.int64(side) + background
+    pairs, counts = np.unique(np.concatenate(codes), return_counts=True)
+    cells, gt_cells = np.full(len(kept), -1, np.int32), np.full(len(missed), -1, np.int32)
+    cells[kept], gt_cells[missed] = (np.searchsorted(pairs, each) for each in codes)
+    return np.column_stack([*np.divmod(pairs, side), counts]), cells, gt_cells
+
+
+def _places(rows: Array) -> Array:
+    """The place in the table of each row of the annotations that it has."""
+    places = np.empty(rows.max(initial=-1) + 1, np.intp)
+    places[rows] = np.arange(len(rows))
+    return places
 
 
 def _only(side: Annotations, rows: Array) -> Annotations:
@@ -174,11 +207,11 @@ def _worst_images(inputs: Inputs, verdicts: Verdicts, kept: Array) -> list[Worst
     hits = counts_by(table.image, kept & verdicts.hit, len(images))
     false = counts_by(table.image, kept & verdicts.false, len(images))
     missed = counts_by(table.gt_image, verdicts.missed(kept), len(images))
-    order = np.lexsort((hits, -(false + missed)))[:_WORST_IMAGES]
+    order, names = np.lexsort((hits, -(false + missed))), image_names(images)
     return [
         {
             "image_id": images.ids[at],
-            "name": (images.names and images.names[at]) or str(images.ids[at]),
+            "name": names[at],
             "hits": int(hits[at]),
             "false_positives": int(false[at]),
             "missed": int(missed[at]),

@@ -17,7 +17,7 @@ from cveval.analysis import misreadings as readings
 from cveval.analysis.misreadings import BoxLayout, ClassMapping, Rescaling
 from cveval.analysis.rescaling import estimate_scale, image_pairs
 from cveval.annotations.columns import Annotations, Catalog, Id, renumber
-from cveval.annotations.selection import select_images
+from cveval.annotations.selection import Sides, select_images
 from cveval.annotations.slicing import take_rows
 from cveval.base.aliases import Array
 from cveval.detection.evaluate import score_inputs
@@ -105,6 +105,23 @@ def likely_causes(
         if all(_beats(ap(mistakes), ap(rest)) for rest in [(), *combinations(mistakes, count - 1)])
     ]
     return sorted(causes, key=lambda cause: -cause["AP"])
+
+
+def misread_angles(
+    sides: Sides,
+    prepare: Callable[[Annotations, Annotations], Inputs],
+    given: DetectionResult,
+    threads: int,
+) -> list[LikelyCause]:
+    """The convention of angles under which oriented boxes score far better, if there is one."""
+    from cveval.analysis.angles import angle_readings
+
+    best: list[LikelyCause] = []
+    for cause, remedy, turned in angle_readings(sides, given._evidence.protocol.angles):
+        ap = _headline(score_inputs(prepare(*turned), threads))
+        if _beats(ap, best[0]["AP"] if best else _headline(given)):
+            best = [{"cause": cause, "AP": ap, "remedy": remedy}]
+    return best
 
 
 def _among(mistakes: tuple[Mistake, ...], kind: type[M]) -> M | None:

@@ -1,24 +1,38 @@
 """`compare`: whether one model is better than another on the same images."""
 
 import math
-from dataclasses import dataclass
-from typing import Any, Literal, TypeAlias
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from cveval.analysis.bootstrap import Progress, Resampling, doubts
-from cveval.analysis.replicates import Scores, replicator
+from cveval.analysis.replicates import Replicate, Scores, image_catalog, replicator
+from cveval.analysis.slicing import MaskSlice
 from cveval.base.aliases import Array
 from cveval.base.threads import thread_count
 from cveval.detection.result import DetectionResult
 from cveval.errors import InputError, some, warn
-from cveval.result import Intervals, Result, Table
+from cveval.result import Columns, Intervals, Result, Table, as_columns
 from cveval.segmentation.result import MaskResult
+from cveval.segmentation.surface.settings import DISTANCES
 
 # Settings that two results may differ in: they describe the predictions, or follow from them.
 _OWN_SETTINGS = {"num_classes", "pred_numbering", "pred_label_map", "resize", "missing"}
 Outcome: TypeAlias = Literal["better", "worse", "undecided"]
 _UNDEFINED = (math.nan, math.nan)
+
+
+class RankedModel(NamedTuple):
+    """One of the models of a comparison, with how it differs from the first that was given."""
+
+    name: str
+    summary: dict[str, float]
+    difference: dict[str, float]
+    interval: dict[str, tuple[float, float]]
+    # None for the first itself.
+    verdict: Outcome | None
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -28,7 +42,7 @@ class Comparison(Result):
     Attributes
     ----------
     a, b
-        The two results.
+        The first result, and the best of the others.
     """
 
     task = "compare"
@@ -36,6 +50,9 @@ class Comparison(Result):
     a: Result
     b: Result
     intervals: Intervals
+    # The name of each model as given, and for more than two, the comparison of each with the first.
+    _names: tuple[str, ...] = ("A", "B")
+    _pairs: tuple["Comparison", ...] = ()
 
     @property
     def metric(self) -> str:
@@ -47,31 +64,78 @@ class Comparison(Result):
         """B is "better" or "worse" if the interval of `metric` excludes 0, else "undecided"."""
         return _verdict(*self.intervals.summary[self.metric])
 
-    def _conclusion(self) -> str:
+    @property
+    def models(self) -> list[RankedModel]:
+        """Each model's `name`, `summary`, `difference`, `interval` and `verdict`, best first."""
+        none = {key: value - value for key, value in self.a.summary.items()}
+        models = [
+            RankedModel(
+                self._names[0], self.a.summary, none, {k: (v, v) for k, v in none.items()}, None
+            )
+        ]
+        models += (
+            RankedModel(name, pair.b.summary, pair.summary, pair.intervals.summary, pair.verdict)
+            for name, pair in self._rivals().items()
+        )
+        return sorted(models, key=lambda model: _rank(model.summary[self.metric]))
+
+    def _rivals(self) -> dict[str, "Comparison"]:
+        """Each model but the first, against it."""
+        return dict(zip(self._names[1:], self._pairs or [self], strict=True))
+
+    def _conclusion(self, names: Sequence[str] | None = None) -> str:
+        if names is None and self._pairs:
+            best = next(name for name, pair in self._rivals().items() if pair.b is self.b)
+            return self._conclusion((self._names[0], best))
+        a, b = names or "AB"
         low, high = self.intervals.summary[self.metric]
         change = (
             f"{self.metric} changes by {self.summary[self.metric]:+.4f} "
             f"({100 * self.intervals.confidence:g}% interval {low:+.4f} to {high:+.4f})"
         )
         if self.verdict == "undecided":
-            return f"These images do not tell A and B apart: {change}."
-        return f"B is {self.verdict} than A: {change}."
-
-    def _gated(self) -> Result:
-        return self.b
+            return f"These images do not tell {a} and {b} apart: {change}."
+        return f"{b} is {self.verdict} than {a}: {change}."
 
     def _title(self) -> str:
-        return f"B against A: {self.a._title()}"
+        what = f"{len(self._names)} models" if self._pairs else "B against A"
+        return f"{what}: {self.a._title()}"
 
     def _details(self) -> dict[str, object]:
         sides = {"a": self.a, "b": self.b}
         scores = {key: {"summary": r.summary, "per_class": r.per_class} for key, r in sides.items()}
-        return {"verdict": self.verdict, **scores}
+        return {"verdict": self.verdict, **scores, "models": [m._asdict() for m in self.models]}
 
     def _tables(self) -> list[Table]:
         return [Table(self._conclusion(), [])]
 
+    def _table_makers(self) -> dict[str, Callable[[], Columns]]:
+        rows = {
+            name: summary
+            | dict(
+                zip(
+                    ("difference", "low", "high"),
+                    (difference[self.metric], *interval[self.metric]),
+                    strict=True,
+                )
+            )
+            for name, summary, difference, interval, _ in self.models
+        }
+        return Result._table_makers(self) | {"models": lambda: as_columns("model", rows)}
+
+    def _ranking_rows(self) -> list[list[object]]:
+        shown, metric = list(self.summary)[:3], self.metric
+        rows: list[list[object]] = [
+            ["model", *shown, f"{metric} - first's", "low", "high", "it is"]
+        ]
+        for name, summary, difference, interval, verdict in self.models:
+            change = [difference[metric], *interval[metric]] if verdict else [math.nan] * 3
+            rows.append([name, *(summary[key] for key in shown), *change, verdict or "the first"])
+        return rows
+
     def _summary_rows(self) -> list[list[object]]:
+        if self._pairs:
+            return self._ranking_rows()
         sides = self.a.summary, self.b.summary, self.summary, self.intervals.summary
         return [_header("metric"), *(_row(key, key, *sides) for key in self.summary)]
 
@@ -89,7 +153,10 @@ def _header(first: str) -> list[object]:
 def _row(name: str, metric: str, *sides: Any) -> list[object]:
     *values, intervals = sides
     ends = intervals.get(metric, _UNDEFINED)
-    verdict = _verdict(*ends).replace("undecided", "")
+    low, high = ends
+    verdict = (_verdict(-high, -low) if metric in DISTANCES else _verdict(low, high)).replace(
+        "undecided", ""
+    )
     return [name, *(side.get(metric, math.nan) for side in values), *ends, verdict]
 
 
@@ -97,32 +164,45 @@ def _verdict(low: float, high: float) -> Outcome:
     return "better" if low > 0 else "worse" if high < 0 else "undecided"
 
 
+def _rank(score: float) -> float:
+    return math.inf if math.isnan(score) else -score
+
+
 def compare(
     a: Result,
     b: Result,
-    *,
+    *others: Result,
+    names: Sequence[str] | None = None,
     resamples: int = 1000,
     confidence: float = 0.95,
     seed: int = 0,
     threads: int | None = None,
     progress: Progress = None,
 ) -> Comparison:
-    """The differences between two models, with intervals from a paired bootstrap.
+    """How models differ from the first, with intervals from a paired bootstrap.
 
-    Each resample scores both models on the same draw of images, so what makes an image hard for
+    Each resample scores two models on the same half of images, so what makes an image hard for
     both does not widen the interval.
 
     Parameters
     ----------
-    a, b
+    a, b, *others
         Results of scoring detections, or semantic masks, on one ground truth by the same rules.
+    names
+        One for each result. By default A, B, C and so on.
     resamples, confidence, seed, threads, progress
         As for `bootstrap`.
 
     Returns
     -------
     Comparison
-        With B minus A in `summary` and `per_class`, their `intervals`, and a `verdict`.
+        With B minus A in `summary` and `per_class`, their `intervals`, and a `verdict`. Of more
+        than two, B is the best after A. `models` ranks them all.
+
+    Raises
+    ------
+    InputError
+        If the results are not of the same images, ground truth and settings.
 
     Examples
     --------
@@ -134,8 +214,43 @@ def compare(
     (0.25, 'better')
     """
     plan, threads = Resampling(resamples, confidence, seed), thread_count(threads)
-    (first, images), (second, _) = replicator(a), replicator(b)
-    _check_alike(a, b)
+    rivals, (first, images) = (b, *others), replicator(a)
+    letters = (chr(ord("A") + at) if at < 26 else str(at + 1) for at in range(len(rivals) + 1))
+    names = tuple(map(str, letters if names is None else names))
+    if not len(set(names)) == len(names) == len(rivals) + 1:
+        raise InputError(f"names must be {len(rivals) + 1} different names, one for each result.")
+    for name, rival in zip(names[1:], rivals, strict=True):
+        _check_alike(a, rival, f"{names[0]} and {name}")
+    # Every pair is scored on the same halves, so the first model's scores serve them all.
+    first, pairs = _remembered(first) if others else first, list[Comparison]()
+
+    def advance(done: int, total: int) -> None:
+        if progress is not None:
+            progress(len(pairs) * total + done, len(rivals) * total)
+
+    for rival in rivals:
+        pairs.append(_paired(a, rival, first, plan, threads, advance))
+    warn(doubts(images))
+    best = min(pairs, key=lambda pair: _rank(pair.summary[pair.metric]))
+    warnings = tuple(dict.fromkeys(text for pair in pairs for text in pair.warnings))
+    return replace(best, warnings=warnings, _names=names, _pairs=tuple(pairs) if others else ())
+
+
+def _remembered(replicate: Replicate) -> Replicate:
+    known: dict[bytes, Scores] = {}
+
+    def remembering(weights: Array) -> Scores:
+        if (key := np.packbits(weights).tobytes()) not in known:
+            known[key] = replicate(weights)
+        return known[key]
+
+    return remembering
+
+
+def _paired(
+    a: Result, b: Result, first: Replicate, plan: Resampling, threads: int, progress: Progress
+) -> Comparison:
+    second, images = replicator(b)
     # With an inferred number of classes, one model may predict a label that the other never does.
     names = list(dict.fromkeys([*a.per_class, *b.per_class]))
     in_a, in_b = (_places(list(side.per_class), names) for side in (a, b))
@@ -147,9 +262,8 @@ def compare(
             for metric, column in old_columns.items()
         }
 
-    intervals = plan.intervals(difference, images, names, threads, progress)
+    intervals = plan.intervals(difference, images, names, threads, progress, signed=True)
     columns = difference(np.ones(images, np.int32))[1]
-    warn(doubts(images))
     return Comparison(
         summary={metric: b.summary[metric] - value for metric, value in a.summary.items()},
         per_class={
@@ -169,25 +283,27 @@ def _places(own: list[str], names: list[str]) -> Array:
     return np.array([places.get(name, -1) for name in names], np.intp)
 
 
-def _check_alike(a: Result, b: Result) -> None:
+def _check_alike(a: Result, b: Result, both: str) -> None:
     """Pairing means nothing unless image i is one image, with one ground truth, for both."""
-    if isinstance(a, MaskResult) != isinstance(b, MaskResult):
+    if isinstance(a, DetectionResult) != isinstance(b, DetectionResult):
         raise InputError("One result is of masks and the other of detections. Compare two alike.")
     shared = (a.settings.keys() & b.settings.keys()) - _OWN_SETTINGS
     differing = sorted(key for key in shared if a.settings[key] != b.settings[key])
     if differing or a.summary.keys() != b.summary.keys():
         raise InputError(
-            f"A and B were scored with different settings ({some(differing or ['metrics'])}). "
+            f"{both} were scored with different settings ({some(differing or ['metrics'])}). "
             "Score both by the same rules, on the same images."
         )
     if not all(map(np.array_equal, _gt_of(a), _gt_of(b))):
         raise InputError(
-            "A and B were not scored on the same images and ground truth, so they cannot be "
+            f"{both} were not scored on the same images and ground truth, so they cannot be "
             "paired. If one lacks some predictions, name the images of both with image_set."
         )
 
 
 def _gt_of(result: Result) -> list[Array]:
+    if isinstance(result, MaskSlice):
+        return [result._positions, *_gt_of(result._whole)]
     if isinstance(result, MaskResult):
         image, place, _, pixels, _ = result.image_counts[result.image_counts[:, 3] > 0].T
         return [
@@ -196,6 +312,7 @@ def _gt_of(result: Result) -> list[Array]:
             result._class_keys()[place],
             pixels,
         ]
-    assert isinstance(result, DetectionResult)
+    if not isinstance(result, DetectionResult):
+        return [np.array(image_catalog(result).ids)]
     table = result._evidence.table
     return [table.gt_image, table.gt_label, table.gt_ignored]

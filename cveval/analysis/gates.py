@@ -20,12 +20,17 @@ def failed_gates(
     Parameters
     ----------
     result
-        Any result. The bounds on a comparison are for the scores of B.
+        Any result. The bounds on a comparison are for every model but the first.
     fail_under, fail_over
         The least and the greatest value that passes, by metric: "AP", or "AP/dog" for one class.
         An undefined score passes neither.
     fail_on_regression
-        For a comparison: fail if the whole interval of its headline difference is below 0.
+        For a comparison: fail if the whole interval of a headline difference is below 0.
+
+    Raises
+    ------
+    InputError
+        If a bound names a metric that the result does not have.
 
     Examples
     --------
@@ -34,7 +39,28 @@ def failed_gates(
     >>> failed_gates(result, fail_under={"mIoU": 0.5, "pixel_accuracy": 0.5})
     ['mIoU is 0.25, which is under 0.5.']
     """
-    scored, failures = result._gated(), []
+    if result.task != "compare":
+        if fail_on_regression:
+            raise InputError("fail_on_regression needs the result of compare.")
+        return _out_of_bounds(result, fail_under, fail_over)
+    from cveval.analysis.comparison import Comparison
+
+    assert isinstance(result, Comparison)
+    failures: list[str] = []
+    for name, pair in result._rivals().items():
+        texts = _out_of_bounds(pair.b, fail_under, fail_over)
+        if fail_on_regression and math.isnan(pair.intervals.summary[pair.metric][0]):
+            texts.append(f"{pair.metric} is undefined, so a regression cannot be ruled out.")
+        failures += (f"{name}: " * bool(result._pairs) + text for text in texts)
+        if fail_on_regression and pair.verdict == "worse":
+            failures.append(pair._conclusion((result._names[0], name) if result._pairs else None))
+    return failures
+
+
+def _out_of_bounds(
+    scored: Result, fail_under: Mapping[str, float] | None, fail_over: Mapping[str, float] | None
+) -> list[str]:
+    failures = []
     values = scored.flatten(per_class=True)
     for side, sign, bounds in (("under", 1, fail_under), ("over", -1, fail_over)):
         for metric, given in (bounds or {}).items():
@@ -50,20 +76,11 @@ def failed_gates(
                 shown = f"{value:.4g}" if sign * float(f"{value:.4g}") < sign * bound else value
                 hint = " Scores are fractions, not percentages." * (0 <= value <= 1 < bound)
                 failures.append(f"{metric} is {shown}, which is {side} {bound:.15g}.{hint}")
-    if fail_on_regression:
-        from cveval.analysis.comparison import Comparison
-
-        if not isinstance(result, Comparison):
-            raise InputError("fail_on_regression needs the result of compare.")
-        if math.isnan(result.summary[result.metric]):
-            failures.append(f"{result.metric} is undefined, so a regression cannot be ruled out.")
-        elif result.verdict == "worse":
-            failures.append(result._conclusion())
     return failures
 
 
 def _menu(result: Result) -> str:
-    text = f"Choose from {', '.join(result.summary)}"
+    text = f"Choose from {', '.join(result.flatten())}"
     for name, row in result.per_class.items():
         return f"{text}, or name a class, as in {brief(f'{next(iter(row))}/{name}')}."
     return text + "."

@@ -1,96 +1,111 @@
-"""The scores of a data set in which image i is there `weights[i]` times.
+"""The scores of some of a result's images.
 
-Matching is by image, so the copies of an image need no matching of their own. Detections are
-ranked once, and each replicate repeats those rows and traces them with the engine's own kernel.
+Matching is by image, so those need no matching of their own. Predictions are ranked once, and each
+replicate traces the rows of its images with the engine's own kernel.
 """
 
 import threading
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 
+from cveval.annotations.columns import Catalog
 from cveval.base.aliases import Array
-from cveval.detection.accumulation import INTERPOLATIONS, Accumulated, rows_by_class, trace_classes
+from cveval.detection.accumulation import (
+    INTERPOLATIONS,
+    Accumulated,
+    accumulate,
+    rows_by_class,
+    trace_classes,
+)
 from cveval.detection.matching import MatchTable, as_words, in_lane
+from cveval.detection.merging import repeat_images
 from cveval.detection.protocols import Protocol
 from cveval.detection.result import DetectionResult
 from cveval.detection.summaries import class_scores, summarize
 from cveval.errors import InputError
-from cveval.grouping import batches, sort_within
-from cveval.kernels.curves import Ranking
-from cveval.kernels.repeats import HitRows, repeat_rows
+from cveval.grouping import sort_within
+from cveval.kernels.curves import RankedHits
 from cveval.result import Result
-from cveval.segmentation.result import MaskResult
 
 # The summary, and each metric of the class table as an array over the classes.
 Scores: TypeAlias = tuple[dict[str, float], dict[str, Array]]
-# From int32 weights. It is called from several threads at once.
+# From an int32 for each image: 1 if it is there, or else 0. It is called from several threads.
 Replicate: TypeAlias = Callable[[Array], Scores]
 
-# Classes are repeated and traced about so many rows at a time.
-_ROWS_IN_CACHE = 1 << 16
 _ONE_CAP, _NO_SCORES, _NO_CURVES = np.ones(1, np.int64), np.empty(0), np.empty((0, 0, 0, 0))
 
 
-def replicator(result: Result) -> tuple[Replicate, int]:
-    """How to score a result's images with weights, and the number of those images."""
+def image_catalog(result: Result) -> Catalog:
+    """The images of a result that can be scored on some of them."""
     if isinstance(result, DetectionResult):
-        return _Detections(result), result.settings["image_count"]
-    if isinstance(result, MaskResult):
-        return result._rescore, len(result.images)
-    raise InputError(
-        "Resampling needs the result of scoring detections or semantic masks, and this is "
-        f"{type(result).__name__}."
-    )
+        if result._evidence.images is None:
+            raise InputError("This stored result does not name its images. Score it again.")
+        return result._evidence.images
+    if not hasattr(result, "_rescore"):
+        raise InputError(
+            "Slices and intervals need the result of scoring detections or masks, and "
+            f"this is {type(result).__name__}."
+        )
+    names = getattr(result, "image_names", None) or getattr(result, "per_image", ())
+    return Catalog(list(names))
+
+
+def replicator(result: Result) -> tuple[Replicate, int]:
+    """How to score some of a result's images, and the number of them all."""
+    if not isinstance(result, DetectionResult):
+        images = len(image_catalog(result))
+        return result._rescore, images  # type: ignore[attr-defined]
+    if result._evidence.protocol.reads_whole_ranking:
+        return partial(_accumulated, result), result.settings["image_count"]
+    return _Detections(result), result.settings["image_count"]
+
+
+def _accumulated(result: DetectionResult, weights: Array) -> Scores:
+    evidence, protocol = result._evidence, result._evidence.protocol
+    table = repeat_images(evidence.table, weights)
+    curves = accumulate(table, len(result.per_class), protocol)
+    return summarize(curves, evidence.classes, protocol), class_scores(curves, protocol)
 
 
 class _RankedRows:
-    """The ranked rows that a curve depends on, laid out to be repeated."""
+    """The ranked rows that a curve depends on."""
 
     def __init__(self, table: MatchTable, classes: int, protocol: Protocol) -> None:
         rows, offsets = rows_by_class(table, classes, protocol)
         sort_within(rows, offsets, score=table.score)
         is_hit = np.bitwise_or.reduce(table.hit & ~table.ignored)[rows] != 0
-        # What scores less than every hit of its class changes nothing.
+        # What scores less than every true positive of its class changes nothing.
         label, score, lowest_hit = table.label[rows], table.score[rows], np.full(classes, np.inf)
         np.minimum.at(lowest_hit, label[is_hit], score[is_hit])
-        kept = score >= lowest_hit[label]
-        rows, label, score = rows[kept], label[kept], score[kept]
-        self.image = table.image[rows]
-        self.offsets = np.searchsorted(label, np.arange(classes + 1)).astype(np.int64)
+        rows = rows[score >= lowest_hit[label]]
+        self.image = table.image[rows].astype(np.intp)
+        self.offsets = np.searchsorted(table.label[rows], np.arange(classes + 1))
         self.hit, self.ignored = (words.take(rows, axis=1) for words in (table.hit, table.ignored))
-        is_first = np.ones(len(rows), bool)
-        is_first[1:] = np.any([key[1:] != key[:-1] for key in (label, score, self.image)], axis=0)
-        self.run = np.ones(len(rows), np.int32)
-        self.run[is_first] = np.diff(np.flatnonzero(is_first), append=len(rows))
-
-    def repeated(self, part: slice, word: int, weights: Array, scratch: "_Scratch") -> Ranking:
-        """The rows of some classes, in the thread's own arrays."""
-        offsets = self.offsets[part.start : part.stop + 1]
-        rows = HitRows(offsets, self.hit[word], self.ignored[word])
-        while True:
-            out = HitRows(np.empty_like(offsets), scratch.hit, scratch.ignored)
-            if repeat_rows(rows, self.image, self.run, weights, out) >= 0:
-                return Ranking(out.offsets, _NO_SCORES, scratch.rank, out.hit, out.ignored)
-            scratch.make_room(2 * len(scratch.rank))
-
-
-class _Scratch(threading.local):
-    """Arrays that each thread keeps, since fresh memory costs more than filling it."""
-
-    def __init__(self, curves: tuple[int, ...]) -> None:
-        self.precision = np.empty(curves)
-        self.make_room(1 << 10)
-
-    def make_room(self, rows: int) -> None:
-        self.hit, self.ignored = np.empty((2, rows), np.int64)
         # Every row is within the cap already, so each may have rank 0 under a cap of 1.
-        self.rank = np.zeros(rows, np.int32)
+        self.rank = np.zeros(len(rows), np.int32)
+
+    def of_images(self, chosen: Array) -> list[RankedHits]:
+        """For each word of lanes."""
+        rows = np.flatnonzero(chosen.take(self.image))
+        offsets = np.searchsorted(rows, self.offsets).astype(np.int64)
+        return [
+            RankedHits(offsets, _NO_SCORES, self.rank, hit.take(rows), ignored.take(rows))
+            for hit, ignored in zip(self.hit, self.ignored, strict=True)
+        ]
+
+
+class _ThreadCurves(threading.local):
+    """An array that each thread keeps, since fresh memory costs more than filling it."""
+
+    def __init__(self, shape: tuple[int, ...]) -> None:
+        self.precision = np.empty(shape)
 
 
 class _WeightedCounts:
-    """Counts rows by class and lane, each as often as its image is there."""
+    """Counts rows by class and lane, if their image is there."""
 
     def __init__(self, image: Array, label: Array, lanes: Array, classes: int) -> None:
         """`lanes` is booleans of shape (lane, row). Few of its columns differ."""
@@ -117,10 +132,7 @@ class _Detections:
             np.array(protocol.recall_points),
             _RankedRows(table, classes, protocol),
         )
-        self.scratch = _Scratch((classes, 1, protocol.lane_count, len(self.points)))
-        self.parts = [
-            slice(*part) for part in batches(np.diff(self.ranked.offsets), _ROWS_IN_CACHE)
-        ]
+        self.scratch = _ThreadCurves((classes, 1, protocol.lane_count, len(self.points)))
 
         lanes = range(0, protocol.lane_count, thresholds)
         counted = np.array([~in_lane(table.gt_ignored, lane) for lane in lanes])
@@ -155,12 +167,8 @@ class _Detections:
 
     def _trace(self, weights: Array, gt_counts: Array) -> tuple[Array, Array, Array]:
         """By class and lane, under the last cap: the curves, the recall and any AP."""
-        protocol, scratch, lanes = self.protocol, self.scratch, self.protocol.lane_count
-        gt_counts = gt_counts.repeat(self.shape[2], axis=1)
-        recall, area = np.empty((len(gt_counts), 1, lanes)), np.empty(gt_counts.shape)
-        for part in self.parts:
-            words = range(len(self.ranked.hit))
-            rankings = (self.ranked.repeated(part, word, weights, scratch) for word in words)
-            out = scratch.precision[part], recall[part], _NO_CURVES, area[part]
-            trace_classes(rankings, gt_counts[part], _ONE_CAP, protocol, *out)
-        return scratch.precision, recall, area.reshape(self.shape)
+        gt_counts, precision = gt_counts.repeat(self.shape[2], axis=1), self.scratch.precision
+        recall, area = np.empty(precision.shape[:3]), np.empty(gt_counts.shape)
+        out = precision, recall, _NO_CURVES, area
+        trace_classes(self.ranked.of_images(weights > 0), gt_counts, _ONE_CAP, self.protocol, *out)
+        return precision, recall, area.reshape(self.shape)

@@ -2,12 +2,14 @@
 
 import math
 from dataclasses import dataclass
+from decimal import ROUND_FLOOR, Context, Decimal
 from typing import NamedTuple
 
 import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.base.options import number
+from cveval.base.ratios import ratio
 from cveval.detection.headline import counts_by, usual_iou
 from cveval.detection.matching import MatchTable, in_lane
 from cveval.detection.result import DetectionResult
@@ -16,11 +18,20 @@ from cveval.grouping import grouped, sort_within
 from cveval.result import Result, Table, class_rows
 
 FALSE_RATE = "false_positives_per_image"
-_COLUMNS = ("threshold", "precision", "recall", "F1", FALSE_RATE, "hits", "false_positives")
+_COLUMNS = (
+    "threshold",
+    "precision",
+    "recall",
+    "F1",
+    FALSE_RATE,
+    "hits",
+    "false_positives",
+    "missed",
+)
 
 
 class Target(NamedTuple):
-    """A bound on one figure, or ("F1", None) for the best F1."""
+    """A bound on one figure, a threshold that is given, or ("F1", None) for the best F1."""
 
     metric: str = "F1"
     bound: float | None = None
@@ -28,6 +39,8 @@ class Target(NamedTuple):
     def describe(self) -> str:
         if self.bound is None:
             return "the best F1"
+        if self.metric == "threshold":
+            return f"scores from {self.bound:g}"
         if self.metric == FALSE_RATE:
             return f"at most {self.bound:g} false positives an image"
         return f"a {self.metric} of at least {self.bound:g}"
@@ -37,25 +50,30 @@ class Target(NamedTuple):
 class OperatingPoints(Result):
     """`summary` is for one threshold on all classes, and `per_class` for one on each.
 
-    Each has `threshold`, `precision`, `recall`, `F1`, `false_positives_per_image`, `hits` and
-    `false_positives`, for keeping every prediction whose score is at least the threshold. All are
-    NaN where no threshold finds an object and meets the target.
+    Each has `threshold`, `precision`, `recall`, `F1`, `false_positives_per_image`, `hits` (the
+    true positives), `false_positives` and `missed`, for keeping every prediction whose score is at
+    least the threshold. All are NaN where no threshold finds an object and meets the target.
     """
 
     task = "operating_points"
 
+    # For the summary and then each class: a threshold of few digits that keeps the same scores.
+    _rounded: tuple[float, ...] = ()
+
     def _title(self) -> str:
         target = Target(self.settings["target"], self.settings["bound"])
-        return f"Thresholds for {target.describe()}, at IoU {self.settings['hit_iou']:g}"
+        what = "Precision and recall" if target.metric == "threshold" else "Thresholds"
+        return f"{what} for {target.describe()}, at IoU {self.settings['hit_iou']:g}"
 
     def _table(self, per_class: bool) -> Table:
         header, *rows = class_rows({"(all)": self.summary})
         rows += class_rows(self.per_class)[1:] if per_class else []
-        for row in rows:
-            # In full, since a rounded threshold may fall on the other side of a score.
-            row[1] = row[1] if math.isnan(row[1]) else repr(row[1])
-        header[header.index(FALSE_RATE)] = "FP/image"
-        return Table(self._title(), [row[:-2] for row in (header, *rows)])
+        for place, row in enumerate(rows):
+            # As text, since four decimals may fall on the other side of a score.
+            threshold = self._rounded[place] if self._rounded else row[1]
+            row[1] = threshold if math.isnan(threshold) else repr(threshold)
+        header[last := header.index(FALSE_RATE)] = "FP/image"
+        return Table(self._title(), [row[: last + 1] for row in (header, *rows)])
 
     def _text(self, per_class: bool) -> str:
         return self._table(per_class).as_text()
@@ -65,6 +83,7 @@ def operating_points(
     result: DetectionResult,
     *,
     hit_iou: float | None = None,
+    score_threshold: float | None = None,
     target_precision: float | None = None,
     target_recall: float | None = None,
     target_false_positives: float | None = None,
@@ -81,10 +100,17 @@ def operating_points(
     hit_iou
         The overlap of a true positive: one of the result's thresholds. By default 0.5, or else the
         least.
+    score_threshold
+        Choose nothing, and give the figures at this threshold.
     target_precision, target_false_positives
         The most recall with at least this precision, or at most so many false positives an image.
     target_recall
         The best precision with at least this recall.
+
+    Raises
+    ------
+    InputError
+        If the result is not of detections, or was not matched at `hit_iou`.
 
     Examples
     --------
@@ -98,6 +124,10 @@ def operating_points(
     if not isinstance(result, DetectionResult):
         raise InputError("operating_points needs the result of scoring detections.")
     target = choose_target(target_precision, target_recall, target_false_positives)
+    if score_threshold is not None:
+        if target.bound is not None:
+            raise InputError("Give score_threshold or a target that chooses one, and not both.")
+        target = Target("threshold", number("score_threshold", score_threshold))
     protocol = result._evidence.protocol
     hit_iou = usual_iou(protocol) if hit_iou is None else number("hit_iou", hit_iou, 0, 1)
     lanes = np.flatnonzero(np.abs(np.array(protocol.iou_thresholds) - hit_iou) < 1e-9)
@@ -134,7 +164,7 @@ def points_in_lane(
     hit, cap = in_lane(table.hit, lane), result._evidence.protocol.max_dets[-1]
     rank = np.where(in_lane(table.ignored, lane), np.int32(-1), table.rank)
 
-    def best(group: Array, totals: Array) -> list[dict[str, float]]:
+    def best(group: Array, totals: Array) -> list[tuple[dict[str, float], float]]:
         rows, offsets = grouped(group, len(totals), rank, cap)
         sort_within(rows, offsets, score=table.score)
         ranked = np.split(rows, offsets[1:-1])[: len(totals)]
@@ -143,33 +173,53 @@ def points_in_lane(
             for own, total in zip(ranked, totals.tolist(), strict=True)
         ]
 
+    overall = best(np.zeros_like(table.label), gt_counts.sum(keepdims=True))
+    points, rounded = zip(*overall, *best(table.label, gt_counts), strict=True)
     return OperatingPoints(
-        summary=best(np.zeros_like(table.label), gt_counts.sum(keepdims=True))[0],
-        per_class=dict(zip(names, best(table.label, gt_counts), strict=True)),
+        summary=points[0],
+        per_class=dict(zip(names, points[1:], strict=True)),
+        _rounded=rounded,
         settings={"hit_iou": hit_iou, "target": target.metric, "bound": target.bound},
     )
 
 
 def _best_point(
     score: Array, hit: Array, gt_count: int, images: int, target: Target
-) -> dict[str, float]:
-    """Among the cuts of a ranking that fall between two different scores."""
-    last = np.flatnonzero(np.diff(score, append=-np.inf))
-    hits = np.cumsum(hit)[last]
-    # Only a cut that gains a hit can beat the one before it.
-    gains = np.diff(hits, prepend=0) > 0
-    last, hits = last[gains], hits[gains]
-    false = last + 1 - hits
-    precision, recall = hits / (last + 1), hits / max(gt_count, 1)
-    figures = (score[last], precision, recall, 2 * hits / (last + 1 + gt_count), false / images)
-    columns = dict(zip(_COLUMNS, (*figures, hits, false), strict=True))
+) -> tuple[dict[str, float], float]:
+    """The best cut of a ranking between two different scores, and its rounded threshold."""
+    if target.metric == "threshold":
+        kept, thresholds = (score >= target.bound).sum(keepdims=True), np.array([target.bound])
+        hits = hit[: kept[0]].sum(keepdims=True)
+    else:
+        kept = np.flatnonzero(np.diff(score, append=-np.inf)) + 1
+        hits = np.cumsum(hit)[kept - 1]
+        # Only a cut that gains a true positive can beat the one before it.
+        gains = np.diff(hits, prepend=0) > 0
+        kept, hits = kept[gains], hits[gains]
+        thresholds = score[kept - 1]
+    false, total = kept - hits, np.full(len(kept), gt_count)
+    precision, recall, f1 = ratio(hits, kept), ratio(hits, total), ratio(2 * hits, kept + total)
+    figures = (thresholds, precision, recall, f1, false / max(images, 1), hits, false, total - hits)
+    columns = dict(zip(_COLUMNS, figures, strict=True))
+    if target.metric == "threshold":
+        return {name: column.item() for name, column in columns.items()}, thresholds.item()
     if target.bound is None:
-        merit = columns["F1"]
+        merit = f1
     elif target.metric == FALSE_RATE:
         merit = recall * (columns[FALSE_RATE] <= target.bound)
     else:
         merit = recall if target.metric == "precision" else precision
         merit = merit * (columns[target.metric] >= target.bound)
     if not merit.any():
-        return dict.fromkeys(_COLUMNS, math.nan)
-    return {name: column[merit.argmax()].item() for name, column in columns.items()}
+        return dict.fromkeys(_COLUMNS, math.nan), math.nan
+    at = merit.argmax()
+    dropped = score[kept[at]] if kept[at] < len(score) else -math.inf
+    point = {name: column[at].item() for name, column in columns.items()}
+    return point, _round_down(point["threshold"], dropped)
+
+
+def _round_down(threshold: float, dropped: float) -> float:
+    """With the fewest digits, from three, that stay above the best score that is dropped."""
+    exact = Decimal(repr(threshold))
+    shorter = (float(Context(digits, ROUND_FLOOR).plus(exact)) for digits in range(3, 17))
+    return next((value for value in shorter if value > dropped), threshold)

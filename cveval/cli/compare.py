@@ -27,6 +27,7 @@ _FILES_SEEN = 200
 @click.argument("gt")
 @click.argument("pred_a")
 @click.argument("pred_b")
+@click.argument("pred_c", nargs=-1)
 @click.option("--task", type=click.Choice(list(_TASKS)), help="Default: masks for label images.")
 @click.option(
     "--fail-on-regression",
@@ -35,30 +36,37 @@ _FILES_SEEN = 200
 )
 @resampling_options
 @scoring
-def command(gt: str, pred_a: str, pred_b: str, task: str | None, **options: Any) -> "Result":
-    """Say whether model B is better than model A.
+def command(
+    gt: str, pred_a: str, pred_b: str, pred_c: tuple[str, ...], task: str | None, **options: Any
+) -> "Result":
+    """Say whether model B is better than model A, or rank several models.
 
     Gives B minus A, overall and for each class, with intervals from a paired bootstrap over the
-    images. The inputs and the other flags are those of `detect`, or of `masks`. --fail-under and
-    --fail-over look at the scores of B.
+    images. More models give one ranked table, of each against the first. The inputs and the other
+    flags are those of `detect`, or of `masks`. The gates look at every model but the first.
     """
     from cveval.analysis.bootstrap import Resampling
     from cveval.analysis.comparison import compare
+    from cveval.annotations.columns import distinct_names
 
     plan = given({key: options.pop(key) for key in RESAMPLING})
     Resampling(**plan)
     if os.path.exists(gt) and not (os.path.isfile(gt) or os.path.isdir(gt)):
-        raise InputError(f"{gt}: compare reads the ground truth twice. Give a file, not a pipe.")
-    task = task or ("masks" if all(map(_holds_masks, (gt, pred_a, pred_b))) else "detect")
+        raise InputError(
+            f"{gt}: compare reads the ground truth for each model. Give a file, not a pipe."
+        )
+    preds = pred_a, pred_b, *pred_c
+    task = task or ("masks" if all(map(_holds_masks, (gt, *preds))) else "detect")
     own = _options_of(task, options)
     score = _TASKS[task].callback.__wrapped__
-    # What is odd about the ground truth would be said twice.
+    # What is odd about the ground truth would be said for each model.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", InputWarning)
-        a, b = (score(gt=gt, pred=pred, **own) for pred in (pred_a, pred_b))
-    warn(dict.fromkeys(a.warnings + b.warnings))
+        results = [score(gt=gt, pred=pred, **own) for pred in preds]
+    warn(dict.fromkeys(text for result in results for text in result.warnings))
     with progress_bar("Resampling") as progress:
-        return compare(a, b, threads=options["threads"], progress=progress, **plan)
+        names = distinct_names(preds, range(1, len(preds) + 1))
+        return compare(*results, names=names, threads=options["threads"], progress=progress, **plan)
 
 
 def _options_of(task: str, options: dict[str, object]) -> dict[str, object]:
@@ -83,7 +91,12 @@ def _holds_masks(path: str) -> bool:
 
 def _borrow_options() -> None:
     """Take the reading and scoring flags of both tasks, as their own commands declare them."""
-    taken = {param.name for param in command.params} | {"interval", "photographs", "instances"}
+    taken = {param.name for param in command.params} | {
+        "interval",
+        "by",
+        "photographs",
+        "instances",
+    }
     for scorer in _TASKS.values():
         for param in scorer.params:
             if isinstance(param, click.Option) and param.name not in taken:

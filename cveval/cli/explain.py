@@ -1,9 +1,10 @@
 """`cveval explain`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
+from cveval.base.options import ProtocolName
 from cveval.cli.detect import detection_options
 from cveval.cli.options import given, threads_option
 from cveval.cli.scoring import scoring
@@ -15,6 +16,11 @@ if TYPE_CHECKING:
 @click.command("explain")
 @click.argument("gt")
 @click.argument("pred")
+@click.option(
+    "--against",
+    type=click.Choice(get_args(ProtocolName)),
+    help="Show, rule by rule, why that protocol gives another mAP.",
+)
 @click.option("--hit-iou", type=float, help="The overlap of a true positive. Default: 0.5.")
 @click.option(
     "--background-iou",
@@ -29,7 +35,7 @@ if TYPE_CHECKING:
 @click.option(
     "--score-threshold",
     type=float,
-    help="The least score in the confusion matrix and the worst images. Default: the chosen one.",
+    help="Give precision, recall, confusions and calibration from this score up.",
 )
 @click.option("--target-precision", type=float, help="Choose thresholds for this, not the best F1.")
 @click.option("--target-recall", type=float, help="The same for a recall.")

@@ -10,6 +10,7 @@ import click
 
 from cveval import __version__
 from cveval.base.gc_pause import collector_paused
+from cveval.cli.help import GroupedCommand
 from cveval.errors import InputError, InputWarning
 
 # Each is the `command` of the module of that name. Those modules import the library only when
@@ -18,6 +19,7 @@ COMMANDS = (
     "detect",
     "masks",
     "panoptic",
+    "track",
     "classify",
     "regress",
     "explain",
@@ -27,6 +29,7 @@ COMMANDS = (
 )
 
 BAD_INPUT = 2
+OWN_FAULT = 3
 INTERRUPTED = 130
 PIPE_CLOSED = 141
 
@@ -39,7 +42,7 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         with collector_paused():
-            return import_module(f"cveval.cli.{cmd_name}").command
+            return GroupedCommand(import_module(f"cveval.cli.{cmd_name}").command)
 
     def invoke(self, ctx: click.Context) -> object:
         # Caught here, since click would give both the status of a failed gate.
@@ -58,7 +61,7 @@ class _Commands(click.Group):
 def cveval() -> None:
     """Score computer-vision models, exactly and fast.
 
-    Exit status: 0 scored, 1 a gate failed, 2 bad input or usage.
+    Exit status: 0 scored, 1 a gate failed, 2 bad input or usage, 3 a fault in cveval.
     """
 
 
@@ -76,6 +79,12 @@ def main(arguments: list[str] | None = None) -> None:
             _discard_output()
         except MemoryError:
             _say("error: out of memory. Try fewer --threads, or score the input in parts.")
+        except Exception:
+            # Python would give it the status of a failed gate.
+            import traceback
+
+            _say(f"{traceback.format_exc()}error: this is a fault in cveval. Please report it.")
+            sys.exit(OWN_FAULT)
         finally:
             if arguments is None:
                 # The process is about to end, so its last collection would be wasted time.
@@ -86,12 +95,17 @@ def main(arguments: list[str] | None = None) -> None:
 def _say(message: str) -> None:
     from cveval.result import printable
 
-    click.echo("\n".join(map(printable, message.split("\n"))), err=True)
+    try:
+        click.echo("\n".join(map(printable, message.split("\n"))), err=True)
+    except OSError:
+        # With nowhere to say it, the status must tell.
+        _discard_output()
 
 
 def _discard_output() -> None:
     """Keep Python from failing again, with a traceback, when it flushes at exit."""
-    try:
-        sys.stdout.flush()
-    except OSError:
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())

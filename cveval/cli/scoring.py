@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from cveval.cli.destinations import check_destinations
 from cveval.cli.options import Decorator, given, stack
 from cveval.cli.progress import progress_bar
 from cveval.errors import InputError
@@ -47,17 +48,30 @@ _output_options = stack(
     click.option("--csv", "csv_path", metavar="FILE", help="Write the class table as CSV."),
     click.option("--tables", metavar="FOLDER", help="Write each table there, as NAME.csv."),
     click.option("--report", metavar="FILE.html", help="Write a page with tables and plots."),
+    click.option(
+        "--report-images",
+        type=click.IntRange(min=0),
+        metavar="N",
+        help="How many images the report holds.",
+    ),
     _gate("under", "Exit with 1 if a score is lower. METRIC/CLASS is one class's. Repeatable."),
     _gate("over", "The same for a figure that must stay low, such as an error."),
 )
 resampling_options = stack(
-    click.option("--resamples", type=int, help="Resamples of the images. Default: 1000."),
+    click.option(
+        "--resamples", type=int, help="Random halves of the images to score. Default: 1000."
+    ),
     click.option("--confidence", type=float, help="The level of the intervals. Default: 0.95."),
     click.option("--seed", type=int, help="Of the resampling. Default: 0."),
 )
 _interval_options = stack(
     click.option("--interval", is_flag=True, help="Add intervals from a bootstrap over images."),
     resampling_options,
+    click.option(
+        "--by",
+        metavar="FIELD|folder|FILE.csv",
+        help="Score groups of images too: by a field of theirs, their folder, or a table.",
+    ),
 )
 _photographs_option = click.option(
     "--images", "photographs", metavar="FOLDER", help="The photographs, for the report."
@@ -65,6 +79,7 @@ _photographs_option = click.option(
 # The further flags of those commands whose results can be resampled or drawn, by module.
 _EXTRAS = {
     "cveval.cli.detect": _interval_options,
+    "cveval.cli.explain": _interval_options,
     "cveval.cli.masks": stack(_interval_options, _photographs_option),
 }
 
@@ -81,6 +96,7 @@ def scoring(score: Callable[..., "Result"]) -> Callable[..., None]:
         csv_path: str | None,
         tables: str | None,
         report: str | None,
+        report_images: int | None,
         fail_under: dict[str, float],
         fail_over: dict[str, float],
         photographs: str | None = None,
@@ -91,33 +107,38 @@ def scoring(score: Callable[..., "Result"]) -> Callable[..., None]:
         paths, photographs = [json_path, csv_path, report], photographs or options.get("images")
         gates: dict[str, Any] = {"fail_under": fail_under, "fail_over": fail_over}
         gates["fail_on_regression"] = options.pop("fail_on_regression", False)
-        _check_destinations(paths, options)
+        inputs = dict(options)
+        check_destinations(paths, inputs)
         if tables:
             _check_folder(tables)
-        with_intervals = _resampler(options)
+        analysed = _analyser(options)
         if report:
             from cveval.report import check_ready
 
             check_ready(photographs)
+        elif report_images is not None:
+            raise click.UsageError("--report-images has no effect without --report.")
         announce_compiling()
-        result = with_intervals(score(**options))
+        result = analysed(score(**options))
         failures = []
         if any(gates.values()):
             from cveval.analysis.gates import failed_gates
 
             failures = failed_gates(result, **gates)
         if tables:
-            _write_tables(result, tables, paths, options)
+            _write_tables(result, tables, paths, inputs)
         if json_path:
             _write(json_path, as_json(result))
         if csv_path:
             _write(csv_path, as_csv(result))
-        if "-" not in paths:
+        if "-" not in paths and sys.stdout is not None:
             _write("-", result._text(per_class) + "\n")
         if report:
             from cveval.report import render
 
-            _write(report, render(result, photographs, options.get("threads"), failures))
+            _write(
+                report, render(result, photographs, options.get("threads"), failures, report_images)
+            )
         _end_if_any(failures)
 
     return run
@@ -132,24 +153,31 @@ def announce_compiling() -> None:
     compile_listeners.append(functools.cache(lambda: click.echo(notice, err=True)))
 
 
-def _resampler(options: dict[str, Any]) -> Callable[["Result"], "Result"]:
-    """Take the flags of `--interval` out of the options, and check them before the work."""
+def _analyser(options: dict[str, Any]) -> Callable[["Result"], "Result"]:
+    """Take `--interval`, its flags and `--by` out of the options, and check them first."""
     if "interval" not in options:
         return lambda result: result
-    plan = given({key: options.pop(key) for key in RESAMPLING})
-    if not options.pop("interval"):
-        if plan:
-            raise click.UsageError(f"--{next(iter(plan))} has no effect without --interval.")
+    plan, threads = given({key: options.pop(key) for key in RESAMPLING}), options.get("threads")
+    interval, by = options.pop("interval"), options.pop("by")
+    if plan and not interval:
+        raise click.UsageError(f"--{next(iter(plan))} has no effect without --interval.")
+    if not interval and by is None:
         return lambda result: result
     from cveval.analysis.bootstrap import Resampling, bootstrap
+    from cveval.analysis.slicing import with_slices
 
-    Resampling(**plan)
+    resampling = Resampling(**plan) if interval else None
 
-    def resample(result: "Result") -> "Result":
+    def analyse(result: "Result") -> "Result":
+        if by is not None:
+            with progress_bar("Slicing") as progress:
+                result = with_slices(result, by, threads, resampling, progress)
+        if not interval:
+            return result
         with progress_bar("Resampling") as progress:
-            return bootstrap(result, threads=options.get("threads"), progress=progress, **plan)
+            return bootstrap(result, threads=threads, progress=progress, **plan)
 
-    return resample
+    return analyse
 
 
 def _end_if_any(failures: list[str]) -> None:
@@ -159,26 +187,6 @@ def _end_if_any(failures: list[str]) -> None:
         click.echo(f"failed: {printable(failure)}", err=True)
     if failures:
         click.get_current_context().exit(GATE_FAILED)
-
-
-def _check_destinations(paths: list[str | None], options: dict[str, object]) -> None:
-    """Refuse before the work, not after it."""
-    if paths.count("-") > 1:
-        raise click.UsageError("Only one output can go to standard output.")
-    files = [os.path.realpath(path) for path in paths if path and path != "-"]
-    if any(files.count(file) > 1 and not file.startswith("/dev/") for file in files):
-        raise click.UsageError("Two outputs would go to one file. Give each its own.")
-    values = [v for value in options.values() for v in (value if type(value) is tuple else [value])]
-    inputs = [value for value in values if isinstance(value, str)]
-    for path in paths:
-        if not path or path == "-":
-            continue
-        if not os.path.isdir(os.path.dirname(path) or "."):
-            raise InputError(f"{path}: its folder does not exist. Create the folder first.")
-        if os.path.isfile(path) and any(
-            os.path.isfile(source) and os.path.samefile(path, source) for source in inputs
-        ):
-            raise InputError(f"{path}: this is an input too. Write the output to another file.")
 
 
 def _check_folder(folder: str) -> None:
@@ -191,11 +199,15 @@ def _write_tables(
 ) -> None:
     from cveval.cli.table_files import columns_as_csv
 
-    paths = {name: os.path.join(folder, f"{name}.csv") for name in result._table_makers()}
     os.makedirs(folder, exist_ok=True)
-    _check_destinations([*others, *paths.values()], options)
-    for name, path in paths.items():
-        _write(path, columns_as_csv(result.table(name)))
+    texts = {
+        os.path.join(folder, f"{name}.csv"): columns_as_csv(result.table(name))
+        for name in result._table_makers()
+    }
+    for path, text in texts.items():
+        check_destinations([*others, path], options, header=text[: text.index("\n")])
+    for path, text in texts.items():
+        _write(path, text)
 
 
 def _write(path: str, text: str) -> None:
@@ -204,6 +216,8 @@ def _write(path: str, text: str) -> None:
     if path != "-":
         write_bytes(path, text.encode(errors="backslashreplace"))
         return
+    if sys.stdout is None:
+        raise InputError("Standard output is closed. Write the result to a file.")
     encoding = sys.stdout.encoding or "utf-8"
     sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
     sys.stdout.flush()

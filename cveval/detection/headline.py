@@ -13,7 +13,12 @@ from cveval.detection.summaries import class_scores
 
 def headline_only(protocol: Protocol) -> Protocol:
     """The protocol with just the area range and the cap of its headline figure."""
-    return replace(protocol, area_ranges=protocol.area_ranges[:1], max_dets=protocol.max_dets[-1:])
+    return replace(
+        protocol,
+        area_ranges=protocol.area_ranges[:1],
+        max_dets=protocol.max_dets[-1:],
+        confidence_points=0,
+    )
 
 
 def usual_iou(protocol: Protocol) -> float:

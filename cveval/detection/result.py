@@ -1,5 +1,6 @@
 """The result of scoring detections."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, ClassVar
 
@@ -7,14 +8,19 @@ import numpy as np
 
 from cveval.annotations.columns import Catalog
 from cveval.base.aliases import Array
+from cveval.base.threads import thread_count
 from cveval.detection.accumulation import Accumulated, accumulate
 from cveval.detection.matching import MatchTable
 from cveval.detection.protocols import Protocol
 from cveval.detection.summaries import class_scores, summarize
-from cveval.result import Result
+from cveval.errors import InputError
+from cveval.result import Columns, Result
 
 if TYPE_CHECKING:
     from cveval.detection.prepare import Inputs
+    from cveval.detection.verdicts import Verdicts
+
+_OF_OBJECTS = ("objects", "label_errors")
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,10 +32,13 @@ class Evidence:
     protocol: Protocol
     # The boxes and masks themselves. An evaluator has let go of those.
     inputs: "Inputs | None" = None
+    # Older pickles do not name their images.
+    images: Catalog | None = None
 
     def __getstate__(self) -> dict[str, object]:
         # A result that goes into a checkpoint should not take the whole data set along.
-        return vars(replace(self, inputs=None))
+        images = self.images and Catalog(self.images.ids, self.images.names)
+        return vars(replace(self, inputs=None, images=images))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -67,6 +76,51 @@ class DetectionResult(Result):
             f"{settings['image_count']} images"
         )
 
+    def table(self, name: str) -> Columns:
+        if name in _OF_OBJECTS:
+            self._inputs(f"The table {name}")
+        return super().table(name)
+
+    def _notes(self) -> tuple[str, ...]:
+        return self._evidence.inputs.notes if self._evidence.inputs else ()
+
+    def _inputs(self, purpose: str) -> "Inputs":
+        if self._evidence.inputs is None:
+            raise InputError(
+                f"{purpose} needs the objects themselves, and a result of an evaluator, workers, "
+                "a slice or a pickle has let go of them. Score them with evaluate_detections."
+            )
+        return self._evidence.inputs
+
+    def _lane(self) -> tuple[MatchTable, int, int]:
+        """The match table, lane and cap that the tables count in."""
+        from cveval.detection.headline import usual_iou
+
+        protocol = self._evidence.protocol
+        lane = protocol.iou_thresholds.index(usual_iou(protocol))
+        return self._evidence.table, lane, protocol.max_dets[-1]
+
+    def _verdicts(self) -> "Verdicts":
+        from cveval.detection.headline import usual_iou
+        from cveval.detection.verdicts import BACKGROUND_IOU, judge
+
+        iou = usual_iou(self._evidence.protocol)
+        return judge(self._inputs("This"), iou, min(iou, BACKGROUND_IOU), thread_count(None))
+
+    def _table_makers(self) -> dict[str, Callable[[], Columns]]:
+        from cveval.detection import tables
+
+        inputs = self._evidence.inputs
+        images = self._evidence.images or Catalog(list(range(self.settings["image_count"])))
+        makers = super()._table_makers() | {
+            "images": lambda: tables.image_table(*self._lane(), images),
+            "thresholds": lambda: tables.threshold_table(*self._lane()),
+        }
+        if inputs is not None:
+            makers["objects"] = lambda: tables.object_table(inputs, self._verdicts())
+            makers["label_errors"] = lambda: tables.label_error_table(inputs, self._verdicts())
+        return makers
+
 
 def build_result(
     table: MatchTable,
@@ -77,6 +131,7 @@ def build_result(
     warnings: list[str],
     threads: int,
     inputs: "Inputs | None" = None,
+    images: Catalog | None = None,
 ) -> DetectionResult:
     """Accumulate a match table and summarise it. `settings` holds at least "image_count"."""
     names = ["object"] if protocol.class_agnostic else classes.labels()
@@ -89,7 +144,9 @@ def build_result(
         precision=curves.precision,
         recall=curves.recall,
         recall_points=np.array(protocol.recall_points),
-        _evidence=Evidence(table, classes, protocol, inputs),
+        _evidence=Evidence(
+            table, classes, protocol, inputs, inputs.gt.images if inputs else images
+        ),
     )
 
 

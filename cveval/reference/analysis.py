@@ -1,4 +1,4 @@
-"""Nearest truths, repeated rows and operating points, straight from their definitions."""
+"""The nearest objects and operating points, straight from their definitions."""
 
 from itertools import groupby
 
@@ -13,13 +13,6 @@ def nearest(similarity: Array, label: Array, gt_label: Array) -> tuple[Array, Ar
     sides = np.stack([similarity * same, similarity * ~same], axis=1)
     padded = np.concatenate([np.zeros((len(label), 2, 1)), sides], axis=2)
     return padded.max(axis=2), padded.argmax(axis=2) - 1
-
-
-def repeated_ranking(label: Array, score: Array, image: Array, weights: Array) -> list[int]:
-    """The rows of each image copied, and all ranked anew: by class, score, image, copy and row."""
-    copies = [(row, copy) for row in range(len(image)) for copy in range(weights[image[row]])]
-    copies.sort(key=lambda c: (label[c[0]], -score[c[0]], image[c[0]], c[1], c[0]))
-    return [row for row, _ in copies]
 
 
 def cuts(score: Array, hit: Array) -> list[tuple[float, int, int]]:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from cveval.base.aliases import PathLike
 from cveval.base.atomic import write_bytes
+from cveval.base.options import whole
 from cveval.base.threads import thread_count
 from cveval.errors import InputError, import_extra
 from cveval.result import Result
@@ -13,9 +14,17 @@ from cveval.result import Result
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
+    from cveval.analysis.groups import By
+
 
 def write_report(
-    result: Result, path: PathLike, *, images: PathLike | None = None, threads: int | None = None
+    result: Result,
+    path: PathLike,
+    *,
+    images: PathLike | None = None,
+    by: "By | None" = None,
+    report_images: int | None = None,
+    threads: int | None = None,
 ) -> None:
     """Write one page that holds everything it shows, and so works offline.
 
@@ -26,7 +35,12 @@ def write_report(
     path
         The file, which is replaced whole or not at all.
     images
-        The folder of the photographs, to draw the worst images on. They are found by name.
+        The folder of the photographs, to draw the objects on. They are found by name.
+    by
+        Show slices, and filter by them. As for `slices`.
+    report_images
+        How many images the page holds. By default up to 500 of detections, or 100 with photographs
+        or masks, and 12 label images.
     threads
         By default, all the cores that this process may use.
 
@@ -41,7 +55,14 @@ def write_report(
     """
     folder = None if images is None else os.fspath(images)
     check_ready(folder, strict=True)
-    write_bytes(path, render(result, folder, threads).encode(errors="backslashreplace"))
+    count = None if report_images is None else whole("report_images", report_images, 0)
+    if by is not None:
+        from cveval.analysis.slicing import with_slices
+
+        result = with_slices(result, by, threads)
+    write_bytes(
+        path, render(result, folder, threads, count=count).encode(errors="backslashreplace")
+    )
 
 
 def check_ready(photographs: str | None, strict: bool = False) -> None:
@@ -53,12 +74,16 @@ def check_ready(photographs: str | None, strict: bool = False) -> None:
 
 
 def render(
-    result: Result, photographs: str | None, threads: int | None, failures: Sequence[str] = ()
+    result: Result,
+    photographs: str | None,
+    threads: int | None,
+    failures: Sequence[str] = (),
+    count: int | None = None,
 ) -> str:
-    """The text of the page. `failures` are those of the gates."""
+    """The text of the page. `failures` are those of the gates, and `count` is of its images."""
     from cveval.report.page import page
 
-    return page(result, photographs, thread_count(threads), failures)
+    return page(result, photographs, thread_count(threads), failures, count)
 
 
 def plots(result: Result) -> dict[str, "Figure"]:

@@ -16,9 +16,11 @@ from cveval.classification.result import ClassificationResult
 from cveval.detection.headline import usual_iou
 from cveval.detection.result import DetectionResult
 from cveval.report import figures
+from cveval.report.matrix import shown_matrix
 from cveval.result import Result
+from cveval.segmentation.surface.settings import DISTANCES
 
-_MOST_BARS, _MOST_CURVES, _MOST_IN_MATRIX, _MOST_POINTS = 20, 100, 100, 400
+_MOST_BARS, _MOST_CURVES, _MOST_POINTS = 20, 100, 400
 
 
 class Plot(NamedTuple):
@@ -36,32 +38,37 @@ def breakdown_of(result: Result, threads: int) -> Breakdown | None:
     return None
 
 
-def charts(result: Result, parts: Breakdown | None) -> dict[str, Plot]:
+def charts(result: Result, parts: Breakdown | None, with_matrix: bool = True) -> dict[str, Plot]:
     """The plots that have something to show, by name, in the order of the page."""
     found: dict[str, Plot | None] = {}
     if isinstance(result, Comparison):
+        found["models"] = _models(result) if result._pairs else None
         found["differences"] = _intervals(result)
     if isinstance(result, DetectionResult):
         found["precision_recall"] = _detection_curves(result)
+        found["confidence"] = _confidence_curves(result)
     if isinstance(result, ClassificationResult) and result._ranking is not None:
         found |= _classifier_curves(result)
     if parts is not None:
         found["error_types"] = _error_types(parts)
+        found["reliability"] = _reliability(parts)
     if result.intervals and not isinstance(result, Comparison):
         found["intervals"] = _intervals(result)
+    found["slices"] = _slices(result)
     found["classes"] = _classes(result)
-    names = list(result.per_class)
-    if parts is not None:
-        found["confusion"] = _confusion(parts.names, parts.confusion, f"Objects, for {parts.at()}.")
-    elif isinstance(result, ClassificationResult):
-        found["confusion"] = _confusion(names, result._cells(), "Samples.")
-    found |= {name: draw(chart) for name, chart in result._charts().items()}
+    own = result._charts()
+    found |= {name: draw(chart) for name, chart in own.items() if name != "confusion"}
+    if with_matrix and (confusion := confusion_chart(result, parts)):
+        found["confusion"] = draw(confusion)
     return {name: chart for name, chart in found.items() if chart is not None}
 
 
 def draw(chart: Chart) -> Plot | None:
     if isinstance(chart, ConfusionChart):
-        return _confusion(list(chart.names), chart.cells, chart.note)
+        shown = shown_matrix(chart)
+        return shown and Plot(
+            "Confusion matrix", shown.note, figures.matrix(shown.names, np.array(shown.cells))
+        )
     if isinstance(chart, CurveChart):
         order = {name: -float(place) for place, name in enumerate(chart.curves)}
         style = {"mean": chart.mean, "steps": chart.steps}
@@ -142,7 +149,11 @@ def _error_types(parts: Breakdown) -> Plot | None:
     costs = [error["cost"] for error in parts.errors.values()]
     colours = [figures.RED] * 5 + [figures.LINE_COLOURS[1]] + [figures.GREY] * 2
     note = f"What AP at IoU {parts.settings['hit_iou']:g} would gain if one type were put right."
-    return Plot("Error types", note, figures.bars(list(parts.errors), costs, "AP lost", colours))
+    figure = figures.bars(list(parts.errors), costs, "AP lost", colours)
+    for name, bar in zip(parts.errors, figure.axes[0].patches, strict=True):
+        # The explorer finds the bars by these ids.
+        bar.set_gid(f"cost-{name}")
+    return Plot("Error types", note, figure)
 
 
 def _intervals(result: Result) -> Plot | None:
@@ -150,6 +161,8 @@ def _intervals(result: Result) -> Plot | None:
     ends = {name: e for name, e in result.intervals.summary.items() if not math.isnan(e[0])}
     if not ends:
         return None
+    # A distance on the same axis would crush the fractions.
+    ends = {name: e for name, e in ends.items() if name not in DISTANCES}
     rows = np.array([[result.summary[name], *pair] for name, pair in ends.items()])
     signed = isinstance(result, Comparison)
     figure = figures.ranges(list(ends), rows, "B - A" if signed else "score", signed)
@@ -171,23 +184,75 @@ def _classes(result: Result) -> Plot | None:
         figure = figures.bars(names, [values[name] for name in names], metric, top=1 / 1.12)
     else:
         ends, signed = result.intervals.per_class, isinstance(result, Comparison)
-        rows = np.array([[values[name], *ends[name][metric]] for name in names])
+        rows = np.array(
+            [[values[name], *ends[name].get(metric, (math.nan,) * 2)] for name in names]
+        )
         figure = figures.ranges(names, rows, metric + ", B - A" * signed, signed)
     return Plot(f"{metric} by class", note, figure)
 
 
-def _confusion(names: list[str], cells: Array, note: str) -> Plot | None:
-    """Of the classes that occur, or of as many as fit with the most errors."""
-    if not len(cells):
+def confusion_chart(result: Result, parts: Breakdown | None) -> ConfusionChart | None:
+    if parts is not None:
+        return ConfusionChart(f"Objects, for {parts.at()}.", parts.names, parts.confusion)
+    if isinstance(own := result._charts().get("confusion"), ConfusionChart):
+        return own
+    if isinstance(result, ClassificationResult):
+        return ConfusionChart("Samples.", list(result.per_class), result._cells())
+    return None
+
+
+def _confidence_curves(result: DetectionResult) -> Plot | None:
+    columns = {name: np.asarray(column) for name, column in result.table("thresholds").items()}
+    if np.isnan(columns["precision"]).all():
         return None
-    true, called, amount = cells.T
-    share = amount / np.bincount(true, amount)[true]
-    shown = np.union1d(true, called)
-    note += " A shade is a share of its row."
-    if len(shown) > _MOST_IN_MATRIX:
-        wrong = np.bincount(np.r_[true, called], np.tile(amount * (true != called), 2))
-        note += f" Of {len(shown):,} classes, the {_MOST_IN_MATRIX} with the most errors."
-        shown = np.sort(shown[np.argsort(-wrong[shown], kind="stable")[:_MOST_IN_MATRIX]])
-    inside = np.isin(true, shown) & np.isin(called, shown)
-    rows = np.column_stack([*np.searchsorted(shown, [true, called]), amount, share])[inside]
-    return Plot("Confusion matrix", note, figures.matrix([names[at] for at in shown], rows))
+    named = {name: (columns["threshold"], columns[name]) for name in ("precision", "recall", "F1")}
+    figure = figures.curves(named, ("confidence threshold", "score"))
+    figure.axes[0].set_xlim(*columns["threshold"][[0, -1]])
+    iou = result.settings.get("hit_iou", usual_iou(result._evidence.protocol))
+    note = f"All classes together, at {result._evidence.protocol.geometry.label} {iou:g}."
+    return Plot("By confidence threshold", note, figure)
+
+
+def _reliability(parts: Breakdown) -> Plot | None:
+    found = parts.calibration
+    if found is None or math.isnan(found["D_ECE"]):
+        return None
+    note = (
+        f"Scores from {found['min_score']:.4g}: D-ECE {found['D_ECE']:.4f}, LaECE "
+        f"{found['LaECE']:.4f}. Below the line is too sure."
+    )
+    bins = found["bins"]
+    return Plot(
+        "Reliability", note, figures.reliability(bins["score"], bins["precision"], bins["count"])
+    )
+
+
+def _slices(result: Result) -> Plot | None:
+    """The headline figure of each slice, or of the lowest of many."""
+    metric, undefined = next(iter(result.summary)), (math.nan, math.nan)
+    rows = {
+        name: [
+            one.summary[metric],
+            *(one.intervals.summary[metric] if one.intervals else undefined),
+        ]
+        for name, one in (result._slices or {}).items()
+        if math.isfinite(one.summary[metric])
+    }
+    names = sorted(rows, key=lambda name: -rows[name][0])[-_MOST_BARS:]
+    if not names:
+        return None
+    note = "Best first." if len(names) == len(rows) else f"The {len(names)} worst of {len(rows):,}."
+    if result.intervals:
+        figure = figures.ranges(names, np.array([rows[name] for name in names]), metric, False)
+    else:
+        figure = figures.bars(names, [rows[name][0] for name in names], metric, top=1 / 1.12)
+    return Plot(f"{metric} by slice", note, figure)
+
+
+def _models(result: Comparison) -> Plot:
+    metric, models = result.metric, result.models
+    rows = np.array([[one.difference[metric], *one.interval[metric]] for one in models])
+    # Paths differ at their ends.
+    names = [one.name if len(one.name) <= 24 else "…" + one.name[-23:] for one in models]
+    figure = figures.ranges(names, rows, f"{metric} - first's", signed=True)
+    return Plot("Models against the first", result.intervals.describe() + ".", figure)

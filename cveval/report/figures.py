@@ -5,16 +5,18 @@ from typing import Any, cast
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap, PowerNorm
 from matplotlib.figure import Figure
 
 from cveval.base.aliases import Array
+from cveval.report.matrix import short
 from cveval.result import printable
 
 INK, MUTED, GRID = "#1c2430", "#667085", "#e6e9ef"
 BLUE, GREEN, RED, GREY = "#2f6fde", "#1a9c6b", "#dc4437", "#aab2c0"
 LINE_COLOURS = (BLUE, "#e8890c", GREEN, RED, "#8b5cd6", "#12a5b8", "#d6569f", "#8a6a3b")
-_SHADES = LinearSegmentedColormap.from_list("shades", ["#ffffff", "#9dbdf2", BLUE, "#14336e"])
+SHADES = LinearSegmentedColormap.from_list("shades", ["#ffffff", "#9dbdf2", BLUE, "#14336e"])
 _WIDTH, _HEIGHT = 5.4, 3.8
 _LONGEST_NAME, _MOST_NUMBERED_CELLS, _MOST_DOTS = 24, 13, 100
 
@@ -80,6 +82,20 @@ def scatter(x: Array, y: Array, titles: tuple[str, str]) -> Figure:
     return cast(Figure, axes.figure)
 
 
+def reliability(score: Sequence[float], precision: Sequence[float], count: Sequence[int]) -> Figure:
+    """The precision of each bin against its mean score, above its share of the predictions."""
+    axes, width, filled = _axes(), 1 / len(count), np.array(count) > 0
+    places, shares = np.arange(len(count)) * width + width / 2, np.divide(count, sum(count))
+    axes.bar(places, shares, 0.9 * width, color=GRID, label="share of predictions")
+    axes.plot([0, 1], [0, 1], color=MUTED, linewidth=0.9, linestyle="--")
+    axes.plot(
+        *np.array([score, precision])[:, filled], "o-", color=BLUE, markersize=4, label="precision"
+    )
+    axes.set(xlim=(0, 1), ylim=(0, 1.02), xlabel="confidence")
+    axes.legend(frameon=False, fontsize=8.5, loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
+    return cast(Figure, axes.figure)
+
+
 def _rows(names: Sequence[str], title: str) -> Axes:
     axes = _axes(max(_HEIGHT, 0.6 + 0.15 * len(names)), grid="x")
     axes.set_yticks(range(len(names)), [label(name) for name in names])
@@ -142,16 +158,18 @@ def matrix(names: Sequence[str], cells: Array) -> Figure:
     is_small = count <= _MOST_NUMBERED_CELLS
     side = min(10.5, 3.2 + 0.1 * count)
     axes = _axes(grid=None) if is_small else _axes(side, side, grid=None)
-    row, column, amount, share = cells.T
+    row, column, amount, share = cells.T[:4]
     # The root lets a few per cent show, which is the size of most confusions.
-    colours = _SHADES(PowerNorm(0.5, 0, 1)(share))
+    scale = ScalarMappable(PowerNorm(0.5, 0, 1), SHADES)
+    colours = scale.to_rgba(share)
+    axes.figure.colorbar(scale, ax=axes, shrink=0.6, aspect=30).ax.tick_params(labelsize=8)
     axes.bar(column, 0.94, 0.94, row - 0.47, color=colours, linewidth=0)
     for y, x, value, part in zip(row, column, amount, share, strict=True) if is_small else ():
         style: dict[str, Any] = {
             "color": "white" if part > 0.3 else INK,
             "fontsize": 8.5 if count < 9 else 6.5,
         }
-        axes.text(x, y, _short(value), ha="center", va="center", **style)
+        axes.text(x, y, short(value), ha="center", va="center", **style)
     texts = [label(name) for name in names]
     turned: dict[str, Any] = {"rotation": 35, "ha": "right", "rotation_mode": "anchor"}
     axes.set_xticks(range(count), texts, **(turned if is_small else {"rotation": 90}))
@@ -165,10 +183,3 @@ def matrix(names: Sequence[str], cells: Array) -> Figure:
         ylabel="ground truth",
     )
     return cast(Figure, axes.figure)
-
-
-def _short(amount: float) -> str:
-    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e4, "k")):
-        if amount >= size:
-            return f"{amount / (1e3 if suffix == 'k' else size):.3g}{suffix}"
-    return f"{amount:.0f}"

@@ -19,7 +19,7 @@ def as_html(result: Result) -> str:
         state = " open" * (len(result.per_class) <= _CLASSES_SHOWN_OPEN)
         classes = _table(Table("", result._class_rows()))
         parts.append(f"<details{state}><summary>Classes</summary>{classes}</details>")
-    parts += map(_table, result._tables())
+    parts += map(_table, result._slice_tables() + result._tables())
     parts += (f"<p>Warning: {_text(warning)}</p>" for warning in result.warnings)
     # The classes keep MathJax from reading the dollar signs of a name as a formula.
     return f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>'

@@ -13,6 +13,7 @@ from numbers import Real
 
 import jinja2
 import matplotlib
+from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
 from cveval import __version__
@@ -23,40 +24,55 @@ from cveval.base.lazy import LazyTable
 from cveval.detection.result import DetectionResult
 from cveval.errors import warn
 from cveval.report.canvas import Gallery
-from cveval.report.content import breakdown_of, charts
-from cveval.report.detections import detection_gallery
+from cveval.report.content import breakdown_of, charts, confusion_chart
+from cveval.report.explorer import explorer
+from cveval.report.figures import SHADES
+from cveval.report.matrix import short, shown_matrix
 from cveval.result import Result, Table, format_table, format_value, plain, printable
 
 _WIDE_INCHES, _WIDE_CHARACTERS, _LONGEST_SETTING = 6, 64, 300
-# By task: the pictures of its worst images, from the result and the folder of photographs.
+_PICTURES = 12
+# By task: its worst images, from the result, the folder of photographs and their number.
 GALLERIES = LazyTable[Callable[..., Gallery]](
     dict.fromkeys(("masks", "instances", "soft"), "cveval.report.masks:mask_gallery")
 )
 
 
-def page(result: Result, photographs: str | None, threads: int, failures: Sequence[str]) -> str:
+def page(
+    result: Result,
+    photographs: str | None,
+    threads: int,
+    failures: Sequence[str],
+    count: int | None,
+) -> str:
     """Every text from the input passes the template's escaping, or else Matplotlib's."""
     parts = breakdown_of(result, threads)
-    gallery = _gallery(result, parts, photographs)
-    warn(gallery.notes if gallery else ())
+    gallery = explored = None
+    if result.task in GALLERIES:
+        gallery = GALLERIES[result.task](result, photographs, _PICTURES if count is None else count)
+    elif isinstance(result, DetectionResult) and parts and result._evidence.inputs:
+        explored = explorer(result, parts, photographs, count)
+    warn(note for each in (gallery, explored) if each for note in each.notes)
+    confusion = confusion_chart(result, parts)
     # A user's own style, such as text.usetex, would change or break the page.
     with matplotlib.rc_context(matplotlib.rcParamsDefault):
         plots = [
             (chart, _svg(chart.figure, name), chart.figure.get_figwidth() > _WIDE_INCHES)
-            for name, chart in charts(result, parts).items()
+            for name, chart in charts(result, parts, with_matrix=False).items()
         ]
-    assets = {name: _asset(f"page.{name}") for name in ("html", "css", "js")}
+    script = "\n".join(_asset(f"{name}.js") for name in ("page", "viewer", "explorer"))
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"shown": format_value, "text": printable, "sort_key": _sort_key}
-    return environment.from_string(assets["html"]).render(
+    environment.filters |= {"short": short, "shade": _shade}
+    return environment.from_string(_asset("page.html")).render(
         result=result,
         title=result._title(),
         version=__version__,
-        style=assets["css"],
-        script=assets["js"],
-        script_hash=base64.b64encode(hashlib.sha256(assets["js"].encode()).digest()).decode(),
+        style=_asset("page.css"),
+        script=script,
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         sources=_sources(result),
         notices=_notices(result, failures),
         cards=_cards(result),
@@ -64,6 +80,8 @@ def page(result: Result, photographs: str | None, threads: int, failures: Sequen
         classes=Table("", result._class_rows()) if result.per_class else None,
         tables=[(t, _is_wide(t)) for t in _tables(result, parts) if len(t.rows) > 1],
         gallery=gallery,
+        explorer=explored,
+        matrix=confusion and shown_matrix(confusion),
         settings=_settings(result),
     )
 
@@ -93,12 +111,9 @@ def _sort_key(value: object) -> str:
     return repr(float(value)) if isinstance(value, Real) and math.isfinite(value) else ""
 
 
-def _gallery(result: Result, parts: Breakdown | None, folder: str | None) -> Gallery | None:
-    if result.task in GALLERIES:
-        return GALLERIES[result.task](result, folder)
-    if isinstance(result, DetectionResult) and parts and result._evidence.inputs:
-        return detection_gallery(result._evidence.inputs, parts, folder)
-    return None
+def _shade(share: float) -> str:
+    """The root lets a few per cent show, which is the size of most confusions."""
+    return to_hex(SHADES(math.sqrt(share)))
 
 
 def _sources(result: Result) -> dict[str, str]:
@@ -123,6 +138,7 @@ def _notices(result: Result, failures: Sequence[str]) -> list[tuple[str, str]]:
     if isinstance(result, Comparison):
         tone = {"better": "good", "worse": "bad"}.get(result.verdict, "plain")
         notices.append((tone, result._conclusion()))
+    notices += (("plain", note) for note in result._notes())
     return notices + [("warning", warning) for warning in result.warnings]
 
 
@@ -140,12 +156,14 @@ def _cards(result: Result) -> list[tuple[str, str, str]]:
 
 def _tables(result: Result, parts: Breakdown | None) -> list[Table]:
     if isinstance(result, Comparison):
-        return [Table("Both models", result._summary_rows())]
+        return [Table("Models" if result._pairs else "Both models", result._summary_rows())]
     if parts is None:
-        return result._tables()
-    tables = [parts.error_table(), parts.points._table(per_class=True)]
+        return result._slice_tables() + result._tables()
+    points = (each._table(per_class=True) for each in (parts.points, parts.given_point) if each)
+    tables = [*result._slice_tables(), parts.error_table(), *points]
     if isinstance(result, Explanation):
         tables.insert(0, Table("Other readings of the input", result._cause_table().rows))
+        tables += result._step_tables() + result._quality_tables()
     return tables
 
 

@@ -1,32 +1,28 @@
-"""A replicate is a really repeated data set, and the intervals cover what they claim."""
+"""A replicate is really half of the data set, and the intervals cover what they claim."""
 
 import json
 
 import numpy as np
 import pytest
+from scipy import stats
 
 import cveval
-from cveval.analysis.bootstrap import draw_weights
+from cveval.analysis.bootstrap import draw_half
 from cveval.analysis.replicates import replicator
-from cveval.kernels.repeats import SPARE, HitRows, repeat_rows
-from cveval.reference.analysis import repeated_ranking
 from tests.analysis import coverage
 from tests.coco_sets import official, random_set, score
 
 pytestmark = pytest.mark.filterwarnings("ignore::cveval.errors.InputWarning")
 
 
-def repeated(gt, pred, weights):
-    """The data set with each image there so many times, the copies next to each other."""
-    images, truths, results = [], [], []
-    for image, copies in zip(sorted(gt["images"], key=lambda i: i["id"]), weights, strict=True):
-        for _ in range(copies):
-            images.append(image | {"id": len(images) + 1, "file_name": f"{len(images) + 1}.jpg"})
-            for source, target in [(gt["annotations"], truths), (pred, results)]:
-                own = (entry for entry in source if entry["image_id"] == image["id"])
-                target += [entry | {"image_id": len(images)} for entry in own]
-    truths = [truth | {"id": number} for number, truth in enumerate(truths, 1)]
-    return gt | {"images": images, "annotations": truths}, results
+def halved(gt, pred, weights):
+    """The data set with only the images that are drawn."""
+    ids = set(np.sort([image["id"] for image in gt["images"]])[weights > 0].tolist())
+    images = [image for image in gt["images"] if image["id"] in ids]
+    objects, pred = (
+        [e for e in side if e["image_id"] in ids] for side in (gt["annotations"], pred)
+    )
+    return gt | {"images": images, "annotations": objects}, pred
 
 
 def assert_replicates(result, weights, plain):
@@ -36,7 +32,7 @@ def assert_replicates(result, weights, plain):
         np.testing.assert_equal(column.tolist(), [row[metric] for row in plain.per_class.values()])
 
 
-@pytest.mark.parametrize("seed", range(15))
+@pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize(
     "options",
     [
@@ -44,18 +40,19 @@ def assert_replicates(result, weights, plain):
         {"iou_type": "segm"},
         {"iou_type": "keypoints"},
         {"protocol": "voc07"},
+        {"protocol": "ultralytics"},
+        {"protocol": "openimages"},
         {"protocol": "voc12", "iou_thresholds": [0.3, 0.5]},
         {"class_agnostic": True, "max_dets": [2, 5]},
         {"iou_thresholds": np.linspace(0.05, 0.95, 19)},
     ],
     ids=lambda options: "-".join(options),
 )
-def test_a_replicate_is_the_repeated_data_set_to_the_bit(seed, options):
+def test_a_replicate_is_half_of_the_data_set_to_the_bit(seed, options):
     gt, pred = random_set(seed, options.get("iou_type", "bbox"))
-    # VOC breaks ties by the order of the file, which `repeated` writes image by image.
-    pred.sort(key=lambda result: result["image_id"])
-    weights = draw_weights(len(gt["images"]), seed, 0) * np.int32(1 + 2 * (seed % 3 == 0))
-    plain = score(*repeated(gt, pred, weights), **options)
+    weights = draw_half(len(gt["images"]), seed, 0)
+    weights[0] = 1
+    plain = score(*halved(gt, pred, weights), **options)
     assert_replicates(score(gt, pred, **options), weights, plain)
 
 
@@ -64,17 +61,17 @@ def test_a_replicate_of_coco_is_what_pycocotools_gives(shared_data):
     gt, pred = (
         json.loads((folder / n).read_text()) for n in ("gt.json", "pred_bbox_synthetic.json")
     )
-    weights = draw_weights(100, 0, 0)
+    weights = draw_half(100, 0, 0)
     summary, _ = replicator(score(gt, pred))[0](weights)
-    assert list(summary.values()) == official(*repeated(gt, pred, weights)).stats.tolist()
+    assert list(summary.values()) == official(*halved(gt, pred, weights)).stats.tolist()
 
 
 def test_a_replicate_of_lvis(shared_data):
     folder = shared_data / "lvis-val-100"
     paths = folder / "gt.json", min(folder.glob("pred*.json"))
     gt, pred = (json.loads(path.read_text()) for path in paths)
-    weights = draw_weights(len(gt["images"]), 0, 0)
-    plain = score(*repeated(gt, pred, weights), protocol="lvis")
+    weights = draw_half(len(gt["images"]), 0, 0)
+    plain = score(*halved(gt, pred, weights), protocol="lvis")
     assert_replicates(score(gt, pred, protocol="lvis"), weights, plain)
 
 
@@ -82,28 +79,9 @@ def test_a_replicate_of_lvis(shared_data):
 def test_a_replicate_of_masks(seed):
     rng = np.random.default_rng(seed)
     gt, pred = rng.choice([0, 1, 2, 3, 255], (2, 6, 3, 3), p=[0.5, 0.3, 0.08, 0.02, 0.1])
-    weights = draw_weights(6, seed, 0)
+    weights = draw_half(6, seed, 0)
     plain = cveval.evaluate_masks(gt.repeat(weights, 0), pred.repeat(weights, 0), num_classes=4)
     assert_replicates(cveval.evaluate_masks(gt, pred, num_classes=4), weights, plain)
-
-
-@pytest.mark.parametrize("seed", range(20))
-def test_repeated_rows_against_their_twin(seed):
-    rng = np.random.default_rng(seed)
-    label, rank, image = np.unique(rng.integers(3, size=(3, 30)), axis=1).repeat(
-        seed % 2 + 1, axis=1
-    )
-    _, first, length = np.unique([label, rank, image], True, return_counts=True, axis=1)
-    run = np.ones(len(label), np.int32)
-    run[first] = length
-    weights = rng.choice([0, 1, 2, 7], 3).astype(np.int32)
-    numbers, expected = np.arange(len(run)), repeated_ranking(label, -rank, image, weights)
-    rows = HitRows(np.searchsorted(label, np.arange(4)), numbers, -numbers)
-    out = HitRows(np.empty(4, np.int64), *np.empty((2, len(expected) + SPARE), np.int64))
-    assert repeat_rows(rows, image.astype(np.int32), run, weights, out) == len(expected)
-    assert out.hit[:-SPARE].tolist() == (-out.ignored[:-SPARE]).tolist() == expected
-    assert out.offsets.tolist() == np.searchsorted(label[expected], np.arange(4)).tolist()
-    assert repeat_rows(rows, image.astype(np.int32), run, weights + np.int32(1), out) == -1
 
 
 @pytest.fixture(scope="module")
@@ -112,16 +90,66 @@ def models(datasets):
     return [score(folder / "gt.json", folder / name) for name in ("pred.json", "pred_b.json")]
 
 
-def test_the_interval_is_the_percentiles_of_plain_evaluations(datasets, models):
+@pytest.mark.parametrize("images", [40, 39])
+def test_the_interval_is_the_spread_of_plain_evaluations(datasets, images):
     names = ("gt", "pred", "pred_b")
     gt, *preds = (json.loads((datasets / "coco" / f"{name}.json").read_text()) for name in names)
-    draws = [draw_weights(40, 7, index) for index in range(12)]
-    a, b = np.array([[score(*repeated(gt, p, w)).summary["AP"] for w in draws] for p in preds])
-    plan = {"resamples": 12, "confidence": 0.5, "seed": 7}
-    single, paired = cveval.bootstrap(models[0], **plan), cveval.compare(*models, **plan)
-    assert single.intervals.summary["AP"] == tuple(np.quantile(a, [0.25, 0.75]))
-    assert paired.intervals.summary["AP"] == tuple(np.quantile(b - a, [0.25, 0.75]))
+    (gt, a), (_, b) = (halved(gt, pred, np.arange(40) < images) for pred in preds)
+    models, draws = [score(gt, a), score(gt, b)], [draw_half(images, 7, at) for at in range(12)]
+    a, b = np.array([[score(*halved(gt, p, w)).summary["AP"] for w in draws] for p in (a, b)])
+    plan = {"resamples": 12, "confidence": 0.8, "seed": 7}
+    factor = stats.t.ppf(0.9, images - 1) * np.sqrt((images // 2) / 20)
+    for result, halves in (
+        (cveval.bootstrap(models[0], **plan), a),
+        (cveval.compare(*models, **plan), b - a),
+    ):
+        expected = result.summary["AP"] + np.array([-1, 1]) * factor * halves.std(ddof=1)
+        assert result.intervals.summary["AP"] == pytest.approx(expected, rel=1e-5)
     assert models[0].intervals is None
+
+
+def test_a_score_of_many_small_classes_lies_within_its_interval(monkeypatch):
+    monkeypatch.setattr(coverage, "POPULATION", 300)
+    a, b = coverage.detections(np.random.default_rng(0), 300)(np.arange(300))
+    for result in cveval.bootstrap(a, resamples=40), cveval.compare(a, b, resamples=40):
+        low, high = result.intervals.summary["AP"]
+        assert result.summary["AP"] == pytest.approx((low + high) / 2) and low < high
+
+
+def test_a_class_of_one_image_has_no_interval_and_a_fraction_stays_one():
+    gt = np.tile([0, 1], (30, 1, 1))
+    gt[0, 0, 0] = 2
+    pred = gt.copy()
+    pred[1, 0, 0] = 1
+    intervals = cveval.bootstrap(cveval.evaluate_masks(gt, pred), resamples=400).intervals
+    assert np.isnan(intervals.per_class["2"]["IoU"]).all()
+    assert intervals.summary["pixel_accuracy"][1] == 1
+
+
+def test_many_models_are_ranked(datasets, models):
+    a, b = models
+    empty = score(datasets / "coco" / "gt.json", [])
+    ranked = cveval.compare(a, empty, b, names=["old", "empty", "new"], resamples=60)
+    assert [(m.name, m.verdict) for m in ranked.models] == [
+        ("new", "better"),
+        ("old", None),
+        ("empty", "worse"),
+    ]
+    pair = cveval.compare(a, b, resamples=60)
+    assert ranked.to_dict()["models"][0] == pair.to_dict()["models"][0] | {"name": "new"}
+    assert ranked.b is b and "new is better than old" in str(ranked)
+    assert ranked.table("models")["difference"].tolist() == [
+        pair.summary["AP"],
+        0,
+        -a.summary["AP"],
+    ]
+    failures = cveval.failed_gates(ranked, fail_under={"AP": 0.01}, fail_on_regression=True)
+    assert [text[:23] for text in failures] == [
+        "empty: AP is 0, which i",
+        "empty is worse than old",
+    ]
+    with pytest.raises(cveval.InputError, match="3 different names"):
+        cveval.compare(a, a, b, names="aab")
 
 
 def test_the_seed_decides_and_threads_do_not(models):
@@ -160,7 +188,7 @@ def test_what_cannot_be_paired_is_refused(datasets, models):
         (models[0], masks[0], "two alike"),
         (*masks, "same images and ground truth"),
         (*[cveval.evaluate_masks([[0, 1]], [[0, 1]])] * 2, "2 or more images"),
-        (*[cveval.evaluate_regression([1, 2], [1, 3])] * 2, "detections or semantic masks"),
+        (*[cveval.evaluate_regression([1, 2], [1, 3])] * 2, "detections or masks"),
     ]:
         with pytest.raises(cveval.InputError, match=reason):
             cveval.compare(a, b)
@@ -178,5 +206,8 @@ def test_few_images_are_a_warning(datasets):
         cveval.bootstrap(result, resamples=40)
 
 
-def test_the_interval_of_a_difference_covers_the_truth():
-    assert 0.93 <= coverage.simulate("masks", trials=500, resamples=200) <= 0.97
+def test_the_intervals_cover_their_target(monkeypatch):
+    """A small run of the simulation, with few objects in most classes."""
+    for name, size in (("TEST_SET", 100), ("POPULATION", 4000), ("SETS_FOR_THE_TARGET", 300)):
+        monkeypatch.setattr(coverage, name, size)
+    assert coverage.simulate("detect", 60, 150, 40) == pytest.approx([0.95, 0.95], abs=0.045)

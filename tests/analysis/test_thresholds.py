@@ -57,13 +57,13 @@ def test_against_every_threshold(seed):
                 np.testing.assert_equal(found, search(group, lane, len(gt["images"]), target))
 
 
-def test_tied_scores_stay_together_and_the_threshold_is_printed_in_full():
+def test_tied_scores_stay_together_and_the_threshold_is_rounded_down():
     box = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 9, 9]}
     gt = {"images": [{"id": 1}, {"id": 2}], "categories": [{"id": 1}], "annotations": [box]}
     result = score(gt, [box | {"score": 0.12345678}] * 2)
     points = cveval.operating_points(result)
-    assert list(points.summary.values()) == [0.12345678, 0.5, 1, 2 / 3, 0.5, 1, 1]
-    assert "0.12345678" in str(points)
+    assert list(points.summary.values()) == [0.12345678, 0.5, 1, 2 / 3, 0.5, 1, 1, 0]
+    assert "0.123 " in str(points)
     assert math.isnan(cveval.operating_points(result, target_precision=0.6).summary["threshold"])
 
 

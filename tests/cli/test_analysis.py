@@ -67,7 +67,7 @@ def test_compare_fails_only_on_a_drop(cli):
     assert verdicts == [(0, "better"), (0, "undecided"), (1, "worse")]
     assert "B is worse than A: AP changes by -" in worse.err
     results = (cveval.evaluate_detections(GT, pred) for pred in (A, B))
-    assert better.json == cveval.compare(*results, resamples=100).to_dict()
+    assert better.json == cveval.compare(*results, names=[A, B], resamples=100).to_dict()
 
 
 def test_compare_recognises_masks_and_refuses_the_flags_of_detect(cli):

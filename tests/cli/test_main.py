@@ -11,6 +11,7 @@ import sys
 import pytest
 
 import cveval
+from cveval.cli.help import EXAMPLES
 
 
 @pytest.fixture
@@ -93,6 +94,49 @@ def test_a_closed_pipe_and_a_full_disk_give_no_traceback(files):
         piped, filled = (python(program, "detect", *files, stdout=out) for out in (closed, full))
     assert (piped.returncode, piped.stderr) == (141, "")
     assert (filled.returncode, filled.stderr) == (2, "error: output: No space left on device.\n")
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /dev/full")
+def test_status_1_is_for_gates_alone(cli, files, tmp_path, monkeypatch):
+    with open("/dev/full", "w") as full:
+        assert (
+            subprocess.run(
+                [sys.executable, "-m", "cveval", "detect", "a", "b"], stderr=full
+            ).returncode
+            == 2
+        )
+    with monkeypatch.context() as patch:
+        patch.setattr(sys, "stdout", None)
+        statuses = [cli("detect", *files, "--json", to).status for to in (tmp_path / "a.json", "-")]
+    assert statuses == [0, 2]
+    monkeypatch.setattr("cveval.detection.evaluate.score_inputs", lambda *_: 1 / 0)
+    outcome = cli("detect", *files)
+    assert outcome.status == 3 and "ZeroDivisionError" in outcome.err
+
+
+def test_an_output_replaces_only_an_earlier_one_in_an_input_folder(cli, datasets, tmp_path):
+    gt, pred = (
+        shutil.copytree(datasets / "voc" / "labelme", tmp_path / "gt"),
+        datasets / "voc" / "predictions.csv",
+    )
+    before = (gt / "000001.json").read_bytes()
+    assert "in the input folder" in cli("detect", gt, pred, "--json", gt / "000001.json").err
+    assert (gt / "000001.json").read_bytes() == before
+    masks = shutil.copytree(datasets / "masks" / "pred", tmp_path / "pred")
+    words = ["masks", datasets / "masks" / "gt", masks, "--tables", masks]
+    words += ["--json", masks / "a.json", "--csv", masks / "a.csv"]
+    assert [cli(*words).status, cli(*words).status] == [0, 0]
+    (masks / "images.csv").write_text("image,camera\n")
+    assert "did not write it" in cli(*words).err
+
+
+@pytest.mark.parametrize("command", EXAMPLES)
+def test_help_has_groups_and_ends_with_an_example(cli, command):
+    text = cli(command, "--help").out
+    assert text.endswith(f"Example:\n  cveval {command} {EXAMPLES[command]}\n")
+    if command != "run":
+        assert text.index("\nOutput:\n") < text.index("  --json") < text.index("\nGates:\n")
+        assert all(f"  {word}" in text for word in EXAMPLES[command].split() if word[0] == "-")
 
 
 def imported_by(statement, *arguments):

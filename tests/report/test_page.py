@@ -1,24 +1,22 @@
 """The report, as a browser sees it."""
 
 import json
-import os
-import shutil
 import sys
 
 import numpy as np
 import pytest
-from PIL import Image
 
 import cveval
 
 HOSTILE = '</td><img src=x onerror="document.title=1"><script>alert(1)</script> $\\frac{$ 猫'
 COCO = "coco/gt.json coco/pred.json"
 COMMANDS = {
-    f"detect {COCO}": {"Precision and recall", "Error types", "Confusion matrix", "Worst images"},
-    f"detect {COCO} --iou-type segm --interval --resamples 40": {"Intervals", "Worst images"},
-    "detect voc/Annotations voc/results": {"Precision and recall", "Worst images"},
-    f"explain {COCO}": {"Error types", "Worst images"},
+    f"detect {COCO}": {"Precision and recall", "Error types", "Confusion matrix", "Explorer"},
+    f"detect {COCO} --iou-type segm --interval --resamples 40": {"Intervals", "Explorer"},
+    "detect voc/Annotations voc/results": {"Precision and recall", "Explorer"},
+    f"explain {COCO}": {"Error types", "Reliability", "By confidence threshold", "Explorer"},
     f"compare {COCO} coco/pred_b.json --resamples 40": {"Differences", "Both models"},
+    f"compare {COCO} coco/pred_b.json coco/pred.json --resamples 40": {"Models"},
     "masks masks/gt masks/pred": {"IoU by class", "Confusion matrix", "Worst images"},
     "masks scans/gt scans/pred --surface": {"Worst images"},
     "masks cells/gt cells/pred --instances": set(),
@@ -26,39 +24,6 @@ COMMANDS = {
     "classify classification/labels.csv classification/scores.csv": {"ROC curves"},
     "regress regression/depth.npy regression/depth_pred.npy": set(),
 }
-
-
-@pytest.fixture(scope="module")
-def browser():
-    from playwright.sync_api import Error, sync_playwright
-
-    with sync_playwright() as playwright:
-        try:
-            started = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        except Error:
-            stop = pytest.fail if os.environ.get("CI") else pytest.skip
-            stop("Chromium is not installed")
-        yield started
-        started.close()
-
-
-@pytest.fixture
-def visit(browser):
-    """Opens a file, and fails the test if the page complains or asks for anything else."""
-    page, troubles, opened = browser.new_page(), [], []
-    page.on("console", lambda message: troubles.append(message.text))
-    page.on("pageerror", troubles.append)
-    page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
-    page.on("request", lambda request: request.url in opened or troubles.append(request.url))
-
-    def open_file(path):
-        opened.append(path.as_uri())
-        page.goto(path.as_uri())
-        return page
-
-    yield open_file
-    page.close()
-    assert troubles == []
 
 
 def headings(page):
@@ -79,7 +44,9 @@ def test_every_command_has_a_page(command, cli, visit, datasets, tmp_path, monke
     first = next(iter(outcome.json["summary"].values()))
     assert float(page.locator("#summary dd").first.inner_text()) == round(first, 4)
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    for width in (1280, 400):
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
 
 def test_sorting_80_classes(visit, shared_data, tmp_path):
@@ -104,31 +71,21 @@ def test_names_stay_text(visit, datasets, tmp_path):
     for image in dataset["images"]:
         image["file_name"] = f"{HOSTILE}{image['id']}"
     result = cveval.explain(dataset, datasets / "coco" / "pred.json")
-    cveval.write_report(result, tmp_path / "a.html")
+    cveval.write_report(result, tmp_path / "a.html", by=dict.fromkeys(range(1, 41), HOSTILE))
     (tmp_path / "cell.html").write_text(f'<meta charset="utf-8">{result._repr_html_()}', "utf-8")
-    for name, scripts in (("a.html", 1), ("cell.html", 0)):
+    for name, scripts in (("cell.html", 0), ("a.html", 3)):
         page = visit(tmp_path / name)
         assert HOSTILE in page.locator("td").all_inner_texts()
         assert (page.locator("script").count(), page.locator("[onerror]").count()) == (scripts, 0)
-
-
-def test_photographs(cli, visit, datasets, tmp_path):
-    files = [datasets / name for name in COCO.split()]
-    worst, second = (image["name"] for image in cveval.explain(*files).worst_images(2))
-    (tmp_path / "photos").mkdir()
-    Image.new("RGB", (640, 480), (0, 0, 200)).save(tmp_path / "photos" / worst)
-    outcome = cli(
-        "detect", *files, "--report", tmp_path / "a.html", "--images", tmp_path / "photos"
+    for control in ("#by-slice", "#by-class"):
+        page.select_option(control, label=HOSTILE)
+    page.locator("#confusion button").first.hover()
+    assert HOSTILE in page.inner_text("#tip")
+    page.locator("#scenes button").first.click()
+    assert HOSTILE in page.inner_text("#viewer-name") and HOSTILE in page.inner_text(
+        "#viewer-objects"
     )
-    assert "no readable photograph" in outcome.err
-    assert second in outcome.err
-    corner = """image => {
-        const context = new OffscreenCanvas(1, 1).getContext("2d");
-        context.drawImage(image, 0, 0);
-        return [...context.getImageData(0, 0, 1, 1).data];
-    }"""
-    colour = visit(tmp_path / "a.html").locator("#worst img").first.evaluate(corner)
-    assert colour == pytest.approx([0, 0, 200, 255], abs=4)
+    assert page.locator("[onerror]").count() == 0
 
 
 def test_a_failed_gate_and_a_model_without_detections(cli, visit, datasets, tmp_path):
@@ -141,7 +98,14 @@ def test_a_failed_gate_and_a_model_without_detections(cli, visit, datasets, tmp_
 def test_plots_are_figures_of_the_result(datasets):
     result = cveval.evaluate_detections(*(datasets / name for name in COCO.split()))
     plots = result.plots()
-    assert list(plots) == ["precision_recall", "error_types", "classes", "confusion"]
+    assert list(plots) == [
+        "precision_recall",
+        "confidence",
+        "error_types",
+        "reliability",
+        "classes",
+        "confusion",
+    ]
     widths = [bar.get_width() for bar in plots["classes"].axes[0].patches]
     assert widths == sorted((row["AP"] for row in result.per_class.values()), reverse=True)
 

@@ -1,0 +1,54 @@
+"""`--help` of a command: its flags in groups, and then an example."""
+
+import click
+
+# A flag that is in none of these says how the input is scored.
+_SCORING = "Scoring"
+_GROUPS = {
+    "Reading the input": (
+        "gt-format pred-format box-format angles class-names pred-names images image-set split "
+        "image-labels hierarchy palette label-map pred-label-map gt-suffix pred-suffix missing "
+        "resize gt-folder pred-folder task"
+    ),
+    "Analysis": (
+        "against hit-iou background-iou error-convention score-threshold target-precision "
+        "target-recall target-false-positives"
+    ),
+    "Slices and intervals": "by interval resamples confidence seed",
+    "Output": "per-class json csv tables report report-images",
+    "Gates": "fail-under fail-over fail-on-regression",
+    "Running": "threads scheduler help",
+}
+EXAMPLES = {
+    "detect": "gt.json pred.json --per-class --report report.html",
+    "masks": "gt/ pred/ --class-names classes.txt --per-class",
+    "panoptic": "gt.json pred.json --per-class",
+    "track": "gt/ pred/ --json result.json",
+    "classify": "labels.csv scores.csv --per-class",
+    "regress": "depth.npy depth_pred.npy --fail-over RMSE=0.5",
+    "explain": "gt.json pred.json --target-precision 0.9 --tables tables/",
+    "compare": "gt.json old.json new.json --fail-on-regression",
+    "run": "train.py --epochs 10",
+}
+
+
+class GroupedCommand(click.Command):
+    """A command as its module declares it, with the help laid out here."""
+
+    def __init__(self, declared: click.Command) -> None:
+        vars(self).update(vars(declared))
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        homes = {f"--{flag}": title for title, flags in _GROUPS.items() for flag in flags.split()}
+        groups: dict[str, list[tuple[str, str]]] = {title: [] for title in (_SCORING, *_GROUPS)}
+        for param in self.get_params(ctx):
+            if isinstance(param, click.Option) and (record := param.get_help_record(ctx)):
+                groups[homes.get(max(param.opts, key=len), _SCORING)].append(record)
+        for title, records in groups.items():
+            if records:
+                with formatter.section(title):
+                    formatter.write_dl(records)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        if self.name in EXAMPLES:
+            formatter.write(f"\nExample:\n  cveval {self.name} {EXAMPLES[self.name]}\n")
