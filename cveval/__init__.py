@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from cveval.analysis.comparison import compare
     from cveval.analysis.explanation import explain
     from cveval.analysis.gates import failed_gates
+    from cveval.analysis.slicing import slices
     from cveval.analysis.thresholds import operating_points
     from cveval.classification import evaluate_classification
     from cveval.detection.evaluate import evaluate_detections
@@ -52,6 +53,7 @@ _HOMES = {
     "mask_iou": "segmentation.functional",
     "operating_points": "analysis.thresholds",
     "oriented_box_iou": "detection.functional",
+    "slices": "analysis.slicing",
     "write_report": "report",
 }
 
@@ -77,6 +79,7 @@ __all__ = [
     "mask_iou",
     "operating_points",
     "oriented_box_iou",
+    "slices",
     "write_report",
 ]
 
