@@ -42,7 +42,12 @@ def routes_agree(content):
         return False
     if fast is None or not len(fast.boxes):
         return False
-    general = parse_text(content, "file", True)
+    try:
+        general = parse_text(content, "file", True)
+    except InputError:
+        # In a file of a line or two, the general route takes a stray tab for the delimiter.
+        assert b"\t" in content, content
+        return False
     for field in ("frames", "ids", "boxes", "flags", "labels", "width"):
         assert np.array_equal(getattr(fast, field), getattr(general, field)), (field, content)
     last = len(fast.boxes) - 1

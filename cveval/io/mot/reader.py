@@ -2,6 +2,7 @@
 
 import codecs
 import os
+import re
 from collections.abc import Callable
 from itertools import pairwise
 from typing import Any
@@ -31,6 +32,7 @@ from cveval.kernels.mot_rows import (
 )
 
 _LONGEST_LINE, _SMALLEST_BLOCK = 1 << 12, 1 << 20
+_PLAIN_LINE = re.compile(rb"[-+.,\w \t]*\r*")
 
 
 def read_tracks(given: object, name: str, is_gt: bool, threads: int) -> TrackRows:
@@ -60,7 +62,7 @@ def scan_text(text: Array, name: str, is_gt: bool, threads: int) -> RawRows | No
     commas = b"," in line
     cells = line.decode("ascii", "replace").strip().rstrip(",").split("," if commas else None)
     is_titled = all(_is_name(cell.strip()) for cell in cells) or _is_numbering(cells)
-    if not ended or len(cells) < LEAST_FIELDS or b"\r" in line.rstrip():
+    if not ended or len(cells) < LEAST_FIELDS or not _PLAIN_LINE.fullmatch(line):
         return None
     order = column_order(cells if is_titled else None, len(cells), name, is_gt)
     if not order.is_standard:
