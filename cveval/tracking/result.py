@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 SWITCH_COLUMNS = ("sequence", "class", "frame", "gt_id", "previous_pred_id", "pred_id")
 # The columns that are printed, of a class or of a sequence.
-_SHOWN = ("HOTA", "DetA", "AssA", "MOTA", "IDF1", "IDSW", "FP", "FN")
+_SHOWN = ("HOTA", "DetA", "AssA", "LocA", "MOTA", "IDF1", "IDSW", "FP", "FN")
 _MOST_BARS, _MOST_TRACKS = 20, 5
 
 
@@ -58,7 +58,9 @@ class TrackingResult(Result):
         return _shown("class", self.per_class)
 
     def _tables(self) -> list[Table]:
-        tables = [Table("", _shown("sequence", self._sequences))] * (len(self._sequences) > 1)
+        tables = [Table("Sequences", _shown("sequence", self._sequences))] * (
+            len(self._sequences) > 1
+        )
         tracks = Counter((row[0], row[1], row[3]) for row in self._switches)
         if worst := tracks.most_common(_MOST_TRACKS):
             rows: list[list[object]] = [["sequence", "class", "gt_id", "IDSW"]]
