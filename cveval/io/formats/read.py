@@ -42,7 +42,9 @@ class Reading:
     # The paths of what Open Images has beside its boxes.
     image_labels: str | None = None
     hierarchy: str | None = None
+    # As in the protocol, where one was named.
     scale_free: bool = False
+    skips_unknown_images: bool = False
 
     @classmethod
     def from_options(cls, **options: Any) -> tuple["Reading", dict[str, Any]]:
@@ -95,7 +97,8 @@ def read_pred(given: Given | Sequence[PathLike], gt: Annotations, reading: Readi
         from cveval.io.formats.common.multi_file import join_parts
 
         parts = [read_pred(file, gt, reading) for file in files]
-        return join_parts(gt, parts, subset=reading.image_set is not None)
+        subset = reading.image_set is not None or reading.skips_unknown_images
+        return join_parts(gt, parts, subset=subset)
     pred = _read(files[0] if files else given, gt, reading)
     # Between two COCO files, only ids that count from 0 leave room for doubt.
     plain = gt.format == "coco" and reading.pred_names is None and gt.classes.ids[:1] != [0]

@@ -47,7 +47,9 @@ _CVAT = r"\A\s*(<[?!][^>]*>\s*)*<(\w+:)?annotations\b"
 _BOX_HEADER = r"(?i)\b(x_?min|x1|left|width|w)\W*[,;\t]\W*[a-z]"
 _NUMBERS = r"(?:[-+]?[\d.][\d.e+-]*[ \t,;]+)"
 # A header line, or eight numbers and a name. DOTA's results are told by the names of their files.
-_DOTA_LABELS = rf"(?im)^[ \t]*(imagesource:|gsd:|{_NUMBERS}{{8}}(?!difficult|nan|inf)[\"']?[^\W\d])"
+_DOTA_LABELS = (
+    rf"(?im)^[ \t]*(imagesource:|gsd:|{_NUMBERS}{{8,16}}(?!difficult|nan|inf)[\"']?[^\W\d])"
+)
 
 # A file goes to the first entry whose mark it has, and failing that to the last with its extension.
 FORMATS = [
