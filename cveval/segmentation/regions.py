@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from numbers import Integral
+from numbers import Real
 from typing import NamedTuple, TypeAlias
 
 from cveval.base.options import listed
@@ -37,7 +37,7 @@ def read_regions(source: object) -> Regions:
         entries = _ENTRY.findall(source)
         if not entries or _ENTRY.sub("", source).strip():
             raise InputError(f"regions is {brief(source)}, which names no labels. {_FORM}")
-        source = {name: re.findall(r"\d+", labels) for name, labels in entries}
+        source = dict(entries)
         if len(source) < len(entries):
             raise InputError("regions has one name twice. Give each region its own.")
     if not isinstance(source, Mapping) or not source:
@@ -67,8 +67,9 @@ def _is_file(text: str) -> bool:
 
 
 def _labels(given: object, name: object, where: str) -> tuple[int, ...]:
-    texts = [str(label) for label in listed(given) if isinstance(label, Integral | str)]
-    is_whole = len(texts) == len(listed(given)) > 0
+    labels = re.split(r"\s*[,+]\s*", given) if isinstance(given, str) else listed(given)
+    texts = [str(label).removesuffix(".0") for label in labels if isinstance(label, Real | str)]
+    is_whole = len(texts) == len(labels) > 0
     if not is_whole or not all(re.fullmatch(r"\d{1,18}", text) for text in texts):
         raise InputError(
             f"{where}: {brief(name)} is {brief(given)}, but must be labels: whole numbers from 0."

@@ -89,6 +89,12 @@ def test_regions_as_text(text):
     assert evaluate_masks([1, 2], [1, 2], regions=text).settings["regions"] == REGIONS
 
 
+@pytest.mark.parametrize("text", ["WT: [1, 2, 3]\nTC: 1, 3\nET: 3", "WT=1,2,3\nTC=1,3\nET=3\n"])
+def test_regions_in_a_file(tmp_path, text):
+    (path := tmp_path / "regions.txt").write_text(text)
+    assert evaluate_masks([1, 2], [1, 2], regions=path).settings["regions"] == REGIONS
+
+
 @pytest.mark.parametrize("option", ["regions", "class_names"])
 def test_regions_of_nnunet(tmp_path, option):
     labels = {"background": 0, **REGIONS, "ET": 3, "ignore": 4}
