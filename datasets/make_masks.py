@@ -75,12 +75,12 @@ def main(folder):
     names = [f"street_{number:02d}" for number in range(SCENES)]
     for name in names:
         things = scene(rng)
-        truth = paint(things)
-        truth[-6:] = VOID  # The bonnet of the camera's own car.
-        indexed = Image.fromarray(truth)
+        gt = paint(things)
+        gt[-6:] = VOID  # The bonnet of the camera's own car.
+        indexed = Image.fromarray(gt)
         indexed.putpalette(table.tobytes())
         indexed.save(folder / "gt" / f"{name}.png")
-        Image.fromarray(table[truth]).save(folder / "gt_colour" / f"{name}.png")
+        Image.fromarray(table[gt]).save(folder / "gt_colour" / f"{name}.png")
         Image.fromarray(paint(predict(rng, things))).save(folder / "pred" / f"{name}_pred.png")
     palette = [f"{r} {g} {b} {name}" for name, (r, g, b) in COLOURS.items()] + ["0 0 0 void"]
     for file, lines in (("classes.txt", COLOURS), ("palette.txt", palette), ("val.txt", names[4:])):

@@ -20,7 +20,7 @@ def write(pairs, height, width, classes, speckle, folder: Path) -> None:
 
     rng = np.random.default_rng(0)
     for index in range(pairs):
-        truth, guess = np.zeros((2, height, width), np.uint8)
+        gt, pred = np.zeros((2, height, width), np.uint8)
         for _ in range(60 * max(1, height * width // 2**22)):
             radius = np.exp(rng.uniform(np.log(10), np.log(min(height, 1024) / 2)))
             centre = rng.random(2) * (width, height)
@@ -28,14 +28,14 @@ def write(pairs, height, width, classes, speckle, folder: Path) -> None:
             reach = radius * rng.uniform(0.88, 1.0, (len(angle), 1))
             outline = (centre + reach * np.stack([np.cos(angle), np.sin(angle)], 1)).round(2)
             label = int(rng.integers(classes))
-            cv2.fillPoly(truth, [outline.astype(np.int32)], 255 if rng.random() < 0.06 else label)
+            cv2.fillPoly(gt, [outline.astype(np.int32)], 255 if rng.random() < 0.06 else label)
             label = label if rng.random() < 0.88 else int(rng.integers(classes))
             outline += rng.normal(0, 3, outline.shape)
-            cv2.fillPoly(guess, [outline.astype(np.int32)], label)
+            cv2.fillPoly(pred, [outline.astype(np.int32)], label)
         if speckle:
-            noisy = rng.random(guess.shape) < speckle
-            guess[noisy] = rng.integers(classes, size=noisy.sum())
-        for side, image in (("gt", truth), ("pred", guess)):
+            noisy = rng.random(pred.shape) < speckle
+            pred[noisy] = rng.integers(classes, size=noisy.sum())
+        for side, image in (("gt", gt), ("pred", pred)):
             (folder / side).mkdir(exist_ok=True)
             path = str(folder / side / f"{index:05d}.png")
             cv2.imwrite(path, image, [cv2.IMWRITE_PNG_COMPRESSION, 6])
@@ -74,12 +74,12 @@ def with_bincount(classes, folder: Path) -> float:
 
     matrix = np.zeros((classes, classes), np.int64)
     for path in sorted((folder / "gt").iterdir()):
-        truth, guess = (
+        gt, pred = (
             cv2.imread(str(folder / side / path.name), cv2.IMREAD_UNCHANGED)
             for side in ("gt", "pred")
         )
-        scored = truth != 255
-        pairs = truth[scored].astype(np.int64) * classes + guess[scored]
+        scored = gt != 255
+        pairs = gt[scored].astype(np.int64) * classes + pred[scored]
         matrix += np.bincount(pairs, minlength=matrix.size).reshape(matrix.shape)
     union = matrix.sum(0) + matrix.sum(1) - matrix.diagonal()
     return (matrix.diagonal()[union > 0] / union[union > 0]).mean()

@@ -53,9 +53,9 @@ def with_medpy(folder: Path, crop: bool = False) -> float:
     gt, pred = (np.asarray(image.dataobj) for image in images)
     scores = []
     for label in np.unique(gt)[1:]:
-        truth, guess = gt == label, pred == label
-        box = find_objects((truth | guess).view(np.uint8))[0] if crop else ...
-        scores.append(hd95(guess[box], truth[box], images[0].header.get_zooms()))
+        gt_mask, pred_mask = gt == label, pred == label
+        box = find_objects((gt_mask | pred_mask).view(np.uint8))[0] if crop else ...
+        scores.append(hd95(pred_mask[box], gt_mask[box], images[0].header.get_zooms()))
     return np.mean(scores)
 
 

@@ -25,7 +25,7 @@ _LEAST_IMAGES = 5
 
 
 def suspicions(counts: LabelCounts, scored: Array, settings: MaskSettings) -> list[str]:
-    """The warnings for an evaluation. `scored` is the cells whose truth is not void."""
+    """The warnings for an evaluation. `scored` is the cells whose ground truth is not void."""
     if not len(scored):
         return ["No pixel is scored: the ground truth is empty or all void. Check ignore_index."]
     if settings.threshold is not None:
