@@ -129,9 +129,11 @@ def read_label_map(source: PathLike | Mapping[int, int], option: str) -> dict[in
 
 def _names_of_text(path: str) -> list[str] | dict[int, str]:
     rows = read_rows(path)
-    coloured = [_COLOURED.fullmatch(line) for _, line in rows]
-    if rows and all(coloured):
-        return [match[1].strip() for match in coloured if match]
+    coloured = [_COLOURED.fullmatch(_unquote(line)) for _, line in rows]
+    if any(coloured):
+        first = [bool(match) for match in coloured].index(True)
+        if all(coloured[first:]) and (first == 0 or len(rows) - first > first):
+            return [match[1].strip() for match in coloured if match]
     if any(_is_wide_header(line) for _, line in rows[:5]) and (listed := _names_of_table(path)):
         return listed
     matches = [_NUMBERED.fullmatch(line) for _, line in rows]

@@ -108,3 +108,13 @@ def test_a_value_of_the_wrong_type(given):
     for read in (read_class_names, read_image_set, lambda value: read_palette(value, 255)):
         with pytest.raises(InputError):
             read(given)
+
+
+@pytest.mark.parametrize(
+    "title", ["", "Labels of the survey\n", '"# label:color_rgb:parts:actions"\n']
+)
+@pytest.mark.parametrize("quote", ["", '"'])
+def test_a_cvat_labelmap_as_a_spreadsheet_saves_it(file, title, quote):
+    lines = ["background:0,0,0::", "road:128,64,128::", "car:0,0,142::"]
+    text = title + "".join(f"{quote}{line}{quote}\n" for line in lines)
+    assert read_class_names(file(text)) == {0: "background", 1: "road", 2: "car"}
