@@ -27,9 +27,6 @@ class RankedHits(NamedTuple):
     ignored: I64_1D
 
 
-Ranking = RankedHits
-
-
 class Curves(NamedTuple):
     """Outputs. `scores`, `steps` and `final` are filled only if they are not empty."""
 

@@ -9,10 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cveval.base.aliases import Array
-from cveval.jit.kernel import inline, kernel
+from cveval.jit.kernel import helper, inline, kernel
 from cveval.jit.primitives import trailing_zeros
 from cveval.jit.types import F64_1D, F64_2D, I32_1D, I32_2D, I64_1D, I64_2D, Bool_1D, Out
 from cveval.kernels.cells import GT_COUNT, GT_START, PAIR_START, PRED_COUNT, PRED_START, Cells
+
+_STRIDE = 32
 
 
 class Lanes(NamedTuple):
@@ -68,18 +70,36 @@ def lanes_reached(value: float, lanes: Lanes) -> int:
     return reached
 
 
+@helper
+def next_reaching(values: Array, first: int, floor: float) -> int:
+    """The first position from `first` whose value reaches `floor`, or else the size.
+
+    In a large cell nearly all pairs are apart, so whole strides are ruled out without a branch.
+    """
+    start = np.int64(first)
+    while start + _STRIDE <= values.size and not values[np.uint64(start)] >= floor:
+        reaching = 0
+        for offset in range(_STRIDE):
+            reaching += values[np.uint64(start + offset)] >= floor
+        if reaching:
+            break
+        start += _STRIDE
+    while start < values.size and not values[np.uint64(start)] >= floor:
+        start += 1
+    return start
+
+
 @inline
 def _list_candidates(similarities: Array, floor: float, lanes: Lanes, listed: Array) -> int:
     """List the objects that reach `floor`, or only the most similar of them."""
-    count = 0
-    for gt in range(similarities.size):
-        value = similarities[gt]
-        if value >= floor:
-            if not lanes.best_only or count == 0:
-                listed[count] = gt
-                count += 1
-            elif _beats(value, similarities[listed[0]], lanes.first_of_equals):
-                listed[0] = gt
+    count, gt = 0, next_reaching(similarities, np.int64(0), floor)
+    while gt < similarities.size:
+        if not lanes.best_only or count == 0:
+            listed[count] = gt
+            count += 1
+        elif _beats(similarities[gt], similarities[listed[0]], lanes.first_of_equals):
+            listed[0] = gt
+        gt = next_reaching(similarities, gt + 1, floor)
     return count
 
 

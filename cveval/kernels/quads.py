@@ -2,15 +2,19 @@
 
 import math
 
+import numpy as np
+
 from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline, kernel
 from cveval.jit.types import F64_1D, F64_2D, F64_3D, Bool_1D, Out
 from cveval.kernels.cells import GT_COUNT, GT_START, PAIR_START, PRED_COUNT, PRED_START, Cells
+from cveval.kernels.matching import next_reaching
 
 # A cut adds at most half as many points again, so four cuts leave at most 19.
 POINTS_SHAPE = (4, 20)
 # A pair is given as 0 only if its bound falls short of the floor by more than any rounding.
 _SAFETY = 1 - 1e-9
+_LEAST = 5e-324
 # What Ultralytics adds to each denominator, and the least and greatest distance that it allows.
 _EPSILON, _FARTHEST = 1e-7, 100.0
 # Gaussians that are so far apart overlap by less than the last bit.
@@ -128,22 +132,14 @@ def quad_overlaps(
             row = cells.pred_rows[span[PRED_START] + d]
             (left, right), (top, bottom) = _span(pred, row, 0), _span(pred, row, 1)
             signed = _signed_area(pred, row)
-            overlaps = out[span[PAIR_START] + d * gt_count :]
+            overlaps = out[span[PAIR_START] + d * gt_count :][:gt_count]
             # First what the upright boxes share, in a loop that has no branch.
-            near = 0
             for g in range(gt_count):
                 width = min(right, rights[g]) - max(left, lefts[g])
                 height = min(bottom, bottoms[g]) - max(top, tops[g])
-                meets = (width > 0) & (height > 0)
-                overlaps[g] = width * height if meets else 0.0
-                near += meets
-            g = -1
-            for _ in range(near):
-                g += 1
-                while g < gt_count - 1 and overlaps[g] == 0:
-                    g += 1
-                if g >= gt_count:
-                    break
+                overlaps[g] = max(width, 0.0) * max(height, 0.0)
+            g = next_reaching(overlaps, np.int64(0), _LEAST)
+            while g < gt_count:
                 gt_row = cells.gt_rows[span[GT_START] + g]
                 area, gt_area, bound = abs(signed), abs(areas[g]), overlaps[g]
                 overlaps[g], most = 0.0, min(bound, min(area, gt_area))
@@ -153,6 +149,7 @@ def quad_overlaps(
                     shared = shared if (signed > 0) == (areas[g] > 0) else -shared
                     shared = min(max(shared, 0.0), most)
                     overlaps[g] = shared / (area if crowd[gt_row] else area + gt_area - shared)
+                g = next_reaching(overlaps, g + 1, _LEAST)
 
 
 @kernel

@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -18,28 +19,35 @@ from cveval.io.formats.common.text_rows import TextRows, data_lines, read_rows, 
 from cveval.io.text import read_bytes
 
 _HEADER = re.compile(r"(?i)[a-z][a-z _]*\s*:")
+_PLAIN = re.compile(
+    rb"(?:[a-z]+:[^\r\n]*\r?\n)*"
+    rb"((?:(?:-?\d{1,9}(?:\.\d+)? ){8}(?!(?i:nan|inf) )[A-Za-z][\w-]* \d(?:\r?\n|\Z))*)"
+)
 _TASK = re.compile(r"(?i)\Atask1_")
+
+
+class _Labels(NamedTuple):
+    corners: list[float]
+    names: list[str]
+    difficult: list[bool]
+
+    def add(self, corners: list[float], names: list[str], difficult: list[bool]) -> None:
+        self.corners.extend(corners)
+        self.names.extend(names)
+        self.difficult.extend(difficult)
 
 
 def read_dota_labels(files: Files, context: ReadContext) -> Annotations:
     """Each line is eight corner numbers, a class and, optionally, whether it is difficult."""
     files = context.select(files)
-    numbers: list[float] = []
-    names, difficult, counts = [], [], []
+    labels, counts = _Labels([], [], []), []
     for path in files.values():
-        lines = [line for line in data_lines(read_bytes(path), path) if not _HEADER.match(line[1])]
-        counts.append(len(lines))
-        for line_number, line in lines:
-            if (parsed := _parse_label(line)) is None:
-                raise InputError(
-                    f"{path}, line {line_number}: {brief(line)} is not eight finite corner "
-                    "numbers, a class name and an optional 0 or 1 for difficult. Correct or "
-                    "remove this line."
-                )
-            numbers += parsed[0]
-            names.append(parsed[1])
-            difficult.append(parsed[2])
-    quads, (classes, label) = np.array(numbers, np.float64).reshape(-1, 4, 2), distinct(names)
+        content = read_bytes(path)
+        found = _plain_labels(content) or _any_labels(content, path)
+        counts.append(len(found.names))
+        labels.add(*found)
+    quads = np.array(labels.corners, np.float64).reshape(-1, 4, 2)
+    classes, label = distinct(labels.names)
     raw = RawAnnotations(
         format="dota",
         images=list(files),
@@ -47,15 +55,43 @@ def read_dota_labels(files: Files, context: ReadContext) -> Annotations:
         classes=classes,
         label=label,
         boxes=extents(quads),
-        difficult=np.array(difficult, bool),
+        difficult=np.array(labels.difficult, bool),
     )
     return _assemble(raw, quads, context)
 
 
+def _plain_labels(content: bytes) -> _Labels | None:
+    """The fast route, for a file as DOTA has it: ten words a line. None declines."""
+    if not (match := _PLAIN.fullmatch(content)):
+        return None
+    words = match[1].split()
+    names, difficult = (
+        [name.decode() for name in words[8::10]],
+        [flag != b"0" for flag in words[9::10]],
+    )
+    del words[9::10], words[8::9]
+    return _Labels(list(map(float, words)), names, difficult)
+
+
+def _any_labels(content: bytes, path: str) -> _Labels:
+    labels = _Labels([], [], [])
+    for number, line in data_lines(content, path):
+        if _HEADER.match(line):
+            continue
+        if (parsed := _parse_label(line)) is None:
+            raise InputError(
+                f"{path}, line {number}: {brief(line)} is not eight finite corner numbers, a class "
+                "name and an optional 0 or 1 for difficult. Correct or remove this line."
+            )
+        labels.add(parsed[0], [parsed[1]], [parsed[2]])
+    return labels
+
+
 def _parse_label(line: str) -> tuple[list[float], str, bool] | None:
     """The corners, the class, and whether the object is difficult."""
-    for separator in (";", None, ","):
-        fields = [field.strip() for field in line.split(separator)]
+    for separator in (None, ";", ","):
+        fields = line.split(separator)
+        fields = fields if separator is None else [field.strip() for field in fields]
         if len(fields) < 9 or is_number(fields[8]):
             continue
         try:
