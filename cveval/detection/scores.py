@@ -1,0 +1,85 @@
+"""From a match table to the figures and the curves of a result."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cveval.annotations.columns import Catalog
+from cveval.base.aliases import Array
+from cveval.detection.accumulation import accumulate
+from cveval.detection.matching import MatchTable
+from cveval.detection.protocols import Protocol
+from cveval.detection.summaries import class_scores, summarize
+
+# Below so many numbers, the undefined curves are not worth leaving out.
+_UNDEFINED_NUMBERS = 1 << 22
+
+
+class SomeCurves(NamedTuple):
+    """The precision of the classes at `places`. That of the other `classes` is undefined."""
+
+    precision: Array
+    places: Array
+    classes: int
+
+
+class CurvesField:
+    """A field that may be given `SomeCurves`, and fills in the other classes when it is read."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self.name = name
+
+    def __set__(self, result: object, curves: Array | SomeCurves) -> None:
+        vars(result)[self.name] = curves
+
+    def __get__(self, result: object, owner: type) -> Array:
+        if result is None:
+            # This tells a dataclass that the field has no default.
+            raise AttributeError(self.name)
+        if isinstance(curves := vars(result)[self.name], SomeCurves):
+            curves = vars(result)[self.name] = _spread(*curves, axis=2)
+        return curves
+
+
+class Scores(NamedTuple):
+    summary: dict[str, float]
+    # Each column of the class table.
+    columns: dict[str, Array]
+    precision: Array | SomeCurves
+    recall: Array
+
+
+def read_scores(table: MatchTable, classes: Catalog, protocol: Protocol, threads: int) -> Scores:
+    """A long list of classes costs memory only for those that have ground truth."""
+    count = 1 if protocol.class_agnostic else len(classes)
+    places = np.flatnonzero(np.bincount(table.gt_label, minlength=count))
+    each = protocol.lane_count * len(protocol.max_dets) * len(protocol.recall_points)
+    if (count - len(places)) * each < _UNDEFINED_NUMBERS or protocol.class_agnostic:
+        return _read_all(table, count, classes, protocol, threads)
+    position = np.full(count, -1, np.int32)
+    position[places] = np.arange(len(places))
+    narrow = replace(table, label=position[table.label], gt_label=position[table.gt_label])
+    some = _read_all(narrow, len(places), classes.take(places), protocol, threads)
+    columns = {name: _spread(column, places, count) for name, column in some.columns.items()}
+    columns["gt_count"] = np.nan_to_num(columns["gt_count"]).astype(np.int64)
+    within_cap = table.label[table.rank < protocol.max_dets[-1]]
+    columns["pred_count"] = np.bincount(within_cap, minlength=count)
+    precision = SomeCurves(np.asarray(some.precision), places, count)
+    return Scores(some.summary, columns, precision, _spread(some.recall, places, count, axis=1))
+
+
+def _read_all(
+    table: MatchTable, count: int, classes: Catalog, protocol: Protocol, threads: int
+) -> Scores:
+    curves = accumulate(table, count, protocol, threads)
+    columns = class_scores(curves, protocol)
+    columns |= {"gt_count": curves.gt_counts[:, 0], "pred_count": curves.pred_counts}
+    return Scores(summarize(curves, classes, protocol), columns, curves.precision, curves.recall)
+
+
+def _spread(values: Array, places: Array, classes: int, axis: int = 0) -> Array:
+    """Values of some classes, with NaN for the others."""
+    spread = np.full((*values.shape[:axis], classes, *values.shape[axis + 1 :]), np.nan)
+    np.moveaxis(spread, axis, 0)[places] = np.moveaxis(values, axis, 0)
+    return spread
