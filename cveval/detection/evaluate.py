@@ -127,6 +127,10 @@ def evaluate_detections(
     Returns
     -------
     DetectionResult
+        Its `summary` has, by protocol: AP, AP50, AP75, APs, APm, APl, AR1, AR10, AR100, ARs, ARm
+        and ARl ("coco"; keypoints have AR, AR50 and AR75, and "lvis" adds APr, APc and APf); mAP
+        (VOC, "dota", "openimages"); mAP50-95, mAP50, mAP75, precision and recall (Ultralytics);
+        AP, AP50, AP75, AR, AR50, AR75, AP_easy, AP_medium and AP_hard ("crowdpose").
         A figure is NaN if no ground truth counts towards it, and 0 if there is ground truth but
         no prediction. Of equal scores, the lower image id comes first, then the earlier entry.
 
@@ -134,6 +138,12 @@ def evaluate_detections(
     ------
     InputError
         If the input cannot be scored. Input that is only suspicious gives an `InputWarning`.
+
+    References
+    ----------
+    The official evaluators: pycocotools, lvis-api, boundary-iou-api, the PASCAL VOC and DOTA
+    devkits, detectron2's `RotatedCOCOeval`, Ultralytics' validator, the Open Images challenge
+    evaluator of the TensorFlow Object Detection API, and xtcocotools.
 
     Examples
     --------
@@ -211,8 +221,11 @@ class Job:
         rules.pop("column", None)
         if rules.get("angles") is not None:
             reading = replace(reading, angles=angle_pair(rules["angles"]))
-        if protocol is not None and PROTOCOLS[protocol].scale_free:
-            reading = replace(reading, scale_free=True)
+        if protocol is not None:
+            own = PROTOCOLS[protocol]
+            reading = replace(
+                reading, scale_free=own.scale_free, skips_unknown_images=own.skips_unknown_images
+            )
         return cls(
             reading=reading,
             protocol=protocol,

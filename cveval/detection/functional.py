@@ -45,6 +45,11 @@ def box_iou(a: ArrayLike, b: ArrayLike, *, box_format: BoxFormat = "xyxy") -> Ar
     ndarray
         Shape (n, m), float64. Boxes that share no area, empty ones included, give 0.
 
+    Raises
+    ------
+    InputError
+        For another shape, or a number that is not finite or is above 1e15.
+
     Examples
     --------
     >>> box_iou([[0, 0, 2, 2]], [[0, 0, 2, 1], [5, 5, 6, 6]])
@@ -120,6 +125,11 @@ def greedy_match(
     ndarray
         Shape (predictions,): the column that each prediction took, or -1.
 
+    Raises
+    ------
+    InputError
+        For shapes that do not fit, or a number that is not finite.
+
     Examples
     --------
     >>> greedy_match([[0.9, 0.6], [0.8, 0.1]]).tolist()
@@ -168,6 +178,11 @@ def average_precision(
     method
         "101-point" (COCO), "11-point" (VOC 2007), "all-point" (VOC 2012), or "step": the plain
         sum of precision times the step in recall, with no interpolation.
+
+    Raises
+    ------
+    InputError
+        If `hits` is not true and false, or has more true positives than `gt_count`.
 
     Examples
     --------
