@@ -29,6 +29,7 @@ nav:
   - Home: index.md
   - Guides:
       - Object detection: detection.md
+      - Oriented boxes: oriented-boxes.md
       - Tracking: tracking.md
       - Semantic segmentation: masks.md
       - Panoptic segmentation: panoptic.md
@@ -43,6 +44,7 @@ nav:
       - The report: report.md
   - Coming from:
       - pycocotools: pycocotools.md
+      - Ultralytics: why-map-differs.md
   - Reference:
       - Python API: api.md
       - Annotation formats: formats.md

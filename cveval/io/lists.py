@@ -4,6 +4,7 @@ import json
 import os
 import re
 from collections.abc import Iterable, Mapping
+from itertools import dropwhile
 from numbers import Integral
 from typing import TypeAlias, TypeVar
 
@@ -129,11 +130,8 @@ def read_label_map(source: PathLike | Mapping[int, int], option: str) -> dict[in
 
 def _names_of_text(path: str) -> list[str] | dict[int, str]:
     rows = read_rows(path)
-    coloured = [_COLOURED.fullmatch(_unquote(line)) for _, line in rows]
-    if any(coloured):
-        first = [bool(match) for match in coloured].index(True)
-        if all(coloured[first:]) and (first == 0 or len(rows) - first > first):
-            return [match[1].strip() for match in coloured if match]
+    if mapped := _names_of_labelmap(path, rows):
+        return mapped
     if any(_is_wide_header(line) for _, line in rows[:5]) and (listed := _names_of_table(path)):
         return listed
     matches = [_NUMBERED.fullmatch(line) for _, line in rows]
@@ -151,6 +149,23 @@ def _names_of_text(path: str) -> list[str] | dict[int, str]:
         return [_unquote(name) for name in re.split("[,;\t]", rows[0][1])]
     names = [_unquote(line) for _, line in rows]
     return names[1:] if names and _TITLE.fullmatch(names[0]) else names
+
+
+def _names_of_labelmap(path: str, rows: list[tuple[int, str]]) -> list[str] | None:
+    """Of CVAT's labelmap.txt, if most lines have its form. A spreadsheet may have added quotes."""
+    lines = [(number, line.replace('"', "")) for number, line in rows]
+    # A title has fewer colons than the three of an entry.
+    entries = list(dropwhile(lambda row: row[1].count(":") < 3 or row[1][0] == "#", lines))
+    matches = [_COLOURED.fullmatch(line) for _, line in entries]
+    if 2 * sum(map(bool, matches)) <= len(rows):
+        return None
+    if None in matches:
+        number, line = entries[matches.index(None)]
+        raise InputError(
+            f"{path}, line {number}: {brief(line)} is not of the form NAME:R,G,B:PARTS:ACTIONS, as "
+            "the other lines are. Correct or remove it."
+        )
+    return [match[1].strip() for match in matches if match]
 
 
 def _is_wide_header(line: str) -> bool:

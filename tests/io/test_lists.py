@@ -118,3 +118,8 @@ def test_a_cvat_labelmap_as_a_spreadsheet_saves_it(file, title, quote):
     lines = ["background:0,0,0::", "road:128,64,128::", "car:0,0,142::"]
     text = title + "".join(f"{quote}{line}{quote}\n" for line in lines)
     assert read_class_names(file(text)) == {0: "background", 1: "road", 2: "car"}
+
+
+def test_a_damaged_line_of_a_cvat_labelmap_shifts_no_class(file):
+    with pytest.raises(InputError, match=r"line 1: .*NAME:R,G,B"):
+        read_class_names(file("background:0,n/a,0::\nroad:128,64,128::\ncar:0,0,142::\n"))
