@@ -1,34 +1,29 @@
 """XML, without the features that let a file expand or reach other files."""
 
+import re
 from typing import TypeAlias
 
 from lxml import etree
 
-from cveval.errors import InputError
+from cveval.errors import InputError, brief
 from cveval.io.text import decode
 
 Element: TypeAlias = etree._Element
 
-# Windows editors declare the narrow encoding and write the wide one. Python has its own spellings.
-_WIDER = {b"gb2312": "gb18030", b"gbk": "gb18030", b"shift_jis": "cp932", b"euc-kr": "cp949"}
-_WIDER |= {b"ks_c_5601": "cp949", b"latin_1": "iso-8859-1"}
+_ENCODING = re.compile(rb"""\s*<\?xml[^>]*?encoding\s*=\s*["']([\w.:-]+)["']""")
+# Windows editors declare the narrow encoding and write the wide one.
+_WIDER = {"gb2312": "gb18030", "gbk": "gb18030", "shift_jis": "cp932", "euc-kr": "cp949"}
 
 
 def parse_xml(data: bytes, name: str) -> Element:
     """The root element, with every tag in lower case and without its namespace."""
-    head = data[:100].partition(b"?>")[0].lower()
-    # Converting a file to UTF-8 leaves its old declaration, and other bytes rarely pass as UTF-8.
-    if b"encoding" in head and b"utf" not in head and data.decode(errors="ignore").encode() != data:
-        data = data.lstrip()
-        encoding = next((wide for narrow, wide in _WIDER.items() if narrow in head), None)
-    else:
-        data, encoding = decode(data, name).encode().lstrip(), "utf-8"
-        # The declaration has no more to say, and scripts often write a faulty one.
-        data = data.partition(b">")[2] if data.startswith(b"<?xml") else data
+    data = _decoded(data, name).encode().lstrip()
+    # The declaration has no more to say, and scripts often write a faulty one.
+    data = data.partition(b">")[2] if data.startswith(b"<?xml") else data
     if not data.strip(b"\x1a \t\r\n"):
         raise InputError(f"{name}: the file is empty. Export it again, or remove it.")
     parser = etree.XMLParser(
-        encoding=encoding,
+        encoding="utf-8",
         resolve_entities=False,
         no_network=True,
         remove_comments=True,
@@ -51,3 +46,18 @@ def parse_xml(data: bytes, name: str) -> Element:
         if (tag := element.tag.rpartition("}")[2].lower()) != element.tag:
             element.tag = tag
     return root
+
+
+def _decoded(data: bytes, name: str) -> str:
+    declared = _ENCODING.match(data)
+    encoding = declared[1].decode().lower() if declared else "utf-8"
+    # Converting a file to UTF-8 leaves its old declaration, and other bytes rarely pass as UTF-8.
+    if encoding.startswith("utf") or data.decode(errors="ignore").encode() == data:
+        return decode(data, name)
+    try:
+        return data.decode(_WIDER.get(encoding, encoding))
+    except (LookupError, ValueError):
+        raise InputError(
+            f"{name}: it cannot be read in the encoding that it declares, {brief(encoding)}. "
+            "Save it as UTF-8."
+        ) from None
