@@ -20,11 +20,11 @@ __all__ = [
 ]
 
 
-class _Labelled(TypedDict):
+class _WithLabels(TypedDict):
     labels: ArrayLike
 
 
-class _Shapes(_Labelled, total=False):
+class _Shapes(_WithLabels, total=False):
     image_id: int | str
     # One of these three, by `iou_type`: (n, 4), (n, height, width) or (n, points, 3).
     boxes: ArrayLike

@@ -20,7 +20,7 @@ from cveval.detection.streaming.state import from_state, same_gt, settings_to_js
 from cveval.errors import InputError, check_choice, some, warn
 from cveval.io.formats.read import Given, Names
 from cveval.streaming.evaluator import STATE_LOCK, Evaluator
-from cveval.streaming.identity import Key, count_once
+from cveval.streaming.identity import Key, Unnamed, count_once
 from cveval.streaming.state import State
 from cveval.typing import GroundTruthBatch, PredictionBatch
 
@@ -208,8 +208,15 @@ class DetectionEvaluator(Evaluator[LazyShard]):
             "image_ids": shard.keys if unseen and missing == "skip" else None,
             "classes": list(shard.class_ids),
         }
+        images = Catalog([at if isinstance(k, Unnamed) else k for at, k in enumerate(shard.keys)])
         result = build_result(
-            table, classes, protocol, settings=settings, warnings=warnings, threads=threads
+            table,
+            classes,
+            protocol,
+            settings=settings,
+            warnings=warnings,
+            threads=threads,
+            images=images if gt is None else gt.images.take(gt.images.find(images.ids)),
         )
         warn(result.warnings)
         return result

@@ -50,6 +50,8 @@ def test_the_hugging_face_trainer(tmp_path, monkeypatch):
     for name in ("HF_HUB_OFFLINE", "HF_HUB_DISABLE_TELEMETRY"):
         monkeypatch.setenv(name, "1")
     transformers = pytest.importorskip("transformers")
+    # It would take our folder of sample data for the package of that name.
+    monkeypatch.setattr("transformers.trainer.is_datasets_available", lambda: False)
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 1}
     config = transformers.YolosConfig(
         num_hidden_layers=2, image_size=[16, 16], num_detection_tokens=4, num_labels=2, **sizes
@@ -69,17 +71,18 @@ def test_the_hugging_face_trainer(tmp_path, monkeypatch):
             output.logits[at, :, 2] = (1 - one["scores"]).log()
 
     def collate(targets):
-        size = {"orig_size": torch.tensor([256, 512])}
         labels = [
-            {"boxes": fractions(t["boxes"]), "class_labels": t["labels"]} | size for t in targets
+            {"boxes": fractions(one["boxes"]), "class_labels": one["labels"]}
+            | {"orig_size": torch.tensor([256, 512]), "image_id": torch.tensor([one["image_id"]])}
+            for one in targets
         ]
         return {"pixel_values": torch.zeros(len(targets), 3, 16, 16), "labels": labels}
 
     model.register_forward_hook(answer)
-    options = {"batch_eval_metrics": True, "remove_unused_columns": False, "report_to": []}
+    options = {"remove_unused_columns": False, "report_to": []}
     arguments = transformers.TrainingArguments(tmp_path, per_device_eval_batch_size=4, **options)
-    metrics = recipe("DetectionMetrics")(transformers.YolosImageProcessorPil())
-    trainer = transformers.Trainer(model, arguments, collate, compute_metrics=metrics)
+    processor = transformers.YolosImageProcessorPil()
+    trainer = recipe("DetectionTrainer")(model, arguments, collate, processing_class=processor)
     assert trainer.evaluate(GT)["eval_AP"] == pytest.approx(expected())
 
 

@@ -11,14 +11,16 @@ from cveval.base.aliases import Array
 _LEAST_GAIN = 10
 
 
-class Labelled(NamedTuple):
+class ObjectClasses(NamedTuple):
     """The image and the class of each object of one side, as positions."""
 
     image: Array
     label: Array
 
 
-def check_shift(gt: Labelled, pred: Labelled, score: Array, class_ids: list[Id]) -> list[str]:
+def check_shift(
+    gt: ObjectClasses, pred: ObjectClasses, score: Array, class_ids: list[Id]
+) -> list[str]:
     """Warn if the best predictions of each image have its classes only when one is added or taken.
 
     Only the labels tell, since a shifted box is never compared with the object that it covers.

@@ -10,7 +10,7 @@ from cveval.annotations.selection import Sides
 from cveval.base.tensors import as_array
 from cveval.detection.streaming.batches import no_objects, read_objects
 from cveval.detection.streaming.entries import Entries, batch_ids, holds_arrays, read_entries
-from cveval.detection.streaming.labels import Labelled, check_shift
+from cveval.detection.streaming.labels import ObjectClasses, check_shift
 from cveval.detection.streaming.options import settings_on
 from cveval.detection.streaming.shards import Batch, EvaluatorSettings
 from cveval.errors import InputError, brief, some
@@ -116,8 +116,10 @@ def _whole(settings: EvaluatorSettings, pred: object, gt: object) -> Sides:
         image = gt_side.images.find(ids)[image]
         pred_side = replace(pred_side, images=gt_side.images, image=image)
     scored = (gt_side.image >= 0) & (gt_side.label >= 0)
-    labelled = Labelled(gt_side.image[scored], gt_side.label[scored])
-    shifted = check_shift(labelled, Labelled(image, pred_side.label), score, gt_side.classes.ids)
+    labelled = ObjectClasses(gt_side.image[scored], gt_side.label[scored])
+    shifted = check_shift(
+        labelled, ObjectClasses(image, pred_side.label), score, gt_side.classes.ids
+    )
     return gt_side, replace(pred_side, warnings=pred_side.warnings + shifted)
 
 

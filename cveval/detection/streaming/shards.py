@@ -17,7 +17,7 @@ from cveval.detection.prepare import prepare_side, select
 from cveval.detection.protocols import Protocol
 from cveval.detection.selections import selection_of
 from cveval.detection.streaming.batches import BatchSide, as_annotations, joined_labels
-from cveval.detection.streaming.labels import Labelled, check_shift
+from cveval.detection.streaming.labels import ObjectClasses, check_shift
 from cveval.errors import InputError, brief, some
 from cveval.grouping import numbered
 from cveval.streaming.identity import Key, Unnamed
@@ -217,7 +217,10 @@ class EvaluatorSettings:
             found += self.check_unlisted(side, shard.unlisted[at])
         table = shard.table
         if not shard.unlisted[1] and not self.protocol.class_agnostic:
-            gt, pred = Labelled(table.gt_image, table.gt_label), Labelled(table.image, table.label)
+            gt, pred = (
+                ObjectClasses(table.gt_image, table.gt_label),
+                ObjectClasses(table.image, table.label),
+            )
             found += check_shift(gt, pred, table.score, shard.class_ids)
         return found
 
