@@ -44,6 +44,7 @@ nav:
       - The report: report.md
   - Coming from:
       - pycocotools: pycocotools.md
+      - torchmetrics: torchmetrics.md
       - Ultralytics: why-map-differs.md
   - Reference:
       - Python API: api.md
