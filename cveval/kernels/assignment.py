@@ -257,9 +257,9 @@ def choose_edges(
             rows, columns, height, width = columns, rows, width, height
         # These loops have no branches, since which edges stay cannot be predicted.
         stop = count
-        for edge in range(np.uint64(first[EDGE]), np.uint64(last[EDGE])):
-            chosen[np.uint64(stop)] = edge
-            stop += weights[edge] >= floor
+        for given in range(np.uint64(first[EDGE]), np.uint64(last[EDGE])):
+            chosen[np.uint64(stop)] = given
+            stop += weights[given] >= floor
         edges, step = chosen[count:stop], memory.steps[-1]
         for row in range(height + 2):
             starts[row] = 0
@@ -283,7 +283,7 @@ def choose_edges(
             edge = np.uint64(signed)
             chosen[np.uint64(count)] = edge
             count += space.links[COLUMN_OF, np.uint32(rows[edge])] == columns[edge]
-        for place in range(begin, count if memory.key.size else begin):
-            memory.steps[memory.key[chosen[place]]] = step + 1
+        for match in range(begin, count if memory.key.size else begin):
+            memory.steps[memory.key[chosen[match]]] = step + 1
         memory.steps[-1] += height > 0
         ends[matrix] = count

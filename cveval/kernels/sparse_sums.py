@@ -14,11 +14,10 @@ SUM_SPACE = _LANES + 2 * 64
 
 
 @helper
-def sparse_sum(
-    places: Array, values: Array, start: int, stop: int, size: int, sums: Array
-) -> float:
-    """Of `size` numbers, of which `values[start:stop]` stand at these ascending `places`."""
+def sparse_sum(places: Array, values: Array, size: int, sums: Array) -> float:
+    """Of `size` numbers, of which `values` stand at these ascending `places`."""
     total, top, previous = 0.0, _LANES, -1
+    start, stop = 0, places.size
     while start < stop:
         # Find the next block that is not all zeros, and the depth where it parts from the last.
         low, length, depth, parting = 0, size, 0, -1

@@ -43,14 +43,14 @@ def add_pair_totals(
         first = 0
         if width == 1:
             # NumPy adds the rows of a matrix one by one, but sums a single column as a vector.
-            column_sums[0] = sparse_sum(rows, ious, np.int64(0), rows.size, height, sums)
+            column_sums[0] = sparse_sum(rows, ious, height, sums)
         while first < rows.size:
             last, row_sum = first, 0.0
             while last < rows.size and rows[np.uint64(last)] == rows[np.uint64(first)]:
                 row_sum += ious[np.uint64(last)]
                 last += 1
             if last - first > 2:
-                row_sum = sparse_sum(columns, ious, first, last, width, sums)
+                row_sum = sparse_sum(columns[first:last], ious[first:last], width, sums)
             for edge in range(np.uint64(first), np.uint64(last)):
                 union = column_sums[np.uint32(columns[edge])] + row_sum - ious[edge]
                 if union > EPSILON:
@@ -107,7 +107,7 @@ def sum_association(
             terms[1, pair] = shared * (shared / max(1, gt_frames))
             terms[2, pair] = shared * (shared / max(1, pred_frames))
         for kind in range(3):
-            out[kind, level] = sparse_sum(places, terms[kind], np.int64(0), places.size, size, sums)
+            out[kind, level] = sparse_sum(places, terms[kind], size, sums)
 
 
 @kernel

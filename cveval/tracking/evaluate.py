@@ -12,7 +12,7 @@ from cveval.io.mot.reader import read_tracks
 from cveval.io.mot.rows import TrackRows
 from cveval.tracking.checks import check_frames, suspicions
 from cveval.tracking.matching import Switch, match_part
-from cveval.tracking.protocols import PROTOCOLS, Part, Protocol, Video, parts_of, recognise
+from cveval.tracking.protocols import PROTOCOLS, Part, TrackingProtocol, Video, parts_of, recognise
 from cveval.tracking.result import TrackingResult
 from cveval.tracking.scores import SUMMARY, THRESHOLDS, Tally, over_classes, pooled, scores_of
 
@@ -116,7 +116,7 @@ def _match(parts: Sequence[Part], threads: int) -> list[tuple[Tally, list[Switch
 def _result(
     parts: Sequence[Part],
     matched: Sequence[tuple[Tally, list[Switch]]],
-    rules: Protocol,
+    rules: TrackingProtocol,
     warnings: list[str],
 ) -> TrackingResult:
     by_class, by_sequence = defaultdict(list), defaultdict(list)

@@ -17,7 +17,7 @@ from cveval.kernels.track_matching import (
     sum_association,
 )
 from cveval.kernels.track_overlaps import EPSILON
-from cveval.tracking.overlaps import HIT_IOU, Overlaps, Run, overlaps_of
+from cveval.tracking.overlaps import HIT_IOU, FrameRun, TrackOverlaps, overlaps_of
 from cveval.tracking.protocols import Part
 from cveval.tracking.scores import THRESHOLDS, Counts, Tally
 
@@ -63,7 +63,7 @@ def match_part(part: Part, threads: int) -> tuple[Tally, list[Switch]]:
     return Tally.of_sums(counts, iou_sum, *_hota(part, overlaps, shares, threads)), switches
 
 
-def _clear(part: Part, overlaps: Overlaps) -> tuple[Array, float, list[Switch]]:
+def _clear(part: Part, overlaps: TrackOverlaps) -> tuple[Array, float, list[Switch]]:
     """What `follow_tracks` knows of each track at the end, the IoU of all matches, the switches."""
     gt_ids, pred_ids = part.gt.ids.values, part.pred.ids.values
     gt_track, pred_track = overlaps.gt_track, overlaps.pred_track
@@ -81,7 +81,7 @@ def _clear(part: Part, overlaps: Overlaps) -> tuple[Array, float, list[Switch]]:
 
 
 def _hota(
-    part: Part, overlaps: Overlaps, shares: Array, threads: int
+    part: Part, overlaps: TrackOverlaps, shares: Array, threads: int
 ) -> tuple[Array, Array, Array]:
     """At each threshold: the true positives, and the sums of their association and their IoU.
 
@@ -91,7 +91,7 @@ def _hota(
     lengths = np.array([overlaps.gt_lengths[gt_track], overlaps.pred_lengths[pred_track]], np.int64)
     alignment = shares / (lengths.sum(axis=0) - shares)
 
-    def match(run: Run) -> Matches:
+    def match(run: FrameRun) -> Matches:
         weight = alignment.take(run.pair) * run.frames.weight
         edges, ends = match_each(run.frames._replace(weight=weight))
         return Matches(edges.copy(), ends)

@@ -30,7 +30,7 @@ _RUN_BOXES = 1 << 15
 _EDGES_PER_BOX = 4
 
 
-class Run(NamedTuple):
+class FrameRun(NamedTuple):
     """Some consecutive frames."""
 
     numbers: list[int]
@@ -40,10 +40,10 @@ class Run(NamedTuple):
     pair: Array
 
 
-class Overlaps(NamedTuple):
+class TrackOverlaps(NamedTuple):
     """A pair is a ground-truth track and a predicted one that overlap in some frame."""
 
-    runs: list[Run]
+    runs: list[FrameRun]
     # The two tracks of each pair.
     gt_track: Array
     pred_track: Array
@@ -67,16 +67,16 @@ class _Side(NamedTuple):
         return _Side(self.boxes, self.rows[span], offsets - offsets[0], self.track[span])
 
 
-def overlaps_of(part: Part, threads: int) -> Overlaps:
+def overlaps_of(part: Part, threads: int) -> TrackOverlaps:
     numbers = sorted({*part.gt.frames.values, *part.pred.frames.values})
     places = {frame: place for place, frame in enumerate(numbers)}
     gt, pred = map_tasks(lambda side: _by_frame(side, places), [part.gt, part.pred], threads)
 
-    def link(span: tuple[int, int]) -> tuple[Run, Array, Array, Array]:
+    def link(span: tuple[int, int]) -> tuple[FrameRun, Array, Array, Array]:
         truths = gt.cut(*span)
         frames, keys, *tracks = _scored(truths, part.role.take(truths.rows), pred.cut(*span))
         distinct, pair = numbered(keys)
-        run = Run(numbers[slice(*span)], frames, pair)
+        run = FrameRun(numbers[slice(*span)], frames, pair)
         return run, np.array(distinct, np.int64), tracks[0], tracks[1]
 
     spans = batches(np.diff(gt.offsets + pred.offsets), _RUN_BOXES)
@@ -85,7 +85,7 @@ def overlaps_of(part: Part, threads: int) -> Overlaps:
     keys, pairs = numbered(np.concatenate(distinct))
     for run, start in zip(runs, np.cumsum([0, *map(len, distinct)]), strict=False):
         run.pair[:] = pairs[start:].take(run.pair)
-    return Overlaps(
+    return TrackOverlaps(
         list(runs),
         *np.divmod(np.array(keys, np.int64), 1 << 32),
         gt_lengths=np.bincount(np.concatenate(gt_tracks), minlength=len(part.gt.ids.values)),

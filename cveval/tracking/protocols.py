@@ -24,7 +24,7 @@ _BENCHMARK = re.compile(r"MOT(16|17|20)-\d", re.IGNORECASE)
 _AS_ONE = "To score all boxes as one class, pass protocol='mot15' (--protocol mot15)."
 
 
-class Protocol(NamedTuple):
+class TrackingProtocol(NamedTuple):
     name: str
     label: str
     # The classes that absorb a prediction, if only pedestrians are scored.
@@ -35,10 +35,10 @@ class Protocol(NamedTuple):
 PROTOCOLS = {
     protocol.name: protocol
     for protocol in (
-        Protocol("mot15", "MOT15 rules"),
-        Protocol("mot17", "MOT16/17 rules", _DISTRACTORS),
-        Protocol("mot20", "MOT20 rules", (*_DISTRACTORS, _OTHER_VEHICLE)),
-        Protocol("multiclass", "each class by itself", by_class=True),
+        TrackingProtocol("mot15", "MOT15 rules"),
+        TrackingProtocol("mot17", "MOT16/17 rules", _DISTRACTORS),
+        TrackingProtocol("mot20", "MOT20 rules", (*_DISTRACTORS, _OTHER_VEHICLE)),
+        TrackingProtocol("multiclass", "each class by itself", by_class=True),
     )
 }
 
@@ -62,7 +62,7 @@ class Part(NamedTuple):
     pred: TrackRows
 
 
-def recognise(videos: Sequence[Video], warnings: list[str]) -> Protocol:
+def recognise(videos: Sequence[Video], warnings: list[str]) -> TrackingProtocol:
     """The protocol that the ground truth shows."""
     filled = [video.gt for video in videos if len(video.gt)]
     classed = [gt for gt in filled if _has_classes(gt)]
@@ -89,7 +89,9 @@ def recognise(videos: Sequence[Video], warnings: list[str]) -> Protocol:
     return PROTOCOLS["mot20" if years == {"20"} else "mot17"]
 
 
-def parts_of(videos: Sequence[Video], protocol: Protocol, warnings: list[str]) -> list[Part]:
+def parts_of(
+    videos: Sequence[Video], protocol: TrackingProtocol, warnings: list[str]
+) -> list[Part]:
     """Sequence by sequence. Every sequence has a part for every class."""
     names = {label: name for video in videos for label, name in video.files.class_names.items()}
     if protocol.by_class:

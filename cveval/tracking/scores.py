@@ -53,7 +53,7 @@ class Tally(NamedTuple):
         return cls(counts, iou_sum, hits, association / np.maximum(1, hits), localisation)
 
 
-class Scores(NamedTuple):
+class TrackingScores(NamedTuple):
     # `SUMMARY` first. Counts are ints.
     figures: dict[str, float]
     # HOTA and its parts at each threshold.
@@ -73,7 +73,7 @@ def pooled(tallies: Sequence[Tally]) -> Tally:
     return Tally.of_sums(counts, iou_sum, hits, association, localisation)
 
 
-def scores_of(tally: Tally, *, is_pooled: bool) -> Scores:
+def scores_of(tally: Tally, *, is_pooled: bool) -> TrackingScores:
     """TrackEval gives one sequence without ground truth a MOTA of 0, but not a pool of them."""
     counts, hits = tally.counts, tally.hits
     truths, found = counts.gt_count, counts.pred_count
@@ -120,10 +120,10 @@ def scores_of(tally: Tally, *, is_pooled: bool) -> Scores:
         "gt_tracks": counts.gt_tracks,
         "pred_tracks": counts.pred_tracks,
     }
-    return Scores(figures, curves)
+    return TrackingScores(figures, curves)
 
 
-def over_classes(classes: Sequence[Scores]) -> Scores:
+def over_classes(classes: Sequence[TrackingScores]) -> TrackingScores:
     """Counts add up. A ratio is the mean over the classes that have ground truth."""
     if len(classes) == 1:
         return classes[0]
@@ -136,4 +136,4 @@ def over_classes(classes: Sequence[Scores]) -> Scores:
         else:
             values = curves[name] if name in curves else [one.figures[name] for one in present]
             figures[name] = float(np.mean(values))
-    return Scores(figures, curves)
+    return TrackingScores(figures, curves)
