@@ -1,4 +1,4 @@
-"""What 1,000 resamples of the `bbox` workload cost, in plain evaluations of it."""
+"""What 1,000 resamples, 20 slices and `explain` cost on the `bbox` workload."""
 
 from pathlib import Path
 
@@ -20,6 +20,15 @@ def _resample(folder: Path) -> float:
     return cveval.bootstrap(_evaluate(folder), resamples=1000).summary["AP"]
 
 
+def _slice(folder: Path) -> float:
+    import cveval
+
+    result = _evaluate(folder)
+    ids = result.table("images")["image_id"]
+    cveval.slices(result, {image: place % 20 for place, image in enumerate(ids)})
+    return result.summary["AP"]
+
+
 def _explain(folder: Path) -> float:
     import cveval
 
@@ -33,6 +42,7 @@ BENCHMARKS = [
         {
             "cveval": Entrant("cveval", _BBOX.entrants["cveval"].job),
             "cveval resampled": Entrant("cveval", _resample),
+            "cveval 20 slices": Entrant("cveval", _slice),
             "cveval explain": Entrant("cveval", _explain),
         },
         files_of="bbox",

@@ -20,6 +20,7 @@ from cveval.segmentation.surface.settings import DISTANCES
 
 # Settings that two results may differ in: they describe the predictions, or follow from them.
 _OWN_SETTINGS = {"num_classes", "pred_numbering", "pred_label_map", "resize", "missing"}
+_OWN_SETTINGS |= {"score_threshold"}
 Outcome: TypeAlias = Literal["better", "worse", "undecided"]
 _UNDEFINED = (math.nan, math.nan)
 

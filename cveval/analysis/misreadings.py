@@ -9,9 +9,8 @@ import numpy as np
 from cveval.annotations.boxes import to_xywh, to_xyxy
 from cveval.annotations.columns import Annotations, Catalog, Id
 from cveval.base.aliases import Array
+from cveval.io.formats.common.class_numbers import COCO_IDS
 
-# The ids of COCO's 80 classes, out of the 91 that were planned.
-_COCO_IDS = sorted(set(range(1, 91)) - {12, 26, 29, 30, 45, 66, 68, 69, 71, 83})
 LAYOUTS = {
     "xywh": "a corner and a size",
     "xyxy": "two corners",
@@ -120,7 +119,7 @@ def _mappings(gt: Catalog, own: list[int]) -> Iterator[tuple[str, str, dict[int,
     shifted = "class ids are shifted by one"
     yield f"{shifted} (too low)", "Add 1 to each class id.", {n: n + 1 for n in own}
     yield f"{shifted} (too high)", "Subtract 1 from each class id.", {n: n - 1 for n in own}
-    lists: dict[str, list[Id]] = {"the ground truth's": gt.ids, "COCO's 80": list(_COCO_IDS)}
+    lists: dict[str, list[Id]] = {"the ground truth's": gt.ids, "COCO's 80": list(COCO_IDS)}
     for whose, ids in lists.items():
         for first in (0, 1):
             yield (
@@ -129,9 +128,9 @@ def _mappings(gt: Catalog, own: list[int]) -> Iterator[tuple[str, str, dict[int,
                 "Write the id that is at that place.",
                 dict(enumerate(ids, first)),
             )
-    if len(gt) == len(_COCO_IDS):
+    if len(gt) == len(COCO_IDS):
         yield (
             "class ids are COCO's 1 to 90, and the ground truth's are contiguous",
             "Write the ground truth's id for each of the 80 classes.",
-            dict(zip(_COCO_IDS, gt.ids, strict=True)),
+            dict(zip(COCO_IDS, gt.ids, strict=True)),
         )

@@ -143,7 +143,11 @@ def _of_detections(result: DetectionResult, positions: Array, threads: int) -> D
         repeat_images(evidence.table, _spread(1, positions, result.settings["image_count"])),
         evidence.classes,
         evidence.protocol,
-        settings=result.settings | {"image_count": len(images), "image_ids": images.ids},
+        settings={
+            "image_count": len(images),
+            "image_ids": images.ids,
+            "classes": evidence.classes.ids,
+        },
         warnings=[],
         threads=threads,
         images=images,

@@ -56,7 +56,7 @@ async function unpack(text) {
 async function explore(section) {
   const data = await unpack($("#explorer-data").textContent), photographs = JSON.parse($("#explorer-photographs").textContent);
   const [slider, typed, byClass, byKind, bySlice] = ["threshold", "typed", "class", "kind", "slice"].map(name => $(`#by-${name}`));
-  const number = value => value.toLocaleString("en"), plural = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
+  const number = new Intl.NumberFormat("en").format, plural = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
   // What a filter or a bar stands for: its name, meaning, colour and kinds.
   const groups = [
     ["TP", "true positives", COLOURS.hit, [TP]],
@@ -64,21 +64,28 @@ async function explore(section) {
     ...data.errorTypes.map(([name, meaning], kind) => [name, meaning, COLOURS.false, [kind]]),
     ["FN", "missed objects", COLOURS.missed, [GT]],
   ];
+  for (const scene of data.scenes) {
+    const [kind, label, level, cell, score, overlap, box, shape] = scene.marks;
+    scene.marks = kind.map((_, at) => ({
+      kind: kind[at], label: label[at], level: level[at], cell: cell[at],
+      score: score[at], overlap: overlap[at], box: box[at], shape: shape[at],
+    }));
+  }
   let cell = null, limit = PAGE, listed = [], filter;
 
   function readFilter() {
     const kinds = groups.find(([name]) => name === byKind.value)?.[3] ?? [0, 1, 2, 3, 4, TP, GT];
     const inSlice = data.memberships.map(own => !bySlice.value || own.includes(+bySlice.value));
-    filter = { at: +slider.value, label: byClass.value ? +byClass.value : null, kinds, inSlice };
+    filter = { at: +slider.value, label: byClass.value ? +byClass.value : null, kinds, inSlice, cell: +cell?.dataset.cell };
   }
   // A prediction that is kept, or an object that is missed.
   const isCounted = (kind, level) => level > filter.at !== (kind === GT);
-  const isMatching = ([kind, label, level, own]) =>
-    cell ? own === +cell.dataset.cell
+  const isMatching = ({ kind, label, level, cell: own }) =>
+    cell ? own === filter.cell
       : isCounted(kind, level) && filter.kinds.includes(kind) && (filter.label ?? label) === label;
 
   function count() {
-    const [membership, label, kind, level, amount] = data.counts, totals = Array(GT + 1).fill(0);
+    const [membership, label, kind, level, amount] = data.counts, totals = new Float64Array(GT + 1);
     for (let row = 0; row < amount.length; row++) {
       const isChosen = filter.inSlice[membership[row]] && (filter.label ?? label[row]) === label[row];
       if (isChosen && isCounted(kind[row], level[row])) totals[kind[row]] += amount[row];
@@ -87,7 +94,7 @@ async function explore(section) {
   }
 
   function drawn(mark) {
-    const [kind, label, level, , score, overlap, box, shape] = mark, name = data.classes[label];
+    const { kind, label, level, score, overlap, box, shape } = mark, name = data.classes[label];
     const state = kind === TP ? "hit" : kind !== GT ? "false" : level > filter.at ? "found" : "missed";
     const what = kind === TP ? "TP" : data.errorTypes[kind]?.[0] ?? state;
     const short = name.length > 24 ? `${name.slice(0, 23)}…` : name;
@@ -102,10 +109,11 @@ async function explore(section) {
     };
   }
 
-  function sceneOf({ source, at, note }, sides = { gt: true, pred: true }) {
+  function sceneOf({ source, at, counts }, sides = { gt: true, pred: true }) {
     if (photographs[at] && !source.image) (source.image = new Image()).src = photographs[at];
-    const shown = source.marks.filter(([kind, , level]) => (kind === GT ? sides.gt : sides.pred && level > filter.at));
+    const shown = source.marks.filter(({ kind, level }) => (kind === GT ? sides.gt : sides.pred && level > filter.at));
     const marks = shown.map(drawn).sort((a, b) => a.order - b.order || a.score - b.score);
+    const note = Object.entries(counts).filter(([, n]) => n).map(([name, n]) => `${number(n)} ${name}`).join(", ");
     return { name: source.name, size: source.size, image: source.image, note, marks };
   }
 
@@ -113,10 +121,9 @@ async function explore(section) {
   function matchingScenes() {
     const scenes = data.scenes.map((source, at) => {
       const matching = filter.inSlice[source.membership] ? source.marks.filter(isMatching) : [];
-      const of = test => matching.filter(([kind]) => test(kind)).length;
+      const of = test => matching.filter(mark => test(mark.kind)).length;
       const counts = { TP: of(kind => kind === TP), FP: of(kind => kind < TP), FN: of(kind => kind === GT) };
-      const note = Object.entries(counts).filter(([, n]) => n).map(([name, n]) => `${number(n)} ${name}`).join(", ");
-      return { source, at, note, matching: matching.length, errors: counts.FP + counts.FN };
+      return { source, at, counts, matching: matching.length, errors: counts.FP + counts.FN };
     });
     return scenes.filter(one => one.matching).sort((a, b) => b.errors - a.errors || b.matching - a.matching);
   }

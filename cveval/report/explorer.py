@@ -59,7 +59,7 @@ def explorer(
     """`count` is the number of images to hold."""
     inputs, verdicts = result._inputs("The explorer"), parts.verdicts
     images, slices = inputs.gt.images, result._slices or {}
-    folder = folder or getattr(inputs.gt, "photographs", None)
+    folder = folder or inputs.gt.photographs
     photographs = Photographs(folder if folder and os.path.isdir(folder) else None)
     grid = score_grid(verdicts.table.score[verdicts.hit | verdicts.false])
     start = parts.shown_threshold()
@@ -174,7 +174,7 @@ def _in_turns(*sources: Iterable[int]) -> Iterator[int]:
 
 
 def _scene(inputs: Inputs, place: int, own: _Marks, photograph: Array | None) -> dict[str, object]:
-    """One image's size, and a list for each of its marks."""
+    """One image's size, and its marks as columns."""
     sides = [inputs.gt if kind == _GT else inputs.pred for kind in own.kind.tolist()]
     rows = list(zip(sides, own.row.tolist(), strict=True))
     boxes = np.vstack(
@@ -195,7 +195,7 @@ def _scene(inputs: Inputs, place: int, own: _Marks, photograph: Array | None) ->
         boxes.round(digits),
     )
     shapes = [_shape(side, row, column, digits) for side, row in rows]
-    marks = list(zip(*(each.tolist() for each in columns), shapes, strict=True))
+    marks = [*(each.tolist() for each in columns), shapes]
     return {"size": size.tolist(), "marks": marks}
 
 

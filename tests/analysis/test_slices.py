@@ -1,13 +1,16 @@
 """A slice is an evaluation of its own images, to the bit."""
 
 import json
+import pickle
+import shutil
 
 import numpy as np
 import pytest
 
 import cveval
-from cveval.analysis.slicing import slices
+from cveval import slices
 from tests.coco_sets import random_set, score
+from tests.streams import feed, stream_set
 
 pytestmark = pytest.mark.filterwarnings("ignore::cveval.errors.InputWarning")
 
@@ -47,6 +50,18 @@ def test_a_slice_of_lvis(shared_data):
     assert_equal(slices(result, dict.fromkeys(ids, "x"))["x"], score(*files, image_ids=ids))
 
 
+def test_a_slice_of_an_evaluator_after_a_pickle():
+    gt, pred, batches = stream_set(5, "bbox")
+    result = pickle.loads(
+        pickle.dumps(feed(cveval.DetectionEvaluator(box_format="xywh"), batches).compute())
+    )
+    ids = sorted(image["id"] for image in gt["images"])[::2]
+    assert (
+        slices(result, dict.fromkeys(ids, "x"))["x"].summary["AP"]
+        == score(gt, pred, image_ids=ids).summary["AP"]
+    )
+
+
 @pytest.mark.parametrize(
     "options", [{}, {"surface": True, "boundary": True}, {"instances": True}], ids=str
 )
@@ -58,6 +73,22 @@ def test_a_slice_of_masks(options):
         own = cveval.evaluate_masks(gt[int(name) :: 2], pred[int(name) :: 2], **options)
         np.testing.assert_equal(one.summary, own.summary)
         assert cveval.compare(one, one, resamples=40).verdict == "undecided"
+
+
+def test_masks_by_folder_and_from_an_evaluator(cli, datasets, tmp_path):
+    for side in ("gt", "pred"):
+        for place, file in enumerate(sorted((datasets / "masks" / side).iterdir())):
+            (folder := tmp_path / side / "ab"[place % 2]).mkdir(parents=True, exist_ok=True)
+            shutil.copy(file, folder)
+    flags = "--num-classes", 6, "--json", "-"
+    sliced = cli("masks", tmp_path / "gt", tmp_path / "pred", "--by", "folder", *flags).json
+    own = cli("masks", tmp_path / "gt" / "b", tmp_path / "pred" / "b", *flags).json
+    assert sliced["slices"]["b"] == {"images": 4, "summary": own["summary"]}
+    gt, pred = np.random.default_rng(0).integers(3, size=(2, 4, 6, 6))
+    evaluator = cveval.MaskEvaluator(num_classes=3)
+    evaluator.update(gt=gt, pred=pred, image_ids=[1, 2, 3, 4])
+    late = slices(evaluator.compute(), {3: "late", 4: "late"})["late"]
+    assert late.summary == cveval.evaluate_masks(gt[2:], pred[2:]).summary
 
 
 @pytest.fixture

@@ -10,7 +10,7 @@ import pytest
 from PIL import Image
 
 import cveval
-from cveval.analysis.slicing import slices
+from cveval import slices
 from cveval.compat import mask
 
 pytestmark = pytest.mark.filterwarnings("ignore::cveval.errors.InputWarning")
@@ -294,6 +294,12 @@ def test_photographs(cli, visit, result, datasets, tmp_path):
     assert page.locator("#scenes canvas").first.evaluate(corner) == pytest.approx(
         [0, 0, 200, 255], abs=4
     )
+
+
+def test_the_photographs_of_a_yolo_data_set_need_no_flag(cli, datasets, tmp_path):
+    folder = datasets / "voc" / "yolo"
+    cli("detect", folder / "data.yaml", folder / "predictions", "--report", tmp_path / "a.html")
+    assert (tmp_path / "a.html").read_text("utf-8").count("data:image/jpeg") == 8
 
 
 @WIDTHS
