@@ -263,7 +263,7 @@ def explain(
         inputs, prepare = result._inputs("explain"), job.prepare
         warn(result.warnings)
     parts = break_down(result, rules, threads)
-    inherited = {field.name: getattr(result, field.name) for field in fields(DetectionResult)}
+    inherited = {field.name: vars(result)[field.name] for field in fields(DetectionResult)}
     inherited["settings"] = result.settings | parts.settings | parts.points.settings
     inherited["settings"] |= {"against": against} if against else {}
     causes = likely_causes(*sides, partial(prepare, sides[0]), result, threads)

@@ -92,7 +92,10 @@ def slices(result: Result, by: By, *, threads: int | None = None) -> object:
     """
     groups, warnings = image_groups(image_catalog(result), by)
     warn(warnings)
-    if isinstance(result, DetectionResult) and len(groups) * result.precision.nbytes > _MOST_BYTES:
+    if (
+        isinstance(result, DetectionResult)
+        and len(groups) * result.recall.nbytes * len(result.recall_points) > _MOST_BYTES
+    ):
         raise InputError(
             f"The curves of {len(groups):,} slices would take over 2 GB. Make fewer groups, or use "
             "--by, which keeps their summaries alone."

@@ -9,10 +9,9 @@ import numpy as np
 from cveval.annotations.columns import Catalog
 from cveval.base.aliases import Array
 from cveval.base.threads import thread_count
-from cveval.detection.accumulation import Accumulated, accumulate
 from cveval.detection.matching import MatchTable
 from cveval.detection.protocols import Protocol
-from cveval.detection.summaries import class_scores, summarize
+from cveval.detection.scores import CurvesField, read_scores
 from cveval.errors import InputError
 from cveval.result import Columns, Result
 
@@ -60,7 +59,7 @@ class DetectionResult(Result):
 
     task: ClassVar[str] = "detect"
 
-    precision: Array
+    precision: CurvesField = CurvesField()  # noqa: RUF009
     recall: Array
     recall_points: Array
     _evidence: Evidence
@@ -135,14 +134,14 @@ def build_result(
 ) -> DetectionResult:
     """Accumulate a match table and summarise it. `settings` holds at least "image_count"."""
     names = ["object"] if protocol.class_agnostic else classes.labels()
-    curves = accumulate(table, len(names), protocol, threads)
+    scores = read_scores(table, classes, protocol, threads)
     return DetectionResult(
-        summary=summarize(curves, classes, protocol),
-        per_class=_per_class(curves, names, protocol),
+        summary=scores.summary,
+        per_class=_per_class(scores.columns, names),
         settings=protocol.settings() | settings,
         warnings=tuple(warnings),
-        precision=curves.precision,
-        recall=curves.recall,
+        precision=scores.precision,
+        recall=scores.recall,
         recall_points=np.array(protocol.recall_points),
         _evidence=Evidence(
             table, classes, protocol, inputs, inputs.gt.images if inputs else images
@@ -150,11 +149,7 @@ def build_result(
     )
 
 
-def _per_class(
-    curves: Accumulated, names: list[str], protocol: Protocol
-) -> dict[str, dict[str, float]]:
-    columns = class_scores(curves, protocol)
-    columns |= {"gt_count": curves.gt_counts[:, 0], "pred_count": curves.pred_counts}
+def _per_class(columns: dict[str, Array], names: list[str]) -> dict[str, dict[str, float]]:
     rows = zip(*(column.tolist() for column in columns.values()), strict=True)
     return {
         name: dict(zip(columns, row, strict=True)) for name, row in zip(names, rows, strict=True)

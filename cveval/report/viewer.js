@@ -50,7 +50,10 @@ function outline(pen, mark, scale, isChosen) {
   }
   for (const [x, y] of mark.points ?? []) {
     pen.beginPath();
-    pen.arc(x, y, (width + 1) / scale, 0, 2 * Math.PI);
+    pen.arc(x, y, (width + 2) / scale, 0, 2 * Math.PI);
+    pen.setLineDash([]);
+    pen.strokeStyle = "#000a";
+    pen.stroke();
     pen.fill();
   }
   pen.globalAlpha = 1;

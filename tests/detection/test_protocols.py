@@ -248,3 +248,17 @@ def test_crowdpose_in_the_evaluator_and_on_an_executor():
 def test_options_that_a_protocol_lacks_are_refused(options, words):
     with pytest.raises(InputError, match=words):
         evaluate_detections(*random_set(0, "keypoints"), **options)
+
+
+@pytest.mark.parametrize("protocol", ["coco", "voc12", "ultralytics"])
+@pytest.mark.parametrize("objects", [True, False])
+def test_leaving_out_the_classes_without_objects_changes_nothing(protocol, objects, monkeypatch):
+    gt, pred = random_set(3, "bbox")
+    gt["categories"] += [{"id": -5, "name": "first"}, {"id": 999, "name": "last"}]
+    gt["annotations"] *= objects
+    pred[0]["category_id"] = 999
+    whole = quietly(evaluate_detections, gt, pred, protocol=protocol)
+    monkeypatch.setattr("cveval.detection.scores._UNDEFINED_NUMBERS", 0)
+    narrow = quietly(evaluate_detections, gt, pred, protocol=protocol)
+    assert vars(narrow)["precision"].precision.size < whole.precision.size
+    assert_same(pickle.loads(pickle.dumps(narrow)), whole)
