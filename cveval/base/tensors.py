@@ -1,8 +1,9 @@
 """Arrays from the tensors of any framework, none of which is imported."""
 
+import math
 import sys
 from collections.abc import Sequence
-from itertools import accumulate
+from itertools import chain
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -96,16 +97,27 @@ def to_host(values: Sequence[Any]) -> list[Any]:
 
     Every copy waits for the device, so the tensors of one type are joined there and copied once.
     """
-    groups: dict[tuple[str, object], list[int]] = {}
+    # By device and type, then by the shape of a row: each step on a tensor costs microseconds.
+    groups: dict[tuple[object, object], dict[tuple[int, ...] | None, list[int]]] = {}
+    arrays, shapes = list(values), {}
     for at, value in enumerate(values):
         if on_device(value):
-            groups.setdefault((str(value.device), value.dtype), []).append(at)
-    arrays = list(values)
-    for members in groups.values():
-        tensors = [bare(values[at]) for at in members]
-        flat = [tensor if tensor.ndim == 1 else tensor.reshape(-1) for tensor in tensors]
-        joined = _converted(framework(flat[0]).concatenate(flat) if flat[1:] else flat[0])
-        bounds = [0, *accumulate(part.shape[0] for part in flat)]
-        for at, tensor, start, stop in zip(members, tensors, bounds, bounds[1:], strict=False):
-            arrays[at] = joined[start:stop].reshape(tuple(tensor.shape))
+            device, shape = value.device, tuple(value.shape)
+            by_row = groups.setdefault((getattr(device, "id", device), value.dtype), {})
+            by_row.setdefault(shape[1:] if shape else None, []).append(at)
+            shapes[at] = shape
+            if hasattr(value, "as_tensor") or getattr(value, "requires_grad", False):
+                arrays[at] = bare(value)
+    for by_row in groups.values():
+        parts = [
+            _joined([arrays[at].reshape(1) if row is None else arrays[at] for at in members])
+            for row, members in by_row.items()
+        ]
+        flat, start = _converted(_joined([part.reshape(-1) for part in parts])), 0
+        for at in chain.from_iterable(by_row.values()):
+            arrays[at] = flat[start : (start := start + math.prod(shapes[at]))].reshape(shapes[at])
     return arrays
+
+
+def _joined(tensors: list[Tensor]) -> Tensor:
+    return framework(tensors[0]).concatenate(tensors) if len(tensors) > 1 else tensors[0]

@@ -43,6 +43,14 @@ class MeanAveragePrecision(Metric):
     Each batch is matched as it comes, and only its matches are kept, on the host. Neither
     torchvision nor pycocotools is needed. `backend` only says whose values are given.
 
+    `compute` gives map, map_50, map_75, map_small, map_medium, map_large, mar_1, mar_10, mar_100,
+    mar_small, mar_medium, mar_large, map_per_class, mar_100_per_class and classes. Input that
+    cannot be scored raises `InputError`, which is a `ValueError`.
+
+    References
+    ----------
+    Lin et al., "Microsoft COCO: Common Objects in Context", 2014, as torchmetrics 1.9 scores it.
+
     Examples
     --------
     >>> boxes, labels = torch.tensor([[10.0, 10, 50, 50]]), torch.tensor([1])

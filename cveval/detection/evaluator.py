@@ -140,6 +140,11 @@ class DetectionEvaluator(Evaluator[LazyShard]):
         gt
             The same for the ground truth, in the same order, without `scores`, and optionally with
             `iscrowd` and `difficult`. Leave it out if the evaluator was built on a ground truth.
+
+        Raises
+        ------
+        InputError
+            If the batch cannot be scored. The message names the image and the key.
         """
         batch = self._read(pred, gt)
         if not batch.keys:
@@ -172,6 +177,17 @@ class DetectionEvaluator(Evaluator[LazyShard]):
             For images of the evaluator's own ground truth that no `update` brought: "empty"
             counts their objects as missed, with a warning; "skip" leaves them out; "error"
             refuses.
+
+        Returns
+        -------
+        DetectionResult
+            That of `evaluate_detections`, with the same keys in its summary. On one of several
+            ranks, it is of that rank's images alone, with a warning, until `sync` is called.
+
+        Raises
+        ------
+        InputError
+            If one image id came with different ground truths.
         """
         check_choice("missing", missing, ("error", "skip", "empty"))
         setup, threads, parts = self._setup, thread_count(self._threads), self._shards()

@@ -223,6 +223,19 @@ def test_shifted_labels_warn(shift):
         assert any(f"{-shift:+d} is added" in text for text in result.warnings)
 
 
+@pytest.mark.parametrize("iou_type", ["bbox", "segm"])
+def test_targets_that_are_padded_with_zeros_warn(iou_type):
+    masks = np.zeros((2, 8, 8), bool)
+    masks[0, :4, :4] = True
+    gt = [{"boxes": [[0, 0, 4, 4], [0, 0, 0, 0]], "masks": masks, "labels": [1, 0]}]
+    pred = [{"boxes": [[0, 0, 4, 4]], "masks": masks[:1], "labels": [1], "scores": [1]}]
+    for call in (
+        streamed,
+        lambda pred, gt, **options: cveval.evaluate_detections(gt, pred, **options),
+    ):
+        assert "pad a batch" in call(pred, gt, iou_type=iou_type).warnings[0]
+
+
 def test_a_model_that_also_gives_background_or_one_class_is_not_called_shifted():
     pred, gt = scenes(40)
     gt = [one | {"labels": np.maximum(one["labels"], 1)} for one in gt]

@@ -54,7 +54,9 @@ def test_stored_samples_open_whole(path, tmp_path):
     # Its settings and ground truth are those of an evaluator that is built today.
     today = SAMPLES[path.stem.rpartition("-")[0]]()
     today.reset()
-    assert_same(quietly(today.merge(evaluator).compute), result)
+    # A stored ground truth has only the warnings of the release that read it.
+    newer = "width or height of 0"
+    assert_same(quietly(today.merge(evaluator).compute), result, apart_from=newer)
     if path.stem.endswith(f"-v{VERSION}"):
         evaluator.save(tmp_path / "again")
         np.testing.assert_equal(contents(tmp_path / "again"), contents(path.with_suffix(".npz")))
