@@ -109,6 +109,16 @@ def check_survey(counts: Survey, source: str, box_format: str | None = None) -> 
     return [f"{source}: {text}" for text in found + check_oddities(counts)]
 
 
+def check_upright(side: Annotations, protocol: Protocol) -> list[str]:
+    """Notice oriented boxes that are not scored as such."""
+    if side.quads is None or protocol.geometry.column != "boxes":
+        return []
+    return [
+        f"{side.source}: its boxes are oriented, and each is scored as the upright box around it. "
+        "To score them as drawn, set iou_type (--iou-type) to obb."
+    ]
+
+
 def check_annotation_ids(gt: Annotations, protocol: Protocol) -> list[str]:
     """Say where pycocotools would give another value, through a fault of its own."""
     ids, found = gt.ids, []

@@ -212,7 +212,7 @@ class Job:
         iou_type = "bbox" if iou_type is None else iou_type
         check_choice("iou_type", iou_type, GEOMETRIES)
         if rest.get("image_labels") is not None or rest.get("hierarchy") is not None:
-            protocol = _reader_of_labels(protocol)
+            protocol = _protocol_for_labels(protocol)
         if protocol is not None:
             iou_type = implied_iou_type(protocol, iou_type)
         if not isinstance(image_set := rest.get("image_set"), Iterable | os.PathLike | None):
@@ -280,7 +280,7 @@ class Job:
         return inputs if note is None else replace(inputs, notes=(note,))
 
 
-def _reader_of_labels(protocol: str | None) -> str:
+def _protocol_for_labels(protocol: str | None) -> str:
     """The protocol that `image_labels` and `hierarchy` are for."""
     able = [name for name, rules in PROTOCOLS.items() if VERIFIED in selection_of(rules).image_keys]
     if protocol is not None and protocol not in able:

@@ -12,10 +12,10 @@ from cveval.base.aliases import Array
 from cveval.base.options import Angles, BoxFormat
 from cveval.base.tensors import as_array
 from cveval.detection.accumulation import INTERPOLATIONS, trace_classes
-from cveval.detection.checks import LARGEST_COORDINATE
+from cveval.detection.checks import LARGEST_COORDINATE, Survey, check_survey
 from cveval.detection.matching import lanes_of
 from cveval.detection.protocols import NO_CAP, PROTOCOLS, angle_pair, build_protocol
-from cveval.errors import InputError, brief, check_choice
+from cveval.errors import InputError, brief, check_choice, warn
 from cveval.geometry.base import full_matrix, one_cell
 from cveval.geometry.boxes import box_similarity
 from cveval.grouping import sort_within
@@ -87,6 +87,7 @@ def oriented_box_iou(
     ------
     InputError
         For another shape, a number that is not finite, or five numbers without `angles`.
+        Corners that are out of order give an `InputWarning`.
 
     Examples
     --------
@@ -95,12 +96,15 @@ def oriented_box_iou(
     """
     from cveval.annotations.quads import from_array
     from cveval.geometry.oriented import quad_similarity
+    from cveval.kernels.quads import count_crossed
 
     conventions = (None, None) if angles is None else angle_pair(angles)
     rows, columns = (
         from_array(_coordinates(given, name, None), convention, name)
         for given, name, convention in zip((a, b), "ab", conventions, strict=True)
     )
+    for name, quads in ("a", rows), ("b", columns):
+        warn(check_survey(Survey(crossed=count_crossed(quads)), name))
     similarity = quad_similarity(columns, rows, np.zeros(len(columns), bool))
     return full_matrix(similarity, len(rows), len(columns))
 

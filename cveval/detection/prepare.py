@@ -22,6 +22,7 @@ from cveval.detection.checks import (
     check_annotation_ids,
     check_protocol,
     check_survey,
+    check_upright,
     survey,
 )
 from cveval.detection.protocols import NO_CAP, Protocol
@@ -61,18 +62,15 @@ def prepare_gt(gt: Annotations, protocol: Protocol, threads: int) -> Annotations
     found = selection_of(protocol).check(gt) or []
     gt, counts = prepare_side(gt, protocol, threads)
     found += check_annotation_ids(gt, protocol) + check_survey(counts, gt.source)
-    if gt.quads is not None and protocol.geometry.column == "boxes":
-        found.append(
-            f"{gt.source}: its boxes are oriented, and each is scored as the upright box around "
-            "it. To score them as drawn, set iou_type (--iou-type) to obb."
-        )
+    found += check_upright(gt, protocol)
     return replace(gt, warnings=gt.warnings + found)
 
 
 def prepare_pred(pred: Annotations, protocol: Protocol, threads: int) -> Annotations:
     """Predictions from a file, likewise."""
     pred, counts = prepare_side(pred, protocol, threads)
-    return replace(pred, warnings=pred.warnings + check_survey(counts, pred.source))
+    found = check_survey(counts, pred.source) + check_upright(pred, protocol)
+    return replace(pred, warnings=pred.warnings + found)
 
 
 def select(gt: Annotations, pred: Annotations, protocol: Protocol, classes: object) -> Sides:

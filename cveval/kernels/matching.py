@@ -9,12 +9,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cveval.base.aliases import Array
-from cveval.jit.kernel import helper, inline, kernel
+from cveval.jit.kernel import inline, kernel
 from cveval.jit.primitives import trailing_zeros
 from cveval.jit.types import F64_1D, F64_2D, I32_1D, I32_2D, I64_1D, I64_2D, Bool_1D, Out
 from cveval.kernels.cells import GT_COUNT, GT_START, PAIR_START, PRED_COUNT, PRED_START, Cells
 
-_STRIDE = 32
+STRIDE = 32
 
 
 class Lanes(NamedTuple):
@@ -70,37 +70,35 @@ def lanes_reached(value: float, lanes: Lanes) -> int:
     return reached
 
 
-@helper
-def next_reaching(values: Array, first: int, floor: float) -> int:
-    """The first position from `first` whose value reaches `floor`, or else the size.
+@inline
+def falls_short(values: Array, start: int, floor: float) -> bool:
+    """Whether a whole `STRIDE` of values from `start` is there, and below `floor`.
 
-    In a large cell nearly all pairs are apart, so whole strides are ruled out without a branch.
+    In a large cell nearly all pairs are apart, and this rules them out without a branch for each.
     """
-    start = np.int64(first)
-    while start + _STRIDE <= values.size and not values[np.uint64(start)] >= floor:
+    reaching = 1
+    if start + STRIDE <= values.size:
         reaching = 0
-        for offset in range(_STRIDE):
+        for offset in range(STRIDE):
             reaching += values[np.uint64(start + offset)] >= floor
-        if reaching:
-            break
-        start += _STRIDE
-    while start < values.size and not values[np.uint64(start)] >= floor:
-        start += 1
-    return start
+    return reaching == 0
 
 
 @inline
 def _list_candidates(similarities: Array, floor: float, lanes: Lanes, listed: Array) -> int:
     """List the objects that reach `floor`, or only the most similar of them."""
-    count, gt = 0, next_reaching(similarities, np.int64(0), floor)
+    count = gt = 0
     while gt < similarities.size:
-        if not lanes.best_only or count == 0:
-            listed[count] = gt
-            count += 1
-        elif _beats(similarities[gt], similarities[listed[0]], lanes.first_of_equals):
-            listed[0] = gt
-        gt = next_reaching(similarities, gt + 1, floor)
-    return count
+        if gt & (STRIDE - 1) == 0 and falls_short(similarities, gt, floor):
+            gt += STRIDE
+            continue
+        listed[np.uint64(count)] = gt
+        count += similarities[np.uint64(gt)] >= floor
+        gt += 1
+    for index in range(1, count if lanes.best_only else 0):
+        if _beats(similarities[listed[index]], similarities[listed[0]], lanes.first_of_equals):
+            listed[0] = listed[index]
+    return min(count, 1) if lanes.best_only else count
 
 
 @kernel
@@ -132,20 +130,20 @@ def match_cells(
             row = similarities[start : start + gt_count]
             candidates = _list_candidates(row, floor, lanes, listed)
             hit = on_ignored = 0
-            # Two rounds: among the truths that count, then among the ignored ones. Each pass finds
-            # the best that still wins a lane, so there are no more passes than lanes, and no sort.
-            rounds = 2 if candidates else 0
+            # Two rounds: among the objects that count, then among all. A lone candidate needs only
+            # the second. Each pass finds the best that still wins a lane, so nothing is sorted.
+            rounds = min(candidates, 2)
             while rounds:
                 best, won, contenders = -1, 0, 0
                 for index in range(candidates):
-                    gt = listed[index]
-                    ignored = gt_ignored[first + gt]
-                    free = ~hit & ~taken[gt] & (~ignored if rounds == 2 else ignored)
+                    gt = np.uint32(listed[index])
+                    ignored = gt_ignored[np.uint64(first + gt)]
+                    free = ~hit & ~taken[gt] & (~ignored if rounds == 2 else -1)
                     contenders += free != 0
                     if free and (best < 0 or _beats(row[gt], row[best], lanes.first_of_equals)):
                         free &= lanes_reached(row[gt], lanes)
                         if free:
-                            best, won = gt, free
+                            best, won = np.int64(gt), free
                 rounds -= best < 0 or contenders == 1
                 if best < 0:
                     continue

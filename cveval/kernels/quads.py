@@ -2,13 +2,11 @@
 
 import math
 
-import numpy as np
-
 from cveval.base.aliases import Array
-from cveval.jit.kernel import helper, inline, kernel
+from cveval.jit.kernel import helper, kernel
 from cveval.jit.types import F64_1D, F64_2D, F64_3D, Bool_1D, Out
 from cveval.kernels.cells import GT_COUNT, GT_START, PAIR_START, PRED_COUNT, PRED_START, Cells
-from cveval.kernels.matching import next_reaching
+from cveval.kernels.matching import STRIDE, falls_short
 
 # A cut adds at most half as many points again, so four cuts leave at most 19.
 POINTS_SHAPE = (4, 20)
@@ -21,7 +19,7 @@ _EPSILON, _FARTHEST = 1e-7, 100.0
 _APART = 60.0
 
 
-@inline
+@helper
 def _turn(quads: Array, row: int, a: int, b: int, c: int) -> float:
     """Twice the signed area of the triangle of three corners."""
     x, y = quads[row, a, 0], quads[row, a, 1]
@@ -30,14 +28,14 @@ def _turn(quads: Array, row: int, a: int, b: int, c: int) -> float:
     )
 
 
-@inline
+@helper
 def _signed_area(quads: Array, row: int) -> float:
     first_x, first_y = quads[row, 2, 0] - quads[row, 0, 0], quads[row, 2, 1] - quads[row, 0, 1]
     other_x, other_y = quads[row, 3, 0] - quads[row, 1, 0], quads[row, 3, 1] - quads[row, 1, 1]
     return (first_x * other_y - first_y * other_x) / 2
 
 
-@inline
+@helper
 def _span(quads: Array, row: int, axis: int) -> tuple[float, float]:
     a, b = quads[row, 0, axis], quads[row, 1, axis]
     c, d = quads[row, 2, axis], quads[row, 3, axis]
@@ -92,16 +90,36 @@ def _shared_area(pred: Array, row: int, gt: Array, gt_row: int, work: Array) -> 
     """Signed by the winding of both. An object that is not convex is a sum of two triangles."""
     a, b = _turn(gt, gt_row, 0, 1, 2), _turn(gt, gt_row, 2, 3, 0)
     c, d = _turn(gt, gt_row, 1, 2, 3), _turn(gt, gt_row, 3, 0, 1)
-    if min(min(a, b), min(c, d)) > 0 or max(max(a, b), max(c, d)) < 0:
-        sign = math.copysign(1.0, a)
-        return sign * _area_within(pred, row, gt, gt_row, 0, 4, sign, work)
-    total = 0.0
-    for half in range(2):
+    convex = min(min(a, b), min(c, d)) > 0 or max(max(a, b), max(c, d)) < 0
+    total, corners = 0.0, 3 + convex
+    for half in range(2 - convex):
         turn = b if half else a
         if turn != 0:
             sign = math.copysign(1.0, turn)
-            total += sign * _area_within(pred, row, gt, gt_row, 2 * half, 3, sign, work)
+            total += sign * _area_within(pred, row, gt, gt_row, 2 * half, corners, sign, work)
     return total
+
+
+@helper
+def _iou(
+    pred: Array,
+    row: int,
+    gt: Array,
+    gt_row: int,
+    is_crowd: bool,
+    bound: float,
+    floor: float,
+    work: Array,
+) -> float:
+    """Of two quadrilaterals that share an area of `bound` at most."""
+    signed, gt_signed = _signed_area(pred, row), _signed_area(gt, gt_row)
+    area, gt_area = abs(signed), abs(gt_signed)
+    most = min(bound, min(area, gt_area))
+    if most == 0 or most < floor * _SAFETY * (area if is_crowd else area + gt_area - most):
+        return 0.0
+    shared = _shared_area(pred, row, gt, gt_row, work)
+    shared = min(max(shared if (signed > 0) == (gt_signed > 0) else -shared, 0.0), most)
+    return shared / (area if is_crowd else area + gt_area - shared)
 
 
 @kernel
@@ -118,38 +136,33 @@ def quad_overlaps(
     """The IoU of each pair of each cell, of (n, 4, 2) corners that wind either way.
 
     Against a crowd the union is the prediction alone. A pair below `floor` may be given as 0.
-    `space` has 5 rows as long as the most objects in a cell, and `work` has `POINTS_SHAPE`.
+    `space` has 4 rows as long as the most objects in a cell, and `work` has `POINTS_SHAPE`.
     """
-    lefts, tops, rights, bottoms, areas = space[0], space[1], space[2], space[3], space[4]
+    lefts, tops, rights, bottoms = space[0], space[1], space[2], space[3]
     for span in cells.spans:
         gt_count = span[GT_COUNT]
         for g in range(gt_count):
             gt_row = cells.gt_rows[span[GT_START] + g]
             lefts[g], rights[g] = _span(gt, gt_row, 0)
             tops[g], bottoms[g] = _span(gt, gt_row, 1)
-            areas[g] = _signed_area(gt, gt_row)
         for d in range(span[PRED_COUNT]):
             row = cells.pred_rows[span[PRED_START] + d]
             (left, right), (top, bottom) = _span(pred, row, 0), _span(pred, row, 1)
-            signed = _signed_area(pred, row)
             overlaps = out[span[PAIR_START] + d * gt_count :][:gt_count]
             # First what the upright boxes share, in a loop that has no branch.
             for g in range(gt_count):
                 width = min(right, rights[g]) - max(left, lefts[g])
                 height = min(bottom, bottoms[g]) - max(top, tops[g])
                 overlaps[g] = max(width, 0.0) * max(height, 0.0)
-            g = next_reaching(overlaps, np.int64(0), _LEAST)
-            while g < gt_count:
-                gt_row = cells.gt_rows[span[GT_START] + g]
-                area, gt_area, bound = abs(signed), abs(areas[g]), overlaps[g]
-                overlaps[g], most = 0.0, min(bound, min(area, gt_area))
-                union = area if crowd[gt_row] else area + gt_area - most
-                if most > 0 and most >= floor * _SAFETY * union:
-                    shared = _shared_area(pred, row, gt, gt_row, work)
-                    shared = shared if (signed > 0) == (areas[g] > 0) else -shared
-                    shared = min(max(shared, 0.0), most)
-                    overlaps[g] = shared / (area if crowd[gt_row] else area + gt_area - shared)
-                g = next_reaching(overlaps, g + 1, _LEAST)
+            for start in range(0, gt_count, STRIDE):
+                if falls_short(overlaps, start, _LEAST):
+                    continue
+                for g in range(start, min(start + STRIDE, gt_count)):
+                    if overlaps[g] > 0:
+                        gt_row = cells.gt_rows[span[GT_START] + g]
+                        overlaps[g] = _iou(
+                            pred, row, gt, gt_row, crowd[gt_row], overlaps[g], floor, work
+                        )
 
 
 @kernel

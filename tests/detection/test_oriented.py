@@ -11,6 +11,7 @@ from PIL import Image
 import cveval
 from cveval import InputError, InputWarning, evaluate_detections
 from cveval.annotations.quads import from_angles
+from cveval.io.formats.dota import _any_labels, _plain_labels
 from tests.streams import as_images, assert_same, class_names, feed
 
 OBB = {"iou_type": "obb", "angles": "ccw-degrees"}
@@ -191,3 +192,8 @@ def test_a_batch_of_five_numbers_needs_angles():
 def test_an_empty_side(sample):
     with pytest.warns(InputWarning, match="no predictions"):
         assert evaluate_detections(sample[0], [], **OBB).summary["AP"] == 0
+
+
+def test_both_routes_read_real_labels_alike(shared_data):
+    for path in (shared_data / "dota-4/labelTxt").iterdir():
+        assert _plain_labels(path.read_bytes()) == _any_labels(path.read_bytes(), str(path))

@@ -6,9 +6,8 @@ import numpy as np
 import pytest
 import shapely
 
-from cveval import InputError
+from cveval import InputError, InputWarning, oriented_box_iou
 from cveval.annotations.quads import from_angles
-from cveval.detection.functional import oriented_box_iou
 from cveval.geometry.base import full_matrix
 from cveval.geometry.oriented import gaussian_similarity, quad_similarity
 from cveval.kernels.quads import count_crossed
@@ -129,6 +128,11 @@ def test_prob_iou_is_its_twins():
 def test_crossed_sides_are_counted():
     quads = np.random.default_rng(0).integers(0, 6, (400, 4, 2)) * 1.0
     assert 0 < count_crossed(quads) == sum(map(reference.is_crossed, quads))
+
+
+def test_corners_out_of_order_give_a_warning():
+    with pytest.warns(InputWarning, match="b: 1 oriented boxes have sides that cross"):
+        oriented_box_iou([[0, 0, 9, 0, 9, 5, 0, 5]], [[0, 0, 9, 0, 0, 5, 9, 5]])
 
 
 def test_empty_sides():

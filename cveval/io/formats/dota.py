@@ -3,6 +3,7 @@
 import math
 import re
 from dataclasses import replace
+from itertools import dropwhile
 from typing import NamedTuple
 
 import numpy as np
@@ -19,10 +20,6 @@ from cveval.io.formats.common.text_rows import TextRows, data_lines, read_rows, 
 from cveval.io.text import read_bytes
 
 _HEADER = re.compile(r"(?i)[a-z][a-z _]*\s*:")
-_PLAIN = re.compile(
-    rb"(?:[a-z]+:[^\r\n]*\r?\n)*"
-    rb"((?:(?:-?\d{1,9}(?:\.\d+)? ){8}(?!(?i:nan|inf) )[A-Za-z][\w-]* \d(?:\r?\n|\Z))*)"
-)
 _TASK = re.compile(r"(?i)\Atask1_")
 
 
@@ -62,15 +59,25 @@ def read_dota_labels(files: Files, context: ReadContext) -> Annotations:
 
 def _plain_labels(content: bytes) -> _Labels | None:
     """The fast route, for a file as DOTA has it: ten words a line. None declines."""
-    if not (match := _PLAIN.fullmatch(content)):
+    if not content.isascii() or b"#" in content:
         return None
-    words = match[1].split()
-    names, difficult = (
-        [name.decode() for name in words[8::10]],
-        [flag != b"0" for flag in words[9::10]],
-    )
+    lines = list(dropwhile(_HEADER.match, content.decode().splitlines()))
+    words = " ".join(lines).split()
+    names, flags = words[8::10], words[9::10]
+    if len(words) != 10 * len(lines) or not set(flags) <= {"0", "1", "2"}:
+        return None
     del words[9::10], words[8::9]
-    return _Labels(list(map(float, words)), names, difficult)
+    try:
+        corners = list(map(float, words))
+    except ValueError:
+        return None
+    if not math.isfinite(sum(corners)) or not all(map(_is_plain_name, set(names))):
+        return None
+    return _Labels(corners, names, [flag != "0" for flag in flags])
+
+
+def _is_plain_name(name: str) -> bool:
+    return name[0].isalpha() and name[-1].isalnum() and not is_number(name)
 
 
 def _any_labels(content: bytes, path: str) -> _Labels:
