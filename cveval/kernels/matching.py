@@ -136,14 +136,14 @@ def match_cells(
             while rounds:
                 best, won, contenders = -1, 0, 0
                 for index in range(candidates):
-                    gt = np.uint32(listed[index])
+                    gt = listed[index]
                     ignored = gt_ignored[np.uint64(first + gt)]
-                    free = ~hit & ~taken[gt] & (~ignored if rounds == 2 else -1)
+                    free = ~hit & ~taken[np.uint64(gt)] & (~ignored if rounds == 2 else -1)
                     contenders += free != 0
                     if free and (best < 0 or _beats(row[gt], row[best], lanes.first_of_equals)):
                         free &= lanes_reached(row[gt], lanes)
                         if free:
-                            best, won = np.int64(gt), free
+                            best, won = gt, free
                 rounds -= best < 0 or contenders == 1
                 if best < 0:
                     continue

@@ -60,6 +60,22 @@ def test_options(seed):
     assert_identical(capped, official(dataset, results, maxDets=[1, 2, 3]), summary=False)
 
 
+@pytest.mark.parametrize("spread", [2, 40])
+def test_a_crowded_image(spread, monkeypatch):
+    """Piled boxes all compete, and scattered ones leave whole strides of a row without a match."""
+    monkeypatch.setattr(matching, "_PIECE", 1000)
+    rng = np.random.default_rng(spread)
+    boxes = np.c_[rng.integers(0, spread, (220, 2)), rng.integers(6, 11, (220, 2))] * 4.0
+    rows = [{"image_id": 1, "category_id": 1, "bbox": box} for box in boxes.tolist()]
+    objects = [
+        row | {"id": at, "area": row["bbox"][2] * row["bbox"][3], "iscrowd": int(at % 50 == 0)}
+        for at, row in enumerate(rows[:130], 1)
+    ]
+    dataset = {"images": [{"id": 1}], "categories": [{"id": 1}], "annotations": objects}
+    results = [row | {"score": int(rng.integers(9)) / 10} for row in rows[130:]]
+    assert_identical(score(dataset, results), official(dataset, results))
+
+
 @pytest.mark.parametrize("iou_type", ["segm", "keypoints"])
 def test_boxes_come_from_the_shape_that_results_have(iou_type):
     for seed in range(20):
