@@ -190,8 +190,8 @@ def _end_if_any(failures: list[str]) -> None:
 
 
 def _check_folder(folder: str) -> None:
-    if os.path.exists(folder) and not os.path.isdir(folder):
-        raise InputError(f"{folder}: this is a file, and --tables takes a folder.")
+    if folder == "-" or (os.path.exists(folder) and not os.path.isdir(folder)):
+        raise InputError(f"{folder}: --tables takes a folder, in which it writes several files.")
 
 
 def _write_tables(

@@ -175,7 +175,8 @@ def matrix(names: Sequence[str], cells: Array) -> Figure:
     axes.set_xticks(range(count), texts, **(turned if is_small else {"rotation": 90}))
     axes.set_yticks(range(count), texts)
     axes.tick_params(labelsize=8.5 if count < 45 else 6.5, pad=3)
-    axes.spines[:].set(visible=True, color=GRID)
+    for spine in axes.spines.values():
+        spine.set(visible=True, color=GRID)
     axes.set(
         xlim=(-0.5, count - 0.5),
         ylim=(count - 0.5, -0.5),

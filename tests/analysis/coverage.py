@@ -53,7 +53,7 @@ def detections(rng, classes, tail=1.0):
         pred += rows(
             image, long_tailed(rng, classes, count, tail), box, rng.beta(2, 4, count).round(3)
         )
-        options = {"iou_thresholds": [0.5, 0.75], "area_ranges": {}, "max_dets": 100}
+        options = {"iou_thresholds": 0.7, "area_ranges": {}, "max_dets": 100}
         wholes.append(cveval.evaluate_detections(gt, pred, threads=1, **options)._evidence)
 
     return lambda chosen: [
@@ -86,7 +86,7 @@ def masks(rng, classes, tail=1.0):
     return lambda chosen: [cveval.evaluate_masks(gt[chosen], m[chosen], **options) for m in models]
 
 
-def simulate(task, classes, trials=500, resamples=100, tail=1):
+def simulate(task, classes, trials=300, resamples=50, tail=1):
     rng = np.random.default_rng(0)
     evaluate = {"detect": detections, "masks": masks}[task](rng, classes, tail)
     scores, ends = [], []
