@@ -1,6 +1,7 @@
 """A slice is an evaluation of its own images, to the bit."""
 
 import json
+import pickle
 import shutil
 
 import numpy as np
@@ -9,6 +10,7 @@ import pytest
 import cveval
 from cveval import slices
 from tests.coco_sets import random_set, score
+from tests.streams import feed, stream_set
 
 pytestmark = pytest.mark.filterwarnings("ignore::cveval.errors.InputWarning")
 
@@ -46,6 +48,18 @@ def test_a_slice_of_lvis(shared_data):
     result = score(*files)
     ids = result.table("images")["image_id"][::3]
     assert_equal(slices(result, dict.fromkeys(ids, "x"))["x"], score(*files, image_ids=ids))
+
+
+def test_a_slice_of_an_evaluator_after_a_pickle():
+    gt, pred, batches = stream_set(5, "bbox")
+    result = pickle.loads(
+        pickle.dumps(feed(cveval.DetectionEvaluator(box_format="xywh"), batches).compute())
+    )
+    ids = sorted(image["id"] for image in gt["images"])[::2]
+    assert (
+        slices(result, dict.fromkeys(ids, "x"))["x"].summary["AP"]
+        == score(gt, pred, image_ids=ids).summary["AP"]
+    )
 
 
 @pytest.mark.parametrize(
