@@ -9,13 +9,15 @@ import numpy as np
 from cveval.annotations.columns import Annotations
 from cveval.base.aliases import Array
 from cveval.errors import InputError
-from cveval.geometry.base import Geometry, Similarity, SimilarityOptions
+from cveval.geometry.base import Geometry, Similarity, SimilarityOptions, pieces
 from cveval.geometry.boxes import complete_boxes
 from cveval.kernels.cells import Cells
 from cveval.kernels.keypoints import oks_exponents
 
 # The share of its box that a person is taken to fill, where no mask gives the area.
 _SHARE_OF_BOX = 0.53
+# Each pair needs a number for each point, so only about so many numbers are held at once.
+_MOST_TERMS = 1 << 21
 
 
 def oks_similarity(
@@ -30,7 +32,16 @@ def oks_similarity(
     """The OKS of (n, points, 3) poses, with a sigma for each point. Below `floor` it may be 0."""
     variances = (np.array(sigmas, np.float64) * 2) ** 2
 
+    most_pairs = max(_MOST_TERMS // (len(variances) + 1), 1)
+
     def fill(cells: Cells, out: Array) -> None:
+        if len(out) <= most_pairs:
+            return fill_piece(cells, out)
+        for piece, pairs, _ in pieces(cells, most_pairs):
+            fill_piece(piece, out[:pairs])
+            out = out[pairs:]
+
+    def fill_piece(cells: Cells, out: Array) -> None:
         exponents = np.empty(len(out) * (len(variances) + 1))
         starts, pairs = np.empty((2, len(out) + 1), np.int64)
         space = np.empty((4, len(variances)))

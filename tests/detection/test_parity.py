@@ -60,6 +60,13 @@ def test_options(seed):
     assert_identical(capped, official(dataset, results, maxDets=[1, 2, 3]), summary=False)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_poses_in_pieces(seed, monkeypatch):
+    monkeypatch.setattr("cveval.geometry.keypoints._MOST_TERMS", 3 * 18)
+    sides = random_set(seed, "keypoints")
+    assert_identical(score(*sides, iou_type="keypoints"), official(*sides, "keypoints"))
+
+
 @pytest.mark.parametrize("spread", [2, 40])
 def test_a_crowded_image(spread, monkeypatch):
     """Piled boxes all compete, and scattered ones leave whole strides of a row without a match."""
