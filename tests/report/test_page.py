@@ -1,12 +1,14 @@
 """The report, as a browser sees it."""
 
 import json
+import math
 import sys
 
 import numpy as np
 import pytest
 
 import cveval
+from cveval.result import format_value
 
 HOSTILE = '</td><img src=x onerror="document.title=1"><script>alert(1)</script> $\\frac{$ 猫'
 COCO = "coco/gt.json coco/pred.json"
@@ -41,8 +43,10 @@ def test_every_command_has_a_page(command, cli, visit, datasets, tmp_path, monke
     assert outcome.status == 0, outcome.err
     page = visit(tmp_path / "a.html")
     assert COMMANDS[command] <= headings(page)
-    first = next(iter(outcome.json["summary"].values()))
-    assert float(page.locator("#summary dd").first.inner_text()) == round(first, 4)
+    # A task may show its figures in another order.
+    cards = [text.lstrip("+") for text in page.locator("#summary dt + dd").all_inner_texts()]
+    values = (math.nan if value is None else value for value in outcome.json["summary"].values())
+    assert sorted(cards) == sorted(map(format_value, values))
     assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
     for width in (1280, 400):
         page.set_viewport_size({"width": width, "height": 800})
