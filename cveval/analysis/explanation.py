@@ -259,11 +259,11 @@ def explain(
         if against is not None:
             steps, warnings = reconcile(job, sides, against)
         result = score_inputs(job.prepare(*sides), threads)
-        result = replace(result, warnings=tuple(dict.fromkeys([*result.warnings, *warnings])))
         inputs, prepare = result._inputs("explain"), job.prepare
-        warn(result.warnings)
+        warn(dict.fromkeys([*result.warnings, *warnings]))
     parts = break_down(result, rules, threads)
     inherited = {field.name: vars(result)[field.name] for field in fields(DetectionResult)}
+    inherited["warnings"] = tuple(dict.fromkeys([*result.warnings, *warnings]))
     inherited["settings"] = result.settings | parts.settings | parts.points.settings
     inherited["settings"] |= {"against": against} if against else {}
     causes = likely_causes(*sides, partial(prepare, sides[0]), result, threads)

@@ -1,13 +1,14 @@
 """Which images belong to which slice."""
 
 import os
+from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
 
 import numpy as np
 
 from cveval.annotations.columns import Catalog, Id, as_id
-from cveval.annotations.names import find_images
+from cveval.annotations.names import composed, find_images, folded
 from cveval.base.aliases import Array, PathLike
 from cveval.base.options import listed
 from cveval.errors import InputError, brief, some
@@ -20,6 +21,7 @@ _IMAGE_COLUMNS = ("image", "image_id", "file_name", "image_name", "file", "name"
 def image_groups(images: Catalog, by: By) -> tuple[dict[str, Array], list[str]]:
     """The rising positions of each group's images, and any warning. Groups may overlap."""
     pairs: Iterable[tuple[int, object]]
+    table = None
     if hasattr(by, "items"):
         named = list(by.items())
         pairs = _located(images, [key for key, _ in named], [group for _, group in named], "by")
@@ -37,11 +39,20 @@ def image_groups(images: Catalog, by: By) -> tuple[dict[str, Array], list[str]]:
         for group in listed(groups):
             # NaN is how pandas leaves a cell empty.
             if group is not None and group == group and group != "":
-                members.setdefault(str(group), set()).add(at)
+                members.setdefault(composed(str(group)), set()).add(at)
     if not members:
-        raise InputError(f"No image has a group in {brief(by)}. Fill in the groups.")
+        raise InputError(
+            f"No image has a group in {brief(table[0] if table else by)}. Fill in the groups."
+        )
     members = {name: members[name] for name in sorted(members, key=_natural)}
-    warnings = []
+    warnings, keys = [], {name: folded(name.rstrip(".")) for name in members}
+    uses = Counter(keys.values())
+    # Numbers such as -1 and 1 are not misspellings of each other.
+    if alike := [name for name, key in keys.items() if uses[key] > 1 and name[0].isalpha()]:
+        warnings.append(
+            f"The groups {some(alike)} are spelled almost alike, and are scored apart. If they are "
+            "one, spell them the same."
+        )
     if rest := sorted(set(range(len(images))).difference(*members.values())):
         members.setdefault(NO_GROUP, set()).update(rest)
         warnings.append(

@@ -148,5 +148,10 @@ def test_what_gives_no_groups_is_refused(datasets, tmp_path):
     ]:
         with pytest.raises(cveval.InputError, match=message):
             slices(result, by)
+    spellings = {1: "Day", 2: "day.", 3: "\u00e9", 4: "e\u0301"} | dict.fromkeys(
+        range(5, 41), "day"
+    )
+    with pytest.warns(cveval.InputWarning, match="'Day', 'day', 'day.' are spelled almost alike"):
+        assert len(slices(result, spellings)) == 4
     with pytest.warns(cveval.InputWarning, match="39 images have no group"):
         assert list(slices(result, {1: "a"})) == ["a", "(none)"]
