@@ -18,7 +18,7 @@ def quad_similarity(gt: Array, pred: Array, crowd: Array, floor: float = 0.0) ->
     """The IoU of (n, 4, 2) corners. Below `floor` it may be 0."""
 
     def fill(cells: Cells, out: Array) -> None:
-        space, work = np.empty((4, most_truths(cells))), np.empty(kernels.POINTS_SHAPE)
+        space, work = np.empty((7, most_truths(cells))), np.empty(kernels.POINTS_SHAPE)
         kernels.quad_overlaps(cells, pred, gt, crowd, float(floor), space, work, out)
 
     return fill

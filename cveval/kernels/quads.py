@@ -6,13 +6,11 @@ from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, kernel
 from cveval.jit.types import F64_1D, F64_2D, F64_3D, Bool_1D, Out
 from cveval.kernels.cells import GT_COUNT, GT_START, PAIR_START, PRED_COUNT, PRED_START, Cells
-from cveval.kernels.matching import STRIDE, falls_short
 
 # A cut adds at most half as many points again, so four cuts leave at most 19.
 POINTS_SHAPE = (4, 20)
 # A pair is given as 0 only if its bound falls short of the floor by more than any rounding.
 _SAFETY = 1 - 1e-9
-_LEAST = 5e-324
 # What Ultralytics adds to each denominator, and the least and greatest distance that it allows.
 _EPSILON, _FARTHEST = 1e-7, 100.0
 # Gaussians that are so far apart overlap by less than the last bit.
@@ -122,6 +120,33 @@ def _iou(
     return shared / (area if is_crowd else area + gt_area - shared)
 
 
+@helper
+def _roughly_sort(keys: Array, counts: Array, order: Array) -> None:
+    """List the positions of `keys` by a counting sort, into as many even buckets as keys."""
+    least = most = keys[0] if keys.size else 0.0
+    for at in range(keys.size):
+        least, most, counts[at] = min(least, keys[at]), max(most, keys[at]), 0
+    last = keys.size - 1
+    scale = last / (most - least) if most - least > 1e-200 else 0.0
+    for at in range(keys.size):
+        counts[min(max(int((keys[at] - least) * scale), 0), last)] += 1
+    for bucket in range(last):
+        counts[bucket + 1] += counts[bucket]
+    for at in range(keys.size):
+        bucket = min(max(int((keys[at] - least) * scale), 0), last)
+        counts[bucket] -= 1
+        order[int(counts[bucket])] = at
+
+
+@helper
+def _first_above(rising: Array, value: float) -> int:
+    low, high = 0, rising.size
+    while low < high:
+        middle = (low + high) >> 1
+        low, high = (low, middle) if rising[middle] > value else (middle + 1, high)
+    return low
+
+
 @kernel
 def quad_overlaps(
     cells: Cells,
@@ -136,33 +161,38 @@ def quad_overlaps(
     """The IoU of each pair of each cell, of (n, 4, 2) corners that wind either way.
 
     Against a crowd the union is the prediction alone. A pair below `floor` may be given as 0.
-    `space` has 4 rows as long as the most objects in a cell, and `work` has `POINTS_SHAPE`.
+    `space` has 7 rows as long as the most objects in a cell, and `work` has `POINTS_SHAPE`.
     """
     lefts, tops, rights, bottoms = space[0], space[1], space[2], space[3]
+    # From left to right: which object, the farthest right up to it, the farthest left from it on.
+    places, reach, nearest = space[4], space[5], space[6]
     for span in cells.spans:
-        gt_count = span[GT_COUNT]
+        gt_count, gt_rows = span[GT_COUNT], cells.gt_rows[span[GT_START] :]
+        # An aerial image holds thousands of a class, so each prediction sweeps a strip of them.
         for g in range(gt_count):
-            gt_row = cells.gt_rows[span[GT_START] + g]
-            lefts[g], rights[g] = _span(gt, gt_row, 0)
-            tops[g], bottoms[g] = _span(gt, gt_row, 1)
+            lefts[g] = _span(gt, gt_rows[g], 0)[0]
+        _roughly_sort(lefts[:gt_count], reach, places)
+        for at in range(gt_count):
+            lefts[at], rights[at] = _span(gt, gt_rows[int(places[at])], 0)
+            tops[at], bottoms[at] = _span(gt, gt_rows[int(places[at])], 1)
+            reach[at] = max(rights[at], reach[at - 1]) if at else rights[at]
+        for at in range(gt_count - 1, -1, -1):
+            nearest[at] = min(lefts[at], nearest[at + 1]) if at < gt_count - 1 else lefts[at]
         for d in range(span[PRED_COUNT]):
             row = cells.pred_rows[span[PRED_START] + d]
             (left, right), (top, bottom) = _span(pred, row, 0), _span(pred, row, 1)
-            overlaps = out[span[PAIR_START] + d * gt_count :][:gt_count]
-            # First what the upright boxes share, in a loop that has no branch.
+            overlaps = out[span[PAIR_START] + d * gt_count :]
             for g in range(gt_count):
-                width = min(right, rights[g]) - max(left, lefts[g])
-                height = min(bottom, bottoms[g]) - max(top, tops[g])
-                overlaps[g] = max(width, 0.0) * max(height, 0.0)
-            for start in range(0, gt_count, STRIDE):
-                if falls_short(overlaps, start, _LEAST):
-                    continue
-                for g in range(start, min(start + STRIDE, gt_count)):
-                    if overlaps[g] > 0:
-                        gt_row = cells.gt_rows[span[GT_START] + g]
-                        overlaps[g] = _iou(
-                            pred, row, gt, gt_row, crowd[gt_row], overlaps[g], floor, work
-                        )
+                overlaps[g] = 0.0
+            for at in range(_first_above(reach[:gt_count], left), gt_count):
+                if nearest[at] >= right:
+                    break
+                width = min(right, rights[at]) - max(left, lefts[at])
+                height = min(bottom, bottoms[at]) - max(top, tops[at])
+                if min(width, height) > 0:
+                    g = int(places[at])
+                    gt_row, bound = gt_rows[g], width * height
+                    overlaps[g] = _iou(pred, row, gt, gt_row, crowd[gt_row], bound, floor, work)
 
 
 @kernel
