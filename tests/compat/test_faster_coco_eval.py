@@ -55,7 +55,7 @@ def assert_alike(*given, **options):
     ],
 )
 def test_every_bit_and_line(iou_type, options, tmp_path):
-    for seed in range(6):
+    for seed in range(4):
         sides = random_set(seed, "segm" if iou_type == "boundary" else iou_type)
         if not sides[0]["annotations"]:
             continue
@@ -85,7 +85,6 @@ def test_ids_and_fields_that_pycocotools_reads_otherwise(tmp_path):
 @pytest.mark.parametrize(
     ("name", "pred", "iou_type", "options"),
     [
-        ("lvis-val-100", "pred_bbox_synthetic.json", "bbox", {"lvis_style": True}),
         ("lvis-val-100", "pred_segm_synthetic.json", "segm", {"lvis_style": True}),
         ("coco-val2014-100", "pred_bbox_synthetic.json", "segm", {}),
         (

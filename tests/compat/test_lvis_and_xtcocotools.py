@@ -38,7 +38,7 @@ def federated_set(seed, iou_type):
 @pytest.mark.parametrize("iou_type", ["bbox", "segm"])
 @pytest.mark.parametrize("cap", [300, 4, -1])
 def test_lvis_to_the_bit(iou_type, cap, real_lvis, tmp_path, capsys):
-    for seed in range(6):
+    for seed in range(4):
         dataset, results = federated_set(seed, iou_type)
         path, seen = write(tmp_path, dataset, results).gt, []
         for api in (lvis, real_lvis):

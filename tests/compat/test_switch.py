@@ -187,7 +187,8 @@ def passes():
         self.is_coco, self.is_lvis = "coco" in name, "lvis" in name
         self.dataloader = Held(dataset=Held(im_files=[f"{one['id']:012}.jpg" for one in images]))
         files = folder / "pred_segm_synthetic.json", folder / "gt.json"
-        stats = DetectionValidator.coco_evaluate(self, {}, *files, ["bbox", "segm"], ["B", "M"])
+        kinds = (["bbox", "segm"], ["Box", "Mask"]) if self.is_coco else ("bbox", "Box")
+        stats = DetectionValidator.coco_evaluate(self, {}, *files, *kinds)
         yield type(self._coco_api).__module__, stats
 
 switched = list(passes())
@@ -200,4 +201,4 @@ print(json.dumps([switched, list(passes())]))
     switched, real = json.loads(outcome.stdout.splitlines()[-1])
     for (home, stats), (real_home, real_stats) in zip(switched, real, strict=True):
         assert home == f"cveval.compat.{real_home}"
-        assert stats == real_stats and 0.2 < stats["metrics/mAP50-95(M)"] < 0.9
+        assert stats == real_stats and 0.2 < stats["metrics/mAP50-95(B)"] < 0.9

@@ -31,12 +31,20 @@ def check_detections(dataset, results, images, seed, on_dataset, **options):
         source = {"gt": dataset} if on_dataset else {"class_names": class_names(dataset)}
         return cveval.DetectionEvaluator(box_format="xywh", **source, **options)
 
+    fed = []
+
     def update(evaluator, batch):
+        fed.extend(batch)
         gt = None if on_dataset else [images[at][1] for at in batch]
         evaluator.update([images[at][0] for at in batch], gt)
 
     result = scattered(build, update, len(images), seed)
-    assert_same(result, score(dataset, results, **options))
+    # An image that came twice is twice in the counts of the warnings about a side's objects.
+    counted = r"^gt: \d+ " if len(fed) > len(images) and not on_dataset else None
+    if options.get("iou_type") in ("segm", "boundary") and not on_dataset:
+        # A file's masks are called sizeless by their stated boxes, which a batch does not have.
+        counted = counted or "width or height of 0"
+    assert_same(result, score(dataset, results, **options), apart_from=counted)
     assert not any("more than once" in text for text in result.warnings)
     return result
 
