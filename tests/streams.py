@@ -89,7 +89,7 @@ def assert_same(result, expected, apart_from=None):
     for plain in (ours, theirs):
         plain["warnings"] = findings(plain["warnings"], apart_from)
         plain["settings"].pop("missing", None)
-    assert ours == theirs
+    assert ours == theirs, [(k, ours[k], theirs[k]) for k in ours if ours[k] != theirs[k]]
     for name in ("precision", "recall", "image_counts"):
         if hasattr(expected, name):
             np.testing.assert_array_equal(getattr(result, name), getattr(expected, name))
