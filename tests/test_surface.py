@@ -29,6 +29,7 @@ RUNS = {
     "instances": "masks cells/gt cells/pred --instances",
     "panoptic": "panoptic panoptic/gt.json panoptic/pred.json",
     "classify": "classify classification/labels.csv classification/scores.csv",
+    "track": "track tracks/gt tracks/pred",
     "regress": "regress regression/depth.npy regression/depth_pred.npy",
 }
 # Lines of the release that a wider signature still honours: `pred` has gained a default, and

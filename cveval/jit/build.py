@@ -6,6 +6,7 @@ digest has changed are compiled, and checkouts share what they have built throug
 
 import argparse
 import ctypes
+import gc
 import multiprocessing
 import os
 import shutil
@@ -69,6 +70,8 @@ def _aim_numba(processor: str) -> None:
     for name in [name for name in os.environ if name.startswith("NUMBA_")]:
         del os.environ[name]
     os.environ.update(NUMBA_CPU_NAME=processor, NUMBA_CPU_FEATURES="", NUMBA_BOUNDSCHECK="0")
+    # A worker is short-lived, and collecting its cycles would take a sixth of its time.
+    gc.disable()
 
 
 def _link(module: str, library: Path, linker: str) -> float:
