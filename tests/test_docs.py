@@ -85,7 +85,7 @@ def test_links_lead_somewhere(page):
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
     unlisted = [page.name for page in ROOT.glob("docs/*.md") if f"docs/{page.name}" not in readme]
-    assert unlisted == ["index.md"]
+    assert unlisted == []
 
 
 def test_the_api_reference_has_every_public_name():
