@@ -42,8 +42,8 @@ def check_detections(dataset, results, images, seed, on_dataset, **options):
     # An image that came twice is twice in the counts of the warnings about a side's objects.
     counted = r"^gt: \d+ " if len(fed) > len(images) and not on_dataset else None
     if options.get("iou_type") in ("segm", "boundary") and not on_dataset:
-        # These go by the boxes that a file states, where a batch has only those of its masks.
-        counted = counted or "width or height of 0|though their boxes are far larger"
+        # A file's areas are held against its stated boxes, which a batch of masks does not have.
+        counted = counted or "area of 1 or less"
     assert_same(result, score(dataset, results, **options), apart_from=counted)
     assert not any("more than once" in text for text in result.warnings)
     return result
