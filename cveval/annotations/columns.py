@@ -45,7 +45,7 @@ def id_order(value: Id) -> tuple[bool, Id]:
     return isinstance(value, str), value
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Catalog:
     """The images or the classes that one side knows. The ground truth's are sorted by id."""
 
@@ -103,7 +103,7 @@ def _column(saved_as: str | None, dtype: type | None, *shape: int | None) -> dic
     return {"column": Column(dtype, shape, saved_as)}
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Annotations:
     """Ground truth or predictions, in the order of their file. Every array is C-contiguous."""
 

@@ -20,7 +20,7 @@ _BUDGET = 1 << 15
 _CLASS_COST = 500
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Accumulated:
     """Curves on COCO's axes, with NaN where a class has no ground truth that counts."""
 

@@ -188,7 +188,7 @@ def evaluate_detections(
     return result
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Job:
     """The options of `evaluate_detections`, as a value that can go to another process."""
 

@@ -20,7 +20,7 @@ _BUDGET = 1 << 20
 _PIECE = 1 << 19
 
 
-@dataclass(frozen=True, eq=False, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class MatchTable:
     """What became of each scored prediction in each lane (see `Protocol.lane_count`).
 

@@ -32,7 +32,7 @@ from cveval.detection.selections import selection_of
 _THREADED_ROWS = 1 << 14
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Inputs:
     """Checked annotations on shared catalogs, and how to score them."""
 

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _OF_OBJECTS = ("objects", "label_errors")
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Evidence:
     """What a result was read from, kept for `cveval.analysis` and the report."""
 

@@ -12,7 +12,7 @@ from cveval.errors import InputError
 from cveval.io.text import GZIP_MAGIC, read_bytes, unpacked, unreadable
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Source:
     """A file on disk, or its content where that is already in memory."""
 

@@ -41,7 +41,7 @@ class RaggedField(NamedTuple):
     convert: Callable[[Sequence[object], Callable[[int], str]], Columns]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False, repr=False)
 class Records:
     """A COCO file: its annotations as columns, and everything else as `json` reads it."""
 

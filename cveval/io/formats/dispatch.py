@@ -48,7 +48,9 @@ def read_path(path: str, context: ReadContext) -> Annotations:
 
 
 def _split_name(path: str) -> tuple[str, str]:
-    stem, extension = os.path.splitext(re.sub(r"(?i)\.gz$", "", os.path.basename(path)))
+    stem, extension = os.path.splitext(os.path.basename(path))
+    if extension.lower() == ".gz":
+        stem, extension = os.path.splitext(stem)
     return stem, extension.lower()
 
 

@@ -18,7 +18,7 @@ Given: TypeAlias = PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 Names: TypeAlias = PathLike | Iterable[str] | Mapping[int, str]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Reading:
     """The options that say how files are read, checked and with their own files loaded.
 

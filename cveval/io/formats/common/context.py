@@ -17,7 +17,7 @@ from cveval.errors import InputError
 Files = dict[str, str]
 
 
-@dataclass(frozen=True, kw_only=True)
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ReadContext:
     """A reader that finds `images` or `names` beside its files goes on with a changed copy."""
 
