@@ -54,4 +54,5 @@ nav:
       - Metrics: metrics.md
       - Performance: performance.md
       - Limits: limits.md
+      - Upgrading: upgrading.md
       - Architecture: architecture.md

@@ -24,7 +24,7 @@ class _WithLabels(TypedDict):
     labels: ArrayLike
 
 
-class _Shapes(_WithLabels, total=False):
+class _ImageObjects(_WithLabels, total=False):
     image_id: int | str
     # One of these three, by `iou_type`: (n, 4), (n, height, width) or (n, points, 3).
     boxes: ArrayLike
@@ -33,13 +33,13 @@ class _Shapes(_WithLabels, total=False):
     area: ArrayLike
 
 
-class Prediction(_Shapes):
+class Prediction(_ImageObjects):
     """What a model found in one image of a batch."""
 
     scores: ArrayLike
 
 
-class GroundTruth(_Shapes, total=False):
+class GroundTruth(_ImageObjects, total=False):
     """The objects of one image of a batch."""
 
     iscrowd: ArrayLike

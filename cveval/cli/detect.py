@@ -39,12 +39,12 @@ detection_options = stack(
     click.option(
         "--iou-thresholds",
         type=Separated(float, "0.5,0.75"),
-        help="Overlaps that make a hit. Default: the protocol's.",
+        help="Overlaps that make a true positive. Default: the protocol's.",
     ),
     click.option(
         "--max-dets",
         type=Separated(int, "1,10,100"),
-        help="Caps on the detections of a class in an image. AP is taken at the largest.",
+        help="Caps on the predictions of a class in an image. AP is taken at the largest.",
     ),
     click.option(
         "--area-ranges",

@@ -4,18 +4,20 @@ import time
 
 import click
 
-_BOXES = {"boxes", "cells", "curves", "json_records", "matching", "sorting"}
+_BOXES = {"boxes", "cells", "curves", "groups", "json_names", "json_records", "matching", "sorting"}
 _LABELS = {"label_runs", "png", "png_files"}
 # The modules of `cveval.kernels` that each task uses. One that none names is compiled for all.
 _TASKS = {
     "bbox": _BOXES,
     "segm": _BOXES | {"instance_masks", "json_shapes", "mask_codec"},
     "keypoints": _BOXES | {"json_shapes", "keypoints"},
+    "obb": _BOXES | {"json_shapes", "quads"},
     "formats": {"plain_xml", "sorting", "text_rows"},
-    "masks": _LABELS,
+    "masks": _LABELS | {"assignment", "components", "levels"},
     "contours": _LABELS | {"contours"},
     "classify": {"class_scores", "sorting"},
-    "analysis": _BOXES | {"nearest", "repeats"},
+    "analysis": _BOXES | {"nearest"},
+    "tracking": {"assignment", "boxes", "mot_rows", "sorting", "track_matching", "track_overlaps"},
 }
 
 

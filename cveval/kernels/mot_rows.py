@@ -14,6 +14,7 @@ from cveval.jit.primitives import (
 )
 from cveval.jit.types import I64_2D, U8_1D, Out
 from cveval.kernels.decimals import DOT, MINUS, ZERO, read_any_number
+from cveval.kernels.text_rows import skip_blanks
 
 SPACE, TAB, LINE_FEED, RETURN, COMMA = b" \t\n\r,"
 # A line has a frame, an id and a box. Then may come a flag or a score, a class, and unused numbers.
@@ -34,13 +35,6 @@ def count_lines(text: U8_1D, start: int, stop: int) -> int:
     for position in range(start, stop):
         count += byte_at(text, position) == LINE_FEED
     return count
-
-
-@inline
-def _skip_blanks(text: Array, position: int) -> int:
-    while byte_at(text, position) == SPACE or byte_at(text, position) == TAB:
-        position += 1
-    return position
 
 
 @inline
@@ -88,7 +82,7 @@ def scan_mot_rows(
         if row >= boxes.shape[0]:
             return -1
         marks[FRAME, row] = _NAN
-        position = _skip_blanks(text, position)
+        position = skip_blanks(text, position)
         field = 0
         while byte_at(text, position) > RETURN:
             end, bits = _short_number(text, position)
@@ -104,9 +98,9 @@ def scan_mot_rows(
             if commas and byte_at(text, end) == COMMA and byte_at(text, end + 1) > SPACE:
                 position = end + 1
                 continue
-            position = _skip_blanks(text, end)
+            position = skip_blanks(text, end)
             if commas and byte_at(text, position) == COMMA:
-                position = _skip_blanks(text, position + 1)
+                position = skip_blanks(text, position + 1)
             elif commas or position == end:
                 break
         while byte_at(text, position) == RETURN:

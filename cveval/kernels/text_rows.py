@@ -59,7 +59,7 @@ def word_number(text: Array, start: int, stop: int, words: Words) -> int:
 
 
 @inline
-def _skip_blanks(text: Array, position: int) -> int:
+def skip_blanks(text: Array, position: int) -> int:
     while byte_at(text, position) == SPACE or byte_at(text, position) == TAB:
         position += 1
     return position
@@ -81,12 +81,12 @@ def scan_rows(text: U8_1D, file_ends: I64_1D, words: Out[Words], out: Out[Scanne
     out.offsets[0] = 0
     for file in range(file_ends.size):
         while position < file_ends[file]:
-            start = position = _skip_blanks(text, position)
+            start = position = skip_blanks(text, position)
             while _is_plain(byte_at(text, position)):
                 position += 1
             stop, first = position, count
             while True:
-                field = _skip_blanks(text, position)
+                field = skip_blanks(text, position)
                 if byte_at(text, field) == LINE_FEED or byte_at(text, field) == RETURN:
                     break
                 if field == position or count == out.bits.size:

@@ -124,7 +124,7 @@ def _field_table(fields: dict[str, int]) -> tuple[Array, int]:
     return np.array(rows, np.int64), slots
 
 
-class _Column:
+class _GrowingArray:
     """An array that grows at its end."""
 
     def __init__(self, like: Array) -> None:
@@ -156,7 +156,7 @@ class _ListScanner:
         self.start, self.position, self.closed = start, start, False
         self.block_size, self.overlap = block_size, block_size // 32
         self.table, self.slots = _field_table(fields)
-        self.columns: dict[str, _Column] = {}
+        self.columns: dict[str, _GrowingArray] = {}
         self.buffers = threading.local()
         # A writer starts all annotations with the same key, and nested objects rarely with that.
         first = _FIRST_KEY.match(source.read(start, start + 4096))
@@ -185,7 +185,7 @@ class _ListScanner:
         share_read = max(self.position - self.start, 1) / (self.source.size - self.start)
         for name, part in block.columns.items():
             if name not in self.columns:
-                self.columns[name] = _Column(part)
+                self.columns[name] = _GrowingArray(part)
             self.columns[name].extend(part, share_read)
 
     def _load(self, start: int, stop: int) -> Array:

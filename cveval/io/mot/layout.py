@@ -36,37 +36,35 @@ def paired_sequences(
     gt: object, pred: object, sequences: PathLike | Iterable[str] | None
 ) -> tuple[list[SequenceInput], list[str]]:
     """The sequences in the order of their names, and any warnings."""
-    truths, is_one_gt = _sequences_of(gt, "gt")
+    gts, is_one_gt = _sequences_of(gt, "gt")
     results, is_one_pred = _sequences_of(pred, "pred")
     gt_name, pred_name = _called(gt, "gt"), _called(pred, "pred")
     warnings: list[str] = []
-    names = sorted(truths)
+    names = sorted(gts)
     if sequences is not None:
         names = sorted(_chosen(sequences, warnings))
-        if unknown := [name for name in names if name not in truths]:
+        if unknown := [name for name in names if name not in gts]:
             raise InputError(
-                f"{gt_name} has no sequence {some(unknown)}. Choose from {some(sorted(truths), 8)}."
+                f"{gt_name} has no sequence {some(unknown)}. Choose from {some(sorted(gts), 8)}."
             )
     # One file goes with one sequence whatever it is called, unless it is called as another.
     is_lone = (is_one_pred or is_one_gt) and len(names) == len(results) == 1
-    if is_lone and is_one_pred and not results.keys() & truths.keys():
+    if is_lone and is_one_pred and not results.keys() & gts.keys():
         results = dict(zip(names, results.values(), strict=True))
     elif is_lone and names[0] in ("gt", _UNNAMED):
-        names, truths = list(results), dict(zip(results, truths.values(), strict=True))
+        names, gts = list(results), dict(zip(results, gts.values(), strict=True))
     if missing := [name for name in names if name not in results]:
         raise InputError(
             f"{pred_name} has no predictions for {some(missing)}; it has {some(sorted(results))}. "
             "Give each sequence a file of its name, which may be empty, or choose the sequences "
             "to score with sequences (--sequences A,B)."
         )
-    if sequences is None and not is_one_gt and (extra := sorted(results.keys() - truths.keys())):
+    if sequences is None and not is_one_gt and (extra := sorted(results.keys() - gts.keys())):
         warnings.append(
             f"{pred_name}: {some(extra)} has no ground truth, and is not scored. To silence this, "
             "list the others in sequences (--sequences)."
         )
-    found = [
-        SequenceInput(name, truths[name], results[name], *_facts(truths[name])) for name in names
-    ]
+    found = [SequenceInput(name, gts[name], results[name], *_facts(gts[name])) for name in names]
     return found, warnings
 
 
