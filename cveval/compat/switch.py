@@ -10,7 +10,8 @@ from importlib.machinery import ExtensionFileLoader, ModuleSpec, PathFinder
 from types import ModuleType
 from typing import Any
 
-_FOLDER = os.path.dirname(__file__)
+# Without links, so that a process which reached cveval by another path knows the same shim.
+_FOLDER = os.path.dirname(os.path.realpath(__file__))
 # On the path, this folder switches spawned processes too, and answers version checks.
 SHIM = os.path.join(_FOLDER, "shim")
 PACKAGES = ("pycocotools", "faster_coco_eval", "lvis", "xtcocotools")
@@ -56,7 +57,8 @@ def install() -> None:
     if _FINDER in sys.meta_path:
         return
     for name, module in _remove_modules(PACKAGES).items():
-        if not (getattr(module, "__file__", None) or "").startswith(_FOLDER + os.sep):
+        file = getattr(module, "__file__", None)
+        if not file or not os.path.realpath(file).startswith(_FOLDER + os.sep):
             _displaced[name] = module
     sys.modules.update({name: import_module(own) for name, own in _PYCOCOTOOLS.items()})
     sys.meta_path.insert(0, _FINDER)

@@ -32,8 +32,11 @@ def count_oddities(side: Annotations, protocol: Protocol) -> dict[str, int]:
     sought = scored & ~side.crowd & ~side.flagged
     extent = side.boxes[:, 2] * side.boxes[:, 3]
     rows = {"objects": scored, "crowds": scored & side.crowd}
-    # Masks and poses can match whatever box is stated beside them.
-    if column not in ("keypoints", "masks") and not protocol.pixel_pad:
+    if column == "masks":
+        # By their pixels, where those are counted already, and not by the box stated beside them.
+        assert side.masks is not None
+        rows["sizeless"] = sought & (side.masks.reach[:, 0] == 0)
+    elif column != "keypoints" and not protocol.pixel_pad:
         rows["sizeless"] = sought & (extent == 0)
     if by_area or column == "keypoints":
         rows["unit_areas"] = sought & (side.area <= 1) & (extent > 16)

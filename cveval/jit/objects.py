@@ -19,9 +19,13 @@ _WORD = ir.IntType(64)
 # The words of an ndarray after its object header, which NumPy's C ABI fixes.
 _DATA, _DIMENSIONS = 0, 2
 
-# A build never runs what it compiles, so Numba need not load each helper into this process. That
-# saves a fifth of the time. If Numba renames these methods, only the saving is lost.
-codegen.JITCodeLibrary._finalize_specific = codegen.JITCPUCodegen.set_env = lambda *_: None
+
+def skip_loading() -> None:
+    """Spare a fifth of the time, in a process that never runs what it compiles.
+
+    Numba then loads no helper. If it renames these methods, only the saving is lost.
+    """
+    codegen.JITCodeLibrary._finalize_specific = codegen.JITCPUCodegen.set_env = lambda *_: None
 
 
 def object_file(function: Callable[..., object], signature: Signature, symbol: str) -> bytes:

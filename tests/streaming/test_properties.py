@@ -42,8 +42,8 @@ def check_detections(dataset, results, images, seed, on_dataset, **options):
     # An image that came twice is twice in the counts of the warnings about a side's objects.
     counted = r"^gt: \d+ " if len(fed) > len(images) and not on_dataset else None
     if options.get("iou_type") in ("segm", "boundary") and not on_dataset:
-        # A file's areas are held against its stated boxes, which a batch of masks does not have.
-        counted = counted or "area of 1 or less"
+        # A file has stated boxes, and polygons whose pixels are not counted. A batch has neither.
+        counted = counted or "area of 1 or less|width or height of 0"
     assert_same(result, score(dataset, results, **options), apart_from=counted)
     assert not any("more than once" in text for text in result.warnings)
     return result
