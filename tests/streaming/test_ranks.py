@@ -59,7 +59,8 @@ def test_an_image_that_pads_a_rank_counts_once(ranks):
 def test_a_rank_warns_until_it_is_joined(ranks):
     for rank, seen in enumerate(ranks):
         assert f"rank {rank} of 2" in seen["before"][0] and not seen["after"]
-        assert seen["parts"] == [1, alone(12)[1]]
+        # After two syncs, one part from each other rank, and its own if it had batches.
+        assert seen["parts"] == [2 - rank, alone(12)[1]]
         assert seen["masks"] == [1, pytest.approx((2 / 3 + 3 / 4) / 2), 1]
 
 
