@@ -6,6 +6,7 @@ lines only. Samples of result JSON are written once, and never replaced.
 
 import inspect
 import json
+import re
 import subprocess
 import sys
 from importlib import import_module
@@ -60,14 +61,20 @@ def members(name, value, is_made_by_users=True):
 
 
 def subclasses(kind):
-    return [kind, *(one for child in kind.__subclasses__() for one in subclasses(child))]
+    ours = [child for child in kind.__subclasses__() if child.__module__.startswith("cveval.")]
+    return [kind, *(one for child in ours for one in subclasses(child))]
 
 
 def surface():
     lines = [f"cveval.compat.{name}" for name in cveval.compat.__all__]
     for name in cveval.__all__:
         lines += members(f"cveval.{name}", getattr(cveval, name))
-    import_module("cveval.segmentation.instances")
+    # A subclass is listed only once its module is imported, which must not rest on other tests.
+    for path in Path(cveval.__path__[0]).rglob("*.py"):
+        if re.search(r"^class \w+\(\w*Result\)", path.read_text("utf-8"), re.MULTILINE):
+            import_module(
+                ".".join(["cveval", *path.with_suffix("").relative_to(cveval.__path__[0]).parts])
+            )
     inherited = {line.removeprefix("Result") for line in members("Result", Result, False)}
     for kind in subclasses(Result):
         own = members(kind.__name__, kind, is_made_by_users=False)

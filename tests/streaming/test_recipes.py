@@ -5,6 +5,7 @@ import json
 from types import SimpleNamespace
 
 import numpy as np
+import PIL.Image
 import pytest
 
 import cveval
@@ -96,7 +97,10 @@ def test_ultralytics(tmp_path, monkeypatch):
         "version",
         lambda name: "0.28.0" if name == "torchvision" else version(name),
     )
-    results = pytest.importorskip("ultralytics.engine.results")
+    # The import replaces `Image.open` and NumPy's print options, which later tests must not see.
+    monkeypatch.setattr(PIL.Image, "open", PIL.Image.open)
+    with np.printoptions():
+        results = pytest.importorskip("ultralytics.engine.results")
     annotations = [
         {"image_id": one["image_id"], "category_id": 7 - label, "bbox": [x, y, r - x, b - y]}
         for one in GT
