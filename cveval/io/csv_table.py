@@ -287,9 +287,15 @@ def _first_row(sample: list[list[str]], header: bool | None, known: set[str]) ->
                 return texts - 1, True
         if header or _is_header(sample[start], sample[start + 1 :]):
             return start, True
-    width = len(sample[start])
-    titles = [len(row) < width and not any(map(is_number, row)) for row in sample[: start + 1]]
-    return titles.index(False), False
+    titles = [_is_title(cells, sample[start]) for cells in sample[:start]]
+    return [*titles, False].index(False), False
+
+
+def _is_title(cells: list[str], full: list[str]) -> bool:
+    """A title that a spreadsheet padded looks like a row with gaps, unless it is above a number."""
+    under = [below for cell, below in zip(cells, full, strict=False) if not is_missing(cell)]
+    stands_out = len(cells) < len(full) or any(map(is_number, under))
+    return stands_out and not any(map(is_number, cells))
 
 
 def _is_header(first: list[str], rest: list[list[str]]) -> bool:

@@ -20,7 +20,7 @@ PIECES = [
     ),
     *("\ufeff".encode(), "٣".encode(), b",1", b"9007199254740993"),
 ]
-HEADERS = [b"", b"", b"\xef\xbb\xbf", b"frame,id,x,y,w,h,conf,class,visibility\n"]
+HEADERS = [b"", b"", b"\xef\xbb\xbf", b"frame,id,x,y,w,h,conf,class,visibility\n", b"Run 2,,,,,,\n"]
 
 
 def padded(content):

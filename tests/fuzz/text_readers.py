@@ -8,9 +8,10 @@ import numpy as np
 
 from cveval import InputError, InputWarning, evaluate_detections
 from cveval.io.formats.common.text_rows import parse_files, scan_files
+from cveval.io.formats.dota import _any_labels, _plain_labels
 from cveval.io.formats.voc_scan import scan_pages
 from cveval.io.formats.voc_xml import parse_page
-from tests.fuzz import damage
+from tests.fuzz import damage, data_sets
 
 SAMPLE = Path(__file__).parents[2] / "datasets" / "voc"
 TEXT_PIECES = [
@@ -25,6 +26,7 @@ XML_PIECES = [
     *TEXT_PIECES,
 ]
 JSON_PIECES = [*b'[ ] { } null true "x" [] : "group_id":1, "score":1,'.split(), *TEXT_PIECES]
+PIECES = {".txt": TEXT_PIECES, ".xml": XML_PIECES, ".json": JSON_PIECES}
 POLYGONS = b"0 0.1 0.1 0.5 0.1 0.5 0.6\n2 0.2 0.2 0.9 0.3 0.8 0.9 0.1 0.7\n"
 POSES = b"0 0.5 0.5 0.4 0.4 0.4 0.4 2 0.6 0.6 1\n1 0.3 0.3 0.2 0.2 0.3 0.3 2 0 0 0\n"
 SHAPES = (
@@ -65,7 +67,8 @@ TARGETS = [
 
 
 def trial(rng):
-    return (rows_agree, pages_agree, only_input_errors)[rng.integers(3)](rng)
+    kinds = (rows_agree, pages_agree, corners_agree, only_input_errors, damaged_data_set)
+    return kinds[rng.integers(len(kinds))](rng)
 
 
 def some_files(rng, patterns, pieces):
@@ -97,10 +100,25 @@ def pages_agree(rng):
     return pages[0] is not None
 
 
+def corners_agree(rng):
+    (content, *_) = some_files(rng, ["../aerial/labelTxt/*"], TEXT_PIECES)
+    if (fast := _plain_labels(content)) is None:
+        return False
+    try:
+        assert fast == _any_labels(content, "file"), content
+    except InputError as error:
+        raise AssertionError(content) from error
+    return True
+
+
+def damaged_data_set(rng):
+    return data_sets.trial(rng, PIECES)
+
+
 def only_input_errors(rng):
     role, name, content, iou_type = TARGETS[rng.integers(len(TARGETS))]
     sample = SAMPLE / name
-    pieces = {".xml": XML_PIECES, ".json": JSON_PIECES}.get(sample.suffix, TEXT_PIECES)
+    pieces = PIECES.get(sample.suffix, TEXT_PIECES)
     content = damage(rng, content or sample.read_bytes(), pieces)
     options = {"iou_type": iou_type, "images": SAMPLE / "yolo/images/val", "threads": 1}
     options |= {"protocol": "coco" if iou_type != "bbox" else str(rng.choice(["coco", "voc07"]))}

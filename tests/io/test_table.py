@@ -75,3 +75,9 @@ def test_numbers_round_as_float_does():
     text = "\n".join(";".join(map(repr, row)) for row in values.tolist())
     for form in (text, text.replace(".", ",")):
         assert np.array_equal(parse_table(form, "t").numbers(range(3)), values)
+
+
+def test_a_padded_row_is_a_title_only_above_numbers():
+    assert parse_table("Run two,,\n1,2,3\n4,5,6\n", "t").lines == [2, 3]
+    assert parse_table("a.png,,\nb.png,2,3\nc.png,5,6\n", "t", header=False).lines == [1, 2, 3]
+    assert parse_table("NA,,\n1,2,3\n4,5,6\n", "t", header=False).lines == [1, 2, 3]

@@ -64,6 +64,8 @@ SAVED = {
     "decimal commas": lambda text: text.replace(",", ";").replace(".", ","),
     "header": lambda text: f"{HEADER}{',z' * (text.count(',-1') > 9)}\n{text}",
     "title": lambda text: f"My tracks\n{HEADER.upper()}{',z' * (text.count(',-1') > 9)}\n{text}",
+    "bare title": lambda text: f"My tracks\n{text}",
+    "padded title": lambda text: f"My tracks,run two{',' * 7}\n{',' * 8}\n{text}",
     "comment": lambda text: f"# written by a tracker\n{text}",
     "exponents": lambda text: "\n".join(" ".join(f"{v:.18e}" for v in r) for r in read_rows(text)),
     "pandas": lambda text: pd.DataFrame(read_rows(text)).to_csv(),
