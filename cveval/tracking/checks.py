@@ -16,23 +16,24 @@ _FEW = 20
 def check_frames(video: Video) -> None:
     """Frames start at 1, or at 0 where the ground truth does, and end at the stated length."""
     for side in (video.gt, video.pred):
-        if len(side) and (lowest := min(side.frames.values)) < 0:
+        if len(side) and (lowest := side.frames.values[0]) < 0:
             raise InputError(
-                f"{_first_of(side, side.frames, lowest)}: the frame is {lowest}, but frames are "
+                f"{_first_of(side, side.frames, 0)}: the frame is {lowest}, but frames are "
                 "numbered from 1. Correct or remove this row."
             )
     if video.files.length is None:
         return
     length, source = video.files.length
-    first = 0 if 0 in video.gt.frames.values else 1
+    first = 0 if 0 in video.gt.frames.values[:1] else 1
     for side in (video.gt, video.pred):
-        for frame in side.frames.values:
-            if not first <= frame < first + length:
-                raise InputError(
-                    f"{_first_of(side, side.frames, frame)}: the frame is {frame}, but by {source} "
-                    f"the frames are {first} to {first + length - 1}. Number the frames of both "
-                    "sides alike, or correct seqLength."
-                )
+        frames, codes = side.frames
+        if (outside := (frames < first) | (frames >= first + length)).any():
+            row = int(outside[codes].argmax())
+            raise InputError(
+                f"{side.origin.place(row)}: the frame is {frames[codes[row]]}, but by {source} "
+                f"the frames are {first} to {first + length - 1}. Number the frames of both "
+                "sides alike, or correct seqLength."
+            )
 
 
 def suspicions(videos: Sequence[Video]) -> Iterator[str]:
@@ -49,23 +50,24 @@ def suspicions(videos: Sequence[Video]) -> Iterator[str]:
             yield found[first] + f" The same goes for {some(others)}." * bool(others)
 
 
-def _first_of(side: TrackRows, column: Coded, value: int) -> str:
-    return side.origin.place(int((column.codes == column.values.index(value)).argmax()))
+def _first_of(side: TrackRows, column: Coded, rank: int) -> str:
+    """Where the lowest value (rank 0) or the highest (-1) first stands."""
+    return side.origin.place(int((column.codes == rank % len(column.values)).argmax()))
 
 
 def _odd_ids(sides: Sequence[TrackRows]) -> Iterator[str]:
     for side in sides:
-        if len(side) and (lowest := min(side.ids.values)) < 0:
+        if len(side) and (lowest := side.ids.values[0]) < 0:
             yield (
-                f"{_first_of(side, side.ids, lowest)}: the id {lowest} is scored as a track of its "
+                f"{_first_of(side, side.ids, 0)}: the id {lowest} is scored as a track of its "
                 "own. TrackEval merges a negative id with another, so its values differ. If it "
                 "marks boxes that belong to no track, remove them."
             )
             break
     for side in sides:
-        if len(side) and (highest := max(side.ids.values)) >= _HUGE_ID:
+        if len(side) and (highest := side.ids.values[-1]) >= _HUGE_ID:
             yield (
-                f"{_first_of(side, side.ids, highest)}: the id {highest} is scored as it is. "
+                f"{_first_of(side, side.ids, -1)}: the id {highest} is scored as it is. "
                 "TrackEval differs: it runs out of memory on ids so large. For it, number the "
                 "tracks from 1."
             )
@@ -74,10 +76,10 @@ def _odd_ids(sides: Sequence[TrackRows]) -> Iterator[str]:
 
 def _shifted_frames(video: Video) -> str | None:
     gt, pred = video.gt.frames.values, video.pred.frames.values
-    if min(pred) == 0 < min(gt) or (min(gt) == 0 < min(pred) and max(pred) == max(gt) + 1):
+    if pred[0] == 0 < gt[0] or (gt[0] == 0 < pred[0] and pred[-1] - 1 == gt[-1]):
         return (
-            f"{video.pred.origin.name} has the frames {min(pred)} to {max(pred)}, and its ground "
-            f"truth {min(gt)} to {max(gt)}. Check that both count from the same number."
+            f"{video.pred.origin.name} has the frames {pred[0]} to {pred[-1]}, and its ground "
+            f"truth {gt[0]} to {gt[-1]}. Check that both count from the same number."
         )
     return None
 
@@ -85,12 +87,12 @@ def _shifted_frames(video: Video) -> str | None:
 def _half_of_the_frames(video: Video) -> str | None:
     """Trackers are often validated on the second half of a sequence, numbered from 1 or not."""
     gt, pred = video.gt.frames.values, video.pred.frames.values
-    first, last = min(pred), max(pred)
-    inside = sum(first <= frame <= last for frame in gt)
+    first, last = pred[0], pred[-1]
+    inside = ((gt >= first) & (gt <= last)).sum()
     if len(gt) >= 5 * _FEW and inside < 0.55 * len(gt):
         return (
             f"{video.pred.origin.name} has only the frames {first} to {last}, and its ground truth "
-            f"{min(gt)} to {max(gt)}. The boxes of the other frames count as missed. If the "
+            f"{gt[0]} to {gt[-1]}. The boxes of the other frames count as missed. If the "
             "tracker ran on a part of the sequence, give the ground truth of that part."
         )
     return None

@@ -60,7 +60,7 @@ def match_part(part: Part, threads: int) -> tuple[Tally, list[Switch]]:
         mostly_lost=int((tracked < 0.2).sum()),
         identity_hits=int(near_frames[identities].sum()),
     )
-    return Tally.of_sums(counts, iou_sum, *_hota(part, overlaps, shares, threads)), switches
+    return Tally.of_sums(counts, iou_sum, *_hota(overlaps, shares, threads)), switches
 
 
 def _clear(part: Part, overlaps: TrackOverlaps) -> tuple[Array, float, list[Switch]]:
@@ -68,21 +68,19 @@ def _clear(part: Part, overlaps: TrackOverlaps) -> tuple[Array, float, list[Swit
     gt_ids, pred_ids = part.gt.ids.values, part.pred.ids.values
     gt_track, pred_track = overlaps.gt_track, overlaps.pred_track
     tracks, iou_sum = np.zeros((len(gt_ids), 4), np.int64), np.zeros(1)
-    memory, switches = new_memory(_CONTINUITY, len(gt_track)), []
+    memory, switches = new_memory(_CONTINUITY, len(gt_track)), list[Switch]()
     for numbers, frames, pair in overlaps.runs:
         step = int(memory.steps[-1])
         edges, ends = match_each(frames, HIT_IOU, memory._replace(key=pair))
         found = np.empty((len(edges), 3), np.int32)
         count = follow_tracks(frames, pair, edges, ends, step, gt_track, tracks, iou_sum, found)
-        for frame, old, new in found[:count].tolist():
-            ids = gt_ids[gt_track[new]], pred_ids[pred_track[old]], pred_ids[pred_track[new]]
-            switches.append(Switch(numbers[frame], *ids))
+        frame, old, new = found[:count].T
+        ids = gt_ids[gt_track[new]], pred_ids[pred_track[old]], pred_ids[pred_track[new]]
+        switches += map(Switch, numbers[frame].tolist(), *(column.tolist() for column in ids))
     return tracks, float(iou_sum[0]), switches
 
 
-def _hota(
-    part: Part, overlaps: TrackOverlaps, shares: Array, threads: int
-) -> tuple[Array, Array, Array]:
+def _hota(overlaps: TrackOverlaps, shares: Array, threads: int) -> tuple[Array, Array, Array]:
     """At each threshold: the true positives, and the sums of their association and their IoU.
 
     Each frame is matched once, by IoU times how well the two tracks align over the sequence.
@@ -102,8 +100,8 @@ def _hota(
         count_by_threshold(run.frames.weight, run.pair, *matches, floors, hits, iou_sums)
 
     # TrackEval sums over the matrix of all tracks, so the last bit depends on a pair's place in it.
-    rows, height = _ranks(part.gt.ids.values, overlaps.gt_lengths)
-    columns, width = _ranks(part.pred.ids.values, overlaps.pred_lengths)
+    rows, height = _ranks(overlaps.gt_lengths)
+    columns, width = _ranks(overlaps.pred_lengths)
     places, matched = rows[gt_track] * width + columns[pred_track], np.flatnonzero(hits[:, 0])
     matched = matched[np.argsort(places[matched])]
     hits, lengths, places = hits[matched], lengths.take(matched, axis=1), places[matched]
@@ -112,9 +110,6 @@ def _hota(
     return hits.sum(axis=0, dtype=np.int64), association, iou_sums[0]
 
 
-def _ranks(ids: list[int], lengths: Array) -> tuple[Array, int]:
+def _ranks(lengths: Array) -> tuple[Array, int]:
     """Each track's place by id among those that are scored, and how many those are."""
-    scored = sorted(np.flatnonzero(lengths).tolist(), key=ids.__getitem__)
-    ranks = np.zeros(len(ids), np.int64)
-    ranks[scored] = np.arange(len(scored))
-    return ranks, len(scored)
+    return np.cumsum(lengths > 0, dtype=np.int64) - 1, int(np.count_nonzero(lengths))

@@ -9,7 +9,7 @@ from cveval.base.aliases import Array
 from cveval.base.threads import map_tasks
 from cveval.errors import InputError
 from cveval.grouping import batches, grouped, numbered
-from cveval.io.mot.rows import TrackRows
+from cveval.io.mot.rows import Coded, TrackRows
 from cveval.kernels.assignment import Matrices
 from cveval.kernels.track_overlaps import (
     COUNTED,
@@ -33,7 +33,7 @@ _EDGES_PER_BOX = 4
 class FrameRun(NamedTuple):
     """Some consecutive frames."""
 
-    numbers: list[int]
+    numbers: Array
     # A matrix of IoU for each, with the ground truth as rows.
     frames: Matrices
     # The pair of each edge.
@@ -68,9 +68,8 @@ class _Side(NamedTuple):
 
 
 def overlaps_of(part: Part, threads: int) -> TrackOverlaps:
-    numbers = sorted({*part.gt.frames.values, *part.pred.frames.values})
-    places = {frame: place for place, frame in enumerate(numbers)}
-    gt, pred = map_tasks(lambda side: _by_frame(side, places), [part.gt, part.pred], threads)
+    numbers = Coded.of(np.concatenate([part.gt.frames.values, part.pred.frames.values])).values
+    gt, pred = map_tasks(lambda side: _by_frame(side, numbers), [part.gt, part.pred], threads)
 
     def link(span: tuple[int, int]) -> tuple[FrameRun, Array, Array, Array]:
         truths = gt.cut(*span)
@@ -93,16 +92,16 @@ def overlaps_of(part: Part, threads: int) -> TrackOverlaps:
     )
 
 
-def _by_frame(side: TrackRows, places: dict[int, int]) -> _Side:
-    frame = np.array([places[number] for number in side.frames.values], np.int32)
+def _by_frame(side: TrackRows, numbers: Array) -> _Side:
+    frame = numbers.searchsorted(side.frames.values).astype(np.int32)
     frame, ids = frame.take(side.frames.codes), side.ids
-    rows, offsets = grouped(frame, len(places), frame)
+    rows, offsets = grouped(frame, len(numbers), frame)
     track = ids.codes.take(rows)
     if (box := repeated_id(track, offsets, np.full(len(ids.values), -1, np.int64))) >= 0:
         row = rows[box]
         earlier = int(((frame == frame[row]) & (ids.codes == track[box])).argmax())
         remedy = "Give each track one box in a frame."
-        if ids.values == [-1]:
+        if ids.values.tolist() == [-1]:
             remedy = "These seem to be detections. Give the output of a tracker."
         raise InputError(
             f"{side.origin.place(row)}: the id {ids.values[track[box]]} is in frame "

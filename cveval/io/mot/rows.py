@@ -14,6 +14,8 @@ from cveval.kernels.boxes import SURVEY_SIZE, survey_boxes
 # Below this, a float64 holds every whole number.
 EXACT_FLOATS = 2**53
 _LARGEST_COORDINATE = 1e15
+# The range of values for each row, up to which they are numbered by a table.
+_SPARSEST = 4
 
 
 class Origin(NamedTuple):
@@ -52,14 +54,28 @@ class RawRows(NamedTuple):
 
 
 class Coded(NamedTuple):
-    """A column as its different values, and each row's position among them."""
+    """A column as its different values, in ascending order, and each row's position among them."""
 
-    values: list[int]
+    # int64, or Python's integers where they need more.
+    values: Array
     codes: Array
 
+    @classmethod
+    def of(cls, column: Array) -> "Coded":
+        lowest, highest = (int(column.min()), int(column.max())) if len(column) else (0, 0)
+        if column.dtype == object or highest - lowest > _SPARSEST * len(column):
+            distinct, codes = numbered(column)
+            values, ranks = np.unique(np.array(distinct, column.dtype), return_inverse=True)
+            return cls(values, ranks.astype(np.int32).take(codes))
+        # Frames and ids mostly count up, and then a table keeps to the cache where hashing cannot.
+        steps, is_used = column - lowest, np.zeros(highest - lowest + 1, bool)
+        is_used[steps] = True
+        ranks = np.cumsum(is_used, dtype=np.int32) - 1
+        return cls(np.flatnonzero(is_used) + lowest, ranks.take(steps))
+
     def take(self, rows: Array) -> "Coded":
-        used, codes = numbered(self.codes[rows].astype(np.int64))
-        return Coded([self.values[code] for code in used], codes)
+        used, codes = Coded.of(self.codes[rows].astype(np.int64))
+        return Coded(self.values[used], codes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,10 +140,7 @@ def checked_rows(raw: RawRows, is_gt: bool) -> TrackRows:
     counted = np.ones(count, bool)
     if is_gt and raw.flags is not None:
         counted = whole(raw.flags, "flag (0 ignores a box)") != 0
-    frames, ids = (
-        Coded(*numbered(whole(raw.frames, "frame"))),
-        Coded(*numbered(whole(raw.ids, "id"))),
-    )
+    frames, ids = Coded.of(whole(raw.frames, "frame")), Coded.of(whole(raw.ids, "id"))
     classes, label = _classes(raw.labels, origin) or ([], nowhere)
     return TrackRows(
         origin, frames, ids, raw.boxes, counted, classes, label, raw.width, traits, tuple(warnings)
