@@ -6,6 +6,7 @@ Unlike `COCOeval`, they always run on the engine, and write nothing into the ann
 import datetime
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -16,7 +17,7 @@ from cveval.base.aliases import Array
 from cveval.base.threads import thread_count
 from cveval.compat.coco import python_ids, untouched
 from cveval.compat.curves import EvalArrays, restore_order, table_curves
-from cveval.compat.sides import positions_in
+from cveval.compat.sides import on_catalogs, packed, positions_in
 from cveval.detection.lvis import FEDERATED
 from cveval.detection.matching import MatchTable
 from cveval.detection.prepare import complete
@@ -56,8 +57,7 @@ def side_columns(
     if (stored := untouched(coco)) is not None and stored.is_results != is_gt:
         try:
             side = stored.side(protocol.iou_type, as_filed=True)
-            side = side.with_images(images, positions_in(images, side.images.ids))
-            side = side.with_classes(classes, positions_in(classes, side.classes.ids))
+            side = on_catalogs(stored, side, images, classes)
             return complete(side, protocol, thread_count(None))
         except InputError:
             pass  # The dicts have the outline of each box, or else they word the error.
@@ -77,7 +77,8 @@ def dict_columns(
 
     def numbers(key: str, *shape: int) -> Array:
         try:
-            return np.array([row[key] for row in rows], np.float64).reshape(len(rows), *shape)
+            values = packed(list(map(itemgetter(key), rows)), *shape)
+            return np.array(values, np.float64).reshape(len(rows), *shape)
         except (KeyError, ValueError, TypeError):
             wanted = f"{np.prod(shape)} numbers" if shape else "a number"
             remedy = "Give three for each sigma." if key == "keypoints" else "Add or correct it."

@@ -35,6 +35,7 @@ __all__ = [
 __version__ = "2.0"
 
 LAZY = ("dataset", "anns", "imgToAnns", "catToImgs")
+_ATOMS = frozenset((int, float, str, bool))
 _OTHER_IMAGES = "Results do not correspond to current coco set"
 
 
@@ -243,16 +244,17 @@ def load_results(gt: Any, given: Any, pred: Results, may_be_empty: bool = False)
         if type(results) is not list:
             raise AssertionError("results in not an array of objects")
         used = [result["image_id"] for result in results]
-    if not set(gt.getImgIds()).issuperset(used or ()):
+    known = gt.imgs.keys() if is_original(gt, "getImgIds") else set(gt.getImgIds())
+    if not known >= set(used or ()):
         raise AssertionError(_OTHER_IMAGES)
     is_empty = may_be_empty and stored is None and not results
     if is_empty:
-        header["categories"] = copy.deepcopy(own.get("categories", []))
+        header["categories"] = _copied(own.get("categories", []))
     elif stored is None and "caption" in results[0]:
         described = set(used or ())
         header["images"] = [image for image in header["images"] if image["id"] in described]
     elif stored or {"bbox", "segmentation", "keypoints"} & results[0].keys():
-        header["categories"] = copy.deepcopy(own["categories"])
+        header["categories"] = _copied(own["categories"])
     if stored is None:
         if not is_empty:
             complete_results(results)
@@ -262,6 +264,15 @@ def load_results(gt: Any, given: Any, pred: Results, may_be_empty: bool = False)
     _say(gt, f"DONE (t={time.time() - started:0.2f}s)")
     pred._index(stored)
     return pred
+
+
+def _copied(value: Any) -> Any:
+    """A deep copy that is quick for what JSON holds. A batch loop makes one for every batch."""
+    if type(value) is list:
+        return [one if type(one) in _ATOMS else _copied(one) for one in value]
+    if type(value) is dict:
+        return {key: one if type(one) in _ATOMS else _copied(one) for key, one in value.items()}
+    return copy.deepcopy(value)
 
 
 def _say(coco: Any, text: object) -> None:

@@ -4,6 +4,7 @@ import copy
 import datetime
 import time
 from collections import defaultdict
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -19,9 +20,11 @@ from cveval.compat.params import Params, protocol_of, snapshot
 from cveval.compat.run import Run
 from cveval.compat.sides import (
     Deferred,
-    cell_columns,
+    Rows,
     mark_last_range,
     prepared_cells,
+    prepared_rows,
+    row_columns,
     stored_columns,
 )
 from cveval.compat.summary import print_summary
@@ -86,11 +89,14 @@ class COCOeval:
         if params.useCats:
             params.catIds = list(np.unique(params.catIds))
         params.maxDets = sorted(params.maxDets)
+        before = vars(self).get("_run")
         self._run = self._run_engine()
         if self._run is None:
             self._evaluate_cells()
         else:
-            self._make_later(ious=self._run.ious, evalImgs=self._run.eval_imgs)
+            # An evaluator that moves on to other images is in a batch loop.
+            in_loop = before is not None and before.params.imgIds != self._run.params.imgIds
+            self._make_later(ious=self._run.ious, evalImgs=partial(self._run.eval_imgs, in_loop))
         self._paramsEval = snapshot(self.params)
         print(f"DONE (t={time.time() - started:0.2f}s).")
 
@@ -195,8 +201,8 @@ class COCOeval:
         if not (is_original(self, *_CELL_METHODS, methods=_METHODS) and _suits(params)):
             return None
         try:
-            gt = sides[0] or self._cell_columns(params, is_gt=True)
-            pred = sides[1] or self._cell_columns(params, is_gt=False)
+            gt = sides[0] or _columns(Rows.of_cells(self._gts), params, is_gt=True)
+            pred = sides[1] or _columns(Rows.of_cells(self._dts), params, is_gt=False)
             run = Run(gt, pred, params)
         except InputError:
             return None
@@ -215,16 +221,24 @@ class COCOeval:
             else:
                 self._make_later(**{name: Deferred(coco, params, is_gt).cells})
                 return side
-        setattr(self, name, prepared_cells(coco, params, is_gt))
-        return None
-
-    def _cell_columns(self, params: Any, is_gt: bool) -> Annotations:
-        cells = self._gts if is_gt else self._dts
-        side = cell_columns(cells, params.iouType, is_gt, *_catalogs(params))
-        return complete(side, protocol_of(params), thread_count(None))
+        if is_gt:
+            self._gts = prepared_cells(coco, params, is_gt)
+            return None
+        # Predictions are many, and few callers look at their cells.
+        rows = prepared_rows(coco, params, is_gt)
+        self._make_later(_dts=rows.cells)
+        try:
+            return _columns(rows, params, is_gt)
+        except InputError:
+            return None
 
 
 _METHODS = dict(vars(COCOeval))
+
+
+def _columns(rows: Rows, params: Any, is_gt: bool) -> Annotations:
+    side = row_columns(rows, params.iouType, is_gt, *_catalogs(params))
+    return complete(side, protocol_of(params), thread_count(None))
 
 
 def _catalogs(params: Any) -> tuple[Catalog, Catalog]:

@@ -9,17 +9,22 @@ from cveval.compat import mask
 
 def complete_results(results: list[dict[str, Any]], with_crowd: bool = True) -> None:
     """Add the id, the area and the missing shapes in place. The first result sets the kind."""
-    first, flags = results[0], {"iscrowd": 0} if with_crowd else {}
+    first = results[0]
     if "caption" in first:
         for number, result in enumerate(results, 1):
             result["id"] = number
     elif "bbox" in first and not (isinstance(first["bbox"], list) and not first["bbox"]):
         for number, result in enumerate(results, 1):
             box = result["bbox"]
+            left, top, width, height = box[0], box[1], box[2], box[3]
             if "segmentation" not in result:
-                result["segmentation"] = [mask.outline(box)]
-            result["area"], result["id"] = box[2] * box[3], number
-            result |= flags
+                # `mask.outline`, without the price of a call for each result.
+                right, bottom = left + width, top + height
+                result["segmentation"] = [[left, top, left, bottom, right, bottom, right, top]]
+            result["area"] = width * height
+            result["id"] = number
+            if with_crowd:
+                result["iscrowd"] = 0
     elif "segmentation" in first:
         areas, boxes = mask.measures(mask._masks([result["segmentation"] for result in results]))
         measured = zip(results, areas.astype(np.uint32), boxes, strict=True)
@@ -27,7 +32,8 @@ def complete_results(results: list[dict[str, Any]], with_crowd: bool = True) -> 
             result["area"] = area
             result.setdefault("bbox", box)
             result["id"] = number
-            result |= flags
+            if with_crowd:
+                result["iscrowd"] = 0
     elif "keypoints" in first:
         for number, result in enumerate(results, 1):
             x, y = np.asarray(result["keypoints"][0::3]), np.asarray(result["keypoints"][1::3])

@@ -10,14 +10,13 @@ from cveval.base.aliases import Array
 from cveval.base.gc_pause import collector_paused
 from cveval.base.threads import thread_count
 from cveval.compat.params import protocol_of
-from cveval.detection.matching import MatchTable, in_lane, lanes_of, match_detections
+from cveval.detection.matching import MatchTable, lanes_of, match_detections
 from cveval.detection.protocols import Protocol
 from cveval.kernels.cells import Cells
 from cveval.kernels.matching import mark_ignored
 
 # Up to this many predictions, `evalImgs` is likely to be read, and cheap to prepare for.
 _SMALL = 1 << 15
-_ALL = slice(None)
 
 
 class Run:
@@ -82,69 +81,14 @@ class Run:
             ious[images[image], categories[label]] = matrix
         return ious
 
-    @collector_paused()
-    def eval_imgs(self) -> list[dict[str, Any] | None]:
+    def eval_imgs(self, lazy: bool = False) -> list[dict[str, Any] | None]:
         """One dict for each category, area range and image, in that order; None if it is empty."""
-        table = self.table if self.table.matched_gt is not None else self._match(with_gt=True)
-        assert (
-            table.matched_gt is not None and self.gt.ids is not None and self.pred.ids is not None
-        )
-        params, cap = self.params, self.params.maxDets[-1]
-        images, areas, thresholds = len(params.imgIds), len(params.areaRng), len(params.iouThrs)
-        kept = np.flatnonzero(table.rank < cap)
-        keys = table.image[kept].astype(np.int64) * len(self.categories) + table.label[kept]
-        gt_keys = table.gt_image.astype(np.int64) * len(self.categories) + table.gt_label
-        cells = np.union1d(keys, gt_keys)
-        ends = [
-            np.searchsorted(k, cells, side) for k in (keys, gt_keys) for side in ("left", "right")
-        ]
-        # All that the area ranges have in common is looked up once.
-        spans = [
-            (
-                label * areas * images + image,
-                params.imgIds[image],
-                self.categories[label],
-                (preds := slice(start, stop)),
-                (_ALL, preds),
-                slice(first, last) if last > first else None,
-            )
-            for image, label, start, stop, first, last in zip(
-                *(x.tolist() for x in (*divmod(cells, len(self.categories)), *ends)), strict=True
-            )
-        ]
-        dt_ids, gt_ids = self.pred.ids[table.rows[kept]], self.gt.ids[table.gt_rows]
-        dt_id_list, scores = dt_ids.tolist(), table.score[kept].tolist()
+        from cveval.compat.entries import CellMatches
 
-        out: list[dict[str, Any] | None] = [None] * (len(self.categories) * areas * images)
-        for area, area_range in enumerate(params.areaRng):
-            lanes = range(area * thresholds, (area + 1) * thresholds)
-            taken = np.ascontiguousarray(table.matched_gt[kept, lanes.start : lanes.stop].T)
-            dt_matches = np.append(gt_ids, 0).astype(np.float64)[taken]
-            dt_ignore = np.array([in_lane(table.ignored, lane)[kept] for lane in lanes])
-            # Of the predictions that share a crowd, the last is the one remembered.
-            last, (level, hit) = np.full((thresholds, len(gt_ids)), -1), np.nonzero(taken >= 0)
-            np.maximum.at(last, (level, taken[level, hit]), hit)
-            gt_ignore = in_lane(table.gt_ignored, lanes.start)
-            order = np.lexsort((gt_ignore, gt_keys))
-            gt_matches = np.append(dt_ids, 0).astype(np.float64)[last[:, order]]
-            gt_id_list, gt_ignore = gt_ids[order].tolist(), gt_ignore[order].astype(int)
-            # Most cells have no ground truth, and empty arrays can be shared.
-            no_matches, no_flags = np.zeros((thresholds, 0)), np.zeros(0)
-            for place, image_id, category_id, preds, columns, gts in spans:
-                out[place + area * images] = {
-                    "image_id": image_id,
-                    "category_id": category_id,
-                    "aRng": area_range,
-                    "maxDet": cap,
-                    "dtIds": dt_id_list[preds],
-                    "gtIds": gt_id_list[gts] if gts else [],
-                    "dtMatches": dt_matches[columns],
-                    "gtMatches": gt_matches[:, gts] if gts else no_matches,
-                    "dtScores": scores[preds],
-                    "gtIgnore": gt_ignore[gts] if gts else no_flags,
-                    "dtIgnore": dt_ignore[columns],
-                }
-        return out
+        table = self.table if self.table.matched_gt is not None else self._match(with_gt=True)
+        assert self.gt.ids is not None and self.pred.ids is not None
+        ids = self.pred.ids[table.rows], self.gt.ids[table.gt_rows]
+        return CellMatches.of(table, *ids, self.params, self.categories).entries(lazy)
 
 
 def cell_matrices(

@@ -1,41 +1,69 @@
 """One side of an evaluation: its dicts by cell, and its columns."""
 
+import contextlib
+import struct
 from collections import defaultdict
 from dataclasses import replace
-from typing import Any
+from itertools import repeat, starmap
+from operator import itemgetter
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from cveval.annotations.columns import Annotations, Catalog
+from cveval.annotations.slicing import take_rows
 from cveval.base.aliases import Array
 from cveval.compat.coco import compressed, is_original, untouched
+from cveval.compat.stored import Stored
 from cveval.errors import InputError
 from cveval.io.coco.general import as_numbers
 
 # Annotations by (image id, category id).
 DictsByCell = defaultdict[tuple[Any, Any], list[dict[str, Any]]]
+# Below this share of the images, copying their rows costs less than a pass over all.
+_FEW = 1 / 8
 
 
-def prepared_cells(coco: Any, params: Any, is_gt: bool) -> DictsByCell:
+class Rows(NamedTuple):
+    """Annotations, with the cell that each was in when it was prepared."""
+
+    dicts: list[dict[str, Any]]
+    image_ids: list[Any]
+    category_ids: list[Any]
+
+    @classmethod
+    def of_cells(cls, cells: DictsByCell) -> "Rows":
+        keys = [key for key, members in cells.items() for _ in members]
+        dicts = [annotation for members in cells.values() for annotation in members]
+        return cls(dicts, [image for image, _ in keys], [category for _, category in keys])
+
+    def cells(self) -> DictsByCell:
+        cells: DictsByCell = defaultdict(list)
+        for annotation, image, category in zip(*self, strict=True):
+            cells[image, category].append(annotation)
+        return cells
+
+
+def prepared_rows(coco: Any, params: Any, is_gt: bool) -> Rows:
     """The selected annotations, through the dataset's own methods, with pycocotools' marks."""
     classes = {"catIds": params.catIds} if params.useCats else {}
     annotations = coco.loadAnns(coco.getAnnIds(imgIds=params.imgIds, **classes))
     return _marked(annotations, params, is_gt, coco.annToRLE)
 
 
-def _marked(
-    annotations: list[dict[str, Any]], params: Any, is_gt: bool, as_rle: Any
-) -> DictsByCell:
-    cells: DictsByCell = defaultdict(list)
+def prepared_cells(coco: Any, params: Any, is_gt: bool) -> DictsByCell:
+    return prepared_rows(coco, params, is_gt).cells()
+
+
+def _marked(annotations: list[dict[str, Any]], params: Any, is_gt: bool, as_rle: Any) -> Rows:
     for annotation in annotations if params.iouType == "segm" else ():
         annotation["segmentation"] = as_rle(annotation)
     for annotation in annotations if is_gt else ():
         annotation["ignore"] = annotation.get("iscrowd", False)
         if params.iouType == "keypoints":
             annotation["ignore"] = annotation["num_keypoints"] == 0 or annotation["ignore"]
-    for annotation in annotations:
-        cells[annotation["image_id"], annotation["category_id"]].append(annotation)
-    return cells
+    keys = (list(map(itemgetter(key), annotations)) for key in ("image_id", "category_id"))
+    return Rows(list(annotations), *keys)
 
 
 def mark_range(gts: list[dict[str, Any]], ends: Any) -> None:
@@ -76,7 +104,7 @@ class Deferred:
         def as_rle(annotation: dict[str, Any]) -> dict[str, Any]:
             return compressed(annotation["segmentation"], self.images[annotation["image_id"]])
 
-        self.made = _marked(annotations, params, self.is_gt, as_rle)
+        self.made = _marked(annotations, params, self.is_gt, as_rle).cells()
         if self.is_gt:
             mark_last_range(self.made, params)
 
@@ -95,28 +123,45 @@ def stored_columns(
     if stored is None or not is_original(coco, "getAnnIds", "loadAnns", "annToRLE"):
         return None
     try:
-        side = stored.side(iou_type)
         if iou_type == "segm":
             entries = [coco.imgs.get(image, {}) for image in images.ids]
             sizes = [(entry.get("width"), entry.get("height")) for entry in entries]
             images = replace(images, sizes=_column(sizes, 2))
+        return on_catalogs(stored, stored.side(iou_type), images, classes)
     except InputError:
         return None
-    side = side.with_images(images, positions_in(images, side.images.ids))
+
+
+def on_catalogs(
+    stored: Stored, side: Annotations, images: Catalog, classes: Catalog
+) -> Annotations:
+    """A side of a file on an evaluation's catalogs. A batch pays for its own images alone."""
+    if len(images) < _FEW * len(side.images):
+        found = positions_in(side.images, images.ids)
+        listed, index = np.flatnonzero(found >= 0).astype(np.int32), stored.by_image(side)
+        part = take_rows(side, index.rows(found[listed]))
+        side = replace(part, images=images, image=listed.repeat(index.counts[found[listed]]))
+    else:
+        side = side.with_images(images, positions_in(images, side.images.ids))
     return side.with_classes(classes, positions_in(classes, side.classes.ids))
 
 
-def cell_columns(
-    cells: DictsByCell, iou_type: str, is_gt: bool, images: Catalog, classes: Catalog
+def row_columns(
+    given: Rows, iou_type: str, is_gt: bool, images: Catalog, classes: Catalog
 ) -> Annotations:
     """The columns of prepared dicts. Raises `InputError` for what only a cell at a time can do."""
-    rows = [annotation for members in cells.values() for annotation in members]
-    counts = np.array([len(members) for members in cells.values()], np.intp)
+    rows = given.dicts
+
+    def values(key: str) -> list[Any]:
+        try:
+            return list(map(itemgetter(key), rows))
+        except KeyError:
+            raise InputError("A field is absent.") from None
 
     def column(key: str, *shape: int) -> Array:
-        return _column([row.get(key) for row in rows], *shape)
+        return _column(values(key), *shape)
 
-    ids = np.array([row.get("id") for row in rows] or np.empty(0, np.int64))
+    ids = np.array(values("id") or np.empty(0, np.int64))
     crowd = np.zeros(len(rows), bool)
     flagged, shapes = crowd, dict[str, Any]()
     if is_gt:
@@ -126,7 +171,7 @@ def cell_columns(
     if iou_type == "segm":
         from cveval.io.coco.shapes import masks_of
 
-        shapes["masks"] = masks_of([row.get("segmentation") for row in rows], str)
+        shapes["masks"] = masks_of(values("segmentation"), str)
     if iou_type == "keypoints" and rows:
         shapes["keypoints"] = column("keypoints", -1).reshape(len(rows), -1, 3)
     has_boxes = iou_type == "bbox" or (iou_type == "keypoints" and is_gt)
@@ -134,8 +179,8 @@ def cell_columns(
         source="cocoGt" if is_gt else "cocoDt",
         images=images,
         classes=classes,
-        image=positions_in(images, [image for image, _ in cells]).repeat(counts),
-        label=positions_in(classes, [category for _, category in cells]).repeat(counts),
+        image=positions_in(images, given.image_ids),
+        label=positions_in(classes, given.category_ids),
         boxes=column("bbox", 4) if has_boxes else np.zeros((len(rows), 4)),
         area=column("area"),
         crowd=crowd,
@@ -149,13 +194,20 @@ def cell_columns(
 def _column(values: list[Any], *shape: int) -> Array:
     if not values:
         return np.empty((0, *shape))
-    numbers = as_numbers(values, None if -1 in shape else (len(values), *shape))
+    numbers = as_numbers(packed(values, *shape), None if -1 in shape else (len(values), *shape))
     if numbers is None or (-1 in shape and numbers[0].size % 3):
         raise InputError("A field is absent, or not finite.")
     return numbers
 
 
+def packed(values: list[Any], *shape: int) -> Any:
+    """Boxes as an array, in half of NumPy's time. Anything else is left as it is."""
+    if shape == (4,):
+        with contextlib.suppress(struct.error, TypeError):
+            return np.frombuffer(b"".join(starmap(struct.Struct("4d").pack, values))).reshape(-1, 4)
+    return values
+
+
 def positions_in(catalog: Catalog, ids: list[Any]) -> Array:
     """Unlike `Catalog.find`, this keeps "7" apart from 7, as a dict does."""
-    positions = catalog.positions
-    return np.array([positions.get(value, -1) for value in ids], np.int32)
+    return np.fromiter(map(catalog.positions.get, ids, repeat(-1)), np.int32, len(ids))

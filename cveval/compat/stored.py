@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from cveval.annotations.columns import Annotations, Catalog
+from cveval.annotations.slicing import ByImage
 from cveval.base.threads import thread_count
 from cveval.compat.results import complete_results
 from cveval.errors import InputError
@@ -23,6 +24,8 @@ _RESULT_FIELDS = PRED_FIELDS | {"caption": PLACE}
 
 class Stored:
     """The bytes are kept, so that the dicts can be made even if the file has since changed."""
+
+    _by_image: ByImage | None = None
 
     def __init__(self, source: Source, is_results: bool, keys: set[str], records: Records) -> None:
         self.source, self.is_results, self.keys, self.records = source, is_results, keys, records
@@ -73,6 +76,12 @@ class Stored:
         side = self.sides[iou_type]
         keeps_flags = as_filed or self.is_results or iou_type == "keypoints"
         return side if keeps_flags else replace(side, flagged=side.crowd)
+
+    def by_image(self, side: Annotations) -> ByImage:
+        """Finds the rows of an image, which are the same in every side of this file."""
+        if self._by_image is None:
+            self._by_image = ByImage(side)
+        return self._by_image
 
     def dataset(self) -> dict[str, Any]:
         """The dicts, made anew."""

@@ -1,9 +1,12 @@
 import numpy as np
 
+from cveval.compat.entries import Entry
+
 
 def assert_same(ours, theirs, path="value"):
     """Equal values, and for arrays and NumPy scalars equal types and shapes too."""
-    assert type(ours) is type(theirs) or {type(ours), type(theirs)} == {int, float}, path
+    kind = dict if isinstance(ours, Entry) else type(ours)
+    assert kind is type(theirs) or {kind, type(theirs)} == {int, float}, path
     if isinstance(theirs, dict):
         assert list(ours) == list(theirs), path
         for key, value in theirs.items():

@@ -44,6 +44,14 @@ def test_habit(habit, iou_type, tmp_path, compare):
         compare(habit, write(tmp_path, *random_set(seed, iou_type)), iou_type)
 
 
+@pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints"])
+@pytest.mark.parametrize("habit", [clients.sliced_image_ids, clients.torchvision_loop])
+def test_a_few_images_of_a_file(habit, iou_type, tmp_path, compare, monkeypatch):
+    monkeypatch.setattr("cveval.compat.sides._FEW", 2)
+    for seed in range(3):
+        compare(habit, write(tmp_path, *random_set(seed, iou_type)), iou_type)
+
+
 @pytest.mark.filterwarnings("ignore::cveval.errors.InputWarning")
 @pytest.mark.parametrize(
     ("name", "pred", "iou_type"),
