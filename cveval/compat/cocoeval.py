@@ -219,7 +219,7 @@ class COCOeval:
             except InputError:
                 pass
             else:
-                self._make_later(**{name: Deferred(coco, params, is_gt).cells})
+                self._make_later(**{name: partial(Deferred(coco, params, is_gt).cells, coco)})
                 return side
         if is_gt:
             self._gts = prepared_cells(coco, params, is_gt)

@@ -20,14 +20,20 @@ def table_curves(table: MatchTable, classes: int, protocol: Protocol) -> EvalArr
     """Precision, recall and scores, in C order and with -1 where there is no ground truth."""
     threads = thread_count(None)
     curves = accumulate(table, classes, protocol, threads, with_scores=True)
+    counted = curves.gt_counts.size * len(protocol.max_dets)
 
     def official(values: Any) -> Array:
-        values = values.copy(order="C")
-        values[..., curves.gt_counts == 0, :] = -1
-        return values
+        # One threshold at a time fits the cache. NumPy would copy in runs as short as the caps.
+        out = np.empty(values.shape)
+        for part, given in zip(out, values, strict=True):
+            points = len(given)
+            by_curve = np.moveaxis(given, 0, -1).copy(order="C")
+            by_curve[curves.gt_counts == 0] = -1
+            part.reshape(points, counted)[...] = by_curve.reshape(counted, points).T
+        return out
 
-    arrays = map_tasks(official, [curves.precision, curves.scores, curves.recall], threads)
-    return dict(zip(("precision", "scores", "recall"), arrays, strict=True))
+    arrays = map_tasks(official, [curves.precision, curves.scores, curves.recall[:, None]], threads)
+    return {"precision": arrays[0], "scores": arrays[1], "recall": arrays[2][:, 0].copy()}
 
 
 @collector_paused()

@@ -85,7 +85,8 @@ class Deferred:
     """The cells of a side that was scored from its columns. They are made with its dicts."""
 
     def __init__(self, coco: Any, params: Any, is_gt: bool) -> None:
-        self.coco, self.params, self.is_gt = coco, params, is_gt
+        # With `coco` it would make a cycle, and a file's memory would wait for the collector.
+        self.params, self.is_gt = params, is_gt
         self.images = coco.imgs
         self.made: DictsByCell | None = None
         coco._stored.pending.append(self)
@@ -108,9 +109,10 @@ class Deferred:
         if self.is_gt:
             mark_last_range(self.made, params)
 
-    def cells(self) -> DictsByCell:
+    def cells(self, coco: Any = None) -> DictsByCell:
         if self.made is None:
-            self.coco._make_tables()
+            # Older pickles hold their `coco`.
+            vars(self).get("coco", coco)._make_tables()
         assert self.made is not None
         return self.made
 

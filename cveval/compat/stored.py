@@ -9,9 +9,11 @@ import numpy as np
 from cveval.annotations.columns import Annotations, Catalog
 from cveval.annotations.slicing import ByImage
 from cveval.base.threads import thread_count
+from cveval.compat.alike import CountedSource, Layout
 from cveval.compat.results import complete_results
 from cveval.errors import InputError
 from cveval.geometry.registry import GEOMETRIES
+from cveval.grouping import numbered
 from cveval.io.coco.general import load_document
 from cveval.io.coco.reader import SHAPE_KEYS, gt_annotations, pred_annotations, shapes_for
 from cveval.io.coco.records import GT_FIELDS, PRED_FIELDS, Records
@@ -23,8 +25,12 @@ _RESULT_FIELDS = PRED_FIELDS | {"caption": PLACE}
 
 
 class Stored:
-    """The bytes are kept, so that the dicts can be made even if the file has since changed."""
+    """The dicts can be made even if the file has since changed.
 
+    For that the bytes are kept, unless the file has a `layout`, under which its columns do.
+    """
+
+    layout: Layout | None = None
     _by_image: ByImage | None = None
 
     def __init__(self, source: Source, is_results: bool, keys: set[str], records: Records) -> None:
@@ -43,15 +49,26 @@ class Stored:
         if not isinstance(path, str | os.PathLike) or not os.path.isfile(path):
             return None
         try:
-            source = Source.open(path).in_memory(thread_count(None))
+            source = Source.open(path)
             # Shapes in results are there to be scored. Those of a ground truth often are not.
             start = source.read(0, 1 << 16) if is_results else b""
             keys = {key for key in SHAPE_KEYS.values() if f'"{key}"'.encode() in start}
+            layout = Layout.of_first(start) if is_results else None
+            source = (
+                CountedSource.around(source) if layout else source.in_memory(thread_count(None))
+            )
             records = _scan(source, is_results, keys)
             if records is None or (records.header is None) != is_results:
                 return None
             stored = cls(source, is_results, keys, records)
-            return stored if stored._is_plain() else None
+            if not stored._is_plain():
+                return None
+            if layout and isinstance(source, CountedSource):
+                stored.layout = layout if layout.fits(source, records) else None
+                plain = Source(source.name, source.size, source.content)
+                empty = Source.of(source.name, b"")
+                stored.source = empty if stored.layout else plain.in_memory(thread_count(None))
+            return stored
         except InputError:
             return None
 
@@ -62,10 +79,11 @@ class Stored:
         """
         key = SHAPE_KEYS.get(GEOMETRIES[iou_type].column, "bbox")
         if key != "bbox" and key not in self.keys:
-            records = _scan(self.source, self.is_results, self.keys | {key})
+            keys = self.keys | {key}
+            records = None if self.layout else _scan(self.source, self.is_results, keys)
             if records is None:
                 raise InputError(f"{self.source.name}: its {key} needs the general reader.")
-            self.records, self.keys, self.sides = records, self.keys | {key}, {}
+            self.records, self.keys, self.sides, self._by_image = records, keys, {}, None
         needed = [name for name in self._needed(key) if name != "iscrowd" or not as_filed]
         if self.is_results:
             iou_type = "bbox"
@@ -85,7 +103,8 @@ class Stored:
 
     def dataset(self) -> dict[str, Any]:
         """The dicts, made anew."""
-        document = load_document(self.source)
+        layout = self.layout
+        document = layout.results(self.records) if layout else load_document(self.source)
         if not self.is_results:
             return document | self.header
         complete_results(document)
@@ -116,9 +135,9 @@ class Stored:
         """Its catalogs are just the ids in use: the evaluator's parameters say which count."""
         if self.is_results:
             side = pred_annotations(self.records, thread_count(None))
-            return replace(side, ids=np.arange(1, len(side) + 1))
+            return replace(side, ids=np.arange(1, len(side) + 1, dtype=np.int32))
         columns = self.records.columns
-        used = [np.unique(columns[key]).tolist() for key in ("image_id", "category_id")]
+        used = [numbered(columns[key])[0] for key in ("image_id", "category_id")]
         column = GEOMETRIES[iou_type].column
         return gt_annotations(self.records, column, Catalog(used[0]), Catalog(used[1]), [])
 
