@@ -8,6 +8,7 @@ import numpy as np
 from cveval.annotations.columns import Annotations
 from cveval.annotations.names import without_extension
 from cveval.base import limits
+from cveval.base.gc_pause import collector_paused
 from cveval.errors import InputError, brief
 from cveval.io.formats.common.assembly import assemble
 from cveval.io.formats.common.context import Files, ReadContext
@@ -32,6 +33,7 @@ from cveval.io.text import read_bytes
 _WITH_AREA = ("box", "polygon", "ellipse", "mask")
 
 
+@collector_paused()
 def read_cvat(files: Files, context: ReadContext) -> Annotations:
     pages, skipped, declared = [], [], []
     for path in files.values():
@@ -69,6 +71,8 @@ def _page(image: Element, path: str, context: ReadContext) -> RawImage:
 
 def _object(group: list[tuple[str, RawObject]]) -> RawObject:
     """As in CVAT's COCO export, a group is one object, and its boxes, if any, make its box."""
+    if len(group) == 1:
+        return group[0][1]
     whole = merged([shape for _, shape in group])
     boxes = [shape.corners for tag, shape in group if tag == "box"]
     return whole._replace(corners=extents([*boxes])) if boxes else whole
@@ -93,10 +97,12 @@ def _shape(element: Element, place: str, context: ReadContext) -> RawObject:
             patches = (_brushed(element.get("rle", ""), place, left, top, width, height),)
     else:
         points = rectangle(*numbers("xtl", "ytl", "xbr", "ybr"))
-    if degrees := number(element.get("rotation", 0), place, "rotation"):
+    if degrees := number(element.get("rotation", 0.0), place, "rotation"):
         points = _rotated(points, degrees)
     # Attributes are the user's own, so one of these names may hold any text.
-    attributes = {item.get("name", "").lower(): item.text for item in element.findall("attribute")}
+    attributes = {
+        item.get("name", "").lower(): item.text for item in element if item.tag == "attribute"
+    }
     score = element.get("score") or attributes.get("score") or attributes.get("confidence")
     outlined = ("polygon", "box" if context.column == "quads" else "ellipse")
     return RawObject(

@@ -10,6 +10,7 @@ import numpy as np
 from cveval.annotations.columns import Annotations
 from cveval.base import limits
 from cveval.base.aliases import Array
+from cveval.base.gc_pause import collector_paused
 from cveval.errors import InputError, brief
 from cveval.io.formats.common.assembly import assemble
 from cveval.io.formats.common.context import Files, ReadContext
@@ -38,6 +39,7 @@ _LEAST_POINTS = {"polygon": 3, "rotation": 3, "oriented_rectangle": 3}
 _LEAST_POINTS |= {"rectangle": 2, "circle": 2, "mask": 2}
 
 
+@collector_paused()
 def read_labelme(files: Files, context: ReadContext) -> Annotations:
     skipped: list[str] = []
     pages = [_page(name, path, skipped, context) for name, path in context.select(files).items()]

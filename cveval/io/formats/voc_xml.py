@@ -1,6 +1,7 @@
 """PASCAL VOC XML: one file an image."""
 
 from cveval.annotations.columns import Annotations
+from cveval.base.gc_pause import collector_paused
 from cveval.errors import InputError
 from cveval.io.formats.common.assembly import assemble
 from cveval.io.formats.common.buffers import read_batches
@@ -18,6 +19,7 @@ from cveval.io.formats.common.xml import Element, parse_xml
 from cveval.io.formats.voc_scan import CORNERS, scan_pages
 
 
+@collector_paused()
 def read_voc_xml(files: Files, context: ReadContext) -> Annotations:
     """As in the devkit, an image is named by its XML file: <filename> is often out of date."""
     names = {path: name for name, path in context.select(files).items()}

@@ -37,11 +37,13 @@ def class_pairs(gt: Annotations, pred: Annotations) -> ClassPairs:
     for at in sampled.tolist():
         objects = gt_rows[gt_images == at][:_ROWS_SAMPLED]
         rows = pred_rows[pred_images == at][:_ROWS_SAMPLED]
-        a, b = gt.boxes[objects, None], pred.boxes[None, rows]
+        # The four numbers come first, since NumPy is slow along a short last axis.
+        a, b = gt.boxes[objects].T[:, :, None], pred.boxes[rows].T[:, None]
         with np.errstate(all="ignore"):
-            ends = np.minimum(a[..., :2] + a[..., 2:], b[..., :2] + b[..., 2:])
-            shared = (ends - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(axis=2)
-            close = 3 * shared > a[..., 2:].prod(axis=2) + b[..., 2:].prod(axis=2)
+            sides = np.maximum(
+                np.minimum(a[:2] + a[2:], b[:2] + b[2:]) - np.maximum(a[:2], b[:2]), 0
+            )
+            close = 3 * (sides[0] * sides[1]) > a[2] * a[3] + b[2] * b[3]
         pairs.append(np.array([objects, rows[close.argmax(axis=1)]])[:, close.any(axis=1)])
     objects, rows = np.hstack(pairs)
     return ClassPairs(gt.label[objects], pred.label[rows])

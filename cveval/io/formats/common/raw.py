@@ -125,7 +125,7 @@ def number(value: object, place: str, what: str) -> float:
     """A finite number from text or from JSON."""
     if value is None:
         raise InputError(f"{place}: it has no {what}. Add it, or remove the object.")
-    if not math.isfinite(found := as_float(str(value))):
+    if not math.isfinite(found := value if type(value) is float else as_float(str(value))):
         raise InputError(
             f"{place}: {what} is {brief(value)}, but must be a finite number. Correct it."
         )
@@ -134,7 +134,7 @@ def number(value: object, place: str, what: str) -> float:
 
 def as_flag(value: object) -> bool | None:
     """A yes or no, or None if it is neither. Absent, empty and -1 (Open Images' unknown) are no."""
-    text = str(value).strip().lower()
+    text = "" if value is None else str(value).strip().lower()
     if text in _FLAG_WORDS:
         return _FLAG_WORDS[text]
     return None if math.isnan(found := as_float(text)) else found > 0
@@ -160,7 +160,8 @@ def image_size(width: object, height: object) -> tuple[float, float]:
 
 def extents(outline: Outline) -> list[float]:
     """The corners of the box around all parts."""
-    xs, ys = ([value for part in outline for value in part[axis::2]] for axis in (0, 1))
+    flat = outline[0] if len(outline) == 1 else [value for part in outline for value in part]
+    xs, ys = flat[::2], flat[1::2]
     return [min(xs), min(ys), max(xs), max(ys)]
 
 
