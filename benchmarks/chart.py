@@ -1,11 +1,11 @@
-"""Draw the README's chart: python -m benchmarks.chart FIGURES.json docs/speed.svg"""
+"""Draw the README's chart: python -m benchmarks.chart FIGURES.json... docs/speed.svg"""
 
-import json
 import sys
-from pathlib import Path
 
 import matplotlib
 from matplotlib.figure import Figure
+
+from benchmarks.tables import PEERS, Race, best_peer, latest, load
 
 WORKLOADS = {
     "bbox": "COCO boxes",
@@ -16,14 +16,15 @@ WORKLOADS = {
     "scenes": "small label images",
     "panoptic": "panoptic",
 }
-PEERS = ("hotcoco", "ultrafast", "vernier")
 
 
-def draw(figures: dict) -> Figure:
+def draw(runs: list[dict[str, Race]]) -> Figure:
     axes = Figure(figsize=(7.5, 3.7), layout="constrained", facecolor="white").subplots()
     for place, name in enumerate(WORKLOADS):
-        times = {entrant: row["process"] for entrant, row in figures[name].items()}
-        peer = min((entrant for entrant in PEERS if entrant in times), key=times.get)
+        if not (race := latest(runs, name, "cveval", PEERS)):
+            sys.exit(f"No file has figures of {name}. Run python -m benchmarks {name} --json FILE.")
+        times = {entrant: row["process"] for entrant, row in race.items()}
+        peer = best_peer(race, "process")
         for entrant, offset, colour in (("cveval", -0.19, "#2f6fde"), (peer, 0.19, "#a9b1bf")):
             bar = axes.barh(place + offset, times[entrant], height=0.36, color=colour)
             axes.bar_label(bar, [f"{entrant} {times[entrant]:.2f}"], padding=4, fontsize=8)
@@ -37,7 +38,7 @@ def draw(figures: dict) -> Figure:
 
 
 if __name__ == "__main__":
-    source, target = sys.argv[1:]
+    *sources, target = sys.argv[1:]
     with matplotlib.rc_context({"svg.fonttype": "none", "svg.hashsalt": "cveval"}):
-        figure = draw(json.loads(Path(source).read_text()))
+        figure = draw(load(sources))
         figure.savefig(target, metadata={"Date": None, "Creator": None})

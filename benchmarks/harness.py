@@ -16,6 +16,7 @@ from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).parent.parent
+REFERENCE_SETS = ROOT.parent / "shared" / "data"
 _CHILD = "import sys; sys.path.append(sys.argv.pop(1)); import benchmarks.harness as h; h.main()"
 
 
@@ -30,14 +31,19 @@ class Entrant:
     prepare: Callable[[Path], Any] | None = None
     # False for a row that is there for scale and computes something else.
     comparable: bool = True
+    # Where entrants are known to score the files differently, only those of one rule must agree.
+    rule: str = ""
+    # True for a job of tens of seconds. It is done once in all, after its package is imported.
+    slow: bool = False
 
 
 @dataclass(frozen=True)
 class Benchmark:
-    """A seeded synthetic workload and its entrants. The first entrant is the one compared."""
+    """A workload and its entrants. The first entrant is the one compared."""
 
     name: str
-    write: Callable[[Path], None]
+    # What writes seeded synthetic files, or the folder of real ones, which are read in place.
+    files: Callable[[Path], None] | Path
     entrants: dict[str, Entrant] = field(default_factory=dict)
     tolerance: float = 1e-12
     # The benchmark whose files this one uses, if not its own.
@@ -46,22 +52,37 @@ class Benchmark:
     stages: Callable[[Path], dict[str, float]] | None = None
 
 
-def race(suite: str, name: str, entrants: list[str], folder: Path, rounds: int) -> dict[str, Any]:
-    """Median figures for each entrant. Every process is a first run: its kernel cache is empty."""
+def race(suite: str, name: str, rounds: dict[str, int], folder: Path) -> dict[str, Any]:
+    """Median figures for each entrant. Every process is a first run: its kernel cache is empty.
 
-    def run(entrant: str) -> dict[str, float]:
+    An entrant that fails, as some peers do on real files, is reported and left out.
+    """
+
+    def run(entrant: str) -> dict[str, float] | None:
         with tempfile.TemporaryDirectory() as cache:
             # The installed cveval is timed, so the checkout must not come before it on the path.
             words = [suite, name, entrant, str(folder.resolve()), str(time.time())]
             command = [sys.executable, "-c", _CHILD, str(ROOT), *words]
             environment = os.environ | {"NUMBA_CACHE_DIR": cache}
-            output = subprocess.check_output(command, cwd=cache, env=environment, text=True)
-        return json.loads(output.splitlines()[-1])
+            done = subprocess.run(
+                command, cwd=cache, env=environment, text=True, capture_output=True
+            )
+        if done.returncode:
+            last = done.stderr.strip().rpartition("\n")[2] or f"status {done.returncode}"
+            print(f"{name}: {entrant} FAILS: {last}", file=sys.stderr)
+            return None
+        return json.loads(done.stdout.splitlines()[-1])
 
-    runs = [{entrant: run(entrant) for entrant in entrants} for _ in range(rounds)]
+    runs: dict[str, list[dict[str, float]]] = {entrant: [] for entrant in rounds}
+    for turn in range(max(rounds.values())):
+        for entrant in [entrant for entrant in runs if turn < rounds[entrant]]:
+            if (figures := run(entrant)) is None:
+                del runs[entrant]
+            else:
+                runs[entrant].append(figures)
     return {
-        entrant: {key: statistics.median(run[entrant][key] for run in runs) for key in keys}
-        for entrant, keys in runs[0].items()
+        entrant: {key: statistics.median(run[key] for run in own) for key in own[0]}
+        for entrant, own in runs.items()
     }
 
 
@@ -69,14 +90,20 @@ def _measure(entrant: Entrant, folder: Path, started: float) -> dict[str, float]
     """Do the job twice. The second run reads its input again and reuses no result."""
     with contextlib.redirect_stdout(io.StringIO()):
         given = entrant.prepare(folder) if entrant.prepare else folder
-        value = float(entrant.job(given))
+        if entrant.slow:
+            importlib.import_module(entrant.package)
+        value, warm = _timed(entrant, given)
         process = time.time() - started
         peak = _peak_megabytes()
-        again = time.perf_counter()
-        entrant.job(given)
-        warm = time.perf_counter() - again
+        if not entrant.slow:
+            warm = _timed(entrant, given)[1]
     compiled = "cveval.jit.on_demand" in sys.modules
     return {"warm": warm, "process": process, "peak": peak, "value": value, "compiled": compiled}
+
+
+def _timed(entrant: Entrant, given: Any) -> tuple[float, float]:
+    start = time.perf_counter()
+    return float(entrant.job(given)), time.perf_counter() - start
 
 
 def _peak_megabytes() -> float:

@@ -44,7 +44,9 @@ def loop(package: str, given: tuple[Path, dict]) -> float:
 
 # The other drop-ins fail in this loop, or score its last batch only.
 ENTRANTS = {
-    name: Entrant(package.split(".")[0], partial(loop, package), results_by_image)
-    for name, package in {"cveval-compat": "cveval.compat", "pycocotools": "pycocotools"}.items()
+    "cveval-compat": Entrant("cveval", partial(loop, "cveval.compat"), results_by_image),
+    "pycocotools": Entrant(
+        "pycocotools", partial(loop, "pycocotools"), results_by_image, slow=True
+    ),
 }
 BENCHMARKS = [Benchmark("batch-loop", partial(write, "bbox"), ENTRANTS, files_of="bbox")]

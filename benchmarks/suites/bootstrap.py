@@ -38,7 +38,7 @@ def _explain(folder: Path) -> float:
 BENCHMARKS = [
     Benchmark(
         "bootstrap",
-        _BBOX.write,
+        _BBOX.files,
         {
             "cveval": Entrant("cveval", _BBOX.entrants["cveval"].job),
             "cveval resampled": Entrant("cveval", _resample),

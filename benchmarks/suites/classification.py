@@ -58,7 +58,7 @@ BENCHMARKS = [
         partial(write, margin),
         {
             "cveval": Entrant("cveval", with_cveval),
-            "scikit-learn": Entrant("sklearn", with_sklearn),
+            "scikit-learn": Entrant("sklearn", with_sklearn, slow=True),
         },
         tolerance=1e-10,
     )

@@ -2,12 +2,14 @@
 
 import importlib
 import os
-import shutil
 import time
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import ROOT, Benchmark, Entrant
+from benchmarks.harness import REFERENCE_SETS, ROOT, Benchmark, Entrant
+
+PREDICTIONS = {"coco-taco": "pred_bbox_synthetic.json"}
 
 
 def write(name: str, folder: Path) -> None:
@@ -22,21 +24,22 @@ def write_restyled(style: dict, folder: Path) -> None:
     coco_workloads.write_restyled(folder, **style)
 
 
-def copy_sample(folder: Path) -> None:
-    shutil.copytree(ROOT / "datasets" / "coco", folder, dirs_exist_ok=True)
+def sides(folder: Path) -> tuple[Path, Path]:
+    """The ground truth and the predictions. A reference set has a name of its own for those."""
+    return folder / "gt.json", folder / PREDICTIONS.get(folder.name, "pred.json")
 
 
 def ours(iou_type: str, folder: Path) -> float:
     import cveval
 
-    files = folder / "gt.json", folder / "pred.json"
-    return cveval.evaluate_detections(*files, iou_type=iou_type).summary["AP"]
+    return cveval.evaluate_detections(*sides(folder), iou_type=iou_type).summary["AP"]
 
 
 def coco_api(truth_class: str, evaluator_class: str, iou_type: str, folder: Path) -> float:
     """The calls that every user of pycocotools makes."""
-    truth = imported(truth_class)(str(folder / "gt.json"))
-    found = truth.loadRes(str(folder / "pred.json"))
+    gt, pred = map(str, sides(folder))
+    truth = imported(truth_class)(gt)
+    found = truth.loadRes(pred)
     evaluation = imported(evaluator_class)(truth, found, iou_type)
     evaluation.evaluate()
     evaluation.accumulate()
@@ -53,15 +56,15 @@ def vernier(iou_type: str, folder: Path) -> float:
     from vernier import instance
 
     evaluator = instance.Evaluator(iou=getattr(instance, iou_type.title())(), parity_mode="strict")
-    files = (folder / "gt.json").read_bytes(), (folder / "pred.json").read_bytes()
+    files = [path.read_bytes() for path in sides(folder)]
     return evaluator.evaluate(*files, num_threads=os.cpu_count()).stats[0]
 
 
 def read_only(folder: Path) -> float:
     """The floor: both files read in blocks on one thread, and nothing done with them."""
     block = bytearray(1 << 20)
-    for name in ("gt.json", "pred.json"):
-        with open(folder / name, "rb", buffering=0) as stream:
+    for path in sides(folder):
+        with open(path, "rb", buffering=0) as stream:
             while stream.readinto(block):
                 pass
     return 0
@@ -84,12 +87,9 @@ def stages(iou_type: str, folder: Path) -> dict[str, float]:
         seconds[stage] = time.perf_counter() - start
         return value
 
-    gt = timed(
-        "read ground truth", read_coco_gt, folder / "gt.json", protocol.geometry.column, threads
-    )
-    pred = timed(
-        "read results", read_coco_pred, folder / "pred.json", protocol.geometry.column, threads
-    )
+    files, column = sides(folder), protocol.geometry.column
+    gt = timed("read ground truth", read_coco_gt, files[0], column, threads)
+    pred = timed("read results", read_coco_pred, files[1], column, threads)
     inputs = timed("join and check", prepare, gt, pred, protocol, threads=threads)
     table = timed("match", match_detections, inputs.gt, inputs.pred, protocol, threads)
     curves = timed("accumulate", accumulate, table, len(gt.classes), protocol, threads)
@@ -105,15 +105,31 @@ DROP_INS = {
     "faster-coco-eval": ("faster_coco_eval.COCO", "faster_coco_eval.COCOeval_faster"),
     "pycocotools": ("pycocotools.coco.COCO", "pycocotools.cocoeval.COCOeval"),
 }
+# On all but the small sets that are read in place.
+SLOW = ("faster-coco-eval", "pycocotools")
 
 
-def benchmark(name: str, writer, iou_type: str = "bbox", slow_peers: bool = True) -> Benchmark:
+def benchmark(name: str, files, iou_type: str = "bbox", slow_peers: bool = True) -> Benchmark:
     entrants = {"cveval": Entrant("cveval", partial(ours, iou_type))}
-    for entrant, classes in list(DROP_INS.items())[: None if slow_peers else 3]:
-        entrants[entrant] = Entrant(classes[0].split(".")[0], partial(coco_api, *classes, iou_type))
+    for entrant, classes in DROP_INS.items():
+        if slow_peers or entrant not in SLOW:
+            job, slow = partial(coco_api, *classes, iou_type), entrant in SLOW and callable(files)
+            entrants[entrant] = Entrant(classes[0].split(".")[0], job, slow=slow)
     entrants["vernier"] = Entrant("vernier", partial(vernier, iou_type))
     entrants["read-only"] = Entrant("io", read_only, comparable=False)
-    return Benchmark(name, writer, entrants, stages=partial(stages, iou_type))
+    return Benchmark(name, files, entrants, stages=partial(stages, iou_type))
+
+
+def taco() -> Benchmark:
+    """Real ground truth, in which two annotation ids are repeated.
+
+    pycocotools then scores the later annotation twice, and some drop-ins follow it. The other
+    entrants score each annotation once, and their AP is higher by 0.00004.
+    """
+    real = benchmark("coco-taco", REFERENCE_SETS / "coco-taco")
+    for name in ("pycocotools", "cveval-compat", "ultrafast"):
+        real.entrants[name] = replace(real.entrants[name], rule="the last of repeated ids")
+    return real
 
 
 STYLES = {
@@ -122,7 +138,8 @@ STYLES = {
     "bbox-3-decimals": {"decimals": 3},
 }
 BENCHMARKS = [
-    benchmark("sample", copy_sample, slow_peers=False),
+    benchmark("sample", ROOT / "datasets" / "coco", slow_peers=False),
+    taco(),
     benchmark("bbox", partial(write, "bbox")),
     benchmark("dense", partial(write, "dense")),
     benchmark("bbox10x", partial(write, "bbox10x"), slow_peers=False),

@@ -1,9 +1,9 @@
-"""Folders of synthetic label PNGs, from files to mIoU."""
+"""Folders of label PNGs, from files to mIoU."""
 
 from functools import partial
 from pathlib import Path
 
-from benchmarks.harness import Benchmark, Entrant
+from benchmarks.harness import REFERENCE_SETS, Benchmark, Entrant
 
 # Pairs, height, width, classes, and the share of predicted pixels that get a random class.
 WORKLOADS = {
@@ -68,16 +68,14 @@ def with_vernier(classes, folder: Path) -> float:
 
 
 def with_bincount(classes, folder: Path) -> float:
-    """The usual loop in training code, on one thread."""
-    import cv2
+    """The usual loop in training code, on one thread. OpenCV would turn a palette into colours."""
     import numpy as np
+    from PIL import Image
 
+    Image.MAX_IMAGE_PIXELS = None
     matrix = np.zeros((classes, classes), np.int64)
     for path in sorted((folder / "gt").iterdir()):
-        gt, pred = (
-            cv2.imread(str(folder / side / path.name), cv2.IMREAD_UNCHANGED)
-            for side in ("gt", "pred")
-        )
+        gt, pred = (np.asarray(Image.open(folder / side / path.name)) for side in ("gt", "pred"))
         scored = gt != 255
         pairs = gt[scored].astype(np.int64) * classes + pred[scored]
         matrix += np.bincount(pairs, minlength=matrix.size).reshape(matrix.shape)
@@ -89,17 +87,20 @@ def read_bytes(folder: Path) -> float:
     return sum(len(path.read_bytes()) for path in folder.glob("*/*.png"))
 
 
+def entrants(classes: int) -> dict[str, Entrant]:
+    return {
+        "cveval": Entrant("cveval", partial(with_cveval, classes)),
+        "hotcoco": Entrant("hotcoco", partial(with_hotcoco, classes)),
+        "vernier": Entrant("vernier", partial(with_vernier, classes)),
+        "bincount": Entrant("PIL", partial(with_bincount, classes)),
+        "read-bytes": Entrant("pathlib", read_bytes, comparable=False),
+    }
+
+
 BENCHMARKS = [
-    Benchmark(
-        name,
-        partial(write, pairs, height, width, classes, speckle),
-        {
-            "cveval": Entrant("cveval", partial(with_cveval, classes)),
-            "hotcoco": Entrant("hotcoco", partial(with_hotcoco, classes)),
-            "vernier": Entrant("vernier", partial(with_vernier, classes)),
-            "bincount": Entrant("cv2", partial(with_bincount, classes)),
-            "read-bytes": Entrant("pathlib", read_bytes, comparable=False),
-        },
-    )
-    for name, (pairs, height, width, classes, speckle) in WORKLOADS.items()
+    *(
+        Benchmark(name, partial(write, pairs, height, width, classes, speckle), entrants(classes))
+        for name, (pairs, height, width, classes, speckle) in WORKLOADS.items()
+    ),
+    Benchmark("semantic-voc2012-300", REFERENCE_SETS / "semantic-voc2012-300", entrants(21)),
 ]

@@ -54,6 +54,9 @@ BENCHMARKS = [
     Benchmark(
         "mosaic",
         write,
-        {"cveval": Entrant("cveval", with_cveval), "rasterio": Entrant("rasterio", with_rasterio)},
+        {
+            "cveval": Entrant("cveval", with_cveval),
+            "rasterio": Entrant("rasterio", with_rasterio, slow=True),
+        },
     )
 ]

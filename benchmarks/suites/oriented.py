@@ -123,7 +123,7 @@ BENCHMARKS = [
         _write,
         {
             "cveval": Entrant("cveval", partial(_FROM_JSON, iou_type="obb")),
-            "hotcoco": Entrant("hotcoco", _hotcoco),
+            "hotcoco": Entrant("hotcoco", _hotcoco, slow=True),
         },
         tolerance=1e-9,
     ),
@@ -132,7 +132,7 @@ BENCHMARKS = [
         _write,
         {
             "cveval": Entrant("cveval", partial(_ours, "labelTxt", "results")),
-            "dotadevkit": Entrant("dotadevkit", _devkit),
+            "dotadevkit": Entrant("dotadevkit", _devkit, slow=True),
         },
         tolerance=1e-9,
         files_of="obb",

@@ -65,7 +65,7 @@ BENCHMARKS = [
         write,
         {
             "cveval": Entrant("cveval", with_cveval, prepare),
-            "pysodmetrics": Entrant("py_sod_metrics", with_pysodmetrics, prepare),
+            "pysodmetrics": Entrant("py_sod_metrics", with_pysodmetrics, prepare, slow=True),
         },
         files_of="soft",
     )

@@ -1,15 +1,13 @@
 """A pair of NIfTI volumes, from the files to the mean HD95 of their classes.
 
-`surface` is synthetic. `spine` is the public pair of the reference sets, where those are present.
+`surface` is synthetic. `spine` is the public pair of the reference sets.
 cveval computes its other surface and region metrics in the same time; the peers compute only HD95.
 """
 
-import shutil
 from pathlib import Path
 
-from benchmarks.harness import ROOT, Benchmark, Entrant
+from benchmarks.harness import REFERENCE_SETS, Benchmark, Entrant
 
-SPINE = ROOT.parent / "shared" / "data" / "volume-spine-nifti"
 FILES = ("gt.nii.gz", "pred.nii.gz")
 
 
@@ -29,11 +27,6 @@ def write(folder: Path) -> None:
         volumes[(1, *rng.integers(shape))] = label
     for name, volume in zip(FILES, volumes, strict=True):
         nibabel.save(nibabel.Nifti1Image(volume, np.diag([0.8, 0.8, 2.5, 1])), folder / name)
-
-
-def copy_spine(folder: Path) -> None:
-    for name in FILES:
-        shutil.copyfile(SPINE / name, folder / name)
 
 
 def with_cveval(folder: Path) -> float:
@@ -61,10 +54,11 @@ def with_medpy(folder: Path, crop: bool = False) -> float:
 
 ENTRANTS = {
     "cveval": Entrant("cveval", with_cveval),
-    "medpy": Entrant("medpy", with_medpy),
+    "medpy": Entrant("medpy", with_medpy, slow=True),
     # What a careful user does: the same call on the box around each class.
     "medpy-cropped": Entrant("medpy", lambda folder: with_medpy(folder, crop=True)),
 }
-BENCHMARKS = [Benchmark("surface", write, ENTRANTS, tolerance=1e-9)]
-if SPINE.is_dir():
-    BENCHMARKS.append(Benchmark("spine", copy_spine, ENTRANTS, tolerance=1e-9))
+BENCHMARKS = [
+    Benchmark("surface", write, ENTRANTS, tolerance=1e-9),
+    Benchmark("spine", REFERENCE_SETS / "volume-spine-nifti", ENTRANTS, tolerance=1e-9),
+]

@@ -52,6 +52,9 @@ BENCHMARKS = [
     Benchmark(
         "tracks",
         _write,
-        {"cveval": Entrant("cveval", _cveval), "trackeval": Entrant("trackeval", _trackeval)},
+        {
+            "cveval": Entrant("cveval", _cveval),
+            "trackeval": Entrant("trackeval", _trackeval, slow=True),
+        },
     )
 ]

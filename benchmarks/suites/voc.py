@@ -1,8 +1,12 @@
 """VOC XML and devkit results of the size of the VOC2007 test set, from files to mAP."""
 
+import os
+from collections import defaultdict
 from pathlib import Path
 
 from benchmarks.harness import Benchmark, Entrant
+
+_NUMBERS = ("difficult", "bndbox/xmin", "bndbox/ymin", "bndbox/xmax", "bndbox/ymax")
 
 
 def _write(folder: Path) -> None:
@@ -18,11 +22,31 @@ def _cveval(folder: Path) -> float:
     return cveval.evaluate_detections(folder / "Annotations", folder / "results").summary["mAP"]
 
 
-def _reference(folder: Path) -> float:
-    from cveval.reference.voc import evaluate
+def _mmeval(folder: Path) -> float:
+    """MMDetection's VOC metric as a package, with a process for each core. It reads no files."""
+    from xml.etree import ElementTree
 
-    scores = evaluate(folder / "Annotations", folder / "results").values()
-    return sum(scores) / len(scores)
+    import numpy as np
+    from mmeval import VOCMeanAP
+
+    results = sorted((folder / "results").iterdir())
+    labels = {path.stem.rpartition("_")[2]: label for label, path in enumerate(results)}
+    found = defaultdict(list)
+    for label, path in enumerate(results):
+        for image, *numbers in map(str.split, path.read_text().splitlines()):
+            found[image].append([label, *map(float, numbers)])
+    metric = VOCMeanAP(num_classes=len(labels), use_legacy_coordinate=True, nproc=os.cpu_count())
+    for path in sorted((folder / "Annotations").iterdir()):
+        objects = [
+            [labels[one.findtext("name")], *(float(one.findtext(tag)) for tag in _NUMBERS)]
+            for one in ElementTree.parse(path).findall("object")
+        ]
+        gt, pred = (np.reshape(rows, (-1, 6)) for rows in (objects, found[path.stem]))
+        easy, hard = gt[gt[:, 1] == 0], gt[gt[:, 1] != 0]
+        truth = {"labels": easy[:, 0], "bboxes": easy[:, 2:]}
+        truth |= {"labels_ignore": hard[:, 0], "bboxes_ignore": hard[:, 2:]}
+        metric.add([{"labels": pred[:, 0], "scores": pred[:, 1], "bboxes": pred[:, 2:]}], [truth])
+    return metric.compute()["mAP"]
 
 
 def _read_bytes(folder: Path) -> float:
@@ -36,8 +60,10 @@ BENCHMARKS = [
         _write,
         {
             "cveval": Entrant("cveval", _cveval),
-            "numpy reference": Entrant("numpy", _reference),
-            "reading the bytes": Entrant("pathlib", _read_bytes, comparable=False),
+            "mmeval": Entrant("mmeval", _mmeval, slow=True),
+            "read-bytes": Entrant("pathlib", _read_bytes, comparable=False),
         },
+        # MMEval computes IoU and AP in float32, and sorts equal scores in no fixed order.
+        tolerance=1e-5,
     )
 ]
