@@ -5,6 +5,7 @@ import sys
 from collections import deque
 from collections.abc import Callable, Iterable
 from functools import partial
+from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from cveval.errors import InputError, brief
@@ -83,7 +84,19 @@ def _guard() -> Callable[[bytes | None], tuple[str, object]]:
     A Dask worker that cannot unpickle a task shuts down, and the task waits for ever. An inner
     function travels as code, so that neither a worker nor the scheduler needs cveval to load it.
     """
-    wanted = _version()
+
+    def sources(package: ModuleType) -> str:
+        """A digest, since commits between two releases all have one version. Empty if unknown."""
+        from hashlib import sha256
+        from pathlib import Path
+
+        if "_digest" not in vars(package):
+            paths = Path(package.__path__[0]).rglob("*.py")
+            texts = sorted(b"\n".join(path.read_bytes().splitlines()) for path in paths)
+            vars(package)["_digest"] = sha256(b"".join(texts)).hexdigest() if texts else ""
+        return vars(package)["_digest"]
+
+    wanted, digest = _version(), sources(sys.modules["cveval"])
 
     def cveval_task(work: bytes | None) -> tuple[str, object]:
         import pickle
@@ -92,11 +105,17 @@ def _guard() -> Callable[[bytes | None], tuple[str, object]]:
 
         worker = f"A Dask worker on {socket.gethostname()}"
         try:
-            found = import_module("cveval").__version__
+            package = import_module("cveval")
+            found = package.__version__
         except (ImportError, AttributeError) as error:
             return f"{worker} cannot import cveval ({error})", None
         if found != wanted:
             return f"{worker} has cveval {found}", None
+        if digest and sources(package) not in ("", digest):
+            return (
+                f"{worker} has cveval {found} from another commit, in {package.__path__[0]}",
+                None,
+            )
         return "", work and pickle.loads(work)()
 
     return cveval_task
@@ -106,8 +125,8 @@ def _result(outcome: tuple[str, R]) -> R:
     problem, result = outcome
     if problem:
         raise InputError(
-            f"{problem}, but this is cveval {_version()}. Install that version for every worker, "
-            "and start them again."
+            f"{problem}, but this is cveval {_version()}. Install the same cveval for every "
+            "worker, and start them again."
         )
     return result
 
