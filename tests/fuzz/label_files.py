@@ -15,6 +15,7 @@ from PIL import Image
 from cveval import InputError
 from cveval.io.images.grid import check_same_grid
 from cveval.io.images.open import open_image
+from cveval.io.images.tiff_lzw import read_small_lzw
 from tests.fuzz import damage
 
 PIECES = [b"\0", b"\xff", b"\x7f\xff", b"\x01", b"\x02", b"\x05", b"\x10", b"9", b"-", b" ", b"\n"]
@@ -35,6 +36,10 @@ WRITERS = {
     "c.tif": lambda path: tifffile.imwrite(path, VOLUME, ome=True, metadata=SIZES),
     "d.tif": lambda path: tifffile.imwrite(path, VOLUME, imagej=True, metadata={"unit": "um"}),
     "e.tif": lambda path: tifffile.imwrite(path, VOLUME[:3].T, compression="lzw"),
+    "g.tif": lambda path: Image.fromarray(VOLUME[0]).save(path, compression="tiff_lzw"),
+    "h.tif": lambda path: tifffile.imwrite(
+        path, VOLUME[0].astype(">u2"), compression="lzw", predictor=True, rowsperstrip=4
+    ),
     "f.tif": with_mask_band,
     "a.nii": lambda path: nibabel.save(nibabel.Nifti1Image(VOLUME / 1, None, dtype="i2"), path),
     "a.nrrd": lambda path: SimpleITK.WriteImage(SimpleITK.GetImageFromArray(VOLUME), path, True),
@@ -51,7 +56,30 @@ def sound(name):
         return Path(folder, name).read_bytes()
 
 
+def lzw_trial(rng, path):
+    """Our decoder against that of imagecodecs, with the damage in the strips."""
+    shape = rng.integers(1, rng.choice([9, 200]), 2)
+    values = rng.integers(rng.choice([2, 999]), size=shape).repeat(rng.choice([1, 40]), 1)
+    samples = values.astype(rng.choice(["u1", "i1", "<u2", ">u2", ">i4"]))
+    options = {"predictor": bool(rng.integers(2)), "rowsperstrip": int(rng.choice([1, 7, 999]))}
+    tifffile.imwrite(path, samples, compression="lzw", **options)
+    with tifffile.TiffFile(path) as file:
+        np.testing.assert_array_equal(read_small_lzw(file.pages[0], path), samples)
+        start = file.pages[0].dataoffsets[0]
+    whole = Path(path).read_bytes()
+    Path(path).write_bytes(
+        (whole[:start] + damage(rng, whole[start:], PIECES) + whole)[: len(whole)]
+    )
+    with tifffile.TiffFile(path) as file:
+        if (ours := read_small_lzw(file.pages[0], path)) is not None:
+            np.testing.assert_array_equal(ours, file.asarray(maxworkers=1))
+    return ours is not None
+
+
 def trial(rng):
+    if rng.random() < 0.15:
+        with tempfile.TemporaryDirectory() as folder:
+            return lzw_trial(rng, f"{folder}/a.tif")
     name = rng.choice(list(WRITERS))
     head = sound(name)[:400]
     content = damage(rng, head, PIECES).ljust(len(head))[: len(head)] + sound(name)[400:]

@@ -10,6 +10,7 @@ import tifffile
 from cveval.base.aliases import Array
 from cveval.errors import InputError
 from cveval.io.images.image import Decoded, Image, check_numbers, check_size, kept_axes
+from cveval.io.images.tiff_lzw import read_small_lzw
 from cveval.io.images.tiff_pages import (
     MaskedPlane,
     TiffPlane,
@@ -116,7 +117,9 @@ def _open_page(
 
 
 def _plane(page: "TiffPage", path: str, fill: float) -> Image:
-    if not has_codec(page):
+    if (samples := read_small_lzw(page, path)) is not None:
+        samples = _as_shown(samples, 0, page)
+    elif not has_codec(page):
         samples = decode_with_pillow(path, [page])[0]
     elif _orientation(page) == 1:
         return TiffPlane(path, page, fill)
