@@ -4,7 +4,7 @@ The kernels write cells: rows of (truth, prediction, pixels), one for each pair 
 """
 
 from cveval.base.aliases import Array
-from cveval.jit.kernel import helper, inline, kernel
+from cveval.jit.kernel import inline, kernel
 from cveval.jit.primitives import (
     byte_at,
     bytes_differ,
@@ -105,30 +105,6 @@ def count_byte_runs(gt: U8_1D, pred: U8_1D, scratch: Out[I64_1D]) -> int:
     return used
 
 
-@helper
-def count_rows(gt: Array, pred: Array, working: Array, scratch: Array) -> int:
-    """`count_filtered_rows`, for other kernels."""
-    width = working.shape[1] - ROW_MARGINS
-    used, sound = 0, True
-    for y in range(min(gt.size, pred.size) // (width + 1)):
-        above, here = y & 1, 1 - (y & 1)
-        sound &= unfilter_row(gt, y, 1, working[above], working[here])
-        sound &= unfilter_row(pred, y, 1, working[2 + above], working[2 + here])
-        used = _add_runs(working[here], working[2 + here], BEFORE, BEFORE + width, scratch, used)
-    _write_cells(scratch, used)
-    return used if sound else -1
-
-
-@kernel
-def count_filtered_rows(gt: U8_1D, pred: U8_1D, working: Out[U8_2D], scratch: Out[I64_1D]) -> int:
-    """Like `count_byte_runs` for the filtered rows of two 8-bit PNGs, which are never put together.
-
-    `working` is four rows of zeros, each ROW_MARGINS longer than the images are wide.
-    Returns -1 if a filter is unknown.
-    """
-    return count_rows(gt, pred, working, scratch)
-
-
 @inline
 def _add_to_table(cells: Array, gt_label: int, pred_label: int, pixels: int) -> int:
     """Returns 1 if the pair is new, and else 0. The table must have a free row."""
@@ -185,10 +161,11 @@ def _add_pixel_runs(gt: Array, pred: Array, step: int, cells: Array, room: int) 
 def count_filtered_pixels(
     gt: U8_1D, pred: U8_1D, step: int, working: Out[U8_2D], cells: Out[I64_2D]
 ) -> int:
-    """Like `count_filtered_rows` for 2 or 3 bytes a pixel, into a table as for `count_wide_runs`.
+    """Count the filtered rows of two PNGs of 2 or 3 bytes a pixel, as `count_wide_runs` does.
 
-    A value has its first byte lowest, and each count is of bytes. Returns 1 when done, 0 if the
-    table is too small, and -1 if a filter is unknown.
+    `working` is four rows of zeros, each ROW_MARGINS longer than a plain row. A value has its first
+    byte lowest, and each count is of bytes. Returns 1 when done, 0 if the table is too small, and
+    -1 if a filter is unknown.
     """
     width, room = working.shape[1] - ROW_MARGINS, cells.shape[0] // 2
     for y in range(min(gt.size, pred.size) // (width + 1)):

@@ -14,7 +14,7 @@ from cveval.jit.primitives import (
 )
 from cveval.jit.types import U8_1D, U8_2D, Out
 
-_NONE, _SUB, _UP, _AVERAGE, _PAETH = range(5)
+NONE, SUB, UP, AVERAGE, PAETH = range(5)
 # A working row has zeros before it, which stand for the pixel left of the image, and room after
 # it for stores that overshoot.
 BEFORE = 64
@@ -26,7 +26,7 @@ _DENSE = 12
 
 
 @inline
-def _paeth(left: int, above: int, corner: int) -> int:
+def paeth_guess(left: int, above: int, corner: int) -> int:
     to_left, to_above = abs(above - corner), abs(left - corner)
     to_corner = abs(left + above - 2 * corner)
     other = above if to_above <= to_corner else corner
@@ -60,7 +60,7 @@ def _unfilter_runs(
             offset = trailing_zeros(changes)
             if paeth:
                 at = here + offset
-                left = _paeth(left, byte_at(above, at), byte_at(above, at - 1))
+                left = paeth_guess(left, byte_at(above, at), byte_at(above, at - 1))
             left = (left + byte_at(data, start + block + offset)) & 255
             fill_bytes(row, here + offset, left)
             changes &= changes - 1
@@ -100,7 +100,7 @@ def _unfilter_pixel_runs(
             for part in range(step):
                 guess, at = left >> 8 * part & 255, BEFORE + run + part
                 if paeth:
-                    guess = _paeth(guess, byte_at(above, at), byte_at(above, at - step))
+                    guess = paeth_guess(guess, byte_at(above, at), byte_at(above, at - step))
                 pixel |= (guess + byte_at(data, start + run + part) & 255) << 8 * part
             left = pixel
             changes &= -1 << offset + step
@@ -122,29 +122,29 @@ def _unfilter_bytes(filtered: Array, method: int, step: int, above: Array, row: 
     """Any filter, one byte at a time."""
     out, up = row[BEFORE:], above[BEFORE:]
     left, corner = row[BEFORE - step :], above[BEFORE - step :]
-    if method == _NONE:
+    if method == NONE:
         for i in range(filtered.size):
             out[i] = filtered[i]
-    elif method == _SUB:
+    elif method == SUB:
         for i in range(filtered.size):
             out[i] = filtered[i] + left[i]
-    elif method == _UP:
+    elif method == UP:
         for i in range(filtered.size):
             out[i] = filtered[i] + up[i]
-    elif method == _AVERAGE and step == 1:
+    elif method == AVERAGE and step == 1:
         # Encoders choose this for noise. A register spares each byte a trip through memory.
         value = 0
         for i in range(filtered.size):
             value = ((2 * byte_at(filtered, i) + byte_at(up, i) + value) >> 1) & 255
             out[i] = value
-    elif method == _AVERAGE:
+    elif method == AVERAGE:
         for i in range(filtered.size):
             out[i] = byte_at(filtered, i) + ((byte_at(left, i) + byte_at(up, i)) >> 1)
     else:
         for i in range(filtered.size):
             guess = byte_at(left, i)
             if up[i] != corner[i]:
-                guess = _paeth(guess, byte_at(up, i), byte_at(corner, i))
+                guess = paeth_guess(guess, byte_at(up, i), byte_at(corner, i))
             out[i] = byte_at(filtered, i) + guess
 
 
@@ -155,18 +155,18 @@ def unfilter_row(data: Array, y: int, step: int, above: Array, row: Array) -> bo
     start = y * (width + 1) + 1
     method = byte_at(data, start - 1)
     can_overshoot = start + width + 63 <= data.size
-    if can_overshoot and method == _UP:
+    if can_overshoot and method == UP:
         for block in range(0, width, 64):
             add_bytes(row, above, BEFORE + block, data, start + block)
-    elif can_overshoot and step == 1 and method == _PAETH:
+    elif can_overshoot and step == 1 and method == PAETH:
         _unfilter_runs(data, start, width, True, above, row)
-    elif can_overshoot and step == 1 and method == _SUB:
+    elif can_overshoot and step == 1 and method == SUB:
         _unfilter_runs(data, start, width, False, above, row)
-    elif can_overshoot and step <= 4 and (method == _PAETH or method == _SUB):
-        _unfilter_pixels(data, start, step, method == _PAETH, above, row)
-    elif method <= _PAETH:
+    elif can_overshoot and step <= 4 and (method == PAETH or method == SUB):
+        _unfilter_pixels(data, start, step, method == PAETH, above, row)
+    elif method <= PAETH:
         _unfilter_bytes(data[start : start + width], method, step, above, row)
-    return method <= _PAETH
+    return method <= PAETH
 
 
 @inline

@@ -277,7 +277,7 @@ def evaluate_masks(
             if progress is not None:
                 progress(done, len(pairs))
     elif executor is None:
-        stream_pairs(job.measure, pairs, threads, collector.add, progress)
+        stream_pairs(job.measure, pairs, threads, collector.add, progress, job.measure_files)
     else:
         from cveval.segmentation.remote import collect_remotely
 

@@ -174,7 +174,13 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
         if measured is None:
             found: list[Measured] = []
             threads = thread_count(self._threads)
-            stream_pairs(job.measure, pairs, threads, lambda _, one: found.append(one))
+            stream_pairs(
+                job.measure,
+                pairs,
+                threads,
+                lambda _, one: found.append(one),
+                at_once=job.measure_files,
+            )
             measured = found
         # A bad label must fail here, where it can be traced, and not spoil a whole epoch.
         if not _are_sound(measured, job.settings):

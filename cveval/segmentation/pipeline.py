@@ -1,7 +1,7 @@
 """The two steps of every mask evaluation: measure each image alone, then collect them in order."""
 
 import threading
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
@@ -10,7 +10,7 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.base.options import whole
 from cveval.errors import InputError, some
-from cveval.segmentation.labels.counting import MaskPair, count_pair
+from cveval.segmentation.labels.counting import MaskPair, count_files, count_pair
 from cveval.segmentation.labels.decode import open_labels
 from cveval.segmentation.result import MaskResult
 from cveval.segmentation.semantic import cityscapes
@@ -111,6 +111,13 @@ class MaskJob:
         else:
             measured = self._measure(pair, threads, stop, doubts)
         return measured._replace(doubts=tuple(sorted(doubts))) if doubts else measured
+
+    def measure_files(self, pairs: Sequence[MaskPair]) -> list[Measured | None]:
+        """`measure` for the pairs that one kernel can read together, and None for the others."""
+        settings = self.settings
+        if settings.soft or settings.instance_weighted or self.iou_thresholds or self.contours:
+            return [None] * len(pairs)
+        return [None if one is None else Measured(one) for one in count_files(pairs, settings)]
 
     def _measure(
         self, pair: MaskPair, threads: int, stop: threading.Event | None, doubts: set[str]

@@ -8,7 +8,6 @@ import io
 import struct
 import tempfile
 import warnings
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -17,10 +16,9 @@ from PIL import Image
 from cveval import InputError
 from cveval.io.images.open import open_image
 from cveval.io.images.png import SIGNATURE
-from cveval.reference.confusion import label_pairs
-from cveval.segmentation.labels.counting import MaskPair, count_pair
+from cveval.segmentation.labels.counting import MaskPair, count_files, count_pair
 from cveval.segmentation.settings import MaskSettings
-from tests.fuzz import damage
+from tests.fuzz import damage, zlib_streams
 from tests.png_files import CHANNELS, LAYOUTS, as_pillow_gives, chunk
 
 PIECES = [bytes([n]) for n in (0, 1, 2, 3, 4, 5, 8, 16, 128, 255)] + [b"IDAT", b"IEND", b"\0" * 4]
@@ -32,7 +30,7 @@ PASSES += [(1, 0, 2, 1)]
 
 def filtered_rows(rng, width, height, bits, interlaced):
     """Any bytes are valid rows. Mostly zeros make the runs that label images have."""
-    density, raw = rng.choice([0, 0.01, 0.1, 1]), b""
+    density, raw = rng.choice([0, 0.01, 0.1, 1] if width * height < 9999 else [1e-5, 1e-3]), b""
     for top, left, down, across in PASSES if interlaced else [(0, 0, 1, 1)]:
         rows, columns = len(range(top, height, down)), len(range(left, width, across))
         if rows and columns:
@@ -58,7 +56,7 @@ def write(rng, width, height, kind, depth, interlaced, is_damaged):
 
     header = at("header", struct.pack(">IIBBBBB", width, height, depth, kind, 0, 0, interlaced))
     raw = at("rows", filtered_rows(rng, width, height, CHANNELS[kind] * depth, interlaced))
-    whole = zlib.compress(raw, rng.integers(10))
+    whole = zlib_streams.compressed(rng, raw)
     stream, piece = at("stream", whole), rng.choice([7, 8192])
     chunks = [chunk(b"IHDR", header), *[chunk(b"PLTE", rng.bytes(768))] * (kind == 3)]
     mended = b"".join([SIGNATURE, *chunks, chunk(b"IDAT", whole), chunk(b"IEND", b"")])
@@ -86,6 +84,8 @@ def as_ids(samples):
 def trial(rng):
     layouts = PLAIN if rng.random() < 0.6 else LAYOUTS
     width, height = int(rng.integers(1, rng.choice([5, 70, 200]))), int(rng.integers(1, 12))
+    if rng.random() < 0.01:  # More than the window of the kernel that counts files.
+        width, height = map(int, rng.permutation([rng.integers(100, 3000), 150]))
     layout = width, height, *layouts[rng.integers(len(layouts))], int(rng.random() < 0.15)
     data, is_damaged, mended = write(rng, *layout, is_damaged=True)
     partner, *_ = write(rng, *layout, is_damaged=False)
@@ -94,11 +94,18 @@ def trial(rng):
         path, other = (str(Path(folder, name)) for name in ("a.png", rng.choice(["b.png", "b"])))
         Path(path).write_bytes(data)
         Path(other).write_bytes(partner)
-        rows, settings = int(rng.integers(1, 5)), MaskSettings(instances=True)
+        rows, settings = int(rng.integers(1, 5)) + height // 20, MaskSettings(instances=True)
         whole = outcome(lambda: open_image(path).read())
         strips = outcome(lambda: np.concatenate(list(open_image(path).strips(rows))))
         cells = outcome(lambda: count_pair(MaskPair("a", path, other), settings))
-    assert whole is not None or cells is None
+        # What one pair leaves behind must not change the next.
+        batch = count_files(
+            [MaskPair("a", *p) for p in ((path, other), (other, other)) * 2], settings
+        )
+    first, _, again, _ = (one if one is None else sorted(one.tolist()) for one in batch)
+    assert first == again
+    assert strips is not None or first is None
+    assert whole is not None or strips is not None or cells is None
     if whole is None and strips is None:
         assert is_damaged
         return False
@@ -113,7 +120,12 @@ def trial(rng):
     depth, kind = data[24:26]
     for ours in (whole, strips):
         assert ours is None or np.array_equal(as_pillow_gives(ours, kind, depth), theirs)
-    if whole is not None and data[:33] == partner[:33] and (kind, depth) in PLAIN:
-        counted = {(gt, pred): pixels for gt, pred, pixels in cells.tolist()}
-        assert counted == label_pairs(as_ids(theirs), as_ids(by_pillow(partner)))
+    if (
+        (whole is not None or cells is not None)
+        and data[:33] == partner[:33]
+        and (kind, depth) in PLAIN
+    ):
+        keys = as_ids(theirs).astype(np.int64) << 24 | as_ids(by_pillow(partner))
+        expected = np.column_stack(np.unique(keys, return_counts=True)).tolist()
+        assert sorted([gt << 24 | pred, pixels] for gt, pred, pixels in cells.tolist()) == expected
     return True

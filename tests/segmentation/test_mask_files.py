@@ -52,16 +52,6 @@ def test_colours_by_preset_and_by_brightness(tmp_path):
     assert evaluate_masks(path, GT > 0, threshold=0).summary["mIoU"] == 1
 
 
-@pytest.mark.skipif(counting.libdeflate() is None, reason="the deflate package hides its functions")
-def test_small_files_are_counted_in_one_call_or_else_in_steps(datasets, monkeypatch):
-    folders = datasets / "masks" / "gt", datasets / "masks" / "pred"
-    with monkeypatch.context() as patch:
-        patch.delattr(counting, "open_pair")
-        in_one_call = evaluate_masks(*folders).to_dict()
-    monkeypatch.setattr(counting, "libdeflate", lambda: None)
-    assert evaluate_masks(*folders).to_dict() == in_one_call
-
-
 def test_colour_outside_the_palette():
     with pytest.raises(InputError, match="192 0 0 is not in the palette"):
         evaluate_masks(COLOURS[GT], PRED, palette=COLOURS[:9])

@@ -4,7 +4,6 @@ import ctypes
 import functools
 import re
 import struct
-import zlib
 from collections.abc import Iterator
 from typing import BinaryIO
 
@@ -110,37 +109,16 @@ class Png(Image):
             whole = self.read()
             yield from (whole[top : top + rows] for top in range(0, height, rows))
             return
+        from cveval.io.images.zlib_stream import Inflater
+
         stride = self._row_bytes(width) + 1
         IMAGE_BYTES.check((min(rows, height) + 2) * stride, self.name)
         working = self._working_rows(width)
-        # libdeflate is faster, but cannot stop part of the way.
-        inflater, compressed = zlib.decompressobj(), self._compressed()
-
-        def inflate(most: int) -> bytes:
-            while not inflater.eof:
-                piece = inflater.unconsumed_tail or next(compressed, b"")
-                try:
-                    if part := inflater.decompress(piece, most):
-                        return part
-                except zlib.error:
-                    raise _damaged(self.name, _WRONG_AMOUNT) from None
-                if not piece:
-                    break
-            return b""
-
+        inflater = Inflater(self._compressed())
         for top in range(0, height, rows):
-            data, filled = np.empty(min(rows, height - top) * stride, np.uint8), 0
-            while filled < data.size:
-                part = inflate(min(data.size - filled, _PIECE_BYTES))
-                if not part:
-                    raise _damaged(self.name, _WRONG_AMOUNT)
-                data[filled : filled + len(part)] = np.frombuffer(part, np.uint8)
-                filled += len(part)
-            if top + rows >= height:
-                if inflate(1) or not inflater.eof:
-                    raise _damaged(self.name, _WRONG_AMOUNT)
-                for _ in compressed:
-                    pass  # Reading the remaining chunks verifies them.
+            data = inflater.take(min(rows, height - top) * stride)
+            if data is None or (top + rows >= height and not inflater.ends_here()):
+                raise _damaged(self.name, _WRONG_AMOUNT)
             yield self._decode(data, width, working)
 
     def _read_interlaced(self) -> Array:

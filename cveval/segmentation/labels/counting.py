@@ -6,7 +6,7 @@ stored values that occurs. They depend on no other image.
 
 import math
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -15,7 +15,7 @@ from cveval.base.aliases import Array
 from cveval.base.limits import IMAGE_BYTES, LABEL_PAIRS, PIXELS
 from cveval.base.threads import map_tasks, stream_tasks
 from cveval.errors import InputError
-from cveval.io.images.open import Image, read_head, strip_rows
+from cveval.io.images.open import Image, strip_rows
 from cveval.io.images.png import Png, libdeflate, shape_if_whole_bytes
 from cveval.io.images.windows import plan_windows
 from cveval.kernels.label_runs import (
@@ -23,11 +23,11 @@ from cveval.kernels.label_runs import (
     SCRATCH_SIZE,
     count_byte_runs,
     count_filtered_pixels,
-    count_filtered_rows,
     count_wide_runs,
 )
+from cveval.kernels.label_sums import sum_byte_cells
 from cveval.kernels.png import ROW_MARGINS
-from cveval.kernels.png_files import Libdeflate, count_png_files
+from cveval.kernels.png_files import Libdeflate
 from cveval.segmentation.labels.axes import channel_doubts, without_class_axes
 from cveval.segmentation.labels.decode import (
     NO_LABEL,
@@ -36,6 +36,7 @@ from cveval.segmentation.labels.decode import (
     to_labels,
     void_values,
 )
+from cveval.segmentation.labels.png_pairs import count_plain_files
 from cveval.segmentation.settings import MaskSettings
 
 if TYPE_CHECKING:
@@ -73,11 +74,11 @@ def count_pair(
     """
     doubts = set() if doubts is None else doubts
     try:
-        if (cells := _count_small_files(pair, settings)) is not None:
-            return with_voids_marked(cells, (None, None), settings)
+        if (cells := count_files([pair], settings)[0]) is not None:
+            return cells
         gt, pred = open_pair(pair, settings, doubts)
-        if isinstance(gt, Png) and isinstance(pred, Png) and _are_plain(gt, pred, settings):
-            if (cells := _count_plain(gt, pred)) is not None:
+        if isinstance(gt, Png) and isinstance(pred, Png) and _are_wide(gt, pred, settings):
+            if (cells := _count_wide(gt, pred)) is not None:
                 return with_voids_marked(cells, (gt, pred), settings)
             gt, pred = open_pair(pair, settings)  # The general path words the error.
         cells = _count_pieces(gt, pred, settings, threads, stop, doubts)
@@ -89,6 +90,14 @@ def count_pair(
         ) from None
     doubts.update(channel_doubts(gt.shape, cells, settings))
     return with_voids_marked(cells, (gt, pred), settings)
+
+
+def count_files(pairs: Sequence[MaskPair], settings: MaskSettings) -> list[Array | None]:
+    """`count_pair` for those that are plain PNG files, in one call. None for each other pair."""
+    counted = count_plain_files([pair[1:3] for pair in pairs], settings, 3 * STRIP_PIXELS)
+    if not void_values(None, settings):
+        return counted
+    return [c if c is None else with_voids_marked(c, (None, None), settings) for c in counted]
 
 
 def with_voids_marked(
@@ -161,14 +170,18 @@ def count_cells(gt: Array, pred: Array) -> Array:
 def merge_cells(parts: list[Array]) -> Array:
     """Add up the cells that have the same two labels, and sort them."""
     cells = np.concatenate(parts)
+    if len(cells) > BYTE_PAIRS // 64:
+        summed = np.empty((min(len(cells), BYTE_PAIRS), 3), np.int64)
+        if (count := sum_byte_cells(cells, np.zeros(BYTE_PAIRS, np.int64), summed)) >= 0:
+            return summed[:count].copy()
     return sum_by_pair(cells[:, 0], cells[:, 1], cells[:, 2])
 
 
 def sum_by_pair(first: Array, second: Array, *amounts: Array) -> Array:
     """Sorted rows of (first, second, *sums): one for each pair of keys that occurs."""
-    first_keys, first = _compact(first)
-    second_keys, second = _compact(second)
-    keys, places = _compact(first * len(second_keys) + second)
+    first_keys, first = compact(first)
+    second_keys, second = compact(second)
+    keys, places = compact(first * len(second_keys) + second)
     occurs = np.flatnonzero(np.bincount(places, minlength=len(keys)))
     rows = np.empty((len(occurs), 2 + len(amounts)), np.int64)
     high, low = np.divmod(keys[occurs], max(1, len(second_keys)))
@@ -179,7 +192,7 @@ def sum_by_pair(first: Array, second: Array, *amounts: Array) -> Array:
     return rows
 
 
-def _compact(values: Array) -> tuple[Array, Array]:
+def compact(values: Array) -> tuple[Array, Array]:
     """Sorted keys that include all `values`, and the place of each value. Sorts only if sparse."""
     if values.size:
         low, high = int(values.min()), int(values.max())
@@ -246,39 +259,18 @@ def small_files(
     return gt, pred, library, joined, rows, np.zeros((4, width + ROW_MARGINS), np.uint8)
 
 
-def _count_small_files(pair: MaskPair, settings: MaskSettings) -> Array | None:
-    """None where the general path must take over, as for damage."""
-    is_mapped = settings.panoptic or settings.palette is not None or settings.threshold is not None
-    if is_mapped or (files := small_files(pair, read_head)) is None:
-        return None
-    used = count_png_files(*files, scratch := _scratch())
-    return _cells_in(scratch, used) if used >= 0 else None
-
-
-def _are_plain(gt: Png, pred: Png, settings: MaskSettings) -> bool:
-    """Whether the stored bytes of both files are their values, as in most data sets."""
-    is_recoloured = (settings.palette is not None or settings.panoptic) and not (
-        gt.colour_table is None and pred.colour_table is None
-    )
+def _are_wide(gt: Png, pred: Png, settings: MaskSettings) -> bool:
+    """Whether each value of both files is two or three stored bytes."""
     return (
-        0 < gt.plain_bytes == pred.plain_bytes <= (3 if settings.instances else 2)
+        1 < gt.plain_bytes == pred.plain_bytes <= (3 if settings.instances else 2)
         and gt.shape == pred.shape
         and math.prod(gt.shape) <= STRIP_PIXELS
         and settings.threshold is None
-        and not is_recoloured
     )
 
 
-def _count_plain(gt: Png, pred: Png) -> Array | None:
-    """None where the general path must take over."""
-    if gt.plain_bytes > 1:
-        return _count_plain_pixels(gt, pred)
-    working, scratch = np.zeros((4, gt.shape[1] + ROW_MARGINS), np.uint8), _scratch()
-    used = count_filtered_rows(gt.filtered_rows(), pred.filtered_rows(), working, scratch)
-    return _cells_in(scratch, used) if used >= 0 else None
-
-
-def _count_plain_pixels(gt: Png, pred: Png) -> Array | None:
+def _count_wide(gt: Png, pred: Png) -> Array | None:
+    """For what `count_files` leaves. None where the general path must take over."""
     step, rows = gt.plain_bytes, (gt.filtered_rows(), pred.filtered_rows())
     for slots in _TABLE_SLOTS:
         working = np.zeros((4, gt.shape[1] * step + ROW_MARGINS), np.uint8)

@@ -12,6 +12,7 @@ P = TypeVar("P")
 R = TypeVar("R")
 
 _LARGE_BLOCK_BYTES = 24 << 20
+_LARGEST_BATCH = 32
 
 
 def stream_pairs(
@@ -20,30 +21,53 @@ def stream_pairs(
     threads: int,
     consume: Callable[[P, R], object],
     progress: Callable[[int, int], object] | None = None,
+    at_once: Callable[[Sequence[P]], Sequence[R | None]] | None = None,
 ) -> None:
-    """Give each pair and its `work(pair, threads=, stop=)` to `consume`, in order."""
+    """Give each pair and its `work(pair, threads=, stop=)` to `consume`, in order.
+
+    `at_once` is a quicker way for several pairs, which gives None for those that need `work`. It
+    is used if it takes the first pair.
+    """
     stop, done = threading.Event(), 0
     threads_a_pair = max(1, threads // max(1, len(pairs)))
     # glibc returns freed memory to the system until it has seen one block this large freed. Each
     # image would then fault its pages in afresh, which doubles the time of the first call.
     np.empty(_LARGE_BLOCK_BYTES, np.uint8)
 
-    def run(pair: P) -> tuple[P, R]:
+    def run(batch: Sequence[P]) -> list[tuple[P, R]]:
+        finished = []
         try:
-            return pair, work(pair, threads=threads_a_pair, stop=stop)
+            for pair, outcome in zip(batch, quick(batch) if quick else [None], strict=True):
+                if outcome is None:
+                    if stop.is_set():
+                        raise InterruptedError
+                    outcome = work(pair, threads=threads_a_pair, stop=stop)
+                finished.append((pair, outcome))
         except KeyboardInterrupt:
             # The other threads are waited for, and may be far from the end of a huge image.
             stop.set()
             raise
+        return finished
 
-    def add(finished: tuple[P, R]) -> None:
+    def add(finished: list[tuple[P, R]]) -> None:
         nonlocal done
-        consume(*finished)
-        done += 1
-        if progress is not None:
-            progress(done, len(pairs))
+        for pair, outcome in finished:
+            consume(pair, outcome)
+            done += 1
+            if progress is not None:
+                progress(done, len(pairs))
 
+    first = at_once(pairs[:1])[0] if at_once and len(pairs) > 4 * threads else None
+    quick = None if first is None else at_once
+    if first is not None:
+        add([(pairs[0], first)])
+    batches, start = [], done
+    while start < len(pairs):
+        # They shrink towards the end, so that the threads finish together.
+        size = min(_LARGEST_BATCH, 1 + (len(pairs) - start) // (4 * threads)) if quick else 1
+        batches.append(pairs[start : start + size])
+        start += size
     try:
-        stream_tasks(run, pairs, threads, add)
+        stream_tasks(run, batches, threads, add)
     finally:
         stop.set()

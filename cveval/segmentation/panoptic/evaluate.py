@@ -13,7 +13,7 @@ from cveval.base.options import Missing
 from cveval.base.threads import thread_count
 from cveval.errors import InputError, some, warn
 from cveval.io.coco.panoptic import ID_LIMIT, Category, Panoptic, PanopticSource, read_panoptic
-from cveval.segmentation.labels.counting import MaskPair, count_pair
+from cveval.segmentation.labels.counting import MaskPair, count_files, count_pair
 from cveval.segmentation.labels.workers import stream_pairs
 from cveval.segmentation.panoptic.quality import (
     Overlaps,
@@ -88,8 +88,8 @@ def evaluate_panoptic(
 
     counted: list[Array] = []
     settings = MaskSettings(ignore_index=None, resize=bool(resize), instances=True, panoptic=True)
-    work = partial(count_pair, settings=settings)
-    stream_pairs(work, pairs, threads, lambda _, cells: counted.append(cells), progress)
+    work, at_once = partial(count_pair, settings=settings), partial(count_files, settings=settings)
+    stream_pairs(work, pairs, threads, lambda _, cells: counted.append(cells), progress, at_once)
     image = np.repeat(np.arange(len(pairs)), [len(cells) for cells in counted])
     gt_id, pred_id, pixels = np.concatenate(counted).T
     gt_segment, gt_area = _find_segments(gt_side, image, gt_id, pixels)

@@ -7,7 +7,8 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.base.limits import LABEL_PAIRS
-from cveval.segmentation.labels.counting import MaskPair, merge_cells, sum_by_pair
+from cveval.kernels.label_sums import sum_by_class
+from cveval.segmentation.labels.counting import MaskPair, compact, merge_cells, sum_by_pair
 from cveval.segmentation.labels.decode import NO_LABEL
 from cveval.segmentation.labels.numbering import LabelNumbering, candidates
 from cveval.segmentation.settings import MaskSettings
@@ -25,8 +26,10 @@ class ImageInfo(NamedTuple):
 
     @classmethod
     def of(cls, pair: MaskPair) -> "ImageInfo":
-        gt, pred = (side if isinstance(side, str) else None for side in (pair.gt, pair.pred))
-        return cls(pair.name, gt, pred)
+        name, gt, pred, _ = pair
+        return cls(
+            name, gt if isinstance(gt, str) else None, pred if isinstance(pred, str) else None
+        )
 
 
 class LabelCounts(NamedTuple):
@@ -106,7 +109,9 @@ class LabelTally:
             chosen = max(self.rows, key=self._agreement)
         of_gt, of_pred = chosen
         gt, pred, pixels = self.stored.T
-        cells = sum_by_pair(of_gt.apply(gt), self._pred_labels(of_pred, pred), pixels)
+        cells = merge_cells(
+            [np.column_stack([of_gt.apply(gt), self._pred_labels(of_pred, pred), pixels])]
+        )
         rows = np.concatenate(self.rows[chosen])
         self.rows[chosen] = [rows]
         group_rows = np.concatenate(self.group_rows[chosen])
@@ -132,16 +137,11 @@ class LabelTally:
         return hits, -pixels
 
     def _class_rows(self, image: Array, gt: Array, pred: Array, pixels: Array) -> Array:
-        void = self.settings.ignore_index
-        if void is not None:
-            scored = gt != void
-            image, gt, pred, pixels = image[scored], gt[scored], pred[scored], pixels[scored]
-        none = np.zeros_like(pixels)
-        rows = sum_by_pair(
-            np.concatenate([image, image]),
-            np.concatenate([gt, pred]),
-            np.concatenate([pixels * (gt == pred), none]),
-            np.concatenate([pixels, none]),
-            np.concatenate([none, pixels]),
-        )
-        return rows if void is None else rows[rows[:, 1] != void]
+        labels, places = compact(np.concatenate([gt, pred]))
+        void = np.flatnonzero(labels == self.settings.ignore_index).tolist() or [-1]
+        sums, seen = np.zeros((len(labels), 3), np.int64), np.zeros(len(labels) // 64 + 1, np.int64)
+        rows = np.empty((len(places), 5), np.int64)
+        count = sum_by_class(image, places.reshape(2, -1), pixels, void[0], sums, seen, rows)
+        rows = rows[:count].copy()
+        rows[:, 1] = labels[rows[:, 1]]
+        return rows

@@ -1,0 +1,96 @@
+import zlib
+
+import numpy as np
+import pytest
+
+from cveval import InputError, evaluate_masks
+from cveval.reference.confusion import label_pairs
+from cveval.reference.png import filter_rows
+from cveval.segmentation.labels import counting, png_pairs
+from cveval.segmentation.labels.counting import MaskPair, count_files, count_pair
+from cveval.segmentation.settings import MaskSettings
+from tests.png_files import CHANNELS, encode, patches, png_file
+
+pytestmark = pytest.mark.skipif(
+    png_pairs.libdeflate() is None, reason="the deflate package hides its functions"
+)
+IDS = MaskSettings(instances=True)
+
+
+def as_dict(cells):
+    return {(gt, pred): pixels for gt, pred, pixels in cells.tolist()}
+
+
+def write_pair(folder, name, contents):
+    paths = [folder / side / f"{name}.png" for side in ("gt", "pred")]
+    for path, content in zip(paths, contents, strict=True):
+        path.parent.mkdir(exist_ok=True)
+        path.write_bytes(content)
+    return MaskPair(name, *map(str, paths))
+
+
+def plain_file(labels):
+    rows = np.pad(labels, ((0, 0), (1, 0))).astype(np.uint8)
+    return png_file(*labels.shape[::-1], zlib.compress(rows.tobytes()), piece=8192)
+
+
+@pytest.mark.parametrize(("kind", "depth"), [(0, 8), (3, 8), (0, 16), (2, 8)])
+def test_one_call_equals_twin(tmp_path, kind, depth):
+    rng, pairs, expected = np.random.default_rng(kind + depth), [], []
+    for width in (1, 2, 9, 21, 22, 63, 64, 65, 128, 131):
+        shape = (12, width, CHANNELS[kind])
+        sides = [patches(rng, shape, rng.choice([2, 2**depth]), run) for run in (5, 23)]
+        files = [encode(side, kind, depth, rng.integers(5, size=12).tolist()) for side in sides]
+        pairs.append(write_pair(tmp_path, str(width), files))
+        expected.append(label_pairs(*(side @ [1, 256, 65536][: shape[2]] for side in sides)))
+    assert list(map(as_dict, count_files(pairs, IDS))) == expected
+
+
+@pytest.mark.parametrize(("height", "width"), [(900, 700), (9, 2**16), (70_000, 3)])
+def test_images_that_are_longer_than_the_window(tmp_path, height, width):
+    rng = np.random.default_rng(0)
+    sides = [patches(rng, (height // 9 + 1, width, 1), 5, run)[..., 0] for run in (60, 200)]
+    sides = [np.repeat(side, 9, 0)[:height].astype(np.uint8) for side in sides]
+    pair = write_pair(tmp_path, "a", map(plain_file, sides))
+    assert as_dict(count_files([pair], IDS)[0]) == as_dict(counting.count_cells(*sides))
+
+
+def test_too_many_pairs_of_labels_are_left_to_the_general_path(tmp_path):
+    gt, pred = np.indices((256, 256), np.uint8)
+    files = [
+        png_file(256, 256, zlib.compress(filter_rows(side, [1] * 256, 1).tobytes()))
+        for side in (gt, pred)
+    ]
+    full, plain = write_pair(tmp_path, "a", files), write_pair(tmp_path, "b", files[:1] * 2)
+    declined, after = count_files([full, plain], IDS)
+    assert declined is None
+    assert as_dict(after) == {(n, n): 256 for n in range(256)}
+    assert len(count_pair(full, IDS)) == 256 * 256
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_batches_with_other_files_among_them(tmp_path, monkeypatch, threads):
+    rng = np.random.default_rng(0)
+    sides = [[patches(rng, (6, 20, 1), 4, 3) for _ in range(2)] for _ in range(40)]
+    for number, both in enumerate(sides):
+        depth = 4 if number % 7 == 3 else 8
+        write_pair(tmp_path, f"é{number:02}", [encode(side, 0, depth, [2, 4]) for side in both])
+    folders, opened, seen = (tmp_path / "gt", tmp_path / "pred"), [], []
+    open_pair = counting.open_pair
+    monkeypatch.setattr(counting, "open_pair", lambda *a: opened.append(0) or open_pair(*a))
+    result = evaluate_masks(*folders, threads=threads, progress=lambda n, _: seen.append(n))
+    assert (len(opened), seen) == (6, list(range(1, 41)))
+    expected = evaluate_masks(*map(list, zip(*sides, strict=True)))
+    assert np.array_equal(result.image_counts, expected.image_counts)
+    monkeypatch.setattr(png_pairs, "libdeflate", lambda: None)
+    assert evaluate_masks(*folders).to_dict() == result.to_dict()
+
+
+def test_the_first_damaged_file_of_a_batch_is_named(tmp_path):
+    whole = plain_file(np.eye(9))
+    for number in range(40):
+        write_pair(
+            tmp_path, f"{number:02}", [whole, whole[:-20] if number in (5, 6, 30) else whole]
+        )
+    with pytest.raises(InputError, match=r"05\.png: this PNG file is damaged"):
+        evaluate_masks(tmp_path / "gt", tmp_path / "pred", threads=2)
