@@ -34,7 +34,8 @@ class CountedSource(Source):
 
     def read_into(self, buffer: Array, start: int) -> None:
         super().read_into(buffer, start)
-        count_by_page(buffer[-start % PAGE :], *_MARKS, self.counts[-(-start // PAGE) :])
+        pages = self.counts[-(-start // PAGE) :]
+        count_by_page(buffer[-start % PAGE :], _MARKS[0], _MARKS[1], pages)
 
     def totals(self) -> list[int]:
         for page in np.flatnonzero(self.counts[:, 0] < 0).tolist():

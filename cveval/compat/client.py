@@ -3,7 +3,6 @@
 Unlike `COCOeval`, they always run on the engine, and write nothing into the annotations.
 """
 
-import datetime
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from operator import itemgetter
@@ -144,11 +143,6 @@ def curves_at(table: MatchTable, classes: int, protocol: Protocol, points: Any) 
     curves = table_curves(table, classes, replace(protocol, recall_points=tuple(np.sort(points))))
     restore_order(curves, points)
     return curves
-
-
-def as_eval(curves: EvalArrays, params: Any) -> dict[str, Any]:
-    date = datetime.datetime.now().strftime("%Y-%m-%d %H:%M:%S")
-    return {"params": params, "counts": list(curves["precision"].shape), "date": date, **curves}
 
 
 def refuse_overrides(evaluator: object, package: str, *steps: str) -> None:

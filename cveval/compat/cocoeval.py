@@ -14,7 +14,6 @@ from cveval.base.gc_pause import collector_paused
 from cveval.base.threads import thread_count
 from cveval.compat import mask as maskUtils
 from cveval.compat.coco import is_original, python_ids
-from cveval.compat.curves import entry_curves, table_curves
 from cveval.compat.one_cell import best_first, evaluate_cell, oks_matrix
 from cveval.compat.params import Params, protocol_of, snapshot
 from cveval.compat.run import Run
@@ -27,6 +26,7 @@ from cveval.compat.sides import (
     row_columns,
     stored_columns,
 )
+from cveval.compat.steps import PrintedSteps
 from cveval.compat.summary import print_summary
 from cveval.detection.prepare import complete
 from cveval.errors import InputError, warn
@@ -37,7 +37,7 @@ _CELL_METHODS = ("computeIoU", "computeOks", "evaluateImg")
 _NATIVE = "`cveval.evaluate_detections` gives the right value."
 
 
-class COCOeval:
+class COCOeval(PrintedSteps):
     """Evaluates detections as pycocotools does.
 
     `evaluate` runs on the engine unless a per-cell method is overridden. `ious`, `evalImgs`,
@@ -67,10 +67,6 @@ class COCOeval:
         vars(self)[name] = make()
         return vars(self)[name]
 
-    def __str__(self) -> str:
-        self.summarize()
-        return ""
-
     def _prepare(self) -> None:
         self._gts = prepared_cells(self.cocoGt, self.params, is_gt=True)
         self._dts = prepared_cells(self.cocoDt, self.params, is_gt=False)
@@ -79,16 +75,8 @@ class COCOeval:
     @collector_paused()
     def evaluate(self) -> None:
         """Match the detections of every image and category."""
-        started, params = time.time(), self.params
-        print("Running per image evaluation...")
-        if params.useSegm is not None:
-            params.iouType = "segm" if params.useSegm == 1 else "bbox"
-            print(f"useSegm (deprecated) is not None. Running {params.iouType} evaluation")
-        print(f"Evaluate annotation type *{params.iouType}*")
-        params.imgIds = list(np.unique(params.imgIds))
-        if params.useCats:
-            params.catIds = list(np.unique(params.catIds))
-        params.maxDets = sorted(params.maxDets)
+        started = time.time()
+        self._begin_evaluating()
         before = vars(self).get("_run")
         self._run = self._run_engine()
         if self._run is None:
@@ -130,27 +118,6 @@ class COCOeval:
         ious, thresholds = self.ious[imgId, catId], self.params.iouThrs
         entry = {"image_id": imgId, "category_id": catId, "aRng": aRng, "maxDet": maxDet}
         return entry | evaluate_cell(preds, gts, ious, thresholds, aRng, maxDet)
-
-    def accumulate(self, p: Any = None) -> None:
-        """Fill `eval` with the precision and recall over all images."""
-        print("Accumulating evaluation results...")
-        started, params = time.time(), self.params if p is None else p
-        run = None if "evalImgs" in vars(self) else self._run
-        if run is None and not self.evalImgs:
-            print("Please run evaluate() first")
-        if params.useCats != 1:
-            params.catIds = [-1]
-        if run is not None and run.covers(params) and run.covers(self._paramsEval):
-            curves = table_curves(run.table, len(run.categories), run.protocol)
-        else:
-            curves = entry_curves(self.evalImgs, params, self._paramsEval)
-        self.eval = {
-            "params": params,
-            "counts": list(curves["precision"].shape),
-            "date": datetime.datetime.now().strftime("%Y-%m-%d %H:%M:%S"),
-            **{name: curves[name] for name in ("precision", "recall", "scores")},
-        }
-        print(f"DONE (t={time.time() - started:0.2f}s).")
 
     def summarize(self) -> None:
         """Print the summary, and keep its figures in `stats`."""

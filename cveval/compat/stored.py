@@ -104,7 +104,7 @@ class Stored:
     def dataset(self) -> dict[str, Any]:
         """The dicts, made anew."""
         layout = self.layout
-        document = layout.results(self.records) if layout else load_document(self.source)
+        document: Any = layout.results(self.records) if layout else load_document(self.source)
         if not self.is_results:
             return document | self.header
         complete_results(document)

@@ -39,6 +39,11 @@ def figure(
     caps = [index for index, value in enumerate(params.maxDets) if value == cap]
     values = curves["precision" if is_precision else "recall"]
     values = (values if classes is None else values[..., classes, :, :])[..., areas, caps]
+    return defined_mean(values, params, threshold)
+
+
+def defined_mean(values: Array, params: Any, threshold: float | None) -> float:
+    """The mean of what is not -1, at one IoU threshold or at all."""
     if threshold is not None:
         values = values[np.asarray(params.iouThrs) == threshold]
     defined = values[values > -1]

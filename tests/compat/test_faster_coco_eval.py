@@ -46,6 +46,7 @@ def assert_alike(*given, **options):
     [
         ("bbox", {}),
         ("bbox", {"params": {"maxDets": [1, 3, 300]}}),
+        ("bbox", {"params": {"maxDets": [3, 100, 100]}}),
         ("bbox", {"params": {"maxDets": [5], "useCats": 0}}),
         ("bbox", {"ranges": {"near": [0, 900], "far": [900, 1e10]}, "separate_eval": True}),
         ("segm", {}),
@@ -222,3 +223,27 @@ def test_an_overridden_step_is_never_skipped_in_silence():
     gt = drop_in.COCO(random_set(3)[0])
     with pytest.raises(NotImplementedError, match="overrides computeIoU"):
         Own(gt, gt.loadRes([]), "bbox").evaluate()
+
+
+def test_own_summaries_and_single_cells():
+    seen, (dataset, results) = [], random_set(3)
+    for api in (drop_in, real):
+
+        class InPercent(api.COCOeval_faster):
+            def _summarize(self, *given, **options):
+                return 100 * super()._summarize(*given, **options)
+
+        gt, lines = api.COCO(copy.deepcopy(dataset)), []
+        sides = gt, gt.loadRes(copy.deepcopy(results)), "bbox"
+        evaluator = InPercent(*sides, print_function=lines.append, separate_eval=True)
+        evaluator.run()
+        figures = [
+            evaluator._summarize(ap, 0.5, catIds=ids) for ap in (0, 1) for ids in (0, [0, 0])
+        ]
+        unevaluated = api.COCOeval_faster(*sides)
+        if api is real:
+            unevaluated._prepare()
+        ious = [unevaluated.computeIoU(a["image_id"], a["category_id"]) for a in gt.anns.values()]
+        assert any(map(len, ious))
+        seen.append((observed(evaluator, lines), figures, ious))
+    np.testing.assert_equal(*seen)

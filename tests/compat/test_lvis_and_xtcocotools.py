@@ -60,6 +60,26 @@ def test_lvis_to_the_bit(iou_type, cap, real_lvis, tmp_path, capsys):
         np.testing.assert_equal(seen[: len(seen) // 2], seen[len(seen) // 2 :])
 
 
+@pytest.mark.filterwarnings("ignore:The 'warn' method")
+def test_lvis_reads_edited_entries_and_calls_an_own_summary(real_lvis, tmp_path):
+    files, seen = write(tmp_path, *federated_set(3, "bbox")), []
+    for api in (lvis, real_lvis):
+
+        class InPercent(api.LVISEval):
+            def _summarize(self, *given, **options):
+                return 100 * super()._summarize(*given, **options)
+
+        evaluator = InPercent(files.gt, files.pred, "bbox")
+        evaluator.run()
+        before = dict(evaluator.results)
+        for entry in filter(None, evaluator.eval_imgs):
+            entry["dt_ignore"][:, ::2] = True
+        evaluator.accumulate()
+        evaluator.summarize()
+        seen.append((before, dict(evaluator.results)))
+    assert seen[0] == seen[1] and seen[0][0] != seen[0][1]
+
+
 def test_detectron2_gets_the_published_lvis_values(shared_data):
     folder = shared_data / "lvis-val-100"
     for run in runs_of(folder)[:2]:

@@ -5,7 +5,9 @@ import json
 import os
 import subprocess
 import sys
+from types import ModuleType, SimpleNamespace
 
+import numpy as np
 import pycocotools.coco
 import pytest
 
@@ -61,40 +63,44 @@ if __name__ == "__main__":
     assert outcome.returncode == 7
 
 
-def test_torchmetrics_gives_the_same_numbers(tmp_path):
-    if not importlib.util.find_spec("torchmetrics"):
-        pytest.skip("needs torch and torchmetrics")
-    source = """
-import json, sys, types, torch
-import torchmetrics.detection.mean_ap as module
-import pycocotools.coco
+def test_torchmetrics_gives_the_same_numbers(monkeypatch):
+    torch = pytest.importorskip("torch")
+    module = pytest.importorskip("torchmetrics.detection.mean_ap")
+    from torchmetrics.utilities.imports import RequirementCache
 
-# torchmetrics wants torchvision only to convert boxes, and these are xywh already.
-module._TORCHVISION_AVAILABLE = True
-sys.modules["torchvision"] = types.ModuleType("torchvision")
-sys.modules["torchvision.ops"] = types.SimpleNamespace(box_convert=lambda boxes, **_: boxes)
+    # torchmetrics wants torchvision only to convert boxes, and these are xywh already.
+    monkeypatch.setattr(module, "_TORCHVISION_AVAILABLE", True)
+    monkeypatch.setitem(sys.modules, "torchvision", ModuleType("torchvision"))
+    ops = SimpleNamespace(box_convert=lambda boxes, **_: boxes)
+    monkeypatch.setitem(sys.modules, "torchvision.ops", ops)
 
-torch.manual_seed(0)
-options = {"class_metrics": True, "extended_summary": True}
-metric = module.MeanAveragePrecision("xywh", ("bbox", "segm"), **options)
+    def objects(boxes, labels):
+        grid, boxes = torch.arange(160.0), torch.tensor(boxes).float()
+        x, y, w, h = boxes.T[:, :, None, None]
+        masks = (grid >= x) & (grid < x + w) & (grid[:, None] >= y) & (grid[:, None] < y + h)
+        return {"boxes": boxes, "labels": torch.tensor(labels), "masks": masks}
 
-def objects(boxes, labels):
-    grid = torch.arange(160.0)
-    x, y, w, h = boxes.T[:, :, None, None]
-    masks = (grid >= x) & (grid < x + w) & (grid[:, None] >= y) & (grid[:, None] < y + h)
-    return {"boxes": boxes, "labels": labels, "masks": masks}
+    def computed():
+        rng, options = np.random.default_rng(0), {"class_metrics": True, "extended_summary": True}
+        metric = module.MeanAveragePrecision("xywh", ("bbox", "segm"), **options)
+        for _ in range(12):
+            boxes, labels = rng.uniform(2, 112, (6, 4)), rng.integers(3, size=6)
+            pred = objects(abs(rng.normal(boxes.repeat(2, 0), 3)), labels.repeat(2))
+            metric.update(
+                [pred | {"scores": torch.tensor(rng.random(12))}], [objects(boxes, labels)]
+            )
+        values = {k: v.tolist() for k, v in metric.compute().items() if torch.is_tensor(v)}
+        return metric._coco_backend.cocoeval.__module__, values
 
-for _ in range(12):
-    boxes, labels = torch.rand(6, 4) * 110 + 2, torch.randint(3, (6,))
-    found = objects((boxes.repeat(2, 1) + torch.randn(12, 4) * 3).abs(), labels.repeat(2))
-    metric.update([found | {"scores": torch.rand(12)}], [objects(boxes, labels)])
-values = {k: v.tolist() for k, v in metric.compute().items() if torch.is_tensor(v)}
-print(json.dumps([pycocotools.coco.COCO.__module__, values]))
-"""
-    outcomes = [run(tmp_path, source, switched=switched) for switched in (True, False)]
-    assert [outcome.returncode for outcome in outcomes] == [0, 0], outcomes
-    ours, theirs = (json.loads(outcome.stdout) for outcome in outcomes)
-    assert (ours[0], theirs[0]) == ("cveval.compat.coco", "pycocotools.coco")
+    try:
+        compat.install()
+        # What torchmetrics asks when it is imported.
+        assert RequirementCache("pycocotools") and RequirementCache("pycocotools>=2.0.9")
+        ours = computed()
+    finally:
+        compat.uninstall()
+    theirs = computed()
+    assert (ours[0], theirs[0]) == ("cveval.compat.cocoeval", "pycocotools.cocoeval")
     assert ours[1] == theirs[1]
     assert 0.2 < ours[1]["segm_map"] < 0.9
 

@@ -11,12 +11,21 @@ import numpy as np
 from cveval.base.gc_pause import collector_paused
 from cveval.compat import client
 from cveval.compat import params as coco_params
+from cveval.compat.curves import entry_curves, table_curves
 from cveval.compat.lvis.results import LVISResults, as_lvis
 from cveval.compat.run import Run
+from cveval.compat.steps import ThreeSteps, as_eval
 from cveval.compat.summary import Line, caption, figure
 from cveval.detection.protocols import NO_CAP
 
-_STEPS = ("_prepare", "compute_iou", "evaluate_img")
+_STEPS = (
+    "_prepare",
+    "_to_mask",
+    "_prepare_freq_group",
+    "_get_gt_dt",
+    "compute_iou",
+    "evaluate_img",
+)
 _SIZES = ("small", "medium", "large")
 _ENTRY_KEYS = {"image_id": "image_id", "category_id": "category_id", "aRng": "area_rng"} | {
     key: f"{key[:2]}_{key[2:].lower()}"
@@ -37,7 +46,7 @@ class Params:
         self.max_dets, self.img_count_lbl, self.iou_type = 300, ["r", "c", "f"], iou_type
 
 
-class LVISEval:
+class LVISEval(ThreeSteps):
     """Evaluates detections as lvis does. `ious` and `eval_imgs` are made when first read."""
 
     logger = logging.getLogger("lvis.eval")
@@ -57,27 +66,13 @@ class LVISEval:
         self.results: OrderedDict[str, float] = OrderedDict()
         self._run: Run | None = None
 
-    @property
-    def ious(self) -> dict[Any, Any]:
-        return self._view("ious", lambda run: run.ious()) or {}
-
-    @property
-    def eval_imgs(self) -> list[Any]:
-        def renamed(entry: Any) -> Any:
-            return entry and {name: entry[key] for key, name in _ENTRY_KEYS.items()}
-
-        return self._view("eval_imgs", lambda run: list(map(renamed, run.eval_imgs()))) or []
-
-    def _view(self, name: str, make: Any) -> Any:
-        if self._run is not None and name not in self._views:
-            self._views[name] = make(self._run)
-        return self._run and self._views[name]
-
-    def run(self) -> None:
-        """Evaluate, accumulate and summarize."""
-        self.evaluate()
-        self.accumulate()
-        self.summarize()
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("ious", "eval_imgs"):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        if (run := self._run) is None:
+            return {} if name == "ious" else []
+        vars(self)[name] = run.ious() if name == "ious" else _renamed(run.eval_imgs(), _ENTRY_KEYS)
+        return vars(self)[name]
 
     @collector_paused()
     def evaluate(self) -> None:
@@ -96,29 +91,50 @@ class LVISEval:
         client.warn_of_id_zero(gt, "lvis")
         letters = self.params.img_count_lbl
         self.freq_groups = client.frequency_groups(self.lvis_gt, params.catIds, letters)
-        self._run, self._views = Run(gt, pred, params), dict[str, Any]()
+        self._run = Run(gt, pred, params)
+        for name in ("ious", "eval_imgs"):
+            vars(self).pop(name, None)
 
     def accumulate(self) -> None:
         """Fill `eval` with the precision and recall over all images. They have no axis for caps."""
         self.logger.info("Accumulating evaluation results.")
-        if (run := self._run) is None:
+        params, run = self._as_coco(), self._run
+        if run is not None and "eval_imgs" not in vars(self) and run.covers(params):
+            curves = table_curves(run.table, len(run.categories), run.protocol)
+        elif self.eval_imgs:
+            params.catIds = params.catIds if params.useCats else [-1]
+            entries = _renamed(self.eval_imgs, {name: key for key, name in _ENTRY_KEYS.items()})
+            curves = entry_curves(entries, params, params)
+        else:
             raise RuntimeError("Please run evaluate() first.")
-        curves = client.curves_at(
-            run.table, len(run.categories), run.protocol, self.params.rec_thrs
-        )
         own = {name: curves[name][..., 0] for name in ("precision", "recall")}
-        self.eval = client.as_eval(own, self.params)
+        self.eval = as_eval(own, self.params)
 
     def summarize(self) -> None:
         """Fill `results`."""
         if not self.eval:
             raise RuntimeError("Please run accumulate() first.")
-        params = self._as_coco()
+        for name, ((is_precision, threshold, area, _), group) in self._lines().items():
+            place = None if group == "all" else "rcf".index(group)
+            self.results[name] = self._summarize(
+                "ap" if is_precision else "ar",
+                iou_thr=threshold,
+                area_rng=area,
+                freq_group_idx=place,
+            )
+
+    def _summarize(
+        self,
+        summary_type: str,
+        iou_thr: float | None = None,
+        area_rng: str = "all",
+        freq_group_idx: int | None = None,
+    ) -> float:
+        params, classes = self._as_coco(), None
+        if summary_type == "ap" and freq_group_idx is not None:
+            classes = self.freq_groups[freq_group_idx] if params.useCats else []
         curves = {name: self.eval[name][..., None] for name in ("precision", "recall")}
-        groups = dict(zip("rcf", self.freq_groups, strict=True)) if params.useCats else {}
-        for name, (line, group) in self._lines().items():
-            classes = None if group == "all" else groups.get(group, [])
-            self.results[name] = figure(curves, params, line, classes)
+        return figure(curves, params, (summary_type == "ap", iou_thr, area_rng, NO_CAP), classes)
 
     def print_results(self) -> None:
         params = self._as_coco()
@@ -157,3 +173,10 @@ class LVISEval:
             setattr(params, name, getattr(self.params, own))
         params.maxDets = [NO_CAP]
         return coco_params.snapshot(params)
+
+
+@collector_paused()
+def _renamed(entries: Any, names: dict[str, str]) -> list[Any]:
+    return [
+        entry and {names[key]: entry[key] for key in names if key in entry} for entry in entries
+    ]

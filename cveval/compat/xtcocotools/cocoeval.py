@@ -13,9 +13,9 @@ from cveval.annotations.selection import Sides
 from cveval.base.gc_pause import collector_paused
 from cveval.compat import client
 from cveval.compat import params as coco_params
-from cveval.compat.curves import entry_curves
 from cveval.compat.params import protocol_of, snapshot
 from cveval.compat.run import Run
+from cveval.compat.steps import PrintedSteps
 from cveval.compat.summary import print_summary
 from cveval.detection.protocols import COCO_SIGMAS, Protocol
 
@@ -38,7 +38,7 @@ class Params(coco_params.Params):
         vars(self).pop("kpt_oks_sigmas", None)
 
 
-class COCOeval:
+class COCOeval(PrintedSteps):
     """Evaluates poses as xtcocotools does. `ious` and `evalImgs` are made when first read."""
 
     def __init__(
@@ -69,44 +69,17 @@ class COCOeval:
         vars(self)[name] = run.ious() if name == "ious" else _shifted(run.eval_imgs(), -1)
         return vars(self)[name]
 
-    def __str__(self) -> str:
-        self.summarize()
-        return ""
-
     @collector_paused()
     def evaluate(self) -> None:
         """Match the predictions of every image and category."""
         client.refuse_overrides(self, "xtcocotools", *_STEPS)
         started, params = time.time(), self.params
-        print("Running per image evaluation...")
-        if params.useSegm is not None:
-            params.iouType = "segm" if params.useSegm == 1 else "bbox"
-            print(f"useSegm (deprecated) is not None. Running {params.iouType} evaluation")
-        print(f"Evaluate annotation type *{params.iouType}*")
-        params.imgIds, params.maxDets = list(np.unique(params.imgIds)), sorted(params.maxDets)
-        if params.useCats:
-            params.catIds = list(np.unique(params.catIds))
+        self._begin_evaluating()
         protocol = replace(protocol_of(params), sigmas=tuple(map(float, self.sigmas)))
         self._run: Run = Run(*self._sides(protocol), snapshot(params), protocol)
         self._paramsEval, self.eval = snapshot(params), {}
         for name in ("ious", "evalImgs"):
             vars(self).pop(name, None)
-        print(f"DONE (t={time.time() - started:0.2f}s).")
-
-    def accumulate(self, p: Any = None) -> None:
-        """Fill `eval` with the precision and recall over all images."""
-        print("Accumulating evaluation results...")
-        started, params = time.time(), self.params if p is None else p
-        run = None if "evalImgs" in vars(self) else self._run
-        if run is None and not self.evalImgs:
-            print("Please run evaluate() first")
-        if params.useCats != 1:
-            params.catIds = [-1]
-        if run is not None and run.covers(params) and run.covers(self._paramsEval):
-            curves = client.curves_at(run.table, len(run.categories), run.protocol, params.recThrs)
-        else:
-            curves = entry_curves(_shifted(self.evalImgs, 1), params, self._paramsEval)
-        self.eval = client.as_eval(curves, params)
         print(f"DONE (t={time.time() - started:0.2f}s).")
 
     def summarize(self) -> None:
@@ -120,6 +93,9 @@ class COCOeval:
             )
             print(*(text for text, _ in groups), sep="\n")
             self.stats = np.append(self.stats, [value for _, value in groups])
+
+    def _entries(self) -> Any:
+        return _shifted(self.evalImgs, 1)
 
     def _sides(self, protocol: Protocol) -> Sides:
         params = self.params

@@ -15,7 +15,8 @@ from cveval.compat.faster_batches import cells_of, joined
 from cveval.compat.faster_coco_eval.core.cocoeval import Params, logger
 from cveval.compat.params import protocol_of, snapshot
 from cveval.compat.run import Run
-from cveval.compat.summary import Line, caption, figure, pose_lines
+from cveval.compat.steps import ThreeSteps, as_eval, sort_axes
+from cveval.compat.summary import Line, caption, defined_mean, pose_lines
 from cveval.compat.switch import real_member
 from cveval.detection.protocols import Protocol
 from cveval.errors import warn
@@ -28,7 +29,7 @@ _STEPS = ("_prepare", "computeIoU", "computeOks", "evaluateImg")
 _OPTIONS = ("use_area", "lvis_style", "boundary_dilation_ratio")
 
 
-class COCOeval_faster:
+class COCOeval_faster(ThreeSteps):
     """Evaluates detections as faster-coco-eval does, and logs its progress."""
 
     _default_print: Callable[[str], object] = staticmethod(logger.info)
@@ -93,17 +94,13 @@ class COCOeval_faster:
         vars(real.params).update(copy.deepcopy(vars(self.params)))
         if self.eval:
             real.run()
+        elif name in _STEPS:
+            real._prepare()
         return getattr(real, name)
 
     def __str__(self) -> str:
         self.summarize()
         return repr(self)
-
-    def run(self) -> None:
-        """Evaluate, accumulate and summarize."""
-        self.evaluate()
-        self.accumulate()
-        self.summarize()
 
     @collector_paused()
     def evaluate(self) -> None:
@@ -111,9 +108,7 @@ class COCOeval_faster:
         client.refuse_overrides(self, "faster_coco_eval", *_STEPS)
         started, params = time.time(), self.params
         self.print_function(f"Evaluate annotation type *{params.iouType}*")
-        params.imgIds, params.maxDets = list(np.unique(params.imgIds)), sorted(params.maxDets)
-        if params.useCats:
-            params.catIds = list(np.unique(params.catIds))
+        sort_axes(params)
         self._paramsEval = snapshot(params)
         self._run = run = self._match(snapshot(params))
         vars(self).pop("ious", None)
@@ -121,7 +116,7 @@ class COCOeval_faster:
             self._evalImgs_cpp = cells_of(run)
         else:
             curves = client.curves_at(run.table, len(run.categories), run.protocol, params.recThrs)
-            self.eval = client.as_eval(curves, self._paramsEval)
+            self.eval = as_eval(curves, self._paramsEval)
         self._finished("evaluate", started)
 
     def accumulate(self) -> None:
@@ -134,7 +129,7 @@ class COCOeval_faster:
             protocol, classes = self._protocol(params), len(params.catIds) if params.useCats else 1
             table = joined(self._evalImgs_cpp, params, protocol)
             curves = client.curves_at(table, classes, protocol, params.recThrs)
-            self.eval = client.as_eval(curves, params)
+            self.eval = as_eval(curves, params)
         self._finished("accumulate", started)
 
     def summarize(self) -> None:
@@ -143,52 +138,73 @@ class COCOeval_faster:
             raise Exception("Please run accumulate() first")
         params, kind = self.params, self.params.iouType
         if "keypoints" not in kind:
-            self._named = self._summarize_objects()
+            named = self._summarize_objects()
         else:
-            lines = pose_lines(kind, params.maxDets[-1])
-            self._named = {_name(line): self._summarize_line(line) for line in lines}
+            named = list(map(self._figure, pose_lines(kind, params.maxDets[-1])))
         if kind == "keypoints_crowd":
             groups = client.crowding_lines(self, params.maxDets[-1], self._silenced)
             for name, (text, value) in zip(("easy", "medium", "hard"), groups, strict=True):
                 self.print_function(text)
-                self._named[f"AP_{name}"] = value
-        self.all_stats = np.array(list(self._named.values()), np.float64)
+                named.append((f"AP_{name}", value))
+        # Equal caps give figures of one name.
+        self._named = [name for name, _ in named]
+        self.all_stats = np.array([value for _, value in named], np.float64)
         extras = 0 if "keypoints" in kind else 2 + 3 * bool(self.lvis_style)
         self.stats = self.all_stats[: len(self.all_stats) - extras]
 
     @property
     def stats_as_dict(self) -> dict[str, float]:
         """Every figure of the summary by name. "AR_all" is the recall at the least cap."""
-        return dict(zip(self._named, self.all_stats.tolist(), strict=True))
+        return dict(zip(self._named, self.all_stats.tolist(), strict=False))
 
-    def _summarize_objects(self) -> dict[str, float]:
+    def _summarize_objects(self) -> list[tuple[str, float]]:
         params, caps = self.params, self.params.maxDets
-
-        def figures(is_precision: bool, *views: tuple[float | None, str]) -> dict[str, float]:
-            lines: list[Line] = [(is_precision, *view, caps[-1]) for view in views]
-            return {_name(line): self._summarize_line(line) for line in lines}
-
-        sizes, strict = (
-            [(None, size) for size in params.areaRngLbl[1:]],
-            ((0.5, "all"), (0.75, "all")),
-        )
-        named, by_frequency = figures(True, (None, "all"), *strict, *sizes), {}
-        if self.lvis_style:
-            groups = client.frequency_groups(self.cocoGt, params.catIds, params.imgCountLbl)
-            for letter, group in zip(params.imgCountLbl, groups, strict=True):
-                line: Line = (True, None, "all", caps[-1])
-                by_frequency[f"AP{letter}"] = self._summarize_line(line, letter, group)
+        sizes = [(None, size) for size in params.areaRngLbl[1:]]
+        strict = (0.5, "all"), (0.75, "all")
+        named = [self._figure((True, *view, caps[-1])) for view in ((None, "all"), *strict, *sizes)]
+        by_frequency = [
+            (f"AP{letter}", self._summarize(1, maxDets=caps[-1], freq_group_idx=group))
+            for group, letter in enumerate("rcf" if self.lvis_style else "")
+        ]
         names = [f"AR_{cap}" for cap in caps]
         if self.lvis_style or caps == [1, 10, 100]:
             names[:3] = "AR_all", "AR_second", "AR_third"
-        recalls = [self._summarize_line((False, None, "all", cap)) for cap in caps]
-        named |= dict.fromkeys(names, 0.0) | dict(zip(names, recalls, strict=False))
-        return named | figures(False, *sizes, *strict) | by_frequency
+        recalls = [self._summarize(0, maxDets=cap) for cap in caps]
+        named += zip(names, recalls + [0.0] * (len(names) - len(caps)), strict=True)
+        named += [self._figure((False, *view, caps[-1])) for view in (*sizes, *strict)]
+        return named + by_frequency
 
-    def _summarize_line(self, line: Line, group: str = "all", classes: Any = None) -> float:
-        value = figure(self.eval, self.params, line, classes)
-        extra = f"catIds={group:>3s}" if self.lvis_style else ""
-        self.print_function(f"{caption(self.params, line, extra)}{value:0.3f}")
+    def _figure(self, line: Line) -> tuple[str, float]:
+        is_precision, threshold, area, cap = line
+        name = (
+            f"A{'P' if is_precision else 'R'}_{area if threshold is None else int(100 * threshold)}"
+        )
+        return name, self._summarize(int(is_precision), iouThr=threshold, areaRng=area, maxDets=cap)
+
+    def _summarize(
+        self,
+        ap: int = 1,
+        iouThr: float | None = None,
+        areaRng: str = "all",
+        maxDets: int = 100,
+        freq_group_idx: int | None = None,
+        catIds: Any = None,
+    ) -> float:
+        """Log one line, and return its value. `catIds` are positions on the axis of categories."""
+        params, extra = self.params, "catIds=all" if self.lvis_style else ""
+        if catIds is not None:
+            extra = f"catIds=={catIds!s:>3s}"
+        if self.lvis_style and freq_group_idx is not None:
+            groups = client.frequency_groups(self.cocoGt, params.catIds, params.imgCountLbl)
+            catIds, extra = (
+                groups[freq_group_idx],
+                f"catIds={params.imgCountLbl[freq_group_idx]:>3s}",
+            )
+        values = self.eval["precision" if ap == 1 else "recall"]
+        values = values[..., params.areaRngLbl.index(areaRng), params.maxDets.index(maxDets)]
+        value = defined_mean(values if catIds is None else values[..., catIds], params, iouThr)
+        line = ap == 1, iouThr, areaRng, maxDets
+        self.print_function(f"{caption(params, line, extra)}{value:0.3f}")
         return value
 
     def _protocol(self, params: Any) -> Protocol:
@@ -245,11 +261,6 @@ def _with_areas(rows: client.Dicts) -> client.Dicts:
         return rows
     warn(['Ground truth without "area" counts as of area 0, as in faster-coco-eval. Add it.'])
     return [{"area": 0} | row for row in rows]
-
-
-def _name(line: Line) -> str:
-    is_precision, threshold, area, _ = line
-    return f"A{'P' if is_precision else 'R'}_{area if threshold is None else int(100 * threshold)}"
 
 
 def _ignore(text: str) -> None:
