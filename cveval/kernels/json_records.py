@@ -1,8 +1,18 @@
 """Reads a stretch of a JSON list of objects straight to columns."""
 
+import numpy as np
+
 from cveval.base.aliases import Array
-from cveval.jit.kernel import inline, kernel
-from cveval.jit.primitives import byte_at, digit_bits, float_of_bits, trailing_zeros, word_at
+from cveval.jit.kernel import helper, inline, kernel
+from cveval.jit.primitives import (
+    as_branch,
+    byte_at,
+    bytes_differ,
+    digit_bits,
+    float_of_bits,
+    trailing_zeros,
+    word_at,
+)
 from cveval.jit.types import I16_1D, I64_1D, I64_2D, U8_1D, Out
 from cveval.kernels.decimals import (
     DOT,
@@ -34,6 +44,10 @@ INTEGER, FLAG, NUMBER, BOX, PLACE = range(5)
 # A row of the table of fields: the key with its quotes as two words, their masks, its length,
 # its kind, and the first of its slots in the output.
 KEY, KEY_REST, MASK, MASK_REST, LENGTH, KIND, SLOT = range(7)
+# A row of `steps`: where the text before a member's value was last seen, and its field.
+_START, _LENGTH, _BIT, _KIND, _SLOT = range(5)
+_MEMBERS = 16
+STEPS_SHAPE = (_MEMBERS, 5)
 # Why a scan ended.
 STOPPED, LIST_CLOSED, GAVE_UP, OUTPUT_FULL = range(4)
 
@@ -92,11 +106,32 @@ def _read_numbers(text: Array, position: int, count: int, out: Array, start: int
         position, bits = read_number(text, position)
         if position < 0:
             return position
-        out[index] = bits
+        out[np.uint64(index)] = bits
         position = skip_space(text, position)
     if count == 1:
         return position
     return position + 1 if byte_at(text, position) == CLOSE_LIST else ~position
+
+
+@helper
+def _learn_step(text: Array, start: int, separator: int, fields: Array, step: Array) -> int:
+    """Read from the separator before a key to its value, and note in `step` what was there."""
+    if byte_at(text, start) != separator:
+        return ~start
+    position = skip_space(text, start + 1)
+    field = _find_field(text, position, fields)
+    position = _skip_other_key(text, position) if field < 0 else position + fields[field, LENGTH]
+    if position < 0:
+        return position
+    position = skip_space(text, position)
+    if byte_at(text, position) != COLON:
+        return ~position
+    position = skip_space(text, position + 1)
+    step[_START], step[_LENGTH] = start, position - start
+    step[_BIT], step[_KIND], step[_SLOT] = 0, PLACE, 0
+    if field >= 0:
+        step[_BIT], step[_KIND], step[_SLOT] = 1 << field, fields[field, KIND], fields[field, SLOT]
+    return position
 
 
 @kernel
@@ -105,6 +140,7 @@ def scan_records(
     stop: int,
     fields: I64_2D,
     lines: bool,
+    steps: Out[I64_2D],
     present: Out[I16_1D],
     out: Out[I64_1D],
     reached: Out[I64_1D],
@@ -115,8 +151,13 @@ def scan_records(
     of `out` from `s * len(present)`; a box takes four slots, row by row. Bit f of `present[row]`
     says whether the object has field f, and the value of an absent field is undefined.
     `reached` gets the number of rows, the position after them, and where the scan gave up.
+
+    A writer puts the same text between the values of each object. So `steps`, of `STEPS_SHAPE`,
+    remembers that text for each member, and one comparison then stands in for reading it.
     """
     capacity = present.size
+    for member in range(_MEMBERS):
+        steps[member, _START], steps[member, _LENGTH] = 0, 65
     row = position = 0
     while True:
         position = skip_space(text, position)
@@ -125,35 +166,31 @@ def scan_records(
             return STOPPED
         if row == capacity:
             return OUTPUT_FULL
-        found, separator = 0, OPEN_OBJECT
-        while position >= 0 and byte_at(text, position) == separator:
-            position, separator = skip_space(text, position + 1), COMMA
-            field = _find_field(text, position, fields)
-            if field >= 0:
-                position += fields[field, LENGTH]
-                kind, start = fields[field, KIND], fields[field, SLOT] * capacity
-                found |= 1 << field
+        found = member = 0
+        while position >= 0 and (member == 0 or byte_at(text, position) != CLOSE_OBJECT):
+            step = steps[np.uint64(member)]
+            same = trailing_zeros(bytes_differ(text, position, text, step[_START]))
+            if as_branch(same >= step[_LENGTH]):
+                position = skip_space(text, position + step[_LENGTH])
             else:
-                position, kind, start = _skip_other_key(text, position), PLACE, 0
+                separator = COMMA if member else OPEN_OBJECT
+                position = _learn_step(text, position, separator, fields, step)
                 if position < 0:
                     break
-            position = skip_space(text, position)
-            if byte_at(text, position) != COLON:
-                position = ~position
-                break
-            position = skip_space(text, position + 1)
+            kind, start = step[_KIND], step[_SLOT] * capacity
+            found, member = found | step[_BIT], min(member + 1, _MEMBERS - 1)
             if kind <= FLAG:
-                position, out[start + row] = _read_integer(text, position, kind == FLAG)
+                position, out[np.uint64(start + row)] = _read_integer(text, position, kind == FLAG)
             elif kind <= BOX:
                 count = 4 if kind == BOX else 1
                 position = _read_numbers(text, position, count, out, start + row * count)
             else:
-                if field >= 0:
+                if step[_BIT]:
                     out[start + row] = position
                 position = skip_value(text, position)
             if position >= 0:
                 position = skip_space(text, position)
-        if position < 0 or separator != COMMA or byte_at(text, position) != CLOSE_OBJECT:
+        if position < 0:
             break
         present[row] = found
         row += 1

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, kernel
 from cveval.jit.primitives import (
@@ -52,7 +54,7 @@ def _read_list(text: Array, position: int, out: Array, count: int) -> tuple[int,
         position, bits = read_number(text, position)
         if position < 0:
             return -1, count
-        out[count] = float_of_bits(bits)
+        out[np.uint64(count)] = float_of_bits(bits)
         count += 1
         position = skip_space(text, position)
         if byte_at(text, position) == COMMA:

@@ -11,6 +11,7 @@ from cveval.jit.primitives import (
     byte_at,
     bytes_below,
     bytes_equal,
+    digit_bits,
     leading_zeros,
     trailing_zeros,
     word_at,
@@ -94,7 +95,7 @@ def _skip_plain_numbers(text: Array, position: int) -> tuple[int, bool]:
     begins, or the position of the closing bracket and True. This makes polygons cheap to skip.
     """
     while True:
-        digits = bytes_below(text, position, NINE + 1) & ~bytes_below(text, position, ZERO)
+        digits = digit_bits(text, position) | digit_bits(text, position + 32) << 32
         dots, commas = bytes_equal(text, position, DOT), bytes_equal(text, position, COMMA)
         blanks = bytes_equal(text, position, SPACE) | bytes_equal(text, position, LINE_FEED)
         after_digit, after_dot = digits << 1, dots << 1
@@ -104,16 +105,13 @@ def _skip_plain_numbers(text: Array, position: int) -> tuple[int, bool]:
         wrong |= leading_zero << 1 & digits
         # The sum carries through each fraction to the byte after it, which must not be a dot.
         wrong |= (after_dot + digits) & dots
-        first_wrong = wrong & -wrong
-        if (
-            first_wrong & after_digit
-            and byte_at(text, position + trailing_zeros(wrong)) == CLOSE_LIST
-        ):
-            return position + trailing_zeros(wrong), True
-        commas &= first_wrong - 1
+        if not as_branch(wrong == 0 and commas != 0):
+            break
         position += 64 - leading_zeros(commas)
-        if wrong or commas == 0:
-            return position, False
+    first_wrong = wrong & -wrong
+    if first_wrong & after_digit and byte_at(text, position + trailing_zeros(wrong)) == CLOSE_LIST:
+        return position + trailing_zeros(wrong), True
+    return position + 64 - leading_zeros(commas & first_wrong - 1), False
 
 
 @inline

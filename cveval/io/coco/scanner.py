@@ -25,6 +25,7 @@ from cveval.kernels.json_records import (
     NUMBER,
     OUTPUT_FULL,
     PLACE,
+    STEPS_SHAPE,
     scan_records,
 )
 
@@ -203,7 +204,10 @@ class _ListScanner:
         capacity = size // _SHORTEST_RECORD + 2
         present, reached = np.empty(capacity, np.int16), np.empty(3, np.int64)
         out = np.empty(self.slots * capacity, np.int64)
-        status = scan_records(text, stop - start, self.table, self.lines, present, out, reached)
+        steps = np.empty(STEPS_SHAPE, np.int64)
+        status = scan_records(
+            text, stop - start, self.table, self.lines, steps, present, out, reached
+        )
         rows, end, trouble = reached.tolist()
         cut = trouble >= size - _LONGEST_TOKEN and start + size < self.source.size
         declined = status == OUTPUT_FULL or (status == GAVE_UP and not cut)
