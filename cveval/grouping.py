@@ -1,21 +1,45 @@
 """Rows in groups: the Python side of `cveval.kernels.sorting`."""
 
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
 from cveval.base.aliases import Array
+from cveval.base.threads import map_tasks
 from cveval.kernels.sorting import SortSpace, group_rows, number_values, sort_groups
 
 NO_LIMIT = 2**31
-_NO_SCORES, _NO_LABELS = np.empty(0), np.empty(0, np.int32)
+_NO_SCORES, _NO_LABELS, _NO_ROWS = np.empty(0), np.empty(0, np.int32), np.empty(0, np.int32)
 
 
-def grouped(group: Array, count: int, guard: Array, limit: int = NO_LIMIT) -> tuple[Array, Array]:
+def grouped(
+    group: Array, count: int, guard: Array, limit: int = NO_LIMIT, threads: int = 1
+) -> tuple[Array, Array]:
     """The rows with `0 <= guard < limit`, group by group, and where each group starts."""
-    offsets, rows = np.zeros(count + 1, np.int64), np.empty(len(group), np.int32)
-    return rows[: group_rows(group, guard, limit, offsets, rows)], offsets
+    # Each part has a cursor for each group, so many groups leave room for few parts.
+    parts = max(1, min(threads, len(group) // max(8 * count, 1 << 16)))
+    cursors, offsets = np.zeros((parts, count), np.int64), np.zeros(count + 1, np.int64)
+
+    def visit(rows: Array, part: int) -> None:
+        start, stop = (len(group) * end // parts for end in (part, part + 1))
+        group_rows(group, guard, limit, start, stop, cursors[part], rows)
+
+    map_tasks(partial(visit, _NO_ROWS), range(parts), parts)
+    ends = cursors.cumsum(axis=0) if parts > 1 else cursors
+    ends[-1].cumsum(out=offsets[1:])
+    cursors[:] = offsets[:-1] + (ends - cursors) if parts > 1 else offsets[:-1]
+    rows = np.empty(offsets[-1], np.int32)
+    map_tasks(partial(visit, rows), range(parts), parts)
+    return rows, offsets
+
+
+def group_sizes(group: Array, count: int, guard: Array, limit: int = NO_LIMIT) -> Array:
+    """How many rows `grouped` would give each group."""
+    sizes = np.zeros(count, np.int64)
+    group_rows(group, guard, limit, 0, len(group), sizes, _NO_ROWS)
+    return sizes
 
 
 def sort_within(

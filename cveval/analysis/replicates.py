@@ -90,9 +90,9 @@ class _RankedRows:
     def of_images(self, chosen: Array) -> list[RankedHits]:
         """For each word of lanes."""
         rows = np.flatnonzero(chosen.take(self.image))
-        offsets = np.searchsorted(rows, self.offsets).astype(np.int64)
+        offsets, rows = np.searchsorted(rows, self.offsets).astype(np.int64), rows.astype(np.int32)
         return [
-            RankedHits(offsets, _NO_SCORES, self.rank, hit.take(rows), ignored.take(rows))
+            RankedHits(offsets, rows, _NO_SCORES, self.rank, hit, ignored)
             for hit, ignored in zip(self.hit, self.ignored, strict=True)
         ]
 

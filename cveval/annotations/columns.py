@@ -11,6 +11,7 @@ import numpy as np
 from cveval.annotations.boxes import to_xyxy
 from cveval.base.aliases import Array
 from cveval.errors import brief
+from cveval.kernels.sorting import look_up
 
 if TYPE_CHECKING:
     from cveval.kernels.instance_masks import Masks
@@ -192,4 +193,6 @@ COLUMNS: dict[str, Column] = {
 
 def renumber(codes: Array, positions: Array) -> Array:
     """`positions[codes]`, where -1 stays -1."""
-    return np.append(positions, -1).astype(np.int32).take(codes)
+    found = np.empty(len(codes), np.int32)
+    look_up(np.ascontiguousarray(codes, np.int32), np.ascontiguousarray(positions, np.int32), found)
+    return found

@@ -12,8 +12,8 @@ from cveval.base.lazy import LazyTable
 from cveval.base.threads import map_tasks
 from cveval.detection.matching import MatchTable, in_lane
 from cveval.detection.protocols import Protocol
-from cveval.grouping import batches, grouped, sort_within
-from cveval.kernels.curves import SPACE_SHAPE, Curves, RankedHits, trace_curves
+from cveval.grouping import batches, group_sizes, grouped, sort_within
+from cveval.kernels.curves import SPACE_ROWS, Curves, RankedHits, trace_curves
 
 # A task's share of the work in predictions, and what the empty curves of one class cost.
 _BUDGET = 1 << 15
@@ -48,17 +48,19 @@ class Accumulated:
 def count_gt(table: MatchTable, classes: int, protocol: Protocol) -> Array:
     """The ground-truth objects that count, by class and area range."""
     lanes = range(0, protocol.lane_count, len(protocol.iou_thresholds))
-    counted = (table.gt_label[~in_lane(table.gt_ignored, lane)] for lane in lanes)
-    return np.stack([np.bincount(labels, minlength=classes) for labels in counted], axis=1)
+    skipped = (in_lane(table.gt_ignored, lane).astype(np.int32) for lane in lanes)
+    return np.stack([group_sizes(table.gt_label, classes, flags, 1) for flags in skipped], axis=1)
 
 
-def rows_by_class(table: MatchTable, classes: int, protocol: Protocol) -> tuple[Array, Array]:
+def rows_by_class(
+    table: MatchTable, classes: int, protocol: Protocol, threads: int = 1
+) -> tuple[Array, Array]:
     """The table's rows within the last cap, class by class, in the order that breaks ties."""
     if protocol.score_ties == "image":
-        return grouped(table.label, classes, table.rank, protocol.max_dets[-1])
+        return grouped(table.label, classes, table.rank, protocol.max_dets[-1], threads)
     as_filed, _ = grouped(table.rows, int(table.rows.max(initial=0)) + 1, table.rank)
     label, rank = table.label.take(as_filed), table.rank.take(as_filed)
-    rows, offsets = grouped(label, classes, rank, protocol.max_dets[-1])
+    rows, offsets = grouped(label, classes, rank, protocol.max_dets[-1], threads)
     return as_filed.take(rows), offsets
 
 
@@ -70,7 +72,7 @@ def accumulate(
     areas, thresholds = len(protocol.area_ranges), len(protocol.iou_thresholds)
     gt_counts = count_gt(table, classes, protocol)
     lane_counts = gt_counts.repeat(thresholds, axis=1).astype(np.int64)
-    rows, offsets = rows_by_class(table, classes, protocol)
+    rows, offsets = rows_by_class(table, classes, protocol, threads)
     shape = (classes, len(caps), protocol.lane_count, points)
     precision, recall = np.empty(shape), np.empty(shape[:3])
     scores = np.empty(shape if with_scores else (classes, 0, 0, 0))
@@ -80,13 +82,9 @@ def accumulate(
     def trace(group: tuple[int, int]) -> None:
         part, bounds = slice(*group), offsets[group[0] : group[1] + 1]
         sort_within(rows, bounds, score=table.score)
-        ranked, bounds = rows[bounds[0] : bounds[-1]].astype(np.intp), bounds - bounds[0]
-        score, rank = (
-            table.score.take(ranked if with_scores else ranked[:0]),
-            table.rank.take(ranked),
-        )
+        ranked, bounds = rows[bounds[0] : bounds[-1]], bounds - bounds[0]
         rankings = (
-            RankedHits(bounds, score, rank, hit.take(ranked), ignored.take(ranked))
+            RankedHits(bounds, ranked, table.score, table.rank, hit, ignored)
             for hit, ignored in zip(table.hit, table.ignored, strict=True)
         )
         out = precision[part], recall[part], scores[part], ap[part]
@@ -151,13 +149,12 @@ def trace_classes(
     of_steps, of_samples = rule or Interpolation()
     points = np.array(protocol.recall_points)
     sampled = np.nextafter(points, np.inf) if of_samples else points
-    space, final = (
-        np.empty(SPACE_SHAPE, np.int64),
-        np.empty(recall.shape if of_samples else (0,) * 3),
-    )
+    final = np.empty(recall.shape if of_samples else (0,) * 3)
     for word, ranking in enumerate(rankings):
         if word == 0:
             steps = np.zeros((gt_counts.shape[1], ranking.offsets[-1] if of_steps else 0))
+            largest = np.diff(ranking.offsets).max(initial=0)
+            space = np.empty((SPACE_ROWS, largest // 64 + 1), np.int64)
         out = Curves(precision, recall, scores, steps, final)
         trace_curves(ranking, gt_counts, 64 * word, caps, sampled, protocol.epsilon, space, out)
     if of_samples:

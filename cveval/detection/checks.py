@@ -10,6 +10,8 @@ from typing import NamedTuple
 import numpy as np
 
 from cveval.annotations.columns import Annotations, Catalog
+from cveval.base.aliases import Array
+from cveval.base.threads import even_ranges, map_tasks
 from cveval.detection.matching import MatchTable
 from cveval.detection.plausibility import (
     check_lowest_score,
@@ -54,16 +56,22 @@ class Survey(NamedTuple):
         return cls(*map(sum, zip(*surveys, strict=True)))
 
 
-def survey(side: Annotations, protocol: Protocol) -> Survey:
+def survey(side: Annotations, protocol: Protocol, threads: int = 1) -> Survey:
     """Refuse boxes that cannot be scored, and count the traits of those that are compared."""
     sizes = np.zeros((0, 2)) if side.images.sizes is None else side.images.sizes
-    counts = np.zeros(kernels.SURVEY_SIZE, np.int64)
-    bad = kernels.survey_boxes(side.boxes, side.image, sizes, LARGEST_COORDINATE, counts)
-    if bad >= 0:
-        raise InputError(
-            f"{side.place(bad)}: its box is {brief(side.boxes[bad])}, but coordinates must be "
-            f"finite and at most {LARGEST_COORDINATE:g}. Correct or remove this entry."
-        )
+
+    def count(part: tuple[int, int]) -> Array:
+        boxes, image = side.boxes[slice(*part)], side.image[slice(*part)]
+        counts = np.zeros(kernels.SURVEY_SIZE, np.int64)
+        bad = kernels.survey_boxes(boxes, image, sizes, LARGEST_COORDINATE, counts)
+        if bad >= 0:
+            raise InputError(
+                f"{side.place(part[0] + bad)}: its box is {brief(boxes[bad])}, but coordinates "
+                f"must be finite and at most {LARGEST_COORDINATE:g}. Correct or remove this entry."
+            )
+        return counts
+
+    counts = np.add.reduce(map_tasks(count, even_ranges(len(side), threads), threads))
     oddities = count_oddities(side, protocol) | protocol.geometry.doubts(side)
     if protocol.geometry.column != "boxes":
         return Survey(**oddities)
@@ -173,8 +181,9 @@ def check_matches(
         return [f"{pred_source}: there are no predictions to score, so every score is 0."]
     found = check_lowest_score(table, pred_source)
     found += [] if classes is None else check_swapped_class(table, classes, pred_source)
-    has_gt, has_pred = np.zeros((2, max(table.gt_image[-1], table.image[-1]) + 1), bool)
-    has_gt[table.gt_image] = has_pred[table.image] = True
+    # Both sides are sorted by image.
+    edges = np.arange(max(table.gt_image[-1], table.image[-1]) + 2, dtype=np.int32)
+    has_gt, has_pred = (np.diff(of.searchsorted(edges)) > 0 for of in (table.gt_image, table.image))
     wanted, missed = has_gt.sum(), (has_gt & ~has_pred).sum()
     if missed < 10 or missed < wanted / 2:
         has_a_suspect = any(_EXPLAIN in warning for warning in earlier)

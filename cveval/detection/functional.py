@@ -205,9 +205,10 @@ def average_precision(
     protocol, count = _METHODS[method], len(flags)
     ranking = RankedHits(
         np.array([0, count], np.int64),
+        _ranked(scores, count),
         np.empty(0),
         np.zeros(count, np.int32),
-        flags[_ranked(scores, count)].astype(np.int64),
+        flags.astype(np.int64),
         np.zeros(count, np.int64),
     )
     precision, ap = np.empty((1, 1, 1, len(protocol.recall_points))), np.empty((1, 1))

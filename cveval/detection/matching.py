@@ -88,7 +88,7 @@ def match_detections(
     similarity: Similarity | None = None,
 ) -> MatchTable:
     """Match two sides that share their catalogs. `with_gt` fills `matched_gt`."""
-    matcher = _Matcher(gt, pred, protocol, similarity, with_gt)
+    matcher = _Matcher(gt, pred, protocol, similarity, with_gt, threads)
     costs = matcher.pred_counts * (matcher.gt_counts + protocol.geometry.cost)
     map_tasks(matcher.match_images, batches(costs, _BUDGET), threads)
     return matcher.table
@@ -104,6 +104,7 @@ class _Matcher:
         protocol: Protocol,
         similarity: Similarity | None,
         with_gt: bool,
+        threads: int,
     ) -> None:
         self.gt, self.pred, self.protocol = gt, pred, protocol
         self.lanes = lanes_of(protocol)
@@ -120,8 +121,8 @@ class _Matcher:
             self.labels = np.zeros_like(gt.label), np.zeros_like(pred.label)
 
         images, words = len(gt.images), len(self.lanes)
-        rows, self.offsets = grouped(pred.image, images, pred.label)
-        gt_rows, self.gt_offsets = grouped(gt.image, images, gt.label)
+        rows, self.offsets = grouped(pred.image, images, pred.label, threads=threads)
+        gt_rows, self.gt_offsets = grouped(gt.image, images, gt.label, threads=threads)
         self.pred_counts = self.offsets[1:] - self.offsets[:-1]
         self.gt_counts = self.gt_offsets[1:] - self.gt_offsets[:-1]
         positions = np.arange(images, dtype=np.int32)

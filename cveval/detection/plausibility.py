@@ -97,6 +97,8 @@ def check_lowest_score(table: MatchTable, source: str) -> list[str]:
 def check_swapped_class(table: MatchTable, classes: Catalog, source: str) -> list[str]:
     """Notice a class that is never predicted, whose images have one with no objects instead."""
     objects = np.bincount(table.gt_label, minlength=len(classes))
+    if objects.all():
+        return []
     predictions = np.bincount(table.label, minlength=len(classes))
     missed = np.flatnonzero((objects >= _FEW) & (predictions == 0))
     if not len(missed) or not (stray := (objects == 0) & (predictions >= _FEW)).any():

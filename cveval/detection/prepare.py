@@ -5,7 +5,6 @@ Files, an evaluator's batches, workers and `explain` all take these steps.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
 from cveval.annotations.align import join
 from cveval.annotations.columns import Annotations
@@ -16,7 +15,6 @@ from cveval.annotations.selection import (
     select_image_set,
     select_images,
 )
-from cveval.base.threads import map_tasks
 from cveval.detection.checks import (
     Survey,
     check_annotation_ids,
@@ -27,9 +25,6 @@ from cveval.detection.checks import (
 )
 from cveval.detection.protocols import NO_CAP, Protocol
 from cveval.detection.selections import selection_of
-
-# With fewer objects, checking the two sides is not worth a thread.
-_THREADED_ROWS = 1 << 14
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -54,7 +49,7 @@ def complete(side: Annotations, protocol: Protocol, threads: int) -> Annotations
 def prepare_side(side: Annotations, protocol: Protocol, threads: int) -> tuple[Annotations, Survey]:
     """One side with its shapes checked and completed, and the counts that its warnings need."""
     side = complete(side, protocol, threads)
-    return side, survey(side, protocol)
+    return side, survey(side, protocol, threads)
 
 
 def prepare_gt(gt: Annotations, protocol: Protocol, threads: int) -> Annotations:
@@ -99,10 +94,7 @@ def prepare(
         gt, pred = select_image_set(gt, pred, image_set)
     if image_ids is not None:
         gt, pred = select_images(gt, pred, image_ids)
-    # Masks are measured on all threads. For the others, the threads share the two sides.
-    by_side = len(gt) > _THREADED_ROWS and gt.masks is None and pred.masks is None
-    steps = [partial(prepare_gt, gt), partial(prepare_pred, pred)]
-    gt, pred = map_tasks(lambda step: step(protocol, threads), steps, threads if by_side else 1)
+    gt, pred = prepare_gt(gt, protocol, threads), prepare_pred(pred, protocol, threads)
     warnings = gt.warnings + pred.warnings + check_protocol(protocol)
     gt, pred = select(gt, pred, protocol, classes)
     settings: dict[str, object] = {

@@ -5,7 +5,7 @@ import numpy as np
 from cveval.annotations.columns import Annotations
 from cveval.base.aliases import Array
 from cveval.geometry.base import Geometry, Similarity, SimilarityOptions, most_truths
-from cveval.kernels.boxes import box_overlaps
+from cveval.kernels.boxes import INDEX_SHAPE, box_overlaps
 from cveval.kernels.cells import Cells
 
 
@@ -15,8 +15,8 @@ def box_similarity(
     """The IoU of xywh boxes, or of xyxy boxes if `corners`."""
 
     def fill(cells: Cells, out: Array) -> None:
-        space = np.empty((6, most_truths(cells)))
-        box_overlaps(cells, pred_boxes, gt_boxes, crowd, corners, pad, space, out)
+        space, index = np.empty((6, most_truths(cells))), np.empty(INDEX_SHAPE, np.int64)
+        box_overlaps(cells, pred_boxes, gt_boxes, crowd, corners, pad, space, index, out)
 
     return fill
 

@@ -2,14 +2,20 @@
 
 import math
 
+import numpy as np
+
 from cveval.base.aliases import Array
 from cveval.jit.kernel import inline, kernel
-from cveval.jit.types import F64_1D, F64_2D, I32_1D, I64_1D, Bool_1D, Out
+from cveval.jit.primitives import trailing_zeros
+from cveval.jit.types import F64_1D, F64_2D, I32_1D, I64_1D, I64_2D, Bool_1D, Out
 from cveval.kernels.cells import GT_COUNT, GT_START, PAIR_START, PRED_COUNT, PRED_START, Cells
 
 # What `survey_boxes` counts.
 NEGATIVE, TINY, ORDERED, SIZED, OUTSIDE, OUTSIDE_AS_CORNERS, OUTSIDE_AS_CENTRES = range(7)
 SURVEY_SIZE = 7
+# A cell with so many objects is cut into strips, to find the few pairs that can overlap.
+_MANY, _STRIPS = 32, 32
+INDEX_SHAPE = (4, _STRIPS)
 
 
 @inline
@@ -21,6 +27,43 @@ def _edges(boxes: Array, row: int, corners: bool, pad: float) -> tuple[float, ..
     return x, y, third + x, fourth + y, (third + pad) * (fourth + pad)
 
 
+@inline
+def _overlap(box: tuple[float, ...], space: Array, g: int, pad: float) -> float:
+    left, top, right, bottom, area = box
+    width = min(right, space[2, g]) - max(left, space[0, g]) + pad
+    height = min(bottom, space[3, g]) - max(top, space[1, g]) + pad
+    shared = width * height
+    union = area if space[5, g] else area + space[4, g] - shared
+    return shared / union if (width > 0) & (height > 0) else 0.0
+
+
+@inline
+def _strip(coordinate: float, origin: float, scale: float) -> int:
+    """It never falls as the coordinate grows, which is all that the index relies on."""
+    place = (coordinate - origin) * scale
+    return np.uint32(min(place, _STRIPS - 1.0) if place > 0 else 0.0)
+
+
+@inline
+def _index_axis(
+    starts: Array, ends: Array, pad: float, begun: Array, going_on: Array
+) -> tuple[float, float]:
+    """For each strip, a bit for each of up to 64 boxes that start by it, or end in or after it."""
+    origin, end = starts[0], ends[0]
+    for box in range(starts.size):
+        origin, end = min(origin, starts[box]), max(end, ends[box])
+    scale = _STRIPS / max(end - origin, 1e-9)
+    for strip in range(_STRIPS):
+        begun[strip] = going_on[strip] = 0
+    for box in range(starts.size):
+        begun[_strip(starts[box], origin, scale)] |= 1 << box
+        going_on[_strip(ends[box] + pad, origin, scale)] |= 1 << box
+    for strip in range(1, _STRIPS):
+        begun[strip] |= begun[strip - 1]
+        going_on[_STRIPS - 1 - strip] |= going_on[_STRIPS - strip]
+    return origin, scale
+
+
 @kernel
 def box_overlaps(
     cells: Cells,
@@ -30,12 +73,14 @@ def box_overlaps(
     corners: bool,
     pad: float,
     space: Out[F64_2D],
+    index: Out[I64_2D],
     out: Out[F64_1D],
 ) -> None:
     """The IoU of each pair of each cell, in COCO's order of operations.
 
     Boxes are xyxy if `corners`, else xywh; `pad` is added to every width and height. Against a
-    crowd the union is the detection alone. `space` has 6 rows as long as the most truths in a cell.
+    crowd the union is the prediction alone. `space` has 6 rows as long as the most objects in a
+    cell, and `index` is of `INDEX_SHAPE`.
     """
     lefts, tops, rights, bottoms = space[0], space[1], space[2], space[3]
     areas, crowds = space[4], space[5]
@@ -45,16 +90,29 @@ def box_overlaps(
             row = cells.gt_rows[span[GT_START] + g]
             lefts[g], tops[g], rights[g], bottoms[g], areas[g] = _edges(gt_boxes, row, corners, pad)
             crowds[g] = crowd[row]
-        for d in range(span[PRED_COUNT]):
-            row = cells.pred_rows[span[PRED_START] + d]
-            left, top, right, bottom, area = _edges(pred_boxes, row, corners, pad)
-            overlaps = out[span[PAIR_START] + d * gt_count :]
-            for g in range(gt_count):
-                width = min(right, rights[g]) - max(left, lefts[g]) + pad
-                height = min(bottom, bottoms[g]) - max(top, tops[g]) + pad
-                shared = width * height
-                union = area if crowds[g] else area + areas[g] - shared
-                overlaps[g] = shared / union if (width > 0) & (height > 0) else 0.0
+        rows = cells.pred_rows[span[PRED_START] : span[PRED_START] + span[PRED_COUNT]]
+        overlaps = out[span[PAIR_START] : span[PAIR_START] + rows.size * gt_count]
+        if gt_count < _MANY:
+            for d in range(rows.size):
+                box = _edges(pred_boxes, np.uint32(rows[d]), corners, pad)
+                for g in range(gt_count):
+                    overlaps[np.uint64(d * gt_count + g)] = _overlap(box, space, g, pad)
+            continue
+        for pair in range(overlaps.size):
+            overlaps[pair] = 0.0
+        for first in range(0, gt_count, 64):
+            some = slice(first, min(first + 64, gt_count))
+            x, across = _index_axis(lefts[some], rights[some], pad, index[0], index[1])
+            y, down = _index_axis(tops[some], bottoms[some], pad, index[2], index[3])
+            for d in range(rows.size):
+                box = _edges(pred_boxes, np.uint32(rows[d]), corners, pad)
+                near = (
+                    index[0, _strip(box[2] + pad, x, across)] & index[1, _strip(box[0], x, across)]
+                )
+                near &= index[2, _strip(box[3] + pad, y, down)] & index[3, _strip(box[1], y, down)]
+                while near:
+                    g, near = first + trailing_zeros(near), near & (near - 1)
+                    overlaps[np.uint64(d * gt_count + g)] = _overlap(box, space, np.uint64(g), pad)
 
 
 @kernel

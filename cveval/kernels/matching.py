@@ -14,8 +14,6 @@ from cveval.jit.primitives import trailing_zeros
 from cveval.jit.types import F64_1D, F64_2D, I32_1D, I32_2D, I64_1D, I64_2D, Bool_1D, Out
 from cveval.kernels.cells import GT_COUNT, GT_START, PAIR_START, PRED_COUNT, PRED_START, Cells
 
-STRIDE = 32
-
 
 class Lanes(NamedTuple):
     """The lanes of one word: which belong to each threshold, and to each area range."""
@@ -44,17 +42,33 @@ class Outcomes(NamedTuple):
 
 
 @kernel
-def mark_ignored(
-    rows: I32_1D, area: F64_1D, always: Bool_1D, lanes: Lanes, out: Out[I64_1D]
+def mark_outside(
+    rows: I32_1D,
+    area: F64_1D,
+    always: Bool_1D,
+    lanes: Lanes,
+    space: Out[F64_1D],
+    out: Out[I64_1D],
 ) -> None:
-    """For each row, the lanes whose range it is outside; all lanes if `always[row]`."""
+    """For each row, the lanes whose range it is outside; all lanes if `always[row]`.
+
+    `space` is as long as `rows`. With the areas gathered there, each range is a loop over vectors.
+    """
+    every = 0
+    for mask in lanes.of_range:
+        every |= mask
     for index in range(rows.size):
-        out[index] = 0
+        row = np.uint32(rows[index])
+        space[index], out[index] = area[row], every & -np.int64(always[row])
     for number in range(lanes.of_range.size):
         least, most, mask = lanes.ranges[number, 0], lanes.ranges[number, 1], lanes.of_range[number]
         for index in range(rows.size):
-            row = np.uint32(rows[index])
-            out[index] |= mask & -np.int64((area[row] < least) | (area[row] > most) | always[row])
+            out[index] |= mask & -np.int64((space[index] < least) | (space[index] > most))
+
+
+def mark_ignored(rows: Array, area: Array, always: Array, lanes: Lanes, out: Array) -> None:
+    """`mark_outside`, with its work space."""
+    mark_outside(rows, area, always, lanes, np.empty(len(rows)), out)
 
 
 @inline
@@ -71,30 +85,17 @@ def lanes_reached(value: float, lanes: Lanes) -> int:
 
 
 @inline
-def falls_short(values: Array, start: int, floor: float) -> bool:
-    """Whether a whole `STRIDE` of values from `start` is there, and below `floor`.
-
-    In a large cell nearly all pairs are apart, and this rules them out without a branch for each.
-    """
-    reaching = 1
-    if start + STRIDE <= values.size:
-        reaching = 0
-        for offset in range(STRIDE):
-            reaching += values[np.uint64(start + offset)] >= floor
-    return reaching == 0
-
-
-@inline
 def _list_candidates(similarities: Array, floor: float, lanes: Lanes, listed: Array) -> int:
     """List the objects that reach `floor`, or only the most similar of them."""
-    count = gt = 0
-    while gt < similarities.size:
-        if gt & (STRIDE - 1) == 0 and falls_short(similarities, gt, floor):
-            gt += STRIDE
-            continue
-        listed[np.uint64(count)] = gt
-        count += similarities[np.uint64(gt)] >= floor
-        gt += 1
+    count = 0
+    for start in range(0, similarities.size, 64):
+        # In a large cell nearly all pairs are apart, and this rules them out without a branch.
+        some, reaching = similarities[start : start + 64], 0
+        for place in range(some.size):
+            reaching |= np.int64(some[place] >= floor) << place
+        while reaching:
+            listed[np.uint64(count)] = start + trailing_zeros(reaching)
+            count, reaching = count + 1, reaching & (reaching - 1)
     for index in range(1, count if lanes.best_only else 0):
         if _beats(similarities[listed[index]], similarities[listed[0]], lanes.first_of_equals):
             listed[0] = listed[index]

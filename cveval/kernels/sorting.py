@@ -46,6 +46,7 @@ def sort_rows(rows: Array, space: SortSpace) -> None:
     stack = moved[2 * size :]
     stack[0], stack[1] = 0, size
     top = 2 if size > _SMALL_BUCKET else 0
+    is_rough = top == 0
     while top:
         top -= 2
         start, stop = stack[top], stack[top + 1]
@@ -59,6 +60,7 @@ def sort_rows(rows: Array, space: SortSpace) -> None:
             continue
         width = min(65 - leading_zeros(part_keys.size), _WIDEST_DIGIT)
         shift = max(64 - leading_zeros(highest - lowest) - width, 0)
+        is_rough |= shift > 0
         buckets = shift_right(highest - lowest, shift) + 1
         for bucket in range(buckets):
             counts[bucket] = 0
@@ -79,7 +81,7 @@ def sort_rows(rows: Array, space: SortSpace) -> None:
             moved[np.uint64(2 * place + 1)] = part_rows[i]
         for i in range(part_keys.size):
             part_keys[i], part_rows[i] = moved[2 * i], moved[2 * i + 1]
-    for i in range(1, size):
+    for i in range(1, size if is_rough else 0):
         key, row, place = keys[i], rows[i], i
         if key < keys[i - 1]:
             while place > 0 and key < keys[place - 1]:
@@ -107,26 +109,32 @@ def sort_groups(
 
 @kernel
 def group_rows(
-    group: I32_1D, guard: I32_1D, limit: int, offsets: Out[I64_1D], rows: Out[I32_1D]
-) -> int:
-    """List the rows of each group in turn, in their order, and return how many there are.
+    group: I32_1D,
+    guard: I32_1D,
+    limit: int,
+    start: int,
+    stop: int,
+    cursors: Out[I64_1D],
+    rows: Out[I32_1D],
+) -> None:
+    """Put each row from `start` to `stop` in `rows`, at its group's cursor, and move that on.
 
-    A row is left out unless its group is one of the `len(offsets) - 1`, and `0 <= guard < limit`.
-    `offsets` starts as zeros, and ends as the start of each group in `rows`.
+    A row is left out unless its group has a cursor, and `0 <= guard < limit`. If `rows` is empty,
+    the cursors only count.
     """
-    groups = offsets.size - 1
-    cursors = offsets[1:]
-    for row in range(group.size):
-        if 0 <= group[row] < groups and 0 <= guard[row] < limit:
-            cursors[np.uint32(group[row])] += 1
-    total = 0
-    for index in range(groups):
-        cursors[index], total = total, total + cursors[index]
-    for row in range(group.size):
-        if 0 <= group[row] < groups and 0 <= guard[row] < limit:
-            rows[np.uint64(cursors[np.uint32(group[row])])] = row
-            cursors[np.uint32(group[row])] += 1
-    return total
+    for row in range(np.uint64(start), np.uint64(stop)):
+        if 0 <= group[row] < cursors.size and 0 <= guard[row] < limit:
+            place = cursors[np.uint32(group[row])]
+            cursors[np.uint32(group[row])] = place + 1
+            if rows.size:
+                rows[np.uint64(place)] = row
+
+
+@kernel
+def look_up(codes: I32_1D, table: I32_1D, out: Out[I32_1D]) -> None:
+    """`table[codes]`, and -1 for a code that it lacks."""
+    for i in range(codes.size):
+        out[i] = table[np.uint32(codes[i])] if 0 <= codes[i] < table.size else -1
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 
 from cveval.annotations.columns import Annotations, Catalog, Id, renumber
 from cveval.base.aliases import Array
-from cveval.base.threads import map_tasks
+from cveval.base.threads import even_ranges, map_tasks
 from cveval.errors import InputError, brief, some
 from cveval.grouping import numbered
 from cveval.io.coco.catalogs import class_catalog, image_catalog
@@ -110,8 +110,8 @@ def read_records(
         return oriented.with_boxes(records, angles, lambda row: place(records, row))
     keys = {SHAPE_KEYS[column]} if column in SHAPE_KEYS else set()
     records = read(keys)
-    boxless = ~records.has("bbox")
-    if boxless.any():
+    if not records.all_have("bbox"):
+        boxless = ~records.has("bbox")
         stand_in = [k for k in ("segmentation", "keypoints") if records.has(k)[boxless].any()][:1]
         if not keys.issuperset(stand_in):
             records = read(keys.union(stand_in))
@@ -146,7 +146,7 @@ def gt_annotations(
         area=area,
         crowd=_flag(records, "iscrowd"),
         flagged=flagged,
-        ids=columns["id"] if records.has("id").all() else None,
+        ids=columns["id"] if records.all_have("id") else None,
         protocol="lvis" if is_lvis else "coco",
         warnings=warnings,
         **shapes,
@@ -170,9 +170,9 @@ def pred_annotations(records: Records, threads: int = 1) -> Annotations:
         if "category_name" in columns and classes.names is None:
             classes, label = named_catalog(class_ids, label, columns["category_name"])
     boxes = _boxes(records, shapes)
-    area = boxes[:, 2] * boxes[:, 3]
+    area = _areas(boxes, threads)
     # COCO takes the area of every result from the kind of shape that the first result has.
-    if len(records) and not records.has("bbox")[0]:
+    if not records.all_have("bbox") and not records.has("bbox")[0]:
         if "masks" in shapes:
             area = np.where(records.has("segmentation"), np.nan, area)
         else:
@@ -202,7 +202,8 @@ def place(records: Records, row: int) -> str:
 
 def _require(records: Records, *keys: str) -> None:
     for key in keys:
-        if not (has := records.has(key)).all():
+        if not records.all_have(key):
+            has = records.has(key)
             remedy = "Add it, or remove the entry."
             if key == "score" and not has.any():
                 remedy = "Give the ground truth first, then the predictions, each with a score."
@@ -223,9 +224,10 @@ def _shapes(records: Records, may_lack_points: Array | None = None) -> Shapes:
 
 def _boxes(records: Records, shapes: Shapes) -> Array:
     """The boxes. One that is absent is NaN if a mask will give it."""
-    boxes, has = records.columns["bbox"], records.has("bbox")
-    if has.all():
+    boxes = records.columns["bbox"]
+    if records.all_have("bbox"):
         return boxes
+    has = records.has("bbox")
     if "masks" in shapes:
         return np.where(has[:, None], boxes, np.nan)
     if "keypoints" in shapes:
@@ -235,6 +237,13 @@ def _boxes(records: Records, shapes: Shapes) -> Array:
         "one from. Add [x, y, width, height], or remove the entry. If it has an oriented box, "
         "set iou_type (--iou-type) to obb."
     )
+
+
+def _areas(boxes: Array, threads: int) -> Array:
+    area = np.empty(len(boxes))
+    parts = [slice(*part) for part in even_ranges(len(boxes), threads)]
+    map_tasks(lambda at: np.multiply(boxes[at, 2], boxes[at, 3], out=area[at]), parts, threads)
+    return area
 
 
 def _extents(keypoints: Array) -> Array:

@@ -2,7 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypedDict
+
+import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.kernels.json_records import BOX, FLAG, INTEGER, NUMBER, PLACE
@@ -58,3 +61,11 @@ class Records:
     def has(self, key: str) -> Array:
         """Which rows have this field."""
         return self.columns["present"] & (1 << list(self.fields).index(key)) != 0
+
+    def all_have(self, key: str) -> bool:
+        """Whether every row has this field."""
+        return bool(self._in_all >> list(self.fields).index(key) & 1)
+
+    @cached_property
+    def _in_all(self) -> int:
+        return int(np.bitwise_and.reduce(self.columns["present"], initial=-1))

@@ -5,9 +5,11 @@ the block before ended exactly there; otherwise that stretch is scanned again fr
 """
 
 import codecs
+import contextlib
 import json
 import re
 import threading
+from collections import deque
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -29,7 +31,8 @@ from cveval.kernels.json_records import (
     scan_records,
 )
 
-BLOCK_SIZE = 1 << 20
+# Each block costs some time under the GIL, but each thread should have several.
+_BLOCK_SIZES = 1 << 19, 1 << 21
 _SHORTEST_RECORD = len('{"image_id":1,"category_id":1}')
 # A scan that gives up this near the end of its block may only have met a cut token.
 _LONGEST_TOKEN = 16
@@ -51,6 +54,8 @@ class _Block(NamedTuple):
     closed: bool
     # None if this stretch was declined.
     columns: Columns | None
+    # The fields that no row has.
+    absent: Sequence[str] = ()
 
 
 def scan(
@@ -58,9 +63,11 @@ def scan(
     fields: dict[str, int],
     shapes: Sequence[RaggedField],
     threads: int,
-    block_size: int = BLOCK_SIZE,
+    block_size: int | None = None,
 ) -> Records | None:
     """Read a dataset, a list of annotations or JSON Lines; None leaves it to the general reader."""
+    if block_size is None:
+        block_size = min(max(source.size // (8 * threads), _BLOCK_SIZES[0]), _BLOCK_SIZES[1])
     try:
         header, start, lines = _find_list(source)
         scanner = _ListScanner(source, fields, shapes, start, lines, block_size)
@@ -79,7 +86,8 @@ def scan(
             return None
     except _Declined:
         return None
-    columns = {name: column.values[: column.size] for name, column in scanner.columns.items()}
+    scanner.copy_accepted()
+    columns = {name: scanner.columns.pop(name).whole() for name in list(scanner.columns)}
     return Records(source.name, fields, columns, header)
 
 
@@ -126,21 +134,26 @@ def _field_table(fields: dict[str, int]) -> tuple[Array, int]:
 
 
 class _GrowingArray:
-    """An array that grows at its end."""
+    """An array that grows at its end. Room is given out in order, and may be filled later."""
 
     def __init__(self, like: Array) -> None:
-        self.values, self.size = like[:0], 0
+        self.full: list[Array] = []
+        self.values, self.used, self.size = like[:0], 0, 0
 
-    def extend(self, part: Array, share_read: float) -> None:
-        size = self.size + len(part)
-        if size > len(self.values):
+    def reserve(self, count: int, share_read: float) -> Array:
+        self.size += count
+        if self.used + count > len(self.values):
+            if self.used:
+                self.full.append(self.values[: self.used])
             # Pages that are never written cost nothing, so it pays to overestimate.
-            room = int(size * min(1.25 / share_read, 1 << 12)) + 16
-            grown = np.empty((room, *part.shape[1:]), part.dtype)
-            grown[: self.size] = self.values[: self.size]
-            self.values = grown
-        self.values[self.size : size] = part
-        self.size = size
+            room = int(self.size * min(1.25 / share_read, 1 << 12)) - (self.size - count) + 16
+            self.values, self.used = np.empty((room, *self.values.shape[1:]), self.values.dtype), 0
+        self.used += count
+        return self.values[self.used - count : self.used]
+
+    def whole(self) -> Array:
+        last = self.values[: self.used]
+        return np.concatenate([*self.full, last]) if self.full else last
 
 
 class _ListScanner:
@@ -155,9 +168,10 @@ class _ListScanner:
     ) -> None:
         self.source, self.fields, self.shapes, self.lines = source, fields, shapes, lines
         self.start, self.position, self.closed = start, start, False
-        self.block_size, self.overlap = block_size, block_size // 32
+        self.block_size, self.overlap = block_size, min(block_size // 32, 1 << 15)
         self.table, self.slots = _field_table(fields)
         self.columns: dict[str, _GrowingArray] = {}
+        self.copies: deque[tuple[Array, Array]] = deque()
         self.buffers = threading.local()
         # A writer starts all annotations with the same key, and nested objects rarely with that.
         first = _FIRST_KEY.match(source.read(start, start + 4096))
@@ -165,6 +179,7 @@ class _ListScanner:
 
     def guess(self, start: int) -> _Block:
         """Scan the annotations that seem to begin in the block at `start`."""
+        self.copy_accepted()
         stop = min(start + self.block_size, self.source.size)
         if not self.closed:
             text = self._load(start, stop)
@@ -187,7 +202,15 @@ class _ListScanner:
         for name, part in block.columns.items():
             if name not in self.columns:
                 self.columns[name] = _GrowingArray(part)
-            self.columns[name].extend(part, share_read)
+            room = self.columns[name].reserve(len(part), share_read)
+            if name not in block.absent:
+                self.copies.append((room, part))
+
+    def copy_accepted(self) -> None:
+        """Blocks are accepted one at a time, so their copying is left to any thread."""
+        with contextlib.suppress(IndexError):
+            while True:
+                np.copyto(*self.copies.popleft())
 
     def _load(self, start: int, stop: int) -> Array:
         """The block and some of what follows, padded, in this thread's buffer."""
@@ -212,7 +235,9 @@ class _ListScanner:
         cut = trouble >= size - _LONGEST_TOKEN and start + size < self.source.size
         declined = status == OUTPUT_FULL or (status == GAVE_UP and not cut)
         columns = None if declined else self._columns(text, present[:rows], out, capacity)
-        return _Block(start, stop, start + end, status == LIST_CLOSED, columns)
+        found = int(np.bitwise_or.reduce(present[:rows]))
+        absent = [name for bit, name in enumerate(self.fields) if not found >> bit & 1]
+        return _Block(start, stop, start + end, status == LIST_CLOSED, columns, absent)
 
     def _columns(self, text: Array, present: Array, out: Array, capacity: int) -> Columns | None:
         rows, columns, places = len(present), {"present": present}, {}
