@@ -81,9 +81,19 @@ def complete_masks(side: Annotations, scored: bool, threads: int) -> Annotations
     if unknown.any():
         area, boxes = area.copy(), boxes.copy()
         area[unknown & (side.image < 0)] = boxes[unknown & (side.image < 0)] = 0
-    rows = np.flatnonzero((side.image >= 0) & (unknown | scored))
-    masks = side.masks._replace(size=_sizes(side, side.masks, rows), reach=side.masks.reach.copy())
-    measure(masks, rows, area, boxes, side.place, threads)
+    given, known = side.masks, np.zeros((len(side.images) + 1, 2), np.int64)
+    if side.images.sizes is not None:
+        known[:-1] = np.minimum(side.images.sizes[:, ::-1], 2**31 - 1)
+    masks = given._replace(size=np.empty_like(given.size), reach=np.empty_like(given.reach))
+
+    def complete(ends: tuple[int, int]) -> None:
+        part = slice(*ends)
+        rows = np.flatnonzero((side.image[part] >= 0) & (unknown[part] | scored))
+        masks.size[part] = _sizes(side, given, part, rows, known)
+        masks.reach[part] = given.reach[part]
+        measure(masks, rows + part.start, area, boxes, side.place, 1)
+
+    map_tasks(complete, even_ranges(len(side), threads, 2048), threads)
     return replace(side, masks=masks, area=area, boxes=boxes)
 
 
@@ -107,38 +117,35 @@ def measure(
     map_tasks(measure_part, even_ranges(len(rows), threads, 2048), threads)
 
 
-def _sizes(side: Annotations, masks: Masks, rows: Array) -> Array:
-    """The height and width of each mask, which must be those of its image."""
+def _sizes(side: Annotations, masks: Masks, part: slice, rows: Array, known: Array) -> Array:
+    """The height and width of some masks. In the `rows` of those, they must be the image's."""
 
     def refuse(wrong: Array, reason: Callable[[int], str]) -> None:
-        if wrong[rows].any():
+        if wrong.any() and wrong[rows].any():
             row = int(rows[wrong[rows].argmax()])
-            raise InputError(f"{side.place(row)}: {reason(row)}")
+            raise InputError(f"{side.place(part.start + row)}: {reason(row)}")
 
+    kind, size, of_image = masks.kind[part], masks.size[part], known.take(side.image[part], axis=0)
     refuse(
-        masks.kind == NO_MASK,
+        kind == NO_MASK,
         lambda _: "it has no segmentation. Add one, remove the object, or use iou_type bbox.",
     )
-    known = np.zeros((len(side.images) + 1, 2), np.int64)
-    if side.images.sizes is not None:
-        known[:-1] = np.minimum(side.images.sizes[:, ::-1], 2**31 - 1)
-    of_image, polygons = known.take(side.image, axis=0), masks.kind == POLYGONS
-    unsized = of_image[:, 0] == 0
+    polygons, unsized = kind == POLYGONS, of_image[:, 0] == 0
     refuse(
         polygons & unsized,
         lambda _: 'a polygon needs the size of its image. Give the image a "width" and "height".',
     )
-    differs = (masks.size[:, 0] != of_image[:, 0]) | (masks.size[:, 1] != of_image[:, 1])
+    differs = (size[:, 0] != of_image[:, 0]) | (size[:, 1] != of_image[:, 1])
     refuse(
         differs & ~polygons & ~unsized,
         lambda row: (
             "its mask is {} high and {} wide, but the image is {} high and {} wide. Resize masks "
-            "to their image before encoding them.".format(*masks.size[row], *of_image[row])
+            "to their image before encoding them.".format(*size[row], *of_image[row])
         ),
     )
-    sizes = np.where(unsized[:, None], masks.size, of_image) if unsized.any() else of_image
+    sizes = np.where(unsized[:, None], size, of_image) if unsized.any() else of_image
     if len(rows):
         pixels = (sizes[:, 0] * sizes[:, 1])[rows]
-        largest = side.place(int(rows[pixels.argmax()]))
+        largest = side.place(part.start + int(rows[pixels.argmax()]))
         limits.PIXELS.check(int(pixels.max()), f"{largest}: its mask")
     return sizes

@@ -13,7 +13,7 @@ from cveval.base.threads import map_tasks
 from cveval.detection.matching import MatchTable, in_lane
 from cveval.detection.protocols import Protocol
 from cveval.grouping import batches, group_sizes, grouped, sort_within
-from cveval.kernels.curves import SPACE_ROWS, Curves, RankedHits, trace_curves
+from cveval.kernels.curves import Curves, CurveSpace, RankedHits, trace_curves
 
 # A task's share of the work in predictions, and what the empty curves of one class cost.
 _BUDGET = 1 << 15
@@ -153,8 +153,7 @@ def trace_classes(
     for word, ranking in enumerate(rankings):
         if word == 0:
             steps = np.zeros((gt_counts.shape[1], ranking.offsets[-1] if of_steps else 0))
-            largest = np.diff(ranking.offsets).max(initial=0)
-            space = np.empty((SPACE_ROWS, largest // 64 + 1), np.int64)
+            space = CurveSpace.of(np.diff(ranking.offsets).max(initial=0), len(points))
         out = Curves(precision, recall, scores, steps, final)
         trace_curves(ranking, gt_counts, 64 * word, caps, sampled, protocol.epsilon, space, out)
     if of_samples:

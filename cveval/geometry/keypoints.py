@@ -44,7 +44,7 @@ def oks_similarity(
     def fill_piece(cells: Cells, out: Array) -> None:
         exponents = np.empty(len(out) * (len(variances) + 1))
         starts, pairs = np.empty((2, len(out) + 1), np.int64)
-        space = np.empty((4, len(variances)))
+        space = np.empty((5, len(variances)))
         count = oks_exponents(
             cells,
             pred,

@@ -9,9 +9,8 @@ from cveval.jit.kernel import inline, kernel
 from cveval.jit.primitives import count_ones, shift_right, trailing_zeros
 from cveval.jit.types import F64_1D, F64_2D, F64_3D, F64_4D, I32_1D, I64_1D, I64_2D, Out
 
-# Rows of the work space: 64 each of true positives, what counts, and ranks; then what a cap keeps.
+# Rows of `CurveSpace.bits`: 64 each of true positives, what counts and ranks; then a cap's rows.
 _COUNTED, _RANKS, _KEPT = 64, 128, 192
-SPACE_ROWS = 193
 
 
 class RankedHits(NamedTuple):
@@ -43,6 +42,33 @@ class Curves(NamedTuple):
     final: F64_3D
 
 
+class CurveSpace(NamedTuple):
+    """Room for `trace_curves`."""
+
+    bits: I64_2D
+    # The precision and the score at each true positive of one lane.
+    hits: F64_2D
+    # For each recall point, the true positives that reach it.
+    needed: I64_1D
+
+    @classmethod
+    def of(cls, rows: int, points: int) -> "CurveSpace":
+        """Enough for classes of up to `rows` predictions."""
+        bits = np.empty((_KEPT + 1, rows // 64 + 1), np.int64)
+        return cls(bits, np.empty((2, rows + 1)), np.empty(points, np.int64))
+
+
+@inline
+def _find_needed(points: Array, total: int, most: int, needed: Array) -> None:
+    """The fewest true positives, from 1 to `most + 1`, whose recall reaches each point."""
+    for point in range(points.size):
+        short = points[point] * total - 1
+        hits = int(min(short, most + 1)) if short > 1 else 1
+        while hits <= most and total and hits / total < points[point]:
+            hits += 1
+        needed[point] = hits
+
+
 @inline
 def _transpose(space: Array, blocks: int) -> None:
     """In each column of the first two sets of rows, swap bit i of row j with bit j of row i."""
@@ -67,7 +93,7 @@ def trace_curves(
     caps: I64_1D,
     points: F64_1D,
     epsilon: float,
-    space: Out[I64_2D],
+    space: Out[CurveSpace],
     out: Out[Curves],
 ) -> None:
     """Fill `out` for the 64 lanes from `first_lane`, or as many as there are.
@@ -76,69 +102,67 @@ def trace_curves(
     `points` rise. Precision is hits / (misses + hits + epsilon).
 
     A lane's outcomes are first laid out as a row of bits, so that it is followed from one true
-    positive to the next, and what lies between is only counted. `space` has `SPACE_ROWS` rows
-    with a word for every 64 predictions of the largest class.
+    positive to the next, and what lies between is only counted.
     """
-    with_scores, kept = out.scores.size > 0, space[_KEPT]
+    bits, needed, values, scores = space.bits, space.needed, space.hits[0], space.hits[1]
+    with_scores, kept = out.scores.size > 0, bits[_KEPT]
     for group in range(ranking.offsets.size - 1):
         start = ranking.offsets[group]
         rows = ranking.rows[start : ranking.offsets[group + 1]]
         blocks = (rows.size + 63) >> 6
         for place in range(_KEPT if blocks else 0):
-            space[place, blocks - 1] = 0 if place < _RANKS else 1 << 62
+            bits[place, blocks - 1] = 0 if place < _RANKS else 1 << 62
         for index in range(rows.size):
             row, place, block = np.uint32(rows[index]), np.uint64(index & 63), np.uint64(index >> 6)
-            space[place, block] = ranking.hit[row] & ~ranking.ignored[row]
-            space[_COUNTED:][place, block] = ~ranking.ignored[row]
-            space[_RANKS:][place, block] = ranking.rank[row]
-        _transpose(space, blocks)
+            bits[place, block] = ranking.hit[row] & ~ranking.ignored[row]
+            bits[_COUNTED:][place, block] = ~ranking.ignored[row]
+            bits[_RANKS:][place, block] = ranking.rank[row]
+        _transpose(bits, blocks)
         for cap in range(caps.size):
             limit, best_score = min(caps[cap], 1 << 62), 0.0
             for block in range(blocks):
                 kept[block] = 0
             for place in range(64):
-                ranks = space[_RANKS + place]
+                ranks = bits[_RANKS + place]
                 for block in range(blocks):
                     kept[block] |= int(ranks[block] < limit) << place
             for block in range(blocks if with_scores else 0):
                 if kept[block]:
                     best_score = ranking.score[rows[64 * block + trailing_zeros(kept[block])]]
                     break
-            with_steps = out.steps.size > 0 and cap == caps.size - 1
+            with_steps, known_total = out.steps.size > 0 and cap == caps.size - 1, -1
             for lane in range(first_lane, min(first_lane + 64, gt_counts.shape[1])):
-                total, precision = gt_counts[group, lane], out.precision[group, cap, lane]
-                scored, counted = space[lane - first_lane], space[_COUNTED + lane - first_lane]
-                # Without scores to fill in, this is written to harmlessly.
-                scores = out.scores[group, cap, lane] if with_scores else precision
-                for point in range(points.size):
-                    precision[point] = scores[point] = 0.0 if total else np.nan
-                hits = ranked = reached = 0
-                best, due = 0.0, 0.0 if points.size else np.inf
+                total = gt_counts[group, lane]
+                scored, counted = bits[lane - first_lane], bits[_COUNTED + lane - first_lane]
+                if total != known_total:
+                    _find_needed(points, total, rows.size, needed)
+                    known_total = total
+                hits = ranked = 0
                 for block in range(blocks):
                     found, counts = scored[block] & kept[block], counted[block] & kept[block]
                     while found and total:
-                        hits += 1
                         place = ranked + count_ones(counts & (found ^ (found - 1)))
-                        value, index = hits / (place + epsilon), 64 * block + trailing_zeros(found)
-                        found &= found - 1
+                        values[np.uint64(hits)] = value = (hits + 1) / (place + epsilon)
                         if with_steps:
-                            out.steps[lane, start + index] = value
-                        # `due` only spares most divisions, so it errs on the early side.
-                        while hits >= due and points[reached] <= hits / total:
-                            if reached:
-                                precision[reached - 1] = best
-                            if with_scores:
-                                scores[reached] = ranking.score[rows[index]]
-                            reached, best = reached + 1, 0.0
-                            due = points[reached] * total - 0.5 if reached < points.size else np.inf
-                        best = value if value > best else best
+                            out.steps[lane, start + 64 * block + trailing_zeros(found)] = value
+                        if with_scores:
+                            scores[hits] = ranking.score[rows[64 * block + trailing_zeros(found)]]
+                        hits, found = hits + 1, found & (found - 1)
                     ranked += count_ones(counts)
                 out.recall[group, cap, lane] = hits / total if total else np.nan
                 if out.final.size:
                     out.final[group, cap, lane] = hits / max(ranked, 1)
-                for point in range(reached - 1, -1, -1):
-                    best = precision[point] = max(best, precision[point])
-                # The first prediction reaches a recall of zero, whatever it hit.
-                for point in range(points.size if with_scores and total else 0):
-                    if points[point] <= 0:
-                        scores[point] = best_score
+                # The place past the last true positive stands for a recall that is never reached.
+                best = values[hits] = scores[hits] = 0.0 if total else np.nan
+                for hit in range(hits - 1, -1, -1):
+                    value = values[np.uint64(hit)]
+                    best = values[np.uint64(hit)] = value if value > best else best
+                precision = out.precision[group, cap, lane]
+                for point in range(points.size):
+                    precision[point] = values[np.uint64(min(needed[point] - 1, hits))]
+                for point in range(points.size if with_scores else 0):
+                    # The first prediction reaches a recall of zero, whatever it hit.
+                    score = scores[min(needed[point] - 1, hits)]
+                    out.scores[group, cap, lane, point] = (
+                        best_score if total and points[point] <= 0 else score
+                    )

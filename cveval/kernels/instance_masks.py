@@ -32,6 +32,7 @@ SPACE_ROWS = 5
 # What `mask_overlaps` keeps of each truth in a cell.
 _START, _STOP, _AREA, _LEFT, _TOP, _RIGHT, _BOTTOM = range(7)
 TRUTH_FIELDS = 7
+_FEW = 8
 
 
 class Masks(NamedTuple):
@@ -53,8 +54,8 @@ def load_edges(masks: Masks, row: int, out: Array, space: Array) -> int:
     """The edges of one mask. The parts of a polygon are united."""
     height, width = masks.size[row, 0], masks.size[row, 1]
     if masks.kind[row] == TEXT:
-        text = masks.text[masks.text_offsets[row] : masks.text_offsets[row + 1]]
-        return decode_text(text, height * width, out)
+        start, stop = masks.text_offsets[row], masks.text_offsets[row + 1]
+        return decode_text(masks.text[start:], stop - start, height * width, out)
     numbers = masks.numbers[masks.number_offsets[row] : masks.number_offsets[row + 1]]
     if masks.kind[row] == LENGTHS:
         return decode_lengths(numbers, height * width, out)
@@ -166,7 +167,8 @@ def mask_overlaps(
     """
     edges, pool = space[3], space[4]
     for span in cells.spans:
-        used = 0
+        # Finding a mask's box takes as long as comparing two, so it pays only among many.
+        used, by_boxes = 0, span[GT_COUNT] > _FEW
         for g in range(span[GT_COUNT]):
             row, facts = cells.gt_rows[span[GT_START] + g], gt_facts[g]
             count = _load_shape(gt, row, ratio, pool[used:], space)
@@ -174,7 +176,7 @@ def mask_overlaps(
                 return NO_ROOM
             shape = pool[used : used + count]
             facts[_START], facts[_STOP], facts[_AREA] = used, used + count, covered(shape)
-            box = bounds(shape, gt.size[row, 0])
+            box = bounds(shape[: count * by_boxes], gt.size[row, 0])
             facts[_LEFT], facts[_TOP], facts[_RIGHT], facts[_BOTTOM] = box
             used += count
         for d in range(span[PRED_COUNT]):
@@ -204,10 +206,10 @@ def mask_overlaps(
                     if count < 0:
                         return NO_ROOM
                     area = covered(edges[:count])
-                    left, top, right, bottom = bounds(edges[:count], pred.size[row, 0])
+                    left, top, right, bottom = bounds(edges[: count * by_boxes], pred.size[row, 0])
                 across = max(min(right, facts[_RIGHT]) - max(left, facts[_LEFT]), 0)
                 down = min(bottom, facts[_BOTTOM]) - max(top, facts[_TOP])
-                if _may_reach(across * down, area, facts[_AREA], is_crowd, floor):
+                if not by_boxes or _may_reach(across * down, area, facts[_AREA], is_crowd, floor):
                     shared = shared_pixels(edges[:count], shape)
                     overlaps[g] = min(limit, _overlap(shared, area, facts[_AREA], is_crowd))
     return 0

@@ -34,7 +34,7 @@ def oks_exponents(
     `near_box`; otherwise its pairs are not listed.
     """
     points = variances.size
-    across, down, spread, labelled = space[0], space[1], space[2], space[3]
+    across, down, spread, labelled, reach = space[0], space[1], space[2], space[3], space[4]
     listed = used = 0
     for span in cells.spans:
         for g in range(span[GT_COUNT]):
@@ -48,26 +48,30 @@ def oks_exponents(
             terms = count if count else points
             for term in range(terms):
                 spread[term] = variances[int(labelled[term]) if count else term]
+                reach[term] = 2 * scale * spread[term]
             x, y, w, h = gt_boxes[row, 0], gt_boxes[row, 1], gt_boxes[row, 2], gt_boxes[row, 3]
             for d in range(span[PRED_COUNT]):
                 pred_pose = pred[cells.pred_rows[span[PRED_START] + d]]
                 for term in range(count):
-                    point = int(labelled[term])
+                    point = np.uint32(labelled[term])
                     across[term] = pred_pose[point, 0] - gt_pose[point, 0]
                     down[term] = pred_pose[point, 1] - gt_pose[point, 1]
                 for point in range(0 if count else points):
                     u, v = pred_pose[point, 0], pred_pose[point, 1]
                     across[point] = max(0.0, x - w - u) + max(0.0, u - (x + w * 2))
                     down[point] = max(0.0, y - h - v) + max(0.0, v - (y + h * 2))
-                out = exponents[used + 1 : used + 1 + terms]
-                for term in range(terms):
-                    error = (across[term] * across[term] + down[term] * down[term]) / spread[term]
-                    out[term] = -(error / scale / 2)
-                    across[term] = 1 / (1 - out[term])  # No less than the exponential.
                 bound = 0.0
                 for term in range(terms):
-                    bound += across[term]
-                if scale < 0 or not bound < floor * terms * _SAFETY:
+                    across[term] = across[term] * across[term] + down[term] * down[term]
+                    down[term] = reach[term] / (
+                        reach[term] + across[term]
+                    )  # No less than the exponential.
+                for term in range(terms):
+                    bound += down[term]
+                if not scale > 0 or not bound < floor * terms * _SAFETY:
+                    out = exponents[used + 1 : used + 1 + terms]
+                    for term in range(terms):
+                        out[term] = -(across[term] / spread[term] / scale / 2)
                     exponents[used], starts[listed] = -np.inf, used
                     pairs[listed] = span[PAIR_START] + d * span[GT_COUNT] + g
                     listed, used = listed + 1, used + 1 + terms

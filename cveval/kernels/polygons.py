@@ -5,9 +5,12 @@ step at a time along its longer axis. Wherever the walk crosses the centre of a 
 pixels below change value. Here each crossing is computed directly, with the walk's own rounding.
 """
 
+import numpy as np
+
 from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline
-from cveval.kernels.runs import NO_ROOM, add_edge
+from cveval.jit.primitives import as_branch
+from cveval.kernels.runs import NO_ROOM
 
 _FINE = 5
 # The centre of column c lies between the fine positions 5c + 2 and 5c + 3.
@@ -22,13 +25,13 @@ def _snap(coordinate: float) -> int:
 @inline
 def _first_column(fine: int, width: int) -> int:
     """The first column whose centre lies beyond a fine position."""
-    return min(max(fine + _CENTRE, 0) // _FINE, width)
+    return min(np.int64(np.uint64(max(fine + _CENTRE, 0)) // np.uint64(_FINE)), width)
 
 
 @inline
-def _walked(start: int, slope: float, steps: int) -> int:
-    """The lesser coordinate of the walk, after some steps along the greater."""
-    return int(start + slope * steps + 0.5)
+def _walked(start: int, slope: float, steps: int) -> float:
+    """The lesser coordinate of the walk after some steps along the greater, before truncation."""
+    return start + slope * steps + 0.5
 
 
 @inline
@@ -36,11 +39,26 @@ def _steep_crossing(x: int, slope: float, inverse: float, length: int, centre: i
     """The last step of a steep walk from `x` that has not yet crossed the centre."""
     steps = min(max(int((centre + 0.5 - x) * inverse), 0), length - 1)
     rightwards = slope > 0
-    while steps > 0 and (_walked(x, slope, steps) > centre) == rightwards:
+    while (_walked(x, slope, steps) >= centre + 1.0) == rightwards and steps > 0:
         steps -= 1
-    while steps < length - 1 and (_walked(x, slope, steps + 1) > centre) != rightwards:
+    while (_walked(x, slope, steps + 1) >= centre + 1.0) != rightwards and steps < length - 1:
         steps += 1
     return steps
+
+
+@inline
+def _insert_edge(edges: Array, count: int, edge: int) -> int:
+    """Add an edge to rising ones. Two at one position cancel."""
+    place = count
+    while place and edges[place - 1] > edge:
+        edges[place] = edges[place - 1]
+        place -= 1
+    if place == 0 or edges[place - 1] != edge:
+        edges[place] = edge
+        return count + 1
+    for later in range(place + 1, count + 1):
+        edges[later - 2] = edges[later]
+    return count - 1
 
 
 @helper
@@ -89,19 +107,20 @@ def rasterize(xy: Array, height: int, width: int, edges: Array, columns: Array) 
             if steep:
                 fine = y + _steep_crossing(x, slope, inverse, end_y - y, centre)
             else:
-                fine = _walked(y, slope, centre - x + (slope < 0))
-            slot = columns[column - left]
-            columns[column - left] = slot + 1
-            edges[slot] = column * height + _first_column(fine, height)
+                fine = int(_walked(y, slope, centre - x + (slope < 0)))
+            slot = columns[np.uint64(column - left)]
+            columns[np.uint64(column - left)] = slot + 1
+            edges[np.uint64(slot)] = column * height + _first_column(fine, height)
 
-    # Only the crossings within a column can be out of order.
-    for index in range(1, total):
-        edge, place = edges[index], index
-        while place and edges[place - 1] > edge:
-            edges[place] = edges[place - 1]
-            place -= 1
-        edges[place] = edge
-    count = 0
-    for index in range(total):
-        count = add_edge(edges, count, edges[index])
+    # A column has an even number of crossings, and only those within it can be out of order.
+    count, highest = 0, -1
+    for index in range(0, total, 2):
+        one, other = edges[np.uint64(index)], edges[np.uint64(index + 1)]
+        if as_branch(highest < min(one, other) and one != other):
+            highest = max(one, other)
+            edges[np.uint64(count)], edges[np.uint64(count + 1)] = min(one, other), highest
+            count += 2
+        else:
+            count = _insert_edge(edges, _insert_edge(edges, count, one), other)
+            highest = edges[count - 1] if count else -1
     return count

@@ -8,7 +8,7 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline
-from cveval.jit.primitives import as_branch, byte_at, unsigned_less
+from cveval.jit.primitives import as_branch, byte_at, bytes_below, trailing_zeros
 
 NO_ROOM, BAD_CHARACTER, NEGATIVE_RUN, WRONG_TOTAL, FAR_VERTEX = range(-1, -6, -1)
 # Truth tables for `combine`: bit `a + 2 * b` is the result where the masks are a and b.
@@ -17,6 +17,7 @@ BOTH, EITHER, ONE_ONLY = 0b1000, 0b1110, 0b0110
 # COCO's text has one character for each five bits of a number, the lowest first.
 _FIRST_CHARACTER, _MORE, _SIGN, _PAYLOAD = 48, 0x20, 0x10, 0x1F
 _LONGEST_SHIFT = 35
+_SHORT_RUNS = (np.arange(_FIRST_CHARACTER + _MORE) - _FIRST_CHARACTER ^ _SIGN) - _SIGN
 
 
 @inline
@@ -37,15 +38,18 @@ def _close(edges: Array, count: int, position: int, pixels: int) -> int:
 
 
 @helper
-def decode_text(text: Array, pixels: int, edges: Array) -> int:
-    """Edges from COCO's compressed string, where a run is stored less the one two before it."""
-    if text.size + 1 > edges.size:
+def decode_text(text: Array, size: int, pixels: int, edges: Array) -> int:
+    """Edges from COCO's compressed string, where a run is stored less the one two before it.
+
+    The string is the first `size` bytes of `text`. It is quicker if more bytes follow.
+    """
+    if size + 1 > edges.size:
         return NO_ROOM
-    index = count = position = last = before_last = 0
-    while index < text.size:
+    index = count = position = last = before_last = careful_until = 0
+    while index < size:
         code, is_first = byte_at(text, index) - _FIRST_CHARACTER, index == 0
         run = shift = 0
-        while code >> 5 == 1 and shift < _LONGEST_SHIFT and index + 1 < text.size:
+        while code >> 5 == 1 and shift < _LONGEST_SHIFT and index + 1 < size:
             run |= (code & _PAYLOAD) << shift
             index, shift = index + 1, shift + 5
             code = byte_at(text, index) - _FIRST_CHARACTER
@@ -58,15 +62,26 @@ def decode_text(text: Array, pixels: int, edges: Array) -> int:
         index, before_last, last = index + 1, last, 0 if is_first else run
         position += run
         count = add_edge(edges, count, position)
-        # Most runs take one character. Whatever else comes is left to the general step above.
-        while index < text.size:
-            code = byte_at(text, index) - _FIRST_CHARACTER
-            run = (code ^ _SIGN) - _SIGN + before_last
-            if not as_branch(unsigned_less(code, _MORE) and unsigned_less(run - 1, pixels)):
+        # Most runs take one character. Those are taken in pairs, and checked afterwards.
+        while careful_until <= index <= text.size - 64:
+            short = bytes_below(text, index, _FIRST_CHARACTER + _MORE)
+            short &= ~bytes_below(text, index, _FIRST_CHARACTER)
+            taken = min(trailing_zeros(~short), size - index) & -2
+            first, second, end, least = before_last - 1, last - 1, position, 0
+            some = edges[count:]
+            for place in range(0, taken, 2):
+                first += _SHORT_RUNS[np.uint64(byte_at(text, index + place))]
+                second += _SHORT_RUNS[np.uint64(byte_at(text, index + place + 1))]
+                some[np.uint64(place)] = end = end + first + 1
+                some[np.uint64(place + 1)] = end = end + second + 1
+                least |= first | second
+            if least < 0:
+                careful_until = index + taken  # An empty or negative run is left to the step above.
                 break
-            position += run
-            edges[np.uint64(count)] = position
-            index, count, before_last, last = index + 1, count + 1, last, run
+            index, count, position = index + taken, count + taken, end
+            before_last, last = first + 1, second + 1
+            if taken < 64:
+                break
     return _close(edges, count, position, pixels)
 
 
@@ -136,7 +151,11 @@ def shared_pixels(a: Array, b: Array) -> int:
     while i < a.size and j < b.size:
         a_end, b_end = a[np.uint64(i + 1)], b[np.uint64(j + 1)]
         total += max(min(a_end, b_end) - max(a[np.uint64(i)], b[np.uint64(j)]), 0)
-        if a_end <= b_end:
+        # Masks that are alike move on together, column by column, which a processor can predict.
+        has_next = i + 2 < a.size and j + 2 < b.size
+        if as_branch(has_next and a_end <= b[np.uint64(j + 2)] and b_end <= a[np.uint64(i + 2)]):
+            i, j = i + 2, j + 2
+        elif a_end <= b_end:
             i += 2
         else:
             j += 2

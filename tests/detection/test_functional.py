@@ -6,12 +6,13 @@ from pycocotools import mask as official_mask
 from sklearn.metrics import average_precision_score
 
 import cveval
+from cveval.annotations.columns import renumber
 from cveval.detection.matching import in_lane, match_detections
 from cveval.detection.prepare import prepare
 from cveval.detection.protocols import Protocol
 from cveval.geometry.base import full_matrix
 from cveval.geometry.boxes import box_similarity
-from cveval.grouping import grouped, numbered, sort_within
+from cveval.grouping import group_sizes, grouped, numbered, sort_within
 from cveval.io.coco.reader import read_coco_gt, read_coco_pred
 from cveval.kernels.boxes import SURVEY_SIZE, survey_boxes
 from cveval.reference import detection as twin
@@ -24,13 +25,29 @@ def boxes(rng, most=12):
 
 def test_box_overlaps_equal_the_twin_and_pycocotools():
     rng = np.random.default_rng(0)
-    for _ in range(200):
-        pred, gt = boxes(rng), boxes(rng)
+    for most in [12] * 200 + [200] * 30:
+        pred, gt = boxes(rng, most), boxes(rng, most)
         crowd = rng.random(len(gt)) < 0.3
         ours = full_matrix(box_similarity(gt, pred, crowd), len(pred), len(gt))
         np.testing.assert_array_equal(ours, twin.box_overlaps(pred, gt, crowd))
         if ours.size:
             np.testing.assert_array_equal(ours, official_mask.iou(pred, gt, crowd.tolist()))
+
+
+@pytest.mark.parametrize("scale", [0, 1e-12, 0.25, 1, 1e12])
+@pytest.mark.parametrize(("corners", "pad"), [(False, 0.0), (True, 0.0), (True, 1.0)])
+def test_a_crowded_cell_gives_the_overlaps_of_its_single_objects(scale, corners, pad):
+    """With boxes that touch, that are turned inside out, or that lie far from all others."""
+    rng = np.random.default_rng(7)
+    corner, size = rng.integers(-40, 40, (300, 2)), rng.integers(-2, 12, (300, 2))
+    corner[::61] *= 30
+    pred, gt = np.split(np.hstack([corner, size + corner * corners]) * float(scale), 2)
+    crowd = rng.random(150) < 0.2
+    whole = full_matrix(box_similarity(gt, pred, crowd, corners, pad), 150, 150)
+    for at in range(150):
+        alone = box_similarity(gt[at : at + 1], pred, crowd[at : at + 1], corners, pad)
+        np.testing.assert_array_equal(whole[:, [at]], full_matrix(alone, 150, 1))
+    assert whole.any() == bool(scale or pad)
 
 
 def test_box_formats_agree_and_inputs_are_left_alone():
@@ -117,6 +134,17 @@ def test_sorting_is_stable_for_any_spread_of_scores(size):
         rows, offsets = grouped(group, 3, label)
         sort_within(rows, offsets, score=score, label=label)
         np.testing.assert_array_equal(rows, twin.ranked_rows(group, label, score))
+
+
+@pytest.mark.parametrize("threads", [1, 2, 7])
+def test_grouping_and_renumbering_leave_out_what_is_unknown(threads):
+    group, guard = np.random.default_rng(5).integers(-1, 9, (2, 500_000)).astype(np.int32)
+    rows, offsets = grouped(group, 8, guard, 5, threads)
+    kept = np.flatnonzero((group >= 0) & (group < 8) & (guard >= 0) & (guard < 5))
+    np.testing.assert_array_equal(rows, kept[np.argsort(group[kept], kind="stable")])
+    assert np.diff(offsets).tolist() == np.bincount(group[kept]).tolist()
+    assert np.diff(offsets).tolist() == group_sizes(group, 8, guard, 5).tolist()
+    np.testing.assert_array_equal(renumber(group, np.arange(9) * 2), np.maximum(group * 2, -1))
 
 
 @pytest.mark.parametrize("spread", [5, 2**62])

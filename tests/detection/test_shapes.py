@@ -76,15 +76,18 @@ def test_codec_measures_and_merging_equal_the_twin_and_pycocotools():
 def test_overlaps_equal_the_twin(ratio):
     rng = np.random.default_rng(2)
     for shape in rng.integers(1, 45, (40, 2)).tolist():
-        gt, pred = ([random_bitmap(rng, shape) for _ in range(3)] for _ in range(2))
+        # Among many objects, boxes rule pairs out first.
+        gt, pred = (
+            [random_bitmap(rng, shape) for _ in range(n)] for n in (rng.choice([3, 3, 10]), 3)
+        )
         pred.append(gt[0] | pred[0] & pred[1])
-        crowd, sides = rng.random(3) < 0.3, (as_masks(gt), as_masks(pred))
+        crowd, sides = rng.random(len(gt)) < 0.3, (as_masks(gt), as_masks(pred))
         measured(sides[1])
         expected = np.array(
             [[twin.overlap(d, g, c, ratio) for g, c in zip(gt, crowd, strict=True)] for d in pred]
         )
         for floor in (0, 0.5):
-            ours = full_matrix(overlap_similarity(*sides, crowd, floor, ratio, "gt"), 4, 3)
+            ours = full_matrix(overlap_similarity(*sides, crowd, floor, ratio, "gt"), 4, len(gt))
             np.testing.assert_array_equal(ours * (ours >= floor), expected * (expected >= floor))
 
 

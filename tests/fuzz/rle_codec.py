@@ -29,12 +29,13 @@ def plain_runs(text):
 def trial(rng):
     height, width = rng.integers(1, rng.choice([4, 50]), 2).tolist()
     # Cuts may coincide, which makes the empty runs that some writers leave in.
-    cuts = np.sort(rng.integers(0, height * width + 1, rng.integers(12)))
+    cuts = np.sort(rng.integers(0, height * width + 1, rng.integers(rng.choice([12, 400]))))
     text = twin.compress(np.diff(cuts, prepend=0, append=height * width).tolist())
     text = damage(rng, text, PIECES)
     runs = plain_runs(text)
     sound = bool(runs) and min(runs) >= 0 and sum(runs) == height * width
-    masks = masks_of([{"size": [height, width], "counts": text}], str)
+    # A string is read by another route where more text follows it.
+    masks = masks_of([{"size": [height, width], "counts": text}] * rng.integers(1, 3), str)
     try:
         bitmap = rle.decode(masks, 0)
     except InputError:

@@ -46,6 +46,20 @@ def test_sound_json_is_scanned_to_the_same_columns(records, layout, block_size):
         assert coco_json.routes_agree(text, fields, (), block_size)
 
 
+def test_records_that_change_their_layout_are_scanned_to_the_same_columns():
+    """The scanner expects the text of the record before, also past its 16th member."""
+    rng = np.random.default_rng(1)
+    members = [("image_id", 1), ("category_id", 2), ("score", 0.5), ("bbox", [1, 2, 3, 4.5])]
+    members += [(key, [key]) for key in ("score_2", "image", "x" * 70, *"abcdefghijklmn")]
+    texts = []
+    for _ in range(100):
+        record = dict(members[at] for at in rng.permutation(21)[: rng.integers(1, 22)])
+        gaps = rng.choice([",", ", ", ",  ", " ,"]), rng.choice([":", ": ", ":  ", ":" + " " * 80])
+        texts += [json.dumps(record, separators=gaps)] * rng.integers(1, 4)
+    for block_size in (2000, 1 << 20):
+        assert coco_json.routes_agree(f"[{','.join(texts)}]".encode(), PRED_FIELDS, (), block_size)
+
+
 def test_damaged_json_is_declined_or_read_as_json_reads_it():
     rng = np.random.default_rng(0)
     accepted = sum(coco_json.trial(rng) for _ in range(4000))
