@@ -14,11 +14,14 @@ from cveval.geometry.base import full_matrix
 from cveval.geometry.boxes import box_similarity
 from cveval.geometry.masks import overlap_similarity
 from cveval.io.coco.shapes import masks_of
-from cveval.kernels.instance_masks import POLYGONS, Masks
+from cveval.kernels.instance_masks import POLYGONS, SPACE_ROWS, Masks, measure_masks
+from cveval.kernels.json_shapes import LONGEST_SIDE
 
 Rle = dict[str, Any]
 
 __all__ = ["area", "decode", "encode", "frPyObjects", "iou", "merge", "toBbox"]
+
+_ONE, _FIRST = masks_of([{"size": [1, 1], "counts": b"1"}], str), np.zeros(1, np.int64)
 
 
 def encode(bimask: Any) -> Any:
@@ -47,13 +50,13 @@ def decode(rleObjs: Any) -> Array:
 
 def area(rleObjs: Any) -> Any:
     """The number of set pixels, as uint32: one for one RLE, or an array for a list."""
-    areas = measures(_masks(rleObjs))[0].astype(np.uint32)
+    areas = (_measures_of_one(rleObjs) or measures(_masks(rleObjs)))[0].astype(np.uint32)
     return areas[0] if isinstance(rleObjs, Mapping) else areas
 
 
 def toBbox(rleObjs: Any) -> Array:
     """The xywh box of one RLE, or an (n, 4) array for a list."""
-    boxes = measures(_masks(rleObjs))[1]
+    boxes = (_measures_of_one(rleObjs) or measures(_masks(rleObjs)))[1]
     return boxes[0] if isinstance(rleObjs, Mapping) else boxes
 
 
@@ -122,6 +125,24 @@ def measures(masks: Masks) -> tuple[Array, Array]:
     areas, boxes = np.full(count, np.nan), np.full((count, 4), np.nan)
     measure(masks, np.arange(count), areas, boxes, _place, 1)
     return areas, boxes
+
+
+def _measures_of_one(given: Any) -> tuple[Array, Array] | None:
+    """`measures` for callers that ask mask by mask. None leaves anything unusual to that."""
+    if type(given) is not dict or type(size := given.get("size")) not in (list, tuple):
+        return None
+    counts = given.get("counts")
+    text = counts.encode(errors="replace") if type(counts) is str else counts
+    if type(text) is not bytes or [*map(type, size)] != [int, int]:
+        return None
+    if min(size) < 1 or size[0] * size[1] > min(limits.PIXELS.value, LONGEST_SIDE):
+        return None
+    offsets, reach = np.array([0, len(text)], np.int64), np.empty((1, 3), np.int64)
+    sizes, characters = np.array([size], np.int64), np.frombuffer(text, np.uint8)
+    masks = _ONE._replace(size=sizes, text_offsets=offsets, text=characters, reach=reach)
+    areas, boxes = np.array([np.nan]), np.array([[np.nan] * 4])
+    space = np.empty((SPACE_ROWS, 1 << 11), np.int64)
+    return None if measure_masks(masks, _FIRST, 0.0, areas, boxes, space) else (areas, boxes)
 
 
 def _place(row: int) -> str:

@@ -1,6 +1,7 @@
 """Results whose bytes are not kept."""
 
 import gc
+import json
 import os
 import pickle
 import weakref
@@ -99,3 +100,16 @@ def test_a_file_is_freed_without_the_collector(tmp_path):
         assert stored() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("options", [{"indent": 2}, {"sort_keys": True}, {"separators": ",:"}])
+def test_other_writers_and_numbers(options, tmp_path):
+    dataset, results = with_floats("segm")
+    bitmaps = np.random.default_rng(0).random((40, 40, 9)) < 0.03
+    rle = next(rle for rle in compat.mask.encode(bitmaps) if b"\\" in rle["counts"])
+    results[-1]["segmentation"] = rle | {"counts": rle["counts"].decode()}
+    for result in results:
+        result["bbox"] = [-0.0, 1.5e-7, 0.1 + 0.2, 2.5e22]
+    files = write(tmp_path, dataset, results)
+    (tmp_path / "pred.json").write_text(json.dumps(results * 200, **options))
+    assert_as_read_by_pycocotools(files, has_layout=True)

@@ -98,3 +98,11 @@ def test_exception_types(name, arguments):
         getattr(official, name)(*arguments)
     with pytest.raises(theirs.type):
         getattr(mask, name)(*arguments)
+
+
+def test_one_mask_of_many_runs_or_a_damaged_one():
+    rle = mask.encode(np.random.default_rng(0).integers(2, size=(90, 90), dtype=np.uint8))
+    for name in ("area", "toBbox"):
+        both(name, rle)
+        with pytest.raises(ValueError, match="Mask 0"):
+            getattr(mask, name)({"size": [3, 3], "counts": "55"})
