@@ -89,8 +89,8 @@ class _RankedRows:
 
     def of_images(self, chosen: Array) -> list[RankedHits]:
         """For each word of lanes."""
-        rows = np.flatnonzero(chosen.take(self.image))
-        offsets, rows = np.searchsorted(rows, self.offsets).astype(np.int64), rows.astype(np.int32)
+        rows = np.flatnonzero(chosen.take(self.image)).astype(np.int32)
+        offsets = np.searchsorted(rows, self.offsets.astype(np.int32)).astype(np.int64)
         return [
             RankedHits(offsets, rows, _NO_SCORES, self.rank, hit, ignored)
             for hit, ignored in zip(self.hit, self.ignored, strict=True)

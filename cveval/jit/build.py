@@ -76,9 +76,9 @@ def _aim_numba(processor: str) -> None:
 
 def _link(module: str, library: Path, linker: str) -> float:
     """Compile and link one module, and return the seconds that it took."""
-    from cveval.jit.objects import object_file, skip_loading
+    from cveval.jit.objects import object_file, spare_steps
 
-    skip_loading()
+    spare_steps()
     start, kernels = time.perf_counter(), kernels_of(module)
     if shipped.library_name(module, kernels[0].digest) != library.name:
         raise BuildError("its source changed during the build")

@@ -18,14 +18,20 @@ from cveval.jit.signatures import Signature
 _WORD = ir.IntType(64)
 # The words of an ndarray after its object header, which NumPy's C ABI fixes.
 _DATA, _DIMENSIONS = 0, 2
+_put_off: list[Callable[[Any], None]] = []
 
 
-def skip_loading() -> None:
-    """Spare a fifth of the time, in a process that never runs what it compiles.
+def spare_steps() -> None:
+    """Spare a third of the time, in a process that never runs what it compiles.
 
-    Numba then loads no helper. If it renames these methods, only the saving is lost.
+    Numba then loads no helper, and a kernel is optimised once with its helpers, not each of them
+    again in every caller. If Numba renames these methods, only the saving is lost.
     """
     codegen.JITCodeLibrary._finalize_specific = codegen.JITCPUCodegen.set_env = lambda *_: None
+    library = codegen.CPUCodeLibrary
+    if optimize := getattr(library, "_optimize_final_module", None):
+        _put_off.append(optimize)
+        library._optimize_final_module = library._optimize_functions = lambda *_: None
 
 
 def object_file(function: Callable[..., object], signature: Signature, symbol: str) -> bytes:
@@ -35,6 +41,8 @@ def object_file(function: Callable[..., object], signature: Signature, symbol: s
         dispatcher = dispatcher_of(function, no_cpython_wrapper=True)
         dispatcher.compile(argument_types)
     compiled = dispatcher.overloads[argument_types]
+    for step in _put_off:
+        step(compiled.library)
     context = llvm.create_context()
     module = llvm.parse_assembly(compiled.library.get_llvm_str(), context)
     module.link_in(llvm.parse_assembly(str(_entry_module(compiled, symbol)), context))

@@ -38,7 +38,7 @@ def _overlap(box: tuple[float, ...], space: Array, g: int, pad: float) -> float:
 
 
 @inline
-def _strip(coordinate: float, origin: float, scale: float) -> int:
+def _strip(coordinate: float, origin: float, scale: float) -> np.uint32:
     """It never falls as the coordinate grows, which is all that the index relies on."""
     place = (coordinate - origin) * scale
     return np.uint32(min(place, _STRIPS - 1.0) if place > 0 else 0.0)
@@ -94,7 +94,7 @@ def box_overlaps(
         overlaps = out[span[PAIR_START] : span[PAIR_START] + rows.size * gt_count]
         if gt_count < _MANY:
             for d in range(rows.size):
-                box = _edges(pred_boxes, np.uint32(rows[d]), corners, pad)
+                box = _edges(pred_boxes, rows[d], corners, pad)
                 for g in range(gt_count):
                     overlaps[np.uint64(d * gt_count + g)] = _overlap(box, space, g, pad)
             continue
@@ -105,14 +105,14 @@ def box_overlaps(
             x, across = _index_axis(lefts[some], rights[some], pad, index[0], index[1])
             y, down = _index_axis(tops[some], bottoms[some], pad, index[2], index[3])
             for d in range(rows.size):
-                box = _edges(pred_boxes, np.uint32(rows[d]), corners, pad)
+                box = _edges(pred_boxes, rows[d], corners, pad)
                 near = (
                     index[0, _strip(box[2] + pad, x, across)] & index[1, _strip(box[0], x, across)]
                 )
                 near &= index[2, _strip(box[3] + pad, y, down)] & index[3, _strip(box[1], y, down)]
                 while near:
                     g, near = first + trailing_zeros(near), near & (near - 1)
-                    overlaps[np.uint64(d * gt_count + g)] = _overlap(box, space, np.uint64(g), pad)
+                    overlaps[np.uint64(d * gt_count + g)] = _overlap(box, space, g, pad)
 
 
 @kernel

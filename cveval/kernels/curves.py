@@ -113,10 +113,10 @@ def trace_curves(
         for place in range(_KEPT if blocks else 0):
             bits[place, blocks - 1] = 0 if place < _RANKS else 1 << 62
         for index in range(rows.size):
-            row, place, block = np.uint32(rows[index]), np.uint64(index & 63), np.uint64(index >> 6)
-            bits[place, block] = ranking.hit[row] & ~ranking.ignored[row]
-            bits[_COUNTED:][place, block] = ~ranking.ignored[row]
-            bits[_RANKS:][place, block] = ranking.rank[row]
+            row, at = np.uint32(rows[index]), (np.uint64(index & 63), np.uint64(index >> 6))
+            bits[at] = ranking.hit[row] & ~ranking.ignored[row]
+            bits[_COUNTED:][at] = ~ranking.ignored[row]
+            bits[_RANKS:][at] = ranking.rank[row]
         _transpose(bits, blocks)
         for cap in range(caps.size):
             limit, best_score = min(caps[cap], 1 << 62), 0.0

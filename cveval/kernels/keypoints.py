@@ -53,9 +53,9 @@ def oks_exponents(
             for d in range(span[PRED_COUNT]):
                 pred_pose = pred[cells.pred_rows[span[PRED_START] + d]]
                 for term in range(count):
-                    point = np.uint32(labelled[term])
-                    across[term] = pred_pose[point, 0] - gt_pose[point, 0]
-                    down[term] = pred_pose[point, 1] - gt_pose[point, 1]
+                    at = np.uint32(labelled[term])
+                    across[term] = pred_pose[at, 0] - gt_pose[at, 0]
+                    down[term] = pred_pose[at, 1] - gt_pose[at, 1]
                 for point in range(0 if count else points):
                     u, v = pred_pose[point, 0], pred_pose[point, 1]
                     across[point] = max(0.0, x - w - u) + max(0.0, u - (x + w * 2))

@@ -92,7 +92,7 @@ def _list_candidates(similarities: Array, floor: float, lanes: Lanes, listed: Ar
         # In a large cell nearly all pairs are apart, and this rules them out without a branch.
         some, reaching = similarities[start : start + 64], 0
         for place in range(some.size):
-            reaching |= np.int64(some[place] >= floor) << place
+            reaching |= int(some[place] >= floor) << place
         while reaching:
             listed[np.uint64(count)] = start + trailing_zeros(reaching)
             count, reaching = count + 1, reaching & (reaching - 1)

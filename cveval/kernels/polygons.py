@@ -25,7 +25,7 @@ def _snap(coordinate: float) -> int:
 @inline
 def _first_column(fine: int, width: int) -> int:
     """The first column whose centre lies beyond a fine position."""
-    return min(np.int64(np.uint64(max(fine + _CENTRE, 0)) // np.uint64(_FINE)), width)
+    return min(int(np.int64(np.uint64(max(fine + _CENTRE, 0)) // np.uint64(_FINE))), width)
 
 
 @inline
