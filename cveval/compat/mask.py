@@ -129,9 +129,9 @@ def measures(masks: Masks) -> tuple[Array, Array]:
 
 def _measures_of_one(given: Any) -> tuple[Array, Array] | None:
     """`measures` for callers that ask mask by mask. None leaves anything unusual to that."""
-    if type(given) is not dict or type(size := given.get("size")) not in (list, tuple):
+    if type(given) is not dict or type(given.get("size")) not in (list, tuple):
         return None
-    counts = given.get("counts")
+    size, counts = given["size"], given.get("counts")
     text = counts.encode(errors="replace") if type(counts) is str else counts
     if type(text) is not bytes or [*map(type, size)] != [int, int]:
         return None
