@@ -41,7 +41,7 @@ def count_plain_files(
 
     `most_bytes` limits the pixel data of an image.
     """
-    paths = [one if _is_png(one) else "" for pair in sides for one in pair]
+    paths = [_png_path(one) for pair in sides for one in pair]
     if not (any(paths) and _layouts(settings) and (libc := _libc()) and (library := libdeflate())):
         return [None] * len(sides)
     space, cells = _memory()
@@ -67,8 +67,10 @@ def _layouts(settings: MaskSettings) -> int:
     return GREY | WIDE_GREY | RGB * bool(settings.instances) | INDEXED * (not is_recoloured)
 
 
-def _is_png(side: object) -> bool:
-    return isinstance(side, str) and side.endswith((".png", ".PNG")) and "\0" not in side
+def _png_path(side: object) -> str:
+    """Empty for anything else, which the kernel then fails to open."""
+    is_png = isinstance(side, str) and side.endswith((".png", ".PNG")) and "\0" not in side
+    return str(side) if is_png else ""
 
 
 def _memory() -> tuple[Space, Array]:
@@ -93,4 +95,4 @@ def _libc() -> Libc | None:
     library = ctypes.CDLL(None)
     functions = library.open, library.read, library.close
     addresses = [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions]
-    return Libc(*addresses, os.O_RDONLY | os.O_CLOEXEC)
+    return Libc._make([*addresses, os.O_RDONLY | os.O_CLOEXEC])
