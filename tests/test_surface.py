@@ -28,6 +28,7 @@ RUNS = {
     "compare": f"compare {COCO} coco/pred_b.json --classes dog --resamples 40",
     "masks": "masks scans/gt scans/pred --surface --boundary",
     "instances": "masks cells/gt cells/pred --instances",
+    "soft": "masks saliency/gt saliency/pred --soft",
     "panoptic": "panoptic panoptic/gt.json panoptic/pred.json",
     "classify": "classify classification/labels.csv classification/scores.csv",
     "track": "track tracks/gt tracks/pred",

@@ -1,4 +1,4 @@
-"""Pickles results and drop-in objects: `python -m tests.stored.write_pickles RELEASE`.
+"""Pickles results and drop-in objects: `python -m tests.stored.write_pickles RELEASE [NAME...]`.
 
 Run it with that release installed. A pickle that exists is never replaced, since it stands for
 the checkpoints that users have. Beside each is what `observe` saw in it then. The data is
@@ -12,6 +12,8 @@ import json
 import pickle
 import sys
 from pathlib import Path
+
+import numpy as np
 
 import cveval
 from cveval.compat import COCO, COCOeval
@@ -45,6 +47,14 @@ def voc(protocol):
 
 def streamed():
     return feed(cveval.DetectionEvaluator(box_format="xywh"), stream_set(5, "bbox")[2]).compute()
+
+
+def instance_weighted():
+    """Two cars and a person on a road, as Cityscapes' instance ids and label ids."""
+    gt = np.full((12, 16), 7)
+    gt[1:6, 1:9], gt[8:10, 2:5], gt[3:11, 12:14] = 26000, 26001, 24000
+    pred = np.roll(np.where(gt > 1000, gt // 1000, gt), 1, axis=1)
+    return cveval.evaluate_masks(gt, pred, preset="cityscapes", instance_weighted=True)
 
 
 def indexed():
@@ -87,6 +97,11 @@ SAMPLES = {
     "masks-preset": lambda: cveval.evaluate_masks(*folders("masks"), preset="voc"),
     "surface": lambda: cveval.evaluate_masks(*folders("scans"), surface=True, boundary=True),
     "instances": lambda: cveval.evaluate_masks(*folders("cells"), instances=True),
+    "soft": lambda: cveval.evaluate_masks(*folders("saliency"), soft=True),
+    "components": lambda: cveval.evaluate_masks(*folders("scans"), instances=True, components=True),
+    "regions": lambda: cveval.evaluate_masks(*folders("scans"), regions="whole=1,2;core=2"),
+    "instance-weighted": instance_weighted,
+    "track": lambda: cveval.evaluate_tracking(*folders("tracks")),
     "panoptic": lambda: cveval.evaluate_panoptic(*folders("panoptic", "gt.json", "pred.json")),
     "classify": lambda: cveval.evaluate_classification(
         *folders("classification", "labels.csv", "scores.csv")
@@ -126,7 +141,8 @@ def observe(value):
 if __name__ == "__main__":
     FOLDER.mkdir(exist_ok=True)
     for name, build in SAMPLES.items():
-        if not (path := FOLDER / f"{name}-{sys.argv[1]}.pickle.gz").exists():
+        path = FOLDER / f"{name}-{sys.argv[1]}.pickle.gz"
+        if name in (sys.argv[2:] or SAMPLES) and not path.exists():
             with contextlib.redirect_stdout(io.StringIO()):
                 data = pickle.dumps(quietly(build), protocol=4)
                 seen = quietly(lambda data=data: observe(pickle.loads(data)))
