@@ -1,5 +1,6 @@
 """Damaged TIFF, NIfTI, NRRD, MetaImage, BMP and NumPy files: read, or refused by name."""
 
+import contextlib
 import functools
 import logging
 import tempfile
@@ -15,7 +16,7 @@ from PIL import Image
 from cveval import InputError
 from cveval.io.images.grid import check_same_grid
 from cveval.io.images.open import open_image
-from cveval.io.images.tiff_lzw import read_small_lzw
+from cveval.io.images.tiff_lzw import check_page_codes, read_small_lzw
 from tests.fuzz import damage
 
 PIECES = [b"\0", b"\xff", b"\x7f\xff", b"\x01", b"\x02", b"\x05", b"\x10", b"9", b"-", b" ", b"\n"]
@@ -40,6 +41,8 @@ WRITERS = {
     "h.tif": lambda path: tifffile.imwrite(
         path, VOLUME[0].astype(">u2"), compression="lzw", predictor=True, rowsperstrip=4
     ),
+    "i.tif": lambda path: tifffile.imwrite(path, VOLUME, compression="lzw"),
+    "j.tif": lambda path: tifffile.imwrite(path, VOLUME[0], tile=(16, 16), compression="lzw"),
     "f.tif": with_mask_band,
     "a.nii": lambda path: nibabel.save(nibabel.Nifti1Image(VOLUME / 1, None, dtype="i2"), path),
     "a.nrrd": lambda path: SimpleITK.WriteImage(SimpleITK.GetImageFromArray(VOLUME), path, True),
@@ -65,6 +68,7 @@ def lzw_trial(rng, path):
     tifffile.imwrite(path, samples, compression="lzw", **options)
     with tifffile.TiffFile(path) as file:
         np.testing.assert_array_equal(read_small_lzw(file.pages[0], path), samples)
+        check_page_codes(file.pages[0])
         start = file.pages[0].dataoffsets[0]
     whole = Path(path).read_bytes()
     Path(path).write_bytes(
@@ -73,6 +77,8 @@ def lzw_trial(rng, path):
     with tifffile.TiffFile(path) as file:
         if (ours := read_small_lzw(file.pages[0], path)) is not None:
             np.testing.assert_array_equal(ours, file.asarray(maxworkers=1))
+    with contextlib.suppress(InputError):
+        open_image(path).read()
     return ours is not None
 
 

@@ -10,7 +10,7 @@ import tifffile
 from cveval.base.aliases import Array
 from cveval.errors import InputError
 from cveval.io.images.image import Decoded, Image, check_numbers, check_size, kept_axes
-from cveval.io.images.tiff_lzw import read_small_lzw
+from cveval.io.images.tiff_lzw import check_page_codes, read_small_lzw
 from cveval.io.images.tiff_pages import (
     MaskedPlane,
     TiffPlane,
@@ -147,6 +147,8 @@ def _open_stack(tiff: "TiffFile", page: "TiffPage", path: str) -> Image:
         raise ValueError("its metadata lists more pages than it holds")  # They would be zeros.
     has_colours = axes.endswith("S") and _has_colours(page)
     if has_codec(page):
+        for one in pages:
+            check_page_codes(one)
         parts = [stack.asarray(maxworkers=1) for stack in stacks]
         samples = parts[0][None] if len(parts) == 1 else np.stack(parts)
         samples = _as_shown(samples, len(axes) - 2 - axes.endswith("S"), page)

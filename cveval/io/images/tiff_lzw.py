@@ -1,4 +1,4 @@
-"""Small pages in LZW strips, as most tools write them. tifffile is slow on strips of a few rows."""
+"""LZW in TIFF: reads small pages, on which tifffile is slow, and checks the others for it."""
 
 from typing import TYPE_CHECKING
 
@@ -6,7 +6,7 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.io.images.image import check_size
-from cveval.kernels.lzw import MOST_CODES, SLACK, decode_strips
+from cveval.kernels.lzw import MOST_CODES, SLACK, decode_strips, has_unknown_code
 
 if TYPE_CHECKING:
     from tifffile import TiffPage
@@ -53,3 +53,21 @@ def read_small_lzw(page: "TiffPage", path: str) -> Array | None:
     stored = target[:size].view(dtype.newbyteorder(page.parent.byteorder))
     samples = stored.reshape(height, width).astype(dtype, copy=False)
     return samples.cumsum(1, dtype, samples) if page.predictor == _DIFFERENCES else samples
+
+
+def check_codes(data: bytes, compression: int, fillorder: int) -> None:
+    """Refuse a damaged tile or strip, since imagecodecs' LZW decoder can crash on one."""
+    if compression == _LZW:
+        source = np.frombuffer(data + bytes(SLACK), np.uint8)
+        if fillorder != 1:
+            source = np.packbits(np.unpackbits(source), bitorder="little")
+        if has_unknown_code(source):
+            raise ValueError("its LZW data is corrupt")
+
+
+def check_page_codes(page: "TiffPage") -> None:
+    """`check_codes` for all of a page, whose file is open."""
+    if page.keyframe.compression == _LZW:
+        for offset, size in zip(page.dataoffsets, page.databytecounts, strict=False):
+            page.parent.filehandle.seek(offset)
+            check_codes(page.parent.filehandle.read(size), _LZW, page.keyframe.fillorder)

@@ -14,6 +14,7 @@ from cveval.base.limits import IMAGE_BYTES, PIXELS
 from cveval.errors import InputError
 from cveval.io.images.image import Image, check_size, damage_reported
 from cveval.io.images.pillow import samples_of, without_pillow_limit
+from cveval.io.images.tiff_lzw import check_codes
 
 if TYPE_CHECKING:
     from tifffile import TiffPage
@@ -79,6 +80,7 @@ class TiffPlane(Piecewise):
         )
         self.block = (1, self.shape[1]) if self._is_raw else self._stored
         IMAGE_BYTES.check(math.prod(self.block) * self.pixel_bytes, path)
+        self._coding = page.compression, page.fillorder
         self._decode = functools.partial(
             page.decode, jpegtables=page.jpegtables, jpegheader=page.jpegheader
         )
@@ -120,6 +122,7 @@ class TiffPlane(Piecewise):
             raise ValueError("it is cut short")
         if self._is_raw:
             return np.frombuffer(data, self._raw_type).reshape(last - first, self.shape[1], -1)
+        check_codes(data, *self._coding)
         return self._decode(data, index)[0][0, first:last]
 
 
