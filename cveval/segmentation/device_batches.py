@@ -111,9 +111,10 @@ def _hot(stack: Tensor, settings: MaskSettings) -> tuple[Tensor, int] | None:
 
 def _may_be_doubted(stack: Tensor, settings: MaskSettings) -> bool:
     """Planes that may be classes, and a threshold's voids and scale, show only in the pixels."""
-    if short_axes(tuple(stack.shape[1:])) and float(stack.max()) == 1:
+    threshold = settings.threshold
+    if short_axes(tuple(stack.shape[1:])) and (threshold is not None or float(stack.max()) == 1):
         return True
-    if (threshold := settings.threshold) is None:
+    if threshold is None:
         return False
     return bool(settings.stored_voids or (threshold > 0 and float(stack.max()) > 255 * threshold))
 

@@ -63,6 +63,20 @@ def test_what_is_not_one_hot_is_not_passed_off(labels):
         evaluate_masks([np.stack([gt, gt])], [np.stack([gt, gt])])
 
 
+@pytest.mark.parametrize("axis", [0, -1])
+@pytest.mark.parametrize("options", [{}, {"threshold": 0.5}, {"surface": True}])
+def test_overlapping_planes_are_never_pooled_in_silence(tmp_path, axis, options):
+    nested = np.stack([np.arange(400).reshape(20, 20) < n for n in (300, 200, 90)], axis)
+    np.save(path := tmp_path / "a.npy", nested)
+    for side in ([nested], nested[None], path):
+        with pytest.warns(InputWarning, match="its 3 planes pooled"):
+            evaluate_masks(side, side, **options)
+        assert not evaluate_masks(side, side, num_classes=2).warnings
+    slices = np.moveaxis(nested, axis, 0).astype(np.uint8)
+    tifffile.imwrite(path := tmp_path / "a.tif", slices, imagej=True, metadata={"axes": "ZYX"})
+    assert not evaluate_masks(path, path, **options).warnings
+
+
 def test_a_height_map_is_a_binary_volume():
     surface = np.moveaxis(np.eye(30, dtype=np.uint8)[np.arange(400).reshape(20, 20) % 30], -1, 0)
     assert evaluate_masks([surface], [surface]).labels.tolist() == [0, 1]

@@ -34,6 +34,18 @@ def without_class_axes(
                 if not _is_space(pred, place):
                     pred = _from_scores(pred, place, settings)
                     break
+    is_bare = not (gt.grid or gt.axes or settings.instances)
+    if (
+        settings.threshold is not None
+        and is_bare
+        and len(short := short_axes(gt.shape)) == 1
+        and gt.shape[1] > _FEW_CLASSES
+    ):
+        doubts.add(
+            f"the shape is {gt.shape}, and is scored as a binary volume, with its "
+            f"{gt.shape[short[0]]} planes pooled. That is right for slices. If each is a class, "
+            "score each plane by itself."
+        )
     for image in (gt,) if pred is None else (gt, pred):
         if len(image.shape) > 3:
             raise InputError(
@@ -137,12 +149,24 @@ def _is_one_hot(samples: Array, axis: int) -> bool:
     return bool(np.count_nonzero(planes) == pixels and ones.any(0).all())
 
 
-def _are_exclusive(samples: Array, axis: int) -> bool:
-    """Whether several planes hold 1s, and never at one pixel, as the slices of a body would."""
+def _plane_doubts(image: Image, samples: Array, axis: int, settings: MaskSettings) -> Iterator[str]:
+    """Warn where a few planes of 0 and 1 may be classes, and nothing says that they are slices."""
     planes = np.moveaxis(samples, axis, 0) != 0
     areas = [np.count_nonzero(plane) for plane in planes]
-    is_filled = sorted(areas)[-2] >= _LEAST_PIXELS and samples.max() == 1
-    return bool(is_filled and np.count_nonzero(planes.any(0)) == sum(areas))
+    if sorted(areas)[-2] < _LEAST_PIXELS or samples.max() != 1:
+        return
+    start = f"the shape is {samples.shape}, and is scored as a binary volume"
+    if np.count_nonzero(planes.any(0)) == sum(areas):
+        yield (
+            f"{start}, but no two of its planes overlap. If each is a class, add one for the "
+            "background, so that it is one-hot, or give labels."
+        )
+    elif not (settings.labels or settings.instances or image.grid or image.axes):
+        yield (
+            f"{start}, with its {len(planes)} planes pooled. If each is a class, score each plane "
+            "by itself, or give each pixel one label and pass regions (--regions). If they are "
+            "slices, say so with num_classes (--num-classes 2)."
+        )
 
 
 def _from_one_hot(
@@ -158,12 +182,8 @@ def _from_one_hot(
         if _is_one_hot(samples, axis):
             return _as_labels(image, samples, axis, settings), axis
     for axis in set(axes) & set(short_axes(samples.shape)):
-        if not (image.channels or _is_space(image, axis)) and _are_exclusive(samples, axis):
-            doubts.add(
-                f"the shape is {samples.shape}, and is scored as a binary volume, but no two of "
-                "its planes overlap. If each is a class, add one for the background, so that it "
-                "is one-hot, or give labels."
-            )
+        if not (image.channels or _is_space(image, axis)):
+            doubts.update(_plane_doubts(image, samples, axis, settings))
     header = image.colour_table, image.lossy, image.grid, image.nodata, image.axes
     return Decoded(image.name, samples, image.shape, *header), None
 
