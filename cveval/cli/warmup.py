@@ -5,7 +5,7 @@ import time
 import click
 
 _BOXES = {"boxes", "cells", "curves", "groups", "json_names", "json_records", "matching", "sorting"}
-_LABELS = {"label_runs", "png", "png_files"}
+_LABELS = {"inflate", "label_runs", "label_sums", "lzw", "png", "png_pairs"}
 # The modules of `cveval.kernels` that each task uses. One that none names is compiled for all.
 _TASKS = {
     "bbox": _BOXES,

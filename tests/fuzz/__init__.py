@@ -5,6 +5,31 @@ general one, and returns whether the input was accepted. The tests run a few tho
 `NUMBA_BOUNDSCHECK=1 python -m tests.fuzz NAME SECONDS` runs more.
 """
 
+import contextlib
+import errno
+import os
+import sys
+from pathlib import Path
+from unittest import mock
+
+
+@contextlib.contextmanager
+def confined(*folders):
+    """A damaged path may name any folder of the machine. The readers can list only these."""
+    roots = [Path(folder).resolve() for folder in folders]
+
+    def within(listing):
+        def checked(path="."):
+            is_reader = sys._getframe(1).f_globals["__name__"].startswith("cveval.io.")
+            if is_reader and not any(map(Path(path).resolve().is_relative_to, roots)):
+                raise PermissionError(errno.EACCES, "outside the fuzzer's folders", path)
+            return listing(path)
+
+        return checked
+
+    with mock.patch.multiple(os, scandir=within(os.scandir), listdir=within(os.listdir)):
+        yield
+
 
 def damage(rng, data, pieces):
     """Make up to three small edits, using `pieces` that mean something to the parser."""

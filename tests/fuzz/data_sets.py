@@ -13,7 +13,7 @@ from typing import NamedTuple
 from PIL import Image
 
 from cveval import InputError, InputWarning, evaluate_detections
-from tests.fuzz import damage
+from tests.fuzz import confined, damage
 
 YAML_PIECES = [*b"[ ] { } : - ~ null &a *a ../ ./ / \\ val images labels".split(), b"\n  ", b": "]
 
@@ -160,7 +160,8 @@ def trial(rng, pieces_by_suffix):
             Path(folder, path).write_bytes(content)
         placed = {key: folder * (value[0] == "/") + value for key, value in options.items()}
         try:
-            evaluate_detections(Path(folder, gt), Path(folder, pred), threads=1, **placed)
+            with confined(folder):
+                evaluate_detections(Path(folder, gt), Path(folder, pred), threads=1, **placed)
         except InputError:
             return False
         except Exception as error:

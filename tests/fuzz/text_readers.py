@@ -11,7 +11,7 @@ from cveval.io.formats.common.text_rows import parse_files, scan_files
 from cveval.io.formats.dota import _any_labels, _plain_labels
 from cveval.io.formats.voc_scan import scan_pages
 from cveval.io.formats.voc_xml import parse_page
-from tests.fuzz import damage, data_sets
+from tests.fuzz import confined, damage, data_sets
 
 SAMPLE = Path(__file__).parents[2] / "datasets" / "voc"
 TEXT_PIECES = [
@@ -133,7 +133,8 @@ def only_input_errors(rng):
         other = SAMPLE / "text/pred/000001.txt" if iou_type == "bbox" else []
         sides = (path, other) if role == "gt" else (SAMPLE / "Annotations", path)
         try:
-            evaluate_detections(*sides, **options)
+            with confined(folder, SAMPLE):
+                evaluate_detections(*sides, **options)
         except InputError:
             return False
         except Exception as error:

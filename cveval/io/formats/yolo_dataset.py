@@ -8,7 +8,7 @@ from functools import cache
 from typing import NamedTuple
 
 from cveval.annotations.columns import Annotations
-from cveval.annotations.names import base_name
+from cveval.annotations.names import IMAGE_EXTENSIONS, base_name, without_extension
 from cveval.errors import InputError, brief, some
 from cveval.io.formats.common.context import Files, ReadContext
 from cveval.io.formats.text_files import is_companion, read_labels
@@ -16,6 +16,7 @@ from cveval.io.formats.yolo_description import describe, swapped
 from cveval.io.images.pairing import list_files
 from cveval.io.images.sizes import list_photographs
 from cveval.io.lists import read_image_set
+from cveval.io.text import unreadable
 
 _SPLITS = ("train", "val", "valid", "validation", "test", "minival")
 
@@ -142,6 +143,20 @@ def _of_folder(folder: str) -> Iterator[_Member]:
             yield _Member(os.path.join(root, name), None, labels[name])
 
 
+def _own_files(folder: str, extensions: tuple[str, ...]) -> Files:
+    """Not those below it, which for a listed "/a.jpg" are the whole disk. Early extensions win."""
+    try:
+        names = sorted(os.listdir(folder), reverse=True) if os.path.isdir(folder) else []
+    except OSError as error:
+        raise unreadable(folder, error) from None
+    return {
+        without_extension(name, extensions): os.path.join(folder, name)
+        for extension in reversed(extensions)
+        for name in names
+        if name.lower().endswith(extension)
+    }
+
+
 def _of_list(path: str, roots: list[str], home: str) -> Iterator[_Member]:
     @cache
     def contents(stated: str) -> tuple[str, Files, Files]:
@@ -152,7 +167,8 @@ def _of_list(path: str, roots: list[str], home: str) -> Iterator[_Member]:
                 f"{path}: it lists images in {brief(stated)}, which is not in {some(near)}. "
                 "Correct its paths."
             )
-        return os.path.abspath(folder), list_photographs(folder), _label_files(_labels_of(folder))
+        images = _own_files(folder, IMAGE_EXTENSIONS)
+        return os.path.abspath(folder), images, _own_files(_labels_of(folder), (".txt",))
 
     for line in map(_slashed, read_image_set(path)):
         name = base_name(line)
