@@ -32,6 +32,7 @@ SPACE_ROWS = 5
 # What `mask_overlaps` keeps of each truth in a cell.
 _START, _STOP, _AREA, _LEFT, _TOP, _RIGHT, _BOTTOM = range(7)
 TRUTH_FIELDS = 7
+# Up to so many objects in a cell are compared without their boxes.
 _FEW = 8
 
 

@@ -149,16 +149,28 @@ def shared_pixels(a: Array, b: Array) -> int:
     """The number of pixels that are set in both masks."""
     total = i = j = 0
     while i < a.size and j < b.size:
-        a_end, b_end = a[np.uint64(i + 1)], b[np.uint64(j + 1)]
-        total += max(min(a_end, b_end) - max(a[np.uint64(i)], b[np.uint64(j)]), 0)
         # Masks that are alike move on together, column by column, which a processor can predict.
-        has_next = i + 2 < a.size and j + 2 < b.size
-        if as_branch(has_next and a_end <= b[np.uint64(j + 2)] and b_end <= a[np.uint64(i + 2)]):
-            i, j = i + 2, j + 2
-        elif a_end <= b_end:
+        mine, theirs, last = a[i:], b[j:], min(a.size - i, b.size - j) - 2
+        step, start = 0, max(mine[0], theirs[0])
+        while True:
+            a_end, b_end = mine[np.uint64(step + 1)], theirs[np.uint64(step + 1)]
+            total += max(min(a_end, b_end), start) - start
+            if not as_branch(step < last):
+                break
+            a_next, b_next = mine[np.uint64(step + 2)], theirs[np.uint64(step + 2)]
+            if not as_branch(a_end <= b_next and b_end <= a_next):
+                break
+            step, start = step + 2, max(a_next, b_next)
+        i, j = i + step, j + step
+        # Then the one that is behind catches up.
+        if a_end <= b_end:
             i += 2
+            while i < a.size and a[np.uint64(i + 1)] <= b[np.uint64(j)]:
+                i += 2
         else:
             j += 2
+            while j < b.size and b[np.uint64(j + 1)] <= a[np.uint64(i)]:
+                j += 2
     return total
 
 
