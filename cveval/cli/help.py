@@ -27,6 +27,7 @@ EXAMPLES = {
     "classify": "labels.csv scores.csv --per-class",
     "regress": "depth.npy depth_pred.npy --fail-over RMSE=0.5",
     "explain": "gt.json pred.json --target-precision 0.9 --tables tables/",
+    "warmup": "bbox segm",
     "compare": "gt.json old.json new.json --fail-on-regression",
     "run": "train.py --epochs 10",
 }
