@@ -30,9 +30,6 @@ def stream_pairs(
     """
     stop, done = threading.Event(), 0
     threads_a_pair = max(1, threads // max(1, len(pairs)))
-    # glibc returns freed memory to the system until it has seen one block this large freed. Each
-    # image would then fault its pages in afresh, which doubles the time of the first call.
-    np.empty(_LARGE_BLOCK_BYTES, np.uint8)
 
     def run(batch: Sequence[P]) -> list[tuple[P, R]]:
         finished = []
@@ -61,6 +58,10 @@ def stream_pairs(
     quick = None if first is None else at_once
     if first is not None:
         add([(pairs[0], first)])
+    else:
+        # glibc returns freed memory to the system until it has seen one block this large freed.
+        # Each image would then fault its pages in afresh, which doubles the time of the first call.
+        np.empty(_LARGE_BLOCK_BYTES, np.uint8)
     batches, start = [], done
     while start < len(pairs):
         # They shrink towards the end, so that the threads finish together.

@@ -50,8 +50,8 @@ def pooled_scores(
 
 def totals(rows: Array, classes: int, weights: Array) -> list[Array]:
     """Each class's hits, ground-truth pixels and predicted pixels."""
-    image, place, *columns = np.ascontiguousarray(rows.T)
-    copies = weights.take(image)
+    image, place, *columns = rows.T
+    copies, place = weights.take(image), np.ascontiguousarray(place)
     return [np.bincount(place, copies * pixels, classes).astype(np.int64) for pixels in columns]
 
 

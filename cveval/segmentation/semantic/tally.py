@@ -75,7 +75,7 @@ class LabelTally:
         self.images.append(image)
         self._waiting.append(cells)
         self._waiting_cells += len(cells)
-        if self._waiting_cells >= max(_BATCH_CELLS, len(self.stored)):
+        if self._waiting_cells >= max(_BATCH_CELLS, len(self.stored) // 2):
             self.flush()
 
     def flush(self) -> None:
