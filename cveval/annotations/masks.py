@@ -91,30 +91,25 @@ def complete_masks(side: Annotations, scored: bool, threads: int) -> Annotations
         rows = np.flatnonzero((side.image[part] >= 0) & (unknown[part] | scored))
         masks.size[part] = _sizes(side, given, part, rows, known)
         masks.reach[part] = given.reach[part]
-        measure(masks, rows + part.start, area, boxes, side.place, 1)
+        measure(masks, rows + part.start, area, boxes, side.place)
 
     map_tasks(complete, even_ranges(len(side), threads, 2048), threads)
     return replace(side, masks=masks, area=area, boxes=boxes)
 
 
 def measure(
-    masks: Masks, rows: Array, area: Array, boxes: Array, place: Callable[[int], str], threads: int
+    masks: Masks, rows: Array, area: Array, boxes: Array, place: Callable[[int], str]
 ) -> None:
     """Check some masks, and fill in their `reach` and each area and box that is NaN."""
-    farthest = min(limits.POLYGON_COORDINATE.value, 2**31 // 5 - 1)
-
-    def measure_part(part: tuple[int, int]) -> None:
-        some = rows[part[0] : part[1]]
-        status = with_room(
-            lambda space: measure_masks(masks, some, float(farthest), area, boxes, space), place
-        )
-        row, fault = divmod(status, -8)
-        if fault == runs.FAR_VERTEX:
-            limits.POLYGON_COORDINATE.check(2**63, f"{place(row)}: its polygon")
-        if fault:
-            raise InputError(f"{place(row)}: {FAULTS[fault]}")
-
-    map_tasks(measure_part, even_ranges(len(rows), threads, 2048), threads)
+    farthest = float(min(limits.POLYGON_COORDINATE.value, 2**31 // 5 - 1))
+    status = with_room(
+        lambda space: measure_masks(masks, rows, farthest, area, boxes, space), place
+    )
+    row, fault = divmod(status, -8)
+    if fault == runs.FAR_VERTEX:
+        limits.POLYGON_COORDINATE.check(2**63, f"{place(row)}: its polygon")
+    if fault:
+        raise InputError(f"{place(row)}: {FAULTS[fault]}")
 
 
 def _sizes(side: Annotations, masks: Masks, part: slice, rows: Array, known: Array) -> Array:

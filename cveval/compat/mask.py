@@ -123,7 +123,7 @@ def measures(masks: Masks) -> tuple[Array, Array]:
     """The areas and boxes of masks, which are checked on the way."""
     count = len(masks.kind)
     areas, boxes = np.full(count, np.nan), np.full((count, 4), np.nan)
-    measure(masks, np.arange(count), areas, boxes, _place, 1)
+    measure(masks, np.arange(count), areas, boxes, _place)
     return areas, boxes
 
 

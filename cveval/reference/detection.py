@@ -71,3 +71,9 @@ def cell_ranks(image: Array, label: Array) -> Array:
     """For sorted rows, how many earlier ones share each row's image and label."""
     same = (image[:, None] == image) & (label[:, None] == label)
     return np.tril(same, -1).sum(axis=1)
+
+
+def page_counts(text: Array, values: Sequence[int], page: int) -> Array:
+    """How often each whole page of a text has each of some byte values."""
+    pages = text[: len(text) // page * page].reshape(-1, page)
+    return np.stack([(pages == value).sum(axis=1) for value in values], axis=1)

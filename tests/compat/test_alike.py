@@ -14,6 +14,8 @@ from cveval import compat
 from cveval.compat.alike import CountedSource
 from cveval.compat.coco import untouched
 from cveval.io.source import Source
+from cveval.kernels.byte_counts import PAGE, count_by_page
+from cveval.reference.detection import page_counts
 from tests.coco_sets import random_set
 from tests.compat import clients
 from tests.compat.same import assert_same
@@ -88,6 +90,9 @@ def test_each_mark_counts_once_however_it_was_read():
         for start, stop in np.sort(rng.integers(size + 1, size=(4, 2))).tolist():
             assert source.read(start, stop) == text[start:stop]
         assert source.totals() == [text.count(b'"'), text.count(b".")]
+        counts = np.empty((size // PAGE, 2), np.int64)
+        count_by_page(source.content, *b'".', counts)
+        np.testing.assert_array_equal(counts, page_counts(source.content, b'".', PAGE))
 
 
 def test_a_file_is_freed_without_the_collector(tmp_path):

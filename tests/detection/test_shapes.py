@@ -39,7 +39,7 @@ def as_masks(bitmaps):
 
 def measured(masks):
     area, boxes = np.full(len(masks.kind), np.nan), np.full((len(masks.kind), 4), np.nan)
-    measure(masks, np.arange(len(area)), area, boxes, str, 1)
+    measure(masks, np.arange(len(area)), area, boxes, str)
     return area, boxes
 
 

@@ -29,7 +29,7 @@ def united(outline: Outline, patches: Sequence[Patch], size: Sequence[float], pl
         return parts[0]
     masks = masks_of(parts, lambda _: place)
     masks.size[:] = height, width
-    measure(masks, np.arange(count), np.zeros(count), np.zeros((count, 4)), lambda _: place, 1)
+    measure(masks, np.arange(count), np.zeros(count), np.zeros((count, 4)), lambda _: place)
     return {"size": (height, width), "counts": rle.merge(masks, 0, count)}
 
 
