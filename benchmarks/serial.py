@@ -1,9 +1,9 @@
 """The share of a run that more cores cannot shorten: python -m benchmarks.serial NAME...
 
 Processor time counts as parallel only if it is spent in a task of a thread pool, and there in a
-call that releases the GIL: a kernel, a read of a file, or the copying of a block's columns. All
-else, NumPy included, counts as serial. The speed-up that this bounds also allows for each pool
-lasting as long as its longest task. It does not allow for memory bandwidth.
+call that releases the GIL: a kernel, a read of a file, or NumPy's `copyto` or `multiply`. All
+else, the rest of NumPy included, counts as serial. The speed-up that this bounds also allows for
+each pool lasting as long as its longest task. It does not allow for memory bandwidth.
 """
 
 import argparse
@@ -14,10 +14,11 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from benchmarks.__main__ import discover, workload
 from benchmarks.harness import ROOT
 from cveval.base import threads
-from cveval.io.coco.scanner import _ListScanner
 from cveval.io.source import Source
 from cveval.jit import shipped
 
@@ -27,9 +28,9 @@ spent = threading.local()
 
 
 def timed(function: Callable[..., Any]) -> Callable[..., Any]:
-    def call(*arguments: Any) -> Any:
+    def call(*arguments: Any, **keywords: Any) -> Any:
         start = time.thread_time()
-        value = function(*arguments)
+        value = function(*arguments, **keywords)
         spent.seconds = getattr(spent, "seconds", 0.0) + time.thread_time() - start
         return value
 
@@ -58,7 +59,7 @@ def instrument(cores: int) -> None:
     threads._Stream.run = run_in_turn
     threads.os.sched_getaffinity = lambda _: range(cores)
     Source.read_into = timed(Source.read_into)
-    _ListScanner.copy_accepted = timed(_ListScanner.copy_accepted)
+    np.copyto, np.multiply = timed(np.copyto), timed(np.multiply)
 
 
 def main() -> None:

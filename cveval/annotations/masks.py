@@ -93,7 +93,7 @@ def complete_masks(side: Annotations, scored: bool, threads: int) -> Annotations
         masks.reach[part] = given.reach[part]
         measure(masks, rows + part.start, area, boxes, side.place)
 
-    map_tasks(complete, even_ranges(len(side), threads, 2048), threads)
+    map_tasks(complete, even_ranges(len(side), threads, 4096), threads)
     return replace(side, masks=masks, area=area, boxes=boxes)
 
 

@@ -11,7 +11,7 @@ from cveval.base.threads import map_tasks
 from cveval.detection.protocols import Protocol
 from cveval.geometry.base import Similarity, most_truths, pieces
 from cveval.grouping import batches, grouped, sort_within
-from cveval.kernels.cells import PAIR_START, Cells, Ranked, find_cells
+from cveval.kernels.cells import PAIR_START, Cells, Ranked, Sorted, find_cells
 from cveval.kernels.matching import Lanes, Outcomes, mark_ignored, match_cells
 
 # A task's share of the work, in pairs of boxes.
@@ -147,11 +147,6 @@ class _Matcher:
         pred_part, gt_part = slice(offsets[0], offsets[-1]), slice(gt_offsets[0], gt_offsets[-1])
         cells, pairs = self._cells(offsets, gt_offsets)
         rows, gt_rows = table.rows[pred_part], table.gt_rows[gt_part]
-        assert pred.score is not None
-        pred.score.take(rows, out=table.score[pred_part], mode="clip")
-        self.labels[1].take(rows, out=table.label[pred_part], mode="clip")
-        self.labels[0].take(gt_rows, out=table.gt_label[gt_part], mode="clip")
-
         for word, lanes in enumerate(self.lanes):
             ignored, gt_ignored = table.ignored[word], table.gt_ignored[word]
             mark_ignored(rows, pred.area, pred.flagged, lanes, ignored[pred_part])
@@ -199,8 +194,9 @@ class _Matcher:
         count = find_cells(
             Ranked(table.rows, offsets, self.labels[1]),
             Ranked(table.gt_rows, gt_offsets, self.labels[0]),
+            pred.score,
             self.protocol.max_dets[-1],
-            table.rank,
+            Sorted(table.score, table.label, table.rank, table.gt_label),
             spans,
         )
         return Cells(spans[:count], table.rows, table.gt_rows), int(spans[count, PAIR_START])

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cveval.jit.kernel import kernel
-from cveval.jit.types import I32_1D, I64_1D, I64_2D, Out
+from cveval.jit.types import F64_1D, I32_1D, I64_1D, I64_2D, Out
 
 # The columns of `Cells.spans`.
 PRED_START, PRED_COUNT, GT_START, GT_COUNT, PAIR_START = range(5)
@@ -30,9 +30,20 @@ class Ranked(NamedTuple):
     label: I32_1D
 
 
+class Sorted(NamedTuple):
+    """Columns in the order of the rows."""
+
+    score: F64_1D
+    label: I32_1D
+    rank: I32_1D
+    gt_label: I32_1D
+
+
 @kernel
-def find_cells(pred: Ranked, gt: Ranked, cap: int, rank: Out[I32_1D], spans: Out[I64_2D]) -> int:
-    """Give each detection its rank in its cell, list the cells, and return their number.
+def find_cells(
+    pred: Ranked, gt: Ranked, score: F64_1D, cap: int, out: Out[Sorted], spans: Out[I64_2D]
+) -> int:
+    """Fill `out`, with each prediction's rank in its cell; list the cells, and return their number.
 
     A cell holds its first `cap` detections only. One more row of `spans` gets, as its
     PAIR_START, the number of pairs.
@@ -42,18 +53,21 @@ def find_cells(pred: Ranked, gt: Ranked, cap: int, rank: Out[I32_1D], spans: Out
         position, stop = pred.offsets[image], pred.offsets[image + 1]
         label, place = -1, 0
         for index in range(position, stop):
-            current = pred.label[np.uint32(pred.rows[index])]
-            place = place + 1 if current == label else 0
-            label, rank[index] = current, place
+            at = np.uint64(index)
+            row = np.uint32(pred.rows[at])
+            place = place + 1 if pred.label[row] == label else 0
+            label = out.label[at] = pred.label[row]
+            out.score[at], out.rank[at] = score[row], place
         gt_position, gt_stop = gt.offsets[image], gt.offsets[image + 1]
         while gt_position < gt_stop:
             gt_first, label = gt_position, gt.label[gt.rows[gt_position]]
             while gt_position < gt_stop and gt.label[gt.rows[gt_position]] == label:
+                out.gt_label[gt_position] = label
                 gt_position += 1
-            while position < stop and pred.label[pred.rows[position]] < label:
+            while position < stop and out.label[np.uint64(position)] < label:
                 position += 1
             first = position
-            while position < stop and pred.label[pred.rows[position]] == label:
+            while position < stop and out.label[np.uint64(position)] == label:
                 position += 1
             kept = min(position - first, cap)
             if kept:

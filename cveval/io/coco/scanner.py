@@ -32,7 +32,7 @@ from cveval.kernels.json_records import (
 )
 
 # Each block costs some time under the GIL, but each thread should have several.
-_BLOCK_SIZES = 1 << 19, 1 << 21
+_BLOCK_SIZES = 1 << 20, 1 << 21
 _SHORTEST_RECORD = len('{"image_id":1,"category_id":1}')
 # A scan that gives up this near the end of its block may only have met a cut token.
 _LONGEST_TOKEN = 16
@@ -67,7 +67,7 @@ def scan(
 ) -> Records | None:
     """Read a dataset, a list of annotations or JSON Lines; None leaves it to the general reader."""
     if block_size is None:
-        block_size = min(max(source.size // (8 * threads), _BLOCK_SIZES[0]), _BLOCK_SIZES[1])
+        block_size = min(max(source.size // (2 * threads), _BLOCK_SIZES[0]), _BLOCK_SIZES[1])
     try:
         header, start, lines = _find_list(source)
         scanner = _ListScanner(source, fields, shapes, start, lines, block_size)
