@@ -139,6 +139,12 @@ def bootstrap(
     progress
         Called with the resamples done and their total, on any of the threads.
 
+    Returns
+    -------
+    Result
+        Of the same kind. `intervals.summary` and `intervals.per_class` have the (low, high) ends
+        under the keys of `summary` and `per_class`.
+
     Raises
     ------
     InputError

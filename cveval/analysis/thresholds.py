@@ -107,6 +107,13 @@ def operating_points(
     target_recall
         The best precision with at least this recall.
 
+    Returns
+    -------
+    OperatingPoints
+        `summary` is for one threshold on all classes, and `per_class` for one on each. They have
+        threshold, precision, recall, F1, false_positives_per_image, hits (the true positives),
+        false_positives and missed. All are NaN where no threshold meets the target.
+
     Raises
     ------
     InputError

@@ -44,6 +44,11 @@ def write_report(
     threads
         By default, all the cores that this process may use.
 
+    Raises
+    ------
+    InputError
+        If `images` is no folder, or `by` or `report_images` is not valid.
+
     Examples
     --------
     >>> import cveval, pathlib, tempfile
