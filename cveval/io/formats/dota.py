@@ -3,7 +3,7 @@
 import math
 import re
 from dataclasses import replace
-from itertools import dropwhile
+from itertools import chain, dropwhile
 from typing import NamedTuple
 
 import numpy as np
@@ -61,10 +61,10 @@ def _plain_labels(content: bytes) -> _Labels | None:
     """The fast route, for a file as DOTA has it: ten words a line. None declines."""
     if not content.isascii() or b"#" in content:
         return None
-    lines = list(dropwhile(_HEADER.match, content.decode().splitlines()))
-    words = " ".join(lines).split()
+    rows = list(map(str.split, dropwhile(_HEADER.match, content.decode().splitlines())))
+    words = list(chain.from_iterable(rows))
     names, flags = words[8::10], words[9::10]
-    if len(words) != 10 * len(lines) or not set(flags) <= {"0", "1", "2"}:
+    if set(map(len, rows)) - {10} or not set(flags) <= {"0", "1", "2"}:
         return None
     del words[9::10], words[8::9]
     try:

@@ -70,8 +70,8 @@ class Coded(NamedTuple):
         # Frames and ids mostly count up, and then a table keeps to the cache where hashing cannot.
         steps, is_used = column - lowest, np.zeros(highest - lowest + 1, bool)
         is_used[steps] = True
-        ranks = np.cumsum(is_used, dtype=np.int32) - 1
-        return cls(np.flatnonzero(is_used) + lowest, ranks.take(steps))
+        table = np.cumsum(is_used, dtype=np.int32) - 1
+        return cls(np.flatnonzero(is_used) + lowest, table.take(steps))
 
     def take(self, rows: Array) -> "Coded":
         used, codes = Coded.of(self.codes[rows].astype(np.int64))
