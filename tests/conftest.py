@@ -71,3 +71,8 @@ def _without_skips(report):
     if os.environ.get("CI") and report.skipped and "could not import" in str(report.longrepr):
         report.outcome, report.longrepr = "failed", str(report.longrepr)
     return report
+
+
+def pytest_make_parametrize_id(val, argname):
+    """Bytes stay out of ids: gzip and zip hold the time, and all workers must collect the same."""
+    return argname if isinstance(val, bytes) else None
