@@ -200,6 +200,11 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
 
         Images are listed by id, and those without one come last, in the order of their arrival.
         An image that came more than once counts once.
+
+        Raises
+        ------
+        InputError
+            If one image id came with different ground truths.
         """
         images = self._snapshot()
         keys = [image.key for image in images]

@@ -46,6 +46,11 @@ def dice(
 
     The parameters are those of `mask_iou`. Two empty masks give `empty_score`, by default NaN.
 
+    Raises
+    ------
+    InputError
+        If the shapes differ, or a mask is not binary and there is no `threshold`.
+
     Examples
     --------
     >>> dice([1, 1, 1, 0], [0.9, 0.2, 0.4, 0.1], threshold=0.5)
