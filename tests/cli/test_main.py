@@ -134,7 +134,7 @@ def test_an_output_replaces_only_an_earlier_one_in_an_input_folder(cli, datasets
 def test_help_has_groups_and_ends_with_an_example(cli, command):
     text = cli(command, "--help").out
     assert text.endswith(f"Example:\n  cveval {command} {EXAMPLES[command]}\n")
-    if command != "run":
+    if command not in ("run", "warmup"):  # They score nothing.
         assert text.index("\nOutput:\n") < text.index("  --json") < text.index("\nGates:\n")
         assert all(f"  {word}" in text for word in EXAMPLES[command].split() if word[0] == "-")
 
