@@ -9,7 +9,7 @@ libraries (`build`, `shipped`), and Numba is imported only to compile one that n
 - It returns an int or nothing, and reports trouble in that int instead of raising.
 - It allocates nothing: no `np.empty`, no array expression, no `a[:] = b`. Views are fine.
 - Numba lets the compiler assume that signed sums and products do not overflow, and constants that
-  do are folded wrongly. Where those must wrap, as in a hash, use `np.uint64`.
+  do are folded wrongly. Where those must wrap, as in a hash, use `primitives`.
 - It calls only `math`, built-ins, `cveval.jit.primitives`, and `@helper` or `@inline` functions,
   whose types are inferred.
 - It lives in a module of `cveval.kernels`, and takes constants and callees only from that module

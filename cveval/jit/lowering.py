@@ -86,6 +86,15 @@ class _Emitter:
     def unsigned_less(self, a: Any, b: Any) -> Any:
         return self.builder.icmp_unsigned("<", a, b)
 
+    def without_lowest_one(self, word: Any) -> Any:
+        return self.builder.and_(word, self.builder.sub(word, _WORD(1)))
+
+    def wrapping_add(self, a: Any, b: Any) -> Any:
+        return self.builder.add(a, b)
+
+    def multiply_low(self, a: Any, b: Any) -> Any:
+        return self.builder.mul(a, b)
+
     def multiply_high(self, a: Any, b: Any) -> Any:
         product = self.builder.mul(self.builder.zext(a, _WIDE), self.builder.zext(b, _WIDE))
         return self.builder.trunc(self.builder.lshr(product, _WIDE(64)), _WORD)

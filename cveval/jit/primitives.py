@@ -100,6 +100,21 @@ def unsigned_less(a: int, b: int) -> bool:
     return a & _MASK < b & _MASK
 
 
+def without_lowest_one(word: int) -> int:
+    """`word & (word - 1)`, which overflows if only the top bit is set."""
+    return _signed(word & word - 1)
+
+
+def wrapping_add(a: int, b: int) -> int:
+    """The lower 64 bits of a sum."""
+    return _signed(a + b)
+
+
+def multiply_low(a: int, b: int) -> int:
+    """The lower 64 bits of a product."""
+    return _signed(a * b)
+
+
 def multiply_high(a: int, b: int) -> int:
     """The upper half of the 128-bit product of two unsigned words."""
     return _signed((a & _MASK) * (b & _MASK) >> 64)

@@ -6,7 +6,7 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import inline, kernel
-from cveval.jit.primitives import trailing_zeros
+from cveval.jit.primitives import trailing_zeros, without_lowest_one
 from cveval.jit.types import F64_1D, F64_2D, I32_1D, I64_1D, I64_2D, Bool_1D, Out
 from cveval.kernels.cells import GT_COUNT, GT_START, PAIR_START, PRED_COUNT, PRED_START, Cells
 
@@ -111,7 +111,7 @@ def box_overlaps(
                 )
                 near &= index[2, _strip(box[3] + pad, y, down)] & index[3, _strip(box[1], y, down)]
                 while near:
-                    g, near = first + trailing_zeros(near), near & (near - 1)
+                    g, near = first + trailing_zeros(near), without_lowest_one(near)
                     overlaps[np.uint64(d * gt_count + g)] = _overlap(box, space, g, pad)
 
 

@@ -9,7 +9,13 @@ from typing import NamedTuple
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import inline, kernel
-from cveval.jit.primitives import byte_at, bytes_differ, bytes_equal, trailing_zeros
+from cveval.jit.primitives import (
+    byte_at,
+    bytes_differ,
+    bytes_equal,
+    trailing_zeros,
+    without_lowest_one,
+)
 from cveval.jit.types import F64_1D, I64_1D, I64_2D, U8_1D, U8_3D, Out
 
 
@@ -32,7 +38,7 @@ def find_border_voxels(labels: U8_1D, steps: I64_1D, keys: Out[I64_1D]) -> int:
             if found < keys.size:
                 keys[found] = (byte_at(labels, place) * labels.size + place) * 256
             found += 1
-            border &= border - 1
+            border = without_lowest_one(border)
     return found
 
 
@@ -60,7 +66,7 @@ def find_surfels(labels: U8_1D, corners: I64_1D, keys: Out[I64_1D]) -> int:
                 if found < keys.size:
                     keys[found] = (label * labels.size + place) * 256 + code
                 found += 1
-            mixed &= mixed - 1
+            mixed = without_lowest_one(mixed)
     return found
 
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import inline, kernel
-from cveval.jit.primitives import count_ones, shift_right, trailing_zeros
+from cveval.jit.primitives import count_ones, shift_right, trailing_zeros, without_lowest_one
 from cveval.jit.types import F64_1D, F64_2D, F64_3D, F64_4D, I32_1D, I64_1D, I64_2D, Out
 
 # Rows of `CurveSpace.bits`: 64 each of true positives, what counts and ranks; then a cap's rows.
@@ -147,7 +147,7 @@ def trace_curves(
                             out.steps[lane, start + 64 * block + trailing_zeros(found)] = value
                         if with_scores:
                             scores[hits] = ranking.score[rows[64 * block + trailing_zeros(found)]]
-                        hits, found = hits + 1, found & (found - 1)
+                        hits, found = hits + 1, without_lowest_one(found)
                     ranked += count_ones(counts)
                 out.recall[group, cap, lane] = hits / total if total else np.nan
                 if out.final.size:

@@ -14,10 +14,13 @@ from cveval.jit.primitives import (
     digit_bits,
     leading_zeros,
     multiply_high,
+    multiply_low,
     shift_right,
     trailing_zeros,
     unsigned_less,
+    without_lowest_one,
     word_at,
+    wrapping_add,
 )
 
 # Zero bytes that must follow the text. Zero is valid nowhere in JSON, so every loop stops there.
@@ -51,9 +54,16 @@ def few_digits(text: Array, position: int, count: int) -> int:
     """The value of 0 to 8 digits, by three multiplications that each join neighbours."""
     # Two shifts, since one of 64 places is undefined.
     word = (word_at(text, position) & 0x0F0F0F0F0F0F0F0F) << (32 - 4 * count) << (32 - 4 * count)
-    word = shift_right(word * (10 << 8 | 1), 8) & 0x00FF00FF00FF00FF
-    word = shift_right(word * (100 << 16 | 1), 16) & 0x0000FFFF0000FFFF
-    return shift_right(word * (10000 << 32 | 1), 32)
+    word = shift_right(multiply_low(word, 10 << 8 | 1), 8) & 0x00FF00FF00FF00FF
+    word = shift_right(multiply_low(word, 100 << 16 | 1), 16) & 0x0000FFFF0000FFFF
+    return shift_right(multiply_low(word, 10000 << 32 | 1), 32)
+
+
+@inline
+def _with_digits(digits: int, text: Array, position: int, count: int) -> int:
+    """`digits` and 0 to 8 more. With 19 in all, only an unsigned word holds them."""
+    shifted = multiply_low(digits, _TENS[np.uint64(count)])
+    return wrapping_add(shifted, few_digits(text, position, count))
 
 
 @inline
@@ -66,8 +76,8 @@ def _nearest_double(digits: int, exponent: int) -> int:
     row = np.uint64(exponent - _LOWEST_POWER)
     # The second product rarely matters, but exact fractions would make a branch unpredictable.
     carried = multiply_high(digits, _FIVES[row, 1])
-    low = digits * _FIVES[row, 0] + carried
-    high = multiply_high(digits, _FIVES[row, 0]) + unsigned_less(low, carried)
+    low = wrapping_add(multiply_low(digits, _FIVES[row, 0]), carried)
+    high = wrapping_add(multiply_high(digits, _FIVES[row, 0]), unsigned_less(low, carried))
     top = shift_right(high, 63)
     mantissa = shift_right(high, top + 9)
     power = (217706 * exponent >> 16) + 1086 + top - spare
@@ -91,7 +101,7 @@ def read_any_number(text: Array, position: int) -> tuple[int, int]:
         byte = byte_at(text, position)
         if ZERO <= byte <= NINE:
             if significant < 19:
-                digits = digits * 10 + byte - ZERO
+                digits = wrapping_add(multiply_low(digits, 10), byte - ZERO)
                 exponent -= dot >= 0
             else:
                 exponent += dot < 0
@@ -119,7 +129,8 @@ def read_any_number(text: Array, position: int) -> tuple[int, int]:
         return ~start, 0
     bits = _nearest_double(digits, exponent)
     # Digits past the 19th were dropped. That is harmless if rounding them up changes nothing.
-    if bits < 0 or (significant > 19 and bits != _nearest_double(digits + 1, exponent)):
+    rounded_up = wrapping_add(digits, 1)
+    if bits < 0 or (significant > 19 and bits != _nearest_double(rounded_up, exponent)):
         return ~start, 0
     return position, bits | _SIGN if negative else bits
 
@@ -138,7 +149,7 @@ def read_number(text: Array, position: int) -> tuple[int, int]:
         if byte_at(text, dot) | LOWER_CASE == LETTER_E:
             return read_any_number(text, position)
         return dot, bits_of_float(float(digits))
-    length = trailing_zeros(others & (others - 1))
+    length = trailing_zeros(without_lowest_one(others))
     end, places = position + length, length - whole - 1
     if places == 0 or length > 20 + leading_zero or byte_at(text, end) | LOWER_CASE == LETTER_E:
         return read_any_number(text, position)
@@ -147,9 +158,7 @@ def read_number(text: Array, position: int) -> tuple[int, int]:
         scale = _TENS[np.uint64(places)]
         return end, bits_of_float((digits * scale + few_digits(text, dot + 1, places)) / scale)
     digits = digits * 10**8 + few_digits(text, dot + 1, 8)
-    count = min(places - 8, 8)
-    digits = digits * _TENS[np.uint64(count)] + few_digits(text, dot + 9, count)
+    digits = _with_digits(digits, text, dot + 9, min(places - 8, 8))
     if places > 16:
-        count = places - 16
-        digits = digits * _TENS[np.uint64(count)] + few_digits(text, dot + 17, count)
+        digits = _with_digits(digits, text, dot + 17, places - 16)
     return end, _nearest_double(digits, -places)

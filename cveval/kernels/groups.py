@@ -1,7 +1,7 @@
 """Open Images' groups: one box around many objects, which is found once and absorbs the rest."""
 
 from cveval.jit.kernel import kernel
-from cveval.jit.primitives import trailing_zeros
+from cveval.jit.primitives import trailing_zeros, without_lowest_one
 from cveval.jit.types import F64_1D, I64_1D, Bool_1D, Out
 from cveval.kernels.cells import GT_COUNT, GT_START, PAIR_START, PRED_COUNT, PRED_START, Cells
 from cveval.kernels.matching import Lanes, Outcomes, lanes_reached
@@ -52,4 +52,4 @@ def match_groups(
             out.ignored[pred] = out.ignored[pred] & ~won | won & ~found
             while won and out.matched_gt.shape[0]:
                 out.matched_gt[pred, lanes.first + trailing_zeros(won)] = first + best
-                won &= won - 1
+                won = without_lowest_one(won)

@@ -14,7 +14,9 @@ from cveval.jit.primitives import (
     digit_bits,
     leading_zeros,
     trailing_zeros,
+    without_lowest_one,
     word_at,
+    wrapping_add,
 )
 from cveval.kernels.decimals import DOT, MINUS, NINE, ZERO, read_any_number
 
@@ -104,14 +106,14 @@ def _skip_plain_numbers(text: Array, position: int) -> tuple[int, bool]:
         leading_zero = bytes_equal(text, position, ZERO) & ~(after_digit | after_dot)
         wrong |= leading_zero << 1 & digits
         # The sum carries through each fraction to the byte after it, which must not be a dot.
-        wrong |= (after_dot + digits) & dots
+        wrong |= wrapping_add(after_dot, digits) & dots
         if not as_branch(wrong == 0 and commas != 0):
             break
         position += 64 - leading_zeros(commas)
-    first_wrong = wrong & -wrong
+    first_wrong = wrong ^ without_lowest_one(wrong)
     if first_wrong & after_digit and byte_at(text, position + trailing_zeros(wrong)) == CLOSE_LIST:
         return position + trailing_zeros(wrong), True
-    return position + 64 - leading_zeros(commas & first_wrong - 1), False
+    return position + 64 - leading_zeros(commas & wrapping_add(first_wrong, -1)), False
 
 
 @inline

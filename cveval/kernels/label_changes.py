@@ -13,6 +13,7 @@ from cveval.jit.primitives import (
     byte_at,
     bytes_differ,
     bytes_equal,
+    multiply_low,
     put_word,
     shift_right,
     trailing_zeros,
@@ -34,12 +35,6 @@ _SCATTER = 0x2545F4914F6CDD1D
 _LOW_BITS = 0x7F7F7F
 
 
-@inline
-def _wrapped_product(first: int, second: int) -> int:
-    """The compiler assumes that a signed product never overflows."""
-    return int(np.int64(np.uint64(first) * np.uint64(second)))
-
-
 @helper
 def _find_slot(table: Array, key: int, slot: int) -> int:
     """In a full table, any slot. `apply_row` then gives up."""
@@ -53,7 +48,7 @@ def _find_slot(table: Array, key: int, slot: int) -> int:
 
 @inline
 def _add(table: Array, key: int, amount: int) -> None:
-    slot = 2 * shift_right(_wrapped_product(key, _SCATTER), 64 - _SLOT_BITS)
+    slot = 2 * shift_right(multiply_low(key, _SCATTER), 64 - _SLOT_BITS)
     if table[slot] != key:
         slot = _find_slot(table, key, slot)
     table[np.uint64(slot + 1)] += amount
@@ -133,7 +128,7 @@ def _paint(rows: Array, at: int, size: int, step: int, pixel: int) -> None:
     """Set up to 10 bytes, and leave those after them."""
     spread = 0x0101010101010101 if step == 1 else 0x1000100010001 if step == 2 else 0x1000001000001
     kept = -1 << 4 * min(size, 8) << 4 * min(size, 8)
-    put_word(rows, at, word_at(rows, at) & kept | _wrapped_product(pixel, spread) & ~kept)
+    put_word(rows, at, word_at(rows, at) & kept | multiply_low(pixel, spread) & ~kept)
     if size > 8:
         last = at + size - step
         put_word(rows, last, word_at(rows, last) & -1 << 8 * step | pixel)

@@ -9,9 +9,12 @@ from cveval.jit.primitives import (
     byte_at,
     bytes_differ,
     count_ones,
+    multiply_low,
     shift_right,
     trailing_zeros,
+    without_lowest_one,
     word_at,
+    wrapping_add,
 )
 from cveval.jit.types import I64_1D, I64_2D, U8_1D, U8_2D, Out
 from cveval.kernels.png import BEFORE, PIXEL_BLOCK, ROW_MARGINS, pixel_changes, unfilter_row
@@ -60,13 +63,13 @@ def _add_runs(gt: Array, pred: Array, first: int, last: int, scratch: Array, use
             if block == start:
                 changes &= ~1
             if end - block < 64:
-                changes &= (1 << (end - block)) - 1
+                changes &= ~(-1 << end - block)
             # Four at a time, needed or not: a branch for each run would often be mispredicted.
             place, top = top, top + count_ones(changes)
             while True:
                 for ahead in range(4):
                     scratch[place + ahead] = block + trailing_zeros(changes)
-                    changes &= changes - 1
+                    changes = without_lowest_one(changes)
                 place += 4
                 if not changes:
                     break
@@ -109,7 +112,8 @@ def count_byte_runs(gt: U8_1D, pred: U8_1D, scratch: Out[I64_1D]) -> int:
 def _add_to_table(cells: Array, gt_label: int, pred_label: int, pixels: int) -> int:
     """Returns 1 if the pair is new, and else 0. The table must have a free row."""
     mask = cells.shape[0] - 1
-    slot = shift_right((gt_label * _SCATTER + pred_label) * _SCATTER, 40) & mask
+    key = wrapping_add(multiply_low(gt_label, _SCATTER), pred_label)
+    slot = shift_right(multiply_low(key, _SCATTER), 40) & mask
     while cells[slot, 2] and (cells[slot, 0] != gt_label or cells[slot, 1] != pred_label):
         slot = (slot + 1) & mask
     is_new = cells[slot, 2] == 0

@@ -10,7 +10,7 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import inline, kernel
-from cveval.jit.primitives import trailing_zeros
+from cveval.jit.primitives import trailing_zeros, without_lowest_one
 from cveval.jit.types import F64_1D, F64_2D, I32_1D, I32_2D, I64_1D, I64_2D, Bool_1D, Out
 from cveval.kernels.cells import GT_COUNT, GT_START, PAIR_START, PRED_COUNT, PRED_START, Cells
 
@@ -95,7 +95,7 @@ def _list_candidates(similarities: Array, floor: float, lanes: Lanes, listed: Ar
             reaching |= int(some[place] >= floor) << place
         while reaching:
             listed[np.uint64(count)] = start + trailing_zeros(reaching)
-            count, reaching = count + 1, reaching & (reaching - 1)
+            count, reaching = count + 1, without_lowest_one(reaching)
     for index in range(1, count if lanes.best_only else 0):
         if _beats(similarities[listed[index]], similarities[listed[0]], lanes.first_of_equals):
             listed[0] = listed[index]
@@ -154,7 +154,7 @@ def match_cells(
                     taken[best] |= won
                 while won and out.matched_gt.shape[0]:
                     out.matched_gt[pred, lanes.first + trailing_zeros(won)] = first + best
-                    won &= won - 1
+                    won = without_lowest_one(won)
             if hit:
                 out.hit[pred] = hit
                 out.ignored[pred] = on_ignored | out.ignored[pred] & ~hit

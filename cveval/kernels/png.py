@@ -11,6 +11,7 @@ from cveval.jit.primitives import (
     fill_bytes,
     put_word,
     trailing_zeros,
+    without_lowest_one,
 )
 from cveval.jit.types import U8_1D, U8_2D, Out
 
@@ -49,7 +50,7 @@ def _unfilter_runs(
         if paeth:
             changes |= bytes_differ(above, here, above, here - 1)
         if width - block < 64:
-            changes &= (1 << (width - block)) - 1
+            changes &= ~(-1 << width - block)
         if not paeth and count_ones(changes) > _DENSE:
             for offset in range(min(64, width - block)):
                 left = (left + byte_at(data, start + block + offset)) & 255
@@ -63,7 +64,7 @@ def _unfilter_runs(
                 left = paeth_guess(left, byte_at(above, at), byte_at(above, at - 1))
             left = (left + byte_at(data, start + block + offset)) & 255
             fill_bytes(row, here + offset, left)
-            changes &= changes - 1
+            changes = without_lowest_one(changes)
 
 
 @inline

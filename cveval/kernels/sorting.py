@@ -6,7 +6,7 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline, kernel
-from cveval.jit.primitives import bits_of_float, leading_zeros, shift_right
+from cveval.jit.primitives import bits_of_float, leading_zeros, multiply_low, shift_right
 from cveval.jit.types import F64_1D, I32_1D, I64_1D, Out
 
 _WIDEST_DIGIT = 12
@@ -148,7 +148,7 @@ def number_values(
     count, shift = 0, leading_zeros(table.size) + 1
     for i in range(values.size):
         value = values[i]
-        slot = shift_right(value * -0x61C8864680B583EB, shift)
+        slot = shift_right(multiply_low(value, -0x61C8864680B583EB), shift)
         while table[slot] and distinct[table[slot] - 1] != value:
             slot = (slot + 1) & (table.size - 1)
         if table[slot] == 0:

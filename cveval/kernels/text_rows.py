@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import inline, kernel
-from cveval.jit.primitives import byte_at, shift_right
+from cveval.jit.primitives import byte_at, multiply_low, shift_right
 from cveval.jit.types import I32_1D, I64_1D, I64_2D, U8_1D, Out
 from cveval.kernels.decimals import read_number
 
@@ -38,7 +38,7 @@ def word_number(text: Array, start: int, stop: int, words: Words) -> int:
     """The number of `text[start:stop]`, which is added if it is new; -1 if there is no room."""
     code = 0
     for position in range(start, stop):
-        code = (code + byte_at(text, position)) * 0x2545F4914F6CDD1D
+        code = multiply_low(code ^ byte_at(text, position), 0x2545F4914F6CDD1D)
     last = words.slots.size - 1
     slot = shift_right(code, 32) & last
     while words.slots[slot]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, kernel
-from cveval.jit.primitives import trailing_zeros
+from cveval.jit.primitives import trailing_zeros, without_lowest_one
 from cveval.jit.types import F64_2D, I32_1D, I64_1D, U8_1D, Out
 from cveval.kernels.assignment import COLUMN, EDGE, ROW, Matrices
 
@@ -113,7 +113,7 @@ def find_overlaps(
                 near &= bits[np.uint64(tops + word)] & bits[np.uint64(bottoms + word)]
                 while near:
                     column, slot = np.uint64(64 * word + trailing_zeros(near)), np.uint64(edge)
-                    near &= near - 1
+                    near = without_lowest_one(near)
                     width = min(right, corners[column, 2]) - max(left, corners[column, 0])
                     height = min(bottom, corners[column, 3]) - max(top, corners[column, 1])
                     shared = max(width, 0.0) * max(height, 0.0)

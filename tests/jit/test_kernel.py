@@ -44,6 +44,9 @@ def _every_primitive(data: Out[U8_1D], a: int, b: int, out: Out[I64_1D]) -> None
     out[11] = p.bits_of_float(p.float_of_bits(a & ~(1 << 60)) * 0.5)
     out[12] = p.digit_bits(data, 4)
     out[13] = p.as_branch(a < b)
+    out[14] = p.without_lowest_one(a)
+    out[15] = p.wrapping_add(a, b)
+    out[16] = p.multiply_low(a, b)
     p.put_word(data, 9, b)
 
 
@@ -114,7 +117,7 @@ def test_primitives_equal_their_definitions():
     words = [0, 1, -1, -(2**63), *rng.integers(-(2**63), 2**63, 200).tolist()]
     for a, b in zip(words, reversed(words), strict=True):
         data = rng.choice(np.array([0, 47, 48, 57, 58, 129, 130, 200], np.uint8), 80)
-        plain_data, outs = data.copy(), np.zeros((2, 14), np.int64)
+        plain_data, outs = data.copy(), np.zeros((2, 17), np.int64)
         _every_primitive(data, a, b, outs[0])
         _every_primitive.function(plain_data, a, b, outs[1])
         assert outs[0].tolist() == outs[1].tolist()
