@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from itertools import repeat
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -67,7 +68,7 @@ class Catalog:
 
     def find(self, ids: list[Id]) -> Array:
         """The position of each id, or -1. Failing an exact match, "7" and 7 are the same id."""
-        found = [self.positions.get(value, -1) for value in ids]
+        found = list(map(self.positions.get, ids, repeat(-1)))
         if -1 in found:
             by_text = {str(value): position for value, position in self.positions.items()}
             pairs = zip(ids, found, strict=True)

@@ -10,9 +10,9 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.base.lazy import LazyTable
 from cveval.base.threads import map_tasks
-from cveval.detection.matching import MatchTable, in_lane
+from cveval.detection.matching import MatchTable
 from cveval.detection.protocols import Protocol
-from cveval.grouping import batches, group_sizes, grouped, sort_within
+from cveval.grouping import batches, group_sizes, grouped, numbered, sort_within
 from cveval.kernels.curves import Curves, CurveSpace, RankedHits, trace_curves
 
 # A task's share of the work in predictions, and what the empty curves of one class cost.
@@ -47,9 +47,16 @@ class Accumulated:
 
 def count_gt(table: MatchTable, classes: int, protocol: Protocol) -> Array:
     """The ground-truth objects that count, by class and area range."""
-    lanes = range(0, protocol.lane_count, len(protocol.iou_thresholds))
-    skipped = (in_lane(table.gt_ignored, lane).astype(np.int32) for lane in lanes)
-    return np.stack([group_sizes(table.gt_label, classes, flags, 1) for flags in skipped], axis=1)
+    lanes = np.arange(0, protocol.lane_count, len(protocol.iou_thresholds))
+    counts = []
+    for word, ignored in enumerate(table.gt_ignored):
+        # Objects fall in few sets of ranges, so they are counted once, by class and set.
+        sets, codes = numbered(np.ascontiguousarray(ignored))
+        cells = table.gt_label * np.int32(len(sets)) + codes
+        sizes = group_sizes(cells, classes * len(sets), codes).reshape(classes, len(sets))
+        counted = ~np.array(sets, np.int64)[:, None] >> lanes[lanes // 64 == word] % 64 & 1
+        counts.append(sizes @ counted)
+    return np.hstack(counts)
 
 
 def rows_by_class(
