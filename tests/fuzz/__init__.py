@@ -12,6 +12,20 @@ import sys
 from pathlib import Path
 from unittest import mock
 
+TEXT_PIECES = [
+    *(bytes([byte]) for byte in b" \t\n\r,;#\"'.-+e019\0\x0b\x1a\x1f\x7f\xa0"),
+    *b"\r\n 1e308 1e999 1e-400 nan inf -0 00 .5 difficult 99999999999999999999 sep=;".split(b" "),
+    *("\ufeff".encode(), "²".encode(), "٣".encode(), b" 0.5 0.5", b" 2"),
+]
+XML_PIECES = [
+    *b"< > / & = <a> </a> <a/> <object> </object> <object/> <name>x</name> <name/> ]]>".split(),
+    *b"<bndbox/> <xmin>1</xmin> <score>1</score> <size/> <difficult>x</difficult> &amp;".split(),
+    *(b"<!--c-->", b"<?xml?>", b'<?xml encoding="gbk"?>', b"<![CDATA[1]]>", b' rotation="9"'),
+    *TEXT_PIECES,
+]
+JSON_PIECES = [*b'[ ] { } null true "x" [] : "group_id":1, "score":1,'.split(), *TEXT_PIECES]
+PIECES = {".txt": TEXT_PIECES, ".xml": XML_PIECES, ".json": JSON_PIECES}
+
 
 @contextlib.contextmanager
 def confined(*folders):

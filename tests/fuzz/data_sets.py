@@ -1,6 +1,6 @@
 """Data sets of several files, one of them damaged: scored, or refused with a message.
 
-This is a part of `text_readers`, for the readers whose files only mean something together.
+These are the readers whose files only mean something together.
 """
 
 import base64
@@ -13,7 +13,7 @@ from typing import NamedTuple
 from PIL import Image
 
 from cveval import InputError, InputWarning, evaluate_detections
-from tests.fuzz import confined, damage
+from tests.fuzz import PIECES, TEXT_PIECES, confined, damage
 
 YAML_PIECES = [*b"[ ] { } : - ~ null &a *a ../ ./ / \\ val images labels".split(), b"\n  ", b": "]
 
@@ -145,10 +145,10 @@ DATA_SETS = [
 ]
 
 
-def trial(rng, pieces_by_suffix):
+def trial(rng):
     files, gt, pred, choices = DATA_SETS[rng.integers(len(DATA_SETS))]
     name = str(rng.choice([name for name in files if not name.endswith(".png")]))
-    pieces = pieces_by_suffix.get(Path(name).suffix, pieces_by_suffix[".txt"])
+    pieces = PIECES.get(Path(name).suffix, TEXT_PIECES)
     pieces = pieces + 2 * YAML_PIECES if name.endswith(".yaml") else pieces
     files = files | {name: damage(rng, files[name], pieces)}
     options = choices[rng.integers(len(choices))]

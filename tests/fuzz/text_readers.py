@@ -11,22 +11,9 @@ from cveval.io.formats.common.text_rows import parse_files, scan_files
 from cveval.io.formats.dota import _any_labels, _plain_labels
 from cveval.io.formats.voc_scan import scan_pages
 from cveval.io.formats.voc_xml import parse_page
-from tests.fuzz import confined, damage, data_sets
+from tests.fuzz import PIECES, TEXT_PIECES, XML_PIECES, confined, damage, data_sets
 
 SAMPLE = Path(__file__).parents[2] / "datasets" / "voc"
-TEXT_PIECES = [
-    *(bytes([byte]) for byte in b" \t\n\r,;#\"'.-+e019\0\x0b\x1a\x1f\x7f\xa0"),
-    *b"\r\n 1e308 1e999 1e-400 nan inf -0 00 .5 difficult 99999999999999999999 sep=;".split(b" "),
-    *("\ufeff".encode(), "²".encode(), "٣".encode(), b" 0.5 0.5", b" 2"),
-]
-XML_PIECES = [
-    *b"< > / & = <a> </a> <a/> <object> </object> <object/> <name>x</name> <name/> ]]>".split(),
-    *b"<bndbox/> <xmin>1</xmin> <score>1</score> <size/> <difficult>x</difficult> &amp;".split(),
-    *(b"<!--c-->", b"<?xml?>", b'<?xml encoding="gbk"?>', b"<![CDATA[1]]>", b' rotation="9"'),
-    *TEXT_PIECES,
-]
-JSON_PIECES = [*b'[ ] { } null true "x" [] : "group_id":1, "score":1,'.split(), *TEXT_PIECES]
-PIECES = {".txt": TEXT_PIECES, ".xml": XML_PIECES, ".json": JSON_PIECES}
 POLYGONS = b"0 0.1 0.1 0.5 0.1 0.5 0.6\n2 0.2 0.2 0.9 0.3 0.8 0.9 0.1 0.7\n"
 POSES = b"0 0.5 0.5 0.4 0.4 0.4 0.4 2 0.6 0.6 1\n1 0.3 0.3 0.2 0.2 0.3 0.3 2 0 0 0\n"
 SHAPES = (
@@ -67,7 +54,7 @@ TARGETS = [
 
 
 def trial(rng):
-    kinds = (rows_agree, pages_agree, corners_agree, only_input_errors, damaged_data_set)
+    kinds = (rows_agree, pages_agree, corners_agree, only_input_errors, data_sets.trial)
     return kinds[rng.integers(len(kinds))](rng)
 
 
@@ -109,10 +96,6 @@ def corners_agree(rng):
     except InputError as error:
         raise AssertionError(content) from error
     return True
-
-
-def damaged_data_set(rng):
-    return data_sets.trial(rng, PIECES)
 
 
 def only_input_errors(rng):
