@@ -38,6 +38,19 @@ def draw_half(images: int, seed: int, replicate: int) -> Array:
     return (order < images // 2).astype(np.int32)
 
 
+def _student_quantile(level: float, freedom: float) -> float:
+    """From the first terms of its series in the normal quantile (Abramowitz and Stegun, 26.7.5)."""
+    z = NormalDist().inv_cdf(level)
+    terms = (
+        z,
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
+    )
+    return sum(term / freedom**power for power, term in enumerate(terms))
+
+
 @dataclass(frozen=True)
 class Resampling:
     """The options of a bootstrap, checked."""
@@ -94,9 +107,9 @@ class Resampling:
         defined = np.isfinite(halves)
         usable, spread = defined.mean(axis=0) >= _LEAST_DEFINED, np.full(len(estimates), np.nan)
         spread[usable] = halves[:, usable].std(axis=0, ddof=1, where=defined[:, usable])
-        # Student's quantile, from the first terms of its series in the normal one.
-        z, freedom = NormalDist().inv_cdf((1 + self.confidence) / 2), images - 1
-        t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
+        # The spread is uncertain twice over: it comes from so many images, and so many halves.
+        freedom = 1 / (1 / (images - 1) + 1 / (self.resamples - 1))
+        t = _student_quantile((1 + self.confidence) / 2, freedom)
         # The smaller half of an odd number varies a little more than the whole.
         margin = t * spread * math.sqrt((images // 2) / (images - images // 2))
         ends = np.array([estimates - margin, estimates + margin])

@@ -98,7 +98,8 @@ def test_the_interval_is_the_spread_of_plain_evaluations(datasets, images):
     models, draws = [score(gt, a), score(gt, b)], [draw_half(images, 7, at) for at in range(12)]
     a, b = np.array([[score(*halved(gt, p, w)).summary["AP"] for w in draws] for p in (a, b)])
     plan = {"resamples": 12, "confidence": 0.8, "seed": 7}
-    factor = stats.t.ppf(0.9, images - 1) * np.sqrt((images // 2) / 20)
+    freedom = 1 / (1 / (images - 1) + 1 / (len(draws) - 1))
+    factor = stats.t.ppf(0.9, freedom) * np.sqrt((images // 2) / 20)
     for result, halves in (
         (cveval.bootstrap(models[0], **plan), a),
         (cveval.compare(*models, **plan), b - a),
