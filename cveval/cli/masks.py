@@ -10,7 +10,7 @@ from cveval.cli.cluster import connected, scheduler_option
 from cveval.cli.options import Separated, given, names_or_file, threads_option
 from cveval.cli.progress import progress_bar
 from cveval.cli.scoring import scoring
-from cveval.segmentation.options import OneSided, Preset, SurfaceConvention
+from cveval.segmentation.options import Extent, OneSided, Preset, SurfaceConvention
 
 if TYPE_CHECKING:
     from cveval.result import Result
@@ -79,6 +79,11 @@ def _tolerance(ctx: click.Context, param: click.Parameter, text: str | None) -> 
     help="Every value above this is foreground, on both sides. With --soft, in GT alone.",
 )
 @click.option("--resize", is_flag=True, help="Scale predictions to their ground truth's size.")
+@click.option(
+    "--extent",
+    type=click.Choice(get_args(Extent)),
+    help="What to score of two files on one lattice that cover different extents.",
+)
 @click.option(
     "--empty-score",
     type=float,

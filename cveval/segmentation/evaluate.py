@@ -13,6 +13,7 @@ from cveval.segmentation.device_batches import reduced, unread
 from cveval.segmentation.labels.pairs import are_outlines, mask_pairs
 from cveval.segmentation.labels.workers import stream_pairs
 from cveval.segmentation.options import (
+    Extent,
     FolderOptions,
     LabelImages,
     OneSided,
@@ -75,6 +76,7 @@ def evaluate_masks(
     preset: Preset | None = None,
     threshold: float | None = None,
     resize: bool = False,
+    extent: Extent | None = None,
     empty_score: float | None = None,
     boundary: bool = False,
     surface: bool = False,
@@ -132,6 +134,9 @@ def evaluate_masks(
         `ignore_index` is given.
     resize
         Scale a prediction of another size to its ground truth, by nearest neighbour.
+    extent
+        For two files that lie on one lattice but cover different extents, score their "overlap"
+        or their "union". By default such a pair is an error.
     empty_score
         In per-image figures, the score of a class that an image has on neither side. By default
         it has none, and is left out.
@@ -228,6 +233,7 @@ def evaluate_masks(
         preset=preset,
         threshold=threshold,
         resize=resize,
+        extent=extent,
         empty_score=empty_score,
         boundary=boundary,
         surface=surface,

@@ -17,6 +17,7 @@ from cveval.segmentation.labels.numbering import candidates
 from cveval.segmentation.labels.pairs import mask_pairs
 from cveval.segmentation.labels.workers import stream_pairs
 from cveval.segmentation.options import (
+    Extent,
     LabelImages,
     OneSided,
     Preset,
@@ -109,6 +110,7 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
         preset: Preset | None = None,
         threshold: float | None = None,
         resize: bool = False,
+        extent: Extent | None = None,
         empty_score: float | None = None,
         boundary: bool = False,
         surface: bool = False,

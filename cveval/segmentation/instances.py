@@ -173,6 +173,7 @@ def instance_result(
             "iou_thresholds": thresholds,
             "ignore_index": settings.shown_voids(),
             "resize": settings.resize,
+            "extent": settings.extent,
             "components": settings.connectivity is not None,
             "connectivity": settings.connectivity,
             "threshold": settings.threshold,

@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
 Preset: TypeAlias = Literal["voc", "cityscapes", "ade20k"]
 SurfaceConvention: TypeAlias = Literal["monai", "medpy"]
+Extent: TypeAlias = Literal["overlap", "union"]
 OneSided: TypeAlias = Literal["diagonal", "skip"]
 Tolerance: TypeAlias = float | Iterable[float] | Mapping[str, float] | Mapping[int, float]
 
@@ -37,6 +38,7 @@ class ScoringOptions(TypedDict, total=False):
     preset: Preset | None
     threshold: float | None
     resize: bool
+    extent: Extent | None
     empty_score: float | None
     boundary: bool
     surface: bool

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from numbers import Integral
+from typing import get_args
 
 from cveval.base.aliases import PathLike
 from cveval.base.limits import CLASSES
@@ -12,6 +13,7 @@ from cveval.errors import InputError, brief, check_choice
 from cveval.io.images.palette import Palette, read_palette
 from cveval.io.lists import read_class_names, read_label_map
 from cveval.segmentation.labels import presets
+from cveval.segmentation.options import Extent
 from cveval.segmentation.regions import Regions, nnunet_labels, read_regions
 
 LabelMap = tuple[tuple[int, int], ...]
@@ -43,6 +45,8 @@ class MaskSettings:
     preset: str | None = None
     threshold: float | None = None
     resize: bool = False
+    # What is scored of two files that lie on one lattice but cover different extents.
+    extent: Extent | None = None
     empty_score: float | None = None
     instances: bool = False
     panoptic: bool = False
@@ -79,7 +83,7 @@ class MaskSettings:
 
     def describe(self) -> dict[str, object]:
         """The options as a result shows them."""
-        shown = ("reduce_zero_label", "preset", "threshold", "resize")
+        shown = ("reduce_zero_label", "preset", "threshold", "resize", "extent")
         colours = self.palette.colours if self.palette else ()
         return {
             "ignore_index": self.shown_voids(),
@@ -106,6 +110,7 @@ def mask_settings(
     preset: str | None = None,
     threshold: float | None = None,
     resize: bool = False,
+    extent: Extent | None = None,
     empty_score: float | None = None,
     exclude_background: bool = False,
     regions: PathLike | Mapping[str, int | Iterable[int]] | None = None,
@@ -114,6 +119,8 @@ def mask_settings(
     """Check the options, and read the files that they name."""
     num_classes = None if num_classes is None else whole("num_classes", num_classes, 1)
     CLASSES.check(num_classes or 0, "num_classes")
+    if extent is not None:
+        check_choice("extent", extent, get_args(Extent))
     voids = _checked_voids(ignore_index)
     groups = () if regions is None else read_regions(regions)
     if (listing := nnunet_labels(regions) or nnunet_labels(class_names)) is not None:
@@ -169,6 +176,7 @@ def mask_settings(
         preset=preset,
         threshold=threshold,
         resize=bool(resize),
+        extent=extent,
         empty_score=checked_empty_score(empty_score),
         stored_voids=stored_voids,
         reads_nodata=ignore_index is not None,

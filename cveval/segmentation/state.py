@@ -32,6 +32,7 @@ _LATER_SETTINGS = [
     "instance_weighted",
     "connectivity",
     "soft",
+    "extent",
 ]
 _PAIRED_SETTINGS = ("class_names", "label_map", "pred_label_map")
 
