@@ -23,7 +23,11 @@ _SAMPLE = 60
 _SEP_LINE = re.compile(r'\s*"?sep=([,;:|\t ])"?[,;\t ]*(?=\n)', re.IGNORECASE)
 _NUMBER = re.compile(r"[-+]?((\d+([.,]\d*)?|[.,]\d+)(e[-+]?\d+)?|nan|inf)", re.IGNORECASE)
 _MISSING = re.compile(r"|nan|NaN|NA|N/A|n/a|NULL|null|<NA>|#N/A|#[A-Z/0]+[!?]")
-_MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_MAYBE_THOUSANDS = re.compile(r"[-+\u2212]?[1-9]\d{0,2}[.,]\d{3}")
+DOUBTFUL = (
+    "has a point or a comma that may mark decimals or thousands. Write every number with a "
+    "decimal point and no thousands separator."
+)
 
 
 def column_key(name: str) -> str:
@@ -39,6 +43,29 @@ def is_number(cell: str) -> bool:
 def is_missing(cell: str) -> bool:
     """Whether a cell is empty, or says so as pandas, R and spreadsheets do."""
     return _MISSING.fullmatch(cell) is not None
+
+
+def doubtful_number(cells: Sequence[str]) -> int | None:
+    """The index of a number such as 1.700 beside decimal commas, or 1,700 beside decimal points."""
+    for mark, other in (".,", ",."):
+        if _has_decimals(cells, other) and (at := _grouped_by(cells, mark)) is not None:
+            return at
+    return None
+
+
+def _has_decimals(cells: Iterable[str], mark: str) -> bool:
+    return any(mark in cell and is_number(cell) for cell in cells)
+
+
+def _grouped_by(cells: Iterable[str], mark: str) -> int | None:
+    """The index of the first number with this mark, if in all of them it may mark thousands."""
+    first = None
+    for at, cell in enumerate(cells):
+        if mark in cell and _MAYBE_THOUSANDS.fullmatch(cell):
+            first = at if first is None else first
+        elif mark in cell and is_number(cell):
+            return None
+    return first
 
 
 def _is_gap(cell: str) -> bool:
@@ -112,6 +139,7 @@ class CsvTable:
         columns = list(columns)
         if not self.records or not columns:
             return np.empty((len(self), len(columns)))
+        self._check_marks(columns)
         has_gaps = blank is not None and math.isnan(blank)
         try:
             values = np.loadtxt(
@@ -123,6 +151,33 @@ class CsvTable:
             pass
         return self._numbers_by_cell(columns, blank)
 
+    def _cells_with(self, mark: str) -> Iterator[str]:
+        """The cells of the rows that have this character."""
+        return (cell for record in self.records if mark in record for cell in _cells(record))
+
+    @cached_property
+    def _decimal_marks(self) -> list[str]:
+        """The marks that numbers have anywhere in the table, also in columns that are not used."""
+        return [mark for mark in ".," if _has_decimals(self._cells_with(mark), mark)]
+
+    def _check_marks(self, columns: list[int]) -> None:
+        """Refuse a point or a comma that may mark thousands, unless the table shows otherwise."""
+        marks, has_semicolons = self._decimal_marks, self.delimiter == ";"
+        for mark in marks:
+            # Semicolons go with decimal commas, and other delimiters with decimal points.
+            if len(marks) == 1 and has_semicolons == (mark == ","):
+                continue
+            if len(marks) == 1 and mark == "." and _grouped_by(self._cells_with("."), ".") is None:
+                continue
+            cells = (row[at] for row in map(_cells, self.records) for at in columns)
+            if (found := _grouped_by(cells, mark)) is None:
+                continue
+            row, column = found // len(columns), columns[found % len(columns)]
+            # A writer of three decimals gives them to whole numbers too.
+            if len(marks) > 1 or mark == "," or any(map(str.isdigit, self.cells(column))):
+                cell = self.row(row)[column]
+                raise InputError(f"{self.place(row, column)}: {brief(cell)} {DOUBTFUL}")
+
     def _numbers_by_cell(self, columns: list[int], blank: float | None) -> Array:
         rows = map(self.row, range(len(self)))
         cells = [row[column] for row in rows for column in columns]
@@ -131,16 +186,9 @@ class CsvTable:
             place = self.place(at // len(columns), columns[at % len(columns)])
             return InputError(f"{place}: {brief(cells[at])} {problem}")
 
-        if commas := [at for at, cell in enumerate(cells) if "," in cell]:
-            doubtful = self.delimiter != ";" and all(
-                _MAYBE_THOUSANDS.fullmatch(cells[at]) for at in commas
-            )
-            if doubtful or any("." in cell for cell in cells):
-                raise refuse(
-                    commas[0],
-                    "has a comma that may mark decimals or thousands. Write every number with a "
-                    "decimal point and no thousands separator.",
-                )
+        commas = [at for at, cell in enumerate(cells) if "," in cell]
+        if commas and any("." in cell for cell in cells):
+            raise refuse(commas[0], DOUBTFUL)
         values = []
         for at, cell in enumerate(cells):
             if blank is not None and (not cell or (math.isnan(blank) and _is_gap(cell))):

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cveval import InputError
-from cveval.io.csv_table import parse_table, read_table
+from cveval.io.csv_table import doubtful_number, parse_table, read_table
 
 CLEAN = "name,x,y\na b,1.5,2\nc,-3,4e2\n"
 SAVED = {
@@ -81,3 +81,37 @@ def test_a_padded_row_is_a_title_only_above_numbers():
     assert parse_table("Run two,,\n1,2,3\n4,5,6\n", "t").lines == [2, 3]
     assert parse_table("a.png,,\nb.png,2,3\nc.png,5,6\n", "t", header=False).lines == [1, 2, 3]
     assert parse_table("NA,,\n1,2,3\n4,5,6\n", "t", header=False).lines == [1, 2, 3]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x;seen\n303;0,85\n1.700;0,85\n",
+        "x\tseen\n1.200\t1\n1.700\t0,85\n",
+        'x,seen\n303,"0,85"\n-1.700,1\n',
+        "x;seen\n303;0.85\n1,700;0.85\n",
+        "x;seen\n303;1\n1.700;1\n",
+    ],
+)
+def test_a_mark_that_may_group_thousands_is_refused(text):
+    with pytest.raises(InputError, match=r"line \d, column 'x'.*decimals or thousands"):
+        parse_table(text, "t").numbers([0])
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "x;seen\n2;0,85\n1,700;0,85\n",
+        "x;seen\n2.000;1\n1.700;1\n",
+        "x;seen\n2;0.85\n1.700;1\n",
+        'x,note\n2,"a, b"\n1.700,c\n',
+        'x,tags\n2.0,"1,2"\n1.700,3\n',
+    ],
+)
+def test_a_mark_that_the_table_shows_to_be_decimal(text):
+    assert parse_table(text, "t").numbers([0]).tolist() == [[2], [1.7]]
+
+
+def test_loose_cells_that_may_group_thousands():
+    lines = ["a.png 0,5 1.700", "0.5 1,700", "0.5 1.700", "0,5 1,700"]
+    assert [doubtful_number(line.split()) for line in lines] == [2, 1, None, None]
