@@ -50,6 +50,8 @@ class Survey(NamedTuple):
     unit_areas: int = 0
     # Oriented boxes in which two sides cross.
     crossed: int = 0
+    # Ground truth that is no crowd, and that the protocol ignores for its flag.
+    difficult: int = 0
 
     @classmethod
     def total(cls, surveys: Sequence["Survey"]) -> "Survey":

@@ -32,6 +32,8 @@ def count_oddities(side: Annotations, protocol: Protocol) -> dict[str, int]:
     sought = scored & ~side.crowd & ~side.flagged
     extent = side.boxes[:, 2] * side.boxes[:, 3]
     rows = {"objects": scored, "crowds": scored & side.crowd}
+    if protocol.ignores_flagged:
+        rows["difficult"] = scored & ~side.crowd & side.flagged
     if column == "masks":
         # By their pixels, where those are counted already, and not by the box stated beside them.
         assert side.masks is not None
@@ -61,6 +63,12 @@ def check_oddities(counts: "Survey") -> list[str]:
         found.append(
             f"{counts.crowds} of {counts.objects} objects are crowds, which are not to be found. "
             "Some exports mark every RLE mask so. If they are single objects, set iscrowd to 0."
+        )
+    elif counts.difficult and counts.difficult + counts.crowds >= 0.9 * counts.objects:
+        found.append(
+            f"{counts.difficult} of {counts.objects} objects are marked as difficult or ignored, "
+            "or are poses with no labelled point, so they are not to be found. Check that the "
+            "mark holds no other number, such as a class or a score. It is 0 for ordinary objects."
         )
     return found
 
