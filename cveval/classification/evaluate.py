@@ -65,8 +65,8 @@ def evaluate_classification(
         Apply a softmax first, or a sigmoid to one score a sample. Without this, scores that are
         not probabilities give a log loss of NaN.
     threshold
-        For one score a sample: a score above this is positive. By default 0.5, or 0 if the
-        scores are not probabilities. With `logits` it is still a probability.
+        For one score a sample: a score above this is positive. By default 0.5, or 0 if a
+        score is negative. With `logits` it is still a probability.
     top_k
         The k, or several, of top-k accuracy.
     gt_column, pred_column, id_column
@@ -82,7 +82,8 @@ def evaluate_classification(
 
         Of equal top scores, the first column is the prediction. In top-k accuracy the later
         column ranks first, as in scikit-learn. A ratio of 0/0 is NaN, with a warning, and is
-        left out of means. With no samples, every metric is NaN.
+        left out of means; but a class that has samples and is never predicted counts as 0 in those
+        of precision. With no samples, every metric is NaN.
 
     Raises
     ------
@@ -92,7 +93,7 @@ def evaluate_classification(
 
     References
     ----------
-    The figures are those of `sklearn.metrics`, with `zero_division=np.nan`.
+    The metrics are those of `sklearn.metrics`, over the classes that have samples.
 
     Examples
     --------

@@ -28,10 +28,14 @@ def build_result(
     )
     rates = _rates(hits, gt_counts, pred_counts, samples)
     pooled = _rates(hits.sum(), gt_counts.sum(), pred_counts.sum(), samples * len(names))
+    # Leaving out a class that is never predicted would reward a model for giving up on it.
+    averaged = rates | {
+        "precision": np.where(gt_counts > 0, hits / np.maximum(pred_counts, 1), rates["precision"])
+    }
     averages = {
-        "macro": {key: mean_of_defined(values) for key, values in rates.items()},
+        "macro": {key: mean_of_defined(values) for key, values in averaged.items()},
         "micro": {key: float(value) for key, value in pooled.items()},
-        "weighted": {key: _weighted_mean(values, gt_counts) for key, values in rates.items()},
+        "weighted": {key: _weighted_mean(values, gt_counts) for key, values in averaged.items()},
     }
     undefined = np.full(len(names), math.nan)
     auroc, precision = decisions.ranking.areas() if decisions.ranking else (undefined, undefined)
@@ -109,8 +113,10 @@ def _undefined(names: list[str], gt_counts: Array, pred_counts: Array, scored: b
     if not samples:
         return ["There are no samples, so every metric is NaN."]
     causes = {
-        "No sample is predicted as {}. There, precision is NaN and left out of the means; "
-        "tools that count it as 0 give a lower mean.": (pred_counts == 0) & (gt_counts > 0),
+        "No sample is predicted as {}. There, precision is NaN, and counts as 0 in the means.": (
+            pred_counts == 0
+        )
+        & (gt_counts > 0),
         "No sample truly is {}. There, recall, auroc and average_precision are NaN and left out "
         "of the means.": (gt_counts == 0) & (pred_counts > 0),
         "No sample is, or is predicted as, {}. There, all but specificity is NaN and left out of "

@@ -10,10 +10,9 @@ from cveval.base.threads import even_ranges, map_tasks
 from cveval.classification.ranking import Ranking, rank_classes
 from cveval.errors import InputError
 from cveval.io.samples.arrays import Samples
+from cveval.io.samples.read import SUM_TOLERANCE
 from cveval.kernels.class_scores import RowFacts, describe_rows
 
-# Room for probabilities that were rounded to half precision, or to a few decimals.
-_SUM_TOLERANCE = 0.02
 _LOGITS = "logits=True (--logits)"
 
 
@@ -81,6 +80,12 @@ def decide_by_threshold(
     else:
         if outside.any():
             row = int(outside.argmax())
+            if threshold is None and values.min() >= 0:
+                raise InputError(
+                    f"{side.place(row)} is {values[row]:.6g}, so the scores are no probabilities, "
+                    "and none is negative. Say which count as positive with threshold "
+                    f"(--threshold); or, if they are logits, pass {_LOGITS}."
+                )
             cut = " Scores above 0 count as positive: set threshold (--threshold) to move that."
             warnings.append(
                 f"log_loss is NaN, since the scores are not probabilities: {side.place(row)} is "
@@ -137,7 +142,7 @@ def _row_blocks(scores: Array, threads: int) -> list[slice]:
 
 def _improper_row(facts: RowFacts) -> int | None:
     """The first row that is no probability distribution."""
-    proper = (facts.lowest >= 0) & (np.abs(facts.total - 1) <= _SUM_TOLERANCE)
+    proper = (facts.lowest >= 0) & (np.abs(facts.total - 1) <= SUM_TOLERANCE)
     return None if proper.all() else int(proper.argmin())
 
 

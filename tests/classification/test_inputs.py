@@ -90,6 +90,7 @@ def test_no_samples(scores):
 @pytest.mark.parametrize(
     ("gt", "scores", "options", "words"),
     [
+        ([0, 1], [10, 70.5], {}, "--threshold"),
         (GT[:3], SCORES, {}, "3 samples, but scores has 4"),
         ([1, 2, 3, 3], SCORES, {}, r"labels\[2\]: the label 3 is unknown.*count from 1"),
         ([0, -1, 2, 2], SCORES, {}, "the label -1 is unknown"),

@@ -53,6 +53,9 @@ def check_decisions(result, gt, pred, classes):
         theirs = metrics.precision_recall_fscore_support(
             gt, pred, labels=classes, average=mean, zero_division=np.nan
         )
+        if mean in ("macro", "weighted"):
+            # Their default, over the classes that either side has.
+            theirs = metrics.precision_score(gt, pred, average=mean, zero_division=0), *theirs[1:]
         for key, value in zip(("precision", "recall", "f1"), theirs, strict=False):
             close(result.averages[mean][key] if mean else column(result, key), value)
             if mean == "macro":

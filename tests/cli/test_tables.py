@@ -72,6 +72,9 @@ def test_samples(cli, datasets):
         ("image,cat,dog\na,1,0\nb,0,1\nc,0,1\nd,1,0\n", "image,dog,cat\n" + SHUFFLED, []),
         (TOGETHER, TOGETHER, ["--pred-column", "score"]),
         (NUMBERS, "fold,a,b\n0,.9,.1\n1,.2,.8\n0,.6,.4\n1,.7,.3\n", []),
+        (NUMBERS, "p0,p1,confidence,correct\n" + ROWS.replace("\n", ",.5,1\n"), []),
+        (NUMBERS, "class 0,class 1,loss\n" + ROWS.replace("\n", ",.5\n"), []),
+        (*["label,score\n0,.1\n1,.8\n1,.4\n0,.3\n"] * 2, []),
         (NUMBERS, "p_0,p_1,entropy\n" + ROWS.replace("\n", ",.5\n"), []),
         (NUMBERS, "prob_0,prob_1,logit_0,logit_1\n" + ROWS.replace("\n", ",.5,-2.5\n"), []),
         ("id,species,fold\na,cat,0\nb,dog,1\nc,dog,0\nd,cat,1\n", "id,dog,cat\n" + SHUFFLED, []),
@@ -105,10 +108,14 @@ def test_forms_of_csv(run, labels, scores, flags):
         (TOGETHER, TOGETHER, "'y_pred' is scored, and not 'score'"),
         (SPECIES, SPECIES, "'pred_species' is scored"),
         (NUMBERS, "prob_0\n.9\n.2\n.6\n.7\n", "score of class '0'"),
-        (NUMBERS, "n,a,b\n5,.9,.1\n6,.2,.8\n7,.6,.4\n8,.7,.3\n", "'n' holds whole numbers"),
+        (NUMBERS, "n,a,b\n5,.9,.1\n6,.2,.8\n7,.6,.4\n8,.7,.3\n", "'n' does not fit"),
+        (
+            NUMBERS,
+            "loss,a,b,ok\n.5,.9,.1,1\n.7,.2,.8,1\n.9,.6,.4,0\n.3,.7,.3,1\n",
+            "'loss', 'ok' does",
+        ),
         (LABELS, "id,class_id,class_name\na,0,cat\nb,1,dog\nc,0,cat\nd,0,cat\n", "hard labels"),
         ("0\n0\n1\n1\n0\n", "0\n0.1\n0.8\n0.4\n0.3\n", "header that pandas writes"),
-        ("1,0\n2,1\n3,1\n4,0\n", "4,0\n3,0\n2,1\n1,0\n", "taken for ids"),
     ],
 )
 def test_doubts_are_voiced(run, labels, scores, words):
@@ -132,6 +139,11 @@ def test_doubts_are_voiced(run, labels, scores, words):
         ),
         ("classify", "id,species,age\na,cat,0\nb,dog,1\n", "0\n1\n", "--gt-column"),
         ("classify", NUMBERS, "PK\x03\x04", "neither a .npy file nor CSV"),
+        ("classify", NUMBERS, "label,score\n0,.9\n1,.8\n0,.6\n0,.7\n", "the confidence in 'label'"),
+        ("classify", "animal\na\nb\na\nb\na\nb\n", "guess\na\nb\na\nb\na\na\n", "a header or a"),
+        ("regress", "1,0\n2,1\n3,1\n", "3,0\n2,1\n1,0\n", "ids or values"),
+        ("regress", ",y\n0,1\n1,2\n", ",y\n1,2\n0,1\n", "another order"),
+        ("regress", "year,z\n1,1\n2,2\n", "year,z\n1,5\n2,3\n", "same values in column 'year'"),
         ("regress", "1\n2\n", "1\n2\n3\n", "shape"),
         ("regress", "target,output\n1,2\n", "target,output\n1,2\n", "--pred-column"),
         ("regress", "id,age\na,1\nb,\n", "id,age\na,1\nb,2\n", "line 3, column 'age'"),
@@ -249,4 +261,4 @@ def test_numbers_stay_the_keys_where_names_say_the_same(run):
 
 def test_a_row_of_totals_is_pointed_out(run):
     text = "image,count\na,1\nb,2\nTotal,3\n"
-    assert "line 4: the row 'Total' is scored" in run("regress", text, text).err
+    assert "line 4: the row 'Total' seems" in run("regress", text, text).err

@@ -161,6 +161,12 @@ def _doubts_about_order(gt: Samples, other: Samples) -> tuple[str, ...]:
     if gt.ids or other.ids:
         cause = f"only {(gt if gt.ids else other).name} has an id column"
     elif gt.row_numbers and other.row_numbers and gt.row_numbers != other.row_numbers:
+        if set(gt.row_numbers) == set(other.row_numbers):
+            raise InputError(
+                f"The unnamed first columns of {gt.name} and {other.name} hold the same numbers in "
+                "another order. To join rows by them, name both id; to pair rows by position, "
+                "remove one."
+            )
         cause = f"the unnamed first columns of {gt.name} and {other.name} differ"
     else:
         return ()

@@ -30,6 +30,8 @@ class ColumnChoice:
     ) -> None:
         self.table, self.role, self.header = table, role, table.header or []
         self.warnings: list[str] = []
+        # A column of labels beside the one score that was chosen.
+        self.label: int | None = None
         chosen = None if column is None else self._named(column, role.option)
         self.gt, self.pred = self._marked()
         self.neutral = self._find(NEUTRAL)
@@ -104,11 +106,10 @@ class ColumnChoice:
         if not any(map(is_number, cells)) and (not self.header or is_distinct):
             return [0]
         if not self.header and all(map(str.isdigit, cells)) and is_distinct and len(cells) > 2:
-            self.warnings.append(
-                f"{table.name} has no header, and its first column of distinct whole numbers is "
-                "taken for ids. Add a header that says what the columns are."
+            raise InputError(
+                f"{table.name} has no header, so its first column of distinct whole numbers may "
+                "hold ids or values. Add a header, such as id,label or x,y."
             )
-            return [0]
         return []
 
     def _values(self) -> list[int]:
@@ -179,8 +180,10 @@ class ColumnChoice:
         if len(numeric) > 1 and len(scores) > 1:
             return [scores[at] for at in headings.score_family([self.header[at] for at in scores])]
         if rest and not pred and not (neutral and self.table.find("confidence") in best):
-            if neutral and not gt:
-                self._say_choice((best or rest)[0], neutral)
+            if neutral and not gt and numeric:
+                self.label = neutral[0]
+            elif neutral and not gt:
+                self._say_choice(rest[0], neutral)
             return best[:1] or rest
         if numeric:
             self._say_choice((pred + neutral)[0], numeric)

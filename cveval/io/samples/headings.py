@@ -79,13 +79,21 @@ def is_score(name: str) -> bool:
 
 
 def score_family(names: list[str]) -> list[int]:
-    """The places of names such as prob_cat and prob_dog, among others such as entropy or loss."""
+    """The places of names such as prob_cat and prob_dog, or p0 and p1, among others."""
     parts = [words(name) for name in names]
     for word in _SCORE_NAMES:
         family = [at for at, name in enumerate(parts) if word in name and len(name) > 1]
         # A lone letter may well be part of a class's name.
         if len(family) > (len(names) // 2 if word == "p" else 0) and len(family) > 1:
             return family
+    numbered: dict[str, list[int]] = {}
+    for at, name in enumerate(names):
+        if found := re.fullmatch(r"(.*?)[0-9]+", name):
+            numbered.setdefault(found[1], []).append(at)
+    for stem, family in numbered.items():
+        # Not just any stem, since digits may end the names of some classes, as of vitamins.
+        if len(family) > 1 and (_SCORE_WORDS | _BEST_WORDS | {"class"}).issuperset(words(stem)):
+            return family if stem or len(family) > len(names) // 2 else list(range(len(names)))
     return list(range(len(names)))
 
 

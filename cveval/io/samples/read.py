@@ -8,12 +8,15 @@ from dataclasses import replace
 import numpy as np
 
 from cveval.annotations.names import composed
+from cveval.base.aliases import Array
 from cveval.errors import InputError, brief, some
 from cveval.io.csv_table import CsvTable, as_float, column_key, is_missing, read_table
 from cveval.io.samples import headings
 from cveval.io.samples.arrays import Samples, array_samples, is_table, paired, text_samples
 from cveval.io.samples.columns import ColumnChoice, Role
 
+# Room for probabilities that were rounded to half precision, or to a few decimals.
+SUM_TOLERANCE = 0.02
 _TOTAL = re.compile(r"(grand )?total|sum|mean|average", re.IGNORECASE)
 _WHOLE = re.compile(r"-?[0-9]{1,18}")
 
@@ -32,6 +35,7 @@ def read_pair(
         for side, role, column in zip(sides, roles, columns, strict=True)
     ]
     _check_two_sides(*choices)
+    _check_one_reading(*choices)
     gt, pred = (_samples(side) if isinstance(side, ColumnChoice) else side for side in choices)
     return replace(gt, warnings=gt.warnings + warnings), paired(gt, pred)
 
@@ -98,28 +102,41 @@ def _check_two_sides(gt: ColumnChoice | Samples, pred: ColumnChoice | Samples) -
     is_same = os.path.realpath(gt.table.name) == os.path.realpath(pred.table.name)
     has_two_sides = len(gt.free) > 1 or gt.gt or gt.pred
     if is_same and has_two_sides and (shared := sorted({*gt.values} & {*pred.values})):
-        gt.warnings.append(
+        raise InputError(
             f"{gt.table.name} is both sides, and its column "
-            f"{some(gt.header[at] if gt.header else at + 1 for at in shared)} is compared with "
-            "itself. Name the two with gt_column and pred_column (--gt-column, --pred-column)."
+            f"{some(gt.header[at] if gt.header else at + 1 for at in shared)} would be compared "
+            "with itself. Name the two with gt_column and pred_column (--gt-column, --pred-column)."
+        )
+
+
+def _check_one_reading(gt: ColumnChoice | Samples, pred: ColumnChoice | Samples) -> None:
+    """Beside a label, a score is a class's if that label is the ground truth, and else its own."""
+    if not isinstance(pred, ColumnChoice) or pred.label is None:
+        return
+    is_same = isinstance(gt, ColumnChoice) and gt.table.records == pred.table.records
+    if not is_same:
+        raise InputError(
+            f"{pred.table.name}: {brief(pred.header[pred.values[0]])} may be the score of a class, "
+            f"or the confidence in {brief(pred.header[pred.label])}. Name the column of the "
+            "predictions with pred_column (--pred-column)."
         )
 
 
 def _samples(choice: ColumnChoice) -> Samples:
     table, columns, header = choice.table, choice.values, choice.header
     if choice.role.classes and len(columns) == 1:
-        side = _labels_or_scores(table, columns[0], choice.warnings)
+        side = _labels_or_scores(table, columns[0])
         side = replace(side, synonyms=_synonyms(side, table, choice.beside(columns[0])))
     else:
         side = Samples(
             table.name, table.numbers(columns, blank=math.nan if choice.role.gaps else None)
         )
         if choice.role.classes and header:
-            side, columns = _without_counts(side, choice)
+            side, columns = _class_scores(side, choice)
     if choice.ids and len(table) > 1 and _TOTAL.fullmatch(last := table.row(-1)[choice.ids[0]]):
-        choice.warnings.append(
-            f"{table.place(-1)}: the row {last!r} is scored as a sample. If it sums up the others, "
-            "remove it."
+        raise InputError(
+            f"{table.place(-1)}: the row {last!r} seems to sum up the others. Remove it; or, if it "
+            "is a sample, rename it."
         )
     titles = [composed(header[at]) for at in columns] if header else []
     return replace(
@@ -133,24 +150,43 @@ def _samples(choice: ColumnChoice) -> Samples:
     )
 
 
-def _without_counts(side: Samples, choice: ColumnChoice) -> tuple[Samples, list[int]]:
-    """Among probabilities, a column of whole numbers past 1 is no class."""
+def _class_scores(side: Samples, choice: ColumnChoice) -> tuple[Samples, list[int]]:
+    """Keep the columns with which each row makes sense as the scores of classes."""
     values, columns = side.values, np.array(choice.values)
-    is_large = values.max(axis=0, initial=0) > 1
-    if is_large.all() or not is_large.any() or (values[:, is_large] % 1).any():
+    has_fractions = (values % 1).any(axis=0)
+    if not has_fractions.any() or _are_probabilities(values):
         return side, choice.values
-    rest = values[:, ~is_large]
-    if rest.min() < 0 or not (rest % 1).any():
+    # A class that is ruled out has one score throughout, which may be whole.
+    kept = np.flatnonzero(has_fractions | (values == values[0]).all(axis=0))
+    if len(kept) < 2:
         return side, choice.values
-    choice.warnings.append(
-        f"{side.name}: column {some(choice.header[at] for at in columns[is_large])} holds whole "
-        "numbers beside probabilities, and is left out. If it identifies the samples, pass it as "
-        "id_column (--id-column)."
-    )
-    return replace(side, values=rest), columns[~is_large].tolist()
+    kept = kept[_probability_run(values[:, kept])]
+    if len(kept) < len(columns):
+        others = np.delete(columns, kept)
+        choice.warnings.append(
+            f"{side.name}: column {some(choice.header[at] for at in others)} does not fit the "
+            "scores of the classes, and is left out. If it identifies the samples, pass it as "
+            "id_column (--id-column)."
+        )
+    return replace(side, values=values[:, kept]), columns[kept].tolist()
 
 
-def _labels_or_scores(table: CsvTable, column: int, warnings: list[str]) -> Samples:
+def _are_probabilities(values: Array) -> bool:
+    return bool((values >= 0).all() and (np.abs(values.sum(axis=1) - 1) <= SUM_TOLERANCE).all())
+
+
+def _probability_run(values: Array) -> slice:
+    """The first run of columns that sums to 1 in every row, or else all columns."""
+    is_share = ((values >= 0) & (values <= 1)).all(axis=0)
+    sums = np.append(0, np.where(is_share, values.mean(axis=0), 2).cumsum())
+    for start, stop in enumerate(sums.searchsorted(sums + 1 + SUM_TOLERANCE) - 1):
+        is_near = stop > start + 1 and sums[stop] - sums[start] >= 1 - SUM_TOLERANCE
+        if is_near and _are_probabilities(values[:, start:stop]):
+            return slice(start, stop)
+    return slice(None)
+
+
+def _labels_or_scores(table: CsvTable, column: int) -> Samples:
     """Integers for whole numbers and for true and false, floats for scores, or else names."""
     cells = table.texts(column)
     distinct = set(cells)
@@ -168,9 +204,9 @@ def _labels_or_scores(table: CsvTable, column: int, warnings: list[str]) -> Samp
     if sum(math.isnan(as_float(cell)) for cell in cells) <= len(cells) // 10:
         return Samples(table.name, table.numbers([column])[:, 0])
     if not table.header and cells.count(cells[0]) == 1 and 2 * len(distinct) <= len(cells):
-        warnings.append(
-            f"{table.place(0)}: {brief(cells[0])} is read as a class, but occurs only here. "
-            "If it is a header, rename it to label."
+        raise InputError(
+            f"{table.place(0)}: {brief(cells[0])} occurs only here, so it may be a header or a "
+            "class. Make the first line the header 'label'."
         )
     return text_samples(table.name, cells)
 
@@ -179,7 +215,7 @@ def _synonyms(side: Samples, table: CsvTable, others: list[int]) -> Samples | No
     """A column with a name for each of the side's numbers, or a number for each of its names."""
     for column in others if side.values.dtype.kind == "i" else ():
         try:
-            other = _labels_or_scores(table, column, [])
+            other = _labels_or_scores(table, column)
         except InputError:
             continue  # Gaps in a column that is not scored do no harm.
         if other.values.dtype.kind == "i" and (other.names is None) != (side.names is None):
