@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, TypeAlias
 import numpy as np
 
 from cveval.base.aliases import Array
+from cveval.base.metrics import Metric
 from cveval.errors import check_choice
 
 if TYPE_CHECKING:
@@ -76,6 +77,8 @@ class Result:
     """
 
     task: ClassVar[str]
+    # Every key of `summary` and of a row of `per_class`.
+    _METRICS: ClassVar[Mapping[str, Metric]]
 
     summary: dict[str, float]
     per_class: dict[str, dict[str, float]]
@@ -84,6 +87,25 @@ class Result:
     intervals: Intervals | None = None
     # After `--by`.
     _slices: dict[str, SliceScores] | None = None
+    # What `_gt_digests` gives, unless a task can work that out when it is asked.
+    _digests: Array | None = None
+
+    @property
+    def headline(self) -> str:
+        """The key of `summary` that decides a comparison."""
+        return next(iter(self.summary))
+
+    @property
+    def metrics(self) -> dict[str, Metric]:
+        """For each key of `summary`: which way is `better`, its `bounds` and its `unit`."""
+        return {key: self._metric(key) for key in self.summary}
+
+    @property
+    def gt_digest(self) -> str:
+        """A digest of the ground truth that was scored: its units, classes and geometry."""
+        from hashlib import sha256
+
+        return sha256(self._gt_digests().astype("<u8").tobytes()).hexdigest()[:32]
 
     def to_dict(self) -> dict[str, Any]:
         """The content of `--json`: plain Python values, with None where undefined."""
@@ -150,6 +172,13 @@ class Result:
         shown = ", ".join(f"{key}={format_value(value)}" for key, value in self.summary.items())
         return f"<{type(self).__name__} {shown}>"
 
+    def _metric(self, key: str) -> Metric:
+        return self._METRICS[key]
+
+    def _gt_digests(self) -> Array:
+        """Shape (units, 2): a digest of each one's counts, and of its geometry; 0 if unknown."""
+        return np.zeros((0, 2), np.uint64) if self._digests is None else self._digests
+
     def _title(self) -> str:
         """One line that says what was scored, and by which rules."""
         return self.task
@@ -168,7 +197,7 @@ class Result:
         rows = {name: with_ends(row, ends.get(name, {})) for name, row in self.per_class.items()}
         makers = {"classes": lambda: as_columns("class", rows)}
         if self._slices:
-            makers["slices"] = lambda: as_columns("slice", self._slice_rows())
+            makers["slices"] = lambda: as_columns("slice", self._slice_rows(list(self.summary)))
         return makers
 
     def _charts(self) -> dict[str, "Chart"]:
@@ -177,7 +206,7 @@ class Result:
 
     def _captions(self) -> dict[str, str]:
         """What the report calls each figure of the summary, in the order that it shows them."""
-        return {key: key.replace("_", " ") for key in self.summary}
+        return {key: key.replace("_", " ") for key in (self.headline, *self.summary)}
 
     def _notes(self) -> tuple[str, ...]:
         """What a reader should know of sound input, below the tables."""
@@ -190,16 +219,17 @@ class Result:
             for name, one in (self._slices or {}).items()
         }
 
-    def _slice_rows(self, with_intervals: int | None = None) -> dict[str, dict[str, float]]:
-        """With the ends of the first so many figures, or of all."""
+    def _slice_rows(self, keys: Sequence[str]) -> dict[str, dict[str, float]]:
+        """The summary of each slice, headline first, with the interval's ends for `keys`."""
         rows = {}
         for name, (images, summary, intervals) in (self._slices or {}).items():
-            ends = dict(list(intervals.summary.items())[:with_intervals]) if intervals else {}
-            rows[name] = {"images": len(images), **with_ends(summary, ends)}
+            ends = {key: intervals.summary[key] for key in keys} if intervals else {}
+            row = {self.headline: summary[self.headline]} | summary
+            rows[name] = {"images": len(images), **with_ends(row, ends)}
         return rows
 
     def _slice_tables(self, width: int | None = None) -> list[Table]:
-        header, *rows = class_rows(self._slice_rows(1))
+        header, *rows = class_rows(self._slice_rows([self.headline]))
         shown = [row[:width] for row in (["slice", *header[1:]], *rows)]
         return [Table("Slices", shown)] if rows else []
 

@@ -31,6 +31,8 @@ def test_against_scikit_learn(seed, shape, dtype, masked):
         "MAPE": metrics.mean_absolute_percentage_error(y[y != 0], guess[y != 0]),
         "R2": metrics.r2_score(y, guess),
     }
+    if shape == (9, 7) and not masked:
+        expected["R2"] = metrics.r2_score(truth.astype(float), predicted.astype(float))
     assert summary == pytest.approx(expected, rel=0, abs=1e-10)
 
 
@@ -88,3 +90,54 @@ def test_undefined_values_warn(truth, predicted, undefined):
 def test_errors(truth, predicted, mask, words):
     with pytest.raises(InputError, match=words):
         evaluate_regression(truth, predicted, mask=mask)
+
+
+def outputs(samples, count):
+    """Outputs of very different levels, and a model that knows only those."""
+    rng = np.random.default_rng(0)
+    gt = rng.normal(1000 * np.arange(count), 1, (samples, count))
+    return gt, rng.normal(gt.mean(axis=0), 1, gt.shape)
+
+
+@pytest.mark.parametrize("shape", [(200, 2), (5, 16), (400, 50)])
+def test_r2_of_a_table_is_the_mean_of_its_outputs(shape):
+    gt, pred = outputs(*shape)
+    result = evaluate_regression(gt, pred)
+    assert result.summary["R2"] == pytest.approx(metrics.r2_score(gt, pred), abs=1e-10)
+    own = metrics.r2_score(gt, pred, multioutput="raw_values")
+    assert [row["R2"] for row in result.per_class.values()] == pytest.approx(own)
+    pooled = evaluate_regression(gt, pred, multioutput="pooled")
+    assert pooled.summary["R2"] == pytest.approx(metrics.r2_score(gt.ravel(), pred.ravel()))
+
+
+def test_named_columns_are_outputs_even_with_a_mask():
+    pandas = pytest.importorskip("pandas")
+    gt, pred = outputs(30, 2)
+    valid = np.arange(60).reshape(30, 2) % 7 > 0
+    frames = pandas.DataFrame(gt, columns=["x", "z"]), pandas.DataFrame(pred, columns=["x", "z"])
+    result = evaluate_regression(frames[0], frames[1][["z", "x"]], mask=valid)
+    own = [metrics.r2_score(gt[valid[:, at], at], pred[valid[:, at], at]) for at in (0, 1)]
+    assert result.per_class["z"]["R2"] == pytest.approx(own[1])
+    assert result.summary["R2"] == pytest.approx(np.mean(own))
+
+
+def test_a_constant_output_counts_as_in_scikit_learn():
+    gt, pred = outputs(30, 3)
+    gt[:, 1] = 4
+    with pytest.warns(InputWarning, match="output '1'"):
+        assert evaluate_regression(gt, pred).summary["R2"] == pytest.approx(
+            metrics.r2_score(gt, pred)
+        )
+
+
+def test_an_image_is_pooled_and_what_may_be_either_is_refused():
+    rng = np.random.default_rng(0)
+    for depth in np.add.outer(np.arange(48.0), np.arange(1, 65) ** 2), rng.uniform(1, 9, (48, 64)):
+        pred = depth + rng.normal(0, 3, depth.shape)
+        r2 = evaluate_regression(depth, pred).summary["R2"]
+        assert r2 == pytest.approx(metrics.r2_score(depth.ravel(), pred.ravel()))
+    gt, pred = outputs(100, 40)
+    with pytest.raises(InputError, match="--multioutput"):
+        evaluate_regression(gt, pred)
+    r2 = evaluate_regression(gt, pred, multioutput="mean").summary["R2"]
+    assert r2 == pytest.approx(metrics.r2_score(gt, pred))

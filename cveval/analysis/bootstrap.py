@@ -18,6 +18,7 @@ import numpy as np
 
 from cveval.analysis.replicates import Replicate, replicator
 from cveval.base.aliases import Array
+from cveval.base.metrics import Metric
 from cveval.base.options import number, whole
 from cveval.base.threads import stream_tasks, thread_count
 from cveval.errors import InputError, warn
@@ -71,9 +72,9 @@ class Resampling:
         replicate: Replicate,
         images: int,
         names: Sequence[str],
+        facts: Callable[[str], Metric],
         threads: int,
         progress: Progress,
-        signed: bool = False,
     ) -> Intervals:
         """Of each figure that `replicate` gives. `names` are those of its classes."""
         if images < 2:
@@ -93,7 +94,10 @@ class Resampling:
                 progress(len(rows), self.resamples)
 
         stream_tasks(score, range(self.resamples), threads, keep)
-        ends = zip(*self._ends(estimates, np.array(rows), images, signed).tolist(), strict=True)
+        keys = [*summary, *(key for key in by_class for _ in names)]
+        bounds = np.array([facts(key).bounds for key in keys]).T
+        clipped = self._ends(estimates, np.array(rows), images).clip(*bounds)
+        ends = zip(*clipped.tolist(), strict=True)
         overall = {metric: next(ends) for metric in summary}
         per_class: dict[str, dict[str, tuple[float, float]]] = {name: {} for name in names}
         for metric in by_class:
@@ -102,7 +106,7 @@ class Resampling:
         drawn = float(self.confidence), int(self.resamples), int(self.seed)
         return Intervals(overall, per_class, *drawn)
 
-    def _ends(self, estimates: Array, halves: Array, images: int, signed: bool) -> Array:
+    def _ends(self, estimates: Array, halves: Array, images: int) -> Array:
         """The low and the high end for each column of `halves`."""
         defined = np.isfinite(halves)
         usable, spread = defined.mean(axis=0) >= _LEAST_DEFINED, np.full(len(estimates), np.nan)
@@ -112,12 +116,7 @@ class Resampling:
         t = _student_quantile((1 + self.confidence) / 2, freedom)
         # The smaller half of an odd number varies a little more than the whole.
         margin = t * spread * math.sqrt((images // 2) / (images - images // 2))
-        ends = np.array([estimates - margin, estimates + margin])
-        # A figure that no half takes beyond the range of a fraction is taken to be one.
-        least = np.minimum(halves.min(axis=0, where=defined, initial=0), estimates)
-        most = np.maximum(halves.max(axis=0, where=defined, initial=0), estimates)
-        floor = -1 if signed else 0
-        return ends.clip(np.where(least >= floor, floor, -np.inf), np.where(most <= 1, 1, np.inf))
+        return np.array([estimates - margin, estimates + margin])
 
 
 def doubts(images: int) -> tuple[str, ...]:
@@ -174,6 +173,7 @@ def bootstrap(
     """
     plan, threads = Resampling(resamples, confidence, seed), thread_count(threads)
     replicate, images = replicator(result)
-    intervals = plan.intervals(replicate, images, list(result.per_class), threads, progress)
+    names = list(result.per_class)
+    intervals = plan.intervals(replicate, images, names, result._metric, threads, progress)
     warn(doubts(images))
     return replace(result, intervals=intervals, warnings=result.warnings + doubts(images))

@@ -9,14 +9,11 @@ import numpy as np
 
 from cveval.analysis.bootstrap import Progress, Resampling, doubts
 from cveval.analysis.replicates import Replicate, Scores, image_catalog, replicator
-from cveval.analysis.slicing import MaskSlice
 from cveval.base.aliases import Array
+from cveval.base.metrics import Metric
 from cveval.base.threads import thread_count
-from cveval.detection.result import DetectionResult
 from cveval.errors import InputError, some, warn
 from cveval.result import Columns, Intervals, Result, Table, as_columns
-from cveval.segmentation.result import MaskResult
-from cveval.segmentation.surface.settings import DISTANCES
 
 # Settings that two results may differ in: they describe the predictions, or follow from them.
 _OWN_SETTINGS = {"num_classes", "pred_numbering", "pred_label_map", "resize", "missing"}
@@ -56,14 +53,19 @@ class Comparison(Result):
     _pairs: tuple["Comparison", ...] = ()
 
     @property
+    def headline(self) -> str:
+        """That of the models."""
+        return self.a.headline
+
+    @property
     def metric(self) -> str:
-        """The headline figure, on which `verdict` rests: AP, mAP or mIoU."""
-        return next(iter(self.summary))
+        """The metric on which `verdict` rests."""
+        return self.headline
 
     @property
     def verdict(self) -> Outcome:
         """B is "better" or "worse" if the interval of `metric` excludes 0, else "undecided"."""
-        return _verdict(*self.intervals.summary[self.metric])
+        return _verdict(self._metric(self.metric), *self.intervals.summary[self.metric])
 
     @property
     def models(self) -> list[RankedModel]:
@@ -78,7 +80,18 @@ class Comparison(Result):
             RankedModel(name, pair.b.summary, pair.summary, pair.intervals.summary, pair.verdict)
             for name, pair in self._rivals().items()
         )
-        return sorted(models, key=lambda model: _rank(model.summary[self.metric]))
+        return sorted(models, key=lambda model: self._rank(model.summary))
+
+    def _metric(self, key: str) -> Metric:
+        return self.a._metric(key).of_differences()
+
+    def _gt_digests(self) -> Array:
+        return self.a._gt_digests()
+
+    def _rank(self, summary: dict[str, float]) -> float:
+        """Less for a better summary."""
+        score = summary[self.metric]
+        return math.inf if math.isnan(score) else -self._metric(self.metric).sign * score
 
     def _rivals(self) -> dict[str, "Comparison"]:
         """Each model but the first, against it."""
@@ -125,7 +138,7 @@ class Comparison(Result):
         return Result._table_makers(self) | {"models": lambda: as_columns("model", rows)}
 
     def _ranking_rows(self) -> list[list[object]]:
-        shown, metric = list(self.summary)[:3], self.metric
+        shown, metric = [*dict.fromkeys([self.metric, *self.summary])][:3], self.metric
         rows: list[list[object]] = [
             ["model", *shown, f"{metric} - first's", "low", "high", "it is"]
         ]
@@ -138,35 +151,30 @@ class Comparison(Result):
         if self._pairs:
             return self._ranking_rows()
         sides = self.a.summary, self.b.summary, self.summary, self.intervals.summary
-        return [_header("metric"), *(_row(key, key, *sides) for key in self.summary)]
+        return [_header("metric"), *(self._row(key, key, *sides) for key in self.summary)]
 
     def _class_rows(self) -> list[list[object]]:
         metric = next(iter(next(iter(self.per_class.values()), ())), "")
         tables = self.a.per_class, self.b.per_class, self.per_class, self.intervals.per_class
-        rows = (_row(name, metric, *(t.get(name, {}) for t in tables)) for name in self.per_class)
+        rows = (
+            self._row(name, metric, *(t.get(name, {}) for t in tables)) for name in self.per_class
+        )
         return [_header(f"{metric} of class"), *rows]
+
+    def _row(self, name: str, metric: str, *sides: Any) -> list[object]:
+        *values, intervals = sides
+        ends = intervals.get(metric, _UNDEFINED)
+        verdict = _verdict(self._metric(metric), *ends).replace("undecided", "")
+        return [name, *(side.get(metric, math.nan) for side in values), *ends, verdict]
 
 
 def _header(first: str) -> list[object]:
     return [first, "A", "B", "B - A", "low", "high", "B is"]
 
 
-def _row(name: str, metric: str, *sides: Any) -> list[object]:
-    *values, intervals = sides
-    ends = intervals.get(metric, _UNDEFINED)
-    low, high = ends
-    verdict = (_verdict(-high, -low) if metric in DISTANCES else _verdict(low, high)).replace(
-        "undecided", ""
-    )
-    return [name, *(side.get(metric, math.nan) for side in values), *ends, verdict]
-
-
-def _verdict(low: float, high: float) -> Outcome:
-    return "better" if low > 0 else "worse" if high < 0 else "undecided"
-
-
-def _rank(score: float) -> float:
-    return math.inf if math.isnan(score) else -score
+def _verdict(metric: Metric, low: float, high: float) -> Outcome:
+    gain = metric.sign * ((low > 0) - (high < 0))
+    return "better" if gain > 0 else "worse" if gain < 0 else "undecided"
 
 
 def compare(
@@ -220,8 +228,9 @@ def compare(
     names = tuple(map(str, letters if names is None else names))
     if not len(set(names)) == len(names) == len(rivals) + 1:
         raise InputError(f"names must be {len(rivals) + 1} different names, one for each result.")
+    unchecked: list[str] = []
     for name, rival in zip(names[1:], rivals, strict=True):
-        _check_alike(a, rival, f"{names[0]} and {name}")
+        unchecked += _check_alike(a, rival, f"{names[0]} and {name}")
     # Every pair is scored on the same halves, so the first model's scores serve them all.
     first, pairs = _remembered(first) if others else first, list[Comparison]()
 
@@ -231,9 +240,9 @@ def compare(
 
     for rival in rivals:
         pairs.append(_paired(a, rival, first, plan, threads, advance))
-    warn(doubts(images))
-    best = min(pairs, key=lambda pair: _rank(pair.summary[pair.metric]))
-    warnings = tuple(dict.fromkeys(text for pair in pairs for text in pair.warnings))
+    warn([*doubts(images), *unchecked])
+    best = min(pairs, key=lambda pair: pair._rank(pair.summary))
+    warnings = (*dict.fromkeys(text for pair in pairs for text in pair.warnings), *unchecked)
     return replace(best, warnings=warnings, _names=names, _pairs=tuple(pairs) if others else ())
 
 
@@ -263,7 +272,10 @@ def _paired(
             for metric, column in old_columns.items()
         }
 
-    intervals = plan.intervals(difference, images, names, threads, progress, signed=True)
+    def facts(key: str) -> Metric:
+        return a._metric(key).of_differences()
+
+    intervals = plan.intervals(difference, images, names, facts, threads, progress)
     columns = difference(np.ones(images, np.int32))[1]
     return Comparison(
         summary={metric: b.summary[metric] - value for metric, value in a.summary.items()},
@@ -284,10 +296,13 @@ def _places(own: list[str], names: list[str]) -> Array:
     return np.array([places.get(name, -1) for name in names], np.intp)
 
 
-def _check_alike(a: Result, b: Result, both: str) -> None:
+def _check_alike(a: Result, b: Result, both: str) -> list[str]:
     """Pairing means nothing unless image i is one image, with one ground truth, for both."""
-    if isinstance(a, DetectionResult) != isinstance(b, DetectionResult):
-        raise InputError("One result is of masks and the other of detections. Compare two alike.")
+    if a.headline != b.headline:
+        raise InputError(
+            f"{both} are of different tasks or protocols, with the headlines {a.headline} and "
+            f"{b.headline}. Compare two alike."
+        )
     shared = (a.settings.keys() & b.settings.keys()) - _OWN_SETTINGS
     differing = sorted(key for key in shared if a.settings[key] != b.settings[key])
     if differing or a.summary.keys() != b.summary.keys():
@@ -295,25 +310,24 @@ def _check_alike(a: Result, b: Result, both: str) -> None:
             f"{both} were scored with different settings ({some(differing or ['metrics'])}). "
             "Score both by the same rules, on the same images."
         )
-    if not all(map(np.array_equal, _gt_of(a), _gt_of(b))):
+    first, second = a._gt_digests(), b._gt_digests()
+    refusal = (
+        f"{both} were not scored on the same images and ground truth, so they cannot be paired"
+    )
+    if len(first) != len(second):
         raise InputError(
-            f"{both} were not scored on the same images and ground truth, so they cannot be "
-            "paired. If one lacks some predictions, name the images of both with image_set."
+            f"{refusal}: they have {len(first):,} and {len(second):,} images. If one lacks some "
+            "predictions, name the images of both with image_set."
         )
-
-
-def _gt_of(result: Result) -> list[Array]:
-    if isinstance(result, MaskSlice):
-        return [result._positions, *_gt_of(result._whole)]
-    if isinstance(result, MaskResult):
-        image, place, _, pixels, _ = result.image_counts[result.image_counts[:, 3] > 0].T
-        return [
-            np.array([info.name for info in result.images]),
-            image,
-            result._class_keys()[place],
-            pixels,
-        ]
-    if not isinstance(result, DetectionResult):
-        return [np.array(image_catalog(result).ids)]
-    table = result._evidence.table
-    return [table.gt_image, table.gt_label, table.gt_ignored]
+    is_known = (first != 0) & (second != 0)
+    if (changed := np.flatnonzero((is_known & (first != second)).any(axis=1))).size:
+        raise InputError(
+            f"{refusal}: it differs in {some(image_catalog(a).take(changed).labels())}. Score both "
+            "models on one version of the ground truth."
+        )
+    if is_known.all():
+        return []
+    return [
+        f"{both}: one was stored without a digest of its ground truth's geometry, so only the "
+        "counts of its classes are known to be the same. Score it again to have that checked."
+    ]

@@ -25,7 +25,7 @@ def failed_gates(
         The least and the greatest value that passes, by metric: "AP", or "AP/dog" for one class.
         An undefined score passes neither.
     fail_on_regression
-        For a comparison: fail if the whole interval of a headline difference is below 0.
+        For a comparison: fail if the verdict on a model is that it is worse.
 
     Raises
     ------

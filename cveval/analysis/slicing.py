@@ -10,6 +10,7 @@ from cveval.analysis.bootstrap import FEW_IMAGES, Progress, Resampling
 from cveval.analysis.groups import By, image_groups
 from cveval.analysis.replicates import Replicate, Scores, image_catalog, replicator
 from cveval.base.aliases import Array
+from cveval.base.metrics import Metric
 from cveval.base.threads import thread_count
 from cveval.detection.merging import repeat_images
 from cveval.detection.result import DetectionResult, build_result
@@ -33,6 +34,17 @@ class MaskSlice(Result):
     def image_names(self) -> list[str]:
         """The images of this slice."""
         return list(map(str, image_catalog(self._whole).take(self._positions).ids))
+
+    @property
+    def headline(self) -> str:
+        """That of the whole."""
+        return self._whole.headline
+
+    def _metric(self, key: str) -> Metric:
+        return self._whole._metric(key)
+
+    def _gt_digests(self) -> Array:
+        return self._whole._gt_digests()[self._positions]
 
     def _title(self) -> str:
         return f"{len(self._positions):,} images of: {self._whole._title()}"
@@ -119,7 +131,9 @@ def with_slices(
     for (name, images), one in zip(groups.items(), _scored(result, groups, threads), strict=True):
         intervals = None
         if plan and len(images) > 1:
-            intervals = plan.intervals(*replicator(one), list(one.per_class), threads, None)
+            intervals = plan.intervals(
+                *replicator(one), list(one.per_class), one._metric, threads, None
+            )
             intervals = intervals._replace(per_class={})
         kept[name] = SliceScores(images, one.summary, intervals)
         if progress is not None:
@@ -135,12 +149,15 @@ def with_slices(
 
 def _scored(result: Result, groups: dict[str, Array], threads: int) -> Iterator[Result]:
     if isinstance(result, DetectionResult):
-        return (_of_detections(result, images, threads) for images in groups.values())
+        shapes = result._gt_digests()[:, 1]
+        return (_of_detections(result, at, shapes[at], threads) for at in groups.values())
     replicate, count = replicator(result)
     return (_of_masks(result, replicate, images, count) for images in groups.values())
 
 
-def _of_detections(result: DetectionResult, positions: Array, threads: int) -> DetectionResult:
+def _of_detections(
+    result: DetectionResult, positions: Array, shapes: Array, threads: int
+) -> DetectionResult:
     evidence, images = result._evidence, image_catalog(result).take(positions)
     return build_result(
         repeat_images(evidence.table, _spread(1, positions, result.settings["image_count"])),
@@ -154,6 +171,7 @@ def _of_detections(result: DetectionResult, positions: Array, threads: int) -> D
         warnings=[],
         threads=threads,
         images=images,
+        shape_digests=shapes,
     )
 
 

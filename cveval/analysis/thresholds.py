@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cveval.base.aliases import Array
+from cveval.base.metrics import ERROR, SCORE, SUCCESSES, THRESHOLD, declare
 from cveval.base.options import number
 from cveval.base.ratios import ratio
 from cveval.detection.headline import counts_by, usual_iou
@@ -56,9 +57,19 @@ class OperatingPoints(Result):
     """
 
     task = "operating_points"
+    _METRICS = (
+        declare(SCORE, "F1 precision recall")
+        | declare(ERROR, "false_positives_per_image false_positives missed")
+        | {"threshold": THRESHOLD, "hits": SUCCESSES}
+    )
 
     # For the summary and then each class: a threshold of few digits that keeps the same scores.
     _rounded: tuple[float, ...] = ()
+
+    @property
+    def headline(self) -> str:
+        """F1."""
+        return "F1"
 
     def _title(self) -> str:
         target = Target(self.settings["target"], self.settings["bound"])

@@ -6,7 +6,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from cveval.base import digests
 from cveval.base.aliases import Array
+from cveval.base.metrics import (
+    COUNT,
+    ERROR,
+    ERROR_RATE,
+    OUTCOMES,
+    SCORE,
+    SUCCESSES,
+    Metric,
+    declare,
+)
 from cveval.base.ratios import ratio
 from cveval.classification.ranking import Ranking
 from cveval.confusion import confusion_matrix
@@ -48,6 +59,12 @@ class ClassificationResult(Result):
     """
 
     task = "classify"
+    _METRICS = (
+        declare(SCORE, "accuracy precision recall specificity f1 auroc average_precision TPR TNR")
+        | declare(SCORE, "macro_precision macro_recall macro_specificity macro_f1")
+        | declare(ERROR_RATE, "FPR FNR")
+        | {"log_loss": ERROR, "gt_count": COUNT, "TN": SUCCESSES, **OUTCOMES}
+    )
 
     averages: dict[str, dict[str, float]]
     labels: Array
@@ -74,6 +91,13 @@ class ClassificationResult(Result):
         thresholds, hits, misses = self._corners(name)
         precision = np.append(1.0, hits[1:] / (hits + misses)[1:])
         return PrecisionRecallCurve(precision, _share(hits), thresholds)
+
+    def _metric(self, key: str) -> Metric:
+        return self._METRICS["accuracy" if key.startswith("top") else key]
+
+    def _gt_digests(self) -> Array:
+        # A sample has no geometry beside its class.
+        return digests.of_rows(digests.of_texts(self.per_class)[self.gt])[:, None].repeat(2, 1)
 
     def _corners(self, name: str | int) -> tuple[Array, Array, Array]:
         if self._ranking is None:

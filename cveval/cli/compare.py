@@ -32,7 +32,7 @@ _FILES_SEEN = 200
 @click.option(
     "--fail-on-regression",
     is_flag=True,
-    help="Exit with 1 if the whole interval of the change in AP, mAP or mIoU is below 0.",
+    help="Exit with 1 if B is worse: by the whole interval of the change in the headline.",
 )
 @resampling_options
 @scoring

@@ -16,6 +16,11 @@ if TYPE_CHECKING:
 @click.argument("truth")
 @click.argument("predicted")
 @click.option("--mask", metavar="FILE", help="Score only the values where this is not 0.")
+@click.option(
+    "--multioutput",
+    type=click.Choice(["mean", "pooled"]),
+    help="R2 of two axes. Default: the mean of a table's columns; pooled over an image.",
+)
 @column_options
 @threads_option
 @scoring

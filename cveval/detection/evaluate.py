@@ -11,6 +11,7 @@ from cveval.base.aliases import PathLike
 from cveval.base.options import Angles, BoxFormat, IouType, ProtocolName, listed
 from cveval.base.threads import thread_count
 from cveval.detection.checks import check_matches
+from cveval.detection.digests import shape_digests
 from cveval.detection.matching import MatchTable, match_detections
 from cveval.detection.prepare import Inputs, prepare
 from cveval.detection.protocols import (
@@ -324,4 +325,6 @@ def score_table(
         warnings=inputs.warnings + found,
         threads=threads,
         inputs=inputs if keep_inputs else None,
+        images=inputs.gt.images,
+        shape_digests=None if keep_inputs else shape_digests(inputs.gt, table, inputs.protocol),
     )

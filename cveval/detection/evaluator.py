@@ -181,13 +181,13 @@ class DetectionEvaluator(Evaluator[LazyShard]):
         Returns
         -------
         DetectionResult
-            That of `evaluate_detections`, with the same keys in its summary. On one of several
-            ranks, it is of that rank's images alone, with a warning, until `sync` is called.
+            That of `evaluate_detections`, with the same keys in its summary.
 
         Raises
         ------
         InputError
-            If one image id came with different ground truths.
+            If one image id came with different ground truths; or on one of several ranks, unless
+            `sync` or `merge` has joined them.
         """
         check_choice("missing", missing, ("error", "skip", "empty"))
         setup, threads, parts = self._setup, thread_count(self._threads), self._shards()
@@ -196,6 +196,8 @@ class DetectionEvaluator(Evaluator[LazyShard]):
         keys = [key for part in parts for key in part.keys]
         seen = set(keys)
         unseen: list[Key] = [] if gt is None else [k for k in gt.images.ids if k not in seen]
+        if gt is None or unseen:
+            self._check_joined()
         if gt is not None and unseen and missing != "skip":
             absent = f"{gt.source}: no update brought {len(unseen)} of its images ({some(unseen)})"
             remedy = "Join all ranks first with sync(), or leave them out with missing='skip'."
@@ -213,8 +215,6 @@ class DetectionEvaluator(Evaluator[LazyShard]):
         if protocol.score_ties == "file":
             # The devkit breaks ties by the order of the file, for which that of the images stands.
             table = replace(table, rows=np.arange(len(table.rows), dtype=np.int32))
-        if gt is None or unseen:
-            warnings += self._rank_warnings()
         warnings += repeats + setup.warnings(shard) + check_protocol(protocol)
         source, absentees = "gt" if gt is None else gt.source, len(unseen) * (missing != "skip")
         classes = Catalog(shard.class_ids) if setup.classes is None else setup.classes
@@ -233,6 +233,7 @@ class DetectionEvaluator(Evaluator[LazyShard]):
             warnings=warnings,
             threads=threads,
             images=images if gt is None else gt.images.take(gt.images.find(images.ids)),
+            shape_digests=shard.digests,
         )
         warn(result.warnings)
         return result

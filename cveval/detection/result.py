@@ -8,6 +8,7 @@ import numpy as np
 
 from cveval.annotations.columns import Catalog
 from cveval.base.aliases import Array
+from cveval.base.metrics import COUNT, SCORE, Metric
 from cveval.base.threads import thread_count
 from cveval.detection.matching import MatchTable
 from cveval.detection.protocols import Protocol
@@ -33,11 +34,21 @@ class Evidence:
     inputs: "Inputs | None" = None
     # Older pickles do not name their images.
     images: Catalog | None = None
+    # For each image, where there are no `inputs` to work it out from.
+    shape_digests: Array | None = None
+
+    def shapes(self) -> Array | None:
+        """The digest of each image's objects. Older pickles and saved state have none."""
+        from cveval.detection.digests import shape_digests
+
+        if self.inputs is None:
+            return self.shape_digests
+        return shape_digests(self.inputs.gt, self.table, self.protocol)
 
     def __getstate__(self) -> dict[str, object]:
         # A result that goes into a checkpoint should not take the whole data set along.
         images = self.images and Catalog(self.images.ids, self.images.names)
-        return vars(replace(self, inputs=None, images=images))
+        return vars(replace(self, inputs=None, images=images, shape_digests=self.shapes()))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -63,6 +74,16 @@ class DetectionResult(Result):
     recall: Array
     recall_points: Array
     _evidence: Evidence
+
+    def _metric(self, key: str) -> Metric:
+        return COUNT if key.endswith("_count") else SCORE
+
+    def _gt_digests(self) -> Array:
+        from cveval.detection.digests import count_digests
+
+        counts = count_digests(self._evidence.table, self.settings["image_count"])
+        shapes = self._evidence.shapes()
+        return np.column_stack([counts, np.zeros_like(counts) if shapes is None else shapes])
 
     def _title(self) -> str:
         settings = self.settings
@@ -131,6 +152,7 @@ def build_result(
     threads: int,
     inputs: "Inputs | None" = None,
     images: Catalog | None = None,
+    shape_digests: Array | None = None,
 ) -> DetectionResult:
     """Accumulate a match table and summarise it. `settings` holds at least "image_count"."""
     names = ["object"] if protocol.class_agnostic else classes.labels()
@@ -144,7 +166,7 @@ def build_result(
         recall=scores.recall,
         recall_points=np.array(protocol.recall_points),
         _evidence=Evidence(
-            table, classes, protocol, inputs, inputs.gt.images if inputs else images
+            table, classes, protocol, inputs, inputs.gt.images if inputs else images, shape_digests
         ),
     )
 

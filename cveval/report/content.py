@@ -18,7 +18,6 @@ from cveval.detection.result import DetectionResult
 from cveval.report import figures
 from cveval.report.matrix import shown_matrix
 from cveval.result import Result
-from cveval.segmentation.surface.settings import DISTANCES
 
 _MOST_BARS, _MOST_CURVES, _MOST_POINTS = 20, 100, 400
 
@@ -162,7 +161,7 @@ def _intervals(result: Result) -> Plot | None:
     if not ends:
         return None
     # A distance on the same axis would crush the fractions.
-    ends = {name: e for name, e in ends.items() if name not in DISTANCES}
+    ends = {name: e for name, e in ends.items() if result._metric(name).bounds[1] <= 1}
     rows = np.array([[result.summary[name], *pair] for name, pair in ends.items()])
     signed = isinstance(result, Comparison)
     figure = figures.ranges(list(ends), rows, "B - A" if signed else "score", signed)
@@ -229,7 +228,7 @@ def _reliability(parts: Breakdown) -> Plot | None:
 
 def _slices(result: Result) -> Plot | None:
     """The headline figure of each slice, or of the lowest of many."""
-    metric, undefined = next(iter(result.summary)), (math.nan, math.nan)
+    metric, undefined = result.headline, (math.nan, math.nan)
     rows = {
         name: [
             one.summary[metric],

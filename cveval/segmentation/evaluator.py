@@ -206,8 +206,10 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
         Raises
         ------
         InputError
-            If one image id came with different ground truths.
+            If one image id came with different ground truths; or on one of several ranks, unless
+            `sync` or `merge` has joined them.
         """
+        self._check_joined()
         images = self._snapshot()
         keys = [image.key for image in images]
         order, warnings = count_once(keys, lambda at: _content(images[at].measured))
@@ -215,7 +217,7 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
         collector = MaskCollector(self._job)
         for name, (_, info, measured) in zip(_names(images), images, strict=True):
             collector.add(MaskPair(name, info.gt_path, info.pred_path), measured)  # type: ignore[arg-type]
-        result = collector.result(warnings + self._rank_warnings())
+        result = collector.result(warnings)
         warn(result.warnings)
         return cast(Scores, result)
 

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cveval.base import digests
 from cveval.base.aliases import Array
+from cveval.base.metrics import SCORE, declare
 from cveval.base.options import numbers
 from cveval.base.ratios import mean_of_defined, ratio
 from cveval.errors import InputError, brief
@@ -15,7 +17,7 @@ from cveval.result import Columns, Result, Table, as_columns
 from cveval.segmentation.labels.decode import SIDES
 from cveval.segmentation.object_matching import ObjectMatches
 from cveval.segmentation.panoptic.quality import quality
-from cveval.segmentation.result import lowest
+from cveval.segmentation.result import lowest, pixel_digests
 from cveval.segmentation.semantic.tally import ImageInfo
 from cveval.segmentation.settings import MaskSettings, class_options, refuse_options
 
@@ -41,6 +43,7 @@ class InstanceResult(Result):
     """
 
     task = "instances"
+    _METRICS = declare(SCORE, "precision recall F1 accuracy PQ SQ AJI lesion_Dice")
 
     per_threshold: dict[float, dict[str, float]]
     image_names: tuple[str, ...]
@@ -50,6 +53,11 @@ class InstanceResult(Result):
     # Shape (images, thresholds), for connected components; and shape (images,).
     _dice: Array | None = None
     _aji: Array | None = None
+
+    @property
+    def headline(self) -> str:
+        """F1, since precision alone rewards a model that finds little."""
+        return "F1"
 
     @cached_property
     def per_image(self) -> dict[str, dict[str, float]]:
@@ -73,6 +81,12 @@ class InstanceResult(Result):
             for metric, value in row.items()
         }
 
+    def _gt_digests(self) -> Array:
+        hits, _, missed, _ = self.image_counts[:, 0].T
+        counts = digests.of_rows(hits + missed)
+        pixels = pixel_digests(self._images) if self._images else np.zeros_like(counts)
+        return np.column_stack([counts, pixels])
+
     def _rescore(self, weights: Array) -> tuple[dict[str, float], dict[str, Array]]:
         """The summary of the set in which image i is there `weights[i]` times, and no classes."""
         counts, dice, aji = (
@@ -92,9 +106,6 @@ class InstanceResult(Result):
         from cveval.segmentation.charts import instance_charts
 
         return instance_charts(self)
-
-    def _captions(self) -> dict[str, str]:
-        return {key: key.replace("_", " ") for key in ("F1", *self.summary)}
 
     def _title(self) -> str:
         images, thresholds = len(self.image_names), list(self.per_threshold)

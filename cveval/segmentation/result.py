@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cveval.annotations.columns import distinct_names
+from cveval.base import digests
 from cveval.base.aliases import Array
+from cveval.base.metrics import COUNT, ERROR, SCORE, Metric, declare
 from cveval.result import Columns, Result, Table, class_rows
 from cveval.segmentation.semantic.pooling import category_scores, pooled_scores
 from cveval.segmentation.semantic.tally import ImageInfo
@@ -49,6 +51,15 @@ class MaskResult(Result):
     """
 
     task = "masks"
+    _METRICS = (
+        declare(SCORE, "mIoU mDice pixel_accuracy mean_class_accuracy frequency_weighted_IoU")
+        | declare(SCORE, "IoU Dice precision recall specificity boundary_IoU surface_Dice")
+        | declare(SCORE, "image_IoU image_Dice image_mIoU image_mDice")
+        | declare(SCORE, "iIoU category_mIoU category_iIoU")
+        | declare(COUNT, "gt_pixels pred_pixels")
+        | declare(ERROR, "gt_only_images pred_only_images")
+        | {"kappa": Metric("higher", (-1.0, 1.0))}
+    )
 
     labels: Array
     confusion: Array
@@ -107,6 +118,18 @@ class MaskResult(Result):
             figures |= {f"category_{metric}/{name}": value for metric, value in row.items()}
         return flat | {prefix + metric: float(value) for metric, value in figures.items()}
 
+    def _metric(self, key: str) -> Metric:
+        if key not in DISTANCES:
+            return self._METRICS[key]
+        usual = "unit of the spacing" if self.settings.get("spacing") else "pixels"
+        return ERROR._replace(unit=self.settings.get("unit") or usual)
+
+    def _gt_digests(self) -> Array:
+        image, index, _, pixels, _ = self.image_counts[self.image_counts[:, 3] > 0].T
+        rows = digests.of_rows(self._class_keys()[index], pixels)
+        counts = digests.of_groups(rows, image, len(self.images))
+        return np.column_stack([counts, pixel_digests(self.images)])
+
     def _rescore(self, weights: Array) -> tuple[dict[str, float], dict[str, Array]]:
         """The scores of the set in which image i is there `weights[i]` times."""
         return pooled_scores(self, weights)
@@ -139,10 +162,8 @@ class MaskResult(Result):
         return {key: self._with_unit(key).replace("_", " ") for key in keys}
 
     def _with_unit(self, metric: str) -> str:
-        unit = self.settings.get("unit") or (
-            "unit of the spacing" if self.settings.get("spacing") else "pixels"
-        )
-        return f"{metric} ({unit})" if metric in DISTANCES else metric
+        unit = self._metric(metric).unit
+        return f"{metric} ({unit})" if unit else metric
 
     def _worst_by(self, metric: str, count: int) -> list[tuple[str, float]]:
         return lowest([image.name for image in self.images], self.image_scores[metric], count)
@@ -265,3 +286,8 @@ def lowest(names: Sequence[str], scores: Array, count: int) -> list[tuple[str, f
     """The names with the lowest scores that are defined. Ties keep their order."""
     order = np.argsort(scores, kind="stable")[: max(count, 0)]
     return [(names[at], float(scores[at])) for at in order if not np.isnan(scores[at])]
+
+
+def pixel_digests(images: Sequence[ImageInfo]) -> Array:
+    """The digest of each image's ground-truth pixels."""
+    return np.array([image.digest for image in images], np.uint64)

@@ -96,7 +96,7 @@ class Evaluator(ABC, Generic[Part]):
 
     def save(self, path: PathLike) -> None:
         """Write the settings and all images so far, whole or not at all, and without pickle."""
-        write_bytes(path, pack(self._kind, self._state()))
+        write_bytes(path, self._packed())
 
     @classmethod
     def load(cls: type[Self], path: PathLike, *, threads: int | None = None) -> Self:
@@ -107,7 +107,7 @@ class Evaluator(ABC, Generic[Part]):
 
     # A pickle holds the saved form too, so a checkpoint outlives the layout of these classes.
     def __getstate__(self) -> dict[str, object]:
-        return {"state": pack(self._kind, self._state()), "threads": self._threads}
+        return {"state": self._packed(), "threads": self._threads}
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
         self._unpack(pickled["state"], f"The pickled {self._kind}", pickled["threads"])
@@ -116,8 +116,7 @@ class Evaluator(ABC, Generic[Part]):
         Evaluator.__init__(self, threads)
         with reading(data, self._kind, source) as state:
             self._restore(state)
-        # Saved state does not say where its images came from.
-        self._joined = len(self._parts)
+        self._joined = None if state.header.get("one_rank") else len(self._parts)
 
     def _check_mergeable(self: Self, other: Self) -> None:
         if not isinstance(other, Evaluator) or other._kind != self._kind:
@@ -128,15 +127,23 @@ class Evaluator(ABC, Generic[Part]):
                 "same arguments."
             )
 
-    def _rank_warnings(self) -> list[str]:
-        """Notice that this is one rank of several, and that their images were not joined."""
-        rank, count = rank_and_count()
-        if count == 1 or self._joined == len(self._snapshot()):
-            return []
-        return [
-            f"This is rank {rank} of {count}, and the result is of its own images alone. Call "
-            "sync() on every rank before compute(); or, if this rank saw all images, merge()."
-        ]
+    def _lacks_ranks(self) -> bool:
+        """Whether this is one rank of several, and their images were not joined."""
+        return rank_and_count()[1] > 1 and self._joined != len(self._snapshot())
+
+    def _check_joined(self) -> None:
+        if self._lacks_ranks():
+            rank, count = rank_and_count()
+            raise InputError(
+                f"This is rank {rank} of {count}, and it has only its own images. Call sync() on "
+                "every rank before compute(); or, if this rank saw all images, merge()."
+            )
+
+    def _packed(self) -> bytes:
+        state = self._state()
+        if self._lacks_ranks():
+            state.header["one_rank"] = True
+        return pack(self._kind, state)
 
     def _snapshot(self) -> list[Part]:
         with STATE_LOCK:

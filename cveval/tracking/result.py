@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cveval.base.metrics import COUNT, ERROR, OPEN_SCORE, OUTCOMES, SCORE, SUCCESSES, declare
 from cveval.result import Columns, Result, Table, as_columns
 
 if TYPE_CHECKING:
@@ -31,6 +32,15 @@ class TrackingResult(Result):
     """
 
     task = "tracking"
+    _METRICS = (
+        declare(SCORE, "HOTA DetA AssA LocA DetRe DetPr AssRe AssPr OWTA")
+        | declare(SCORE, "MOTP IDF1 IDP IDR recall precision")
+        | declare(OPEN_SCORE, "MOTA MODA sMOTA")
+        | declare(ERROR, "IDSW Frag ML IDFP IDFN")
+        | declare(SUCCESSES, "MT IDTP")
+        | declare(COUNT, "PT gt_count pred_count gt_tracks pred_tracks")
+        | OUTCOMES
+    )
 
     per_sequence: dict[str, dict[str, float]]
     per_threshold: dict[float, dict[str, float]]

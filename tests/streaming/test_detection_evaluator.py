@@ -116,7 +116,7 @@ def test_masks_in_every_form_and_none_is_kept():
         evaluator = DetectionEvaluator(iou_type="segm", iou_thresholds=1)
         evaluator.update([PRED | {"masks": masks}], [{"labels": [1], "masks": large}])
         assert evaluator.compute().summary["APl"] == pytest.approx(1)
-        assert len(pickle.dumps(evaluator._parts)) < 3000
+        assert len(pickle.dumps(evaluator._parts)) < 3500
 
 
 @pytest.mark.parametrize("shape", [(1, 1), (1, 6), (6, 1), (5, 7)])

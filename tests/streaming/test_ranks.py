@@ -56,7 +56,7 @@ def test_an_image_that_pads_a_rank_counts_once(ranks):
         assert seen["11"]["val/AP"] == pytest.approx(alone(11)[1], rel=1e-7)
 
 
-def test_a_rank_warns_until_it_is_joined(ranks):
+def test_a_rank_refuses_until_it_is_joined(ranks):
     for rank, seen in enumerate(ranks):
         assert f"rank {rank} of 2" in seen["before"][0] and not seen["after"]
         # After two syncs, one part from each other rank, and its own if it had batches.

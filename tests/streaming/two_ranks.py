@@ -1,5 +1,6 @@
 """One rank of a Lightning run under DDP, which `test_ranks.py` starts. It prints what it saw."""
 
+import copy
 import json
 import sys
 import warnings
@@ -47,8 +48,12 @@ class Module(lightning.LightningModule):
         self.log_dict(self.evaluator.sync().compute().flatten(prefix="val/"))
 
 
-def warnings_of(evaluator):
-    return [text for text in evaluator.compute().warnings if "sync()" in text]
+def refusals(evaluator):
+    try:
+        evaluator.compute()
+    except cveval.InputError as error:
+        return [str(error)]
+    return []
 
 
 def main(rank, store):
@@ -66,15 +71,15 @@ def main(rank, store):
         metric.update([pred], [gt])
         evaluator.update([pred], [gt | {"image_id": None}])
     seen["uneven"] = metric.compute()["map"].item()
-    seen["before"] = warnings_of(evaluator)
-    seen["after"] = warnings_of(evaluator.sync().sync())
+    seen["before"] = refusals(evaluator) and refusals(copy.deepcopy(evaluator))
+    seen["after"] = refusals(evaluator.sync().sync())
     seen["parts"] = len(evaluator._parts), evaluator.compute().summary["AP"]
 
     masks = cveval.MaskEvaluator(num_classes=2)
     masks.update([[0, 1, rank]], [[0, 1, 1]])
-    seen["masks"] = [len(warnings_of(masks)), masks.sync().compute().summary["mIoU"]]
+    seen["masks"] = [len(refusals(masks)), masks.sync().compute().summary["mIoU"]]
     masks.update([[0]], [[0]])
-    seen["masks"].append(len(warnings_of(masks)))
+    seen["masks"].append(len(refusals(masks)))
     print(json.dumps(seen))
 
 

@@ -10,7 +10,9 @@ import numpy as np
 from cveval.annotations.columns import Annotations, Catalog, Id, id_order, renumber
 from cveval.annotations.names import find_classes, find_images
 from cveval.annotations.slicing import ByImage
+from cveval.base.aliases import Array
 from cveval.detection.checks import Survey, check_survey
+from cveval.detection.digests import shape_digests
 from cveval.detection.matching import MatchTable, match_detections
 from cveval.detection.merging import join_tables
 from cveval.detection.prepare import prepare_side, select
@@ -43,6 +45,8 @@ class Shard(NamedTuple):
     # For each side: the traits of its boxes, and the labels that belong to no known class.
     surveys: tuple[Survey, ...]
     unlisted: tuple[frozenset[Id], ...]
+    # Of each image's ground truth.
+    digests: Array
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -183,7 +187,8 @@ class EvaluatorSettings:
             kept = np.array([classes.positions.get(value, -1) for value in known.ids])
             gt, pred = gt.with_classes(classes, kept), pred.with_classes(classes, kept)
         table = match_detections(gt, pred, protocol, threads)
-        return Shard(keys, classes.ids, table, tuple(surveys), tuple(unlisted))
+        digests = shape_digests(gt, table, protocol)
+        return Shard(keys, classes.ids, table, tuple(surveys), tuple(unlisted), digests)
 
     def join(self, parts: Sequence[Shard], order: Sequence[int], threads: int) -> Shard:
         """One part with the images at these positions among those of all `parts`."""
@@ -207,6 +212,7 @@ class EvaluatorSettings:
             join_tables(tables, places, self.words, threads),
             tuple(Survey.total([part.surveys[at] for part in parts]) for at in (0, 1)),
             tuple(frozenset().union(*(part.unlisted[at] for part in parts)) for at in (0, 1)),
+            np.concatenate([np.empty(0, np.uint64), *(part.digests for part in parts)])[[*order]],
         )
 
     def warnings(self, shard: Shard) -> list[str]:

@@ -64,6 +64,8 @@ def to_state(settings: EvaluatorSettings, shard: Shard) -> State:
         "gt_class": table.gt_label,
         "gt_ignored": table.gt_ignored,
     }
+    if shard.digests.any():
+        arrays["gt_digest"] = shard.digests
     if (gt := settings.gt) is not None:
         about = {"source": gt.source, "warnings": gt.warnings}
         header["truth"] = about | {"images": _catalog_to_json(gt.images)}
@@ -114,7 +116,9 @@ def from_state(state: State) -> tuple[EvaluatorSettings, Shard]:
     surveys = tuple(Survey(**header["box_traits"][side]) for side in SIDES)
     require(all(type(count) is int for survey in surveys for count in survey), "box_traits")
     unlisted = tuple(frozenset(header["unlisted_labels"][side]) for side in SIDES)
-    return settings, Shard(keys, class_ids, table, surveys, unlisted)
+    state.arrays.setdefault("gt_digest", np.zeros(len(keys), np.uint64))
+    digests = state.array("gt_digest", np.uint64, len(keys))
+    return settings, Shard(keys, class_ids, table, surveys, unlisted, digests)
 
 
 def same_gt(first: Annotations | None, second: Annotations | None) -> bool:

@@ -10,6 +10,7 @@ import numpy as np
 
 from cveval.annotations.columns import distinct_names
 from cveval.base.aliases import Array
+from cveval.base.metrics import OUTCOMES, SCORE, declare
 from cveval.base.ratios import ratio
 from cveval.io.coco.panoptic import Category
 from cveval.result import Columns, Result, Table, as_columns
@@ -49,6 +50,9 @@ class PanopticResult(Result):
     """
 
     task = "panoptic"
+    _METRICS = OUTCOMES | declare(
+        SCORE, "PQ SQ RQ PQ_things SQ_things RQ_things PQ_stuff SQ_stuff RQ_stuff"
+    )
 
     things: tuple[str, ...]
     stuff: tuple[str, ...]

@@ -23,6 +23,8 @@ class ImageInfo(NamedTuple):
     name: str
     gt_path: str | None
     pred_path: str | None
+    # Of the ground truth's pixels, or 0 in what was stored without one.
+    digest: int = 0
 
     @classmethod
     def of(cls, pair: MaskPair) -> "ImageInfo":

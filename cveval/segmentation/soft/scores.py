@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cveval.base.aliases import Array
+from cveval.base.metrics import ERROR_RATE, SCORE, THRESHOLD, declare
 from cveval.base.ratios import mean_of_defined, ratio
 from cveval.kernels.levels import BYTE_STEP, TOP_LEVEL, add_soft_map
 from cveval.result import Columns, Result, Table, as_columns
-from cveval.segmentation.result import lowest, rows_by_name
+from cveval.segmentation.result import lowest, pixel_digests, rows_by_name
 from cveval.segmentation.semantic.tally import ImageInfo
 from cveval.segmentation.settings import MaskSettings
 
@@ -39,6 +40,10 @@ class SoftResult(Result):
     """
 
     task = "soft"
+    _METRICS = declare(SCORE, "auroc average_precision best_Dice max_F") | {
+        "best_threshold": THRESHOLD,
+        "MAE": ERROR_RATE,
+    }
 
     images: tuple[ImageInfo, ...]
     image_scores: dict[str, Array]
@@ -54,6 +59,9 @@ class SoftResult(Result):
         """The name and MAE of the images with the greatest error. Ties keep their order."""
         worst = lowest([image.name for image in self.images], -self.image_scores["MAE"], count)
         return [(name, -score) for name, score in worst]
+
+    def _gt_digests(self) -> Array:
+        return pixel_digests(self.images)[:, None].repeat(2, 1)
 
     def _table_makers(self) -> dict[str, Callable[[], Columns]]:
         return Result._table_makers(self) | {"images": lambda: as_columns("image", self.per_image)}
