@@ -14,8 +14,7 @@ from typing import NamedTuple, TypeAlias, TypedDict, TypeVar
 import numpy as np
 
 from cveval.analysis import misreadings as readings
-from cveval.analysis.misreadings import BoxLayout, ClassMapping, Rescaling
-from cveval.analysis.rescaling import estimate_scale, image_pairs
+from cveval.analysis.misreadings import ClassMapping, image_pairs
 from cveval.annotations.columns import Annotations, Catalog, Id, renumber
 from cveval.annotations.selection import Sides, select_images
 from cveval.annotations.slicing import take_rows
@@ -26,6 +25,16 @@ from cveval.detection.matching import in_lane, match_detections
 from cveval.detection.prepare import Inputs
 from cveval.detection.result import DetectionResult
 from cveval.detection.summaries import defined_mean
+from cveval.geometry.misreadings import (
+    LAYOUTS,
+    LETTERBOX,
+    LONGER,
+    SHORTER,
+    SIDES,
+    BoxLayout,
+    Rescaling,
+    estimate_scale,
+)
 
 _SAMPLED_IMAGES = 200
 # A reading must beat the plainer one by this factor, and then by this much.
@@ -184,12 +193,12 @@ class _Screen:
     ) -> Iterator[tuple[BoxLayout | None, Rescaling | None]]:
         """The plainest first: where images are of one size, several scales come to the same."""
         own = readings.own_layout(pred)
-        layouts = [None, *(BoxLayout(name) for name in readings.LAYOUTS if name != own.name)]
+        layouts = [None, *(BoxLayout(name) for name in LAYOUTS if name != own.name)]
         yield from ((layout, None) for layout in layouts[1:])
         units: list[str | None] = [None]
         if sizes.all():
-            yield from ((layout, Rescaling(readings.SIDES, 1.0)) for layout in layouts)
-            units += [readings.SIDES, readings.LONGER, readings.SHORTER]
+            yield from ((layout, Rescaling(SIDES, 1.0)) for layout in layouts)
+            units += [SIDES, LONGER, SHORTER]
         pred_rows, gt_rows = image_pairs(self.gt, pred)
         gt_corners = self.gt.as_corners()[gt_rows]
         for unit in units:
@@ -199,7 +208,7 @@ class _Screen:
                 if scale is not None and (unit is not None or abs(scale.size - 1) > 0.015):
                     yield layout, scale
         for size in _INPUT_SIZES if sizes.all() else ():
-            yield from ((layout, Rescaling(readings.LETTERBOX, size)) for layout in layouts)
+            yield from ((layout, Rescaling(LETTERBOX, size)) for layout in layouts)
 
     def _best_numbering(self, pred: Annotations, all_classes: Catalog) -> ClassMapping | None:
         known, label = self.gt.classes, np.where(self.sampled, self.raw.label, -1)

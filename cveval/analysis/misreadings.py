@@ -6,70 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cveval.annotations.boxes import to_xywh, to_xyxy
+from cveval.annotations.boxes import to_xywh
 from cveval.annotations.columns import Annotations, Catalog, Id
 from cveval.base.aliases import Array
+from cveval.geometry.misreadings import BoxLayout, Rescaling
 from cveval.io.formats.common.class_numbers import COCO_IDS
 
-LAYOUTS = {
-    "xywh": "a corner and a size",
-    "xyxy": "two corners",
-    "cxcywh": "a centre and a size",
-    "yxyx": "two corners, y first",
-}
-# What a coordinate may be a multiple of, apart from a pixel.
-SIDES, LONGER, SHORTER, LETTERBOX = "sides", "longer side", "shorter side", "letterbox"
-
-
-class BoxLayout(NamedTuple):
-    """The four numbers of a box mean something else than the format says."""
-
-    name: str
-
-    @property
-    def cause(self) -> str:
-        return f"boxes are {self.name}"
-
-    @property
-    def remedy(self) -> str:
-        return f"Each box holds {LAYOUTS[self.name]}. Convert it to what the format expects."
-
-
-class Rescaling(NamedTuple):
-    """A coordinate counts `size` to each `unit`, which is a pixel if None."""
-
-    unit: str | None
-    size: float
-
-    @property
-    def cause(self) -> str:
-        if self.unit is None:
-            return f"coordinates are rescaled by {self.size:g}"
-        if self.unit == LETTERBOX:
-            return f"coordinates are of the image letterboxed to {self.size:g}"
-        if self.unit != SIDES:
-            return f"coordinates are of the image rescaled to a {self.unit} of {self.size:g}"
-        return "coordinates are normalised" + f" to {self.size:g}" * (self.size != 1)
-
-    @property
-    def remedy(self) -> str:
-        if self.unit is None:
-            return f"Divide the coordinates by {self.size:g}."
-        if self.unit == SIDES:
-            divide = f", and divide both by {self.size:g}" * (self.size != 1)
-            return f"Multiply x by the image's width and y by its height{divide}."
-        return "Map the boxes back from the model's input to the original image."
-
-    def to_pixels(self, corners: Array, sizes: Array) -> Array:
-        """Of xyxy boxes, each with the width and height of its image."""
-        if self.unit is None:
-            return corners / self.size
-        sides = np.hstack([sizes, sizes])
-        if self.unit == SIDES:
-            return corners * sides / self.size
-        side = (np.min if self.unit == SHORTER else np.max)(sizes, axis=1, keepdims=True)
-        padding = (side - sides) / 2 if self.unit == LETTERBOX else 0
-        return corners * side / self.size - padding
+_MOST_PRED, _MOST_GT = 12, 60
 
 
 class ClassMapping(NamedTuple):
@@ -87,8 +30,20 @@ def own_layout(pred: Annotations) -> BoxLayout:
 
 def corners_as(pred: Annotations, layout: BoxLayout) -> Array:
     """The xyxy boxes, if the file's numbers have this layout."""
-    numbers = pred.boxes if pred.corners is None else pred.corners
-    return numbers[:, [1, 0, 3, 2]] if layout.name == "yxyx" else to_xyxy(numbers, layout.name)
+    return layout.to_corners(pred.boxes if pred.corners is None else pred.corners)
+
+
+def image_pairs(gt: Annotations, pred: Annotations) -> tuple[Array, Array]:
+    """The rows of each image's best predictions, paired with those of its ground truth."""
+    assert pred.score is not None
+    pairs = [np.empty((2, 0), np.intp)]
+    for image in np.unique(pred.image):
+        pred_rows = np.flatnonzero(pred.image == image)
+        pred_rows = pred_rows[np.argsort(-pred.score[pred_rows], kind="stable")[:_MOST_PRED]]
+        gt_rows = np.flatnonzero((gt.image == image) & ~gt.crowd)[:_MOST_GT]
+        pairs.append(np.reshape(np.meshgrid(pred_rows, gt_rows), (2, -1)))
+    pred_rows, gt_rows = np.hstack(pairs)
+    return pred_rows, gt_rows
 
 
 def with_boxes(

@@ -1,16 +1,23 @@
 """What is wrong with a sequence, or probably not what its author meant."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
+import numpy as np
+
+from cveval.base.aliases import Array
 from cveval.errors import InputError, some
 from cveval.io.mot.rows import Coded, TrackRows
 from cveval.kernels.boxes import NEGATIVE, ORDERED, TINY
+from cveval.tracking.fit import check_fit
+from cveval.tracking.matching import MatchedPart
 from cveval.tracking.protocols import Video
 
 # TrackEval makes a table as long as the highest id, at 16 bytes an entry.
 _HUGE_ID = 10**9
 # Fewer boxes than this may all have a trait by chance.
 _FEW = 20
+_SEVERAL = 3
 
 
 def check_frames(video: Video) -> None:
@@ -36,18 +43,25 @@ def check_frames(video: Video) -> None:
             )
 
 
-def suspicions(videos: Sequence[Video]) -> Iterator[str]:
-    """Each kind of doubt once, however many sequences raise it."""
+def suspicions(videos: Sequence[Video], parts: Sequence[MatchedPart]) -> Iterator[str]:
+    """Each kind of warning once, however many sequences raise it."""
     sides = [side for video in videos for side in (video.gt, video.pred)]
     yield from next((side.warnings for side in sides if side.warnings), ())
     yield from _odd_ids(sides)
-    for doubt in (_shifted_frames, _half_of_the_frames, _odd_boxes):
+    counts = defaultdict(list)
+    for part in parts:
+        counts[part.sequence].append(part.tally.counts)
+
+    def of_boxes(video: Video) -> str | None:
+        return _odd_boxes(video) or check_fit(video, counts[video.files.name])
+
+    for check in (_shifted_frames, _frames_of_one_side, of_boxes):
         found = {
-            v.files.name: text for v in videos if len(v.gt) and len(v.pred) and (text := doubt(v))
+            v.files.name: text for v in videos if len(v.gt) and len(v.pred) and (text := check(v))
         }
         if found:
             first, *others = found
-            yield found[first] + f" The same goes for {some(others)}." * bool(others)
+            yield found[first] + (f" Check {some(others)} too." if others else "")
 
 
 def _first_of(side: TrackRows, column: Coded, rank: int) -> str:
@@ -84,18 +98,49 @@ def _shifted_frames(video: Video) -> str | None:
     return None
 
 
-def _half_of_the_frames(video: Video) -> str | None:
-    """Trackers are often validated on the second half of a sequence, numbered from 1 or not."""
-    gt, pred = video.gt.frames.values, video.pred.frames.values
-    first, last = pred[0], pred[-1]
-    inside = ((gt >= first) & (gt <= last)).sum()
-    if len(gt) >= 5 * _FEW and inside < 0.55 * len(gt):
+def _frames_of_one_side(video: Video) -> str | None:
+    """Trackers often run on a part of a video or skip frames, and labellers do both too."""
+    gt, pred = video.gt, video.pred
+    gt_sizes, pred_sizes = (np.bincount(side.frames.codes) for side in (gt, pred))
+    # A frame that has only ignored boxes needs no prediction.
+    sought = gt_sizes if gt.counted.all() else np.bincount(gt.frames.codes, gt.counted)
+    if text := _lacking(pred, pred_sizes, gt.frames.values[sought > 0], sought[sought > 0]):
         return (
-            f"{video.pred.origin.name} has only the frames {first} to {last}, and its ground truth "
-            f"{gt[0]} to {gt[-1]}. The boxes of the other frames count as missed. If the "
-            "tracker ran on a part of the sequence, give the ground truth of that part."
+            f"{pred.origin.name} {text} that its ground truth has. The boxes there count as "
+            "missed. If the tracker ran on only some frames, give the ground truth of those."
+        )
+    if text := _lacking(gt, gt_sizes, pred.frames.values, pred_sizes):
+        return (
+            f"{gt.origin.name} {text} that have predictions. Those count as false. If only some "
+            "frames are labelled, keep only the predictions of those."
         )
     return None
+
+
+def _lacking(side: TrackRows, sizes: Array, others: Array, other_sizes: Array) -> str | None:
+    """Say which of the other side's frames this one lacks, if they are no ordinary misses.
+
+    The sizes are the numbers of boxes in each frame.
+    """
+    frames = side.frames.values
+    after = frames.searchsorted(others)
+    lacks = frames[np.minimum(after, len(frames) - 1)] != others
+    if (count := np.count_nonzero(lacks)) < _FEW // 2:
+        return None
+    outside = np.count_nonzero((others < frames[0]) | (others > frames[-1]))
+    # How many of the steps from one of its frames to the next skip a frame of the other side.
+    skips = len(np.setdiff1d(after[lacks], [0, len(frames)]))
+    is_cut = outside >= max(_FEW, 0.45 * len(others))
+    is_strided = skips >= max(4, 0.9 * (len(frames) - 1))
+    # Several objects are not all lost in the same frames.
+    crowded = np.count_nonzero(other_sizes[lacks] >= _SEVERAL)
+    is_abrupt = np.median(sizes) >= _SEVERAL and crowded >= max(_FEW // 2, len(others) / 10)
+    if not (is_cut or is_strided or is_abrupt):
+        return None
+    share = f"lacks {count} of the {len(others)}"
+    if count == outside:
+        return f"has only the frames {frames[0]} to {frames[-1]}, and {share}"
+    return f"{share} frames ({some(others[lacks], 3)})"
 
 
 def _odd_boxes(video: Video) -> str | None:
@@ -106,11 +151,22 @@ def _odd_boxes(video: Video) -> str | None:
         if side.traits[ORDERED] == len(side) >= _FEW and 2 * other.traits[ORDERED] < len(other):
             return (
                 f"{name}: its boxes seem to be two corners, but are scored as left, top, width "
-                "and height. Convert them, or add the header frame,id,x1,y1,x2,y2."
+                "and height. Convert them, or add the header frame,id,x1,y1,x2,y2, with y first if "
+                "they have it so."
             )
         if 2 * side.traits[NEGATIVE] > len(side):
             return (
                 f"{name}: most of its boxes have a negative width or height, and overlap nothing. "
                 "Check the order of the columns."
             )
+    # Two sides that are misread alike still match, and far too well.
+    sides = video.gt, video.pred
+    if len(video.gt.ids.values) >= _SEVERAL and all(
+        s.traits[ORDERED] == len(s) >= _FEW for s in sides
+    ):
+        return (
+            f"{video.gt.origin.name}: its boxes and those of the predictions seem to be two "
+            "corners, but are scored as left, top, width and height. If so, convert both, or add "
+            "the header frame,id,x1,y1,x2,y2."
+        )
     return None

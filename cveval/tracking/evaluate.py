@@ -6,15 +6,15 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from cveval.base.aliases import PathLike
 from cveval.base.threads import map_tasks, thread_count
-from cveval.errors import check_choice, warn
+from cveval.errors import InputError, check_choice, some, warn
 from cveval.io.mot.layout import SequenceInput, paired_sequences
 from cveval.io.mot.reader import read_tracks
-from cveval.io.mot.rows import TrackRows
+from cveval.io.mot.rows import TrackRows, checked_rows
 from cveval.tracking.checks import check_frames, suspicions
-from cveval.tracking.matching import Switch, match_part
+from cveval.tracking.matching import MatchedPart, match_part
 from cveval.tracking.protocols import PROTOCOLS, Part, TrackingProtocol, Video, parts_of, recognise
 from cveval.tracking.result import TrackingResult
-from cveval.tracking.scores import SUMMARY, THRESHOLDS, Tally, over_classes, pooled, scores_of
+from cveval.tracking.scores import SUMMARY, THRESHOLDS, over_classes, pooled, scores_of
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -38,7 +38,9 @@ def evaluate_tracking(
         A file in the MOTChallenge format, a folder of them, or MOTChallenge's tree of folders.
         Or the rows of one sequence as an array, a tensor or a data frame, or a mapping from the
         names of sequences to such rows. A row is frame, id, left, top, width and height. Then may
-        come a flag (0 ignores a ground-truth box) or a score (never used), and a class.
+        come a flag (0 ignores a ground-truth box) or a score (never used), and a class. A file
+        with a header, a data frame, a dict of columns or a list of dicts may hold several
+        sequences, with a column such as "video" that names them.
     protocol
         "mot15" scores all boxes as one class. "mot17", which is also for MOT16 and DanceTrack, and
         "mot20" score pedestrians, and excuse predictions on distractors. "multiclass" scores each
@@ -59,7 +61,8 @@ def evaluate_tracking(
     ------
     InputError
         For an id twice in a frame, a number that is not finite, a frame past the length in
-        seqinfo.ini, or a sequence without predictions.
+        seqinfo.ini, or a sequence without predictions. Unless `protocol` is given, also for ground
+        truth with ignored regions that no protocol knows.
 
     References
     ----------
@@ -78,12 +81,12 @@ def evaluate_tracking(
     workers = thread_count(threads)
     if protocol is not None:
         check_choice("protocol", protocol, PROTOCOLS)
-    inputs, warnings = paired_sequences(gt, pred, sequences)
+    inputs, warnings = paired_sequences(gt, pred, sequences, workers)
     videos = _read(inputs, workers)
     rules = recognise(videos, warnings) if protocol is None else PROTOCOLS[protocol]
     parts = parts_of(videos, rules, warnings)
     matched = _match(parts, workers)
-    result = _result(parts, matched, rules, [*warnings, *suspicions(videos)])
+    result = _result(matched, rules, [*warnings, *suspicions(videos, matched)])
     warn(result.warnings)
     return result
 
@@ -92,7 +95,13 @@ def _read(inputs: Sequence[SequenceInput], threads: int) -> list[Video]:
     def read(job: tuple[SequenceInput, str]) -> TrackRows:
         files, side = job
         name = side if len(inputs) == 1 else f"{side}[{files.name!r}]"
-        return read_tracks(getattr(files, side), name, side == "gt", -(-threads // len(jobs)))
+        raw = read_tracks(getattr(files, side), name, side == "gt", -(-threads // len(jobs)))
+        if raw.videos and len(named := dict.fromkeys(raw.videos)) > 1:
+            raise InputError(
+                f"{raw.origin.name} is one of several sequences, but has the videos {some(named)}. "
+                "Give one table with all videos, or one for each."
+            )
+        return checked_rows(raw, side == "gt")
 
     jobs = [(files, side) for files in inputs for side in ("gt", "pred")]
     sides = map_tasks(read, jobs, threads)
@@ -102,7 +111,7 @@ def _read(inputs: Sequence[SequenceInput], threads: int) -> list[Video]:
     return videos
 
 
-def _match(parts: Sequence[Part], threads: int) -> list[tuple[Tally, list[Switch]]]:
+def _match(parts: Sequence[Part], threads: int) -> list[MatchedPart]:
     """So that all threads end together, the largest parts go first, and get threads by size."""
     sizes = [1 + len(part.gt) + len(part.pred) for part in parts]
     order, total = sorted(range(len(parts)), key=lambda at: -sizes[at]), sum(sizes)
@@ -114,17 +123,16 @@ def _match(parts: Sequence[Part], threads: int) -> list[tuple[Tally, list[Switch
 
 
 def _result(
-    parts: Sequence[Part],
-    matched: Sequence[tuple[Tally, list[Switch]]],
-    rules: TrackingProtocol,
-    warnings: list[str],
+    parts: Sequence[MatchedPart], rules: TrackingProtocol, warnings: list[str]
 ) -> TrackingResult:
+    """Score any set of parts. Their order decides that of the classes, and of each class's sum."""
     by_class, by_sequence = defaultdict(list), defaultdict(list)
     switches: list[tuple[str, str, int, int, int, int]] = []
-    for part, (tally, found) in zip(parts, matched, strict=True):
-        by_class[part.label].append(tally)
-        by_sequence[part.sequence].append(scores_of(tally, is_pooled=False))
-        switches += ((part.sequence, part.label, *switch) for switch in found)
+    for part in parts:
+        by_class[part.label].append(part.tally)
+    for part in sorted(parts, key=lambda part: part.sequence):
+        by_sequence[part.sequence].append(scores_of(part.tally, is_pooled=False))
+        switches += ((part.sequence, part.label, *switch) for switch in part.switches)
     classes = {name: scores_of(pooled(one), is_pooled=True) for name, one in by_class.items()}
     rows = {name: over_classes(one).figures for name, one in by_sequence.items()}
     overall = over_classes(list(classes.values()))

@@ -34,7 +34,16 @@ class Switch(NamedTuple):
     pred_id: int
 
 
-def match_part(part: Part, threads: int) -> tuple[Tally, list[Switch]]:
+class MatchedPart(NamedTuple):
+    """All that is kept of one class in one sequence. It has no boxes."""
+
+    sequence: str
+    label: str
+    tally: Tally
+    switches: list[Switch]
+
+
+def match_part(part: Part, threads: int) -> MatchedPart:
     """The result is the same on any number of threads."""
     overlaps = overlaps_of(part, threads)
     gt_track, pred_track = overlaps.gt_track, overlaps.pred_track
@@ -60,7 +69,8 @@ def match_part(part: Part, threads: int) -> tuple[Tally, list[Switch]]:
         mostly_lost=int((tracked < 0.2).sum()),
         identity_hits=int(near_frames[identities].sum()),
     )
-    return Tally.of_sums(counts, iou_sum, *_hota(overlaps, shares, threads)), switches
+    tally = Tally.of_sums(counts, iou_sum, *_hota(overlaps, shares, threads))
+    return MatchedPart(part.sequence, part.label, tally, switches)
 
 
 def _clear(part: Part, overlaps: TrackOverlaps) -> tuple[Array, float, list[Switch]]:

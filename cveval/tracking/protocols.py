@@ -1,7 +1,7 @@
 """The rules of each benchmark: which boxes are scored, and which excuse a prediction."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -10,7 +10,9 @@ from cveval.annotations.columns import Id
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief, some
 from cveval.grouping import grouped
+from cveval.io.csv_table import column_key
 from cveval.io.mot.layout import SequenceInput
+from cveval.io.mot.named_columns import ignored_regions
 from cveval.io.mot.rows import TrackRows
 from cveval.kernels.track_overlaps import COUNTED, DISTRACTOR, IGNORED
 
@@ -21,6 +23,7 @@ _DISTRACTORS = (2, 7, 8, 12)
 # MOT15 has world coordinates where later benchmarks have a class and a visibility.
 _MOT15_WIDTH = 10
 _BENCHMARK = re.compile(r"MOT(16|17|20)-\d", re.IGNORECASE)
+_REGION = re.compile(r"(ignored?|dontcare|crowd|distractor)(region|area|zone)?s?")
 _AS_ONE = "To score all boxes as one class, pass protocol='mot15' (--protocol mot15)."
 
 
@@ -63,7 +66,19 @@ class Part(NamedTuple):
 
 
 def recognise(videos: Sequence[Video], warnings: list[str]) -> TrackingProtocol:
-    """The protocol that the ground truth shows."""
+    """The protocol that the ground truth shows. If it shows none, the caller must name one."""
+    for video in videos:
+        if video.gt.ambiguity:
+            raise InputError(video.gt.ambiguity)
+    protocol = _shown_by(videos)
+    if protocol.distractors is None:
+        _refuse_regions(videos)
+    if protocol.distractors is None and not protocol.by_class:
+        _check_pooling(videos, warnings)
+    return protocol
+
+
+def _shown_by(videos: Sequence[Video]) -> TrackingProtocol:
     filled = [video.gt for video in videos if len(video.gt)]
     classed = [gt for gt in filled if _has_classes(gt)]
     counted = {label for gt in classed for label in _counted_classes(gt)}
@@ -82,22 +97,54 @@ def recognise(videos: Sequence[Video], warnings: list[str]) -> TrackingProtocol:
     if not is_mot or not present <= set(_MOT_CLASSES):
         return PROTOCOLS["multiclass"]
     if _OTHER_VEHICLE in present and years != {"20"} and not years <= {"16", "17"}:
-        warnings.append(
-            f"The ground truth has class {_OTHER_VEHICLE}, which is a distractor in MOT20 only. It "
-            "is scored by the rules of MOT17. Name the protocol (--protocol mot17 or mot20)."
+        raise InputError(
+            f"The ground truth has class {_OTHER_VEHICLE}, which is a distractor in MOT20 only, "
+            "and no name tells the benchmark. Name the protocol (--protocol mot17 or mot20)."
         )
     return PROTOCOLS["mot20" if years == {"20"} else "mot17"]
+
+
+def _refuse_regions(videos: Sequence[Video]) -> None:
+    """A class whose boxes never count, or that is called so, stands for ignored regions."""
+    counted = {label for video in videos for label in _counted_classes(video.gt)}
+    for files, gt, _ in videos if any(map(_is_class, counted)) else ():
+        for label in gt.classes:
+            name = files.class_names.get(label, label) if isinstance(label, int) else label
+            if label not in counted or _REGION.fullmatch(column_key(str(name))):
+                never = "" if label in counted else ", whose boxes all have the flag 0"
+                raise InputError(
+                    ignored_regions(f"{_first_of(gt, label)}: the class is {brief(name)}{never}")
+                )
+
+
+def _check_pooling(videos: Sequence[Video], warnings: list[str]) -> None:
+    """Notice several predicted classes, where none is labelled. TrackEval takes only 0 and 1."""
+    found = _predicted_classes(videos)
+    if len(found) < 2:
+        return
+    text = (
+        f"The predictions have the classes {some(found)} in their eighth column, but the ground "
+        f"truth has none. Remove the predictions of classes that were not labelled. {_AS_ONE}"
+    )
+    if found != [0, PEDESTRIAN]:
+        raise InputError(text)
+    warnings.append(f"Two classes are scored as one. {text}")
+
+
+def _predicted_classes(videos: Sequence[Video]) -> list[Id]:
+    sides = [video.pred for video in videos if _has_classes(video.pred)]
+    return _in_order({label for pred in sides for label in pred.classes if _is_class(label)})
 
 
 def parts_of(
     videos: Sequence[Video], protocol: TrackingProtocol, warnings: list[str]
 ) -> list[Part]:
-    """Sequence by sequence. Every sequence has a part for every class."""
+    """Class by class. A sequence has a part for each class that is in it, and at least one."""
     names = {label: name for video in videos for label, name in video.files.class_names.items()}
     if protocol.by_class:
-        return list(_by_class(videos, names, warnings))
+        return _by_class(videos, names, warnings)
     if protocol.distractors is None:
-        return list(_as_one_class(videos, warnings))
+        return _as_one_class(videos)
     name, distractors = names.get(PEDESTRIAN, "pedestrian"), protocol.distractors
     others = {label for video in videos for label in _counted_classes(video.gt)} - {PEDESTRIAN}
     parts = [
@@ -142,17 +189,8 @@ def _plain_roles(gt: TrackRows) -> Array:
     return np.where(gt.counted, np.uint8(COUNTED), np.uint8(IGNORED))
 
 
-def _as_one_class(videos: Sequence[Video], warnings: list[str]) -> Iterator[Part]:
-    # Where the ground truth has classes too, the caller has asked for them to be pooled.
-    if not any(_has_classes(video.gt) for video in videos):
-        found = {label for _, _, pred in videos if _has_classes(pred) for label in pred.classes}
-        if len(found) > 1:
-            warnings.append(
-                f"The predictions have the classes {some(_in_order(found))} in their eighth "
-                "column, but the ground truth has none, so all are scored as one class. Remove "
-                "the predictions of classes that were not labelled."
-            )
-    return (Part(files.name, "all", gt, _plain_roles(gt), pred) for files, gt, pred in videos)
+def _as_one_class(videos: Sequence[Video]) -> list[Part]:
+    return [Part(files.name, "all", gt, _plain_roles(gt), pred) for files, gt, pred in videos]
 
 
 def _roles(gt: TrackRows, protocol: str, distractors: Sequence[int]) -> Array:
@@ -179,6 +217,11 @@ def _pedestrians(videos: Sequence[Video], warnings: list[str]) -> list[TrackRows
     found = {label for pred in sides for label in pred.classes}
     others = _in_order({label for label in found if isinstance(label, str) or label > PEDESTRIAN})
     if not others:
+        if _predicted_classes(videos) == [0, PEDESTRIAN]:
+            warnings.append(
+                "The predictions have the classes 0 and 1 in their eighth column, and both are "
+                "scored as pedestrians, as in TrackEval. If only one is, remove the other."
+            )
         return sides
     first = _first_of(next(pred for pred in sides if others[0] in pred.classes), others[0])
     if found - set(others) != {PEDESTRIAN} or not all(pred.classes for pred in sides if len(pred)):
@@ -194,25 +237,28 @@ def _pedestrians(videos: Sequence[Video], warnings: list[str]) -> list[TrackRows
     return [pred.take(np.flatnonzero(pred.of_class(PEDESTRIAN))) for pred in sides]
 
 
-def _by_class(
-    videos: Sequence[Video], names: dict[int, str], warnings: list[str]
-) -> Iterator[Part]:
+def _by_class(videos: Sequence[Video], names: dict[int, str], warnings: list[str]) -> list[Part]:
     for _, gt, _ in videos:
         if len(gt) and not _has_classes(gt):
             raise InputError(f"{gt.origin.name}: it has no classes in an eighth column. {_AS_ONE}")
     labels = _in_order({label for video in videos for label in _counted_classes(video.gt)})
     if not labels:
-        yield from _as_one_class(videos, warnings)
-        return
+        return _as_one_class(videos)
     _check_classes(videos, labels, warnings)
     called = [names.get(label, str(label)) if isinstance(label, int) else label for label in labels]
     if len(set(called)) < len(called):
         called = list(map(repr, labels))
+    index = {label: at for at, label in enumerate(labels)}
+    parts: list[list[Part]] = [[] for _ in labels]
     for files, gt, pred in videos:
-        sides = zip(called, _split(gt, labels), _split(pred, labels), strict=True)
-        yield from (
-            Part(files.name, name, one, _plain_roles(one), other) for name, one, other in sides
-        )
+        gts, preds = _split(gt, index), _split(pred, index)
+        for at in gts.keys() | preds.keys() or {0}:
+            one, other = (
+                rows[at] if at in rows else side.take(np.empty(0, np.intp))
+                for side, rows in ((gt, gts), (pred, preds))
+            )
+            parts[at].append(Part(files.name, called[at], one, _plain_roles(one), other))
+    return [part for of_class in parts for part in of_class]
 
 
 def _check_classes(videos: Sequence[Video], labels: list[Id], warnings: list[str]) -> None:
@@ -241,12 +287,16 @@ def _check_classes(videos: Sequence[Video], labels: list[Id], warnings: list[str
     warnings.append(f"Predictions of class {some(strangers)} are not scored. {numbering}")
 
 
-def _split(side: TrackRows, labels: list[Id]) -> Iterator[TrackRows]:
-    """The rows of each class. Rows without classes all belong to the one class that there is."""
+def _split(side: TrackRows, index: dict[Id, int]) -> dict[int, TrackRows]:
+    """The rows of each scored class that this side has, by the index of the class.
+
+    Rows without classes all belong to the one class that there is.
+    """
     if not _has_classes(side):
-        yield from [side] * len(labels)
-        return
-    places = {label: place for place, label in enumerate(labels)}
-    group = np.array([places.get(label, -1) for label in side.classes], np.int32)[side.label]
-    rows, offsets = grouped(group, len(labels), group)
-    yield from (side.take(rows[offsets[at] : offsets[at + 1]]) for at in range(len(labels)))
+        return {0: side} if len(side) else {}
+    rows, offsets = grouped(side.label, len(side.classes), side.label)
+    return {
+        index[label]: side.take(rows[offsets[at] : offsets[at + 1]])
+        for at, label in enumerate(side.classes)
+        if label in index
+    }

@@ -267,6 +267,8 @@ def test_classes_that_leave_a_doubt():
         (boxes(1, 14), boxes(1), "mot17", "row 1: the class is 14"),
         (boxes(-1), boxes(1), "mot20", "--protocol mot15"),
         (boxes(1), boxes(1), "kitti", "must be one of"),
+        (boxes(-1, -1), boxes(0, 2), None, "ground truth has none"),
+        ([*boxes(1), [2, 9, *BOX, 0, 6]], boxes(1), None, "distractor in MOT20 only"),
     ):
         with pytest.raises(InputError, match=message):
             evaluate_tracking(gt, pred, protocol=protocol)
@@ -275,8 +277,8 @@ def test_classes_that_leave_a_doubt():
         (boxes(1), boxes(1, 3), None, "class 3 are not scored"),
         (boxes(2, 3), boxes(2, 3, 4), None, "class 4 are not scored"),
         (boxes(1, 3), boxes(1), "mot17", "class 3 that are not marked"),
-        (boxes(-1, -1), boxes(0, 2), None, "scored as one class"),
-        ([*boxes(1), [2, 9, *BOX, 0, 6]], boxes(1), None, "distractor in MOT20 only"),
+        (boxes(-1, -1), boxes(0, 1), None, "scored as one"),
+        (boxes(1, 1), boxes(0, 1), None, "both are scored as pedestrians"),
     ):
         with pytest.warns(InputWarning, match=message):
             assert evaluate_tracking(gt, pred, protocol=protocol).summary["MOTA"] == 1

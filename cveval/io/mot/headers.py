@@ -1,6 +1,6 @@
 """Which column is which: by MOTChallenge's order, or by the names of a header."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 from cveval.errors import InputError, some
@@ -11,8 +11,57 @@ ROW_FORM = "frame, id, left, top, width, height"
 _FRAME = ("frame", "frameid", "frameidx", "frameindex", "framenumber", "framenum")
 _ID = ("trackid", "trackerid", "trackingid", "objectid", "targetid", "identity", "id")
 _FLAG = ("flag", "notignored", "consider", "mark", "conf", "confidence", "score")
-_CLASS = ("class", "classid", "cls", "category", "categoryid", "label", "classname")
-_UNUSED = ("visibility", "vis", "x", "y", "z")
+_CLASS: tuple[str, ...] = (
+    "class",
+    "classid",
+    "cls",
+    "category",
+    "categoryid",
+    "label",
+    "classname",
+)
+_CLASS += ("categoryname", "labelid", "labelname", "objectclass", "objecttype", "type")
+_IGNORE = ("ignore", "ignored", "isignored", "iscrowd", "crowd", "dontcare")
+_VIDEO = [
+    word + ending
+    for word in (
+        "video",
+        "vid",
+        "sequence",
+        "seq",
+        "clip",
+        "movie",
+        "recording",
+        "scene",
+        "camera",
+        "cam",
+    )
+    for ending in (
+        "name",
+        "",
+        "id",
+        "idx",
+        "index",
+        "number",
+        "num",
+        "no",
+        "file",
+        "filename",
+        "path",
+    )
+]
+_UNUSED: tuple[str, ...] = (
+    "visibility",
+    "vis",
+    "x",
+    "y",
+    "z",
+    "time",
+    "timestamp",
+    "keyframe",
+    "generated",
+)
+_UNUSED += ("occluded", "occlusion", "truncated", "truncation")
 _BOXES = {
     ("bbleft", "bbtop", "bbwidth", "bbheight"): "xywh",
     ("bboxleft", "bboxtop", "bboxwidth", "bboxheight"): "xywh",
@@ -36,6 +85,7 @@ _BOXES = {
     },
 }
 KNOWN_NAMES = (*_FRAME, *_ID)
+INDEX_NAMES = (*KNOWN_NAMES, *_VIDEO)
 
 
 class ColumnOrder(NamedTuple):
@@ -47,13 +97,25 @@ class ColumnOrder(NamedTuple):
     flag: int | None
     label: int | None
     box_format: str = "xywh"
-    warnings: tuple[str, ...] = ()
+    # Those that say which sequence a row belongs to.
+    videos: tuple[int, ...] = ()
+    # Of ground truth: the opposite of a flag, and unknown names where a flag or a class belongs.
+    ignore: int | None = None
+    unknown: tuple[int, ...] = ()
 
     @property
     def is_standard(self) -> bool:
         """Whether every column that it has stands where MOTChallenge puts it."""
         head = (self.frame, self.id, *self.box, self.box_format)
+        if self.videos or self.unknown or self.ignore is not None:
+            return False
         return head == (*range(6), "xywh") and self.flag in (6, None) and self.label in (7, None)
+
+
+def names_columns(names: Iterable[object]) -> bool:
+    """Whether these are the names of a table's columns, and not those of sequences."""
+    keys = {column_key(str(name)) for name in names}
+    return not keys.isdisjoint(_FRAME) and not keys.isdisjoint(_ID)
 
 
 def column_order(header: Sequence[str] | None, width: int, name: str, is_gt: bool) -> ColumnOrder:
@@ -69,11 +131,17 @@ def column_order(header: Sequence[str] | None, width: int, name: str, is_gt: boo
         return next((keys.index(one) for one in names if one in keys), None)
 
     frame, track = find(_FRAME), find(_ID)
+    videos = tuple(keys.index(one) for one in _VIDEO if one in keys)
     box = next((names for names in _BOXES if set(names) <= set(keys)), None)
     if header is None or (frame is None and track is None and box is None):
         # pandas writes its index first, without a name.
         at = int(keys[:1] in ([""], ["unnamed0"]) and width > LEAST_FIELDS)
         flag, label = (place if place < width else None for place in (at + 6, at + 7))
+        if videos:
+            raise InputError(
+                f"{name}: it has a column of videos, but the names of the others are not known: "
+                f"{some(header or (), 10)}. Name them {ROW_FORM}."
+            )
         return ColumnOrder(at, at + 1, tuple(range(at + 2, at + 6)), flag, label)
     order = ColumnOrder(
         0 if frame is None else frame,
@@ -82,19 +150,17 @@ def column_order(header: Sequence[str] | None, width: int, name: str, is_gt: boo
         find(_FLAG),
         find(_CLASS),
         _BOXES[box] if box else "xywh",
+        videos,
     )
     is_placed = (order.frame, order.id, *order.box) == tuple(range(6))
-    if None in (frame, track, box) and not is_placed:
+    if None in (frame, track, box) and (not is_placed or min(videos, default=6) < 6):
         raise InputError(
             f"{name}: the columns {some(header, 10)} are not in MOTChallenge's order, and not all "
             f"of their names are known. Name them {ROW_FORM}."
         )
+    if not is_gt:
+        return order
     absent = [at for at, found in ((6, order.flag), (7, order.label)) if found is None]
-    unknown = [at for at in absent if at < width and keys[at] not in _UNUSED + _FLAG + _CLASS]
-    if is_gt and is_placed and unknown:
-        warning = (
-            f"{name}: the column {some(header[at] for at in unknown)} is not used. If it says "
-            "which boxes count, name it 'flag'. If it has their classes, name it 'class'."
-        )
-        return order._replace(warnings=(warning,))
-    return order
+    known = (*_UNUSED, *_FLAG, *_CLASS, *_IGNORE, *_VIDEO)
+    unknown = [at for at in absent if is_placed and at < width and keys[at] not in known]
+    return order._replace(ignore=find(_IGNORE), unknown=tuple(unknown))

@@ -3,7 +3,7 @@
 import codecs
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from itertools import pairwise
 from typing import Any
 
@@ -14,9 +14,10 @@ from cveval.base.aliases import Array, PathLike
 from cveval.base.tensors import as_array
 from cveval.base.threads import even_ranges, map_tasks
 from cveval.errors import InputError
-from cveval.io.csv_table import CsvTable, is_missing, is_number, parse_table
-from cveval.io.mot.headers import KNOWN_NAMES, ROW_FORM, ColumnOrder, column_order
-from cveval.io.mot.rows import EXACT_FLOATS, Origin, RawRows, TrackRows, checked_rows
+from cveval.io.csv_table import CsvTable, column_key, is_missing, is_number, parse_table
+from cveval.io.mot.headers import INDEX_NAMES, KNOWN_NAMES, ROW_FORM, ColumnOrder, column_order
+from cveval.io.mot.named_columns import with_named_columns
+from cveval.io.mot.rows import EXACT_FLOATS, Origin, RawRows
 from cveval.io.source import Source
 from cveval.io.text import decode
 from cveval.kernels.decimals import PADDING
@@ -35,11 +36,13 @@ _LONGEST_LINE, _SMALLEST_BLOCK = 1 << 12, 1 << 20
 _PLAIN_LINE = re.compile(rb"[-+.,\w \t]*\r*")
 
 
-def read_tracks(given: object, name: str, is_gt: bool, threads: int) -> TrackRows:
+def read_tracks(given: object, name: str, is_gt: bool, threads: int) -> RawRows:
     """`name` is what messages call rows that are not in a file."""
+    if isinstance(given, RawRows):
+        return given
     if isinstance(given, str | os.PathLike):
-        return checked_rows(_of_file(given, is_gt, threads), is_gt)
-    return checked_rows(_of_array(given, name, is_gt), is_gt)
+        return _of_file(given, is_gt, threads)
+    return _of_array(given, name, is_gt)
 
 
 def _of_file(path: PathLike, is_gt: bool, threads: int) -> RawRows:
@@ -95,9 +98,7 @@ def scan_text(text: Array, name: str, is_gt: bool, threads: int) -> RawRows | No
         return None
     flags = None if order.flag is None else marks[FLAG]
     labels = None if order.label is None else marks[CLASS]
-    return RawRows(
-        origin, marks[FRAME], marks[ID], boxes, flags, labels, len(cells), order.warnings
-    )
+    return RawRows(origin, marks[FRAME], marks[ID], boxes, flags, labels, len(cells))
 
 
 def parse_text(content: bytes, name: str, is_gt: bool) -> RawRows:
@@ -120,7 +121,8 @@ def parse_text(content: bytes, name: str, is_gt: bool) -> RawRows:
             return _labels(table, at)
         return _exact(table, at) if at in (order.frame, order.id) else table.numbers([at])[:, 0]
 
-    return _in_order(origin, order, table.width, column, table.numbers(order.box), is_gt)
+    raw = _in_order(origin, order, table.width, column, table.numbers(order.box), is_gt)
+    return with_named_columns(raw, order, table.header or (), table.texts)
 
 
 def _is_rounded(values: Array) -> bool:
@@ -156,9 +158,8 @@ def _is_numbering(cells: list[str]) -> bool:
 
 def _of_array(given: Any, name: str, is_gt: bool) -> RawRows:
     header = None
-    if hasattr(given, "columns"):
-        header = [str(key) for key in given.columns]
-        columns = [np.asarray(given[key]) for key in given.columns]
+    if named := _named_columns(given, name):
+        header, columns = named
     else:
         table = as_array(given, name)
         if table.ndim != 2 and table.size:
@@ -179,7 +180,46 @@ def _of_array(given: Any, name: str, is_gt: bool) -> RawRows:
         raise InputError(f"{name}, column {header[at] if header else at}: it must hold numbers.")
 
     boxes = np.column_stack([column(at) for at in order.box]).astype(np.float64, order="C")
-    return _in_order(Origin(name, "row", 0), order, len(columns), column, boxes, is_gt)
+    raw = _in_order(Origin(name, "row", 0), order, len(columns), column, boxes, is_gt)
+    return with_named_columns(raw, order, header or (), lambda at: _as_texts(columns[at]))
+
+
+def _named_columns(given: Any, name: str) -> tuple[list[str], list[Array]] | None:
+    """Those of a data frame, an Arrow table, a dict of columns or a list of dicts."""
+    if isinstance(given, list | tuple) and given and all(isinstance(r, Mapping) for r in given):
+        keys = dict.fromkeys(key for row in given for key in row)
+        given = {key: [row.get(key) for row in given] for key in keys}
+    # py-motmetrics keeps the frame and the id in the index, as a group by video keeps the video.
+    levels = (
+        getattr(getattr(given, "index", None), "names", ()) if hasattr(given, "columns") else ()
+    )
+    known = [one for one in levels if column_key(str(one)) in INDEX_NAMES]
+    if levels := [one for one in known if one not in given.columns]:
+        given = given.reset_index(levels)
+    names = given if isinstance(given, Mapping) else getattr(given, "column_names", None)
+    if (names := getattr(given, "columns", None) if names is None else names) is None:
+        return None
+    columns = [_as_column(given[key], name) for key in names]
+    if len({column.shape[:1] for column in columns}) > 1 or any(not c.ndim for c in columns):
+        raise InputError(f"{name}: its columns differ in length. Give each a value for every box.")
+    return list(map(str, names)), columns
+
+
+def _as_column(values: Any, name: str) -> Array:
+    if hasattr(values, "detach"):
+        return as_array(values, name)
+    try:
+        return np.asarray(values)
+    except ValueError:
+        return np.fromiter(values, object)
+
+
+def _as_texts(column: Array) -> list[str]:
+    """The cells that a file would have. A missing value is empty, and 7.0 is 7."""
+    values = (
+        int(one) if isinstance(one, float) and one.is_integer() else one for one in column.tolist()
+    )
+    return ["" if value is None else str(value).strip() for value in values]
 
 
 def _in_order(
@@ -194,4 +234,4 @@ def _in_order(
     flags = column(order.flag) if is_gt and order.flag is not None else None
     labels = None if order.label is None else column(order.label)
     frames, ids, boxes = column(order.frame), column(order.id), to_xywh(boxes, order.box_format)
-    return RawRows(origin, frames, ids, boxes, flags, labels, width, order.warnings)
+    return RawRows(origin, frames, ids, boxes, flags, labels, width)

@@ -50,7 +50,16 @@ class RawRows(NamedTuple):
     labels: Array | None
     # The columns that a row has in all.
     width: int
-    warnings: tuple[str, ...] = ()
+    # The name of each row's sequence, if a column says it.
+    videos: list[str] | None = None
+    # Why these rows can be scored only by a protocol that the caller names.
+    ambiguity: str = ""
+
+    def take(self, rows: Array) -> "RawRows":
+        """Some rows, as one sequence."""
+        flags, labels = (None if one is None else one[rows] for one in (self.flags, self.labels))
+        columns = self.frames[rows], self.ids[rows], self.boxes[rows], flags, labels
+        return RawRows(self.origin.take(rows), *columns, self.width, None, self.ambiguity)
 
 
 class Coded(NamedTuple):
@@ -96,6 +105,7 @@ class TrackRows:
     # What `survey_boxes` counts.
     traits: Array
     warnings: tuple[str, ...]
+    ambiguity: str
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -118,7 +128,7 @@ class TrackRows:
 
 def checked_rows(raw: RawRows, is_gt: bool) -> TrackRows:
     """Refuse what is not finite, and cut off fractions where TrackEval does."""
-    origin, count, warnings = raw.origin, len(raw.boxes), list(raw.warnings)
+    origin, count, warnings = raw.origin, len(raw.boxes), list[str]()
     traits, nowhere = np.zeros(SURVEY_SIZE, np.int64), np.zeros(count, np.int32)
     bad = survey_boxes(raw.boxes, nowhere, np.empty((0, 2)), _LARGEST_COORDINATE, traits)
     if bad >= 0:
@@ -143,7 +153,17 @@ def checked_rows(raw: RawRows, is_gt: bool) -> TrackRows:
     frames, ids = Coded.of(whole(raw.frames, "frame")), Coded.of(whole(raw.ids, "id"))
     classes, label = _classes(raw.labels, origin) or ([], nowhere)
     return TrackRows(
-        origin, frames, ids, raw.boxes, counted, classes, label, raw.width, traits, tuple(warnings)
+        origin,
+        frames,
+        ids,
+        raw.boxes,
+        counted,
+        classes,
+        label,
+        raw.width,
+        traits,
+        tuple(warnings),
+        raw.ambiguity,
     )
 
 

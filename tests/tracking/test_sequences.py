@@ -1,0 +1,113 @@
+"""What makes a sequence: a column of videos, or a file of any name."""
+
+import sys
+
+import pandas as pd
+import pytest
+
+from cveval import InputError, InputWarning, evaluate_tracking
+from cveval.reference.tracking import read_rows
+
+COLUMNS = ["frame", "track_id", "x", "y", "w", "h", "conf", "class"]
+ROWS = "1,1,10,10,20,40\n2,1,12,10,20,40\n"
+
+
+@pytest.fixture(scope="module")
+def folders(datasets):
+    return datasets / "tracks/gt", datasets / "tracks/pred"
+
+
+@pytest.fixture(scope="module")
+def tables(folders):
+    def table(folder, file):
+        parts = {name: folder / file.format(name) for name in ("station", "square")}
+        return pd.concat(
+            pd.DataFrame(read_rows(path.read_text())[:, :8], columns=COLUMNS).assign(video=name)
+            for name, path in parts.items()
+        ).sort_values("frame", kind="stable")
+
+    return table(folders[0], "{}/gt/gt.txt"), table(folders[1], "{}.txt")
+
+
+def saved(table, path):
+    path.parent.mkdir(exist_ok=True)
+    table.to_csv(path, index=False)
+    return path
+
+
+FORMS = {
+    "data frame": lambda table, _: table,
+    "index": lambda table, _: table.set_index(["video", "frame", "track_id"]),
+    "columns": lambda table, _: table.to_dict("list"),
+    "records": lambda table, _: table.to_dict("records"),
+    "file": saved,
+    "first column": lambda table, path: saved(table[["video", *COLUMNS]], path),
+    "other name": lambda table, path: saved(table.rename(columns={"video": "Seq Name"}), path),
+    "id and name": lambda table, _: table.assign(video_id=table.video.str.len()),
+    "folder": lambda table, path: saved(table, path).parent,
+}
+
+
+@pytest.mark.parametrize("form", FORMS)
+def test_a_column_of_videos_makes_sequences(form, tables, folders, tmp_path):
+    expected = evaluate_tracking(*folders).to_dict()
+    gt, pred = (FORMS[form](one, tmp_path / str(at) / "all.csv") for at, one in enumerate(tables))
+    for sides in ((gt, pred), (folders[0], pred), (gt, folders[1])):
+        assert evaluate_tracking(*sides).to_dict() == expected
+
+
+def test_numbered_videos_and_cameras(tables, folders, tmp_path):
+    gt, pred = (table.assign(video=table.video.str.len()) for table in tables)
+    expected = evaluate_tracking(*folders).summary
+    result = evaluate_tracking(saved(gt, tmp_path / "a.csv"), pred.astype(float))
+    assert (list(result.per_sequence), result.summary) == (["6", "7"], expected)
+    result = evaluate_tracking(*(table.assign(camera=table.video, video=1) for table in (gt, pred)))
+    assert (list(result.per_sequence), result.summary) == (["1/6", "1/7"], expected)
+
+
+def test_a_video_that_one_table_lacks(tables, folders):
+    gt, pred = tables
+    square = [table[table.video == "square"] for table in tables]
+    with pytest.warns(InputWarning, match="no rows for 'station', whose boxes count as missed"):
+        assert evaluate_tracking(gt, square[1]).per_sequence["station"]["HOTA"] == 0
+    with pytest.warns(InputWarning, match="no rows for 'square', 'station'"):
+        assert evaluate_tracking(gt, pred[:0]).summary["HOTA"] == 0
+    with pytest.raises(InputError, match=r"no rows for 'station'.*--sequences"):
+        evaluate_tracking(square[0], pred)
+    alone = evaluate_tracking(*folders, sequences=["square"]).summary
+    assert evaluate_tracking(square[0], pred, sequences=["square"]).summary == alone
+    both = evaluate_tracking(square[0], pred, sequences=["square", "station"])
+    assert both.summary["MOTA"] < alone["MOTA"]
+    assert evaluate_tracking(folders[0] / "square", square[1].assign(video=3)).summary == alone
+
+
+def test_videos_that_cannot_be_paired(tables):
+    gt, pred = tables
+    for sides, message in (
+        ((gt, pred.drop(columns="video")), "no predictions for 'square'"),
+        ((gt, pred.assign(video=pred.video + ".mp4")), "it has 'square.mp4'"),
+        ((gt[gt.video == "square"], pred[pred.video == "station"]), "no predictions for 'square'"),
+        ((gt, pred.assign(video=pred.video.where(pred.frame != 2))), "'video' is missing"),
+        ((gt, pred.assign(video=pred.frame)), "another value in each frame"),
+        (({"a": gt, "b": gt}, {"a": pred, "b": pred}), "one table with all videos"),
+    ):
+        with pytest.raises(InputError, match=message):
+            evaluate_tracking(*sides)
+
+
+@pytest.mark.parametrize("form", ["{}.txt", "{}/gt/gt.txt"])
+@pytest.mark.parametrize("plain", ["plain.txt", "plain/gt/gt.txt"])
+def test_no_sequence_is_dropped_for_its_name(plain, form, tmp_path):
+    names = ["match_summary", "labels", "my_seqmap", ".hidden", "det", "img1", "a.b"]
+    names += ["two\nlines"] if sys.platform != "win32" else []
+    files = {f"gt/{file}": ROWS for file in [plain, *map(form.format, names)]}
+    files |= {f"pred/{name}.txt": ROWS for name in ["plain", *names]} | {"pred/labels.txt": ""}
+    for side in ("gt", "pred"):
+        files[f"{side}/README.txt"] = "Rows have 6 numbers."
+        files[f"{side}/._plain.txt"] = "\0\5\26\7"
+        files[f"{side}/car_summary.txt"] = "HOTA DetA AssA DetRe DetPr AssRe\n1 2 3 4 5 6\n"
+    for file, text in files.items():
+        (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / file).write_text(text)
+    result = evaluate_tracking(tmp_path / "gt", tmp_path / "pred")
+    assert (list(result.per_sequence), result.warnings) == (sorted([*names, "plain"]), ())
