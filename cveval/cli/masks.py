@@ -58,7 +58,8 @@ def _tolerance(ctx: click.Context, param: click.Parameter, text: str | None) -> 
     "--ignore-index",
     metavar="N,...|none",
     callback=_void,
-    help="Void labels, which are not scored in GT. Default: 255; none for objects and soft maps.",
+    help="Void labels, which are not scored in GT. Default: 255, unless it is a stated class; "
+    "none for objects and soft maps.",
 )
 @click.option(
     "--reduce-zero-label", is_flag=True, help="In GT, make 0 void and lower other labels by one."
@@ -94,6 +95,11 @@ def _tolerance(ctx: click.Context, param: click.Parameter, text: str | None) -> 
     "--regions",
     metavar="FILE|WT=1,2,3;ET=3",
     help="Score these groups of labels in place of classes. FILE may be nnU-Net's dataset.json.",
+)
+@click.option(
+    "--multilabel/--no-multilabel",
+    default=None,
+    help="Whether each plane of an image is a class, and not a slice. Classes may then overlap.",
 )
 @click.option("--instance-weighted", is_flag=True, help="Add Cityscapes' iIoU.")
 @click.option("--soft", is_flag=True, help="PRED is probabilities: score AUROC, AP, MAE and max F.")

@@ -1,5 +1,6 @@
 """The ground truth, the prediction and the errors of the worst label images."""
 
+from itertools import islice
 from typing import NamedTuple
 
 import cv2
@@ -13,7 +14,9 @@ from cveval.segmentation.instances import InstanceResult
 from cveval.segmentation.labels.counting import MaskPair, open_pair, whole_labels
 from cveval.segmentation.labels.decode import NO_LABEL, resize_nearest, void_values
 from cveval.segmentation.labels.numbering import AS_STORED, candidates
+from cveval.segmentation.labels.planes import PLANE_VOID, plane_settings, read_planes
 from cveval.segmentation.object_matching import object_outcomes
+from cveval.segmentation.pipeline import MaskJob
 from cveval.segmentation.result import MaskResult
 from cveval.segmentation.settings import MaskSettings
 from cveval.segmentation.soft.levels import as_probabilities, soft_foreground
@@ -46,16 +49,20 @@ def mask_gallery(
     by_name, seen = {info.name: info for info in images}, set[int]()
     metric, worst = _worst(result, count)
     for name, score in worst:
+        title = ""
         info = by_name.get(name)
         if info is None or result._settings is None or not (info.gt_path and info.pred_path):
             continue
         try:
             pair = MaskPair(name, info.gt_path, info.pred_path)
-            sides, spacing = _read(result, result._settings, pair)
+            if isinstance(result, MaskResult) and result._settings.multilabel:
+                sides, spacing, title = _worst_plane(result, pair)
+            else:
+                sides, spacing = _read(result, result._settings, pair)
         except (InputError, OSError) as error:
             notes.append(f"{name} is not drawn: {error}")
             continue
-        note, extent = f"{metric} {score:.4f}", sides.gt.shape
+        note, extent = f"{metric} {score:.4f}{title}", sides.gt.shape
         if sides.gt.ndim > 2:
             sides, extent, where = _worst_slice(sides, spacing)
             note += where
@@ -109,6 +116,28 @@ def _read(
     return _Sides(gt, pred, (gt != pred) & ~np.isin(gt, (NO_LABEL, *settings.voids))), spacing
 
 
+def _worst_plane(
+    result: MaskResult, pair: MaskPair
+) -> tuple[_Sides, tuple[float, ...] | None, str]:
+    """The class with the lowest IoU, since overlapping ones would hide each other; and its name."""
+    settings, scores = result._settings, result.per_image_class[pair.name]
+    name = min(scores, key=lambda name: scores[name]["IoU"], default=next(iter(result.per_class)))
+    label, opened = list(result.per_class).index(name), MaskJob(settings).opened(pair)
+    assert opened is not None
+    if np.prod(opened.gt.shape) > _MOST_PIXELS:
+        raise InputError("it is too large.")
+    for gt, pred in islice(read_planes(opened, settings)[0], label, label + 1):
+        binary = plane_settings(settings)
+        images = open_pair(pair._replace(gt=gt, pred=pred), binary)
+        planes = whole_labels(*images, binary, 1, set())
+        errors = (planes[0] != planes[1]) & (planes[0] != PLANE_VOID)
+        # Every label is raised by 1, so that class 0 differs from the pixels of no class.
+        drawn = (np.array([0, label + 1, NO_LABEL])[plane] for plane in planes)
+        spacing = images[0].grid.spacing if images[0].grid else None
+        return _Sides(next(drawn), next(drawn), errors), spacing, f", class {name}"
+    raise InputError("its planes have changed.")
+
+
 def _worst_slice(
     sides: _Sides, spacing: tuple[float, ...] | None
 ) -> tuple[_Sides, tuple[int, ...], str]:
@@ -159,15 +188,21 @@ def _legend(result: MaskResult | InstanceResult | SoftResult, seen: set[int]) ->
         return {"too high": _WRONG, "too low": _MISSED}
     if isinstance(result, InstanceResult):
         return {"true positive": _MATCHED, "false positive": _WRONG, "false negative": _MISSED}
-    labels = result.labels
-    names = dict(zip(labels.tolist(), result._label_names(), strict=True))
+    names = dict(zip(_drawn_labels(result), result._label_names(), strict=True))
+    seen = seen - {0} if result._settings.multilabel else seen
     return {names.get(n, "(void)"): _colour(result, n) for n in sorted(seen)[:_MOST_IN_LEGEND]}
+
+
+def _drawn_labels(result: MaskResult) -> list[int]:
+    return (result.labels + bool(result._settings.multilabel)).tolist()
 
 
 def _colour(result: MaskResult | InstanceResult, label: int) -> Colour:
     """Hues a golden angle apart, so that neighbouring labels differ most."""
     is_class = isinstance(result, MaskResult)
-    if label < 0 or (isinstance(result, MaskResult) and label not in result.labels):
+    if isinstance(result, MaskResult) and result._settings.multilabel and label == 0:
+        return canvas.BLANK
+    if label < 0 or (isinstance(result, MaskResult) and label not in _drawn_labels(result)):
         return _VOID
     if label == 0 and not (is_class and result._settings and result._settings.zero_is_a_thing):
         return canvas.BLANK

@@ -23,7 +23,9 @@ def mask_charts(result: "MaskResult") -> dict[str, Chart]:
     cells[:, :2] = np.searchsorted(labels, cells[:, :2])
     cells[is_void, 1] = len(labels)
     names = [*result._label_names(), "(void)"]
-    charts: dict[str, Chart] = {"confusion": ConfusionChart("Pixels.", names, cells)}
+    charts: dict[str, Chart] = {}
+    if not result._settings.multilabel:
+        charts["confusion"] = ConfusionChart("Pixels.", names, cells)
     overlap = "Dice" if result._leads_with_dice() else "IoU"
     is_shown = result._class_keys() != 0
     is_shown |= bool(result._settings.regions) or not result._settings.exclude_background

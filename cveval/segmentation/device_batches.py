@@ -5,16 +5,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cveval.base.tensors import Tensor, host_type, on_device
+from cveval.base.tensors import Tensor, host_type, on_device, widened
 from cveval.segmentation.labels.axes import (
-    channel_doubts,
     possible_class_axes,
     score_axes,
-    short_axes,
     stated_classes,
 )
 from cveval.segmentation.labels.counting import MaskPair, with_voids_marked
 from cveval.segmentation.labels.device import count_on_device, labels_on_device
+from cveval.segmentation.labels.planes import ONE_HOT, suspect_axes
 from cveval.segmentation.pipeline import MaskJob, Measured
 from cveval.segmentation.settings import MaskSettings
 
@@ -30,12 +29,19 @@ class Reduced(NamedTuple):
 def reduced(gt: Tensor, pred: Tensor, job: MaskJob) -> Reduced:
     """Whatever is odd comes back as it was, for the host to read or to refuse."""
     settings = job.settings
-    if settings.soft or (settings.palette is not None and settings.preset is None):
+    is_colour = settings.palette is not None and settings.preset is None
+    if settings.soft or settings.multilabel or is_colour:
         return Reduced(gt, pred)
     stacks = _paired_stacks(gt, pred, settings)
     labelled = [pair for both in stacks if (pair := _as_labels(*both, settings))]
     if not labelled or len(labelled) < len(stacks):
         return Reduced(gt, pred)
+    # Told before the planes are gone, as the host tells it.
+    readings = [
+        (ONE_HOT,) if _are_one_hot(*both, labels, settings) else ()
+        for both, (labels, _) in zip(stacks, labelled, strict=True)
+        for _ in range(len(labels))
+    ]
     if isinstance(gt, list | tuple):
         gt, pred = ([stack[0] for stack in side] for side in zip(*labelled, strict=True))
     else:
@@ -45,13 +51,9 @@ def reduced(gt: Tensor, pred: Tensor, job: MaskJob) -> Reduced:
         return Reduced(gt, pred)
     if (counted := count_on_device(gt, pred, settings)) is None:
         return Reduced(gt, pred)
-    shapes = [_image_shape(stack) for stack, _ in labelled for _ in range(len(stack))]
     measured = [
-        Measured(
-            with_voids_marked(cells, (None, None), settings),
-            doubts=tuple(channel_doubts(shape, cells, settings)),
-        )
-        for shape, cells in zip(shapes, counted, strict=True)
+        Measured(with_voids_marked(cells, (None, None), settings), readings=own)
+        for cells, own in zip(counted, readings, strict=True)
     ]
     return Reduced(gt, pred, measured)
 
@@ -96,9 +98,25 @@ def _as_labels(gt: Tensor, pred: Tensor, settings: MaskSettings) -> tuple[Tensor
     for axis in axes or score_axes(tuple(pred.shape[1:]), tuple(gt.shape[1:]), settings)[:1]:
         dtype = host_type(pred)
         if dtype is not None and stated_classes(settings) in (None, pred.shape[axis + 1]):
-            labels = labels_on_device(pred, axis + 1, one_hot=dtype.kind != "f")
+            is_hard = dtype.kind != "f" or _has_hard_image(pred)
+            labels = labels_on_device(pred, axis + 1, one_hot=is_hard)
             return None if labels is None else (gt, labels)
     return None
+
+
+def _has_hard_image(scores: Tensor) -> bool:
+    """Whether some image holds nothing but 0 and 1, which are then decisions and not scores."""
+    # One row of each rules out nearly all scores.
+    parts = scores[(slice(None), *(0,) * (scores.ndim - 2))], scores
+    rows = (widened(part).reshape(len(part), -1) for part in parts)
+    return all(bool(((row == 0) | (row == 1)).all(1).any()) for row in rows)
+
+
+def _are_one_hot(gt: Tensor, pred: Tensor, labels: Tensor, settings: MaskSettings) -> bool:
+    """Whether the two stacks that gave these labels were both one-hot."""
+    shape = _image_shape(gt)
+    has_planes = _image_shape(pred) == shape != _image_shape(labels)
+    return bool(has_planes and suspect_axes(shape, "", settings) and _has_hard_image(pred))
 
 
 def _hot(stack: Tensor, settings: MaskSettings) -> tuple[Tensor, int] | None:
@@ -112,8 +130,12 @@ def _hot(stack: Tensor, settings: MaskSettings) -> tuple[Tensor, int] | None:
 def _may_be_doubted(stack: Tensor, settings: MaskSettings) -> bool:
     """Planes that may be classes, and a threshold's voids and scale, show only in the pixels."""
     threshold = settings.threshold
-    if short_axes(tuple(stack.shape[1:])) and (threshold is not None or float(stack.max()) == 1):
-        return True
+    if suspect_axes(tuple(stack.shape[1:]), "", settings):
+        # An image with any other label is a volume.
+        values = widened(stack).reshape(len(stack), -1)
+        is_plain = ((values > 1) & (values < 255)).any(1).all()
+        if threshold is not None or settings.voids not in ((), (255,)) or not is_plain:
+            return True
     if threshold is None:
         return False
     return bool(settings.stored_voids or (threshold > 0 and float(stack.max()) > 255 * threshold))

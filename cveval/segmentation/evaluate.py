@@ -11,6 +11,7 @@ from cveval.base.threads import thread_count
 from cveval.errors import InputError, warn
 from cveval.segmentation.device_batches import reduced, unread
 from cveval.segmentation.labels.pairs import are_outlines, mask_pairs
+from cveval.segmentation.labels.planes import CLASS_AXIS, as_images, has_class_axis
 from cveval.segmentation.labels.workers import stream_pairs
 from cveval.segmentation.options import (
     Extent,
@@ -90,6 +91,7 @@ def evaluate_masks(
     iou_thresholds: float | Iterable[float] | None = None,
     exclude_background: bool = False,
     regions: PathLike | Mapping[str, int | Iterable[int]] | None = None,
+    multilabel: bool | None = None,
     instance_weighted: bool = False,
     components: bool = False,
     connectivity: int | None = None,
@@ -120,6 +122,7 @@ def evaluate_masks(
         The names in order, a mapping from label to name, or a file of either.
     ignore_index
         The void label, several, or None. It is not scored, and predicting it is a miss.
+        By default it is 255, unless the stated classes include 255.
         With two classes or an inferred count, a side of only 0 and 255 is read as 0 and 1.
     reduce_zero_label
         In the ground truth only, make 0 void and lower the other labels by one.
@@ -165,6 +168,11 @@ def evaluate_masks(
     regions
         Score these named groups of labels in place of the classes: a mapping, text such as
         "WT=1,2,3;ET=3", or a file, which may be nnU-Net's dataset.json.
+    multilabel
+        Whether each image has a plane for each class, so that classes may overlap. A prediction is
+        then cut at `threshold`: by default 0.5 for probabilities and 0 for logits. By default,
+        planes of 0 and 1 that are not one-hot are classes if as many classes are stated, and are
+        an error if they could be slices as well.
     instance_weighted
         Under the Cityscapes preset, add `iIoU` and `category_iIoU`. The `_instanceIds` files
         must lie beside the ground truth; an array must hold instance ids itself.
@@ -247,13 +255,14 @@ def evaluate_masks(
         iou_thresholds=iou_thresholds,
         exclude_background=exclude_background,
         regions=regions,
+        multilabel=multilabel,
         instance_weighted=instance_weighted,
         components=components,
         connectivity=connectivity,
         soft=soft,
     )
     check_missing(missing)
-    gt_side, pred_side, measured = reduced(gt, pred, job)
+    gt_side, pred_side, measured = reduced(*as_images(gt, pred, job.settings), job)
     warnings: list[str] = []
     if measured is not None and image_set is None and not (gt_suffix or pred_suffix):
         pairs = unread(measured)
@@ -277,6 +286,8 @@ def evaluate_masks(
             pred_suffix=pred_suffix,
         )
     collector = MaskCollector(job)
+    if has_class_axis(pred, job.settings):
+        collector.readings[CLASS_AXIS] = pairs[0].name
     if measured is not None:
         for done, both in enumerate(zip(pairs, measured, strict=True), 1):
             collector.add(*both)

@@ -15,6 +15,7 @@ from cveval.segmentation.labels.counting import MaskPair, merge_cells, sum_by_pa
 from cveval.segmentation.labels.decode import NO_LABEL, SIDES
 from cveval.segmentation.labels.numbering import candidates
 from cveval.segmentation.labels.pairs import mask_pairs
+from cveval.segmentation.labels.planes import CLASS_AXIS, as_images, has_class_axis
 from cveval.segmentation.labels.workers import stream_pairs
 from cveval.segmentation.options import (
     Extent,
@@ -124,6 +125,7 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
         iou_thresholds: float | Iterable[float] | None = None,
         exclude_background: bool = False,
         regions: PathLike | Mapping[str, int | Iterable[int]] | None = None,
+        multilabel: bool | None = None,
         instance_weighted: bool = False,
         components: bool = False,
         connectivity: int | None = None,
@@ -150,7 +152,8 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
         ----------
         pred, gt
             Labels of shape (height, width) or (images, ...), or lists of arrays or of files.
-            Either may be one-hot, and `pred` may be logits or probabilities, with the classes
+            Either may be one-hot or multi-label, and
+            `pred` may be logits or probabilities, with the classes
             right after the axis of images, or last.
             Arrays may be tensors on any device. They are not changed, and none is kept.
         image_ids
@@ -161,6 +164,9 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
         if _is_empty(pred) and _is_empty(gt):
             return
         job = self._job
+        image_ids = None if image_ids is None else listed(image_ids)
+        if image_ids is None or len(image_ids) == 1:
+            gt, pred = as_images(gt, pred, job.settings)
         gt_side, pred_side, measured = reduced(gt, pred, job)
         pairs = (
             mask_pairs(gt_side, pred_side, job.settings)[0]
@@ -184,12 +190,14 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
                 at_once=job.measure_files,
             )
             measured = found
+        if has_class_axis(pred, job.settings):
+            measured = [one._replace(readings=(*one.readings, CLASS_AXIS)) for one in measured]
         # A bad label must fail here, where it can be traced, and not spoil a whole epoch.
         if not _are_sound(measured, job.settings):
             check = MaskCollector(job)
             for both in zip(pairs, measured, strict=True):
                 check.add(*both)
-            check.result()
+            check.check_labels()
         infos = [
             info if info.gt_path else info._replace(name="") for info in map(ImageInfo.of, pairs)
         ]
@@ -234,8 +242,9 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
 
     def _settings(self) -> dict[str, object]:
         settings = settings_of(self._job)
-        # It tells a default from the same void given, and earlier releases did not save it.
+        # They tell a default from the same void given, and earlier releases did not save them.
         settings.pop("reads_nodata", None)
+        settings.pop("void_is_default", None)
         contours = settings.pop("contours")
         return settings | (contours or {})
 
@@ -296,6 +305,8 @@ def _content(measured: Measured) -> tuple[object, object]:
         return hits + missed, (measured.matches.counts.tobytes(), measured.matches.largest)
     if measured.levels is not None:
         return measured.levels[:, 1:].sum(0).tobytes(), measured.levels.tobytes()
+    if measured.planes is not None:
+        return measured.planes[:, 1::2].tobytes(), measured.planes.tobytes()
     assert measured.cells is not None
     cells = merge_cells([measured.cells])
     gt = sum_by_pair(cells[:, 0], cells[:, 0], cells[:, 2])

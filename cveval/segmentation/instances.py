@@ -18,6 +18,7 @@ from cveval.segmentation.labels.decode import SIDES
 from cveval.segmentation.object_matching import ObjectMatches
 from cveval.segmentation.panoptic.quality import quality
 from cveval.segmentation.result import lowest, pixel_digests
+from cveval.segmentation.semantic.pooling import precision
 from cveval.segmentation.semantic.tally import ImageInfo
 from cveval.segmentation.settings import MaskSettings, class_options, refuse_options
 
@@ -143,6 +144,7 @@ def instance_settings(
         class_names=(),
         ignore_index=void,
         stored_voids=voids[void is not None :],
+        void_is_default=False,
         instances=True,
         connectivity=connectivity,
     )
@@ -209,7 +211,7 @@ def _metrics(counts: Array, dice: Array | None) -> dict[str, Array]:
     hits, false, missed, _ = counts.T
     panoptic = quality(counts)
     return {
-        "precision": ratio(hits, hits + false),
+        "precision": precision(hits, hits + missed, hits + false),
         "recall": ratio(hits, hits + missed),
         "F1": panoptic["RQ"],
         "accuracy": ratio(hits, hits + false + missed),

@@ -51,6 +51,7 @@ class ScoringOptions(TypedDict, total=False):
     iou_thresholds: float | Iterable[float] | None
     exclude_background: bool
     regions: "PathLike | Mapping[str, int | Iterable[int]] | None"
+    multilabel: bool | None
     instance_weighted: bool
     components: bool
     connectivity: int | None

@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -10,12 +10,25 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.base.options import whole
 from cveval.errors import InputError, some
+from cveval.io.images.image import Image
 from cveval.segmentation.labels.counting import MaskPair, count_files, count_pair
 from cveval.segmentation.labels.decode import open_labels
+from cveval.segmentation.labels.numbering import AS_STORED
+from cveval.segmentation.labels.planes import (
+    CLASS_AXIS,
+    ONE_HOT,
+    PLANE_VOID,
+    SAY_WHICH,
+    Opened,
+    find_planes,
+    plane_settings,
+    read_planes,
+)
 from cveval.segmentation.result import MaskResult
 from cveval.segmentation.semantic import cityscapes
-from cveval.segmentation.semantic.scores import mask_result
-from cveval.segmentation.semantic.tally import ImageInfo, LabelTally
+from cveval.segmentation.semantic.multilabel import check_readings, multilabel_counts, plane_counts
+from cveval.segmentation.semantic.scores import class_labels, mask_result
+from cveval.segmentation.semantic.tally import ImageInfo, LabelCounts, LabelTally
 from cveval.segmentation.settings import USUAL_VOID, MaskSettings, mask_settings, refuse_options
 from cveval.segmentation.surface.settings import ContourSettings, contour_settings
 
@@ -31,10 +44,11 @@ _CONTOUR_OPTIONS = [field.name for field in fields(ContourSettings)]
 
 
 class Measured(NamedTuple):
-    """All that is kept of one image: cells, or else matches of objects, or else levels.
+    """All that is kept of one image: cells, or else planes, matches of objects or levels.
 
     Cells may have `contours`, and the `weighted` counts of iIoU. `doubts` are the warnings about
-    this image alone.
+    this image alone. `planes` is the `plane_counts` of a multi-label image, and `readings` says
+    what its planes held.
     """
 
     cells: Array | None = None
@@ -43,6 +57,8 @@ class Measured(NamedTuple):
     levels: Array | None = None
     weighted: Array | None = None
     doubts: tuple[str, ...] = ()
+    planes: Array | None = None
+    readings: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -109,15 +125,83 @@ class MaskJob:
         if self.settings.instance_weighted:
             measured = self._measure_weighted(pair, threads, stop, doubts)
         else:
-            measured = self._measure(pair, threads, stop, doubts)
+            measured = self._measure_any(pair, threads, stop, doubts)
         return measured._replace(doubts=tuple(sorted(doubts))) if doubts else measured
 
     def measure_files(self, pairs: Sequence[MaskPair]) -> list[Measured | None]:
         """`measure` for the pairs that one kernel can read together, and None for the others."""
         settings = self.settings
-        if settings.soft or settings.instance_weighted or self.iou_thresholds or self.contours:
+        is_special = settings.soft or settings.instance_weighted or settings.multilabel
+        if is_special or self.iou_thresholds or self.contours:
             return [None] * len(pairs)
         return [None if one is None else Measured(one) for one in count_files(pairs, settings)]
+
+    def opened(self, pair: MaskPair) -> Opened | None:
+        """Both sides, and whether they are multi-label. None for what cannot be."""
+        settings, (name, gt, pred, spacing) = self.settings, pair
+        if not isinstance(gt, str | np.ndarray | Image):
+            refuse_options("the ground truth is annotations", {"multilabel": settings.multilabel})
+            return None
+        is_flat = gt.lower().endswith(".png") if isinstance(gt, str) else len(gt.shape) < 3
+        if settings.soft or settings.multilabel is False or (is_flat and not settings.multilabel):
+            return None
+        spacing = spacing or (self.contours and self.contours.spacing) or ()
+        return find_planes(
+            open_labels(gt, f"ground truth {name}", settings),
+            None if pred is None else open_labels(pred, f"prediction {name}", settings),
+            settings,
+            is_volume=len(spacing) == 3,
+        )
+
+    def _measure_any(
+        self, pair: MaskPair, threads: int, stop: threading.Event | None, doubts: set[str]
+    ) -> Measured:
+        try:
+            opened = self.opened(pair)
+        except MemoryError:
+            raise InputError(
+                f"Image {pair.name} or its prediction does not fit in memory. Use fewer threads."
+            ) from None
+        if opened is None:
+            return self._measure(pair, threads, stop, doubts)
+        if opened.axes is not None:
+            return self._measure_planes(pair, opened, threads, stop, doubts)
+        measured = self._measure(
+            pair._replace(gt=opened.gt, pred=opened.pred), threads, stop, doubts
+        )
+        return measured._replace(readings=(ONE_HOT,)) if opened.is_one_hot else measured
+
+    def _measure_planes(
+        self,
+        pair: MaskPair,
+        opened: Opened,
+        threads: int,
+        stop: threading.Event | None,
+        doubts: set[str],
+    ) -> Measured:
+        """Each plane is measured as a binary image of its own."""
+        settings, names = self.settings, dict(self.settings.class_names)
+        binary = plane_settings(settings)
+        planes, readings = read_planes(opened, settings)
+        counts, tables, contours = [], {}, None
+        for label, (gt, pred) in enumerate(planes):
+            options = None if label == 0 and settings.exclude_background else self.contours
+            if options is not None:
+                tolerance = options.tolerance_of(names.get(label, str(label)), str(label))
+                options = replace(options, tolerance=tolerance, include_background=False)
+            plane = pair._replace(gt=gt, pred=pred)
+            one = MaskJob(binary, options)._measure(plane, threads, stop, doubts)
+            assert one.cells is not None
+            counts.append(plane_counts(one.cells, [1], PLANE_VOID))
+            if (contours := one.contours) is not None:
+                tables[label] = contours.tables[AS_STORED, AS_STORED][1]
+        if contours is not None:
+            labels = np.array([label for label, rows in tables.items() if len(rows)], np.int64)
+            table = labels, np.concatenate([*tables.values()])
+            contours = contours._replace(tables={(AS_STORED, AS_STORED): table})
+        return Measured(
+            contours=contours, planes=np.concatenate(counts), readings=tuple(sorted(readings))
+        )
 
     def _measure(
         self, pair: MaskPair, threads: int, stop: threading.Event | None, doubts: set[str]
@@ -162,6 +246,9 @@ class MaskCollector:
         self.weighted: list[Array] = []
         # The names of the images that each doubt is about.
         self.doubts: dict[str, list[str]] = {}
+        # Each multi-label or one-hot image, and the first image that was read in each way.
+        self.planes: dict[int, Measured] = {}
+        self.readings: dict[str, str] = {}
         self.soft: SoftTally | None = None
         if job.settings.soft:
             from cveval.segmentation.soft import scores
@@ -180,8 +267,33 @@ class MaskCollector:
             self.weighted.append(measured.weighted)
         if measured.levels is not None and self.soft is not None:
             self.soft.add(measured.levels)
+        if measured.planes is not None or ONE_HOT in measured.readings:
+            self.planes[len(self.images) - 1] = measured
+        for reading in measured.readings:
+            self.readings.setdefault(reading, pair.name)
         for doubt in measured.doubts:
             self.doubts.setdefault(doubt, []).append(pair.name)
+
+    def check_labels(self) -> None:
+        """Refuse a label that no further image could make valid."""
+        class_labels(self.tally.counts(), self.job.settings)
+
+    def _plane_counts(self) -> LabelCounts:
+        """An image of a multi-label set that is one-hot by chance was counted as labels."""
+        settings, tables = self.job.settings, []
+        for index, image in enumerate(self.images):
+            one = self.planes.get(index, Measured())
+            if one.planes is not None:
+                tables.append(one.planes)
+            elif one.cells is not None and settings.labels and self.job.contours is None:
+                tables.append(plane_counts(one.cells, settings.labels))
+            else:
+                raise InputError(
+                    f"Image {image.name} has one label for each pixel, but others have a plane "
+                    f"for each class. {SAY_WHICH}"
+                )
+        check_readings(self.readings, bool(settings.multilabel))
+        return multilabel_counts(list(self.images), tables)
 
     def result(self, warnings: Iterable[str] = ()) -> Scores:
         """The warnings are kept, but not issued."""
@@ -196,7 +308,10 @@ class MaskCollector:
             return instance_result(
                 self.images, self.matches, settings, job.iou_thresholds, warnings
             )
-        counts = self.tally.counts()
+        if settings.multilabel or any(one.planes is not None for one in self.planes.values()):
+            counts, settings = self._plane_counts(), replace(settings, multilabel=True)
+        else:
+            counts = self.tally.counts(CLASS_AXIS in self.readings)
         result = mask_result(counts, settings, warnings, self.weighted)
         if job.contours is None:
             return result

@@ -11,6 +11,7 @@ from cveval.annotations.columns import distinct_names
 from cveval.base import digests
 from cveval.base.aliases import Array
 from cveval.base.metrics import COUNT, ERROR, SCORE, Metric, declare
+from cveval.errors import InputError
 from cveval.result import Columns, Result, Table, class_rows
 from cveval.segmentation.semantic.pooling import category_scores, pooled_scores
 from cveval.segmentation.semantic.tally import ImageInfo
@@ -35,7 +36,7 @@ class MaskResult(Result):
         `per_class` has those instead, and only the confusion is by label.
     confusion
         Shape (cells, 3): (true label, predicted label, pixels) for each pair that occurs on
-        scored pixels. The predicted label may be void.
+        scored pixels. The predicted label may be void. Multi-label masks have none.
     image_mean
         `image_mIoU` and `image_mDice`: the means over images of each image's own figure.
     images
@@ -84,6 +85,8 @@ class MaskResult(Result):
     @cached_property
     def confusion_matrix(self) -> Array:
         """Shape (classes, classes): [g, p] counts the pixels of `labels[g]` called `labels[p]`."""
+        if self._settings.multilabel:
+            raise InputError("Multi-label masks have no confusion matrix. Read per_class instead.")
         cells = self.confusion[np.isin(self.confusion[:, 1], self.labels)]
         matrix = np.zeros((len(self.labels),) * 2, np.int64)
         rows, columns = np.searchsorted(self.labels, cells[:, :2].T)
@@ -192,7 +195,8 @@ class MaskResult(Result):
         """Whether each row of `image_counts` is of a class whose contours are measured."""
         if self._settings.regions or self.settings.get("include_background"):
             return np.ones(len(self.image_counts), bool)
-        return self.labels[self.image_counts[:, 1]] != 0
+        is_plane = self._settings.multilabel and not self._settings.exclude_background
+        return (self.labels[self.image_counts[:, 1]] != 0) | bool(is_plane)
 
     def _one_sided_cases(self) -> dict[str, float]:
         keys = ("gt_only_images", "pred_only_images") if self.contour_scores else ()
@@ -205,6 +209,8 @@ class MaskResult(Result):
             parts[1] = f"{regions:,} region{'s' * (regions != 1)}"
         elif self._settings.exclude_background:
             parts.append("means without class 0")
+        if self._settings.multilabel:
+            parts.insert(2, "multi-label")
         if self.settings["threshold"] is not None:
             parts.append(f"foreground above {self.settings['threshold']:g}")
         if void is not None and not (void == 255 and self.settings["gt_numbering"] == "0 and 255"):
@@ -241,7 +247,7 @@ class MaskResult(Result):
         rows: list[tuple[str, object]] = [
             ("contours", "per image and class"),
         ]
-        if not self._settings.regions:
+        if not (self._settings.regions or self._settings.multilabel):
             rows.append(("class 0", "included" if options["include_background"] else "left out"))
         if options["surface"]:
             spacing = options["spacing"] or "1 (pixels)"

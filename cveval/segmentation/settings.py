@@ -24,6 +24,7 @@ class _Usual(int):
 
 
 USUAL_VOID = _Usual(255)
+_VOID_NAMES = ("void", "ignore", "ignored", "ignore_index", "unlabeled", "unlabelled", "nodata")
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,10 @@ class MaskSettings:
     # Set if objects are connected components: along how many axes at most neighbours differ.
     connectivity: int | None = None
     soft: bool = False
+    # Whether each plane of an image is a class. If None, the stated classes and the pixels decide.
+    multilabel: bool | None = None
+    # Whether `ignore_index` is 255 only because the caller named no void.
+    void_is_default: bool = False
 
     @property
     def zero_is_a_thing(self) -> bool:
@@ -76,6 +81,13 @@ class MaskSettings:
         """The groups of classes that a preset scores beside the classes."""
         is_cityscapes = self.preset == "cityscapes" and tuple(self.labels or ()) == (*range(19),)
         return presets.CITYSCAPES_CATEGORIES if is_cityscapes else ()
+
+    def with_classes(self, labels: Sequence[int], names: Mapping[int, str]) -> "MaskSettings":
+        """With the classes that the ground truth itself states, which may include 255."""
+        stated = replace(self, labels=labels, class_names=tuple(sorted(names.items())))
+        if self.void_is_default and 255 in labels:
+            return replace(stated, ignore_index=None, void_is_default=False)
+        return stated
 
     def shown_voids(self) -> int | list[int] | None:
         """`ignore_index` as a caller would give it."""
@@ -94,6 +106,7 @@ class MaskSettings:
             "empty_score": self.empty_score,
             "exclude_background": self.exclude_background,
             "regions": {name: list(labels) for name, labels in self.regions} or None,
+            "multilabel": bool(self.multilabel),
             "instance_weighted": self.instance_weighted,
         }
 
@@ -114,6 +127,7 @@ def mask_settings(
     empty_score: float | None = None,
     exclude_background: bool = False,
     regions: PathLike | Mapping[str, int | Iterable[int]] | None = None,
+    multilabel: bool | None = None,
     instance_weighted: bool = False,
 ) -> MaskSettings:
     """Check the options, and read the files that they name."""
@@ -133,12 +147,18 @@ def mask_settings(
     names = {} if class_names is None else read_class_names(class_names)
     if listing is not None:
         names = {label: name for label, name in names.items() if label != listing.void}
+    is_default = ignore_index is USUAL_VOID and voids == (255,)
+    is_stated = 255 in names or (num_classes or 0) > 255 - bool(reduce_zero_label)
+    if is_default and is_stated and names.get(255, "").lower() not in _VOID_NAMES:
+        voids, is_default = (), False
     if (reduce_zero_label or preset == "ade20k") and min(names, default=0) == 1:
         # The data set's own table numbers the classes as its files do.
         names = {label - 1: name for label, name in names.items() if label not in voids}
     void, stored_voids = next(iter(voids), None), voids[1:]
     threshold = checked_threshold(threshold)
-    if threshold is not None:
+    if multilabel is None and threshold is not None and (num_classes or len(names)) > 2:
+        multilabel = True
+    if threshold is not None and not multilabel:
         refuse_options(
             "threshold makes two classes",
             {
@@ -153,6 +173,9 @@ def mask_settings(
         num_classes, void, stored_voids = 2, None, () if ignore_index is USUAL_VOID else voids
         names = names or {0: "background", 1: "foreground"}
     colours = None if palette is None else read_palette(palette, void)
+    is_listed = colours and colours.labels[255:256] == (255,) and colours.labels.count(255) == 1
+    if is_default and colours and is_listed and colours.names[255].lower() not in _VOID_NAMES:
+        voids, void, is_default = (), None, False
     if preset is not None:
         check_choice("preset", preset, presets.CLASS_NAMES)
         names = names or dict(enumerate(presets.CLASS_NAMES[preset]))
@@ -183,6 +206,8 @@ def mask_settings(
         exclude_background=bool(exclude_background),
         regions=groups,
         instance_weighted=bool(instance_weighted),
+        multilabel=None if multilabel is None else bool(multilabel),
+        void_is_default=is_default and void is not None,
     )
     _check_together(settings)
     return settings
@@ -205,6 +230,21 @@ def class_options(settings: MaskSettings) -> dict[str, object]:
         "empty_score": settings.empty_score is not None,
         "exclude_background": settings.exclude_background,
         "regions": settings.regions,
+        "multilabel": settings.multilabel,
+    }
+
+
+def plane_clashes(settings: MaskSettings) -> dict[str, object]:
+    """For `refuse_options`: those that need one label for each pixel."""
+    labels = settings.labels
+    return {
+        "preset": settings.preset,
+        "palette": settings.palette,
+        "reduce_zero_label": settings.reduce_zero_label,
+        "label_map": settings.label_map or settings.pred_label_map,
+        "regions": settings.regions,
+        "instances": settings.instances,
+        "class names that do not count from 0": labels and max(labels) != len(labels) - 1,
     }
 
 
@@ -220,13 +260,15 @@ def checked_empty_score(score: object) -> float | None:
 
 def _check_together(settings: MaskSettings) -> None:
     void, labels = settings.ignore_index, settings.labels
+    if settings.multilabel:
+        refuse_options("multilabel makes each plane a class", plane_clashes(settings))
     if settings.zero_is_a_thing:
         cause = "reduce_zero_label" if settings.reduce_zero_label else f"preset {settings.preset}"
         void = next((value for value in settings.voids if value in (labels or (0,))), void)
         if void is None or void in (labels or (0,)):
             raise InputError(
                 f"{cause} turns some labels into void, so ignore_index must be a value that is no "
-                f"class, not {void}."
+                f"class, not {255 if void is None and settings.reads_nodata else void}."
             )
         reason = f"{cause} makes 0 a class like any other"
         refuse_options(reason, {"exclude_background": settings.exclude_background})

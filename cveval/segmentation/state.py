@@ -33,6 +33,8 @@ _LATER_SETTINGS = [
     "connectivity",
     "soft",
     "extent",
+    "multilabel",
+    "void_is_default",
 ]
 _PAIRED_SETTINGS = ("class_names", "label_map", "pred_label_map")
 
@@ -76,6 +78,8 @@ def to_state(job: MaskJob, images: Sequence[ScoredImage]) -> State:
     measured = [image.measured for image in images]
     if any(one.doubts for one in measured):
         header["doubts"] = [one.doubts for one in measured]
+    if any(one.readings for one in measured):
+        header["readings"] = [one.readings for one in measured]
     if job.settings.soft:
         levels = [one.levels for one in measured if one.levels is not None]
         arrays = {"level_count": _lengths(levels), "levels": _stacked(levels, np.int64, 3)}
@@ -91,8 +95,11 @@ def to_state(job: MaskJob, images: Sequence[ScoredImage]) -> State:
         }
         is_known = not np.isnan(arrays["aggregated"]).all()
         return State(header, arrays if is_known else {"matches": arrays["matches"]})
-    cells = [one.cells for one in measured if one.cells is not None]
+    cells = [np.empty((0, 3), np.int64) if one.cells is None else one.cells for one in measured]
     arrays = {"cell_count": _lengths(cells), "cells": _stacked(cells, np.int64, 3)}
+    if any(one.planes is not None for one in measured):
+        planes = [np.empty((0, 4), np.int64) if m.planes is None else m.planes for m in measured]
+        arrays |= {"plane_count": _lengths(planes), "planes": _stacked(planes, np.int64, 4)}
     if job.settings.instance_weighted:
         weighted = [one.weighted for one in measured if one.weighted is not None]
         arrays["weighted"] = np.reshape(weighted, (len(weighted), *_weighted_shape(job)))
@@ -131,6 +138,16 @@ def from_state(state: State) -> tuple[MaskJob, list[ScoredImage]]:
     if job.settings.instance_weighted:
         weighted = state.array("weighted", np.float64, len(keys), *_weighted_shape(job))
         measured = [one._replace(weighted=own) for one, own in zip(measured, weighted, strict=True)]
+    if "planes" in state.arrays:
+        lengths = state.counts("plane_count", len(keys))
+        planes = state.array("planes", np.int64, int(lengths.sum()), 4)
+        require((planes >= 0).all(), "a count of pixels")
+        measured = [
+            one._replace(cells=None, planes=own) if len(own) else one
+            for one, own in zip(measured, _split(planes, lengths), strict=True)
+        ]
+    readings = zip(measured, header.get("readings", [()] * len(keys)), strict=True)
+    measured = [one._replace(readings=tuple(map(str, own))) for one, own in readings]
     doubts = zip(measured, header.get("doubts", [()] * len(keys)), strict=True)
     measured = [one._replace(doubts=tuple(map(str, own))) for one, own in doubts]
     return job, [ScoredImage(*fields) for fields in zip(keys, infos, measured, strict=True)]

@@ -54,23 +54,24 @@ def test_what_is_not_one_hot_is_not_passed_off(labels):
             evaluate_masks(labels[0], pred * 1.0, **options)
     with pytest.raises(InputError, match="NaN"):
         evaluate_masks(labels[0], pred * np.nan)
-    with pytest.warns(InputWarning, match="no two of its planes overlap"):
-        evaluate_masks(gt[:, 1:], pred[:, 1:])
     gt[:, 1] |= gt[:, 2]
-    with pytest.warns(InputWarning, match="not one-hot"):
-        evaluate_masks(gt, gt, num_classes=3)
-    with pytest.raises(InputError, match="three axes at most"):
+    with pytest.raises(InputError, match="not one-hot"):
+        evaluate_masks(labels[0], gt * 1.0)
+    with pytest.raises(InputError, match="too few for the labels"):
+        evaluate_masks(labels[0], pred[:, 1:] - 0.5, regions={"a": [1, 2], "b": 2})
+    with pytest.raises(InputError, match="--multilabel"):
         evaluate_masks([np.stack([gt, gt])], [np.stack([gt, gt])])
 
 
 @pytest.mark.parametrize("axis", [0, -1])
 @pytest.mark.parametrize("options", [{}, {"threshold": 0.5}, {"surface": True}])
-def test_overlapping_planes_are_never_pooled_in_silence(tmp_path, axis, options):
+def test_overlapping_planes_are_never_pooled(tmp_path, axis, options):
     nested = np.stack([np.arange(400).reshape(20, 20) < n for n in (300, 200, 90)], axis)
     np.save(path := tmp_path / "a.npy", nested)
     for side in ([nested], nested[None], path):
-        with pytest.warns(InputWarning, match="its 3 planes pooled"):
+        with pytest.raises(InputError, match="3 planes could be classes or slices"):
             evaluate_masks(side, side, **options)
+        assert evaluate_masks(side, side, multilabel=False, **options).labels.tolist() == [0, 1]
         assert not evaluate_masks(side, side, num_classes=2).warnings
     slices = np.moveaxis(nested, axis, 0).astype(np.uint8)
     tifffile.imwrite(path := tmp_path / "a.tif", slices, imagej=True, metadata={"axes": "ZYX"})

@@ -1,7 +1,6 @@
 """Tells an axis of classes from an axis of space, so that channels are never scored as depth."""
 
 import math
-from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,49 +12,31 @@ from cveval.segmentation.settings import MaskSettings
 
 # Fewer pixels than this are one-hot by chance too easily.
 _LEAST_PIXELS = 16
-_FEW_CLASSES = 8
 _READ_AT_ONCE = 1 << 27
 _PLANES = {"C": "channels", "T": "time points"}
 
 
 def without_class_axes(
-    gt: Image, pred: Image | None, settings: MaskSettings, doubts: set[str]
+    gt: Image, pred: Image | None, settings: MaskSettings
 ) -> tuple[Image, Image | None]:
     """Turn one-hot arrays and class scores into labels. Refuse any other axis beside space."""
     if settings.soft or settings.panoptic:
         return gt, pred
-    stored_shape = _full_shape(gt)
-    gt, axis = _from_one_hot(gt, settings, doubts)
-    if pred is not None and _full_shape(pred) != _full_shape(gt):
-        if axis is not None and _full_shape(pred) == stored_shape:
+    stored_shape = full_shape(gt)
+    gt, axis = _from_one_hot(gt, settings)
+    if pred is not None and full_shape(pred) != full_shape(gt):
+        if axis is not None and full_shape(pred) == stored_shape:
             pred = _from_scores(pred, axis, settings)
         else:
-            for place in score_axes(_full_shape(pred), gt.shape, settings):
-                if not _is_space(pred, place):
+            for place in score_axes(full_shape(pred), gt.shape, settings):
+                if not is_space(pred, place):
                     pred = _from_scores(pred, place, settings)
                     break
-    is_bare = not (gt.grid or gt.axes or settings.instances)
-    if (
-        settings.threshold is not None
-        and is_bare
-        and len(short := short_axes(gt.shape)) == 1
-        and gt.shape[1] > _FEW_CLASSES
-    ):
-        doubts.add(
-            f"the shape is {gt.shape}, and is scored as a binary volume, with its "
-            f"{gt.shape[short[0]]} planes pooled. That is right for slices. If each is a class, "
-            "score each plane by itself."
-        )
     for image in (gt,) if pred is None else (gt, pred):
         if len(image.shape) > 3:
             raise InputError(
                 f"{image.name} has shape {image.shape}, but labels have three axes at most. Take "
-                "the argmax over classes, or score each channel or time point by itself."
-            )
-        if "C" in image.axes:
-            doubts.add(
-                "the file calls one axis channels, and it is not one-hot. Its planes are pooled, "
-                "like slices. If each is a class, take the argmax; if a slice, save it as ZYX."
+                "the argmax over classes, or pass multilabel (--multilabel) if they overlap."
             )
     return gt, pred
 
@@ -85,24 +66,7 @@ def score_axes(
 def one_hot_axis(samples: Array, settings: MaskSettings) -> int | None:
     """The axis of classes along which every pixel has a single 1, if there is one."""
     axes = possible_class_axes(samples.shape, "", settings)
-    return next((axis for axis in axes if _is_one_hot(samples, axis)), None)
-
-
-def short_axes(shape: tuple[int, ...]) -> list[int]:
-    """The ends of a shape of three axes that are as short as a few classes would be."""
-    return [axis for axis in (0, 2) if len(shape) == 3 and 1 < shape[axis] <= _FEW_CLASSES]
-
-
-def channel_doubts(shape: tuple[int, ...], cells: Array, settings: MaskSettings) -> Iterator[str]:
-    """Warn of a binary volume that has as many planes as there are classes."""
-    classes = stated_classes(settings) or 0
-    has_planes = len(shape) == 3 and classes > 2 and {classes, classes - 1} & {*shape[::2]}
-    if has_planes and min(shape[1], max(shape[::2])) > classes and cells[:, :2].max(initial=0) == 1:
-        yield (
-            f"the shape is {shape} with only 0 and 1 in it, and is scored as a binary volume. If "
-            f"it has a plane for each of the {classes} classes, it is not one-hot: give each pixel "
-            "one label, and score overlapping classes with regions (--regions)."
-        )
+    return next((axis for axis in axes if is_one_hot(samples, axis)), None)
 
 
 def stated_classes(settings: MaskSettings) -> int | None:
@@ -110,12 +74,13 @@ def stated_classes(settings: MaskSettings) -> int | None:
     return settings.labels[-1] + 1 if settings.labels else None
 
 
-def _full_shape(image: Image) -> tuple[int, ...]:
+def full_shape(image: Image) -> tuple[int, ...]:
     """With the last axis of an array that was taken for colour, since it may be classes."""
     return (*image.shape, image.channels) if image.channels and _is_array(image) else image.shape
 
 
-def _is_space(image: Image, axis: int) -> bool:
+def is_space(image: Image, axis: int) -> bool:
+    """Whether the file says that this is an axis of space."""
     return image.axes[axis : axis + 1] in ("X", "Y", "Z")
 
 
@@ -139,7 +104,8 @@ def possible_class_axes(shape: tuple[int, ...], letters: str, settings: MaskSett
     return [axis for axis in (0, len(shape) - 1) if fits(axis)]
 
 
-def _is_one_hot(samples: Array, axis: int) -> bool:
+def is_one_hot(samples: Array, axis: int) -> bool:
+    """Whether every pixel has a single 1 along the axis, and nothing else."""
     planes = np.moveaxis(samples, axis, 0)
     # One pixel rules out nearly every volume.
     if np.count_nonzero(np.array([plane.flat[0] for plane in planes])) != 1:
@@ -149,41 +115,24 @@ def _is_one_hot(samples: Array, axis: int) -> bool:
     return bool(np.count_nonzero(planes) == pixels and ones.any(0).all())
 
 
-def _plane_doubts(image: Image, samples: Array, axis: int, settings: MaskSettings) -> Iterator[str]:
-    """Warn where a few planes of 0 and 1 may be classes, and nothing says that they are slices."""
-    planes = np.moveaxis(samples, axis, 0) != 0
-    areas = [np.count_nonzero(plane) for plane in planes]
-    if sorted(areas)[-2] < _LEAST_PIXELS or samples.max() != 1:
-        return
-    start = f"the shape is {samples.shape}, and is scored as a binary volume"
-    if np.count_nonzero(planes.any(0)) == sum(areas):
-        yield (
-            f"{start}, but no two of its planes overlap. If each is a class, add one for the "
-            "background, so that it is one-hot, or give labels."
-        )
-    elif not (settings.labels or settings.instances or image.grid or image.axes):
-        yield (
-            f"{start}, with its {len(planes)} planes pooled. If each is a class, score each plane "
-            "by itself, or give each pixel one label and pass regions (--regions). If they are "
-            "slices, say so with num_classes (--num-classes 2)."
-        )
+def is_multi_hot(samples: Array, axis: int) -> bool:
+    """Whether an array holds nothing but 0 and 1, and is not one-hot."""
+    # One row rules out nearly all scores.
+    parts = (samples[(0,) * (samples.ndim - 1)], samples)
+    is_binary = all(((part == 0) | (part == 1)).all() for part in parts)
+    return is_binary and not is_one_hot(samples, axis)
 
 
-def _from_one_hot(
-    image: Image, settings: MaskSettings, doubts: set[str]
-) -> tuple[Image, int | None]:
-    axes = possible_class_axes(_full_shape(image), image.axes, settings)
+def _from_one_hot(image: Image, settings: MaskSettings) -> tuple[Image, int | None]:
+    axes = possible_class_axes(full_shape(image), image.axes, settings)
     if axes and math.prod(image.shape) > _READ_AT_ONCE and not isinstance(image, Decoded):
         axes = [axis for axis in axes if np.count_nonzero(_first_pixel(image, axis)) == 1]
     if not axes:
         return image, None
     samples = image.read()
     for axis in axes:
-        if _is_one_hot(samples, axis):
+        if is_one_hot(samples, axis):
             return _as_labels(image, samples, axis, settings), axis
-    for axis in set(axes) & set(short_axes(samples.shape)):
-        if not (image.channels or _is_space(image, axis)):
-            doubts.update(_plane_doubts(image, samples, axis, settings))
     header = image.colour_table, image.lossy, image.grid, image.nodata, image.axes
     return Decoded(image.name, samples, image.shape, *header), None
 
@@ -198,7 +147,7 @@ def _first_pixel(image: Image, axis: int) -> Array:
 
 def _from_scores(image: Image, axis: int, settings: MaskSettings) -> Image:
     samples, classes = image.read(), stated_classes(settings)
-    if (image.channels or samples.dtype.kind != "f") and not _is_one_hot(samples, axis):
+    if (image.channels or samples.dtype.kind != "f") and not is_one_hot(samples, axis):
         if image.channels:
             return image  # It is colour.
         raise InputError(
@@ -207,6 +156,18 @@ def _from_scores(image: Image, axis: int, settings: MaskSettings) -> Image:
         )
     if samples.dtype.kind == "f" and np.isnan(samples).any():
         raise InputError(f"{image.name}: its scores hold NaN. Check the model's output.")
+    if is_multi_hot(samples, axis):
+        raise InputError(
+            f"{image.name} has planes of 0 and 1 that are not one-hot, so no class is highest at "
+            "some pixels. Give scores or labels; or, if classes overlap, give the ground truth "
+            "as planes too, and pass multilabel (--multilabel)."
+        )
+    if classes is None and any(labels[-1] >= samples.shape[axis] for _, labels in settings.regions):
+        raise InputError(
+            f"{image.name} has {samples.shape[axis]} scores for each pixel, too few for the labels "
+            "of the regions. If there is one for each region, give the ground truth as a plane "
+            "for each too, and pass multilabel (--multilabel) in place of regions."
+        )
     if settings.threshold is None and classes not in (None, samples.shape[axis]):
         raise InputError(
             f"{image.name} has {samples.shape[axis]} scores for each pixel, but there are "

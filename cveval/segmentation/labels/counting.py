@@ -28,7 +28,7 @@ from cveval.kernels.label_runs import (
 from cveval.kernels.label_sums import sum_byte_cells
 from cveval.kernels.png import ROW_MARGINS
 from cveval.kernels.png_files import Libdeflate
-from cveval.segmentation.labels.axes import channel_doubts, without_class_axes
+from cveval.segmentation.labels.axes import without_class_axes
 from cveval.segmentation.labels.decode import (
     NO_LABEL,
     open_labels,
@@ -54,8 +54,8 @@ class MaskPair(NamedTuple):
     """An image's name, and its two sides as paths or arrays. A missing prediction is None."""
 
     name: str
-    gt: "str | Array | Outlines"
-    pred: str | Array | None
+    gt: "str | Array | Image | Outlines"
+    pred: str | Array | Image | None
     # This case's own, which goes before the option and the header.
     spacing: tuple[float, ...] | None = None
 
@@ -88,7 +88,6 @@ def count_pair(
             "does not fit in memory. Use fewer threads, or PNG or TIFF files, which are read in "
             "pieces."
         ) from None
-    doubts.update(channel_doubts(gt.shape, cells, settings))
     return with_voids_marked(cells, (gt, pred), settings)
 
 
@@ -217,7 +216,7 @@ def open_pair(
 ) -> tuple[Image, Image | None]:
     """Open both sides as labels, and check that they lie on one grid."""
     doubts = set() if doubts is None else doubts
-    if isinstance(pair.gt, str | np.ndarray):
+    if isinstance(pair.gt, str | np.ndarray | Image):
         gt = open_labels(pair.gt, f"ground truth {pair.name}", settings)
     else:
         gt = open_labels(pair.gt.paint(), pair.gt.name, settings)
@@ -230,7 +229,7 @@ def open_pair(
             "the ground truth's nodata value is 0, which is scored as a class. If it marks "
             "unlabelled pixels, pass --ignore-index 0; if the background, --ignore-index none."
         )
-    gt, pred = without_class_axes(gt, pred, settings, doubts)
+    gt, pred = without_class_axes(gt, pred, settings)
     if gt.grid and pred is not None and pred.grid:
         from cveval.io.images.grid import check_same_grid
 

@@ -22,8 +22,10 @@ _THRESHOLD_VOID = 2
 _LUMA = np.array([19595, 38470, 7471])
 
 
-def open_labels(source: str | Array, name: str, settings: MaskSettings) -> Image:
+def open_labels(source: str | Array | Image, name: str, settings: MaskSettings) -> Image:
     """Open a path, or wrap an array that messages call `name`."""
+    if isinstance(source, Image):
+        return source
     expect_colour = settings.palette is not None and settings.preset is None
     if not isinstance(source, str):
         return array_image(name, source, expect_colour=expect_colour)

@@ -58,6 +58,8 @@ BINARY = LabelNumbering("0 and 255", ((255, 1),), allowed=frozenset((0, 255)))
 def candidates(settings: MaskSettings, side: str) -> tuple[LabelNumbering, ...]:
     """The numberings that "gt" or "pred" may have, the preferred first. The last fits anything."""
     void = settings.ignore_index
+    if settings.multilabel:
+        return (AS_STORED,)
     changes = settings.label_map if side == "gt" else settings.pred_label_map
     if side == "gt" and (settings.reduce_zero_label or settings.preset == "ade20k"):
         return (LabelNumbering("from 1", changes, void),)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -142,7 +142,7 @@ def _class_values(objects: Annotations, settings: MaskSettings) -> tuple[Array, 
         return values, settings
     named = {0: "background"} | {v: n for v, n in zip(values.tolist(), names, strict=True) if v}
     labels_stated = settings.labels or tuple(sorted(named))
-    return values, replace(settings, labels=labels_stated, class_names=tuple(sorted(named.items())))
+    return values, settings.with_classes(labels_stated, named)
 
 
 def _chosen_images(objects: Annotations, listed: list[str] | None) -> list[int]:

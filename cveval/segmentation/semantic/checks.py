@@ -1,18 +1,18 @@
 """Warnings about labels that can be scored, but probably do not mean what they are taken to."""
 
 from collections.abc import Iterator
-from itertools import product
 
 import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.errors import some
-from cveval.segmentation.labels.numbering import AS_STORED, BINARY, LabelNumbering, candidates
+from cveval.segmentation.labels.decode import NO_LABEL
+from cveval.segmentation.labels.numbering import AS_STORED
+from cveval.segmentation.semantic.ambiguities import USE_THRESHOLD
 from cveval.segmentation.semantic.tally import LabelCounts
 from cveval.segmentation.settings import MaskSettings
 
 _SIDES = ("ground truth", "prediction")
-_USE_THRESHOLD = "If these are soft or smoothed masks, pass threshold (--threshold 127)."
 COUNTS_FROM_1 = (
     "reduce_zero_label lowers the ground truth alone. If the predictions count classes from 1 too, "
     "pass --ignore-index 0 in its place, with class names that are numbered from 1."
@@ -28,23 +28,39 @@ def suspicions(counts: LabelCounts, scored: Array, settings: MaskSettings) -> li
     """The warnings for an evaluation. `scored` is the cells whose ground truth is not void."""
     if not len(scored):
         return ["No pixel is scored: the ground truth is empty or all void. Check ignore_index."]
+    if _is_inverted(scored):
+        return [
+            "The prediction seems to be inverted: it has the foreground where the ground truth has "
+            "the background, and the reverse. If so, invert it."
+        ]
     if settings.threshold is not None:
         return [
             f"No {side} value is above the threshold, {settings.threshold:g}. It applies to both "
             "sides, so both must be on one scale: 0 to 1, or 0 to 255."
-            + " Void is never foreground: check ignore_index."
-            * bool(settings.stored_voids)
+            + (" Void is never foreground: check ignore_index." if settings.stored_voids else "")
             for column, side in enumerate(_SIDES)
             if not scored[:, column].any()
         ]
+    if settings.multilabel:
+        return []
     if settings.labels is None and _look_like_objects(counts.rows, scored):
         return [
             "The labels look like numbers of objects, not classes: each image has many, and they "
             "differ where the foregrounds agree. To match objects, pass instances (--instances)."
         ]
     found = [*_about_255(counts, settings), *_about_labels(scored, counts.rows, settings)]
-    found += _about_palette(settings)
-    return found + (list(_about_numbering(counts, settings)) if settings.preset else [])
+    return [*found, *_about_palette(settings)]
+
+
+def _is_inverted(scored: Array) -> bool:
+    """Whether a mask of two labels is far worse than chance, and mostly right once inverted."""
+    gt, pred, pixels = scored.T
+    labels = np.union1d(gt, pred)
+    areas = np.array([pixels[gt == label].sum() for label in labels[:3]])
+    if len(labels) != 2 or not areas.all() or areas.sum() < _LEAST_TWIN:
+        return False
+    hits = np.array([pixels[(gt == label) & (pred == label)].sum() for label in labels])
+    return bool((hits / areas).sum() < 0.75 and 3 * hits.sum() < areas.sum())
 
 
 def _about_palette(settings: MaskSettings) -> Iterator[str]:
@@ -65,67 +81,12 @@ def _about_palette(settings: MaskSettings) -> Iterator[str]:
         )
 
 
-def _about_numbering(counts: LabelCounts, settings: MaskSettings) -> Iterator[str]:
-    """Warn where a preset's other numbering of a side is about as likely as the one chosen."""
-    gt, pred, pixels = counts.stored.T
-    is_guessed = settings.preset == "cityscapes" and counts.gt_numbering.name.endswith("ids")
-    if is_guessed and gt.max() <= 18:
-        yield (
-            "The ground truth has no value above 18, so it could hold label ids or train ids. It "
-            f"is read as {counts.gt_numbering.name}. If not so, pass label_map (--label-map)."
-        )
-        return
-
-    def hits(numberings: tuple[LabelNumbering, ...]) -> int:
-        labels = numberings[0].apply(gt)
-        is_hit = (labels == numberings[1].apply(pred)) & np.isin(labels, settings.labels or ())
-        return int(pixels[is_hit].sum())
-
-    chosen = counts.gt_numbering, counts.pred_numbering
-    likely = _likely(settings, "gt", gt), _likely(settings, "pred", pred)
-    rival = max((pair for pair in product(*likely) if pair != chosen), key=hits, default=None)
-    if rival is None or 2 * hits(rival) < hits(chosen):
-        return
-    for column, option in enumerate(
-        ("label_map (--label-map)", "pred_label_map (--pred-label-map)")
-    ):
-        taken, other = chosen[column], rival[column]
-        if taken == other:
-            continue
-        strays = other.strays(counts.stored[:, column])
-        but = f", but for its value {strays[0]}" if strays else ""
-        yield (
-            f'The numbering of the {_SIDES[column]} is a guess. It is read as "{taken.name}", with '
-            f'{hits(chosen):,} pixels right, and fits "{other.name}" too{but}, with '
-            f"{hits(rival):,}. To settle it, pass {option}: a map such as 0:0 keeps every value "
-            "as it is stored."
-        )
-
-
-def _likely(settings: MaskSettings, side: str, values: Array) -> list[LabelNumbering]:
-    """The numberings that fit a side, or would if one value were its writer's own void."""
-    has_void = settings.ignore_index in values
-    return [
-        numbering
-        for numbering in candidates(settings, side)
-        if len(numbering.strays(values)) <= 1 and not (has_void and numbering.name == "label ids")
-    ]
-
-
 def _about_255(counts: LabelCounts, settings: MaskSettings) -> Iterator[str]:
-    for column, numbering in enumerate((counts.gt_numbering, counts.pred_numbering)):
-        values = set(counts.stored[:, column].tolist())
-        others = set(counts.cells[:, 1 - column].tolist()) - {0, 1, settings.ignore_index}
-        if numbering == BINARY and 255 in values and others:
+    for side, values in zip(_SIDES, map(set, counts.stored.T.tolist()), strict=False):
+        if settings.labels is None and max(values) == 255 and values & {252, 253, 254}:
             yield (
-                f"The {_SIDES[column]} holds only 0 and 255, and is read as 0 and 1, but the "
-                f"{_SIDES[1 - column]} also holds {some(sorted(others))}. If 255 is void, pass "
-                f"num_classes (--num-classes). {_USE_THRESHOLD}"
-            )
-        elif settings.labels is None and max(values) == 255 and values & {252, 253, 254}:
-            yield (
-                f"The {_SIDES[column]} holds {len(values)} values up to 255, and each is scored "
-                f"as a class or as void. {_USE_THRESHOLD}"
+                f"The {side} holds {len(values)} values up to 255, and each is scored as a class "
+                f"or as void. {USE_THRESHOLD}"
             )
     if settings.ignore_index == 255 and _mixes_1_and_255(counts):
         yield (
@@ -147,6 +108,8 @@ def _mixes_1_and_255(counts: LabelCounts) -> bool:
 def _about_labels(scored: Array, rows: Array, settings: MaskSettings) -> Iterator[str]:
     gt, pred, pixels = scored.T
     void = settings.ignore_index
+    if unlabelled := pixels[pred == NO_LABEL].sum():
+        yield f"{unlabelled:,} scored pixels are nodata in the prediction, and count as misses."
     # Under these presets, predicting void is part of the protocol. It also marks a missing file.
     if (unlabelled := pixels[pred == void].sum()) and not settings.zero_is_a_thing:
         yield (
@@ -164,7 +127,7 @@ def _about_labels(scored: Array, rows: Array, settings: MaskSettings) -> Iterato
     if settings.reduce_zero_label and 2 * pixels[shifted].sum() > pixels.sum():
         yield f"Most pixels are predicted as one more than their ground truth. {COUNTS_FROM_1}"
         return
-    gt_labels, pred_labels = (set(side.tolist()) - {0, void} for side in (gt, pred))
+    gt_labels, pred_labels = (set(side.tolist()) - {0, void, NO_LABEL} for side in (gt, pred))
     if settings.labels is None and gt_labels and pred_labels and gt_labels.isdisjoint(pred_labels):
         yield (
             f"The ground truth has the labels {some(sorted(gt_labels))} and the prediction has "

@@ -23,7 +23,7 @@ def pooled_scores(
     """
     settings, labels = result._settings, result.labels
     hits, gt, pred = totals(result.image_counts, len(settings.regions or labels), weights)
-    metrics = region_metrics(hits, gt, pred)
+    metrics = region_metrics(hits, gt, pred) | {"precision": precision(hits, gt, pred)}
     counts = (labels != 0) | (not settings.exclude_background)
     means = {key: of if settings.regions else of[counts] for key, of in metrics.items()}
     if result._label_counts is not None:
@@ -38,6 +38,11 @@ def pooled_scores(
         "frequency_weighted_IoU": _share(frequent, gt[counts].sum()),
         "kappa": _kappa(hits, gt, pred),
     }
+    if settings.multilabel:
+        # Each pixel of each plane is right or wrong by itself.
+        decisions = int(result.image_scores["pixels"] @ weights)
+        summary["pixel_accuracy"] = _share(decisions - (gt + pred - 2 * hits).sum(), decisions)
+        del summary["kappa"]
     for metric, scores in category_scores(result, weights).items():
         summary[f"category_{'mIoU' if metric == 'IoU' else metric}"] = mean_of_defined(scores)
     if result._weighted_counts is not None:
@@ -46,6 +51,11 @@ def pooled_scores(
     contours = contour_means(result, weights)
     summary |= {key: mean_of_defined(of) for key, of in contours.items() if "_to_" not in key}
     return summary, metrics | contours
+
+
+def precision(hits: Array, gt: Array, pred: Array) -> Array:
+    """It is 0 for what is there and is never predicted, so that giving up raises no mean."""
+    return np.where(gt + pred > 0, hits / np.maximum(pred, 1), math.nan)
 
 
 def totals(rows: Array, classes: int, weights: Array) -> list[Array]:

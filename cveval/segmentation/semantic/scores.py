@@ -12,6 +12,7 @@ from cveval.base.ratios import mean_of_defined, ratio, region_metrics
 from cveval.errors import InputError
 from cveval.segmentation.labels.numbering import AS_STORED, BINARY, candidates
 from cveval.segmentation.result import MaskResult, label_names, rows_by_name
+from cveval.segmentation.semantic.ambiguities import refuse_ambiguous, refuse_void_among_labels
 from cveval.segmentation.semantic.checks import COUNTS_FROM_1, suspicions
 from cveval.segmentation.semantic.cityscapes import GROUPS
 from cveval.segmentation.semantic.pooling import mean_with, pooled_scores, totals
@@ -32,8 +33,13 @@ def mask_result(
 
     `weighted` is each image's `weighted_counts`, for `instance_weighted`.
     """
-    scored = counts.cells[counts.cells[:, 0] != settings.ignore_index]
-    labels, images = _class_labels(counts, settings), len(counts.images)
+    images, planes = len(counts.images), counts.plane_pixels
+    if planes is None:
+        scored = counts.cells[counts.cells[:, 0] != settings.ignore_index]
+        labels = class_labels(counts, settings)
+        refuse_ambiguous(counts, settings)
+    else:
+        scored, labels = counts.cells, np.arange(planes.shape[1])
     label_rows = counts.rows.copy()
     label_rows[:, 1] = np.searchsorted(labels, label_rows[:, 1])
     is_region = counts.group_rows[:, 1] < len(settings.regions)
@@ -51,10 +57,13 @@ def mask_result(
     ones = np.ones(images, np.int64)
     hits, gt, pred = totals(rows, len(names), ones)
     image_hits, pixels = (_sums(label_rows[:, 0], label_rows[:, n], images) for n in (2, 3))
-    total = int(pixels.sum())
+    total = pixels.sum()
+    if planes is not None:
+        total, pixels = planes.sum(0), planes.sum(1)
+        image_hits = pixels - _sums(rows[:, 0], rows[:, 2:] @ [-2, 1, 1], images)
     metrics = region_metrics(hits, gt, pred)
     metrics["specificity"] = ratio(total - gt - pred + hits, total - gt)
-    if not settings.regions:
+    if not settings.regions and planes is None:
         metrics["specificity"][np.isin(labels, settings.voids)] = math.nan
 
     image, place, *columns = rows.T
@@ -78,7 +87,7 @@ def mask_result(
         settings={"num_classes": len(labels), **settings.describe(), **_numberings(counts)},
         warnings=(*warnings, *suspicions(counts, scored, settings)),
         labels=labels,
-        confusion=scored,
+        confusion=scored if planes is None else scored[:0],
         image_mean=image_mean,
         images=tuple(counts.images),
         image_scores=image_scores,
@@ -104,7 +113,9 @@ def _group_means(
     return mean_with(sums, sizes, members, empty_score)
 
 
-def _class_labels(counts: LabelCounts, settings: MaskSettings) -> Array:
+def class_labels(counts: LabelCounts, settings: MaskSettings) -> Array:
+    """The label of each class. A label that can be no class is an error."""
+    refuse_void_among_labels(counts, settings)
     found = counts.rows[:, 1]
     if settings.labels is not None:
         labels = np.array(settings.labels, np.int64)

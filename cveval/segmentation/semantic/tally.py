@@ -41,6 +41,9 @@ class LabelCounts(NamedTuple):
     applied, void ground truth included. `rows` has (image, label, hits, gt pixels, pred
     pixels) for each class of each image, in that order, without void. `group_rows` has the same
     for each region and then each category, with its place among those for a label.
+
+    Only multi-label images have `plane_pixels`, the scored pixels of shape (images, classes).
+    Their cells are of 0 and 1, over all planes.
     """
 
     images: list[ImageInfo]
@@ -50,6 +53,8 @@ class LabelCounts(NamedTuple):
     cells: Array
     rows: Array
     group_rows: Array
+    plane_pixels: Array | None = None
+    pred_is_indices: bool = False
 
 
 class LabelTally:
@@ -69,6 +74,7 @@ class LabelTally:
         }
         self.groups = [labels for _, labels in (*settings.regions, *settings.categories)]
         self.group_rows = {numberings: rows.copy() for numberings, rows in self.rows.items()}
+        self._void = NO_LABEL if settings.ignore_index is None else settings.ignore_index
         self._waiting: list[Array] = []
         self._waiting_cells = 0
 
@@ -102,13 +108,18 @@ class LabelTally:
             else:
                 del self.rows[of_gt, of_pred], self.group_rows[of_gt, of_pred]
 
-    def counts(self) -> LabelCounts:
-        """Settle the numbering of each side. More images may still be added afterwards."""
+    def counts(self, pred_is_indices: bool = False) -> LabelCounts:
+        """Settle the numbering of each side. More images may still be added afterwards.
+
+        `pred_is_indices` says that predictions are indices of scores, and so are classes.
+        """
         self.flush()
         chosen = next(iter(self.rows))
         if self.settings.preset is not None:
             # Where the values fit two of a preset's numberings, the wrong one hardly hits.
-            chosen = max(self.rows, key=self._agreement)
+            first = candidates(self.settings, "pred")[0]
+            known = [pair for pair in self.rows if pred_is_indices and pair[1] == first]
+            chosen = max(known or self.rows, key=self._agreement)
         of_gt, of_pred = chosen
         gt, pred, pixels = self.stored.T
         cells = merge_cells(
@@ -117,12 +128,13 @@ class LabelTally:
         rows = np.concatenate(self.rows[chosen])
         self.rows[chosen] = [rows]
         group_rows = np.concatenate(self.group_rows[chosen])
-        return LabelCounts(list(self.images), of_gt, of_pred, self.stored, cells, rows, group_rows)
+        counted = self.stored, cells, rows, group_rows
+        return LabelCounts(list(self.images), *chosen, *counted, pred_is_indices=pred_is_indices)
 
     def _pred_labels(self, numbering: LabelNumbering, values: Array) -> Array:
-        """A pixel with no prediction is void, or else background."""
-        void = self.settings.ignore_index
-        return np.where(values == NO_LABEL, void or 0, numbering.apply(values))
+        """A pixel with no prediction is void, or under a threshold, background."""
+        void = self._void if self.settings.threshold is None else 0
+        return np.where(values == NO_LABEL, void, numbering.apply(values))
 
     def _group_rows(self, image: Array, gt: Array, pred: Array, pixels: Array) -> Array:
         pixels, parts = pixels * (gt != self.settings.ignore_index), []
@@ -140,7 +152,7 @@ class LabelTally:
 
     def _class_rows(self, image: Array, gt: Array, pred: Array, pixels: Array) -> Array:
         labels, places = compact(np.concatenate([gt, pred]))
-        void = np.flatnonzero(labels == self.settings.ignore_index).tolist() or [-1]
+        void = np.flatnonzero(labels == self._void).tolist() or [-1]
         sums, seen = np.zeros((len(labels), 3), np.int64), np.zeros(len(labels) // 64 + 1, np.int64)
         rows = np.empty((len(places), 5), np.int64)
         count = sum_by_class(image, places.reshape(2, -1), pixels, void[0], sums, seen, rows)

@@ -13,7 +13,7 @@ from cveval.base.limits import CLASSES, IMAGE_BYTES, LABEL_PAIRS
 from cveval.base.threads import map_tasks
 from cveval.errors import InputError
 from cveval.io.images.open import Image, strip_rows
-from cveval.segmentation.labels.axes import channel_doubts, refuse_planes
+from cveval.segmentation.labels.axes import refuse_planes
 from cveval.segmentation.labels.counting import (
     MaskPair,
     count_cells,
@@ -68,7 +68,6 @@ def measure_pair(
     pixels = whole_labels(*images, settings, threads, doubts)
     cells = count_cells(*pixels)
     LABEL_PAIRS.check(len(cells), f"Image {pair.name}")
-    doubts.update(channel_doubts(shape, cells, settings))
     measurer = _Measurer(settings, options, shape, spacing or (1.0,) * len(shape), threads, stop)
     values = [np.unique(cells[:, side]) for side in (0, 1)]
     is_void = [np.isin(values[n], void_values(images[n], settings)) for n in (0, 1)]

@@ -72,7 +72,10 @@ def contour_settings(
     if spacing is not None:
         given["spacing"] = checked_spacing(spacing)
     if tolerance is not None:
-        given["tolerance"] = _tolerance(tolerance, settings, bool(include_background))
+        has_class_0 = include_background or (
+            settings.multilabel and not settings.exclude_background
+        )
+        given["tolerance"] = _tolerance(tolerance, settings, bool(has_class_0))
     if surface_convention is not None:
         check_choice("surface_convention", surface_convention, get_args(SurfaceConvention))
         given["surface_convention"] = surface_convention
