@@ -229,11 +229,11 @@ def test_255_among_labels_is_refused(gt):
 
 
 def test_class_scores_tell_a_presets_numbering():
-    gt, pred = np.array([[[0, 0, 13, 255]]]), np.array([[[7, 7, 13, 0]]])
+    gt, pred = np.array([[[0, 0], [13, 255]]]), np.array([[[7, 7], [13, 0]]])
     with pytest.raises(InputError, match="--pred-label-map"):
         evaluate_masks(gt, pred, preset="cityscapes")
     for route in (evaluate_masks, streamed):
-        result = route(gt, np.eye(19)[pred].repeat(2, 1)[:, :1], preset="cityscapes")
+        result = route(gt, np.eye(19)[pred], preset="cityscapes")
         assert result.summary["pixel_accuracy"] == 1 / 3
 
 

@@ -36,11 +36,12 @@ def test_equals_scikit_learn(monkeypatch, threads):
     assert np.array_equal(
         result.confusion_matrix, metrics.confusion_matrix(*pixels, labels=range(6))
     )
-    scores = metrics.precision_recall_fscore_support(*pixels, zero_division=np.nan)
+    scores = metrics.precision_recall_fscore_support(*pixels, zero_division=0)
     negatives = metrics.multilabel_confusion_matrix(*pixels)[:, 0]
     expected = dict(zip(("precision", "recall", "Dice", "gt_pixels"), scores, strict=True))
     expected["IoU"] = metrics.jaccard_score(*pixels, average=None)
     expected["specificity"] = negatives[:, 0] / negatives.sum(1)
+    expected["recall"][scores[3] == 0] = np.nan
     for key, values in expected.items():
         np.testing.assert_allclose([result.per_class[c][key] for c in present], values, rtol=1e-15)
     assert math.isnan(result.per_class["3"]["IoU"])
@@ -101,17 +102,11 @@ def test_sparse_labels_make_a_small_matrix():
     ("gt", "pred", "options", "words"),
     [
         ([0, 1, 2], [0, 255, 2], {}, "predicted as 255"),
-        ([0, 255, 0], [0, 1, 2], {}, "only 0 and 255"),
-        ([0, 254, 255], [0, 254, 0], {}, "--threshold"),
+        ([0, 254, 255], [0, 254, 0], {"ignore_index": 255}, "--threshold"),
         ([[[0, 1]], [[0, 255]]], [[[0, 1]], [[0, 1]]], {}, "foreground of some"),
         ([0, 1], [0, 200], {"threshold": 127}, "No ground truth value"),
         ([1, 2, 3], [0, 1, 2], {}, "reduce_zero_label"),
         ([0, 38], [0, 1], {}, "none in common"),
-        ([0, 7, 8], [7, 7, 8], {"preset": "cityscapes"}, "read as label ids"),
-        ([0, 7, 13, 19], [0, 7, 13, 13], {"preset": "cityscapes"}, "but for its value 19"),
-        ([7, 26, 24], [0, 13, 19], {"preset": "cityscapes"}, "prediction is a guess"),
-        ([1, 5, 9], [1, 4, 9], {"preset": "ade20k"}, 'fits "from 0" too, with 1'),
-        ([1, 5, 9], [0, 4, 150], {"preset": "ade20k"}, "but for its value 150"),
         ([255], [0], {"num_classes": 3}, "No pixel"),
         (np.zeros((0, 4), int), np.zeros((0, 4), int), {}, "No pixel"),
     ],
@@ -122,6 +117,22 @@ def test_warnings(gt, pred, options, words):
     assert [str(warning.message) for warning in issued] == result.to_dict()["warnings"]
     assert words in result.warnings[0]
     assert "mIoU" in str(result)
+
+
+@pytest.mark.parametrize(
+    ("gt", "pred", "preset", "words"),
+    [
+        ([0, 255, 0], [0, 1, 2], None, "only 0 and 255"),
+        ([0, 7, 8], [7, 7, 8], "cityscapes", "label ids or train ids"),
+        ([0, 7, 13, 19], [0, 7, 13, 13], "cityscapes", "but for its value 19"),
+        ([7, 26, 24], [0, 13, 19], "cityscapes", "--pred-label-map"),
+        ([1, 5, 9], [1, 4, 9], "ade20k", '"from 0" too, with 1'),
+        ([1, 5, 9], [0, 4, 150], "ade20k", "but for its value 150"),
+    ],
+)
+def test_a_numbering_that_is_open_is_refused(gt, pred, preset, words):
+    with pytest.raises(InputError, match=words):
+        evaluate_masks(gt, pred, preset=preset)
 
 
 @pytest.mark.parametrize(

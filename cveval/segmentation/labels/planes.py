@@ -47,7 +47,7 @@ def find_planes(gt: Image, pred: Image | None, settings: MaskSettings, is_volume
     `is_volume` says that the caller gave a spacing for three axes.
     """
     if settings.multilabel:
-        return _as_told(gt, pred, settings)
+        return _as_told(_in_memory(gt), pred and _in_memory(pred), settings)
     shape = full_shape(gt)
     is_spatial = is_volume and len(shape) == 3 and "C" not in gt.axes
     ends = [] if is_spatial else suspect_axes(shape, gt.axes, settings)
@@ -121,7 +121,7 @@ def as_images(gt: Any, pred: Any, settings: MaskSettings) -> tuple[Any, Any]:
     if axes == [2] and shape[2] <= max(_FEW_PLANES, classes or 0) and shape[2] < min(shape[:2]):
         return [gt], [pred]
     # A batch of two binary masks is too ordinary to doubt.
-    fits = 0 in axes and shape[0] == classes and (classes > 2 or not _has_background(settings))
+    fits = 0 in axes and shape[0] == classes and (shape[0] > 2 or not _has_background(settings))
     if fits and _is_multi_hot(gt) and _numbers(pred).max() <= 1:
         raise InputError(
             f"The ground truth has shape {shape} and only 0 and 1 in it, so it could be one image "
@@ -176,15 +176,15 @@ def _as_told(gt: Image, pred: Image | None, settings: MaskSettings) -> Opened:
     gt_axis = _class_axis(gt, stated_classes(settings))
     if pred is None:
         return Opened(gt, None, (gt_axis, None))
-    if full_shape(pred) == full_shape(gt) and not pred.axes:
+    if pred.read().shape == gt.read().shape and not pred.axes:
         return Opened(gt, pred, (gt_axis, gt_axis))
-    classes = 1 if gt_axis is None else full_shape(gt)[gt_axis]
+    classes = 1 if gt_axis is None else gt.read().shape[gt_axis]
     return Opened(gt, pred, (gt_axis, _class_axis(pred, classes)))
 
 
 def _class_axis(image: Image, classes: int | None) -> int | None:
     """None for an image that is the single plane of a single class."""
-    shape = (*image.shape, image.channels) if image.channels else image.shape
+    shape = image.read().shape
     if len(shape) < 3 and classes == 1:
         return None
     ends = [0, len(shape) - 1] if len(shape) in (3, 4) else []
@@ -193,14 +193,15 @@ def _class_axis(image: Image, classes: int | None) -> int | None:
     ends = [axis for axis in ends if not is_space(image, axis)] or ends
     if classes is not None:
         ends = [axis for axis in ends if shape[axis] == classes]
-    elif len(ends) > 1 and shape[0] == min(shape):
+    elif len(ends) > 1 and (shape[0] == min(shape) or shape[0] <= _FEW_PLANES < shape[-1]):
         ends = ends[:1]
     elif len(ends) > 1 and min(shape[:-1]) > shape[-1]:
         ends = ends[1:]
-    if len(ends) > 1 and (classes is None or shape[0] != shape[1]):
+    # Where the stated number fits both ends, the classes come first, as in PyTorch.
+    if len(ends) > 1 and classes is None:
         raise InputError(
             f"{image.name} has shape {shape}, so its classes could be the first axis or the last. "
-            "Give num_classes (--num-classes), or crop or pad the image so that only one fits."
+            "Give their number with num_classes (--num-classes)."
         )
     if not ends:
         count = "each class" if classes is None else f"each of {classes} classes"
@@ -214,7 +215,7 @@ def _class_axis(image: Image, classes: int | None) -> int | None:
 
 def _in_memory(image: Image) -> Image:
     """So that what is read here is not read again."""
-    if isinstance(image, Decoded) or len(full_shape(image)) < 3:
+    if isinstance(image, Decoded):
         return image
     header = image.colour_table, image.lossy, image.grid, image.nodata, image.axes
     return Decoded(image.name, image.read(), image.shape, *header)
@@ -256,7 +257,7 @@ def _are_slices(samples: Array, axis: int, settings: MaskSettings) -> bool:
         return True  # Small lesions need not go on.
     planes = np.moveaxis(samples > (settings.threshold or 0), axis, 0)
     areas = [np.count_nonzero(plane) for plane in planes]
-    return 3 * np.count_nonzero(planes[1:] & planes[:-1]) >= sum(areas) - max(areas)
+    return bool(3 * np.count_nonzero(planes[1:] & planes[:-1]) >= sum(areas) - max(areas))
 
 
 def _planes(image: Image, axis: int | None, voids: list[float]) -> tuple[Array, Array]:
