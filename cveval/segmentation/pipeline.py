@@ -104,7 +104,7 @@ class MaskJob:
             from cveval.segmentation.soft.levels import soft_settings
 
             refuse_options("soft scores pixels", {"instances": instances})
-            return cls(soft_settings(settings, voids))
+            return cls(replace(soft_settings(settings, voids), multilabel=settings.multilabel))
         from cveval.segmentation.instances import checked_thresholds, instance_settings
 
         if components:
@@ -143,7 +143,7 @@ class MaskJob:
             refuse_options("the ground truth is annotations", {"multilabel": settings.multilabel})
             return None
         is_flat = gt.lower().endswith(".png") if isinstance(gt, str) else len(gt.shape) < 3
-        if settings.soft or settings.multilabel is False or (is_flat and not settings.multilabel):
+        if settings.multilabel is False or (is_flat and not settings.multilabel):
             return None
         spacing = spacing or (self.contours and self.contours.spacing) or ()
         return find_planes(

@@ -268,7 +268,8 @@ def _check_together(settings: MaskSettings) -> None:
         if void is None or void in (labels or (0,)):
             raise InputError(
                 f"{cause} turns some labels into void, so ignore_index must be a value that is no "
-                f"class, not {255 if void is None and settings.reads_nodata else void}."
+                f"class, not {255 if void is None and settings.reads_nodata else void}. Pass "
+                "one such as 65535 (--ignore-index)."
             )
         reason = f"{cause} makes 0 a class like any other"
         refuse_options(reason, {"exclude_background": settings.exclude_background})

@@ -150,6 +150,8 @@ def test_intervals_slices_and_comparison(planes):
     result = evaluate_masks(gt, pred, num_classes=3)
     summary, _ = result._rescore(np.array([2, 0, 1, 0]))
     assert summary == evaluate_masks(gt[[0, 0, 2]], pred[[0, 0, 2]], num_classes=3).summary
+    sliced = quietly(cveval.slices, result, by={"0": "a", "1": "a", "2": "b", "3": "b"})
+    assert sliced["a"].summary == evaluate_masks(gt[:2], pred[:2], num_classes=3).summary
     better = evaluate_masks(gt, gt, multilabel=True)
     assert "mDice" in str(quietly(cveval.compare, result, better))
 
@@ -173,6 +175,9 @@ def test_what_is_open_is_refused(planes):
         ((gt, pred), {"num_classes": 4}, "classes or slices"),
         ((many, many), {}, "classes or slices"),
         ((gt[0], pred[0]), {"num_classes": 3}, "or a stack"),
+        ((gt[0] * 255, pred[0] * 255), {"num_classes": 3}, "or a stack"),
+        ((gt, pred * 0.7), {"soft": True}, "score it by itself"),
+        ((gt, pred), {"instances": True, "components": True}, "score it by itself"),
         ((apart, pred - 0.5), {"num_classes": 3}, "No two planes"),
         (([gt[0], gt[1, 0]], [pred[0], pred[1, 0]]), {"num_classes": 3}, "one label for each"),
         ((gt[:2], [pred[0] - 0.5, pred[1] * 0.7]), told, "holds logits"),
@@ -186,6 +191,7 @@ def test_what_is_open_is_refused(planes):
     ):
         with pytest.raises(InputError, match=words):
             evaluate_masks(*sides, **options)
+    assert evaluate_masks(gt, gt * 0.7 + pred * 0.1, soft=True, multilabel=False).summary["MAE"] > 0
     named = evaluate_masks(gt[:, :2], pred[:, :2], class_names=["disc", "cup"])
     assert named.summary == evaluate_masks(gt[:, :2], pred[:, :2], **told).summary
 

@@ -26,10 +26,9 @@ _READ_AT_ONCE = 1 << 27
 # Resampling and half precision take probabilities about this far past 0 and 1.
 _OVERSHOOT = 0.01
 _BACKGROUND_NAMES = ("background", "bg", "_background_", "__background__", "0")
-SAY_WHICH = (
-    "If each plane is a class, pass multilabel (--multilabel). If they are slices or images, pass "
-    "multilabel=False (--no-multilabel)."
-)
+_IF_SLICES = "If they are slices or images, pass multilabel=False (--no-multilabel)."
+SAY_WHICH = f"If each plane is a class, pass multilabel (--multilabel). {_IF_SLICES}"
+_SCORE_APART = f"If each plane is a class, score it by itself. {_IF_SLICES}"
 
 
 class Opened(NamedTuple):
@@ -56,13 +55,14 @@ def find_planes(gt: Image, pred: Image | None, settings: MaskSettings, is_volume
     is_long = min(shape) > _FEW_PLANES and stated_classes(settings) not in shape
     if is_long and "C" not in gt.axes and math.prod(shape) > _READ_AT_ONCE:
         return Opened(gt, pred)  # It is read in pieces.
+    remedy = _SCORE_APART if settings.soft or settings.instances else SAY_WHICH
     gt, pred = _in_memory(gt), pred and _in_memory(pred)
     gt_samples, pred_samples = gt.read(), gt.read() if pred is None else pred.read()
     is_paired = pred_samples.ndim == gt_samples.ndim
     if _is_colour(gt, settings) and (pred is None or not is_paired or _is_colour(pred, settings)):
         return Opened(gt, pred)
     is_binary = is_paired and _is_binary(pred_samples, pred or gt, settings)
-    is_one = [axis for axis in ends if is_one_hot(gt_samples, axis)]
+    is_one = [axis for axis in ends if not settings.soft and is_one_hot(gt_samples, axis)]
     if is_one:
         if not is_binary or pred_samples.shape != shape:
             return Opened(gt, pred)
@@ -81,16 +81,16 @@ def find_planes(gt: Image, pred: Image | None, settings: MaskSettings, is_volume
         if is_filled and (fitting or not all(_are_slices(gt_samples, n, settings) for n in ends)):
             raise InputError(
                 f"{gt.name} has shape {shape}, and its {shape[(fitting or ends)[0]]} planes could "
-                f"be classes or slices. {SAY_WHICH}"
+                f"be classes or slices. {remedy}"
             )
     if "C" in gt.axes and len(shape) == 3:
-        raise InputError(f"{gt.name}: its axes are {gt.axes}, and it is not one-hot. {SAY_WHICH}")
+        raise InputError(f"{gt.name}: its axes are {gt.axes}, and it is not one-hot. {remedy}")
     return Opened(gt, pred)
 
 
 def suspect_axes(shape: tuple[int, ...], letters: str, settings: MaskSettings) -> list[int]:
     """The axes of an image that may be a plane for each class, where no option has said."""
-    if settings.multilabel is not None or settings.soft or len(shape) < 3:
+    if settings.multilabel is not None or len(shape) < 3:
         return []
     if "C" in letters:
         return [letters.index("C")]
@@ -122,9 +122,9 @@ def as_images(gt: Any, pred: Any, settings: MaskSettings) -> tuple[Any, Any]:
         return [gt], [pred]
     # A batch of two binary masks is too ordinary to doubt.
     fits = 0 in axes and shape[0] == classes and (shape[0] > 2 or not _has_background(settings))
-    if fits and _is_multi_hot(gt) and _numbers(pred).max() <= 1:
+    if fits and _is_multi_hot(gt) and not _has_labels(_numbers(pred)):
         raise InputError(
-            f"The ground truth has shape {shape} and only 0 and 1 in it, so it could be one image "
+            f"The ground truth has shape {shape} and no label above 1, so it could be one image "
             f"with a plane for each of the {classes} classes, or a stack. {SAY_WHICH}"
         )
     return gt, pred
@@ -169,7 +169,12 @@ def _numbers(side: Any) -> Any:
 
 def _is_multi_hot(side: Any) -> bool:
     values = _numbers(side)
-    return bool(values.max() == 1 and (values.sum(0) != 1).any())
+    return bool(not _has_labels(values) and values.max() > 0 and (values.sum(0) != 1).any())
+
+
+def _has_labels(values: Any) -> bool:
+    """Whether some value is too large for a plane, and is not its void."""
+    return bool(((values > 1) & (values != 255)).any())
 
 
 def _as_told(gt: Image, pred: Image | None, settings: MaskSettings) -> Opened:
@@ -240,7 +245,7 @@ def _is_binary(samples: Array, image: Image, settings: MaskSettings) -> bool:
 
 def _are_scores(samples: Array, settings: MaskSettings) -> bool:
     """Floats that are all whole numbers are labels."""
-    if settings.threshold is not None:
+    if settings.threshold is not None or settings.soft:
         return True
     return samples.dtype.kind == "f" and bool(samples.min() < 0 or (samples % 1).any())
 
