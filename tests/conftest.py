@@ -9,6 +9,10 @@ from hypothesis import HealthCheck, settings
 from cveval.cli.main import main
 
 ROOT = Path(__file__).parent.parent
+# Tests wait for state, never for time. This limit only ends a hang, however busy the machine is.
+HANG_SECONDS = 1800
+for limit in ("COMM__TIMEOUTS__CONNECT", "COMM__TIMEOUTS__TCP", "SCHEDULER__WORKER_TTL"):
+    os.environ.setdefault(f"DASK_DISTRIBUTED__{limit}", f"{HANG_SECONDS}s")
 
 # No deadline, since an example may be the one that compiles a kernel.
 settings.register_profile(

@@ -1,4 +1,4 @@
-import time
+import threading
 
 import pytest
 
@@ -8,8 +8,13 @@ from cveval.base.threads import even_ranges, map_tasks, stream_tasks, thread_cou
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
 def test_results_come_in_order(threads):
+    done = [threading.Event() for _ in range(100)]
+
     def task(item):
-        time.sleep(item % 3 / 2000)
+        # Of each two, the later one ends first.
+        if threads > 1 and item % 2 == 0:
+            done[item + 1].wait()
+        done[item].set()
         return -item
 
     assert map_tasks(task, range(100), threads) == [-item for item in range(100)]
@@ -17,11 +22,14 @@ def test_results_come_in_order(threads):
 
 @pytest.mark.parametrize("threads", [1, 2, 7])
 def test_the_first_error_wins_and_stops_the_rest(threads):
-    started, consumed = [], []
+    started, consumed, later = [], [], threading.Event()
 
     def task(item):
         started.append(item)
-        time.sleep(0.05 if item == 3 else 0)
+        if item > 3:
+            later.set()
+        elif item == 3 and threads > 1:
+            later.wait()
         if item >= 3:
             raise ValueError(item)
         return item

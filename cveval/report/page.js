@@ -40,8 +40,11 @@ function describeCell(cell, withCount = true) {
 
 if ($("#confusion")) {
   const matrix = $("#confusion .matrix"), cells = $$("button", matrix), tip = $("#tip");
-  const point = ({ target }) => {
+  // The pointer and the keyboard share one tip, which belongs to the one that was used last.
+  let owner;
+  const point = (target, by) => {
     const { row, column } = target.dataset;
+    owner = by;
     for (const name of $$(".lit", matrix)) name.classList.remove("lit");
     tip.hidden = !row;
     if (!row) return;
@@ -52,8 +55,13 @@ if ($("#confusion")) {
     tip.style.left = `${scrollX + Math.max(4, Math.min(box.left, room - tip.offsetWidth - 4))}px`;
     tip.style.top = `${scrollY + box.bottom + 6}px`;
   };
-  for (const type of ["pointerover", "focusin"]) matrix.addEventListener(type, point);
-  for (const type of ["pointerleave", "focusout"]) matrix.addEventListener(type, () => point({ target: matrix }));
+  // Not "pointerover", which also comes when the page scrolls under a pointer that rests.
+  for (const [by, shows, hides] of [["pointer", "pointermove", "pointerleave"], ["keyboard", "focusin", "focusout"]]) {
+    matrix.addEventListener(shows, ({ target }) => point(target, by));
+    matrix.addEventListener(hides, () => owner === by && point(matrix));
+  }
+  // A finger does not move before it taps, and Safari gives a tapped button no focus.
+  matrix.addEventListener("pointerdown", ({ target }) => point(target, "pointer"));
   matrix.addEventListener("keydown", event => {
     const step = { ArrowLeft: -1, ArrowUp: -1, ArrowRight: 1, ArrowDown: 1 }[event.key], from = event.target;
     if (!step) return;
@@ -64,5 +72,6 @@ if ($("#confusion")) {
     from.tabIndex = -1;
     to.tabIndex = 0;
     to.focus();
+    point(to, "keyboard");
   });
 }

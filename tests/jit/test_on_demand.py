@@ -44,14 +44,25 @@ compile_listeners.pop()
 
 def test_ctrl_c_stops_a_compile_on_another_thread(sample):
     before = """
-import signal, threading, time
+import signal, sys, threading
 signal.signal(signal.SIGINT, signal.default_int_handler)
 compiling, interrupted = threading.Event(), threading.Event()
 
+# Ctrl-C comes just when the main thread would have to wait for the compile.
+class Lock:
+    held = sys.modules["cveval.jit.kernel"]._loading
+
+    def __enter__(self):
+        if not self.held.acquire(blocking=False):
+            signal.raise_signal(signal.SIGINT)
+
+    def __exit__(self, *_):
+        self.held.release()
+
+sys.modules["cveval.jit.kernel"]._loading = Lock()
+
 def interrupt():
     compiling.set()
-    time.sleep(1)  # For the main thread to reach the lock.
-    signal.pthread_kill(threading.main_thread().ident, signal.SIGINT)
     interrupted.wait()
 
 def work():

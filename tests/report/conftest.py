@@ -3,6 +3,8 @@ import shutil
 
 import pytest
 
+from tests.conftest import HANG_SECONDS
+
 
 @pytest.fixture(scope="module")
 def browser():
@@ -10,7 +12,9 @@ def browser():
 
     with sync_playwright() as playwright:
         try:
-            started = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+            started = playwright.chromium.launch(
+                executable_path=shutil.which("chromium"), timeout=1000 * HANG_SECONDS
+            )
         except Error:
             stop = pytest.fail if os.environ.get("CI") else pytest.skip
             stop("Chromium is not installed")
@@ -22,6 +26,7 @@ def browser():
 def visit(browser):
     """Opens a file, and fails the test if the page complains or asks for anything else."""
     page, troubles, opened = browser.new_page(), [], []
+    page.set_default_timeout(1000 * HANG_SECONDS)
     page.on("console", lambda message: troubles.append(message.text))
     page.on("pageerror", troubles.append)
     page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))

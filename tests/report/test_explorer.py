@@ -171,6 +171,25 @@ def test_a_confusion_cell_shows_its_objects(visit, report, result, width):
     assert listed(page) == count
 
 
+def test_the_tip_belongs_to_what_was_used_last(visit, report):
+    page = visit(report)
+    cells = page.locator("#confusion button")
+    cells.last.hover()
+    pointed = page.inner_text("#tip")
+    cells.first.focus()
+    page.keyboard.press("ArrowRight")
+    focused = page.inner_text("#tip")
+    # What a browser sends, some time after the page has scrolled under the pointer.
+    cells.last.dispatch_event("pointerover")
+    page.dispatch_event("#confusion .matrix", "pointerleave")
+    assert page.is_visible("#tip") and page.inner_text("#tip") == focused != pointed
+    cells.last.hover(position={"x": 3, "y": 3})
+    cells.nth(1).blur()
+    assert page.is_visible("#tip") and page.inner_text("#tip") == pointed
+    page.mouse.move(0, 0)
+    page.wait_for_selector("#tip", state="hidden")
+
+
 @WIDTHS
 def test_an_image_opens_large(visit, report, result, width):
     page, (first, second) = visit(report, width), page_names(result)
@@ -288,12 +307,15 @@ def test_photographs(cli, visit, result, datasets, tmp_path):
     )
     assert f"no readable photograph for {names[0]!r}." in outcome.err
     page = visit(tmp_path / "a.html")
-    corner = "canvas => [...canvas.getContext('2d').getImageData(3, 3, 1, 1).data]"
-    page.locator("#scenes button").first.click()
-    pixels(page)
-    assert page.locator("#scenes canvas").first.evaluate(corner) == pytest.approx(
-        [0, 0, 200, 255], abs=4
-    )
+    corner = """canvas => {
+        const pen = new OffscreenCanvas(1, 1).getContext("2d");
+        pen.drawImage(canvas, -3, -3);
+        return [...pen.getImageData(0, 0, 1, 1).data];
+    }"""
+    thumbnail = page.locator("#scenes canvas").first
+    # It is drawn again once its image has been decoded.
+    page.wait_for_function(f"canvas => ({corner})(canvas)[2] > 100", arg=thumbnail.element_handle())
+    assert thumbnail.evaluate(corner) == pytest.approx([0, 0, 200, 255], abs=4)
 
 
 def test_the_photographs_of_a_yolo_data_set_need_no_flag(cli, datasets, tmp_path):

@@ -17,6 +17,7 @@ from cveval.detection.matching import match_detections
 from cveval.detection.streaming import shards
 from cveval.streaming.evaluator import STATE_LOCK
 from tests.coco_sets import score
+from tests.conftest import HANG_SECONDS
 from tests.streams import (
     as_images,
     assert_same,
@@ -90,7 +91,7 @@ def test_a_child_that_is_forked_while_a_thread_updates(sample, frequent_switches
         done.set()
         thread.join()
     for process in children:
-        process.join(60)
+        process.join(HANG_SECONDS)
         process.kill()
     assert [process.exitcode for process in children] == [0] * 4
 
@@ -100,7 +101,7 @@ def run_together(commands, environment):
     options = {"env": os.environ | environment, "cwd": ROOT, "stdout": subprocess.PIPE}
     processes = [subprocess.Popen([sys.executable, *words], **options) for words in commands]
     try:
-        outputs = [process.communicate(timeout=600)[0] for process in processes]
+        outputs = [process.communicate(timeout=HANG_SECONDS)[0] for process in processes]
     finally:
         for process in processes:
             process.kill()

@@ -12,6 +12,7 @@ import cveval
 
 pytest.importorskip("lightning")
 from cveval.compat.torchmetrics import MeanAveragePrecision
+from tests.conftest import HANG_SECONDS
 from tests.streaming import two_ranks
 
 
@@ -31,7 +32,7 @@ def ranks(tmp_path_factory):
         for rank in range(2)
     ]
     try:
-        outputs = [process.communicate(timeout=300)[0] for process in processes]
+        outputs = [process.communicate(timeout=HANG_SECONDS)[0] for process in processes]
     finally:
         for process in processes:
             process.kill()
