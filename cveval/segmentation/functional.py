@@ -6,6 +6,8 @@ from numpy.typing import ArrayLike
 from cveval.base.aliases import Array
 from cveval.base.tensors import as_array
 from cveval.errors import InputError, brief
+from cveval.io.images.image import Image
+from cveval.io.images.objects import object_images
 from cveval.segmentation.labels.decode import foreground
 from cveval.segmentation.settings import checked_empty_score, checked_threshold
 
@@ -68,11 +70,29 @@ def _of_empty_masks(empty_score: float | None) -> float:
 def _areas(a: ArrayLike, b: ArrayLike, threshold: float | None) -> tuple[int, int]:
     """The area that the masks share, and the sum of their own."""
     threshold = checked_threshold(threshold)
-    first, second = _binary(a, "Mask a", threshold), _binary(b, "Mask b", threshold)
+    sides = [_one_image(a, "Mask a"), _one_image(b, "Mask b")]
+    if isinstance(sides[0], Image) and isinstance(sides[1], Image):
+        from cveval.io.images.align import aligned
+
+        sides = [*aligned(sides[0], sides[1])]
+    else:
+        # A tensor keeps its axes of length 1, as its partner does.
+        sides = [
+            one if hasattr(one, "detach") else side for one, side in zip((a, b), sides, strict=True)
+        ]
+    first, second = (
+        _binary(side.read() if isinstance(side, Image) else side, f"Mask {letter}", threshold)
+        for side, letter in zip(sides, "ab", strict=True)
+    )
     if first.shape != second.shape:
         raise InputError(f"The masks must have one shape, not {first.shape} and {second.shape}.")
     total = np.count_nonzero(first) + np.count_nonzero(second)
     return int(np.count_nonzero(first & second)), int(total)
+
+
+def _one_image(mask: ArrayLike, name: str) -> Image | ArrayLike:
+    images = object_images(mask, name)
+    return images[0] if images and len(images) == 1 else mask
 
 
 def _binary(mask: ArrayLike, name: str, threshold: float | None) -> Array:

@@ -14,7 +14,7 @@ import tifffile
 from PIL import Image
 
 from cveval import InputError
-from cveval.io.images.grid import check_same_grid
+from cveval.io.images.align import aligned
 from cveval.io.images.open import open_image
 from cveval.io.images.tiff_lzw import check_page_codes, read_small_lzw
 from tests.fuzz import damage
@@ -100,7 +100,7 @@ def trial(rng):
             if samples.size:
                 np.testing.assert_array_equal(np.concatenate(list(image.strips(7))), samples)
             if image.grid:
-                check_same_grid(image.grid, image.grid, "a", "b", is_resized=False)
+                aligned(image, image)
         except InputError as error:
             assert name in str(error)
             return False

@@ -10,7 +10,6 @@ from PIL import Image, ImageOps
 
 from cveval import InputError, evaluate_masks
 from cveval.base.threads import map_tasks
-from cveval.io.images import tiff_pages
 from cveval.io.images.open import open_image
 from cveval.io.images.windows import plan_windows
 
@@ -22,13 +21,6 @@ pytestmark = pytest.mark.filterwarnings("ignore:The given matrix is equal to Aff
 @pytest.fixture
 def path(tmp_path):
     return str(tmp_path / "a.tif")
-
-
-@pytest.fixture(params=["with imagecodecs", "plain install"])
-def is_plain(request, monkeypatch):
-    if request.param == "plain install":
-        monkeypatch.setattr(tiff_pages, "_has_imagecodecs", lambda: False)
-    return request.param == "plain install"
 
 
 def geotiff(path, bands=LABELS, mask=None, overviews=None, area="Area", **options):
@@ -52,24 +44,18 @@ def geotiff(path, bands=LABELS, mask=None, overviews=None, area="Area", **option
 
 @pytest.mark.parametrize("compression", [None, "zlib", "lzw", "packbits"])
 @pytest.mark.parametrize("order", "<>")
-def test_samples_are_as_stored_or_refused_for_their_codec(path, is_plain, order, compression):
+def test_samples_are_as_stored(path, order, compression):
     for kind in TYPES:
         values = (LABELS.astype(int) * 70 - 100).astype(kind) if kind != "?" else LABELS > 1
         for layout in ({}, {"rowsperstrip": 16}, {"tile": (32, 48)}):
             tifffile.imwrite(path, values, byteorder=order, compression=compression, **layout)
-            try:
-                samples = open_image(path).read()
-            except InputError as error:
-                assert is_plain and compression in ("lzw", "packbits")
-                assert kind in ("i8", "f8") or (order == ">" and kind in ("i2", "u4", "i4", "f4"))
-                assert "cveval[volumes]" in str(error) and "damaged" not in str(error)
-            else:
-                assert samples.dtype == values.dtype and np.array_equal(samples, values)
+            samples = open_image(path).read()
+            assert samples.dtype == values.dtype and np.array_equal(samples, values)
 
 
 @pytest.mark.parametrize("orientation", range(1, 9))
 @pytest.mark.parametrize("compression", [None, "zlib", "lzw"])
-def test_orientation_is_a_viewers(path, is_plain, orientation, compression):
+def test_orientation_is_a_viewers(path, orientation, compression):
     picture = Image.fromarray(LABELS)
     picture.getexif()[274] = orientation
     shown = np.asarray(ImageOps.exif_transpose(picture))
@@ -77,14 +63,10 @@ def test_orientation_is_a_viewers(path, is_plain, orientation, compression):
     tifffile.imwrite(path, LABELS, **options)
     assert np.array_equal(open_image(path).read(), shown)
     tifffile.imwrite(path, np.stack([LABELS, LABELS + 1]), **options)
-    if is_plain and compression == "lzw" and orientation > 1:
-        with pytest.raises(InputError, match=r"cveval\[volumes\]"):
-            open_image(path)
-    else:
-        assert np.array_equal(open_image(path).read(), [shown, shown + 1])
+    assert np.array_equal(open_image(path).read(), [shown, shown + 1])
 
 
-def test_pillows_files(path, is_plain):
+def test_pillows_files(path):
     for compression in (None, "group4", "group3", "tiff_lzw"):
         Image.fromarray(LABELS > 1).save(path, compression=compression)
         assert np.array_equal(open_image(path).read(), LABELS > 1)
@@ -121,7 +103,7 @@ def test_pillows_files(path, is_plain):
         {"nbits": 4, "compress": "lzw", "photometric": "miniswhite"},
     ],
 )
-def test_gdals_files(path, is_plain, options):
+def test_gdals_files(path, options):
     assert np.array_equal(open_image(geotiff(path, **options)).read(), LABELS)
 
 
@@ -135,14 +117,6 @@ def test_tiles_that_are_not_stored_are_nodata(path, kind, nodata, compress):
     with tifffile.TiffFile(path) as tiff:
         assert 0 in tiff.pages[0].dataoffsets
     np.testing.assert_equal([image.read(), image.nodata], [values, nodata])
-
-
-@pytest.mark.parametrize("nodata", [None, 0, 9])
-def test_a_mask_band_becomes_nodata(path, is_plain, nodata):
-    valid = np.roll(LABELS, 1) != LABELS
-    image = open_image(geotiff(path, mask=valid, nodata=nodata, overviews=[2], compress="lzw"))
-    assert np.array_equal(image.read() != image.nodata, valid)
-    assert np.array_equal(np.concatenate(list(image.strips(9)))[valid], LABELS[valid])
 
 
 @pytest.mark.parametrize("interleave", ["pixel", "band"])
@@ -173,6 +147,10 @@ def test_stated_axes(path, axes, kind):
         ({"transform": (0.51, 0, 500_000, 0, -0.51, 4_000_000)}, "spacing"),
         ({"transform": (0.5, 0, 500_000, 0, 0.5, 4_000_000)}, "orientation"),
         ({"transform": (1e-5, 0, 15, 0, -1e-5, 36), "crs": "EPSG:4326"}, "EPSG:4326.*EPSG:32633"),
+        ({"crs": "EPSG:32632"}, "another CRS"),
+        ({"crs": "+proj=laea +lat_0=50 +lon_0=9"}, "another CRS"),
+        ({"crs": "EPSG:32633+5773"}, None),
+        ({"crs": None}, None),
     ],
 )
 def test_map_grids(tmp_path, options, words):
@@ -290,3 +268,68 @@ def test_pages_that_only_the_metadata_has(path, planes):
     tifffile.imwrite(path, np.stack([LABELS] * 2), metadata=None, description=description)
     with pytest.raises(InputError, match="more pages than it holds"):
         open_image(path)
+
+
+@pytest.mark.parametrize("planes", [1, 5])
+@pytest.mark.parametrize("layout", LAYOUTS)
+@pytest.mark.parametrize("damage", ["no length", "no place", "moved", "tag", "next page"])
+def test_a_damaged_directory_is_an_error(tmp_path, path, planes, layout, damage):
+    nodata = [(42113, "s", 0, "00000003")]
+    stack = np.squeeze([LABELS] * planes)
+    tifffile.imwrite(path, stack, metadata=None, extratags=nodata, **layout)
+    with tifffile.TiffFile(path) as tiff:
+        page = tiff.pages[-1]
+        offsets, lengths = (page.tags[n] for n in ((324, 325) if page.is_tiled else (273, 279)))
+        at, new = {
+            "no length": (lengths.valueoffset, bytes(2)),
+            "no place": (offsets.valueoffset, bytes(4)),
+            "moved": (offsets.valueoffset, struct.pack("<I", page.offset)),
+            "tag": (page.tags[42113].offset + 8, b"\xff" * 4),
+            "next page": (page.offset + 2 + 12 * len(page.tags), b"\xff" * 3),
+        }[damage]
+    sound = (tmp_path / "a.tif").read_bytes()
+    (tmp_path / "a.tif").write_bytes(sound[:at] + new + sound[at + len(new) :])
+    with pytest.raises(InputError, match="TIFF file is damaged"):
+        open_image(path).read()
+
+
+@pytest.mark.parametrize(
+    ("codec", "options"),
+    [
+        ("jpeg", {"level": 90}),
+        ("jpeg", {"lossless": True, "bitspersample": 8}),
+        ("jpeg2000", {"reversible": True}),
+        ("jpeg2000", {"reversible": False, "level": 30}),
+        ("webp", {"lossless": True}),
+        ("webp", {"lossless": False, "level": 75}),
+        ("jpegxl", {"lossless": True}),
+        ("jpegxl", {"lossless": False, "distance": 2}),
+        ("lerc", {"level": 0}),
+        ("lerc", {"level": 0, "compression": "zstd"}),
+        ("lerc", {"level": 4, "compression": "deflate"}),
+        ("png", {}),
+    ],
+)
+@pytest.mark.parametrize("tile", [None, (32, 32)])
+def test_lossy_is_what_the_stream_says(path, codec, options, tile):
+    samples = np.dstack([LABELS * 61] * 3) if codec == "webp" else LABELS * 61
+    tifffile.imwrite(path, samples, compression=codec, compressionargs=dict(options), tile=tile)
+    image = open_image(path)
+    assert image.lossy != np.array_equal(image.read(), samples)
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.npy", "a.png"])
+def test_a_file_that_is_saved_again_gives_the_old_pixels_or_an_error(tmp_path, name):
+    def save(path, labels):
+        np.save(path, labels) if "npy" in name else Image.fromarray(labels).save(path)
+
+    old = np.random.default_rng(0).integers(200, size=(400, 400), dtype=np.uint8)
+    save(path := tmp_path / name, old)
+    save(other := tmp_path / f"new_{name}", old + 1)
+    image = open_image(str(path))
+    other.replace(path)
+    assert np.array_equal(image.read(), old)
+    image = open_image(str(path))
+    save(path, np.r_[old, old])
+    with pytest.raises(InputError, match=r"changed while being read|damaged"):
+        image.read()

@@ -22,7 +22,6 @@ def test_the_kernel_reads_what_libtiff_writes(tmp_path, dtype, predictor, strip_
 
 @pytest.mark.parametrize(("stack", "tile"), [((), None), ((), (32, 32)), ((5,), None)])
 def test_a_string_right_after_a_clear_code_is_refused(tmp_path, stack, tile):
-    pytest.importorskip("imagecodecs")
     samples = np.broadcast_to(LABELS.astype(np.uint8), stack + LABELS.shape)
     tifffile.imwrite(path := tmp_path / "a.tif", samples, compression="lzw", tile=tile)
     assert np.array_equal(open_image(str(path)).read(), samples)

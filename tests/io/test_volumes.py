@@ -8,7 +8,7 @@ import pytest
 import tifffile
 from PIL import Image
 
-from cveval import InputError, InputWarning, evaluate_masks
+from cveval import InputError, evaluate_masks
 from cveval.io.images.open import open_image
 from tests.fuzz import damage
 
@@ -83,9 +83,10 @@ def test_folders_with_and_without_spacing(tmp_path):
     for side in ("gt", "pred"):
         nifti(tmp_path / side / ("a.nii.gz" if side == "gt" else "a.nii"))
         np.save(tmp_path / side / "b.npy", VOLUME)
-    with pytest.warns(InputWarning, match="spacing of 'b'"):
-        result = evaluate_masks(tmp_path / "gt", tmp_path / "pred", surface=True)
-    assert (list(result.per_image), result.settings["spacing"]) == (["a", "b"], "per image")
+    with pytest.raises(InputError, match="spacing of 'b'"):
+        evaluate_masks(tmp_path / "gt", tmp_path / "pred", surface=True)
+    result = evaluate_masks(tmp_path / "gt", tmp_path / "pred", surface=True, spacing=1)
+    assert list(result.per_image) == ["a", "b"]
 
 
 OME = {"axes": "ZYX", "PhysicalSizeX": 0.25, "PhysicalSizeY": 0.5, "PhysicalSizeZ": 0.003}

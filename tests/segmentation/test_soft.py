@@ -26,6 +26,7 @@ def maps(seed, top, shape=(4, 30, 37)):
 def test_levels_equal_twin(size, run, top):
     rng = np.random.default_rng(size)
     gt = rng.choice(np.uint8([0, 128, 129, 255]), size).repeat(200)[:size]
+    gt[-1] = 255
     pred = rng.integers(top + 1, size=size).repeat(run)[:size].astype(np.min_scalar_type(top))
     rows = MaskJob.from_options(soft=True).measure(MaskPair("", gt, pred)).levels
     assert rows.tolist() == level_counts(gt > 128, pred.astype(int) * (65535 // top))
@@ -122,11 +123,9 @@ def test_every_way_to_write_the_ground_truth():
 @pytest.mark.parametrize(
     ("gt", "pred", "words"),
     [
-        ([0, 2, 2], [0.1, 0.5, 0.9], "--threshold 0"),
-        ([0, 1, 255], [0.1, 0.5, 0.9], "--ignore-index 255"),
+        ([0, 1, 1], [0.9, 0.5, 0.1], "inverted"),
         ([0, 0, 0], [0.1, 0.5, 0.9], "no foreground"),
         ([0, 1, 1], [0, 0, 1], "not soft maps"),
-        ([0, 1, 0, 1], [1e-7, 2e-7, 0.3, 0.9], "finer scale"),
     ],
 )
 def test_warnings(gt, pred, words):
@@ -135,8 +134,45 @@ def test_warnings(gt, pred, words):
 
 
 @pytest.mark.parametrize(
-    ("pred", "words"), [([-2.0, 3.0], "sigmoid"), ([0, 200], "uint8"), ([0, np.nan], "NaN")]
+    ("gt", "pred", "words"),
+    [
+        ([0, 1], [-2.0, 3.0], "sigmoid"),
+        ([0, 1], [0, 200], "uint8"),
+        ([0, 1], [0, np.nan], "NaN"),
+        ([0, 2, 2], [0.1, 0.5, 0.9], "--threshold 0"),
+        ([0, 1, 255], [0.1, 0.5, 0.9], "--ignore-index 255"),
+        ([0, 1, 0, 1], [1e-7, 2e-7, 0.3, 0.9], "finer scale"),
+    ],
 )
-def test_refusals(pred, words):
+def test_refusals(gt, pred, words):
     with pytest.raises(InputError, match=words):
-        evaluate_masks([0, 1], pred, soft=True)
+        evaluate_masks(gt, pred, soft=True)
+
+
+def test_ties_that_do_not_move_the_pooled_score_are_no_matter():
+    gt, pred = maps(0, 1)
+    both = [*gt, np.uint8([[0, 1, 0, 1]])], [*pred, np.array([[1e-7, 2e-7, 0.3, 0.9]])]
+    both[1][:4] = 0.01 + 0.9 * pred + np.random.default_rng(0).random(pred.shape) / 20
+    assert not evaluate_masks(*both, soft=True).warnings
+
+
+@pytest.mark.parametrize("options", [{"soft": True}, {"threshold": 127}])
+def test_pictures_of_maps_are_refused(tmp_path, options):
+    gt, pred = (side[1] for side in maps(5, 255))
+    photograph = np.random.default_rng(0).integers(256, size=(*gt.shape, 3), dtype=np.uint8)
+    jet = Image.fromarray(cv2.applyColorMap(pred, cv2.COLORMAP_JET))
+    for name, picture, words in (
+        ("a.png", Image.fromarray(np.dstack([photograph, pred])), "alpha"),
+        ("a.png", Image.fromarray(np.dstack([photograph[..., 0], pred])), "alpha"),
+        ("a.tif", Image.fromarray(np.dstack([photograph, pred])), "alpha"),
+        ("a.png", jet, "colour map"),
+        ("a.png", jet.quantize(), "colour map"),
+        ("a.jpg", jet, "colour map"),
+    ):
+        picture.save(tmp_path / name)
+        with pytest.raises(InputError, match=words):
+            evaluate_masks(gt, tmp_path / name, **options)
+    expected = evaluate_masks(gt, pred, **options).summary
+    for alpha in (pred, np.full_like(pred, 255)):
+        Image.fromarray(np.dstack([pred] * 3 + [alpha])).save(tmp_path / "a.png")
+        assert evaluate_masks(gt, tmp_path / "a.png", **options).summary == expected

@@ -32,12 +32,36 @@ class Image:
     grid: "Grid | None" = None
     # The value of the pixels that the file calls unlabelled. It may be NaN.
     nodata: float | None = None
+    # True at the other pixels that the file calls unlabelled. Only planes of axes YX have one.
+    mask: "Image | None" = None
+    # The label and the name of each segment, if the file names them.
+    segments: tuple[tuple[int, str], ...] = ()
     # A letter of XYZCT for each axis of `shape`, or "" if the file does not say what they are.
     axes = ""
+    # Whether it is a stack of pages, of which only the rows and columns are stated.
+    is_paged = False
     # The rows and columns of a tile or a strip, if `window` reads only those that it needs.
     block: tuple[int, int] | None = None
     # What a pixel takes in memory, if there is a `block`.
     pixel_bytes = 1
+
+    @property
+    def letters(self) -> str:
+        """`axes`, with the pages of a stack taken for Z as ITK and ImageJ take them."""
+        count = len(self.shape)
+        return self.axes or ("ZYX"[-count:].rjust(count, "Q") if self.is_paged else "")
+
+    @property
+    def space_axes(self) -> list[int]:
+        """The axes that are known to be X, Y or Z."""
+        return [axis for axis, letter in enumerate(self.letters) if letter in "XYZ"]
+
+    def with_samples(self, samples: Array) -> "Decoded":
+        """An image with this header, and other samples that have as many axes."""
+        header = self.colour_table, self.lossy, self.grid, self.nodata, self.axes
+        image = Decoded(self.name, samples, samples.shape[: len(self.shape)], *header)
+        image.mask, image.segments, image.is_paged = self.mask, self.segments, self.is_paged
+        return image
 
     def read(self) -> Array:
         """All samples, as they are stored."""
@@ -72,6 +96,36 @@ class Decoded(Image):
 
     def read(self) -> Array:
         return self.samples
+
+
+class Piecewise(Image):
+    """An image of which only `window` reads the file, and only the blocks that it touches."""
+
+    block: tuple[int, int]
+
+    def read(self) -> Array:
+        PIXELS.check(math.prod(self.shape), self.name)
+        return self.window(slice(None), slice(None))
+
+    def strips(self, rows: int) -> Iterator[Array]:
+        height, step = self.shape[0], self.block[0]
+        band, band_top = np.empty(0), 0
+        for top in range(0, height, rows):
+            bottom, done = min(top + rows, height), band_top + len(band)
+            if bottom > done:
+                # Whole blocks, so that none is decoded twice.
+                more = self.window(slice(done, -(-bottom // step) * step), slice(None))
+                band = np.concatenate([band[top - band_top :], more]) if top < done else more
+                band_top = top
+            yield band[top - band_top : bottom - band_top]
+
+
+def is_among(samples: Array, values: Iterable[float]) -> Array:
+    """Like `np.isin` for a few values, of which one may be NaN."""
+    found = np.zeros(samples.shape, bool)
+    for value in values:
+        found |= samples == value if value == value else np.isnan(samples)
+    return found
 
 
 def has_channels(samples: Array, expect_colour: bool) -> bool:

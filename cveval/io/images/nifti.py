@@ -1,8 +1,9 @@
 """NIfTI-1 and NIfTI-2 volumes, through nibabel's headers."""
 
+import contextlib
 import gzip
 import math
-import os
+from typing import Any
 
 import numpy as np
 
@@ -11,18 +12,21 @@ from cveval.base.aliases import Array
 from cveval.errors import InputError, import_extra
 from cveval.io.images.grid import make_grid
 from cveval.io.images.image import Decoded, check_size, kept_axes
+from cveval.io.open_file import OpenFile
 from cveval.io.text import GZIP_MAGIC
 
 _HEADER_BYTES = 540
 _BEST_COMPRESSION = 1032
 _UNITS = {1: "m", 2: "mm", 3: "µm"}
 _AXES = "XYZTCCC"
+_SCANNER = 1
 
 
-def open_file(path: str, head: bytes, expect_colour: bool) -> Decoded:
+def open_file(file: OpenFile, expect_colour: bool) -> Decoded:
     """The voxels in the file's own axis order, with its scaling applied."""
-    is_packed = head.startswith(GZIP_MAGIC)
-    with (gzip.open if is_packed else open)(path, "rb") as stream:
+    path, is_packed = file.name, file.head.startswith(GZIP_MAGIC)
+    unpacked: Any = gzip.open if is_packed else contextlib.nullcontext
+    with file.stream() as stored_stream, unpacked(stored_stream) as stream:
         head = stream.read(_HEADER_BYTES)
         if head[344:348] != b"n+1\0" and head[4:8] != b"n+2\0":
             raise InputError(
@@ -36,7 +40,7 @@ def open_file(path: str, head: bytes, expect_colour: bool) -> Decoded:
         is_scaled = (slope, intercept) not in ((None, None), (1, 0))
         check_size(shape, 8 if is_scaled else stored.itemsize, path)
         end = header.get_data_offset() + math.prod(shape) * stored.itemsize
-        if end > os.path.getsize(path) * (_BEST_COMPRESSION if is_packed else 1):
+        if end > file.size * (_BEST_COMPRESSION if is_packed else 1):
             raise ValueError("it is too short for the size in its header")
         if header.get_data_offset() < kind.sizeof_hdr:
             raise ValueError("its voxels would begin inside its header")
@@ -46,17 +50,45 @@ def open_file(path: str, head: bytes, expect_colour: bool) -> Decoded:
             limits.DECOMPRESSED_BYTES.check(stream.tell(), path)
     if is_scaled and stored.kind in "iu":
         voxels = _whole_if_meant(voxels, slope)
-    kept = kept_axes(shape, range(len(shape))[::-1])
-    voxels = voxels.reshape([shape[axis] for axis in kept], order="F")
+    return _volume(path, voxels, header.get_zooms(), _affines(header), _unit(header))
+
+
+def from_nibabel(image: Any, name: str) -> Decoded:
+    """An image of nibabel's, as its file would be read."""
+    voxels, header, zooms = np.asarray(image.dataobj), image.header, image.header.get_zooms()
+    if voxels.dtype.kind == "f" and getattr(image.dataobj, "dtype", voxels.dtype).kind in "iu":
+        voxels = _whole_if_meant(voxels, getattr(image.dataobj, "slope", 1))
+    is_nifti = hasattr(header, "get_xyzt_units")
+    affines = _affines(header.copy()) if is_nifti else []
+    if not is_nifti and image.affine is not None:
+        affines = [image.affine[:3]]
+    return _volume(name, voxels, zooms, affines, _unit(header) if is_nifti else "mm")
+
+
+def _volume(
+    name: str, voxels: Array, zooms: tuple[float, ...], affines: list[Array], unit: str
+) -> Decoded:
+    kept = kept_axes(voxels.shape, range(voxels.ndim)[::-1])
+    voxels = voxels.squeeze(tuple(axis for axis in range(voxels.ndim) if axis not in kept))
+    axes = "".join(_AXES[axis] for axis in kept)
+    spacing = [abs(float(zooms[axis])) if axis < 3 else 1.0 for axis in kept]
+    grid = make_grid(spacing, axes, affines, unit)
+    return Decoded(name, voxels, voxels.shape, grid=grid, axes=axes)
+
+
+def _affines(header: Any) -> list[Array]:
+    """Both count: nibabel takes the sform, and ITK the qform if the sform is not the scanner's."""
     if header["pixdim"][0] not in (-1, 1):
         header["pixdim"][0] = 1  # As the standard says to read it.
     header["pixdim"][1:] = np.abs(header["pixdim"][1:])
-    affine = None
-    if header["sform_code"] or header["qform_code"]:
-        affine = header.get_best_affine()[:3, [*range(min(len(shape), 3)), 3]]
-    spacing = [float(header.get_zooms()[axis]) if axis < 3 else 1.0 for axis in kept]
-    grid = make_grid(spacing, affine, _UNITS.get(int(header["xyzt_units"]) & 7, ""))
-    return Decoded(path, voxels, voxels.shape, grid=grid, axes="".join(_AXES[at] for at in kept))
+    affines = [header.get_sform()[:3]] if header["sform_code"] else []
+    if header["qform_code"] and header["sform_code"] != _SCANNER:
+        affines.append(header.get_qform()[:3])
+    return affines
+
+
+def _unit(header: Any) -> str:
+    return _UNITS.get(int(header["xyzt_units"]) & 7, "")
 
 
 def _whole_if_meant(voxels: Array, slope: float) -> Array:

@@ -9,16 +9,17 @@ from cveval.base.aliases import Array
 from cveval.base.limits import PIXELS
 from cveval.io.images.image import Image, array_image
 from cveval.io.npy import NpyFile
+from cveval.io.open_file import OpenFile
 
 
 class NpyImage(Image):
     """Its axes are read as those of an array in memory are."""
 
-    def __init__(self, path: str, expect_colour: bool) -> None:
-        self.name, self._file = path, NpyFile(path)
-        PIXELS.check(math.prod(self._file.shape), path)
+    def __init__(self, file: OpenFile, expect_colour: bool) -> None:
+        self.name, self._file = file.name, NpyFile(file)
+        PIXELS.check(math.prod(self._file.shape), file.name)
         stand_in = np.broadcast_to(np.zeros((), self._file.dtype), self._file.shape)
-        image = array_image(path, stand_in, expect_colour=expect_colour)
+        image = array_image(file.name, stand_in, expect_colour=expect_colour)
         self.shape, self._with_colours = image.shape, image.samples.shape
         self.channels = image.channels
 
@@ -35,6 +36,6 @@ class NpyImage(Image):
             yield self._file.values(start, stop).reshape(-1, *rest)
 
 
-def open_file(path: str, head: bytes, expect_colour: bool) -> Image:
+def open_file(file: OpenFile, expect_colour: bool) -> Image:
     """Read the header."""
-    return NpyImage(path, expect_colour)
+    return NpyImage(file, expect_colour)

@@ -16,15 +16,15 @@ from cveval.io.images.image import (
     strip_rows,
 )
 from cveval.io.images.png import SIGNATURE, Png
+from cveval.io.open_file import HEAD_BYTES, OpenFile
 from cveval.io.text import unreadable
 
 __all__ = ["Decoded", "Image", "array_image", "has_channels", "open_image", "strip_rows"]
 
-_HEAD_BYTES = 1 << 16
 _READ_BINARY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
-# From a path, the start of the file, and whether the caller has colours to look up.
-Opener = Callable[[str, bytes, bool], Image]
+# From a file, and whether the caller has colours to look up.
+Opener = Callable[[OpenFile, bool], Image]
 
 
 class ImageFormat(NamedTuple):
@@ -44,7 +44,7 @@ def _in_module(module: str) -> Opener:
 
 LOSSY_EXTENSIONS = (".jpg", ".jpeg")
 IMAGE_FORMATS = (
-    ImageFormat("PNG", (".png",), SIGNATURE, lambda path, head, _: Png(path, head)),
+    ImageFormat("PNG", (".png",), SIGNATURE, lambda file, _: Png(file)),
     ImageFormat("TIFF", (".tif", ".tiff"), rb"II[*+]\0|MM\0[*+]", _in_module("tiff")),
     ImageFormat("NumPy", (".npy",), rb"\x93NUMPY", _in_module("npy")),
     ImageFormat("BMP", (".bmp",), rb"BM", _in_module("pillow")),
@@ -74,7 +74,7 @@ def read_head(path: str) -> bytes:
         # Fewer system calls than `open` makes: each one hands the GIL to another thread.
         descriptor = os.open(path, _READ_BINARY)
         try:
-            return os.read(descriptor, _HEAD_BYTES)
+            return os.read(descriptor, HEAD_BYTES)
         finally:
             os.close(descriptor)
     except OSError as error:
@@ -83,13 +83,13 @@ def read_head(path: str) -> bytes:
 
 def open_image(path: str, *, expect_colour: bool = False) -> Image:
     """Open a file of any of `IMAGE_FORMATS`. Its content decides, not its name."""
-    head = read_head(path)
+    file = OpenFile(path)
     for entry in IMAGE_FORMATS:
-        if re.match(entry.start, head):
+        if re.match(entry.start, file.head):
             with damage_reported(path, entry.name):
-                return entry.open(path, head, expect_colour)
+                return entry.open(file, expect_colour)
     for start, message in _MISTAKES.items():
-        if re.match(start, head):
+        if re.match(start, file.head):
             raise InputError(f"{path}: {message}")
     raise InputError(
         f"{path}: its content is in none of the formats that are read, which are "

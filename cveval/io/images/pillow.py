@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import os
 import struct
 import threading
 from collections.abc import Iterator
@@ -13,7 +12,7 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.errors import InputError
 from cveval.io.images.image import Decoded, check_size
-from cveval.io.text import read_bytes
+from cveval.io.open_file import OpenFile
 
 if TYPE_CHECKING:
     import PIL.Image
@@ -24,18 +23,21 @@ _JPEG_PIXELS_A_BYTE, _PIXELS_A_BYTE = 512, 4096
 _OLD_BMP_HEADER = 12
 
 
-def open_file(path: str, head: bytes, expect_colour: bool) -> Decoded:
+def open_file(file: OpenFile, expect_colour: bool) -> Decoded:
     """Decode the whole image."""
     import PIL.Image
 
-    with without_pillow_limit(), PIL.Image.open(path, formats=("BMP", "GIF", "JPEG")) as image:
+    path, head, formats = file.name, file.head, ("BMP", "GIF", "JPEG")
+    with (
+        without_pillow_limit(),
+        file.stream() as stream,
+        PIL.Image.open(stream, "r", formats) as image,
+    ):
         width, height = image.size
         is_jpeg = image.format in ("JPEG", "MPO")
         # Pillow keeps four bytes for a pixel of any other mode.
         check_size(image.size, 1 if image.mode in ("1", "L", "P") else 4, path)
-        if width * height > os.path.getsize(path) * (
-            _JPEG_PIXELS_A_BYTE if is_jpeg else _PIXELS_A_BYTE
-        ):
+        if width * height > file.size * (_JPEG_PIXELS_A_BYTE if is_jpeg else _PIXELS_A_BYTE):
             raise ValueError("it is too short for the size in its header")
         if not is_jpeg and getattr(image, "n_frames", 1) > 1:
             raise InputError(f"{path}: this file has several pages or frames. Save each to a file.")
@@ -44,16 +46,16 @@ def open_file(path: str, head: bytes, expect_colour: bool) -> Decoded:
         if image.format == "BMP" and _bmp_bits(head) != {"1": 1, "L": 8}.get(
             image.mode, _bmp_bits(head)
         ):
-            samples, table = _grey_bmp(path)
+            samples, table = _grey_bmp(file)
         else:
-            samples, table = samples_of(image), _colour_table(image)
+            samples, table = _samples_of(image), _colour_table(image)
         if image.format == "GIF" and table is not None and (table == table[:, :1]).all():
             # GIF has no grey mode: writers list the greys in use, and renumber the pixels.
             samples, table = table[:, 0][samples], None
     return Decoded(path, samples, (height, width), table, is_jpeg, axes="YX")
 
 
-def samples_of(image: "PIL.Image.Image") -> Array:
+def _samples_of(image: "PIL.Image.Image") -> Array:
     """The pixels as an array."""
     samples = np.asarray(image)
     # Pillow's True is the byte 255.
@@ -70,15 +72,15 @@ def _bmp_bits(head: bytes) -> int:
     return head[24 if head[14] == _OLD_BMP_HEADER else 28]
 
 
-def _grey_bmp(path: str) -> tuple[Array, Array | None]:
+def _grey_bmp(file: OpenFile) -> tuple[Array, Array | None]:
     """Pillow takes the depth from a palette of greys, whatever the header says. So tint one."""
     import PIL.Image
 
-    content = bytearray(read_bytes(path))
+    content = bytearray(file.read(0, file.size))
     first_blue = 14 + struct.unpack_from("<I", content, 14)[0]
     content[first_blue] ^= 1
     with PIL.Image.open(io.BytesIO(content), formats=["BMP"]) as image:
-        samples, table = samples_of(image), _colour_table(image)
+        samples, table = _samples_of(image), _colour_table(image)
     if table is not None:
         table[0, 2] ^= 1
     return samples, table

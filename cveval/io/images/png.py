@@ -14,6 +14,7 @@ from cveval.base.aliases import Array
 from cveval.base.limits import IMAGE_BYTES, PIXELS
 from cveval.errors import InputError
 from cveval.io.images.image import Image
+from cveval.io.open_file import OpenFile
 from cveval.io.text import unreadable
 from cveval.kernels.png import ROW_MARGINS, unfilter_rows
 from cveval.kernels.png_files import Libdeflate
@@ -55,14 +56,13 @@ class Png(Image):
 
     Samples have shape (height, width), or (height, width, channels) for more than one channel.
     They are as stored, never scaled: bool for 1-bit grey, uint16 for 16 bits, else uint8.
-    `head` is the start of the file, which spares a small file from being opened again.
     """
 
     axes = "YX"
 
-    def __init__(self, path: str, head: bytes) -> None:
-        self.name = path
-        self._pieces = _intact_chunks(head) or _chunks(path)
+    def __init__(self, file: OpenFile) -> None:
+        self.name = path = file.name
+        self._pieces = _intact_chunks(file.head) or _chunks(file)
         kind, body = next(self._pieces)
         if kind != b"IHDR" or len(body) != _HEADER.size:
             raise _damaged(self.name, "it does not begin with a header")
@@ -225,10 +225,11 @@ def _intact_chunks(data: bytes) -> Iterator[tuple[bytes, bytes]] | None:
     return iter([*chunks, (b"IEND", b"")]) if start == last else None
 
 
-def _chunks(path: str) -> Iterator[tuple[bytes, bytes]]:
+def _chunks(file: OpenFile) -> Iterator[tuple[bytes, bytes]]:
     """The type and body of each chunk up to the last. A long body comes in pieces."""
+    path = file.name
     try:
-        with open(path, "rb") as stream:
+        with file.stream() as stream:
             stream.seek(len(SIGNATURE))
             kind = b""
             while kind != b"IEND":

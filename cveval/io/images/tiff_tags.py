@@ -1,4 +1,4 @@
-"""What the tags of a TIFF say about space: OME's and ImageJ's sizes, GeoTIFF's grid, nodata."""
+"""What the tags of a TIFF say about space: OME's and ImageJ's sizes, and GeoTIFF's grid."""
 
 import math
 import re
@@ -6,55 +6,72 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cveval.io.images.grid import MICROMETRES, Grid, is_usable, make_grid
+from cveval.io.images.grid import MICROMETRES, Crs, Grid, is_usable, make_grid
 
 if TYPE_CHECKING:
     from tifffile import TiffFile, TiffPage
 
 _PIXEL_SCALE, _TIE_POINT, _TRANSFORMATION, _GEO_KEYS = 33550, 33922, 34264, 34735
-_RASTER_TYPE, _PIXEL_IS_POINT, _GEOGRAPHIC, _PROJECTED, _USER_DEFINED = 1025, 2, 2048, 3072, 32767
-_GDAL_NODATA = 42113
+_GEO_DOUBLES, _GEO_TEXTS = 34736, 34737
+_MODEL_TYPE, _RASTER_TYPE, _GEOGRAPHIC, _PROJECTED, _VERTICAL = 1024, 1025, 2048, 3072, 4096
+_IS_GEOGRAPHIC, _PIXEL_IS_POINT, _USER_DEFINED = 2, 2, 32767
 # ImageJ escapes the micro sign, and Unicode has two of them.
 _MICRON = re.compile(r"(u|\u03bc|\\u00b5|&#181;|&#xb5;)m|microns?|micromet(er|re)s?", re.IGNORECASE)
 
 
-def nodata_of(page: "TiffPage") -> float | None:
-    """GDAL's nodata value, if a sample can have it."""
-    try:
-        value = float(text := str(page.tags.valueof(_GDAL_NODATA)).replace(",", "."))
-    except ValueError:
-        return None
-    if page.dtype.kind == "f":
-        with np.errstate(over="ignore"):
-            value = float(page.dtype.type(value))
-        return int(value) if value.is_integer() and abs(value) < 2**63 else value
-    if not value.is_integer():
-        return None
-    whole = int(text) if text.strip("- ").isdigit() else int(value)
-    span = np.iinfo(np.uint8 if page.dtype.kind == "b" else page.dtype)
-    return whole if span.min <= whole <= span.max else None
+def is_map(page: "TiffPage") -> bool:
+    """Whether it has any of GeoTIFF's tags."""
+    return any(code in page.tags for code in (_TIE_POINT, _TRANSFORMATION, _GEO_KEYS))
 
 
 def map_grid(page: "TiffPage") -> Grid | None:
-    """The georeferencing of a GeoTIFF."""
-    matrix, scale, tie = map(page.tags.valueof, (_TRANSFORMATION, _PIXEL_SCALE, _TIE_POINT))
-    affine = np.zeros((3, 3))
-    if np.size(matrix) == 16:
-        affine[:2] = np.reshape(matrix, (4, 4))[:2, [1, 0, 3]]
-    elif np.size(scale) >= 2 and np.size(tie) == 6:
-        column, row, _, east, north, _ = np.ravel(tie)
-        affine[:2] = [0, scale[0], east - column * scale[0]], [-scale[1], 0, north + row * scale[1]]
-    # rasterio writes the identity where it was given no transform.
-    if not is_usable(affine) or np.array_equal(np.abs(affine[:2]), [[0, 1, 0], [1, 0, 0]]):
+    """The georeferencing of a GeoTIFF. None for one that has only control points."""
+    if not is_map(page):
         return None
-    directory = np.ravel(page.tags.valueof(_GEO_KEYS, ())).tolist()
-    keys = dict(zip(directory[4::4], directory[7::4], strict=False))
+    matrix, scale, tie = (
+        np.ravel(page.tags.valueof(code, ()))
+        for code in (_TRANSFORMATION, _PIXEL_SCALE, _TIE_POINT)
+    )
+    affine, keys = np.zeros((3, 4)), _geo_keys(page)
+    if matrix.size:
+        affine[:2] = np.reshape(matrix, (4, 4))[:2] * [1, 1, 0, 1]
+    elif scale.size:
+        column, row, _, east, north, _ = tie[:6]
+        affine[:2, :2] = np.diag([scale[0], -scale[1]])
+        affine[:2, 3] = east - column * scale[0], north + row * scale[1]
+    else:
+        return None
+    if not is_usable(affine, "YX"):
+        raise ValueError("its georeferencing gives a pixel no size")
+    # rasterio writes the identity where it was given no transform.
+    if np.array_equal(np.abs(affine[:2]), np.eye(2, 4)):
+        return None
     if keys.get(_RASTER_TYPE) != _PIXEL_IS_POINT:
-        affine[:, 2] += affine[:, :2].sum(axis=1) / 2
-    code = keys.get(_PROJECTED, keys.get(_GEOGRAPHIC, _USER_DEFINED))
+        affine[:, 3] += affine[:, :2].sum(axis=1) / 2
     # The far corners may drift apart by half a pixel, as the origins may.
     tolerance = 0.5 / max(page.imagelength, page.imagewidth)
-    return Grid(None, affine, crs=f"EPSG:{code}" * (code != _USER_DEFINED), tolerance=tolerance)
+    return Grid(None, (affine,), crs=_crs(keys), tolerance=tolerance)
+
+
+def _geo_keys(page: "TiffPage") -> dict[int, float]:
+    """Those that are numbers. The texts are only citations."""
+    directory = np.reshape(page.tags.valueof(_GEO_KEYS, ()), (-1, 4))[1:].tolist()
+    doubles = np.ravel(page.tags.valueof(_GEO_DOUBLES, ()))
+    return {
+        key: float(doubles[value]) if tag == _GEO_DOUBLES else value
+        for key, tag, _, value in directory
+        if tag != _GEO_TEXTS
+    }
+
+
+def _crs(keys: dict[int, float]) -> Crs | None:
+    """The horizontal system alone, since heights do not move a pixel."""
+    is_geographic = keys.get(_MODEL_TYPE) == _IS_GEOGRAPHIC or max(keys, default=0) < _PROJECTED
+    code = keys.get(_GEOGRAPHIC if is_geographic else _PROJECTED) or _USER_DEFINED
+    if code != _USER_DEFINED:
+        return Crs(f"EPSG:{code}", ((0, code),))
+    own = [(key, value) for key, value in keys.items() if _GEOGRAPHIC <= key < _VERTICAL]
+    return Crs("one without an EPSG code", ((0, -is_geographic), *own)) if own else None
 
 
 def microscope_grid(tiff: "TiffFile", page: "TiffPage", axes: str, path: str) -> Grid | None:
@@ -81,7 +98,7 @@ def microscope_grid(tiff: "TiffFile", page: "TiffPage", axes: str, path: str) ->
     ]
     if "Z" not in letters and (unit in ("", "inch") or set(spacing) == {1}):
         return None  # These are what writers put where nothing was calibrated.
-    return make_grid(spacing, None, unit, doubt)
+    return make_grid(spacing, axes, [], unit, doubt)
 
 
 def _ome_sizes(xml: str) -> dict[str, tuple[float, str]]:

@@ -133,8 +133,7 @@ def _from_one_hot(image: Image, settings: MaskSettings) -> tuple[Image, int | No
     for axis in axes:
         if is_one_hot(samples, axis):
             return _as_labels(image, samples, axis, settings), axis
-    header = image.colour_table, image.lossy, image.grid, image.nodata, image.axes
-    return Decoded(image.name, samples, image.shape, *header), None
+    return image.with_samples(samples), None
 
 
 def _first_pixel(image: Image, axis: int) -> Array:

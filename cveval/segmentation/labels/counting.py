@@ -7,6 +7,7 @@ stored values that occurs. They depend on no other image.
 import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
+from itertools import repeat
 from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
@@ -35,9 +36,10 @@ from cveval.segmentation.labels.decode import (
     resize_nearest,
     to_labels,
     void_values,
+    with_voids_filled,
 )
 from cveval.segmentation.labels.png_pairs import count_plain_files
-from cveval.segmentation.settings import MaskSettings
+from cveval.segmentation.settings import MaskSettings, refuse_options
 
 if TYPE_CHECKING:
     from cveval.segmentation.labels.outlines import Outlines
@@ -51,7 +53,7 @@ _of_thread = threading.local()
 
 
 class MaskPair(NamedTuple):
-    """An image's name, and its two sides as paths or arrays. A missing prediction is None."""
+    """An image's name, and its two sides in files or in memory. A missing prediction is None."""
 
     name: str
     gt: "str | Array | Image | Outlines"
@@ -130,11 +132,12 @@ def _count_pieces(
     is_large = math.prod(gt.shape) > STRIP_PIXELS
     if is_large and pred is not None and (plan := plan_windows([gt, pred], threads)):
 
+        def labels_in(window: tuple[slice, slice], image: Image, side: str) -> Array:
+            is_void = None if image.mask is None else image.mask.window(*window)
+            return to_labels(image.window(*window), image, settings, side, doubts, is_void)
+
         def count_window(window: tuple[slice, slice]) -> Array:
-            return count_cells(
-                to_labels(gt.window(*window), gt, settings, "gt", doubts),
-                to_labels(pred.window(*window), pred, settings, "pred", doubts),
-            )
+            return count_cells(labels_in(window, gt, "gt"), labels_in(window, pred, "pred"))
 
         stream_tasks(count_window, plan.windows, plan.threads, add)
     else:
@@ -214,27 +217,39 @@ def _cells_in(scratch: Array, used: int) -> Array:
 def open_pair(
     pair: MaskPair, settings: MaskSettings, doubts: set[str] | None = None
 ) -> tuple[Image, Image | None]:
-    """Open both sides as labels, and check that they lie on one grid."""
+    """Open both sides as labels, and lay them on one grid."""
     doubts = set() if doubts is None else doubts
     if isinstance(pair.gt, str | np.ndarray | Image):
         gt = open_labels(pair.gt, f"ground truth {pair.name}", settings)
     else:
         gt = open_labels(pair.gt.paint(), pair.gt.name, settings)
+        gt.axes = "YX"
     pred = None
     if pair.pred is not None:
         pred = open_labels(pair.pred, f"prediction {pair.name}", settings)
     zero_is_void = 0 in settings.voids or settings.reduce_zero_label or settings.preset == "ade20k"
-    if gt.nodata == 0 and settings.reads_nodata and not (zero_is_void or settings.instances):
+    if gt.nodata == 0 and not (zero_is_void or settings.instances or gt.mask):
         doubts.add(
             "the ground truth's nodata value is 0, which is scored as a class. If it marks "
             "unlabelled pixels, pass --ignore-index 0; if the background, --ignore-index none."
         )
-    gt, pred = without_class_axes(gt, pred, settings)
-    if gt.grid and pred is not None and pred.grid:
-        from cveval.io.images.grid import check_same_grid
+    if gt.segments or (pred and pred.segments):
+        from cveval.segmentation.labels.segments import by_segment_name
 
-        is_resized = settings.resize and gt.shape != pred.shape
-        check_same_grid(gt.grid, pred.grid, gt.name, pred.name, is_resized=is_resized)
+        gt, pred = by_segment_name(gt, pred, settings)
+    if pred is not None and (gt.grid or gt.letters != pred.letters):
+        from cveval.io.images.align import aligned
+
+        if settings.extent == "union":
+            reason = "extent union fills in a background of 0"
+            refuse_options(reason, {"classes that have none": settings.zero_is_a_thing})
+        gt, pred = aligned(gt, pred, resize=settings.resize, extent=settings.extent)
+    gt, pred = with_voids_filled(gt), pred and with_voids_filled(pred)
+    masks = gt.mask, pred and pred.mask
+    gt, pred = without_class_axes(gt, pred, settings)
+    for image, mask in zip((gt, pred), masks, strict=True):
+        if image is not None:
+            image.mask = mask
     return gt, pred
 
 
@@ -308,27 +323,45 @@ def label_strips(
         for _ in range(0, gt.shape[0], strip_rows(gt.shape, STRIP_PIXELS)):
             gt_part, pred_part = map_tasks(next, [gt_strips, pred_strips], threads)
             yield gt_part, pred_part
-    elif settings.resize and len(gt.shape) == len(pred.shape) and all(pred.shape):
+    else:
+        _check_resizable(gt, pred, settings)
         IMAGE_BYTES.check(math.prod(gt.shape), gt.name)
-        pred_part = resize_nearest(to_labels(pred.read(), pred, settings, "pred", doubts), gt.shape)
+        pred_part = resize_nearest(_all_labels(pred, settings, "pred", doubts), gt.shape)
         for gt_part in gt_strips:
             yield gt_part, pred_part[: len(gt_part)]
             pred_part = pred_part[len(gt_part) :]
-    else:
-        remedy = "Pass resize (--resize) to scale each prediction to its ground truth."
-        if len(gt.shape) != len(pred.shape):
-            remedy = "If the prediction has a score for each class, take the argmax first."
-        if len(gt.shape) != len(pred.shape) and settings.soft:
-            remedy = "If the prediction has a channel for each class, give the foreground's alone."
-        raise InputError(
-            f"{pred.name} has shape {pred.shape}, but {gt.name} has shape {gt.shape}. {remedy}"
-        )
+
+
+def _check_resizable(gt: Image, pred: Image, settings: MaskSettings) -> None:
+    from cveval.io.images.align import refuse_transposed
+
+    refuse_transposed(gt.name, gt.shape, pred.name, pred.shape)
+    if settings.resize and len(gt.shape) == len(pred.shape) and all(pred.shape):
+        return
+    remedy = "Pass resize (--resize) to scale each prediction to its ground truth."
+    if settings.extent:
+        remedy = f"extent needs two files that state where they lie. {remedy}"
+    if len(gt.shape) != len(pred.shape):
+        remedy = "If the prediction has a score for each class, take the argmax first."
+    if len(gt.shape) != len(pred.shape) and settings.soft:
+        remedy = "If the prediction has a channel for each class, give the foreground's alone."
+    raise InputError(
+        f"{pred.name} has shape {pred.shape}, but {gt.name} has shape {gt.shape}. {remedy}"
+    )
+
+
+def _all_labels(image: Image, settings: MaskSettings, side: str, doubts: set[str]) -> Array:
+    is_void = None if image.mask is None else image.mask.read()
+    return to_labels(image.read(), image, settings, side, doubts, is_void)
 
 
 def _labels_of(
     image: Image, settings: MaskSettings, side: str, doubts: set[str]
 ) -> Iterator[Array]:
-    is_small = math.prod(image.shape) <= STRIP_PIXELS
+    if math.prod(image.shape) <= STRIP_PIXELS:
+        yield _all_labels(image, settings, side, doubts)
+        return
     rows = strip_rows(image.shape, STRIP_PIXELS)
-    for samples in [image.read()] if is_small else image.strips(rows):
-        yield to_labels(samples, image, settings, side, doubts)
+    voids = repeat(None) if image.mask is None else image.mask.strips(rows)
+    for samples, is_void in zip(image.strips(rows), voids, strict=False):
+        yield to_labels(samples, image, settings, side, doubts, is_void)

@@ -4,14 +4,14 @@ Those are `palette`, `threshold` and `resize`. What the values stand for is left
 `cveval.segmentation.labels.numbering`, which can be applied to their counts or to the array.
 """
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
-from cveval.io.images.open import Image, array_image, open_image
-from cveval.io.images.palette import Palette
+from cveval.io.images.image import Image, array_image, is_among
+from cveval.io.images.open import open_image
+from cveval.io.images.palette import Palette, pack_colours
+from cveval.segmentation.labels.pictures import refuse_pictures
 from cveval.segmentation.settings import MaskSettings
 
 SIDES = {"gt": "ground truth", "pred": "prediction"}
@@ -30,12 +30,24 @@ def open_labels(source: str | Array | Image, name: str, settings: MaskSettings) 
     if not isinstance(source, str):
         return array_image(name, source, expect_colour=expect_colour)
     image = open_image(source, expect_colour=expect_colour)
+    if not settings.reads_nodata:
+        image.mask = image.nodata = None
     if image.lossy and settings.threshold is None and not settings.soft:
         raise InputError(
-            f"{source}: this is a JPEG, whose lossy compression changes labels. Save masks as "
+            f"{source}: its compression is lossy, like JPEG's, and changes labels. Save masks as "
             "PNG, or score a binary mask with threshold (--threshold 127)."
         )
     return image
+
+
+def with_voids_filled(image: Image) -> Image:
+    """With sound values at the masked pixels of several bands, so that an argmax can be taken."""
+    if image.mask is None or "C" not in image.axes:
+        return image
+    is_void = image.mask.read()
+    filled = image.with_samples(_filled(image.read(), is_void))
+    filled.mask = image.mask.with_samples(is_void)
+    return filled
 
 
 def to_labels(
@@ -44,8 +56,55 @@ def to_labels(
     settings: MaskSettings,
     side: str = "gt",
     doubts: set[str] | None = None,
+    is_void: Array | None = None,
 ) -> Array:
-    """The values of some part of an image. Those of soft maps stay as they are stored."""
+    """The values of some part of an image. Those of soft maps stay as they are stored.
+
+    `is_void` is that part of the image's mask.
+    """
+    if not _marks_voids_first(image, settings):
+        return _values(samples, image, settings, side, doubts)
+    if image.nodata:
+        is_nodata = is_among(samples, [image.nodata])
+        is_void = is_nodata if is_void is None else is_nodata | is_void
+    assert is_void is not None
+    is_void = is_void.reshape(is_void.shape + (1,) * (len(image.shape) - is_void.ndim))
+    if is_void.all():
+        values = np.zeros(samples.shape[: len(image.shape)], np.uint8)
+    else:
+        filled = _filled(samples, is_void.reshape(is_void.shape[:2]) if image.mask else is_void)
+        values = _values(filled, image, settings, side, doubts)
+    if settings.soft and side == "pred":
+        return np.where(is_void, False, values)
+    if settings.threshold is not None and not settings.soft:
+        return np.where(is_void, np.uint8(_THRESHOLD_VOID), values)
+    wide = np.float64 if values.dtype.kind == "f" else np.int64
+    return np.where(is_void, wide(NO_LABEL), values.astype(wide, copy=False))
+
+
+def _marks_voids_first(image: Image, settings: MaskSettings) -> bool:
+    """Whether void pixels are known by their place, since no one value is left to mark them."""
+    is_recoloured = settings.palette or settings.panoptic or settings.soft
+    is_looked_up = image.colour_table is not None and (
+        is_recoloured or settings.threshold is not None
+    )
+    return image.mask is not None or bool(image.nodata and is_looked_up)
+
+
+def _filled(samples: Array, is_void: Array) -> Array:
+    """A copy in which each void pixel is the first that is not, or else a 1 in the first band."""
+    filled = samples.copy()
+    filled[is_void] = samples[np.unravel_index(is_void.argmin(), is_void.shape)]
+    if is_void.all():
+        filled[...] = np.arange(samples.shape[-1]) == 0
+    return filled
+
+
+def _values(
+    samples: Array, image: Image, settings: MaskSettings, side: str, doubts: set[str] | None
+) -> Array:
+    if side == "pred" and (settings.soft or settings.threshold is not None):
+        refuse_pictures(samples, image, is_soft=settings.soft)
     if samples.ndim > len(image.shape):
         samples = _merge_channels(samples, image.name, settings)
     elif image.colour_table is not None and settings.panoptic:
@@ -53,11 +112,11 @@ def to_labels(
             raise InputError(f"{image.name}: its palette lacks a colour in use. Save it as RGB.")
         samples = colour_ids(image.colour_table, image.name)[samples]
     elif image.colour_table is not None:
-        samples = _resolve_indices(samples, image.colour_table, settings)
+        samples = _resolve_indices(samples, image, settings)
     if settings.soft:
         return samples
     nodata = nodata_of(image, settings)
-    voids = [] if nodata is None else [nodata]
+    voids = [] if nodata in (None, NO_LABEL) else [nodata or 0]
     if settings.threshold is not None:
         # In a prediction, a void such as 255 is a probability like any other.
         voids += settings.stored_voids if side == "gt" else ()
@@ -79,8 +138,10 @@ def to_labels(
 
 
 def nodata_of(image: Image | None, settings: MaskSettings) -> float | None:
-    """The value that a file itself marks as void. Not 0, which tools write for backgrounds too."""
-    return image.nodata if image is not None and settings.reads_nodata and image.nodata else None
+    """The value of what a file itself marks as void. Not 0: tools write that for backgrounds."""
+    if image is None:
+        return None
+    return NO_LABEL if _marks_voids_first(image, settings) else image.nodata or None
 
 
 def void_values(image: Image | None, settings: MaskSettings) -> list[int]:
@@ -92,14 +153,6 @@ def void_values(image: Image | None, settings: MaskSettings) -> list[int]:
         return list(settings.stored_voids)
     is_label = float(nodata).is_integer() and abs(nodata) < 2**63
     return [*settings.stored_voids, NO_LABEL, *([int(nodata)] if is_label else [])]
-
-
-def is_among(samples: Array, values: Iterable[float]) -> Array:
-    """Like `np.isin` for a few values, of which one may be NaN."""
-    found = np.zeros(samples.shape, bool)
-    for value in values:
-        found |= samples == value if value == value else np.isnan(samples)
-    return found
 
 
 def _thresholded(
@@ -211,19 +264,24 @@ def _look_up(colour: Array, is_grey: bool, palette: Palette, name: str, void: in
     )
 
 
-def _resolve_indices(indices: Array, table: Array, settings: MaskSettings) -> Array:
+def _resolve_indices(indices: Array, image: Image, settings: MaskSettings) -> Array:
     """Indices are the labels, unless a tool has plainly numbered the colours its own way."""
+    table = image.colour_table
+    assert table is not None
     if len(table) > 1 and (table == table[0]).all():
         return indices
     if (settings.threshold is not None or settings.soft) and (table == table[:, :1]).all():
-        values = table[:, 0]
-    elif settings.palette is not None:
-        values, unknown = settings.palette.look_up(table)
-        if len(unknown):
-            return indices
-    else:
+        return table[indices, 0] if indices.max() < len(table) else indices
+    if (palette := settings.palette) is None or indices.max() >= len(table):
         return indices
-    return values[indices] if indices.max() < len(values) else indices
+    is_known = np.isin(pack_colours(table), palette.colours)
+    # Writers fill a table up with black, and nodata has a colour that is no class's.
+    is_spare = (np.arange(len(table)) == image.nodata) | ~table.any(1)
+    if not (is_known | is_spare).all():
+        return indices
+    if not is_known.all() and not is_known[indices].all():
+        return _look_up(table[indices], False, palette, image.name, settings.ignore_index)
+    return palette.look_up(table)[0][indices]
 
 
 def _brightness(colour: Array) -> Array:

@@ -10,7 +10,8 @@ from cveval.base.aliases import Array, PathLike
 from cveval.base.options import Missing
 from cveval.base.tensors import as_array
 from cveval.errors import InputError
-from cveval.io.images.open import EXTENSIONS, LOSSY_EXTENSIONS, has_channels, read_head
+from cveval.io.images.objects import object_images
+from cveval.io.images.open import EXTENSIONS, LOSSY_EXTENSIONS, Decoded, has_channels, read_head
 from cveval.io.images.pairing import list_files, pair_files
 from cveval.io.lists import read_image_set
 from cveval.io.text import unreadable
@@ -55,7 +56,7 @@ def mask_pairs(
         raise InputError("image_set, gt_suffix and pred_suffix choose files from two folders.")
     expect_colour = settings.palette is not None and settings.preset is None
     gt_images = _split(gt, "The ground truth", expect_colour, settings)
-    only = np.shape(gt_images[0]) if len(gt_images) == 1 else ()
+    only = getattr(gt_images[0], "shape", ()) if len(gt_images) == 1 else ()
     pred_images = _split(pred, "The prediction", expect_colour, settings, only)
     if len(gt_images) != len(pred_images) or not gt_images:
         raise InputError(
@@ -69,6 +70,10 @@ def mask_pairs(
     ]
     if len(set(names)) < len(names):
         names = [str(number) for number in range(len(names))]
+    for side, images in (("ground truth", gt_images), ("prediction", pred_images)):
+        for name, image in zip(names, images, strict=True):
+            if isinstance(image, Decoded):
+                image.name = f"{side} {name}"
     return [MaskPair(*pair) for pair in zip(names, gt_images, pred_images, strict=True)], []
 
 
@@ -113,19 +118,18 @@ def _split(
     expect_colour: bool,
     settings: MaskSettings,
     partner: tuple[int, ...] = (),
-) -> list[str | Array]:
+) -> list[str | Array | Decoded]:
     """The images of one side. `partner` is the shape of the other side's only array."""
     if isinstance(side, str | os.PathLike):
         return [os.fspath(side)]
+    if (images := object_images(side, name)) is not None:
+        return [*images]
     if isinstance(side, Iterable) and not hasattr(side, "shape"):
         if isinstance(side, Mapping | set):
             raise InputError(f"{name} is a {type(side).__name__}. Give a list, in a fixed order.")
         side = list(side)
         if not side or _is_image(side[0]):
-            return [
-                os.fspath(one) if isinstance(one, str | os.PathLike) else as_array(one, name)
-                for one in side
-            ]
+            return [_member(one, name) for one in side]
     array = as_array(side, name)
     if array.ndim == 3 and 1 not in array.shape:
         has_classes = array.shape == partner or bool(score_axes(array.shape, partner, settings))
@@ -136,9 +140,19 @@ def _split(
     return list(array) if axes > 3 or (axes == 3 and array.shape[2] != 1) else [array]
 
 
+def _member(given: object, name: str) -> str | Array | Decoded:
+    """One image of a list."""
+    if isinstance(given, str | os.PathLike):
+        return os.fspath(given)
+    images = object_images(given, name)
+    return images[0] if images and len(images) == 1 else as_array(given, name)
+
+
 def _is_image(member: object) -> bool:
     """Whether a member of a list is a whole image, and not a row or a pixel of one."""
     if isinstance(member, list | tuple):
         return bool(member) and isinstance(member[0], list | tuple | np.ndarray)
-    is_array = getattr(member, "ndim", 0) > 0 or hasattr(member, "getbands")
+    is_array = (
+        getattr(member, "ndim", 0) > 0 or hasattr(member, "getbands") or hasattr(member, "GetSize")
+    )
     return is_array or isinstance(member, str | os.PathLike)

@@ -23,6 +23,9 @@ from cveval.segmentation.labels.counting import MaskPair, label_strips, open_pai
 from cveval.segmentation.labels.decode import foreground, is_among, nodata_of
 from cveval.segmentation.settings import MaskSettings, class_options, refuse_options
 
+# Marks an image whose floats lost their order in rounding. All images decide if it matters.
+ROUNDED = "different floats of the foreground and the background share one of the 65,536 levels."
+_MOST_TIES = 0.002
 _LONGEST_FILE = 1 << 20
 # Where a PNG's header says how it is coloured: 0 for grey.
 _COLOUR_TYPE = 25
@@ -39,6 +42,7 @@ def soft_settings(settings: MaskSettings, voids: tuple[int, ...]) -> MaskSetting
         ignore_index=None,
         threshold=settings.threshold,
         resize=settings.resize,
+        extent=settings.extent,
         stored_voids=voids,
         reads_nodata=settings.reads_nodata,
         soft=True,
@@ -53,6 +57,7 @@ def count_levels(
     doubts: set[str],
 ) -> Array:
     """Rising rows of (level, background pixels, foreground pixels), for the levels that occur."""
+    where = pair.gt if isinstance(pair.gt, str) else f"ground truth {pair.name}"
     table = _count_small_files(pair, settings)
     if table is None:
         gt, pred = open_pair(pair, settings, doubts)
@@ -64,21 +69,17 @@ def count_levels(
             levels = _as_levels(pred_part, pred, settings)
             table = table + (own := _histogram(values, levels, kinds))
             if pred_part.dtype.kind == "f" and _rounding_matters(pred_part, levels, own):
-                doubts.add(
-                    "so many floats of the foreground and the background fall on one of the 65,536 "
-                    "levels that a finer scale could move the image's auroc by over 0.005. If they "
-                    "crowd near 0 or 1, spread all maps by one rising function."
-                )
+                doubts.add(ROUNDED)
     has = np.count_nonzero(table, 1).astype(bool).tolist()
     if has[_DIM] and not has[_BRIGHT]:
-        doubts.add(
-            "the ground truth has values above 1, but none above 128, so all of it is scored as "
-            "background. To say where its foreground begins, pass threshold (--threshold 0)."
+        raise InputError(
+            f"{where}: it has values above 1, but none above 128, where the foreground of a mask "
+            "of 0 to 255 begins. Say where it begins with threshold (--threshold 0, or 128)."
         )
-    elif has[_ONE] and has[_BRIGHT] and not has[_DIM]:
-        doubts.add(
-            "the ground truth has 1, which is scored as background, beside values above 128. If "
-            "1 is the foreground and 255 is void, pass ignore_index (--ignore-index 255)."
+    if has[_ONE] and has[_BRIGHT] and not has[_DIM]:
+        raise InputError(
+            f"{where}: it has 1 beside values above 128. If 1 is the foreground and 255 is void, "
+            "pass ignore_index (--ignore-index 255). Otherwise pass threshold (--threshold 128)."
         )
     pixels = table[:_VOID].sum(0)
     levels = pixels.nonzero()[0]
@@ -177,13 +178,17 @@ def _histogram(gt: Array, levels: Array, kinds: Array) -> Array:
     return _without_lanes(table)
 
 
+def has_many_ties(background: Array, foreground: Array) -> bool:
+    """Whether the order within the levels of these histograms could move auroc by over 0.001."""
+    ties = (background * foreground.astype(np.float64)).sum()
+    return bool(ties > _MOST_TIES * background.sum() * float(foreground.sum()))
+
+
 def _rounding_matters(pred: Array, levels: Array, table: Array) -> bool:
-    """Whether over 1% of the pairs of a foreground and a background pixel were made ties."""
-    background, foreground = table[_ZERO], (table[_ONE] + table[_BRIGHT]).astype(np.float64)
-    pairs = background * foreground
-    if 100 * pairs.sum() <= background.sum() * foreground.sum():
+    background, foreground = table[_ZERO], table[_ONE] + table[_BRIGHT]
+    if not has_many_ties(background, foreground):
         return False
-    return bool(np.ptp(pred[levels == pairs.argmax()]) > 0)
+    return bool(np.ptp(pred[levels == (background * 1.0 * foreground).argmax()]) > 0)
 
 
 def _byte_table() -> Array:

@@ -11,14 +11,18 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.base.metrics import ERROR_RATE, SCORE, THRESHOLD, declare
 from cveval.base.ratios import mean_of_defined, ratio
+from cveval.errors import InputError
 from cveval.kernels.levels import BYTE_STEP, TOP_LEVEL, add_soft_map
 from cveval.result import Columns, Result, Table, as_columns
 from cveval.segmentation.result import lowest, pixel_digests, rows_by_name
 from cveval.segmentation.semantic.tally import ImageInfo
 from cveval.segmentation.settings import MaskSettings
+from cveval.segmentation.soft.levels import ROUNDED, has_many_ties
 
 if TYPE_CHECKING:
     from cveval.base.charts import Chart
+
+_INVERTED_BELOW = 0.25
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -105,6 +109,14 @@ class SoftTally:
         errors, max_f = np.reshape(self.image_scores, (-1, 2)).T
         levels = np.flatnonzero(self.pixels.any(1))[::-1]
         background, foreground = self.pixels[levels].T.astype(np.float64)
+        warnings = list(warnings)
+        if rounded := next((text for text in warnings if text.endswith(ROUNDED)), None):
+            warnings.remove(rounded)
+            if has_many_ties(background, foreground):
+                raise InputError(
+                    f"{rounded} A finer scale could move auroc by over 0.001. Spread all maps by "
+                    "one rising function, such as the sigmoid of a tenth of the logits."
+                )
         negatives, positives = background.sum(), foreground.sum()
         false, hits = background.cumsum(), foreground.cumsum()
         step = 1 if (levels % BYTE_STEP).any() else BYTE_STEP
@@ -135,8 +147,9 @@ class SoftTally:
                 "ignore_index": settings.shown_voids(),
                 "threshold": settings.threshold,
                 "resize": settings.resize,
+                "extent": settings.extent,
             },
-            warnings=(*warnings, *_suspicions(foreground)),
+            warnings=(*warnings, *_suspicions(foreground, summary["auroc"])),
             images=tuple(images),
             image_scores={"MAE": errors, "max_F": max_f},
             curve=curve,
@@ -144,11 +157,17 @@ class SoftTally:
         )
 
 
-def _suspicions(foreground: Array) -> Iterator[str]:
+def _suspicions(foreground: Array, auroc: float) -> Iterator[str]:
     if not foreground.any():
         yield "The ground truth has no foreground, so only MAE means anything. Check its values."
     elif len(foreground) <= 2:
         yield (
             "The predictions have no more than two levels, so they are masks and not soft maps. "
             "Give the probabilities before any threshold, or leave out soft (--soft)."
+        )
+    if auroc < _INVERTED_BELOW:
+        yield (
+            f"The maps seem to be inverted: auroc is {auroc:.4f}, where chance gives 0.5. Check "
+            "that both sides are high on the foreground, and that the maps are not the "
+            "background's channel."
         )

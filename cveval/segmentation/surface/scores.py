@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from cveval.base.ratios import mean_of_defined
-from cveval.errors import some
+from cveval.errors import InputError, some
 from cveval.segmentation.result import MaskResult
 from cveval.segmentation.semantic.pooling import contour_means
 from cveval.segmentation.semantic.tally import LabelCounts
@@ -51,9 +51,9 @@ def with_contours(
         units = sorted({found.unit for found in contours} - {""})
         settings["unit"] = units[0] if len(units) == 1 else None
         if len(units) > 1:
-            warnings.append(
+            raise InputError(
                 f"The headers give spacings in {some(units)}, so the distances of different "
-                "images are in different units. Save them all in one unit."
+                "images cannot be averaged. Save them all in one unit, or pass spacing (--spacing)."
             )
     is_as_given = options.spacing and all(
         np.array_equal(np.broadcast_to(options.spacing, len(own)), own)
@@ -65,9 +65,10 @@ def with_contours(
         if None in stated and len(stated) > 1:
             pairs = zip(result.images, contours, strict=True)
             names = [info.name for info, found in pairs if found.spacing is None]
-            warnings.append(
-                f"No header states the spacing of {some(names)}, so their distances are in "
-                "pixels, but those of the other images are not. Save them with their spacing."
+            raise InputError(
+                f"No header states the spacing of {some(names)}, so their distances would be in "
+                "pixels, unlike those of the other images. Save them with their spacing, or give "
+                "one for all with spacing (--spacing)."
             )
     return replace(
         result,

@@ -1,0 +1,63 @@
+"""A file that is opened once, so that all that is read of it belongs to one version."""
+
+import contextlib
+import io
+import os
+import threading
+from collections.abc import Iterator
+
+from cveval.errors import InputError
+from cveval.io.text import unreadable
+
+HEAD_BYTES = 1 << 16
+
+
+class OpenFile:
+    """It stays open while it is referred to. A file that is saved over it is never seen, and a
+    change in place is an error. `head` is its start, which for most label images is all of it.
+    """
+
+    def __init__(self, path: str) -> None:
+        self.name, self._lock = path, threading.Lock()
+        try:
+            self._raw = io.FileIO(path)
+            self._status = os.fstat(self._raw.fileno())
+            self.head = self._raw.read(HEAD_BYTES)
+        except OSError as error:
+            raise unreadable(path, error) from None
+        self.size = self._status.st_size
+
+    def __del__(self) -> None:
+        if hasattr(self, "_raw"):
+            self._raw.close()
+
+    def read(self, start: int, size: int) -> bytes:
+        """Up to `size` bytes. Several threads may ask at once, and should `check` afterwards."""
+        if hasattr(os, "pread"):
+            return os.pread(self._raw.fileno(), size, start)
+        with self._lock:  # Windows has no pread.
+            self._raw.seek(start)
+            return self._raw.read(size)
+
+    @contextlib.contextmanager
+    def stream(self) -> Iterator["io.BufferedReader[io.FileIO]"]:
+        """The file from its start, for one reader at a time."""
+        raw = io.FileIO(self._raw.fileno(), closefd=False)
+        raw.name = self.name
+        with io.BufferedReader(raw) as stream:
+            stream.seek(0)
+            yield stream
+        self.check()
+
+    def check(self, *, by_name: bool = False) -> None:
+        """Refuse a file that has changed. `by_name` is for libraries that open it themselves."""
+        try:
+            now = os.stat(self.name if by_name else self._raw.fileno())
+        except OSError as error:
+            raise unreadable(self.name, error) from None
+        if _version(now) != _version(self._status):
+            raise InputError(f"{self.name}: it changed while being read. Wait until it is written.")
+
+
+def _version(status: os.stat_result) -> tuple[int, int, int]:
+    return status.st_ino, status.st_size, status.st_mtime_ns
