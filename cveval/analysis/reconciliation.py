@@ -5,16 +5,19 @@ from dataclasses import replace
 from itertools import pairwise
 from typing import NamedTuple, TypedDict
 
+from cveval.annotations.columns import VERIFIED
 from cveval.annotations.selection import Sides
 from cveval.detection.accumulation import accumulate
 from cveval.detection.checks import check_protocol
 from cveval.detection.evaluate import Job
 from cveval.detection.headline import headline_only
 from cveval.detection.matching import match_detections
-from cveval.detection.prepare import prepare, select
+from cveval.detection.prepare import Inputs, prepare, select
 from cveval.detection.protocols import NO_CAP, Protocol, build_protocol
 from cveval.detection.selections import selection_of
 from cveval.detection.summaries import defined_mean
+from cveval.errors import InputError
+from cveval.io.formats.read import read_gt
 from cveval.result import Table
 
 
@@ -65,6 +68,11 @@ def _interpolation(protocol: Protocol) -> str:
 
 # In the order in which an evaluator applies them.
 RULES = (
+    Rule(
+        "labels",
+        ("val_rules",),
+        lambda one: "as val loads them, less corrupt images" if one.val_rules else "as written",
+    ),
     Rule("crowds", ("crowds", "ignores_flagged", "reuse_ignored"), _crowds),
     Rule("objects", ("selection", "area_ranges"), lambda one: selection_of(one).meaning),
     Rule("caps", ("max_dets", "cap_of"), _caps),
@@ -91,18 +99,30 @@ def reconcile(job: Job, sides: Sides, against: str) -> tuple[list[Step], list[st
     own, threads = job.protocol_for(gt), job.reading.threads
     other = _other_protocol(job, sides, own, against)
     warnings = (selection_of(other).check(gt) or []) + check_protocol(other)
-    # Checked and joined, but with every object still there for each step to select from.
-    everything = replace(own, selection=None, crowds="ignored", cap_of="class")
-    whole = prepare(
-        gt,
-        pred,
-        everything,
-        image_ids=job.image_ids,
-        image_set=job.reading.image_set,
-        threads=threads,
-    )
+
+    def joined(protocol: Protocol) -> Inputs:
+        """Checked and joined, but with every object still there for each step to select from."""
+        rules, read = protocol.val_rules, gt
+        if gt.format == "yolo" and rules != own.val_rules:
+            read = read_gt(gt.source, replace(job.reading, val_rules=rules))
+        everything = replace(own, selection=None, crowds="ignored", cap_of="class", val_rules=rules)
+        return prepare(
+            read,
+            pred,
+            everything,
+            image_ids=job.image_ids,
+            image_set=job.reading.image_set,
+            threads=threads,
+        )
+
+    wholes = {own.val_rules: joined(own)}
+    if other.val_rules != own.val_rules:
+        wholes[other.val_rules] = joined(other)
+        known = wholes[own.val_rules].warnings
+        warnings += [text for text in wholes[other.val_rules].warnings if text not in known]
 
     def headline(protocol: Protocol) -> float:
+        whole = wholes[protocol.val_rules]
         chosen = select(whole.gt, whole.pred, protocol, job.classes)
         table = match_detections(*chosen, protocol, threads)
         classes = 1 if protocol.class_agnostic else len(chosen[0].classes)
@@ -116,7 +136,8 @@ def reconcile(job: Job, sides: Sides, against: str) -> tuple[list[Step], list[st
             continue
         ap, text = headline(changed), rule.describe(changed)
         # What differs only in a detail that moved nothing would read as no change at all.
-        if text != rule.describe(now) or abs(ap - steps[-1]["AP"]) > 0:
+        is_news = text != rule.describe(now) and rule.name != "labels"
+        if is_news or abs(ap - steps[-1]["AP"]) > 0:
             steps.append(Step(rule=f"{rule.name}: {text}", AP=ap))
         now = changed
     return steps, warnings
@@ -134,6 +155,17 @@ def step_table(steps: list[Step], against: str) -> Table:
 def _other_protocol(job: Job, sides: Sides, own: Protocol, name: str) -> Protocol:
     """With its own thresholds and caps, since the caller's are rules to be changed too."""
     stock = build_protocol(name, own.iou_type)
+    if stock.caveat:
+        raise InputError(stock.caveat)
+    if (
+        VERIFIED in selection_of(stock).image_keys
+        and own.name != name
+        and not job.reading.no_image_labels
+    ):
+        raise InputError(
+            f"Protocol {name} needs its image labels, so start from it: give image_labels "
+            f"(--image-labels), and set against (--against) to {own.name}."
+        )
     kept = ("class_agnostic", *own.geometry.options)
     rules = {key: job.rules.get(key) for key in kept} | {"iou_type": own.iou_type}
     other = replace(job, protocol=stock.name, rules=rules).protocol_for(sides[0])

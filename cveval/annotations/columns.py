@@ -23,6 +23,8 @@ Member = TypeVar("Member")
 NOMINAL_SIDE = 65536.0
 # The key, in an image's entry, of the classes that were verified to be present or absent there.
 VERIFIED = "verified_category_ids"
+# The key that marks an image which the protocol's own evaluator would not load.
+CORRUPT = "dropped_as_corrupt"
 
 
 def as_id(value: Any) -> Id | None:
@@ -80,6 +82,11 @@ class Catalog:
         given = self.names or [None] * len(self)
         names = [name or str(value) for name, value in zip(given, self.ids, strict=True)]
         return distinct_names(names, self.ids)
+
+    def corrupt(self) -> set[Id]:
+        """The ids of the images that a reader marked to be left out."""
+        pairs = zip(self.ids, self.entries or (), strict=False)
+        return {value for value, entry in pairs if entry.get(CORRUPT)}
 
     def take(self, positions: Array) -> "Catalog":
         def pick(values: list[Member]) -> list[Member]:
@@ -151,6 +158,8 @@ class Annotations:
     has_visibility: bool = True
     # False if the image sizes are unknown, so that coordinates are fractions of `NOMINAL_SIDE`.
     in_pixels: bool = True
+    # False if the file has only shapes for some objects, and their boxes are those around them.
+    states_boxes: bool = True
     # The folder of the images, where a reader was given it or found it.
     photographs: str | None = None
     warnings: list[str] = field(default_factory=list)

@@ -72,6 +72,7 @@ def join_sides(sides: Sequence[Annotations]) -> Annotations:
     return replace(
         filled[0],
         masks=_join_masks(masks) if len(masks) == len(filled) else None,
+        states_boxes=all(side.states_boxes for side in sides),
         warnings=[text for side in sides for text in side.warnings],
         **columns,
     )

@@ -18,6 +18,7 @@ ProtocolName: TypeAlias = Literal[
     "voc07",
     "voc12",
     "ultralytics",
+    "ultralytics-8.4.175",
     "ultralytics-8.3",
     "dota",
     "openimages",
@@ -26,6 +27,8 @@ ProtocolName: TypeAlias = Literal[
 BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh"]
 # The direction, as seen on the screen, and the unit of the angle of an oriented box.
 Angles: TypeAlias = Literal["cw-radians", "cw-degrees", "ccw-radians", "ccw-degrees"]
+# Whose checks of YOLO labels apply: those of Ultralytics' current releases, or of its older ones.
+ValRules: TypeAlias = Literal["current", "older"]
 # What becomes of an image that has ground truth and no prediction.
 Missing: TypeAlias = Literal["error", "skip", "empty"]
 

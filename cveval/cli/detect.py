@@ -72,7 +72,11 @@ detection_options = stack(
         type=Separated(str, "ANGLES[,ANGLES]"),
         help=f"For boxes of five numbers: {', '.join(get_args(Angles))}. Two give GT's and PRED's.",
     ),
-    click.option("--image-labels", metavar="FILE", help="Open Images' verified image labels."),
+    click.option(
+        "--image-labels",
+        metavar="FILE|none",
+        help="Open Images' verified image labels, or none if the data set has none.",
+    ),
     click.option("--hierarchy", metavar="FILE", help="Open Images' hierarchy of classes."),
     click.option("--gt-format", type=click.Choice(_FORMATS), help="Default: recognised."),
     click.option(

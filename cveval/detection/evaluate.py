@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 
 AnyGroundTruth: TypeAlias = "Given | GroundTruthBatch"
 AnyPredictions: TypeAlias = "Given | Sequence[PathLike] | PredictionBatch"
+_OF_OPEN_IMAGES = ("image_labels", "hierarchy")
 # By the format of the ground truth: what to say where the caller named no protocol.
 _NOTES = {
     "yolo": "This is COCO's AP. For the mAP that Ultralytics prints, add --protocol ultralytics."
@@ -81,8 +82,8 @@ def evaluate_detections(
         What is compared: "bbox", "segm", "boundary", "keypoints" or "obb" (oriented boxes).
         Under "dota" and "crowdpose", which have one each, it need not be given.
     protocol
-        "coco", "lvis", "voc07", "voc12", "ultralytics", "ultralytics-8.3", "dota", "openimages" or
-        "crowdpose". By default, the one that goes with the ground truth.
+        "coco", "lvis", "voc07", "voc12", "ultralytics", "ultralytics-8.4.175", "ultralytics-8.3",
+        "dota", "openimages" or "crowdpose". By default, the one that goes with the ground truth.
     iou_thresholds
         The overlaps at which a prediction is a true positive. COCO's are 0.5, 0.55, ... 0.95.
     max_dets
@@ -103,6 +104,7 @@ def evaluate_detections(
         truth's and the predictions'.
     image_labels, hierarchy
         For Open Images: the CSV file of verified image labels, and the JSON file of the classes.
+        That protocol needs the labels; "none" says that the data set has none.
     gt_format, pred_format
         "coco", "voc", "yolo", "cvat", "labelme", "dota", "csv", "text" or, for predictions,
         "text-score-last". By default it is recognised; where it cannot be, that is an error.
@@ -212,21 +214,29 @@ class Job:
     ) -> "Job":
         iou_type = "bbox" if iou_type is None else iou_type
         check_choice("iou_type", iou_type, GEOMETRIES)
-        if rest.get("image_labels") is not None or rest.get("hierarchy") is not None:
-            protocol = _protocol_for_labels(protocol)
+        if protocol is None and any(rest.get(key) is not None for key in _OF_OPEN_IMAGES):
+            protocol = _protocol_for_labels(None)
         if protocol is not None:
             iou_type = implied_iou_type(protocol, iou_type)
         if not isinstance(image_set := rest.get("image_set"), Iterable | os.PathLike | None):
             raise InputError(f"image_set is {brief(image_set)}, but must be names, or their file.")
         reading, rules = Reading.from_options(column=GEOMETRIES[iou_type].column, **rest)
+        if reading.image_labels is not None or reading.hierarchy is not None:
+            _protocol_for_labels(protocol)
         rules.pop("column", None)
         if rules.get("angles") is not None:
             reading = replace(reading, angles=angle_pair(rules["angles"]))
         if protocol is not None:
             own = PROTOCOLS[protocol]
+            if caveat := build_protocol(protocol, iou_type).caveat:
+                raise InputError(caveat)
             reading = replace(
-                reading, scale_free=own.scale_free, skips_unknown_images=own.skips_unknown_images
+                reading,
+                scale_free=own.scale_free,
+                skips_unknown_images=own.skips_unknown_images,
+                val_rules=own.val_rules,
             )
+        reading = replace(reading, pools_classes=bool(rules.get("class_agnostic")))
         return cls(
             reading=reading,
             protocol=protocol,
@@ -240,6 +250,7 @@ class Job:
         name = self.protocol or ("coco" if gt is None else gt.protocol)
         rules = dict(self.rules)
         rules["iou_type"] = implied_iou_type(name, rules["iou_type"])
+        self._check_needs(build_protocol(name, rules["iou_type"]), gt)
         if gt is None:
             return build_protocol(name, **rules)
         if rules.get("sigmas") is None and "sigmas" in GEOMETRIES[rules["iou_type"]].options:
@@ -247,6 +258,25 @@ class Job:
         if rules.get("area_ranges") is None and not gt.in_pixels:
             rules["area_ranges"] = {}
         return build_protocol(name, **rules)
+
+    def _check_needs(self, protocol: Protocol, gt: Annotations | None) -> None:
+        """Refuse ground truth that lacks something on which the protocol's number depends."""
+        if gt is not None and protocol.pixel_pad and not gt.in_pixels:
+            raise InputError(
+                f"{gt.source}: the sizes of its images are unknown, but protocol {protocol.name} "
+                "adds a pixel to each box. Give the folder of the images with images (--images)."
+            )
+        if VERIFIED not in selection_of(protocol).image_keys or self.reading.no_image_labels:
+            return
+        entries = None if gt is None else gt.images.entries
+        if not any(entry.get(VERIFIED) is not None for entry in entries or ()):
+            remedy = "Give the ground truth as a file, and" if gt is None else "Give"
+            raise InputError(
+                f"Protocol {protocol.name} needs the verified image labels. Without them, a "
+                "prediction counts only where its class has a box, and the score is too high. "
+                f"{remedy} their CSV file with image_labels (--image-labels). If the data set has "
+                'no such labels, set that to "none".'
+            )
 
     def reading_for(self, gt: Annotations) -> Reading:
         """How to read predictions, now that the ground truth may have chosen the geometry."""

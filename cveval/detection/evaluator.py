@@ -194,7 +194,8 @@ class DetectionEvaluator(Evaluator[LazyShard]):
         protocol, gt = setup.protocol, setup.gt
         warnings = [] if gt is None else list(gt.warnings)
         keys = [key for part in parts for key in part.keys]
-        seen = set(keys)
+        corrupt = set() if gt is None else gt.images.corrupt()
+        seen = {*keys, *corrupt}
         unseen: list[Key] = [] if gt is None else [k for k in gt.images.ids if k not in seen]
         if gt is None or unseen:
             self._check_joined()
@@ -210,6 +211,7 @@ class DetectionEvaluator(Evaluator[LazyShard]):
 
         owners = [(part, at) for part in parts for at in range(len(part.keys))]
         order, repeats = count_once(keys, lambda at: self._content(*owners[at]))
+        order = [at for at in order if keys[at] not in corrupt] if corrupt else order
         shard = setup.join(parts, order, threads)
         table = shard.table
         if protocol.score_ties == "file":

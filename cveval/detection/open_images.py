@@ -6,20 +6,6 @@ from cveval.detection.protocols import ANY_AREA, Protocol
 from cveval.detection.selections import Selection, is_annotated, is_listed
 
 
-def _check(gt: Annotations | None) -> list[str]:
-    entries = None if gt is None else gt.images.entries
-    if any(entry.get(VERIFIED) is not None for entry in entries or ()):
-        return []
-    remedy = (
-        "Give them" if gt is not None else "Build the evaluator on the file of boxes, and give them"
-    )
-    return [
-        f"{'gt' if gt is None else gt.source}: there are no verified image labels, so a prediction "
-        "counts only where its class has a box, and the score is too high. "
-        f"{remedy} with image_labels (--image-labels)."
-    ]
-
-
 def _verified(gt: Annotations, pred: Annotations, protocol: Protocol) -> Sides:
     """Drop predictions that have no extent, or whose class nobody looked for in their image."""
     verified = is_annotated(gt, pred) | is_listed(gt, pred, VERIFIED)
@@ -27,7 +13,7 @@ def _verified(gt: Annotations, pred: Annotations, protocol: Protocol) -> Sides:
 
 
 VERIFIED_CLASSES = Selection(
-    _check,
+    lambda gt: None,
     _verified,
     image_keys=(VERIFIED,),
     meaning="a class counts only in the images where it was verified",

@@ -25,6 +25,7 @@ from cveval.detection.checks import (
 )
 from cveval.detection.protocols import NO_CAP, Protocol
 from cveval.detection.selections import selection_of
+from cveval.errors import InputError
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -65,6 +66,10 @@ def prepare_pred(pred: Annotations, protocol: Protocol, threads: int) -> Annotat
     """Predictions from a file, likewise."""
     pred, counts = prepare_side(pred, protocol, threads)
     found = check_survey(counts, pred.source) + check_upright(pred, protocol)
+    if protocol.val_rules is not None:
+        from cveval.detection.ultralytics import check_saved
+
+        found += check_saved(pred, protocol)
     return replace(pred, warnings=pred.warnings + found)
 
 
@@ -94,6 +99,10 @@ def prepare(
         gt, pred = select_image_set(gt, pred, image_set)
     if image_ids is not None:
         gt, pred = select_images(gt, pred, image_ids)
+    if protocol.val_rules is not None and (corrupt := gt.images.corrupt()):
+        if not (sound := [value for value in gt.images.ids if value not in corrupt]):
+            raise InputError(f"No image is left to score. {gt.warnings[0]}")
+        gt, pred = select_images(gt, pred, sound)
     gt, pred = prepare_gt(gt, protocol, threads), prepare_pred(pred, protocol, threads)
     warnings = gt.warnings + pred.warnings + check_protocol(protocol)
     gt, pred = select(gt, pred, protocol, classes)

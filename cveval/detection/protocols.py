@@ -10,7 +10,7 @@ import numpy as np
 from cveval.annotations.columns import Annotations
 from cveval.base.aliases import Array
 from cveval.base.lazy import LazyTable
-from cveval.base.options import Angles, listed, numbers
+from cveval.base.options import Angles, ValRules, listed, numbers
 from cveval.errors import InputError, brief, check_choice
 from cveval.geometry.base import Geometry, Similarity, SimilarityOptions
 from cveval.geometry.registry import GEOMETRIES, MEASURES
@@ -54,6 +54,8 @@ class Protocol:
     crowds: Literal["ignored", "dropped", "groups"] = "ignored"
     # Whether predictions for images that the ground truth lacks are left out, and no error.
     skips_unknown_images: bool = False
+    # Set if files are read, and refused, so as to give the number of Ultralytics' `val`.
+    val_rules: ValRules | None = None
     # Whether coordinates may stay fractions of the image, since no rule is stated in pixels.
     scale_free: bool = False
 
@@ -95,7 +97,8 @@ class Protocol:
     summary: str = "coco"
     # Whether the official evaluator is pycocotools or descends from it, faults included.
     like_pycocotools: bool = True
-    # Why the official evaluator's number cannot be given, for a warning.
+    # Why the official evaluator's number cannot be given. It is an error, but an evaluator that
+    # was saved with such a protocol still opens, with this as a warning.
     caveat: str | None = None
 
     def __setstate__(self, state: dict[str, Any]) -> None:
@@ -190,6 +193,7 @@ PROTOCOLS = LazyTable[Protocol](
         "voc07": _VOC07,
         "voc12": replace(_VOC, name="voc12", interpolation="area"),
         "ultralytics": "cveval.detection.ultralytics:CURRENT",
+        "ultralytics-8.4.175": "cveval.detection.ultralytics:MIDDLE",
         "ultralytics-8.3": "cveval.detection.ultralytics:OLD",
         "dota": replace(
             _VOC07,
@@ -203,6 +207,8 @@ PROTOCOLS = LazyTable[Protocol](
         "crowdpose": "cveval.detection.crowdpose:CROWDPOSE",
     }
 )
+_RELEASES = {"ultralytics": "CURRENT", "ultralytics-8.4.175": "MIDDLE", "ultralytics-8.3": "OLD"}
+_SHAPES = {"segm": "MASKS", "keypoints": "POSES", "obb": "ORIENTED"}
 # By "protocol/iou_type": where a protocol has other rules for one geometry.
 VARIANTS = LazyTable[Protocol](
     {
@@ -212,12 +218,11 @@ VARIANTS = LazyTable[Protocol](
             ignores_flagged=True,
             summary="keypoints",
         ),
-        "ultralytics/segm": "cveval.detection.ultralytics:CURRENT_MASKS",
-        "ultralytics/keypoints": "cveval.detection.ultralytics:CURRENT_POSES",
-        "ultralytics/obb": "cveval.detection.ultralytics:CURRENT_ORIENTED",
-        "ultralytics-8.3/segm": "cveval.detection.ultralytics:OLD_MASKS",
-        "ultralytics-8.3/keypoints": "cveval.detection.ultralytics:OLD_POSES",
-        "ultralytics-8.3/obb": "cveval.detection.ultralytics:OLD_ORIENTED",
+        **{
+            f"{name}/{iou_type}": f"cveval.detection.ultralytics:{release}_{shapes}"
+            for name, release in _RELEASES.items()
+            for iou_type, shapes in _SHAPES.items()
+        },
         "crowdpose/keypoints": "cveval.detection.crowdpose:CROWDPOSE",
     }
 )
@@ -241,6 +246,7 @@ def build_protocol(
     protocol = VARIANTS.get(f"{name}/{iou_type}", PROTOCOLS[name])
     if not _can_score(name, iou_type):
         able = [other for other in PROTOCOLS if _can_score(other, iou_type)]
+        able = [other for other in able if not build_protocol(other, iou_type).caveat]
         raise InputError(f"Protocol {name} has no {iou_type}. Use protocol {' or '.join(able)}.")
     changes: dict[str, Any] = {"iou_type": iou_type, "class_agnostic": bool(class_agnostic)}
     if iou_thresholds is not None:

@@ -1,29 +1,65 @@
-"""The rules of Ultralytics' `model.val()`, as of release 8.4.190 and of the releases 8.3."""
+"""The rules of Ultralytics' `model.val()`, in each of the three forms that its releases have."""
 
 import math
 from dataclasses import replace
 
 import numpy as np
 
-from cveval.annotations.columns import Annotations, Catalog
+from cveval.annotations.columns import NOMINAL_SIDE, Annotations, Catalog
 from cveval.annotations.selection import Sides
 from cveval.base.aliases import Array
 from cveval.detection.accumulation import Accumulated, Interpolation
 from cveval.detection.protocols import ANY_AREA, NO_CAP, Protocol
 from cveval.detection.selections import Selection
 from cveval.detection.summaries import COCO, Summary, by_range, by_threshold, defined_mean
+from cveval.errors import InputError
 
 # The mean F1 is smoothed over so many of the sampled confidences.
 _WINDOW = 101
 _MASKS = (
-    "These are Ultralytics' rules, but files cannot give its number for masks: it compares them "
-    "at a fraction of the model's input size, with smaller objects cut out of larger ones. Here "
-    "masks are compared whole, at the size of the image."
+    "Ultralytics' mAP for masks cannot be given: val compares them at a fraction of the model's "
+    "input size, with smaller objects cut out of larger ones. For the mask AP of the same files, "
+    "set protocol (--protocol) to coco. For val's Box mAP, score the predictions.json of "
+    "save_json=True with iou_type (--iou-type) bbox."
 )
+# The least share and the least number of predictions on the border that draw a warning.
+_CLIPPED_SHARE, _CLIPPED_COUNT = 0.2, 5
+
+
+def check_saved(pred: Annotations, protocol: Protocol) -> list[str]:
+    """Refuse predictions that lack the boxes which `val` scored, and notice clipped ones."""
+    column = protocol.geometry.column
+    if column == "boxes" and not pred.states_boxes:
+        raise InputError(
+            f"{pred.source}: it has shapes without boxes, and the box around a shape is not the "
+            "one that Ultralytics' val scored. Give the predictions.json of save_json=True, which "
+            "has both. For an OBB model, set iou_type (--iou-type) to obb. To score the boxes "
+            "around the shapes, set protocol (--protocol) to coco."
+        )
+    sizes = pred.images.sizes if pred.in_pixels else np.full((len(pred.images), 2), NOMINAL_SIDE)
+    if column == "quads" or sizes is None or not len(pred) or not len(sizes):
+        return []
+    points = pred.as_corners().reshape(-1, 2, 2) if column == "boxes" else getattr(pred, column)
+    sized = (pred.image >= 0) & (sizes[pred.image, 0] > 0)
+    points, limits = points[sized, :, :2], sizes[pred.image[sized], None]
+    # Text has six digits, and JSON three decimals.
+    margin, rounding = np.minimum(points, limits - points), 2e-6 * limits + 2e-3
+    count = np.count_nonzero((margin <= rounding).any(axis=(1, 2)))
+    if count < max(_CLIPPED_COUNT, _CLIPPED_SHARE * len(points)) or (margin < -rounding).any():
+        return []
+    return [
+        f"{pred.source}: {count} of {len(points)} predictions lie on the border of their image. "
+        "Ultralytics' val scores them before it clips them for its files, so its own mAP can "
+        "differ, even in the second decimal. For that very number, score val's tensors: see "
+        '"Coming from Ultralytics" in the manual.'
+    ]
 
 
 def _without_repeats(gt: Annotations, pred: Annotations, protocol: Protocol) -> Sides:
     """A label that an image has twice counts once. Masks are left as they are."""
+    # That reader has compared whole lines, which may differ where their boxes do not.
+    if gt.format == "yolo":
+        return gt, pred
     columns = [gt.image, gt.label, *gt.boxes.T]
     # Few objects share a weighted sum, so only those few are compared in full.
     sums = sum(column * math.pi**power for power, column in enumerate(columns))
@@ -94,6 +130,7 @@ CURRENT = Protocol(
     max_dets=(NO_CAP,),
     cap_of="image",
     selection="ultralytics",
+    val_rules="current",
     # Its conversion of COCO leaves them out.
     crowds="dropped",
     gt_ties="first",
@@ -104,16 +141,16 @@ CURRENT = Protocol(
     summary="ultralytics",
     like_pycocotools=False,
 )
-OLD = replace(
-    CURRENT,
-    name="ultralytics-8.3",
-    choice="best_only",
-    gt_ties="last",
-    interpolation="trapezoid with a ramp",
+MIDDLE = replace(
+    CURRENT, name="ultralytics-8.4.175", val_rules="older", choice="best_only", gt_ties="last"
 )
-CURRENT_MASKS, OLD_MASKS = (replace(rules, caveat=_MASKS) for rules in (CURRENT, OLD))
-CURRENT_ORIENTED, OLD_ORIENTED = (replace(rules, measure="ProbIoU") for rules in (CURRENT, OLD))
-CURRENT_POSES, OLD_POSES = (
+OLD = replace(MIDDLE, name="ultralytics-8.3", interpolation="trapezoid with a ramp")
+_ALL = CURRENT, MIDDLE, OLD
+CURRENT_MASKS, MIDDLE_MASKS, OLD_MASKS = (replace(rules, caveat=_MASKS) for rules in _ALL)
+CURRENT_ORIENTED, MIDDLE_ORIENTED, OLD_ORIENTED = (
+    replace(rules, measure="ProbIoU") for rules in _ALL
+)
+CURRENT_POSES, MIDDLE_POSES, OLD_POSES = (
     replace(rules, measure="OKS by the box's area, of labelled points only", even_sigmas=True)
-    for rules in (CURRENT, OLD)
+    for rules in _ALL
 )

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from cveval.annotations.align import class_positions
-from cveval.annotations.columns import COLUMNS, NOMINAL_SIDE, Annotations, Catalog, Id
+from cveval.annotations.columns import COLUMNS, CORRUPT, NOMINAL_SIDE, Annotations, Catalog, Id
 from cveval.annotations.selection import narrow, select_image_set
 from cveval.base.options import listed
 from cveval.detection.evaluate import Job
@@ -74,7 +74,7 @@ def _lean(gt: Annotations, protocol: Protocol) -> Annotations:
     needed = {protocol.geometry.column, "corners" if protocol.on_corners else None}
     return replace(
         gt,
-        images=keep(gt.images, selection.image_keys),
+        images=keep(gt.images, (CORRUPT,) if gt.images.corrupt() else selection.image_keys),
         classes=keep(gt.classes, selection.class_keys),
         **dict.fromkeys(optional - needed),  # type: ignore[arg-type]
     )

@@ -17,7 +17,6 @@ from cveval.detection.matching import MatchTable, match_detections
 from cveval.detection.merging import join_tables
 from cveval.detection.prepare import prepare_side, select
 from cveval.detection.protocols import Protocol
-from cveval.detection.selections import selection_of
 from cveval.detection.streaming.batches import BatchSide, as_annotations, joined_labels
 from cveval.detection.streaming.labels import ObjectClasses, check_shift
 from cveval.errors import InputError, brief, some
@@ -217,7 +216,7 @@ class EvaluatorSettings:
 
     def warnings(self, shard: Shard) -> list[str]:
         """What is odd about the arrays. An image that came twice is in the counts twice."""
-        found = (self.gt is None and selection_of(self.protocol).check(None)) or []
+        found: list[str] = []
         for at, side in enumerate(SIDES):
             found += check_survey(shard.surveys[at], side, self.box_formats[at])
             found += self.check_unlisted(side, shard.unlisted[at])

@@ -38,7 +38,7 @@ def settings_to_json(settings: EvaluatorSettings) -> dict[str, Any]:
 
 def to_state(settings: EvaluatorSettings, shard: Shard) -> State:
     """The saved form of some settings and their images."""
-    table, images = shard.table, len(shard.keys)
+    table, images, protocol = shard.table, len(shard.keys), settings.protocol
     header = {
         "settings": settings_to_json(settings),
         "image_ids": keys_to_json(shard.keys),
@@ -68,6 +68,7 @@ def to_state(settings: EvaluatorSettings, shard: Shard) -> State:
         arrays["gt_digest"] = shard.digests
     if (gt := settings.gt) is not None:
         about = {"source": gt.source, "warnings": gt.warnings}
+        about |= {"format": gt.format} if protocol.val_rules else {}
         header["truth"] = about | {"images": _catalog_to_json(gt.images)}
         arrays |= _gt_arrays(gt)
     return State(header, arrays)
@@ -192,6 +193,7 @@ def _gt(state: State, classes: Catalog, protocol: Protocol) -> Annotations:
         classes=classes,
         masks=_masks(state, rows) if "truth_mask_kind" in state.arrays else None,
         warnings=about["warnings"],
+        format=about.get("format", Annotations.format),
         **columns,
     )
     selection_of(protocol).check(gt)

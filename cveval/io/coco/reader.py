@@ -189,6 +189,7 @@ def pred_annotations(records: Records, threads: int = 1) -> Annotations:
         score=columns["score"],
         crowd=np.zeros(len(records), bool),
         flagged=np.zeros(len(records), bool),
+        states_boxes=records.all_have("bbox"),
         **shapes,
     )
 

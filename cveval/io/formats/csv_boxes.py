@@ -85,7 +85,7 @@ def read_csv_boxes(files: Files, context: ReadContext) -> Annotations:
     if context.names is None and class_column is not None:
         context = replace(context, names=_names_beside(table, class_column, context))
 
-    boxes, warnings = table.numbers(box_columns), list[str]()
+    boxes = table.numbers(box_columns)
     layouts = [RowLayout(name) for name in formats]
     if len(layouts) > 1 and context.box_format:
         layouts = [RowLayout(context.box_format)]
@@ -100,7 +100,7 @@ def read_csv_boxes(files: Files, context: ReadContext) -> Annotations:
         classes=classes,
         label=label,
         boxes=boxes,
-        box_format=settle(layouts, boxes, path, warnings).box_format,
+        box_format=settle(layouts, boxes, path).box_format,
         normalised=normalised,
         score=None if context.is_gt else table.numbers([_column(table, _SCORE)])[:, 0],
         difficult=_flags(table, *_DIFFICULT),
@@ -108,7 +108,6 @@ def read_csv_boxes(files: Files, context: ReadContext) -> Annotations:
         file_names=file_names,
         sizes=sizes,
         has_category_ids=class_column is not None and class_column == table.find("categoryid"),
-        warnings=warnings,
     )
     return assemble(raw, context)
 

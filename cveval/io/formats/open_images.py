@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cveval.annotations.columns import VERIFIED, Annotations, Catalog, Id, id_order
-from cveval.annotations.names import find_images, without_extension
+from cveval.annotations.names import find_classes, find_images, without_extension
 from cveval.annotations.slicing import offsets_of, stretches, take_rows
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief, some
@@ -31,6 +31,11 @@ def with_labels(gt: Annotations, image_labels: str | None, hierarchy: str | None
     gt, members = _with_classes(gt, list(ancestors))
     if image_labels is not None:
         (images, image), (names, name), positive = _read_labels(image_labels)
+        if len(gt.classes) and names and (_find(gt.classes, names) < 0).all():
+            raise InputError(
+                f"{image_labels} has the classes {some(names, 3)}, and none of {gt.source}'s, such "
+                f"as {some(gt.classes.labels(), 3)}. Both must name classes alike."
+            )
         gt, image_places = _with_images(gt, images, image_labels)
         gt, name_places = _with_classes(gt, names)
         members = _find(gt.classes, list(ancestors))
@@ -102,8 +107,8 @@ def _distinct_cells(table: CsvTable, column: int) -> tuple[list[str], Array]:
 
 
 def _find(classes: Catalog, names: Sequence[str]) -> Array:
-    """By id, or else by name."""
-    by_name = Catalog(list(classes.labels())).find(list(names))
+    """By id, or else by name, as the classes of predictions are found."""
+    by_name = find_classes(replace(classes, names=list(classes.labels())), list(names))
     return np.where((by_id := classes.find(list(names))) >= 0, by_id, by_name)
 
 

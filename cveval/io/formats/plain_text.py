@@ -31,7 +31,7 @@ def read_plain_text(images: list[Id], rows: TextRows, context: ReadContext) -> R
         )
     form = "the class, then the box" if context.is_gt else "the class, the score, then the box"
     rows, numbers = with_width(rows, width, form)
-    file, warnings = rows.file, list[str]()
+    file = rows.file
     formats = [context.box_format] if context.box_format else BOX_FORMATS
     layouts = [
         RowLayout(name, start) for start in box_starts(numbers, file, context) for name in formats
@@ -39,8 +39,8 @@ def read_plain_text(images: list[Id], rows: TextRows, context: ReadContext) -> R
     if len(layouts) > 1:
         layouts = plausible(layouts, numbers, context.sizes_of(images)[file])
     if len(numbers) and len({layout.start for layout in layouts}) > 1:
-        raise _score_unplaced(numbers, context)
-    layout = settle(layouts, numbers, context.source, warnings)
+        raise score_unplaced(numbers, context)
+    layout = settle(layouts, numbers, context.source)
     boxes = layout.boxes(numbers)
     if normalised := looks_normalised(boxes):
         check_normalised(boxes, rows.place)
@@ -55,7 +55,6 @@ def read_plain_text(images: list[Id], rows: TextRows, context: ReadContext) -> R
         normalised=normalised,
         score=None if context.is_gt else numbers[:, 0 if layout.start else 4],
         difficult=rows.difficult,
-        warnings=warnings,
     )
 
 
@@ -71,7 +70,7 @@ def box_starts(numbers: Array, files: Array, context: ReadContext) -> list[int]:
     if len(large := np.flatnonzero(np.abs(numbers).max(axis=0, initial=0) > 1.5)) == 1:
         starts = {0: [1], 4: [0]}.get(int(large[0]), starts)
     if not starts:
-        raise _score_unplaced(numbers, context)
+        raise score_unplaced(numbers, context)
     if len(starts) > 1:
         # Detectors write an image's boxes by falling score, and YOLOv5 by rising score.
         first, last = np.diff(numbers[:, ::4], axis=0)[files[1:] == files[:-1]].T
@@ -84,7 +83,7 @@ def _falls(steps: Array) -> bool:
     return bool((steps <= 0).all() and (steps < 0).sum() >= _MANY_STEPS)
 
 
-def _score_unplaced(numbers: Array, context: ReadContext) -> InputError:
+def score_unplaced(numbers: Array, context: ReadContext) -> InputError:
     return InputError(
         f"{context.source}: in lines such as {brief(numbers[0])}, the score could be the first "
         f"number or the last. Set {context.format_option} to text (first), text-score-last or yolo "

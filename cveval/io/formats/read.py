@@ -8,7 +8,7 @@ from typing import Any, TypeAlias, cast
 from cveval.annotations.boxes import BOX_FORMATS
 from cveval.annotations.columns import Annotations
 from cveval.base.aliases import PathLike
-from cveval.base.options import BoxFormat
+from cveval.base.options import BoxFormat, ValRules
 from cveval.errors import InputError, brief, check_choice
 from cveval.io.coco.reader import read_coco_gt, read_coco_pred
 from cveval.io.formats.common.context import ReadContext
@@ -42,15 +42,21 @@ class Reading:
     # The paths of what Open Images has beside its boxes.
     image_labels: str | None = None
     hierarchy: str | None = None
+    # Whether the caller says that the data set has no image labels.
+    no_image_labels: bool = False
     # As in the protocol, where one was named.
     scale_free: bool = False
     skips_unknown_images: bool = False
+    val_rules: ValRules | None = None
+    pools_classes: bool = False
 
     @classmethod
     def from_options(cls, **options: Any) -> tuple["Reading", dict[str, Any]]:
         """Take from the options of `evaluate_detections` those of reading; return the rest too."""
         keys = ("column", "threads", "gt_format", "pred_format", "split")
         own = {key: value for key in keys if (value := options.pop(key, None)) is not None}
+        if isinstance(labels := options.get("image_labels"), str) and labels.lower() == "none":
+            own["no_image_labels"], options["image_labels"] = True, None
         for key in ("images", "image_labels", "hierarchy"):
             if (path := options.pop(key, None)) is not None:
                 if not isinstance(path, str | os.PathLike):
@@ -138,6 +144,8 @@ def _read(given: object, gt: Annotations | None, reading: Reading) -> Annotation
         split=reading.split if gt is None else None,
         angles=reading.angles[gt is not None],
         scale_free=reading.scale_free,
+        val_rules=reading.val_rules,
+        pools_classes=reading.pools_classes,
         gt=gt,
     )
     return read_path(context.source, context)

@@ -1,6 +1,5 @@
 """Sends a folder of text files to the reader of its layout."""
 
-import os
 import re
 
 from cveval.annotations.columns import Annotations
@@ -22,6 +21,11 @@ _COMPANIONS = re.compile(
 def read_labels(files: Files, context: ReadContext) -> Annotations:
     """The files are read once, since their content tells the layout."""
     files, gt = context.select(files), context.gt
+    if files and gt is None and context.val_rules and context.format in (None, "yolo"):
+        from cveval.io.formats.yolo_corrupt import read_as_val
+
+        if (checked := read_as_val(files, context)) is not None:
+            return checked
     mend = None if gt is None or context.format not in (None, "yolo") else with_empty_outlines
     stems, rows = list(files), read_rows(list(files.values()), context.threads, mend)
     if gt is not None and context.format is None and is_devkit(stems, rows, gt):
@@ -34,13 +38,10 @@ def read_labels(files: Files, context: ReadContext) -> Annotations:
     if files and all(class_number(word) is not None for word in rows.words):
         from cveval.io.formats.yolo_description import look_around
 
-        folders = {os.path.dirname(path) for path in rows.paths}
-        context = look_around(os.path.commonpath(list(map(os.path.abspath, folders))), context)
-    warnings: list[str] = []
+        context = look_around(rows.paths, context)
     as_yolo = context.format == "yolo"
-    as_yolo = as_yolo or (not context.format and is_yolo(list(stems), rows, context, warnings))
+    as_yolo = as_yolo or (not context.format and is_yolo(list(stems), rows, context))
     raw = (read_yolo if as_yolo else read_plain_text)(list(stems), rows, context)
-    raw.warnings += warnings
     return assemble(raw, context)
 
 

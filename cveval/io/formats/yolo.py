@@ -21,7 +21,7 @@ from cveval.io.formats.common.context import ReadContext
 from cveval.io.formats.common.overlaps import class_pairs
 from cveval.io.formats.common.raw import Outline, RawAnnotations
 from cveval.io.formats.common.text_rows import TextRows
-from cveval.io.formats.plain_text import box_starts
+from cveval.io.formats.plain_text import box_starts, score_unplaced
 from cveval.io.formats.yolo_checks import check_labels, check_scores, repeated_rows
 
 _YOLO = RowLayout("cxcywh")
@@ -30,7 +30,7 @@ _ENOUGH_OUTSIDE = 3
 _NO_OUTLINE: Outline = [[0.0] * 6]
 
 
-def with_empty_outlines(contents: list[bytes]) -> list[bytes]:
+def with_empty_outlines(paths: list[str], contents: list[bytes]) -> list[bytes]:
     """Among polygons, a class and a score with under two points between are an empty mask."""
     if not any(re.search(rb"(?m)^\d+( \S+){7}", content) for content in contents):
         return contents
@@ -38,7 +38,7 @@ def with_empty_outlines(contents: list[bytes]) -> list[bytes]:
     return [stub.sub(rb"\1 0 0 0 0 \2", content) for content in contents]
 
 
-def is_yolo(images: list[Id], rows: TextRows, context: ReadContext, warnings: list[str]) -> bool:
+def is_yolo(images: list[Id], rows: TextRows, context: ReadContext) -> bool:
     """Whether the classes are numbers, and the rest fits YOLO as well as any other layout."""
     numbered = np.array([class_number(word) is not None for word in rows.words], bool)
     if 2 * numbered[rows.word].sum() <= len(rows) or not looks_normalised(_heads(rows)):
@@ -76,11 +76,11 @@ def is_yolo(images: list[Id], rows: TextRows, context: ReadContext, warnings: li
         )
         return _objects_found(raw, context)
 
-    if rivals and found_as(_YOLO) <= 2 * max(map(found_as, rivals)):
-        warnings.append(
-            f"{context.source}: it is read as YOLO text, with the score last, but the score could "
-            f"stand first. Set {context.format_option} to yolo or text."
-        )
+    if rivals:
+        found, by_rival = found_as(_YOLO), max(map(found_as, rivals))
+        # A caller who names Ultralytics' protocol has named the writer, unless the boxes deny it.
+        if found <= 2 * by_rival and not (context.val_rules and found >= by_rival):
+            raise score_unplaced(numbers, context)
     return True
 
 
@@ -103,7 +103,7 @@ def read_yolo(images: list[Id], rows: TextRows, context: ReadContext) -> RawAnno
                 f"{rows.place(int((rows.word == word).argmax()))}: {brief(text)} is not a class "
                 f"number. Correct this line, or set {context.format_option} to text."
             )
-    shape = _keypoint_shape(rows, context)
+    shape = keypoint_shape(rows, context)
     # The numbers of each row's shape, without the score and the track id after them.
     counts = rows.counts if context.is_gt else rows.counts - 1 - _tracked(rows, shape)
     raw = RawAnnotations(
@@ -119,7 +119,7 @@ def read_yolo(images: list[Id], rows: TextRows, context: ReadContext) -> RawAnno
         difficult=rows.difficult,
     )
     if shape is not None:
-        raw.keypoints = _keypoints(rows, counts, *shape)
+        raw.keypoints = _keypoints(rows, counts, *shape, context)
     elif (counts != 4).any():
         raw = _polygons_or_poses(raw, rows, counts, context)
     check_normalised(raw.boxes, rows.place)
@@ -162,25 +162,25 @@ def _polygons_or_poses(
     _check_counts(rows, counts, context)
     boxes = raw.boxes.copy()
     outlines = _outlines(rows, counts, boxes, context.is_gt)
-    polygons = replace(raw, boxes=boxes, outlines=outlines)
+    polygons = replace(raw, boxes=boxes, outlines=outlines, states_boxes=False)
     if context.column == "boxes":
         polygons.warnings = check_labels(rows, counts, may_be_poses and context.is_gt, context)
-    if not may_be_poses or context.gt is None:
+    # A model that was trained on polygons predicts no poses.
+    if not may_be_poses or context.gt is None or not context.gt.states_boxes:
         return polygons
     as_poses, as_polygons = _objects_found(raw, context), _objects_found(polygons, context)
-    chosen = raw if as_poses > as_polygons else polygons
-    if 2 * min(as_poses, as_polygons) >= max(as_poses, as_polygons):
-        chosen.warnings.append(
-            f"{context.source}: its lines could be poses or polygons, and are read as "
-            f"{'poses' if chosen is raw else 'polygons'}. To be sure, score the predictions.json "
-            "that Ultralytics writes with save_json=True."
+    if as_polygons > 2 * as_poses:
+        return polygons
+    remedy = "Score the predictions.json that Ultralytics writes with save_json=True"
+    if as_poses <= 2 * as_polygons:
+        raise InputError(f"{context.source}: its lines could be poses or polygons. {remedy}.")
+    if extra % 3 == 2:
+        raise InputError(
+            f"{context.source}: its lines are poses, either with two numbers a point and a score, "
+            f"or with three a point and no score. {remedy}; or, if the scores are missing, set "
+            "save_conf=True."
         )
-    elif chosen is raw and extra % 3 == 2:
-        chosen.warnings.append(
-            f"{context.source}: its lines are read as poses with two numbers a point, and a score, "
-            "but could have three a point and no score. In Ultralytics, set save_conf=True."
-        )
-    return chosen
+    return raw
 
 
 def _check_counts(rows: TextRows, counts: Array, context: ReadContext) -> None:
@@ -210,7 +210,7 @@ def _outlines(rows: TextRows, counts: Array, boxes: Array, is_gt: bool) -> list[
     return [[numbers[start : start + count]] if count > 4 else bare for start, count in spans]
 
 
-def _keypoint_shape(rows: TextRows, context: ReadContext) -> tuple[int, int] | None:
+def keypoint_shape(rows: TextRows, context: ReadContext) -> tuple[int, int] | None:
     """The points of a pose and the numbers of a point; None unless these rows are surely poses."""
     scored = context.column == "keypoints"
     extra = int(rows.counts[0]) - 4 - (not context.is_gt) if len(rows) else 0
@@ -231,7 +231,9 @@ def _keypoint_shape(rows: TextRows, context: ReadContext) -> tuple[int, int] | N
     return (extra // 2, 2) if scored else None
 
 
-def _keypoints(rows: TextRows, counts: Array, points: int, each: int) -> Array:
+def _keypoints(
+    rows: TextRows, counts: Array, points: int, each: int, context: ReadContext
+) -> Array:
     if (odd := counts != 4 + points * each).any():
         row = int(odd.argmax())
         raise InputError(
@@ -243,4 +245,8 @@ def _keypoints(rows: TextRows, counts: Array, points: int, each: int) -> Array:
     found = rows.numbers[at].reshape(len(rows), points, each)
     if each == 3:
         return found
-    return np.dstack([found, 2.0 * ((found >= 0).all(axis=2) & (found > 0).any(axis=2))])
+    labelled = (found >= 0).all(axis=2)
+    # Converters write 0, 0 for a point that is not labelled, but `val` counts it.
+    if context.val_rules is None:
+        labelled &= (found > 0).any(axis=2)
+    return np.dstack([found, 2.0 * labelled])

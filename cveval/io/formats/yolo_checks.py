@@ -3,6 +3,7 @@
 import numpy as np
 
 from cveval.base.aliases import Array
+from cveval.errors import InputError
 from cveval.io.formats.common.context import ReadContext
 from cveval.io.formats.common.text_rows import TextRows
 
@@ -47,12 +48,20 @@ def check_labels(
         centres, sizes, rest = points[:, :1], points[:, 1:2], points[:, 2:]
         in_image = (np.abs(centres - 0.5) + sizes / 2 < 0.51).all()
         in_box = (np.abs(rest - centres) <= 0.6 * sizes).all(axis=2) | (rest <= 0).all(axis=2)
-        if len(rows) < _LEAST_POSES or not in_image or in_box.mean() < 0.9:
+        if not in_image or in_box.mean() < 0.9:
             return []
-        return [
-            f"{context.source}: its lines are read as polygons, but each could be a box and "
-            f"{rest.shape[1]} keypoints. If so, put kpt_shape: [{rest.shape[1]}, 2] in data.yaml."
-        ]
+        doubt = (
+            f"{context.source}: its lines could be polygons, or each a box and {rest.shape[1]} "
+            f"keypoints. For keypoints, put kpt_shape: [{rest.shape[1]}, 2] in data.yaml."
+        )
+        if context.format is None:
+            raise InputError(f"{doubt} For polygons, set {context.format_option} to yolo.")
+        # A data.yaml without kpt_shape states that there are no poses.
+        return (
+            [f"{doubt} As in Ultralytics, they are read as polygons."]
+            if len(rows) >= _LEAST_POSES
+            else []
+        )
     sides = np.diff(points, axis=1)
     parallel = np.abs(sides[:, 0] + sides[:, 2]).max(axis=1) < 0.01
     turned = (np.abs(sides).min(axis=2) > 0.002).any(axis=1)

@@ -49,9 +49,9 @@ def _numbers(stated: object) -> list[float]:
     return [as_float(value) if isinstance(value, str) else math.nan for value in values]
 
 
-def look_around(folder: str, context: ReadContext) -> ReadContext:
+def look_around(files: list[str], context: ReadContext) -> ReadContext:
     """Fill in the names and images that the caller did not give, from their usual places."""
-    folder = os.path.abspath(folder)
+    folder = os.path.commonpath(list(map(os.path.abspath, set(map(os.path.dirname, files)))))
     homes = [folder]
     if context.is_gt:
         if context.images is None and context.image_files is None:

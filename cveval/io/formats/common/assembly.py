@@ -50,6 +50,7 @@ def assemble(raw: RawAnnotations, context: ReadContext) -> Annotations:
         photographs=context.image_folder,
         has_visibility=context.keypoint_shape is None or context.keypoint_shape[1] == 3,
         in_pixels=in_pixels,
+        states_boxes=raw.states_boxes,
         warnings=raw.warnings,
     )
     if context.column == "masks":
@@ -68,11 +69,10 @@ def assemble(raw: RawAnnotations, context: ReadContext) -> Annotations:
     classes = gt_classes(ids, context.names, context.class_count, context.source)
     annotations = annotations.with_classes(*classes)
     warnings = annotations.warnings + check_spelling(annotations) + check_background(annotations)
-    if not in_pixels and not context.scale_free:
+    if not in_pixels and not context.scale_free and context.val_rules is None:
         warnings.append(
-            f"{context.source}: the sizes of its images are unknown, so there are no figures by "
-            "area, and the VOC protocols add no pixel to a box. For those, give the folder of the "
-            "images with images (--images)."
+            f"{context.source}: the sizes of its images are unknown, so there are no metrics by "
+            "area. For those, give the folder of the images with images (--images)."
         )
     return replace(annotations, warnings=warnings)
 

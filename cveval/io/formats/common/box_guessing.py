@@ -15,8 +15,6 @@ _MEANINGS = {
     "cxcywh": "a centre and a size (cxcywh)",
 }
 _SAMPLE = 20_000
-# With this many boxes, corners that are always in order are more than chance.
-_MANY = 30
 # What a box with its corners reversed counts for, against one that leaves its image.
 _REVERSED = 3
 
@@ -55,22 +53,15 @@ def plausible(layouts: list[RowLayout], numbers: Array, sizes: Array) -> list[Ro
     return [layout for layout, count in zip(layouts, faults, strict=True) if count <= allowed]
 
 
-def settle(layouts: list[RowLayout], numbers: Array, source: str, warnings: list[str]) -> RowLayout:
-    """The one plausible layout. Of several, a likely one is taken with a warning, or none."""
+def settle(layouts: list[RowLayout], numbers: Array, source: str) -> RowLayout:
+    """The one plausible layout. Several are an error."""
     if len(layouts) == 1 or not len(numbers):
         return layouts[0]
-    boxes, option = layouts[0].boxes(numbers), "box_format (--box-format)"
-    ordered = (boxes[:, 2:] >= boxes[:, :2]).all()
-    if layouts[0].box_format == "xyxy" and len(boxes) >= _MANY and ordered:
-        warnings.append(
-            f"{source}: the boxes are read as {_MEANINGS['xyxy']}, since the last two numbers are "
-            f"never below the first two. Confirm or change that with {option}."
-        )
-        return layouts[0]
+    boxes = layouts[0].boxes(numbers)
     raise InputError(
         f"{source}: boxes such as {brief(boxes[0])} could be "
         f"{' or '.join(_MEANINGS[layout.box_format] for layout in layouts)}. "
-        f"Say which with {option}."
+        "Say which with box_format (--box-format)."
     )
 
 

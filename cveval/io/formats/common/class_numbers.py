@@ -128,20 +128,18 @@ def _as_written(
     if clear == _FROM_0 or (_FROM_0 in fitting and (names is not None or supported == _FROM_0)):
         return ids
     if len(fitting) == 1 and (signed or counted or clear in fitting):
-        chosen, sure = fitting[0], True
-    elif clear is not None and (clear in fitting or not counted):
-        chosen, sure = clear, signed
-    elif fitting:
-        chosen, sure = fitting[0] if counted else _FROM_0, False
-    else:
+        chosen = fitting[0]
+    elif signed and clear is not None and (clear in fitting or not counted):
+        chosen = clear
+    elif not fitting and (clear is None or counted):
         return ids
-    if not sure:
-        warnings.append(
-            f"{pred.source}: its category ids are read as {chosen}, but no id settles that, and "
-            f"Ultralytics has counted both from 0 and from 1. To settle it, give {_PRED_NAMES} a "
-            "file with an id and its class name on each line."
+    else:
+        raise InputError(
+            f"{pred.source}: its category ids could be {' or '.join(readings)}, as Ultralytics has "
+            f"written each, and no id settles which. Give {_PRED_NAMES} a file with an id and its "
+            "class name on each line."
         )
-    elif gt.format == "coco" and names is None:
+    if gt.format == "coco" and names is None:
         warnings.append(
             f"{pred.source}: its category ids are read as {chosen}, as Ultralytics writes them, "
             f"while those of {gt.source} count from 0. pycocotools would join them as they are."

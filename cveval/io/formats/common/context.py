@@ -10,7 +10,7 @@ from cveval.annotations.align import image_positions
 from cveval.annotations.columns import Annotations, Catalog, Id
 from cveval.annotations.names import IMAGE_EXTENSIONS, base_name
 from cveval.base.aliases import Array
-from cveval.base.options import BoxFormat
+from cveval.base.options import BoxFormat, ValRules
 from cveval.errors import InputError
 
 # Paths by the name of their image: the path below their folder, less the extension.
@@ -36,12 +36,17 @@ class ReadContext:
     angles: str | None = None
     # Whether the protocol has no use for the sizes of images.
     scale_free: bool = False
+    # Set if YOLO files are to be read as Ultralytics' `val` reads them.
+    val_rules: ValRules | None = None
+    pools_classes: bool = False
     # The ground truth, when this side is the predictions.
     gt: Annotations | None = None
     # The rest is what a data set's description may give. The images of its split, as files or,
     # where those are elsewhere, as names:
     image_files: Files | None = None
     listed: list[str] | None = None
+    # The images with their sizes, where a reader has opened them already.
+    measured: Catalog | None = None
     class_count: int = 0
     # Keypoints an object and numbers a keypoint, and the tolerance of each keypoint.
     keypoint_shape: tuple[int, int] | None = None
@@ -84,6 +89,8 @@ class ReadContext:
         """The images with their sizes, if `has_images`."""
         from cveval.io.images.sizes import list_photographs, read_sizes
 
+        if self.measured is not None:
+            return self.measured
         if files := self.image_files or list_photographs(self.images or ""):
             files = self.select(files)
             return Catalog(list(files), None, read_sizes(list(files.values())))

@@ -52,6 +52,8 @@ class RawAnnotations:
     sizes: Array | None = None
     # Whether the format lists images that have no objects.
     lists_every_image: bool = False
+    # False if boxes are only those around the outlines of a writer that had boxes of its own.
+    states_boxes: bool = True
     # Whether class numbers are stated to be category ids, and not places in some list of names.
     has_category_ids: bool = False
     warnings: list[str] = field(default_factory=list)

@@ -46,6 +46,22 @@ class TextRows:
         """Where the numbers of each row start."""
         return np.cumsum(self.counts) - self.counts
 
+    def without_files(self, dropped: Array) -> "TextRows":
+        """The same files, with no rows in those that a boolean array marks."""
+        if not dropped.any():
+            return self
+        kept = ~dropped[self.file]
+        used, word = np.unique(self.word[kept], return_inverse=True)
+        return TextRows(
+            self.paths,
+            np.where(dropped, 0, self.file_rows),
+            [self.words[at] for at in used.tolist()],
+            word.astype(np.int32),
+            self.numbers[kept.repeat(self.counts)],
+            self.counts[kept],
+            self.difficult[kept],
+        )
+
     def place(self, row: int) -> str:
         """The file and line of a row. Only errors need them, so the file is read again."""
         file = int(self.file[row])
@@ -56,7 +72,9 @@ class TextRows:
 
 
 def read_rows(
-    paths: list[str], threads: int, mend: Callable[[list[bytes]], list[bytes]] | None = None
+    paths: list[str],
+    threads: int,
+    mend: Callable[[list[str], list[bytes]], list[bytes]] | None = None,
 ) -> TextRows:
     """Every number at the end of a line is taken, and what stands before them is its name.
 
@@ -66,7 +84,7 @@ def read_rows(
     def parse(paths: list[str], contents: list[bytes]) -> TextRows:
         rows = scan_files(paths, contents)
         if rows is None and mend is not None:
-            contents = mend(contents)
+            contents = mend(paths, contents)
             rows = scan_files(paths, contents)
         return parse_files(paths, contents) if rows is None else rows
 
