@@ -36,7 +36,7 @@ def with_boxes(records: Records, angles: str | None, place: Callable[[int], str]
     """Turn the columns of `SHAPES` into corners, and into the upright boxes around those."""
     count, columns = len(records), records.columns
     quads, area, angle = np.empty((count, 4, 2)), np.empty(count), np.full(count, np.nan)
-    waiting, upright = np.ones(count, bool), 0
+    waiting, upright, turn = np.ones(count, bool), 0, columns.get("turn", np.zeros(count))
     for key, lengths in _LENGTHS.items():
         counts, numbers = columns.pop(f"{key}_count"), columns.pop(f"{key}_numbers")
         starts, chosen = np.cumsum(counts) - counts, waiting & (counts > 0)
@@ -52,11 +52,15 @@ def with_boxes(records: Records, angles: str | None, place: Callable[[int], str]
             convention = _FIXED_ANGLES.get(key, angles)
             if length == 5 and len(found) and convention is None:
                 raise needs_angles(place(int(found[0])))
-            upright += len(found) * (length == 4)
+            upright += int(np.count_nonzero(turn[found] == 0)) if length == 4 else 0
             # Block by block, so that no temporary array is as large as the columns.
             for rows in np.split(found, range(_BLOCK, len(found), _BLOCK)) if len(found) else ():
                 values = numbers[starts[rows, None] + np.arange(length)]
                 quads[rows], area[rows] = _quads(values, str(convention))
+                if length == 4 and (turned := turn[rows] != 0).any():
+                    corner, size = values[turned, :2], values[turned, 2:]
+                    boxes = np.column_stack([corner + size / 2, size, turn[rows[turned]]])
+                    quads[rows[turned]] = from_angles(boxes, "cw-degrees")
                 angle[rows] = values[:, 4] if length == 5 and key == "bbox" else np.nan
     if waiting.any():
         raise InputError(

@@ -14,6 +14,7 @@ from cveval.io.coco.catalogs import class_catalog, image_catalog
 from cveval.io.coco.general import convert, load_document
 from cveval.io.coco.records import GT_FIELDS, NAME_KEYS, PRED_FIELDS, RaggedField, Records, Shapes
 from cveval.io.coco.scanner import scan
+from cveval.io.coco.turns import TURNS, check_turns
 from cveval.io.source import Source
 from cveval.kernels.json_records import PLACE
 
@@ -25,7 +26,9 @@ def read_coco_gt(
     given: object, column: str = "boxes", threads: int = 1, angles: str | None = None
 ) -> Annotations:
     """Ground truth from a path or a dataset dict, with this column of `Annotations`."""
-    records, warnings = read_records(given, "gt", GT_FIELDS, column, threads, angles), list[str]()
+    fields = GT_FIELDS | ({TURNS.key: PLACE} if column in ("boxes", "quads") else {})
+    records = read_records(given, "gt", fields, column, threads, angles)
+    warnings = check_turns(records) if column == "boxes" else []
     if records.header is None:
         remedy = "Give the ground truth first, then the predictions."
         if not records.has("image_id").any():
@@ -91,7 +94,7 @@ def read_records(
 
     def read(keys: set[str], *others: RaggedField) -> Records:
         nonlocal given
-        shapes = [*shapes_for(keys), *others]
+        shapes = [*shapes_for(keys), *others, *([TURNS] if TURNS.key in fields else [])]
         if named := [key for key in NAME_KEYS if key in fields]:
             from cveval.io.coco.stated_names import name_field
 
