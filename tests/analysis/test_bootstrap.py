@@ -41,7 +41,7 @@ def assert_replicates(result, weights, plain):
         {"iou_type": "keypoints"},
         {"protocol": "voc07"},
         {"protocol": "ultralytics"},
-        {"protocol": "openimages"},
+        {"protocol": "openimages", "image_labels": "none"},
         {"protocol": "voc12", "iou_thresholds": [0.3, 0.5]},
         {"class_agnostic": True, "max_dets": [2, 5]},
         {"iou_thresholds": np.linspace(0.05, 0.95, 19)},

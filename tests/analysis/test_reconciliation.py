@@ -31,7 +31,7 @@ def assert_joins(gt, pred, first, second, **options):
 
 @pytest.mark.parametrize(("first", "second"), list(permutations(BOXES, 2)))
 def test_the_steps_join_the_two_headlines(first, second):
-    assert_joins(*random_set(1, "bbox"), first, second)
+    assert_joins(*random_set(1, "bbox"), first, second, image_labels="none")
 
 
 @pytest.mark.parametrize(
@@ -40,7 +40,20 @@ def test_the_steps_join_the_two_headlines(first, second):
 def test_other_options_hold_on_both_ends(options):
     gt, pred = random_set(2, options.get("iou_type", "bbox"))
     classes = [category["id"] for category in gt["categories"]][:2]
-    assert_joins(gt, pred, "coco", "ultralytics", classes=classes, **options)
+    other = "voc12" if options.get("iou_type") == "segm" else "ultralytics"
+    assert_joins(gt, pred, "coco", other, classes=classes, **options)
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"against": "openimages"}, "--image-labels.*--against"),
+        ({"against": "ultralytics", "iou_type": "segm"}, "mAP for masks cannot be given"),
+    ],
+)
+def test_a_protocol_whose_number_cannot_be_given_is_refused(options, words):
+    with pytest.raises(cveval.InputError, match=words):
+        quietly(cveval.explain, *random_set(2, "segm"), **options)
 
 
 @pytest.fixture
@@ -147,7 +160,11 @@ def test_a_replicate_of_every_image_is_the_result(protocol):
     gt, pred = random_set(0, "keypoints" if poses else "bbox")
     for at, image in enumerate(gt["images"]):
         image["crowdIndex"] = at % 3 / 2
-    options = {"protocol": protocol, "sigmas": [0.08] * 17 if poses else None}
+    options = {
+        "protocol": protocol,
+        "sigmas": [0.08] * 17 if poses else None,
+        "image_labels": "none",
+    }
     result = quietly(cveval.evaluate_detections, gt, pred, **options)
     replicate, images = replicator(result)
     assert replicate(np.ones(images, np.int32))[0] == pytest.approx(result.summary, nan_ok=True)

@@ -4,12 +4,13 @@ import json
 import math
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import numpy as np
 import pytest
 
 import cveval
-from cveval import InputError, InputWarning, evaluate_detections
+from cveval import InputError, evaluate_detections
 from cveval.detection import matching
 from cveval.detection.evaluate import load_inputs
 from cveval.reference import detection as plain
@@ -37,7 +38,7 @@ def on_a_grid(seed, objects, predictions):
     return gt, pred, boxes[:objects], boxes[objects:], scores
 
 
-@pytest.mark.parametrize("protocol", ["ultralytics", "ultralytics-8.3"])
+@pytest.mark.parametrize("protocol", ["ultralytics", "ultralytics-8.4.175", "ultralytics-8.3"])
 @pytest.mark.parametrize("seed", range(12))
 def test_ultralytics_curves_are_their_twins(seed, protocol):
     rng = np.random.default_rng(seed)
@@ -50,7 +51,7 @@ def test_ultralytics_curves_are_their_twins(seed, protocol):
         for at, hit in zip(np.cumsum(hits), hits, strict=True)
     ]
     result = quietly(evaluate_detections, *scene(boxes, found), protocol=protocol)
-    expected = reference.sampled_ap(hits, objects, ramp=protocol != "ultralytics")
+    expected = reference.sampled_ap(hits, objects, ramp=protocol == "ultralytics-8.3")
     assert result.summary["mAP50-95"] == pytest.approx(expected, abs=1e-12)
 
 
@@ -70,9 +71,9 @@ def test_only_the_newer_release_gives_a_second_choice():
     sides = scene([[0, 0, 10, 10], [0, 0, 10, 12]], [[0, 0, 10, 10]] * 2)
     recalls = [
         evaluate_detections(*sides, protocol=name).recall[0].item()
-        for name in ("ultralytics", "ultralytics-8.3")
+        for name in ("ultralytics", "ultralytics-8.4.175", "ultralytics-8.3")
     ]
-    assert recalls == [1, 0.5]
+    assert recalls == [1, 0.5, 0.5]
 
 
 def test_ultralytics_has_no_crowds_and_no_repeated_labels():
@@ -92,11 +93,12 @@ def test_a_pose_without_points_stays_a_miss():
     assert result.settings["sigmas"] == [0.25] * 4 and result.recall.max() == 0.5
 
 
-def test_masks_under_ultralytics_say_that_the_number_differs(datasets):
+@pytest.mark.parametrize("protocol", ["ultralytics", "ultralytics-8.4.175", "ultralytics-8.3"])
+def test_masks_under_ultralytics_are_refused(datasets, protocol):
     sides = datasets / "coco/gt.json", datasets / "coco/pred.json"
-    with pytest.warns(InputWarning, match="files cannot give its number"):
-        result = evaluate_detections(*sides, protocol="ultralytics", iou_type="segm")
-    assert 0 < result.summary["mAP50-95"] < result.summary["mAP50"]
+    for attempt in (partial(evaluate_detections, *sides), cveval.DetectionEvaluator):
+        with pytest.raises(InputError, match=r"masks cannot be given.*--protocol\) to coco"):
+            attempt(protocol=protocol, iou_type="segm")
 
 
 def test_a_callers_thresholds_rename_the_headline():
@@ -111,7 +113,7 @@ def test_groups_are_matched_as_by_the_twin(seed):
     is_group = np.arange(6) % 3 == seed % 3
     for one, flag in zip(gt["annotations"], is_group.tolist(), strict=True):
         one["iscrowd"] = int(flag)
-    table = quietly(evaluate_detections, gt, pred, protocol="openimages")._evidence.table
+    table = quietly(evaluate_detections, gt, pred, image_labels="none")._evidence.table
     ours = [
         None if ignored else bool(hit)
         for hit, ignored in zip(table.hit[0], table.ignored[0], strict=True)
@@ -128,7 +130,12 @@ def test_matching_in_pieces_changes_nothing(protocol, monkeypatch):
     gt["categories"] += [{"id": 2}, {"id": 3}]
     # More lanes than one word holds.
     inputs = load_inputs(
-        gt, pred, protocol=protocol, iou_thresholds=np.arange(1, 71) / 71, threads=1
+        gt,
+        pred,
+        protocol=protocol,
+        iou_thresholds=np.arange(1, 71) / 71,
+        threads=1,
+        image_labels="none",
     )
     sides = inputs.gt, inputs.pred, inputs.protocol
     whole = matching.match_detections(*sides, with_gt=True)
@@ -185,9 +192,30 @@ def test_open_images_in_the_evaluator_and_on_an_executor(animals):
     assert_same(evaluate_detections(gt, parts, **options), result)
 
 
-def test_open_images_without_labels_gives_a_warning(animals):
-    with pytest.warns(InputWarning, match="no verified image labels"):
-        evaluate_detections(*animals[:2], protocol="openimages")
+def test_open_images_without_labels_is_refused_on_every_route(animals, cli):
+    gt, pred, options = animals
+    arrays = [{"boxes": [[0, 0, 9, 9]], "labels": [0], "scores": [1]}]
+    with ThreadPoolExecutor(2) as executor:
+        for attempt in (
+            partial(evaluate_detections, gt, pred),
+            partial(evaluate_detections, gt, pred, hierarchy=options["hierarchy"]),
+            partial(evaluate_detections, gt, [pred, pred], executor=executor),
+            partial(evaluate_detections, arrays, arrays),
+            partial(cveval.DetectionEvaluator, gt),
+            cveval.DetectionEvaluator,
+        ):
+            with pytest.raises(InputError, match=r'--image-labels.*"none"'):
+                attempt(protocol="openimages")
+            quietly(attempt, protocol="openimages", image_labels="none")
+    outcome = cli("detect", gt, pred, "--image-labels", "none", "--json", "-")
+    assert (outcome.json["summary"], outcome.json["warnings"]) == ({"mAP": 1}, [])
+
+
+def test_image_labels_find_their_class_as_predictions_do(animals):
+    gt, pred, options = animals
+    options["image_labels"].write_text("ImageID,LabelName,Confidence\nb,Dog,0\na,sky,1")
+    result = evaluate_detections(gt, pred, image_labels=options["image_labels"])
+    assert result.summary == {"mAP": 0.5}
 
 
 @pytest.mark.parametrize(
@@ -196,6 +224,7 @@ def test_open_images_without_labels_gives_a_warning(animals):
         ("image_labels", "ImageID,LabelName\na,dog", "need ImageID, LabelName and Confidence"),
         ("image_labels", "ImageID,LabelName,Confidence\na,dog,0.7", "line 2.*human-verified"),
         ("image_labels", "ImageID,LabelName,Confidence\nz,dog,1", "same split"),
+        ("image_labels", "ImageID,LabelName,Confidence\na,/m/0bt9lr,1", "name classes alike"),
         ("hierarchy", "[1]", "is not of the form"),
         ("hierarchy", '{"Subcategory": [{}]}', 'no "LabelName"'),
         ("hierarchy", '{"Subcategory": [{"LabelName": "/m/0bt9lr"}]}', "name classes alike"),

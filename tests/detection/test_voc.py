@@ -100,8 +100,10 @@ def test_worked_example(protocol, shared_data):
 
 def test_indoor_text(shared_data):
     folder = shared_data / "voc-text-indoor-85"
-    with pytest.warns(InputWarning, match="--box-format|not scored"):
-        result = evaluate_detections(folder / "gt", folder / "pred", protocol="voc12")
+    with pytest.warns(InputWarning, match="not scored"):
+        result = evaluate_detections(
+            folder / "gt", folder / "pred", protocol="voc12", box_format="xyxy"
+        )
     assert_values(result, expected(folder)["runs"][0], "all_point")
 
 

@@ -129,7 +129,7 @@ DATA_SETS = [
         },
         "gt.csv",
         "pred.csv",
-        (OPEN_IMAGES, OPEN_IMAGES | {"protocol": "openimages"}, {"protocol": "openimages"}),
+        (OPEN_IMAGES, OPEN_IMAGES | {"protocol": "openimages"}, {"image_labels": "none"}),
     ),
     DataSet(
         {

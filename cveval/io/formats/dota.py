@@ -16,7 +16,13 @@ from cveval.io.csv_table import as_float, is_number
 from cveval.io.formats.common.assembly import assemble
 from cveval.io.formats.common.context import Files, ReadContext
 from cveval.io.formats.common.raw import RawAnnotations, distinct
-from cveval.io.formats.common.text_rows import TextRows, data_lines, read_rows, with_width
+from cveval.io.formats.common.text_rows import (
+    TextRows,
+    check_decimal_marks,
+    data_lines,
+    read_rows,
+    with_width,
+)
 from cveval.io.text import read_bytes
 
 _HEADER = re.compile(r"(?i)[a-z][a-z _]*\s*:")
@@ -81,8 +87,9 @@ def _is_plain_name(name: str) -> bool:
 
 
 def _any_labels(content: bytes, path: str) -> _Labels:
-    labels = _Labels([], [], [])
-    for number, line in data_lines(content, path):
+    labels, lines = _Labels([], [], []), list(data_lines(content, path))
+    check_decimal_marks(lines, path)
+    for number, line in lines:
         if _HEADER.match(line):
             continue
         if (parsed := _parse_label(line)) is None:

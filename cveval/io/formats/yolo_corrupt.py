@@ -11,6 +11,7 @@ from cveval.base.aliases import Array
 from cveval.errors import InputError, some
 from cveval.io.csv_table import as_float
 from cveval.io.formats.common.assembly import assemble
+from cveval.io.formats.common.classes import class_number
 from cveval.io.formats.common.context import Files, ReadContext, image_catalog
 from cveval.io.formats.common.text_rows import TextRows, read_rows
 from cveval.io.formats.yolo import is_yolo, keypoint_shape, read_yolo
@@ -33,12 +34,15 @@ def read_as_val(files: Files, context: ReadContext) -> Annotations | None:
         return [b"" if fault else content for content, fault in zip(contents, found, strict=True)]
 
     rows = read_rows(list(files.values()), context.threads, blank_unreadable)
-    if context.format is None and not is_yolo(list(files), rows, context):
+    if context.format is None and all(class_number(word) is None for word in rows.words):
         return None
     context = look_around(rows.paths, context)
     had_objects = bool(len(rows) or faults)
     faults |= _label_faults(rows, context)
     rows = rows.without_files(np.array([path in faults for path in rows.paths], bool))
+    # Only the sound files are asked, since corrupt ones need not look like YOLO's at all.
+    if context.format is None and not is_yolo(list(files), rows, context):
+        return None
     context, of_images = _image_faults(context)
     corrupt = {name: faults[path] for name, path in files.items() if path in faults} | of_images
     if had_objects and not len(rows):

@@ -256,6 +256,10 @@ YOLO = "0 0.5 0.5 0.2 0.2"
         (PRED | {"gt/train/a.txt": YOLO, "gt/val/b.txt": YOLO}, {}, "splits"),
         (PRED | {"gt/t.csv": "image,class,x,y,w,h\na,dog,50,50,9,9"}, {}, "--box-format"),
         (PRED | {"gt/t.csv": "a.jpg,1,2,3,4,5"}, {}, "Add a header row"),
+        (GT | {"pred/a.txt": "0 .5 .5 .2 .2 .2"}, {"pred_names": ["dog"]}, "first number or the"),
+        (PRED | {"gt/a.txt": "dog 1,5 2 9 9\ndog 1 2 1.700 9"}, {}, "line 2: '1.700' has a point"),
+        (PRED | {"gt/a.txt": "0 0 9,5 0 1.700 9 0 9 dog 0"}, {}, "line 1: '1.700' has a point"),
+        (PRED | {"gt/a.txt": "dog 1 2 30 40\n" * 40}, {}, "two corners.*--box-format"),
     ],
 )
 def test_refusals_name_the_cause(files, options, message, write):
@@ -275,7 +279,6 @@ def test_refusals_name_the_cause(files, options, message, write):
             "'X'",
         ),
         (GT | PRED, {"box_format": "xywh"}, "box_format has no effect"),
-        (GT | {"pred/a.txt": "0 .5 .5 .2 .2 .2"}, {"pred_names": ["dog"]}, "could stand first"),
     ],
 )
 def test_doubts_are_warnings(files, options, message, write):

@@ -204,7 +204,6 @@ def test_lines_that_lack_numbers_are_refused(lines, dataset):
     [
         ("0 0.1 0.2 0.2 0.1 0.9 0.8 0.8 0.9", f"0 {BOX} 0.9", "rotated boxes.*--iou-type"),
         (f"0 {BOX}", f"0 {BOX} 1\n1 {BOX} 2", "track ids"),
-        (f"0 {BOX}", f"0 {BOX}{POINTS * 17}", "save_conf"),
         ("\n".join(f"0 {BOX} .4 .4 .6 .6 .5 .5{at}" for at in range(5)), f"0 {BOX} 1", "kpt_shape"),
     ],
 )
@@ -214,15 +213,33 @@ def test_lines_that_may_be_something_else(label, line, message, dataset):
         ap("ds", "pred", pred_format="yolo")
 
 
+@pytest.mark.parametrize(
+    ("label", "line", "message"),
+    [
+        (f"0 {BOX}", f"0 {BOX}{POINTS * 17}", "save_conf"),
+        (f"0 {BOX}", "0 .1 .1 .1 .1 .1 .1 .2 .2 .1 .2 0.9", "poses or polygons.*predictions.json"),
+        (f"0 {BOX} .4 .4 .6 .6 .5 .5", f"0 {BOX} 1", "kpt_shape.*--gt-format"),
+    ],
+)
+def test_lines_with_two_readings_are_refused(label, line, message, dataset):
+    dataset({"ds/labels/val/a.txt": label, "pred/a.txt": line})
+    with pytest.raises(InputError, match=message):
+        ap("ds/labels/val", "pred", pred_format="yolo")
+
+
 def test_fractions_need_no_images_until_pixels_meet_them(write):
     write({"gt/a.txt": f"0 {BOX}", "pred/a.txt": "0 0.5 0.5 0.4 0.29 0.9"})
-    with pytest.warns(InputWarning, match="no figures by area"):
+    with pytest.warns(InputWarning, match="no metrics by area"):
         summary = evaluate_detections("gt", "pred").summary
     assert summary["AP"] == pytest.approx(0.5)
     assert "APs" not in summary
     pixels = [{"image_id": "a", "category_id": 0, "bbox": [60, 30, 80, 40], "score": 1}]
-    for attempt in (lambda: ap("gt", pixels), lambda: DetectionEvaluator(gt="gt")):
-        with pytest.raises(InputError, match="sizes are unknown"):
+    for attempt in (
+        lambda: ap("gt", pixels),
+        lambda: DetectionEvaluator(gt="gt"),
+        lambda: ap("gt", "pred", protocol="voc12"),
+    ):
+        with pytest.raises(InputError, match=r"sizes.* are unknown"):
             attempt()
 
 
@@ -264,15 +281,17 @@ def test_each_numbering_of_predictions_json(classes, predicted, written, file_na
         names = [f"c{at}" for at in range(classes)]
         assert ap("ds", "predictions.json", pred_names=names) == pytest.approx(1)
     else:
-        with pytest.warns(InputWarning, match=doubt):
-            assert ap("ds", "predictions.json") == pytest.approx(1)
+        with pytest.raises(InputError, match=doubt):
+            ap("ds", "predictions.json")
         assert ap("ds", "predictions.json", pred_names={1: "c0", 2: "c1"}) == pytest.approx(1)
 
 
-def test_a_numbering_that_nothing_settles_is_taken_as_given(write):
+def test_a_numbering_that_nothing_settles_is_refused(write):
     results = numbered_set(write, 3, [1], lambda k: k, False)
-    with pytest.warns(InputWarning, match="counted from 0, but no id settles"):
-        assert ap("ds", [result | {"bbox": [150, 0, 9, 9]} for result in results]) == 0
+    missing = [result | {"bbox": [150, 0, 9, 9]} for result in results]
+    with pytest.raises(InputError, match="no id settles"):
+        ap("ds", missing)
+    assert ap("ds", missing, pred_names=["c0", "c1", "c2"]) == 0
 
 
 def test_predictions_json_against_coco_ids_from_zero(write):

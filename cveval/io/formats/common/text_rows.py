@@ -9,7 +9,7 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
-from cveval.io.csv_table import as_float, is_number
+from cveval.io.csv_table import DOUBTFUL, as_float, doubtful_number, is_number
 from cveval.io.formats.common.buffers import join_files, new_words, read_batches, word_texts
 from cveval.io.formats.common.raw import distinct
 from cveval.io.text import decode, read_bytes
@@ -145,6 +145,7 @@ def parse_files(paths: list[str], contents: list[bytes], width: int | None = Non
     names, numbers, counts, difficult, file_rows = [], [], [], [], []
     for path, content in zip(paths, contents, strict=True):
         lines = list(data_lines(content, path))
+        check_decimal_marks(lines, path)
         file_rows.append(len(lines))
         for line_number, line in lines:
             if (parsed := parse_line(line, width)) is None:
@@ -165,6 +166,16 @@ def parse_files(paths: list[str], contents: list[bytes], width: int | None = Non
         np.array(counts, np.int64),
         np.array(difficult, bool),
     )
+
+
+def check_decimal_marks(lines: list[tuple[int, str]], path: str) -> None:
+    """Refuse a number such as 1.700 in a file that has decimal commas, and the reverse."""
+    if not any("," in line for _, line in lines):
+        return
+    # A comma at the end of a field separates it from the next.
+    cells = [(at, cell.strip(",")) for at, line in lines for cell in line.replace(";", " ").split()]
+    if (index := doubtful_number([cell for _, cell in cells])) is not None:
+        raise InputError(f"{path}, line {cells[index][0]}: {brief(cells[index][1])} {DOUBTFUL}")
 
 
 def data_lines(content: bytes, path: str) -> Iterator[tuple[int, str]]:
