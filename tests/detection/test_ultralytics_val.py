@@ -73,14 +73,16 @@ def test_the_same_images_are_dropped(release, points):
 @pytest.mark.parametrize("crossing", [False, True])
 def test_tensors_give_vals_number_and_files_do_unless_clipped(release, crossing, monkeypatch):
     import torch
-    from ultralytics.models.yolo.detect import DetectionValidator
 
     # The validator imports it for NMS, which these predictions skip.
     monkeypatch.setitem(sys.modules, "torchvision", ModuleType("torchvision"))
+    from ultralytics.models.yolo.detect import DetectionValidator
+
     rng, printed = np.random.default_rng(0), {}
     for at in range(16):
         # Objects lie in pairs, so that a second choice matters. Some touch the left border.
-        sizes = rng.uniform(0.2, 0.3, (3, 2)).repeat(2, axis=0)
+        # Their sizes differ, since float32's rounding decides between equal overlaps there.
+        sizes = rng.uniform(0.2, 0.3, (3, 2)).repeat(2, axis=0) + rng.normal(0, 0.01, (6, 2))
         centres = rng.uniform(0.35, 0.65, (3, 2)).repeat(2, axis=0) + rng.normal(0, 0.01, (6, 2))
         centres[:2, 0] = sizes[:2, 0] / 2 if crossing else centres[:2, 0]
         rows = np.c_[rng.integers(0, 2, 3).repeat(2), centres, sizes]
