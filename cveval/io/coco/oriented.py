@@ -32,6 +32,30 @@ _FORMS = {4: "an upright box", 5: "a centre, a size and an angle", 8: "four corn
 _BLOCK = 1 << 15
 
 
+def is_upright(records: Records) -> bool:
+    """Whether no entry states an angle or corners in a field for boxes."""
+    columns = records.columns
+    if "turn" in columns and columns["turn"].any():
+        return False
+    return all(np.isin(columns[f"{key}_count"], (0, 4)).all() for key in _LENGTHS)
+
+
+def with_polygons(records: Records) -> Records:
+    """PaddleDetection has the corners in "segmentation". If all have four, they become "poly"."""
+    from cveval.kernels.instance_masks import NO_MASK, POLYGONS
+
+    columns = records.columns
+    masks = {key: columns.pop(key) for key in list(columns) if key.startswith("mask_")}
+    kind, counts = masks["mask_kind"], masks["mask_number_count"]
+    # A polygon is stored as the count of its coordinates, and then those.
+    is_quad = (kind == POLYGONS) & (counts == 9)
+    if (is_quad | (kind == NO_MASK)).all():
+        polygons = masks["mask_numbers"].reshape(-1, 9)
+        if (polygons[:, 0] == 8).all():
+            columns |= {"poly_count": 8 * is_quad, "poly_numbers": polygons[:, 1:].ravel()}
+    return records
+
+
 def with_boxes(records: Records, angles: str | None, place: Callable[[int], str]) -> Records:
     """Turn the columns of `SHAPES` into corners, and into the upright boxes around those."""
     count, columns = len(records), records.columns

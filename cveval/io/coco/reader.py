@@ -110,6 +110,8 @@ def read_records(
 
         fields = fields | oriented.FIELDS
         records = read(set(), *oriented.SHAPES)
+        if oriented.is_upright(records) and records.has("segmentation").any():
+            records = oriented.with_polygons(read({"segmentation"}, *oriented.SHAPES))
         return oriented.with_boxes(records, angles, lambda row: place(records, row))
     keys = {SHAPE_KEYS[column]} if column in SHAPE_KEYS else set()
     records = read(keys)

@@ -153,7 +153,8 @@ def _refuse_unsettled(rows: TextRows, mixed: Array, polygon: Array, keys: Array)
     _, firsts, codes = np.unique(keys[chosen], axis=0, return_index=True, return_inverse=True)
     earlier, starts = chosen[firsts[codes.ravel()]], rows.starts
     for pair in np.c_[chosen, earlier][chosen != earlier].tolist():
-        if not np.array_equal(*(rows.numbers[starts[at] :][: rows.counts[at]] for at in pair)):
+        one, other = (rows.numbers[starts[at] :][: rows.counts[at]] for at in pair)
+        if not np.array_equal(one, other):
             raise InputError(
                 f"{rows.place(pair[0])}: this polygon has the class and the box of another one. "
                 "Some releases of this protocol take it for a repeat, and others do not. Move a "
