@@ -1,6 +1,5 @@
 """Against `model.val()` of whichever release of Ultralytics is installed, under its protocol."""
 
-import importlib.metadata
 import sys
 from pathlib import Path
 from types import ModuleType, SimpleNamespace
@@ -13,6 +12,7 @@ from packaging.version import Version
 from cveval import evaluate_detections
 from tests.streams import quietly
 from tests.test_docs import BLOCK, ROOT
+from tests.ultralytics_import import import_ultralytics
 from tests.yolo_labels import BOX, DROPPED, KEPT
 
 pytestmark = pytest.mark.filterwarnings("ignore")
@@ -22,21 +22,9 @@ YAML = "train: images/val\nval: images/val\nnames: [cat, dog]\n"
 @pytest.fixture
 def release(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("YOLO_OFFLINE", "1")
-    monkeypatch.setenv("YOLO_AUTOINSTALL", "false")
-    monkeypatch.setenv("YOLO_CONFIG_DIR", str(tmp_path))
-    # It asks for torchvision's version, and needs none of its code here.
-    version = importlib.metadata.version
-    monkeypatch.setattr(
-        importlib.metadata,
-        "version",
-        lambda name: "0.28.0" if name == "torchvision" else version(name),
-    )
-    # The import replaces `Image.open` and NumPy's print options, which later tests must not see.
-    monkeypatch.setattr(PIL.Image, "open", PIL.Image.open)
-    with np.printoptions():
-        package = pytest.importorskip("ultralytics")
-        from ultralytics.data import utils
+    package = import_ultralytics("ultralytics", tmp_path, monkeypatch)
+    from ultralytics.data import utils
+
     # This would download a font.
     monkeypatch.setattr(utils, "check_font", lambda *_: None)
     for folder in ("images/val", "labels/val", "pred"):

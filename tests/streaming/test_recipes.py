@@ -1,15 +1,14 @@
 """The recipes of docs/training.md, in their real frameworks, with models that need no weights."""
 
-import importlib.metadata
 import json
 from types import SimpleNamespace
 
 import numpy as np
-import PIL.Image
 import pytest
 
 import cveval
 from tests.test_docs import BLOCK, ROOT
+from tests.ultralytics_import import import_ultralytics
 
 lightning = pytest.importorskip("lightning")
 import torch  # noqa: E402
@@ -88,19 +87,7 @@ def test_the_hugging_face_trainer(tmp_path, monkeypatch):
 
 
 def test_ultralytics(tmp_path, monkeypatch):
-    monkeypatch.setenv("YOLO_OFFLINE", "1")
-    monkeypatch.setenv("YOLO_CONFIG_DIR", str(tmp_path))
-    # It asks for torchvision's version, and needs none of its code here.
-    version = importlib.metadata.version
-    monkeypatch.setattr(
-        importlib.metadata,
-        "version",
-        lambda name: "0.28.0" if name == "torchvision" else version(name),
-    )
-    # The import replaces `Image.open` and NumPy's print options, which later tests must not see.
-    monkeypatch.setattr(PIL.Image, "open", PIL.Image.open)
-    with np.printoptions():
-        results = pytest.importorskip("ultralytics.engine.results")
+    results = import_ultralytics("ultralytics.engine.results", tmp_path, monkeypatch)
     annotations = [
         {"image_id": one["image_id"], "category_id": 7 - label, "bbox": [x, y, r - x, b - y]}
         for one in GT
