@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cveval.base.tensors import Tensor, host_type, on_device, widened
+from cveval.io.images.objects import grids_matter
 from cveval.segmentation.labels.axes import (
     possible_class_axes,
     score_axes,
@@ -31,6 +32,8 @@ def reduced(gt: Tensor, pred: Tensor, job: MaskJob) -> Reduced:
     settings = job.settings
     is_colour = settings.palette is not None and settings.preset is None
     if settings.soft or settings.multilabel or is_colour:
+        return Reduced(gt, pred)
+    if grids_matter(gt, pred, is_measured=job.contours is not None):
         return Reduced(gt, pred)
     stacks = _paired_stacks(gt, pred, settings)
     labelled = [pair for both in stacks if (pair := _as_labels(*both, settings))]

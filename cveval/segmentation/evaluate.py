@@ -12,6 +12,7 @@ from cveval.errors import InputError, warn
 from cveval.segmentation.device_batches import reduced, unread
 from cveval.segmentation.labels.pairs import are_outlines, mask_pairs
 from cveval.segmentation.labels.planes import CLASS_AXIS, as_images, has_class_axis
+from cveval.segmentation.labels.segments import with_segment_names
 from cveval.segmentation.labels.workers import stream_pairs
 from cveval.segmentation.options import (
     Extent,
@@ -285,6 +286,7 @@ def evaluate_masks(
             gt_suffix=gt_suffix,
             pred_suffix=pred_suffix,
         )
+        job = replace(job, settings=with_segment_names(pairs, job.settings))
     collector = MaskCollector(job)
     if has_class_axis(pred, job.settings):
         collector.readings[CLASS_AXIS] = pairs[0].name

@@ -166,6 +166,30 @@ def test_void_and_threshold(planes):
         assert scaled.summary == expected
 
 
+@pytest.mark.parametrize("options", [{"multilabel": True}, {"num_classes": 3}])
+def test_nodata_in_bands(planes, tmp_path, options):
+    expected = evaluate_masks(*(side[:1, ..., 4:] for side in planes), multilabel=True)
+    paths = tmp_path / "gt.tif", tmp_path / "pred.tif"
+    for path, side, scale in zip(paths, planes, (1, 0.8), strict=True):
+        bands = np.moveaxis(np.float32(side[0] * scale), 0, -1)
+        bands[:, :4] = -9999
+        layout = {"photometric": "minisblack", "planarconfig": "contig", "metadata": None}
+        tifffile.imwrite(path, bands, extratags=[(42113, "s", 0, "-9999")], **layout)
+    assert evaluate_masks(*paths, **options).summary == expected.summary
+
+
+def test_planes_in_nifti(planes, tmp_path):
+    nibabel = pytest.importorskip("nibabel")
+    paths = tmp_path / "gt.nii", tmp_path / "pred.nii"
+    for images in (slice(None), 0):
+        for path, side in zip(paths, planes, strict=True):
+            voxels = np.moveaxis(side[images], (-2, -1), (0, 1))
+            nibabel.save(nibabel.Nifti1Image(voxels, np.eye(4)), path)
+        expected = evaluate_masks(*(side[images] for side in planes), multilabel=True)
+        result = evaluate_masks(*paths, multilabel=True, surface=True)
+        assert result.summary["mDice"] == expected.summary["mDice"]
+
+
 def test_what_is_open_is_refused(planes):
     gt, pred = planes
     told, apart = {"multilabel": True}, gt * (gt.sum(1, keepdims=True) == 1)

@@ -11,7 +11,7 @@ from cveval.base.tensors import as_array, bare, cast, on_device, widened
 from cveval.errors import InputError
 from cveval.io.images.image import Decoded, Image
 from cveval.segmentation.labels.axes import full_shape, is_one_hot, is_space, stated_classes
-from cveval.segmentation.labels.decode import foreground, is_among, nodata_of
+from cveval.segmentation.labels.decode import foreground, is_among, with_voids_filled
 from cveval.segmentation.settings import MaskSettings, plane_clashes
 
 # The label of void in a plane that has been read, beside 0 and 1.
@@ -111,9 +111,9 @@ def suspect_axes(shape: tuple[int, ...], letters: str, settings: MaskSettings) -
 def as_images(gt: Any, pred: Any, settings: MaskSettings) -> tuple[Any, Any]:
     """Put two arrays of three axes in lists if they are one image's planes, and not a stack."""
     shape = tuple(getattr(gt, "shape", ()))
-    # An image with a grid of its own is never taken for a stack.
     are_arrays = all(len(getattr(side, "shape", ())) == 3 for side in (gt, pred))
-    if not (are_arrays and all(shape)) or hasattr(gt, "affine"):
+    # An image of nibabel's is no array, and is never taken for a stack.
+    if not (are_arrays and all(shape)) or any(hasattr(side, "dataobj") for side in (gt, pred)):
         return gt, pred
     if settings.multilabel:
         return [gt], [pred]
@@ -178,6 +178,12 @@ def _has_labels(values: Any) -> bool:
 
 
 def _as_told(gt: Image, pred: Image | None, settings: MaskSettings) -> Opened:
+    for image in (gt, pred):
+        if image is not None and image.segments:
+            raise InputError(
+                f"{image.name} names its segments, and its layers are not classes. Export a plane "
+                "for each class, in one order for all files."
+            )
     gt_axis = _class_axis(gt, stated_classes(settings))
     if pred is None:
         return Opened(gt, None, (gt_axis, None))
@@ -219,11 +225,9 @@ def _class_axis(image: Image, classes: int | None) -> int | None:
 
 
 def _in_memory(image: Image) -> Image:
-    """So that what is read here is not read again."""
-    if isinstance(image, Decoded):
-        return image
-    header = image.colour_table, image.lossy, image.grid, image.nodata, image.axes
-    return Decoded(image.name, image.read(), image.shape, *header)
+    """With sound values under its mask. What is read here is not read again."""
+    image = with_voids_filled(image)
+    return image if isinstance(image, Decoded) else image.with_samples(image.read())
 
 
 def _is_colour(image: Image, settings: MaskSettings) -> bool:
@@ -236,8 +240,7 @@ def _is_colour(image: Image, settings: MaskSettings) -> bool:
 
 
 def _is_binary(samples: Array, image: Image, settings: MaskSettings) -> bool:
-    nodata = nodata_of(image, settings)
-    allowed = [0, 1, 255, *settings.voids, *([] if nodata is None else [nodata])]
+    allowed = [0, 1, 255, *settings.voids, *_nodata(image)]
     # One row rules out nearly all scores.
     parts = (samples[(0,) * (samples.ndim - 1)], samples)
     return samples.dtype.kind == "b" or all(is_among(part, allowed).all() for part in parts)
@@ -269,16 +272,18 @@ def _planes(image: Image, axis: int | None, voids: list[float]) -> tuple[Array, 
     """The samples with the classes first and 0 for void, and where they are void."""
     samples = image.read()[None] if axis is None else np.moveaxis(image.read(), axis, 0)
     is_void = is_among(samples, voids)
+    if image.mask is not None:
+        is_void |= image.mask.read()
     return np.where(is_void, False, samples) if is_void.any() else samples, is_void
 
 
-def _nodata(image: Image, settings: MaskSettings) -> list[float]:
-    return [] if (nodata := nodata_of(image, settings)) is None else [nodata]
+def _nodata(image: Image) -> list[float]:
+    return [image.nodata] if image.nodata else []
 
 
 def _gt_planes(image: Image, axis: int | None, settings: MaskSettings, found: set[str]) -> Array:
     is_guessed = settings.void_is_default and settings.ignore_index is not None
-    voids = [*_nodata(image, settings), *(() if is_guessed else settings.voids)]
+    voids = [*_nodata(image), *(() if is_guessed else settings.voids)]
     samples, is_void = _planes(image, axis, voids)
     has_1 = bool((samples == 1).any())
     if is_guessed and has_1:
@@ -298,7 +303,7 @@ def _gt_planes(image: Image, axis: int | None, settings: MaskSettings, found: se
 
 
 def _pred_planes(image: Image, axis: int | None, settings: MaskSettings, found: set[str]) -> Array:
-    samples, _ = _planes(image, axis, _nodata(image, settings))
+    samples, _ = _planes(image, axis, _nodata(image))
     threshold = settings.threshold
     if threshold is None and samples.dtype.kind != "b":
         least, most, threshold = float(samples.min()), float(samples.max()), 0.0
@@ -318,8 +323,10 @@ def _pred_planes(image: Image, axis: int | None, settings: MaskSettings, found: 
 
 
 def _plane_images(image: Image, planes: Array, axis: int | None) -> Iterator[Image]:
-    grid, letters = image.grid, image.axes
-    if axis is not None:
+    grid, letters = image.grid, image.letters
+    if axis is not None and is_space(image, axis):
+        grid, letters = None, ""  # The header does not describe what the file holds.
+    elif axis is not None:
         letters = letters[:axis] + letters[axis + 1 :]
         if grid and grid.spacing and len(grid.spacing) == planes.ndim:
             grid = grid._replace(spacing=grid.spacing[:axis] + grid.spacing[axis + 1 :])
