@@ -107,6 +107,12 @@ def test_resize_keeps_the_extent():
         evaluate_masks(GT, coarse.slicer[:3], resize=True)
 
 
+def test_two_slices_of_one_volume_are_two_places():
+    assert evaluate_masks(GT.slicer[..., 3:4], GT.slicer[..., 3:4]).summary["mIoU"] == 1
+    with pytest.raises(InputError, match="origin"):
+        evaluate_masks(GT.slicer[..., 3:4], GT.slicer[..., 4:5])
+
+
 def test_maps_in_one_system_without_a_code(tmp_path):
     crs = "+proj=laea +lat_0=50 +lon_0={}".format
     a, b, c = (geotiff(tmp_path / f"{at}.tif", crs=crs(east)) for at, east in enumerate((9, 9, 8)))
@@ -128,6 +134,8 @@ def test_objects_bring_their_grid(saved):
             evaluator.update(pred=nibabel.Nifti1Image(OTHER, np.eye(4)), gt=gt)
     image = SimpleITK.ReadImage(paths[0])
     assert evaluate_masks(image, SimpleITK.GetArrayFromImage(image)).summary["mIoU"] == 1
+    rgb = SimpleITK.GetImageFromArray(np.dstack([CUBE.reshape(64, 64)] * 3), isVector=True)
+    assert evaluate_masks(rgb, CUBE.reshape(64, 64)).summary["mIoU"] == 1
     assert dice(image, GT, threshold=1) == 1
 
 

@@ -67,7 +67,8 @@ def test_orientation_is_a_viewers(path, orientation, compression):
 
 
 def test_pillows_files(path):
-    for compression in (None, "group4", "group3", "tiff_lzw"):
+    fax = ("group4", "group3") if 4 in tifffile.TIFF.DECOMPRESSORS else ()
+    for compression in (None, "tiff_lzw", *fax):
         Image.fromarray(LABELS > 1).save(path, compression=compression)
         assert np.array_equal(open_image(path).read(), LABELS > 1)
     painted = Image.frombytes("P", LABELS.shape[::-1], LABELS.tobytes())

@@ -160,8 +160,11 @@ def _placement(
         placed = _Placement(order.tolist(), (signs < 0).tolist())
         far = (pred.steps * (pred.sizes - 1))[order] * (signs < 0)
         apart = pred.scale * (pred.origin - matched @ far) - gt.origin
-        # Along the axes alone, since ITK writes a flat image without its place across the plane.
         shift = np.linalg.lstsq(gt.directions, apart, rcond=None)[0]
+        is_off_plane = math.hypot(*(apart - gt.directions @ shift)) > gt.steps.min() / 2
+        # ITK writes a flat image without its height.
+        if is_off_plane and _origin(gt)[-1] and _origin(pred)[-1]:
+            raise _mismatch("origin", gt, _origin(gt), pred, _origin(pred))
     pred = pred._replace(sizes=pred.sizes[placed.order], steps=pred.steps[placed.order])
     is_same_shape = np.array_equal(gt.sizes, pred.sizes)
     is_same_origin = shift is None or math.hypot(*shift) <= gt.steps.min() / 2

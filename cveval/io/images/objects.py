@@ -7,7 +7,7 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.base.tensors import as_array
-from cveval.io.images.image import Decoded, kept_axes
+from cveval.io.images.image import Decoded, has_channels, kept_axes
 
 
 def object_images(given: Any, name: str) -> list[Decoded] | None:
@@ -18,7 +18,10 @@ def object_images(given: Any, name: str) -> list[Decoded] | None:
     if _is_instance(given, "SimpleITK", "Image"):
         from cveval.io.images.itk import from_itk
 
-        return [from_itk(given, name, as_stored=True)]
+        image = from_itk(given, name, as_stored=True)
+        if image.axes == "YXC" and has_channels(image.samples, expect_colour=False):
+            return [Decoded(name, image.samples, image.shape[:2], axes="YX")]  # It is RGB.
+        return [image]
     if _is_instance(given, "nibabel.spatialimages", "SpatialImage"):
         from cveval.io.images.nifti import from_nibabel
 

@@ -82,8 +82,8 @@ def _check_samples(page: "TiffPage", path: str) -> None:
     if page.compression not in tifffile.TIFF.DECOMPRESSORS:
         codec = getattr(page.compression, "name", f"codec {page.compression}")
         raise InputError(
-            f"{path}: it is compressed with {codec}, which imagecodecs does not decode. Save it "
-            "with zlib compression."
+            f"{path}: it is compressed with {codec}, which this imagecodecs does not decode. "
+            "Upgrade it and tifffile, or save the file with zlib compression."
         )
     # These decoders give RGB.
     is_rgb = page.photometric == _YCBCR and "JPEG" in getattr(page.compression, "name", "")
