@@ -54,5 +54,4 @@ nav:
       - Metrics: metrics.md
       - Performance: performance.md
       - Limits: limits.md
-      - Upgrading: upgrading.md
       - Architecture: architecture.md

@@ -3,38 +3,42 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from cveval import old_pickles
 from cveval.base.gc_pause import collector_paused
+from cveval.base.version import __version__ as __version__
 from cveval.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
     from cveval.analysis.bootstrap import bootstrap
     from cveval.analysis.comparison import compare
-    from cveval.analysis.explanation import explain
     from cveval.analysis.gates import failed_gates
-    from cveval.analysis.slicing import slices
-    from cveval.analysis.thresholds import operating_points
+    from cveval.analysis.slices import slices
     from cveval.classification import evaluate_classification
     from cveval.detection.evaluate import evaluate_detections
     from cveval.detection.evaluator import DetectionEvaluator
+    from cveval.detection.explain.explanation import explain
+    from cveval.detection.explain.operating_points import operating_points
     from cveval.detection.functional import (
         average_precision,
         box_iou,
         greedy_match,
         oriented_box_iou,
     )
-    from cveval.regression import evaluate_regression
+    from cveval.panoptic.evaluate import evaluate_panoptic
+    from cveval.regression.evaluate import evaluate_regression
     from cveval.report import write_report
+    from cveval.running.evaluator import Evaluator
     from cveval.segmentation.evaluate import evaluate_masks
     from cveval.segmentation.evaluator import MaskEvaluator
     from cveval.segmentation.functional import dice, mask_iou
-    from cveval.segmentation.panoptic.evaluate import evaluate_panoptic
     from cveval.tracking.evaluate import evaluate_tracking
 
-__version__ = "0.1.0"
+old_pickles.install()
 
 # Imported on first use, so that a program pays only for the task that it scores.
 _HOMES = {
     "DetectionEvaluator": "detection.evaluator",
+    "Evaluator": "running.evaluator",
     "MaskEvaluator": "segmentation.evaluator",
     "average_precision": "detection.functional",
     "bootstrap": "analysis.bootstrap",
@@ -44,21 +48,22 @@ _HOMES = {
     "evaluate_classification": "classification",
     "evaluate_detections": "detection.evaluate",
     "evaluate_masks": "segmentation.evaluate",
-    "evaluate_panoptic": "segmentation.panoptic.evaluate",
-    "evaluate_regression": "regression",
+    "evaluate_panoptic": "panoptic.evaluate",
+    "evaluate_regression": "regression.evaluate",
     "evaluate_tracking": "tracking.evaluate",
-    "explain": "analysis.explanation",
+    "explain": "detection.explain.explanation",
     "failed_gates": "analysis.gates",
     "greedy_match": "detection.functional",
     "mask_iou": "segmentation.functional",
-    "operating_points": "analysis.thresholds",
+    "operating_points": "detection.explain.operating_points",
     "oriented_box_iou": "detection.functional",
-    "slices": "analysis.slicing",
+    "slices": "analysis.slices",
     "write_report": "report",
 }
 
 __all__ = [
     "DetectionEvaluator",
+    "Evaluator",
     "InputError",
     "InputWarning",
     "MaskEvaluator",

@@ -5,8 +5,8 @@ import zlib
 
 import numpy as np
 
-from cveval.io.images.png import SIGNATURE
-from cveval.reference import png as reference
+from cveval.images.png import SIGNATURE
+from tests.reference import png as reference
 
 CHANNELS = {0: 1, 2: 3, 3: 1, 4: 2, 6: 4}
 LAYOUTS = [(0, 16), *((kind, d) for kind in (0, 3) for d in (1, 2, 4, 8))]

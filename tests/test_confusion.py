@@ -4,7 +4,7 @@ from sklearn import metrics
 
 from cveval import InputError
 from cveval.confusion import confusion_matrix
-from cveval.reference import confusion as reference
+from tests.reference import confusion as reference
 
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.int32, np.int64, ">u2"])

@@ -10,7 +10,7 @@ import pytest
 
 import cveval
 from cveval import InputError, evaluate_masks
-from cveval.base.executors import stream_remote
+from cveval.running.executors import stream_remote
 
 distributed = pytest.importorskip("distributed")
 LABELS = np.eye(8, dtype=np.uint8)

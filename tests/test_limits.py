@@ -65,7 +65,7 @@ def nifti(side):
 
 def many_labels(folder):
     np.save(folder / "gt.npy", np.arange(300 * 300).reshape(300, 300))
-    return "masks", "gt.npy", "gt.npy"
+    return "masks", "gt.npy", "gt.npy", "--ignore-index", "none"
 
 
 def entities(folder):

@@ -7,7 +7,7 @@ import pickle
 import pytest
 
 import cveval
-from cveval.result import Result
+from cveval.results.result import Result
 from tests.stored.write_pickles import FOLDER, SAMPLES, observe
 from tests.streams import quietly
 from tests.test_surface import assert_holds

@@ -12,12 +12,13 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
+import click
 import pytest
 
 import cveval
 import cveval.compat
-from cveval.cli.main import COMMANDS
-from cveval.result import JSON_FORMAT, Result
+from cveval.cli.commands import COMMANDS
+from cveval.results.result import JSON_FORMAT, Result
 
 STORED = Path(__file__).parent / "stored"
 COCO = "coco/gt.json coco/pred.json"
@@ -81,7 +82,9 @@ def surface():
         own = members(kind.__name__, kind, is_made_by_users=False)
         lines += (n for n in own if kind is Result or n[len(kind.__name__) :] not in inherited)
     for name in COMMANDS:
-        for flag in import_module(f"cveval.cli.{name}").command.params:
+        for flag in COMMANDS[name].get_params(click.Context(COMMANDS[name])):
+            if flag.name == "help":
+                continue
             choices = getattr(flag.type, "choices", [""])
             lines += (f"$ cveval {name} {flag.opts[0]} {choice}".rstrip() for choice in choices)
     lines += [old for old, new in WIDENED.items() if new in lines]

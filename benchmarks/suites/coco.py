@@ -77,7 +77,7 @@ def stages(iou_type: str, folder: Path) -> dict[str, float]:
     from cveval.detection.prepare import prepare
     from cveval.detection.protocols import build_protocol
     from cveval.detection.summaries import summarize
-    from cveval.io.coco.reader import read_coco_gt, read_coco_pred
+    from cveval.formats.coco.reader import read_coco_gt, read_coco_pred
 
     seconds, threads, protocol = {}, thread_count(None), build_protocol("coco", iou_type)
 

@@ -1,1 +1,1 @@
-"""The questions that follow a score. All of it reads the match table or the per-image counts."""
+"""The questions that follow any score: slices, intervals, comparisons and gates."""

@@ -9,34 +9,31 @@ no repeats. Only the spread of the halves is used, so their own bias does no har
 """
 
 import math
-from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from statistics import NormalDist
-from typing import TypeAlias, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
-from cveval.analysis.replicates import Replicate, replicator
 from cveval.base.aliases import Array
-from cveval.base.metrics import Metric
+from cveval.base.metrics import TALLY
 from cveval.base.options import number, whole
 from cveval.base.threads import stream_tasks, thread_count
 from cveval.errors import InputError, warn
-from cveval.result import Intervals, Result
+from cveval.results.result import Intervals, Result
+from cveval.running.runner import Progress
 
 R = TypeVar("R", bound=Result)
-Progress: TypeAlias = Callable[[int, int], object] | None
 
-FEW_IMAGES = 30
+FEW_UNITS = 30
 # A figure that rests on one image is defined in half of the replicates, and has no spread to
 # measure. One that rests on two is defined in three quarters.
 _LEAST_DEFINED = 5 / 8
 
 
-def draw_half(images: int, seed: int, replicate: int) -> Array:
-    """1 for each image that is drawn. A replicate has its own stream, so threads change nothing."""
-    order = np.random.default_rng([seed, replicate]).permutation(images)
-    return (order < images // 2).astype(np.int32)
+def draw_half(units: int, seed: int, resample: int) -> Array:
+    """Draw rising indices. Each resample has its own stream, so threads change nothing."""
+    return np.flatnonzero(np.random.default_rng([seed, resample]).permutation(units) < units // 2)
 
 
 def _student_quantile(level: float, freedom: float) -> float:
@@ -68,25 +65,24 @@ class Resampling:
         whole("resamples", self.resamples, math.ceil(round(2 / (1 - self.confidence), 6)))
 
     def intervals(
-        self,
-        replicate: Replicate,
-        images: int,
-        names: Sequence[str],
-        facts: Callable[[str], Metric],
-        threads: int,
-        progress: Progress,
+        self, result: Result, threads: int, progress: Progress, per_class: bool = True
     ) -> Intervals:
-        """Of each figure that `replicate` gives. `names` are those of its classes."""
-        if images < 2:
-            raise InputError(f"Resampling needs 2 or more images, and there are {images}.")
-        summary, by_class = replicate(np.ones(images, np.int32))
-        estimates = np.concatenate([list(summary.values()), *by_class.values()])
-        rows: list[Array] = []
+        """Work out the interval of each metric of a result."""
+        units, rescore = result._unit_count(), result._rescore
+        if units < 2:
+            raise InputError(
+                f"Resampling needs 2 or more {result._unit()}s, and there are {units}."
+            )
+        summary, by_class = rescore(np.arange(units))
+        names, columns = (list(result.per_class), list(by_class)) if per_class else ([], [])
+        estimates = np.concatenate([list(summary.values()), *map(by_class.get, columns)])
+        # What the whole leaves undefined has no interval, and may be most of a long class list.
+        defined, rows = np.flatnonzero(np.isfinite(estimates)), list[Array]()
 
         def score(index: int) -> Array:
-            overall, columns = replicate(draw_half(images, self.seed, index))
-            figures = [overall.get(metric, math.nan) for metric in summary]
-            return np.concatenate([figures, *columns.values()])
+            overall, own = rescore(draw_half(units, self.seed, index))
+            values = [overall.get(key, math.nan) for key in summary]
+            return np.concatenate([values, *map(own.get, columns)])[defined]
 
         def keep(row: Array) -> None:
             rows.append(row)
@@ -94,36 +90,40 @@ class Resampling:
                 progress(len(rows), self.resamples)
 
         stream_tasks(score, range(self.resamples), threads, keep)
-        keys = [*summary, *(key for key in by_class for _ in names)]
-        bounds = np.array([facts(key).bounds for key in keys]).T
-        clipped = self._ends(estimates, np.array(rows), images).clip(*bounds)
-        ends = zip(*clipped.tolist(), strict=True)
-        overall = {metric: next(ends) for metric in summary}
-        per_class: dict[str, dict[str, tuple[float, float]]] = {name: {} for name in names}
-        for metric in by_class:
+        metrics = list(map(result._metric, [*summary, *columns]))
+        sizes = [1] * len(summary) + [len(names)] * len(columns)
+        # A half holds only its share of a count.
+        scales = np.repeat([units / (units // 2) if m.unit == TALLY else 1 for m in metrics], sizes)
+        found = np.full((2, len(estimates)), np.nan)
+        found[:, defined] = self._ends(estimates[defined], np.array(rows) * scales[defined], units)
+        bounds = np.repeat([metric.bounds for metric in metrics], sizes, axis=0).T
+        ends = zip(*found.clip(*bounds).tolist(), strict=True)
+        overall = {key: next(ends) for key in summary}
+        of_classes: dict[str, dict[str, tuple[float, float]]] = {name: {} for name in names}
+        for key in columns:
             for name in names:
-                per_class[name][metric] = next(ends)
-        drawn = float(self.confidence), int(self.resamples), int(self.seed)
-        return Intervals(overall, per_class, *drawn)
+                of_classes[name][key] = next(ends)
+        drawn = float(self.confidence), int(self.resamples), int(self.seed), result._unit()
+        return Intervals(overall, of_classes, *drawn)
 
-    def _ends(self, estimates: Array, halves: Array, images: int) -> Array:
+    def _ends(self, estimates: Array, halves: Array, units: int) -> Array:
         """The low and the high end for each column of `halves`."""
         defined = np.isfinite(halves)
         usable, spread = defined.mean(axis=0) >= _LEAST_DEFINED, np.full(len(estimates), np.nan)
         spread[usable] = halves[:, usable].std(axis=0, ddof=1, where=defined[:, usable])
-        # The spread is uncertain twice over: it comes from so many images, and so many halves.
-        freedom = 1 / (1 / (images - 1) + 1 / (self.resamples - 1))
+        # The spread is uncertain twice over: it comes from so many units, and so many halves.
+        freedom = 1 / (1 / (units - 1) + 1 / (self.resamples - 1))
         t = _student_quantile((1 + self.confidence) / 2, freedom)
         # The smaller half of an odd number varies a little more than the whole.
-        margin = t * spread * math.sqrt((images // 2) / (images - images // 2))
+        margin = t * spread * math.sqrt((units // 2) / (units - units // 2))
         return np.array([estimates - margin, estimates + margin])
 
 
-def doubts(images: int) -> tuple[str, ...]:
-    """The warning about a data set that is too small to stand for its kind."""
-    if images >= FEW_IMAGES:
+def few_units(result: Result) -> tuple[str, ...]:
+    """Warn of a data set that is too small to stand for its kind."""
+    if (units := result._unit_count()) >= FEW_UNITS:
         return ()
-    return (f"There are only {images} images to resample, so the intervals may be too narrow.",)
+    return (f"There are only {units} {result._unit()}s to resample, so the intervals are rough.",)
 
 
 def bootstrap(
@@ -143,7 +143,7 @@ def bootstrap(
     Parameters
     ----------
     result
-        Of scoring detections or semantic masks.
+        Of any task. Those of tracking are resampled by sequence, and tables by sample.
     resamples, confidence, seed
         The number of halves, the level of the intervals, and the seed of the draws.
     threads
@@ -160,7 +160,7 @@ def bootstrap(
     Raises
     ------
     InputError
-        If the result is of another task, or has fewer than two images.
+        If the result has fewer than two images, sequences or samples.
 
     Examples
     --------
@@ -172,8 +172,6 @@ def bootstrap(
     True
     """
     plan, threads = Resampling(resamples, confidence, seed), thread_count(threads)
-    replicate, images = replicator(result)
-    names = list(result.per_class)
-    intervals = plan.intervals(replicate, images, names, result._metric, threads, progress)
-    warn(doubts(images))
-    return replace(result, intervals=intervals, warnings=result.warnings + doubts(images))
+    intervals = plan.intervals(result, threads, progress)
+    warn(few_units(result))
+    return replace(result, intervals=intervals, warnings=result.warnings + few_units(result))

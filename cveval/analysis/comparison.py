@@ -3,21 +3,22 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cveval.analysis.bootstrap import Progress, Resampling, doubts
-from cveval.analysis.replicates import Replicate, Scores, image_catalog, replicator
+from cveval.analysis.bootstrap import Resampling, few_units
+from cveval.annotations.columns import Catalog
 from cveval.base.aliases import Array
 from cveval.base.metrics import Metric
 from cveval.base.threads import thread_count
+from cveval.drawing.charts import BarChart, Chart
 from cveval.errors import InputError, some, warn
-from cveval.result import Columns, Intervals, Result, Table, as_columns
+from cveval.results.result import Intervals, Page, Rescored, Rescorer, Result
+from cveval.results.tables import Columns, Table, as_columns, rows_by_name
+from cveval.running.runner import Progress
 
-# Settings that two results may differ in: they describe the predictions, or follow from them.
-_OWN_SETTINGS = {"num_classes", "pred_numbering", "pred_label_map", "resize", "missing"}
-_OWN_SETTINGS |= {"score_threshold"}
 Outcome: TypeAlias = Literal["better", "worse", "undecided"]
 _UNDEFINED = (math.nan, math.nan)
 
@@ -85,6 +86,19 @@ class Comparison(Result):
     def _metric(self, key: str) -> Metric:
         return self.a._metric(key).of_differences()
 
+    def _unit(self) -> str:
+        return self.a._unit()
+
+    @cached_property
+    def _units(self) -> Catalog:
+        return self.a._units
+
+    def _unit_count(self) -> int:
+        return self.a._unit_count()
+
+    def _rescorer(self) -> Rescorer:
+        return _differences(self.a, self.b, self.a._rescore)[1]
+
     def _gt_digests(self) -> Array:
         return self.a._gt_digests()
 
@@ -108,7 +122,7 @@ class Comparison(Result):
             f"({100 * self.intervals.confidence:g}% interval {low:+.4f} to {high:+.4f})"
         )
         if self.verdict == "undecided":
-            return f"These images do not tell {a} and {b} apart: {change}."
+            return f"These {self._unit()}s do not tell {a} and {b} apart: {change}."
         return f"{b} is {self.verdict} than {a}: {change}."
 
     def _title(self) -> str:
@@ -122,6 +136,49 @@ class Comparison(Result):
 
     def _tables(self) -> list[Table]:
         return [Table(self._conclusion(), [])]
+
+    def _charts(self) -> dict[str, Chart]:
+        sign, charts = self._metric(self.metric).sign, dict[str, Chart]()
+        if self._pairs:
+            # Paths differ at their ends.
+            models = {m.name if len(m.name) <= 24 else "…" + m.name[-23:]: m for m in self.models}
+            charts["models"] = BarChart(
+                "Models against the first",
+                f"{self.intervals.describe()}.",
+                f"{self.metric} - first's",
+                {name: model.difference[self.metric] for name, model in models.items()},
+                {name: model.interval[self.metric] for name, model in models.items()},
+                sign,
+            )
+        for name, chart in super()._charts().items():
+            assert isinstance(chart, BarChart)
+            if name == "intervals":
+                # One colour must have one meaning, so the metrics must share their direction.
+                shown = {k: v for k, v in chart.values.items() if self._metric(k).sign == sign}
+                charts["differences"] = chart._replace(
+                    title="Differences", axis="B - A", values=shown, sign=sign
+                )
+            else:
+                own = self._metric(chart.axis).sign
+                charts[name] = chart._replace(axis=f"{chart.axis}, B - A", sign=own)
+        return charts
+
+    def _page(self, images: str | None, count: int | None, threads: int) -> Page:
+        both = Table("Models" if self._pairs else "Both models", self._summary_rows())
+        tone = {"better": "good", "worse": "bad"}.get(self.verdict, "plain")
+        return Page(self._charts(), [both, *self._slice_tables()], [(tone, self._conclusion())])
+
+    def _sources(self) -> dict[str, str]:
+        a, b = self.a._sources(), self.b._sources()
+        if not (a and b):
+            return {}
+        return {"ground truth": a["ground truth"], "A": a["predictions"], "B": b["predictions"]}
+
+    def _cards(self) -> dict[str, tuple[str, str]]:
+        return {
+            key: (caption, f"+{value}" if self.summary[key] > 0 else value)
+            for key, (caption, value) in super()._cards().items()
+        }
 
     def _table_makers(self) -> dict[str, Callable[[], Columns]]:
         rows = {
@@ -196,7 +253,7 @@ def compare(
     Parameters
     ----------
     a, b, *others
-        Results of scoring detections, or semantic masks, on one ground truth by the same rules.
+        Results of any one task, on one ground truth by the same rules.
     names
         One for each result. By default A, B, C and so on.
     resamples, confidence, seed, threads, progress
@@ -223,7 +280,7 @@ def compare(
     (0.25, 'better')
     """
     plan, threads = Resampling(resamples, confidence, seed), thread_count(threads)
-    rivals, (first, images) = (b, *others), replicator(a)
+    rivals = (b, *others)
     letters = (chr(ord("A") + at) if at < 26 else str(at + 1) for at in range(len(rivals) + 1))
     names = tuple(map(str, letters if names is None else names))
     if not len(set(names)) == len(names) == len(rivals) + 1:
@@ -232,7 +289,7 @@ def compare(
     for name, rival in zip(names[1:], rivals, strict=True):
         unchecked += _check_alike(a, rival, f"{names[0]} and {name}")
     # Every pair is scored on the same halves, so the first model's scores serve them all.
-    first, pairs = _remembered(first) if others else first, list[Comparison]()
+    first, pairs = _remembered(a._rescore) if others else a._rescore, list[Comparison]()
 
     def advance(done: int, total: int) -> None:
         if progress is not None:
@@ -240,60 +297,55 @@ def compare(
 
     for rival in rivals:
         pairs.append(_paired(a, rival, first, plan, threads, advance))
-    warn([*doubts(images), *unchecked])
+    warn([*few_units(a), *unchecked])
     best = min(pairs, key=lambda pair: pair._rank(pair.summary))
     warnings = (*dict.fromkeys(text for pair in pairs for text in pair.warnings), *unchecked)
     return replace(best, warnings=warnings, _names=names, _pairs=tuple(pairs) if others else ())
 
 
-def _remembered(replicate: Replicate) -> Replicate:
-    known: dict[bytes, Scores] = {}
+def _remembered(rescore: Rescorer) -> Rescorer:
+    known: dict[bytes, Rescored] = {}
 
-    def remembering(weights: Array) -> Scores:
-        if (key := np.packbits(weights).tobytes()) not in known:
-            known[key] = replicate(weights)
+    def remembering(chosen: Array) -> Rescored:
+        if (key := np.packbits(np.bincount(chosen)).tobytes()) not in known:
+            known[key] = rescore(chosen)
         return known[key]
 
     return remembering
 
 
-def _paired(
-    a: Result, b: Result, first: Replicate, plan: Resampling, threads: int, progress: Progress
-) -> Comparison:
-    second, images = replicator(b)
+def _differences(a: Result, b: Result, first: Rescorer) -> tuple[list[str], Rescorer]:
+    """The classes of both results, and how to score B minus A on some units."""
     # With an inferred number of classes, one model may predict a label that the other never does.
     names = list(dict.fromkeys([*a.per_class, *b.per_class]))
-    in_a, in_b = (_places(list(side.per_class), names) for side in (a, b))
+    in_a, in_b = (Catalog([*side.per_class]).find([*names]) for side in (a, b))
+    second = b._rescore
 
-    def difference(weights: Array) -> Scores:
-        (old, old_columns), (new, new_columns) = first(weights), second(weights)
+    def rescore(chosen: Array) -> Rescored:
+        (old, old_columns), (new, new_columns) = first(chosen), second(chosen)
         return {metric: new[metric] - old[metric] for metric in old}, {
             metric: np.append(new_columns[metric], np.nan)[in_b] - np.append(column, np.nan)[in_a]
             for metric, column in old_columns.items()
         }
 
-    def facts(key: str) -> Metric:
-        return a._metric(key).of_differences()
+    return names, rescore
 
-    intervals = plan.intervals(difference, images, names, facts, threads, progress)
-    columns = difference(np.ones(images, np.int32))[1]
-    return Comparison(
+
+def _paired(
+    a: Result, b: Result, first: Rescorer, plan: Resampling, threads: int, progress: Progress
+) -> Comparison:
+    names, rescore = _differences(a, b, first)
+    comparison = Comparison(
         summary={metric: b.summary[metric] - value for metric, value in a.summary.items()},
-        per_class={
-            name: {metric: float(column[place]) for metric, column in columns.items()}
-            for place, name in enumerate(names)
-        },
+        per_class=rows_by_name(names, rescore(np.arange(a._unit_count()))[1]),
         settings=dict(a.settings),
-        warnings=tuple(dict.fromkeys(a.warnings + b.warnings + doubts(images))),
-        intervals=intervals,
+        warnings=tuple(dict.fromkeys(a.warnings + b.warnings + few_units(a))),
+        intervals=Intervals({}, {}, plan.confidence, plan.resamples, plan.seed),
         a=a,
         b=b,
     )
-
-
-def _places(own: list[str], names: list[str]) -> Array:
-    places = {name: place for place, name in enumerate(own)}
-    return np.array([places.get(name, -1) for name in names], np.intp)
+    vars(comparison)["_rescore"] = rescore
+    return replace(comparison, intervals=plan.intervals(comparison, threads, progress))
 
 
 def _check_alike(a: Result, b: Result, both: str) -> list[str]:
@@ -303,7 +355,7 @@ def _check_alike(a: Result, b: Result, both: str) -> list[str]:
             f"{both} are of different tasks or protocols, with the headlines {a.headline} and "
             f"{b.headline}. Compare two alike."
         )
-    shared = (a.settings.keys() & b.settings.keys()) - _OWN_SETTINGS
+    shared = (a.settings.keys() & b.settings.keys()) - a._OF_MODEL
     differing = sorted(key for key in shared if a.settings[key] != b.settings[key])
     if differing or a.summary.keys() != b.summary.keys():
         raise InputError(
@@ -311,18 +363,16 @@ def _check_alike(a: Result, b: Result, both: str) -> list[str]:
             "Score both by the same rules, on the same images."
         )
     first, second = a._gt_digests(), b._gt_digests()
-    refusal = (
-        f"{both} were not scored on the same images and ground truth, so they cannot be paired"
-    )
+    refusal = f"{both} were not scored on the same images and ground truth"
     if len(first) != len(second):
         raise InputError(
-            f"{refusal}: they have {len(first):,} and {len(second):,} images. If one lacks some "
-            "predictions, name the images of both with image_set."
+            f"{refusal}: they have {len(first):,} and {len(second):,} {a._unit()}s. If one lacks "
+            "some predictions, name the images of both with image_set."
         )
     is_known = (first != 0) & (second != 0)
     if (changed := np.flatnonzero((is_known & (first != second)).any(axis=1))).size:
         raise InputError(
-            f"{refusal}: it differs in {some(image_catalog(a).take(changed).labels())}. Score both "
+            f"{refusal}: it differs in {some(a._units.take(changed).labels())}. Score both "
             "models on one version of the ground truth."
         )
     if is_known.all():

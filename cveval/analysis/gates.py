@@ -3,9 +3,10 @@
 import math
 from collections.abc import Mapping
 
+from cveval.analysis.comparison import Comparison
 from cveval.base.options import number
 from cveval.errors import InputError, brief
-from cveval.result import Result
+from cveval.results.result import Result
 
 
 def failed_gates(
@@ -39,19 +40,16 @@ def failed_gates(
     >>> failed_gates(result, fail_under={"mIoU": 0.5, "pixel_accuracy": 0.5})
     ['mIoU is 0.25, which is under 0.5.']
     """
-    if result.task != "compare":
+    if not isinstance(result, Comparison):
         if fail_on_regression:
             raise InputError("fail_on_regression needs the result of compare.")
         return _out_of_bounds(result, fail_under, fail_over)
-    from cveval.analysis.comparison import Comparison
-
-    assert isinstance(result, Comparison)
     failures: list[str] = []
     for name, pair in result._rivals().items():
         texts = _out_of_bounds(pair.b, fail_under, fail_over)
         if fail_on_regression and math.isnan(pair.intervals.summary[pair.metric][0]):
             texts.append(f"{pair.metric} is undefined, so a regression cannot be ruled out.")
-        failures += (f"{name}: " * bool(result._pairs) + text for text in texts)
+        failures += (f"{name}: {text}" if result._pairs else text for text in texts)
         if fail_on_regression and pair.verdict == "worse":
             failures.append(pair._conclusion((result._names[0], name) if result._pairs else None))
     return failures
@@ -74,7 +72,7 @@ def _out_of_bounds(
             elif sign * value < sign * bound:
                 # In full where rounding would hide why it failed.
                 shown = f"{value:.4g}" if sign * float(f"{value:.4g}") < sign * bound else value
-                hint = " Scores are fractions, not percentages." * (0 <= value <= 1 < bound)
+                hint = " Scores are fractions, not percentages." if 0 <= value <= 1 < bound else ""
                 failures.append(f"{metric} is {shown}, which is {side} {bound:.15g}.{hint}")
     return failures
 

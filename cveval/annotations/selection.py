@@ -6,10 +6,10 @@ import numpy as np
 
 from cveval.annotations.columns import Annotations, Catalog, as_id
 from cveval.annotations.names import composed, find_images
+from cveval.arrays.grouping import grouped, sort_within
 from cveval.base.aliases import Array
 from cveval.base.options import listed
 from cveval.errors import InputError, brief, some
-from cveval.grouping import grouped, sort_within
 
 Sides = tuple[Annotations, Annotations]
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cveval.annotations.columns import COLUMNS, Annotations
+from cveval.arrays.grouping import grouped
 from cveval.base.aliases import Array
-from cveval.grouping import grouped
 
 if TYPE_CHECKING:
     from cveval.kernels.instance_masks import Masks

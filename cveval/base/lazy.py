@@ -2,9 +2,15 @@
 
 from collections.abc import Iterator, MutableMapping
 from importlib import import_module
-from typing import TypeVar
+from typing import Any, TypeVar
 
 Entry = TypeVar("Entry")
+
+
+def imported(path: str) -> Any:
+    """Import what a text of the form "module:NAME" names."""
+    module, _, member = path.partition(":")
+    return getattr(import_module(module), member)
 
 
 class LazyTable(MutableMapping[str, Entry]):
@@ -17,8 +23,7 @@ class LazyTable(MutableMapping[str, Entry]):
         entry = self._entries[name]
         if not isinstance(entry, str):
             return entry
-        module, _, member = entry.partition(":")
-        loaded = self._entries[name] = getattr(import_module(module), member)
+        loaded = self._entries[name] = imported(entry)
         return loaded
 
     def __setitem__(self, name: str, entry: Entry) -> None:

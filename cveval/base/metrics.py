@@ -14,7 +14,7 @@ class Metric(NamedTuple):
     bounds
         The least and the greatest value that it can have.
     unit
-        Empty for a fraction or a count.
+        Empty for a fraction, and "count" for a sum over the images, sequences or samples.
     """
 
     better: Literal["higher", "lower"] | None
@@ -36,12 +36,14 @@ SCORE = Metric("higher", (0.0, 1.0))
 ERROR_RATE = Metric("lower", (0.0, 1.0))
 # A score such as R2 or MOTA, which a bad model takes below 0.
 OPEN_SCORE = Metric("higher", (-math.inf, 1.0))
-# A distance, a loss, or a count of mistakes.
+# A distance or a loss.
 ERROR = Metric("lower", (0.0, math.inf))
-SUCCESSES = Metric("higher", (0.0, math.inf))
-COUNT = Metric(None, (0.0, math.inf))
+TALLY = "count"
+SUCCESSES = Metric("higher", (0.0, math.inf), TALLY)
+MISTAKES = Metric("lower", (0.0, math.inf), TALLY)
+COUNT = Metric(None, (0.0, math.inf), TALLY)
 THRESHOLD = Metric(None, (-math.inf, math.inf))
-OUTCOMES = {"TP": SUCCESSES, "FP": ERROR, "FN": ERROR}
+OUTCOMES = {"TP": SUCCESSES, "FP": MISTAKES, "FN": MISTAKES}
 
 
 def declare(metric: Metric, keys: str) -> dict[str, Metric]:

@@ -29,6 +29,8 @@ BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh"]
 Angles: TypeAlias = Literal["cw-radians", "cw-degrees", "ccw-radians", "ccw-degrees"]
 # Whose checks of YOLO labels apply: those of Ultralytics' current releases, or of its older ones.
 ValRules: TypeAlias = Literal["current", "older"]
+# What is scored of two grids that lie on one lattice.
+Extent: TypeAlias = Literal["overlap", "union"]
 # What becomes of an image that has ground truth and no prediction.
 Missing: TypeAlias = Literal["error", "skip", "empty"]
 

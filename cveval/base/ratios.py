@@ -25,3 +25,14 @@ def region_metrics(hits: Array, gt: Array, pred: Array) -> dict[str, Array]:
         "precision": ratio(hits, pred),
         "recall": ratio(hits, gt),
     }
+
+
+def quality(counts: Array) -> dict[str, Array]:
+    """PQ, SQ and RQ from rows of (TP, FP, FN, summed IoU). With no match, SQ is 0."""
+    hits, false, missed, iou = counts.T
+    size = hits + false / 2 + missed / 2
+    return {
+        "PQ": ratio(iou, size),
+        "SQ": np.where(size > 0, iou / np.maximum(hits, 1), math.nan),
+        "RQ": ratio(hits, size),
+    }

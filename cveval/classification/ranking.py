@@ -9,10 +9,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cveval.arrays.grouping import sort_within
 from cveval.base.aliases import Array
 from cveval.base.ratios import ratio
 from cveval.base.threads import map_tasks
-from cveval.grouping import sort_within
 from cveval.kernels.class_scores import Levels, count_at_levels
 
 # The levels of this many classes stay in the processor's cache.

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -22,7 +22,11 @@ from cveval.base.ratios import ratio
 from cveval.classification.ranking import Ranking
 from cveval.confusion import confusion_matrix
 from cveval.errors import InputError, brief, some
-from cveval.result import Result, Table, confusion_rows
+from cveval.results.result import Result
+from cveval.results.tables import Table, confusion_rows
+
+if TYPE_CHECKING:
+    from cveval.drawing.charts import Chart
 
 _RATES = ("TPR", "FPR", "FNR", "TNR")
 
@@ -119,6 +123,19 @@ class ClassificationResult(Result):
         if settings["threshold"] is not None:
             title += f", {settings['positive_class']} above {settings['threshold']:g}"
         return title + ", from logits" * settings["logits"]
+
+    def _charts(self) -> dict[str, "Chart"]:
+        from cveval.classification.charts import curve_charts
+        from cveval.drawing.charts import ConfusionChart
+
+        sizes = {name: row["gt_count"] for name, row in self.per_class.items()}
+        curves = (
+            curve_charts(sizes, self.roc_curve, self.precision_recall_curve)
+            if self._ranking
+            else {}
+        )
+        confusion = ConfusionChart("Samples.", list(self.per_class), self._cells())
+        return curves | super()._charts() | {"confusion": confusion}
 
     def _details(self) -> dict[str, Any]:
         cells = self._cells()

@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cveval.cli.options import Separated, given, names_or_file, stack, threads_option
-from cveval.cli.scoring import scoring
+from cveval.cli.scoring import showing
 
 if TYPE_CHECKING:
-    from cveval.result import Result
+    from cveval.results.result import Result
 
 column_options = stack(
     click.option("--gt-column", metavar="NAME", help="The CSV column that holds the ground truth."),
@@ -17,7 +17,7 @@ column_options = stack(
 )
 
 
-@click.command("classify")
+@click.command("classify", epilog="labels.csv scores.csv --per-class")
 @click.argument("labels")
 @click.argument("scores")
 @click.option(
@@ -31,7 +31,7 @@ column_options = stack(
 @click.option("--top-k", type=Separated(int, "K,K,..."), help="For top-k accuracy. Default: 5.")
 @column_options
 @threads_option
-@scoring
+@showing
 def command(labels: str, scores: str, **options: Any) -> "Result":
     """Score a classifier: accuracy, F1, AUROC and log loss.
 

@@ -37,8 +37,6 @@ def connected(address: str | None) -> Iterator["Client | None"]:
             "`dask scheduler`, and give the address that it prints."
         ) from None
     with client:
-        if not client.nthreads():
-            click.echo(f"Waiting for a worker. Start one with `dask worker {address}`.", err=True)
         try:
             yield client
         except (distributed.KilledWorker, CancelledError, ConnectionError, ImportError) as error:

@@ -2,40 +2,64 @@
 
 import os
 import warnings
-from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import click
-from click.core import ParameterSource
 
-from cveval.cli import detect, masks
-from cveval.cli.options import given
+from cveval.cli.commands import COMMANDS
+from cveval.cli.options import given, threads_option
 from cveval.cli.progress import progress_bar
-from cveval.cli.scoring import RESAMPLING, resampling_options, scoring
+from cveval.cli.scoring import RESAMPLING, resampling_options, showing
 from cveval.errors import InputError, InputWarning, warn
+from cveval.running.tasks import TASKS
 
 if TYPE_CHECKING:
-    from cveval.result import Result
+    from cveval.results.result import Result
 
-_TASKS: dict[str, Any] = {"detect": detect.command, "masks": masks.command}
-_MASK_ENDINGS = (".png", ".tif", ".tiff", ".bmp", ".gif", ".jpg", ".jpeg", ".webp", ".pgm")
-_OTHER_MASK_ENDINGS = (".npy", ".npz", ".nii", ".nii.gz")
-_FILES_SEEN = 200
+# The flags of a task's command that are about showing one result.
+_OF_ONE_RESULT = {"interval", "by"}
 
 
-@click.command("compare")
+class _Compare(click.Command):
+    """Offers the flags of every task. They stay text until the task's own command reads them."""
+
+    def get_params(self, ctx: click.Context) -> list[click.Parameter]:
+        which = click.Option(["--task"], type=click.Choice([*TASKS]), help="Default: recognised.")
+        own = [which, *super().get_params(ctx)]
+        taken, offered = {param.name for param in own} | _OF_ONE_RESULT, dict[str, Any]()
+        for task in TASKS:
+            for flag in COMMANDS[task].params:
+                if isinstance(flag, click.Option) and flag.name not in taken:
+                    offered.setdefault(str(flag.name), []).append(flag)
+        return [*own, *(_as_text(flags) for flags in offered.values())]
+
+
+def _as_text(flags: list[click.Option]) -> click.Option:
+    """One flag for those that several tasks call by one name."""
+    first, choices = flags[0], [getattr(flag.type, "choices", None) for flag in flags]
+    if first.is_flag:
+        return click.Option(first.opts, is_flag=True, default=None, help=first.help)
+    if all(choices):
+        names = dict.fromkeys(name for some in choices for name in some or ())
+        return click.Option(first.opts, type=click.Choice([*names], False), help=first.help)
+    return click.Option(
+        first.opts, metavar=first.metavar or first.type.name.upper(), help=first.help
+    )
+
+
+@click.command("compare", cls=_Compare, epilog="gt.json old.json new.json --fail-on-regression")
 @click.argument("gt")
 @click.argument("pred_a")
 @click.argument("pred_b")
 @click.argument("pred_c", nargs=-1)
-@click.option("--task", type=click.Choice(list(_TASKS)), help="Default: masks for label images.")
 @click.option(
     "--fail-on-regression",
     is_flag=True,
     help="Exit with 1 if B is worse: by the whole interval of the change in the headline.",
 )
 @resampling_options
-@scoring
+@threads_option
+@showing
 def command(
     gt: str, pred_a: str, pred_b: str, pred_c: tuple[str, ...], task: str | None, **options: Any
 ) -> "Result":
@@ -43,7 +67,7 @@ def command(
 
     Gives B minus A, overall and for each class, with intervals from a paired bootstrap over the
     images. More models give one ranked table, of each against the first. The inputs and the other
-    flags are those of `detect`, or of `masks`. The gates look at every model but the first.
+    flags are those of the task's own command. The gates look at every model but the first.
     """
     from cveval.analysis.bootstrap import Resampling
     from cveval.analysis.comparison import compare
@@ -56,52 +80,35 @@ def command(
             f"{gt}: compare reads the ground truth for each model. Give a file, not a pipe."
         )
     preds = pred_a, pred_b, *pred_c
-    task = task or ("masks" if all(map(_holds_masks, (gt, *preds))) else "detect")
-    own = _options_of(task, options)
-    score = _TASKS[task].callback.__wrapped__
+    name = task or next((n for n in TASKS if TASKS[n].recognise((gt, *preds))), next(iter(TASKS)))
+    calls = [_call_of(name, gt, pred, options) for pred in preds]
     # What is odd about the ground truth would be said for each model.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", InputWarning)
-        results = [score(gt=gt, pred=pred, **own) for pred in preds]
+        try:
+            results = [vars(COMMANDS[name].callback)["score"](**call) for call in calls]
+        except InputError as error:
+            hint = "" if task else f" The task was taken to be {name}; --task sets another."
+            raise InputError(f"{error}{hint}") from None
     warn(dict.fromkeys(text for result in results for text in result.warnings))
     with progress_bar("Resampling") as progress:
         names = distinct_names(preds, range(1, len(preds) + 1))
-        return compare(*results, names=names, threads=options["threads"], progress=progress, **plan)
+        return compare(
+            *results, names=names, threads=calls[0]["threads"], progress=progress, **plan
+        )
 
 
-def _options_of(task: str, options: dict[str, object]) -> dict[str, object]:
-    """Those that the task's own command takes. Giving another is an error."""
-    context, known = click.get_current_context(), {param.name for param in _TASKS[task].params}
-    for name in options.keys() - known:
-        if context.get_parameter_source(name) is not ParameterSource.DEFAULT:
+def _call_of(task: str, gt: str, pred: str, options: dict[str, object]) -> dict[str, Any]:
+    """Let the task's own command read the flags that were given. Another flag is an error."""
+    scorer, words = COMMANDS[task], []
+    known = {param.name: param for param in scorer.params}
+    for name, value in given(options).items():
+        if name not in known:
             raise click.UsageError(
                 f"--{name.replace('_', '-')} is not a flag of {task}, which is the task here. "
                 "If that is the wrong task, set it with --task."
             )
-    return {name: value for name, value in options.items() if name in known}
-
-
-def _holds_masks(path: str) -> bool:
-    """Whether most files there are images: a detection set has a text file beside each."""
-    inside = (name for _, _, names in os.walk(path) for name in names if name[0] != ".")
-    names = list(islice(inside, _FILES_SEEN)) if os.path.isdir(path) else [path]
-    images = sum(name.lower().endswith(_MASK_ENDINGS + _OTHER_MASK_ENDINGS) for name in names)
-    return images > len(names) / 2 or not os.path.exists(path)
-
-
-def _borrow_options() -> None:
-    """Take the reading and scoring flags of both tasks, as their own commands declare them."""
-    taken = {param.name for param in command.params} | {
-        "interval",
-        "by",
-        "photographs",
-        "instances",
-    }
-    for scorer in _TASKS.values():
-        for param in scorer.params:
-            if isinstance(param, click.Option) and param.name not in taken:
-                taken.add(param.name)
-                command.params.append(param)
-
-
-_borrow_options()
+        words.append(known[name].opts[0] + ("" if value is True else f"={value}"))
+    read = scorer.make_context(task, [*words, "--", gt, pred], click.get_current_context()).params
+    shown = {param.name for param in command.params} - {"gt", "threads"} | _OF_ONE_RESULT
+    return {name: value for name, value in read.items() if name not in shown}

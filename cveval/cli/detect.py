@@ -5,12 +5,11 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from cveval.base.options import Angles, IouType, ProtocolName
-from cveval.cli.cluster import connected, scheduler_option
-from cveval.cli.options import Separated, given, names_or_file, stack, threads_option
+from cveval.cli.options import Separated, names_or_file, stack
 from cveval.cli.scoring import scoring
 
 if TYPE_CHECKING:
-    from cveval.result import Result
+    from cveval.results.result import Result
 
 
 def _area_range(text: str) -> tuple[str, tuple[float, float]]:
@@ -107,14 +106,12 @@ detection_options = stack(
 )
 
 
-@click.command("detect")
+@click.command("detect", epilog="gt.json pred.json --per-class --report report.html")
 @click.argument("gt")
 @click.argument("pred", nargs=-1, required=True)
 @detection_options
-@threads_option
-@scheduler_option
 @scoring
-def command(gt: str, pred: Any, scheduler: str | None = None, **options: Any) -> "Result":
+def command(gt: str, pred: Any, progress: object, **options: Any) -> "Result":
     """Score detections: boxes, oriented boxes, instance masks or keypoints.
 
     GT is the ground truth and PRED the predictions: each a file or a folder, as COCO JSON,
@@ -123,5 +120,4 @@ def command(gt: str, pred: Any, scheduler: str | None = None, **options: Any) ->
     """
     from cveval import evaluate_detections
 
-    with connected(scheduler) as executor:
-        return evaluate_detections(gt, pred, executor=executor, **given(options))
+    return evaluate_detections(gt, pred, **options)

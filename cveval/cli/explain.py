@@ -7,13 +7,13 @@ import click
 from cveval.base.options import ProtocolName
 from cveval.cli.detect import detection_options
 from cveval.cli.options import given, threads_option
-from cveval.cli.scoring import scoring
+from cveval.cli.scoring import analysis_options, showing
 
 if TYPE_CHECKING:
-    from cveval.result import Result
+    from cveval.results.result import Result
 
 
-@click.command("explain")
+@click.command("explain", epilog="gt.json pred.json --target-precision 0.9 --tables tables/")
 @click.argument("gt")
 @click.argument("pred")
 @click.option(
@@ -42,13 +42,14 @@ if TYPE_CHECKING:
 @click.option("--target-false-positives", type=float, help="The same for false positives an image.")
 @detection_options
 @threads_option
-@scoring
+@analysis_options
+@showing
 def command(gt: str, pred: str, **options: Any) -> "Result":
     """Say why detections score what they do, and which threshold to ship.
 
     Tries other readings of PRED (box layout, scale, class ids, a part of the images), and gives
     the AP that each type of error costs, the confusions and the worst images. Nothing is repaired.
     """
-    from cveval.analysis.explanation import explain
+    from cveval.detection.explain.explanation import explain
 
     return explain(gt, pred, **given(options))

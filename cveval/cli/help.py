@@ -1,4 +1,4 @@
-"""`--help` of a command: its flags in groups, and then an example."""
+"""`--help` of a command: its flags in groups, and then its `epilog` as an example."""
 
 import click
 
@@ -19,25 +19,13 @@ _GROUPS = {
     "Gates": "fail-under fail-over fail-on-regression",
     "Running": "threads scheduler help",
 }
-EXAMPLES = {
-    "detect": "gt.json pred.json --per-class --report report.html",
-    "masks": "gt/ pred/ --class-names classes.txt --per-class",
-    "panoptic": "gt.json pred.json --per-class",
-    "track": "gt/ pred/ --json result.json",
-    "classify": "labels.csv scores.csv --per-class",
-    "regress": "depth.npy depth_pred.npy --fail-over RMSE=0.5",
-    "explain": "gt.json pred.json --target-precision 0.9 --tables tables/",
-    "warmup": "bbox segm",
-    "compare": "gt.json old.json new.json --fail-on-regression",
-    "run": "train.py --epochs 10",
-}
 
 
 class GroupedCommand(click.Command):
     """A command as its module declares it, with the help laid out here."""
 
     def __init__(self, declared: click.Command) -> None:
-        vars(self).update(vars(declared))
+        vars(self).update(vars(declared), get_params=declared.get_params)
 
     def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         homes = {f"--{flag}": title for title, flags in _GROUPS.items() for flag in flags.split()}
@@ -51,5 +39,5 @@ class GroupedCommand(click.Command):
                     formatter.write_dl(records)
 
     def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        if self.name in EXAMPLES:
-            formatter.write(f"\nExample:\n  cveval {self.name} {EXAMPLES[self.name]}\n")
+        if self.epilog:
+            formatter.write(f"\nExample:\n  cveval {self.name} {self.epilog}\n")

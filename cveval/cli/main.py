@@ -4,29 +4,14 @@ import gc
 import os
 import sys
 import warnings
-from importlib import import_module
 
 import click
 
-from cveval import __version__
 from cveval.base.gc_pause import collector_paused
+from cveval.base.version import __version__
+from cveval.cli.commands import COMMANDS
 from cveval.cli.help import GroupedCommand
 from cveval.errors import InputError, InputWarning
-
-# Each is the `command` of the module of that name. Those modules import the library only when
-# they run, so that `--help` is instant.
-COMMANDS = (
-    "detect",
-    "masks",
-    "panoptic",
-    "track",
-    "classify",
-    "regress",
-    "explain",
-    "compare",
-    "run",
-    "warmup",
-)
 
 BAD_INPUT = 2
 OWN_FAULT = 3
@@ -42,7 +27,7 @@ class _Commands(click.Group):
         if cmd_name not in COMMANDS:
             return None
         with collector_paused():
-            return GroupedCommand(import_module(f"cveval.cli.{cmd_name}").command)
+            return GroupedCommand(COMMANDS[cmd_name])
 
     def invoke(self, ctx: click.Context) -> object:
         # Caught here, since click would give both the status of a failed gate.
@@ -93,7 +78,7 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 def _say(message: str) -> None:
-    from cveval.result import printable
+    from cveval.base.text import printable
 
     try:
         click.echo("\n".join(map(printable, message.split("\n"))), err=True)

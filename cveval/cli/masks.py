@@ -5,15 +5,13 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from cveval.base.options import Missing
-from cveval.cli.cluster import connected, scheduler_option
-from cveval.cli.options import Separated, given, names_or_file, threads_option
-from cveval.cli.progress import progress_bar
+from cveval.base.options import Extent, Missing
+from cveval.cli.options import Separated, names_or_file
 from cveval.cli.scoring import scoring
-from cveval.segmentation.options import Extent, OneSided, Preset, SurfaceConvention
+from cveval.segmentation.options import OneSided, Preset, SurfaceConvention
 
 if TYPE_CHECKING:
-    from cveval.result import Result
+    from cveval.results.result import Result
 
 
 def _label_map(ctx: click.Context, param: click.Parameter, text: str | None) -> object:
@@ -47,7 +45,7 @@ def _tolerance(ctx: click.Context, param: click.Parameter, text: str | None) -> 
         raise click.BadParameter(f"{text!r} is not of the form 2 or liver=5,vessel=2") from None
 
 
-@click.command("masks")
+@click.command("masks", epilog="gt/ pred/ --class-names classes.txt --per-class")
 @click.argument("gt")
 @click.argument("pred")
 @click.option("--num-classes", type=int, help="Classes, background included. Default: inferred.")
@@ -152,8 +150,7 @@ def _tolerance(ctx: click.Context, param: click.Parameter, text: str | None) -> 
 )
 @click.option("--gt-suffix", help="Use only GT files whose names end so. Default: inferred.")
 @click.option("--pred-suffix", help="The same for PRED.")
-@threads_option
-@scheduler_option
+@click.option("--images", metavar="FOLDER", help="The images, to draw the report's masks on.")
 @scoring
 def command(gt: str, pred: str, ignore_index: dict[str, Any], **options: Any) -> "Result":
     """Score segmentation masks: mIoU, Dice and accuracy.
@@ -162,7 +159,5 @@ def command(gt: str, pred: str, ignore_index: dict[str, Any], **options: Any) ->
     """
     from cveval.segmentation.evaluate import evaluate_masks
 
-    scheduler = options.pop("scheduler", None)
-    options = given(options) | ignore_index
-    with connected(scheduler) as executor, progress_bar("Scoring") as progress:
-        return evaluate_masks(gt, pred, executor=executor, progress=progress, **options)
+    options.pop("images", None)
+    return evaluate_masks(gt, pred, **options, **ignore_index)

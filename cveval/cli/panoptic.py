@@ -7,13 +7,13 @@ import click
 from cveval.base.options import Missing
 from cveval.cli.options import given, threads_option
 from cveval.cli.progress import progress_bar
-from cveval.cli.scoring import scoring
+from cveval.cli.scoring import showing
 
 if TYPE_CHECKING:
-    from cveval.result import Result
+    from cveval.results.result import Result
 
 
-@click.command("panoptic")
+@click.command("panoptic", epilog="gt.json pred.json --per-class")
 @click.argument("gt")
 @click.argument("pred")
 @click.option("--gt-folder", metavar="FOLDER", help="GT's PNG files. Default: GT less its suffix.")
@@ -25,13 +25,13 @@ if TYPE_CHECKING:
 )
 @click.option("--resize", is_flag=True, help="Scale predictions to their ground truth's size.")
 @threads_option
-@scoring
+@showing
 def command(gt: str, pred: str, **options: Any) -> "Result":
     """Score panoptic segmentation: PQ, SQ and RQ.
 
     GT and PRED are JSON files in the COCO panoptic format, each with a folder of PNG files.
     """
-    from cveval.segmentation.panoptic.evaluate import evaluate_panoptic
+    from cveval.panoptic.evaluate import evaluate_panoptic
 
     with progress_bar("Scoring") as progress:
         return evaluate_panoptic(gt, pred, progress=progress, **given(options))

@@ -6,13 +6,13 @@ import click
 
 from cveval.cli.classify import column_options
 from cveval.cli.options import given, threads_option
-from cveval.cli.scoring import scoring
+from cveval.cli.scoring import showing
 
 if TYPE_CHECKING:
-    from cveval.result import Result
+    from cveval.results.result import Result
 
 
-@click.command("regress")
+@click.command("regress", epilog="depth.npy depth_pred.npy --fail-over RMSE=0.5")
 @click.argument("truth")
 @click.argument("predicted")
 @click.option("--mask", metavar="FILE", help="Score only the values where this is not 0.")
@@ -23,13 +23,13 @@ if TYPE_CHECKING:
 )
 @column_options
 @threads_option
-@scoring
+@showing
 def command(truth: str, predicted: str, **options: Any) -> "Result":
     """Score predicted quantities: MAE, MSE, RMSE, MAPE and R2.
 
     TRUTH and PREDICTED are .npy or CSV files of one shape. If both have an id column, rows are
     joined by it.
     """
-    from cveval.regression import evaluate_regression
+    from cveval.regression.evaluate import evaluate_regression
 
     return evaluate_regression(truth, predicted, **given(options))

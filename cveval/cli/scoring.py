@@ -9,13 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from cveval.cli.cluster import connected, scheduler_option
 from cveval.cli.destinations import check_destinations
-from cveval.cli.options import Decorator, given, stack
+from cveval.cli.options import Decorator, given, stack, threads_option
 from cveval.cli.progress import progress_bar
 from cveval.errors import InputError
 
 if TYPE_CHECKING:
-    from cveval.result import Result
+    from cveval.results.result import Result
 
 GATE_FAILED = 1
 RESAMPLING = ("resamples", "confidence", "seed")
@@ -64,8 +65,10 @@ resampling_options = stack(
     click.option("--confidence", type=float, help="The level of the intervals. Default: 0.95."),
     click.option("--seed", type=int, help="Of the resampling. Default: 0."),
 )
-_interval_options = stack(
-    click.option("--interval", is_flag=True, help="Add intervals from a bootstrap over images."),
+analysis_options = stack(
+    click.option(
+        "--interval", is_flag=True, help="Add intervals from a bootstrap over the images."
+    ),
     resampling_options,
     click.option(
         "--by",
@@ -73,21 +76,25 @@ _interval_options = stack(
         help="Score groups of images too: by a field of theirs, their folder, or a table.",
     ),
 )
-_photographs_option = click.option(
-    "--images", "photographs", metavar="FOLDER", help="The photographs, for the report."
-)
-# The further flags of those commands whose results can be resampled or drawn, by module.
-_EXTRAS = {
-    "cveval.cli.detect": _interval_options,
-    "cveval.cli.explain": _interval_options,
-    "cveval.cli.masks": stack(_interval_options, _photographs_option),
-}
 
 
 def scoring(score: Callable[..., "Result"]) -> Callable[..., None]:
-    """Give the output flags to a function that returns a result. Put this right above it."""
+    """Give every shared flag to the function of a task's command. Put this right above it.
 
-    @_EXTRAS.get(score.__module__, stack())
+    The function is given `executor` and `progress`, and those flags that are set.
+    """
+
+    @functools.wraps(score)
+    def run(scheduler: str | None, **options: Any) -> "Result":
+        with connected(scheduler) as executor, progress_bar("Scoring") as progress:
+            return score(executor=executor, progress=progress, **given(options))
+
+    return stack(threads_option, scheduler_option, analysis_options, showing)(run)
+
+
+def showing(score: Callable[..., "Result"]) -> Callable[..., None]:
+    """Give the flags of output and gates to a function that returns a result."""
+
     @_output_options
     @functools.wraps(score)
     def run(
@@ -99,12 +106,11 @@ def scoring(score: Callable[..., "Result"]) -> Callable[..., None]:
         report_images: int | None,
         fail_under: dict[str, float],
         fail_over: dict[str, float],
-        photographs: str | None = None,
         **options: Any,
     ) -> None:
-        from cveval.cli.export import as_csv, as_json
+        from cveval.results.export import as_csv, as_json
 
-        paths, photographs = [json_path, csv_path, report], photographs or options.get("images")
+        paths, photographs = [json_path, csv_path, report], options.get("images")
         gates: dict[str, Any] = {"fail_under": fail_under, "fail_over": fail_over}
         gates["fail_on_regression"] = options.pop("fail_on_regression", False)
         inputs = dict(options)
@@ -141,6 +147,8 @@ def scoring(score: Callable[..., "Result"]) -> Callable[..., None]:
             )
         _end_if_any(failures)
 
+    # For `compare`, which scores several models before it shows anything.
+    vars(run)["score"] = score
     return run
 
 
@@ -164,7 +172,7 @@ def _analyser(options: dict[str, Any]) -> Callable[["Result"], "Result"]:
     if not interval and by is None:
         return lambda result: result
     from cveval.analysis.bootstrap import Resampling, bootstrap
-    from cveval.analysis.slicing import with_slices
+    from cveval.analysis.slices import with_slices
 
     resampling = Resampling(**plan) if interval else None
 
@@ -181,7 +189,7 @@ def _analyser(options: dict[str, Any]) -> Callable[["Result"], "Result"]:
 
 
 def _end_if_any(failures: list[str]) -> None:
-    from cveval.result import printable
+    from cveval.base.text import printable
 
     for failure in failures:
         click.echo(f"failed: {printable(failure)}", err=True)
@@ -197,7 +205,7 @@ def _check_folder(folder: str) -> None:
 def _write_tables(
     result: "Result", folder: str, others: list[str | None], options: dict[str, object]
 ) -> None:
-    from cveval.cli.table_files import columns_as_csv
+    from cveval.results.export import columns_as_csv
 
     os.makedirs(folder, exist_ok=True)
     texts = {

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cveval.cli.options import given, names_or_file, threads_option
-from cveval.cli.scoring import scoring
+from cveval.cli.scoring import showing
 
 if TYPE_CHECKING:
-    from cveval.result import Result
+    from cveval.results.result import Result
 
 
-@click.command("track")
+@click.command("track", epilog="gt/ pred/ --json result.json")
 @click.argument("gt")
 @click.argument("pred")
 @click.option(
@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     help="The sequences to score, or a seqmap file. Default: all.",
 )
 @threads_option
-@scoring
+@showing
 def command(gt: str, pred: str, **options: Any) -> "Result":
     """Score multi-object tracking: HOTA, MOTA and IDF1.
 

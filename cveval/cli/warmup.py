@@ -21,7 +21,7 @@ _TASKS = {
 }
 
 
-@click.command("warmup")
+@click.command("warmup", epilog="bbox segm")
 @click.argument("tasks", nargs=-1, type=click.Choice(list(_TASKS)))
 def command(tasks: tuple[str, ...]) -> None:
     """Compile the kernels ahead of use, for all tasks or for some.

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cveval.base.aliases import Array
-from cveval.io.coco.records import Records
+from cveval.formats.coco.records import Records
 from cveval.io.source import Source
 from cveval.kernels.byte_counts import PAGE, count_by_page
 

@@ -22,7 +22,7 @@ from cveval.detection.matching import MatchTable
 from cveval.detection.prepare import complete
 from cveval.detection.protocols import NO_CAP, Protocol
 from cveval.errors import InputError, warn
-from cveval.io.coco.shapes import masks_of
+from cveval.formats.coco.shapes import masks_of
 
 Dicts = list[dict[str, Any]]
 # Where a pose has no area of its own, this part of its box stands for it.

@@ -10,10 +10,10 @@ from cveval.annotations.masks import measure, polygon_masks
 from cveval.base import limits
 from cveval.base.aliases import Array
 from cveval.errors import InputError, warn
+from cveval.formats.coco.shapes import masks_of
 from cveval.geometry.base import full_matrix
 from cveval.geometry.boxes import box_similarity
 from cveval.geometry.masks import overlap_similarity
-from cveval.io.coco.shapes import masks_of
 from cveval.kernels.instance_masks import POLYGONS, SPACE_ROWS, Masks, measure_masks
 from cveval.kernels.json_shapes import LONGEST_SIDE
 

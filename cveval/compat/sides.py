@@ -16,7 +16,7 @@ from cveval.base.aliases import Array
 from cveval.compat.coco import compressed, is_original, untouched
 from cveval.compat.stored import Stored
 from cveval.errors import InputError
-from cveval.io.coco.general import as_numbers
+from cveval.formats.coco.general import as_numbers
 
 # Annotations by (image id, category id).
 DictsByCell = defaultdict[tuple[Any, Any], list[dict[str, Any]]]
@@ -171,7 +171,7 @@ def row_columns(
     if ids.dtype.kind not in "iu" or (crowd & ~flagged).any() or not (is_gt or (ids > 0).all()):
         raise InputError("Ids or flags are unusual.")
     if iou_type == "segm":
-        from cveval.io.coco.shapes import masks_of
+        from cveval.formats.coco.shapes import masks_of
 
         shapes["masks"] = masks_of(values("segmentation"), str)
     if iou_type == "keypoints" and rows:

@@ -8,16 +8,16 @@ import numpy as np
 
 from cveval.annotations.columns import Annotations, Catalog
 from cveval.annotations.slicing import ByImage
+from cveval.arrays.grouping import numbered
 from cveval.base.threads import thread_count
 from cveval.compat.alike import CountedSource, Layout
 from cveval.compat.results import complete_results
 from cveval.errors import InputError
+from cveval.formats.coco.general import load_document
+from cveval.formats.coco.reader import SHAPE_KEYS, gt_annotations, pred_annotations, shapes_for
+from cveval.formats.coco.records import GT_FIELDS, PRED_FIELDS, Records
+from cveval.formats.coco.scanner import scan
 from cveval.geometry.registry import GEOMETRIES
-from cveval.grouping import numbered
-from cveval.io.coco.general import load_document
-from cveval.io.coco.reader import SHAPE_KEYS, gt_annotations, pred_annotations, shapes_for
-from cveval.io.coco.records import GT_FIELDS, PRED_FIELDS, Records
-from cveval.io.coco.scanner import scan
 from cveval.io.source import Source
 from cveval.kernels.json_records import PLACE
 

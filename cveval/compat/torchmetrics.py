@@ -23,12 +23,12 @@ from cveval.compat.curves import EvalArrays
 from cveval.compat.params import Params, protocol_of
 from cveval.compat.run import cell_matrices
 from cveval.compat.summary import figure, summary_lines
+from cveval.detection.batches.batches import BatchSide, read_objects
+from cveval.detection.batches.entries import Entries, read_entries
+from cveval.detection.batches.shards import Batch, EvaluatorSettings
 from cveval.detection.matching import match_detections
 from cveval.detection.prepare import complete
 from cveval.detection.protocols import Protocol
-from cveval.detection.streaming.batches import BatchSide, read_objects
-from cveval.detection.streaming.entries import Entries, read_entries
-from cveval.detection.streaming.shards import Batch, EvaluatorSettings
 from cveval.errors import InputError, brief, check_choice, warn
 
 __all__ = ["MeanAveragePrecision"]

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cveval.arrays.grouping import batches, group_sizes, grouped, numbered, sort_within
 from cveval.base.aliases import Array
 from cveval.base.lazy import LazyTable
 from cveval.base.threads import map_tasks
 from cveval.detection.matching import MatchTable
 from cveval.detection.protocols import Protocol
-from cveval.grouping import batches, group_sizes, grouped, numbered, sort_within
 from cveval.kernels.curves import Curves, CurveSpace, RankedHits, trace_curves
 
 # A task's share of the work in predictions, and what the empty curves of one class cost.

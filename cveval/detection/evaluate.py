@@ -24,8 +24,8 @@ from cveval.detection.protocols import (
 from cveval.detection.result import DetectionResult, build_result
 from cveval.detection.selections import selection_of
 from cveval.errors import InputError, brief, check_choice, warn
+from cveval.formats.read import Given, Names, Reading, read_gt, read_pred
 from cveval.geometry.registry import GEOMETRIES
-from cveval.io.formats.read import Given, Names, Reading, read_gt, read_pred
 
 if TYPE_CHECKING:
     from cveval.typing import GroundTruthBatch, PredictionBatch
@@ -289,7 +289,7 @@ class Job:
     def read(self, gt: AnyGroundTruth, pred: AnyPredictions) -> Sides:
         """Both sides as their readers give them."""
         if not isinstance(gt, str | os.PathLike) or not isinstance(pred, str | os.PathLike):
-            from cveval.detection.streaming.reading import read_sides
+            from cveval.detection.batches.reading import read_sides
 
             return read_sides(gt, pred, self)
         gt_side = read_gt(gt, self.reading)

@@ -9,19 +9,19 @@ from cveval.annotations.columns import Catalog
 from cveval.base.aliases import Array, PathLike
 from cveval.base.options import Angles, BoxFormat, IouType, Missing, ProtocolName
 from cveval.base.threads import thread_count
+from cveval.detection.batches.batches import no_objects
+from cveval.detection.batches.options import settings_on
+from cveval.detection.batches.reading import read_any_gt, read_batch
+from cveval.detection.batches.shards import Batch, EvaluatorSettings, LazyShard, Shard
+from cveval.detection.batches.state import from_state, same_gt, settings_to_json, to_state
 from cveval.detection.checks import check_matches, check_protocol
 from cveval.detection.evaluate import Job
 from cveval.detection.result import DetectionResult, build_result
-from cveval.detection.streaming.batches import no_objects
-from cveval.detection.streaming.options import settings_on
-from cveval.detection.streaming.reading import read_any_gt, read_batch
-from cveval.detection.streaming.shards import Batch, EvaluatorSettings, LazyShard, Shard
-from cveval.detection.streaming.state import from_state, same_gt, settings_to_json, to_state
 from cveval.errors import InputError, check_choice, some, warn
-from cveval.io.formats.read import Given, Names
-from cveval.streaming.evaluator import STATE_LOCK, Evaluator
-from cveval.streaming.identity import Key, Unnamed, count_once
-from cveval.streaming.state import State
+from cveval.formats.read import Given, Names
+from cveval.results.state import State
+from cveval.running.identity import Key, Unnamed, count_once
+from cveval.running.merging import STATE_LOCK, BaseEvaluator
 from cveval.typing import GroundTruthBatch, PredictionBatch
 
 # Calling the engine costs as much as matching a few thousand boxes, so boxes wait until this many
@@ -29,7 +29,7 @@ from cveval.typing import GroundTruthBatch, PredictionBatch
 _WAITING_ROWS = 1 << 14
 
 
-class DetectionEvaluator(Evaluator[LazyShard]):
+class DetectionEvaluator(BaseEvaluator[LazyShard]):
     """Scores detections batch by batch, as `evaluate_detections` would score them all at once.
 
     Only the outcome of matching is kept. The result does not depend on how images with ids were

@@ -8,6 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from cveval.annotations.boxes import BOX_FORMATS, to_xywh
+from cveval.arrays.grouping import sort_within
 from cveval.base.aliases import Array
 from cveval.base.options import Angles, BoxFormat
 from cveval.base.tensors import as_array
@@ -18,7 +19,6 @@ from cveval.detection.protocols import NO_CAP, PROTOCOLS, angle_pair, build_prot
 from cveval.errors import InputError, brief, check_choice, warn
 from cveval.geometry.base import full_matrix, one_cell
 from cveval.geometry.boxes import box_similarity
-from cveval.grouping import sort_within
 from cveval.kernels.curves import RankedHits
 from cveval.kernels.matching import Outcomes, match_cells
 

@@ -6,13 +6,14 @@ from functools import lru_cache
 import numpy as np
 
 from cveval.annotations.columns import Annotations
+from cveval.arrays.grouping import batches, grouped, sort_within
 from cveval.base.aliases import Array
 from cveval.base.threads import map_tasks
 from cveval.detection.protocols import Protocol
 from cveval.geometry.base import Similarity, most_truths, pieces
-from cveval.grouping import batches, grouped, sort_within
 from cveval.kernels.cells import PAIR_START, Cells, Ranked, Sorted, find_cells
 from cveval.kernels.matching import Lanes, Outcomes, mark_ignored, match_cells
+from cveval.old_pickles import Upgraded
 
 # A task's share of the work, in pairs of boxes.
 _BUDGET = 1 << 20
@@ -21,7 +22,7 @@ _PIECE = 1 << 19
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class MatchTable:
+class MatchTable(Upgraded):
     """What became of each scored prediction in each lane (see `Protocol.lane_count`).
 
     Predictions are sorted by image, class and rank, and ground truth by image and class. Lane l is
@@ -44,10 +45,6 @@ class MatchTable:
     gt_ignored: Array
     # (prediction, lane) int32, on request: the position in `gt_rows` of what it hit, or -1.
     matched_gt: Array | None = None
-
-    def __setstate__(self, state: dict[str, Array | None]) -> None:
-        # Older pickles call `matched_gt` "truth".
-        vars(self).update({"matched_gt" if k == "truth" else k: v for k, v in state.items()})
 
 
 def in_lane(words: Array, lane: int) -> Array:

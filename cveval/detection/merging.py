@@ -30,14 +30,14 @@ def join_tables(
     )
 
 
-def repeat_images(table: MatchTable, weights: Array) -> MatchTable:
-    """The table of a data set in which image i is there `weights[i]` times in a row."""
-    images = np.arange(len(weights)).repeat(weights)
+def take_images(table: MatchTable, images: Array) -> MatchTable:
+    """Cut out the table of some images, at a cost that grows with their rows alone."""
 
     def taken(prefix: str, names: Sequence[str]) -> dict[str, Array]:
-        starts = getattr(table, prefix + "image").searchsorted(np.arange(len(weights) + 1))
-        counts = np.diff(starts)[images]
-        rows = stretches(starts[images], counts)
+        image = getattr(table, prefix + "image")
+        starts, stops = (image.searchsorted((images + end).astype(image.dtype)) for end in (0, 1))
+        counts = stops - starts
+        rows = stretches(starts, counts)
         columns = {prefix + name: getattr(table, prefix + name).take(rows, -1) for name in names}
         return columns | {prefix + "image": np.arange(len(images), dtype=np.int32).repeat(counts)}
 

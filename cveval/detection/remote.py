@@ -8,17 +8,17 @@ import numpy as np
 
 from cveval.annotations.columns import Annotations
 from cveval.annotations.slicing import ByImage
+from cveval.arrays.grouping import batches
 from cveval.base.aliases import Array
-from cveval.base.executors import check_executor, for_workers, stream_remote
 from cveval.detection.evaluate import Job, score_table
 from cveval.detection.matching import MatchTable, match_detections
 from cveval.detection.merging import join_tables
 from cveval.detection.prepare import Inputs
 from cveval.detection.protocols import Protocol
 from cveval.detection.result import DetectionResult
-from cveval.grouping import batches
-from cveval.io.coco.reader import read_coco_pred
-from cveval.io.formats.read import listed_files, read_gt
+from cveval.formats.coco.reader import read_coco_pred
+from cveval.formats.read import listed_files, read_gt
+from cveval.running.executors import check_executor, for_workers, stream_remote
 
 _LEAST_TASKS = 16
 # The objects of a task, at most. More would be more than Dask likes to send in one message.

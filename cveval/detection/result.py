@@ -1,54 +1,33 @@
 """The result of scoring detections."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
 from cveval.annotations.columns import Catalog
 from cveval.base.aliases import Array
-from cveval.base.metrics import COUNT, SCORE, Metric
+from cveval.base.metrics import COUNT, OUTCOMES, SCORE, Metric
 from cveval.base.threads import thread_count
+from cveval.detection.evidence import Evidence
 from cveval.detection.matching import MatchTable
+from cveval.detection.merging import take_images
 from cveval.detection.protocols import Protocol
 from cveval.detection.scores import CurvesField, read_scores
 from cveval.errors import InputError
-from cveval.result import Columns, Result
+from cveval.results.result import Page, Rescorer, Result
+from cveval.results.tables import Columns, rows_by_name
 
 if TYPE_CHECKING:
+    from cveval.detection.diagnosis.breakdown import Breakdown
+    from cveval.detection.diagnosis.verdicts import Verdicts
     from cveval.detection.prepare import Inputs
-    from cveval.detection.verdicts import Verdicts
+    from cveval.drawing.charts import Chart
 
 _OF_OBJECTS = ("objects", "label_errors")
-
-
-@dataclass(frozen=True, eq=False, repr=False)
-class Evidence:
-    """What a result was read from, kept for `cveval.analysis` and the report."""
-
-    table: MatchTable
-    classes: Catalog
-    protocol: Protocol
-    # The boxes and masks themselves. An evaluator has let go of those.
-    inputs: "Inputs | None" = None
-    # Older pickles do not name their images.
-    images: Catalog | None = None
-    # For each image, where there are no `inputs` to work it out from.
-    shape_digests: Array | None = None
-
-    def shapes(self) -> Array | None:
-        """The digest of each image's objects. Older pickles and saved state have none."""
-        from cveval.detection.digests import shape_digests
-
-        if self.inputs is None:
-            return self.shape_digests
-        return shape_digests(self.inputs.gt, self.table, self.protocol)
-
-    def __getstate__(self) -> dict[str, object]:
-        # A result that goes into a checkpoint should not take the whole data set along.
-        images = self.images and Catalog(self.images.ids, self.images.names)
-        return vars(replace(self, inputs=None, images=images, shape_digests=self.shapes()))
+_MOST_CURVE_BYTES = 1 << 31
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -76,14 +55,67 @@ class DetectionResult(Result):
     _evidence: Evidence
 
     def _metric(self, key: str) -> Metric:
-        return COUNT if key.endswith("_count") else SCORE
+        return OUTCOMES.get(key, COUNT if key.endswith("_count") else SCORE)
+
+    @cached_property
+    def _units(self) -> Catalog:
+        if self._evidence.images is None:
+            raise InputError("This stored result does not name its images. Score it again.")
+        return self._evidence.images
+
+    def _unit_count(self) -> int:
+        return self.settings["image_count"]
+
+    def _has_units(self) -> bool:
+        return True
+
+    def _rescorer(self) -> Rescorer:
+        from cveval.detection.resampling import ImageRescorer
+
+        return ImageRescorer(self._evidence, self._unit_count())
+
+    def _unit_scores(self) -> dict[str, Array]:
+        columns = self._table_makers()["images"]()
+        return {key: values for key, values in columns.items() if isinstance(values, np.ndarray)}
+
+    def _ranking_metric(self) -> str:
+        return "F1"
+
+    def _subsets(self, groups: Sequence[Array], threads: int) -> "Iterator[DetectionResult]":
+        if len(groups) * self.recall.nbytes * len(self.recall_points) > _MOST_CURVE_BYTES:
+            raise InputError(
+                f"The curves of {len(groups):,} slices would take over 2 GB. Make fewer groups, or "
+                "use --by, which keeps their summaries alone."
+            )
+        evidence, shapes = self._evidence, self._shapes
+        for chosen in groups:
+            images = self._units.take(chosen)
+            yield build_result(
+                take_images(evidence.table, chosen),
+                evidence.classes,
+                evidence.protocol,
+                settings={
+                    "image_count": len(images),
+                    "image_ids": images.ids,
+                    "classes": evidence.classes.ids,
+                },
+                warnings=[],
+                threads=threads,
+                images=images,
+                shape_digests=shapes[chosen],
+            )
+
+    @cached_property
+    def _shapes(self) -> Array:
+        shapes = self._evidence.shapes()
+        return np.zeros(self._unit_count(), np.uint64) if shapes is None else shapes
 
     def _gt_digests(self) -> Array:
         from cveval.detection.digests import count_digests
 
-        counts = count_digests(self._evidence.table, self.settings["image_count"])
-        shapes = self._evidence.shapes()
-        return np.column_stack([counts, np.zeros_like(counts) if shapes is None else shapes])
+        return np.column_stack(
+            [count_digests(self._evidence.table, self._unit_count()), self._shapes]
+        )
 
     def _title(self) -> str:
         settings = self.settings
@@ -121,14 +153,63 @@ class DetectionResult(Result):
         return self._evidence.table, lane, protocol.max_dets[-1]
 
     def _verdicts(self) -> "Verdicts":
+        from cveval.detection.diagnosis.verdicts import BACKGROUND_IOU, judge
         from cveval.detection.headline import usual_iou
-        from cveval.detection.verdicts import BACKGROUND_IOU, judge
 
         iou = usual_iou(self._evidence.protocol)
         return judge(self._inputs("This"), iou, min(iou, BACKGROUND_IOU), thread_count(None))
 
+    def _diagnosis(self, threads: int) -> "Breakdown | None":
+        """The error analysis, if this result still has its objects."""
+        from cveval.detection.diagnosis.breakdown import BreakdownOptions, break_down
+
+        if self._evidence.inputs is None:
+            return None
+        return break_down(self._evidence, BreakdownOptions(), threads)
+
+    def _charts(self) -> dict[str, "Chart"]:
+        return self._charts_with(self._diagnosis(thread_count(None)))
+
+    def _charts_with(self, parts: "Breakdown | None") -> dict[str, "Chart"]:
+        from cveval.detection.diagnosis import charts
+        from cveval.detection.headline import usual_iou
+
+        protocol = self._evidence.protocol
+        iou, label = usual_iou(protocol), protocol.geometry.label
+        precision = self.precision[protocol.iou_thresholds.index(iou), :, :, 0, -1].T
+        return {
+            "precision_recall": charts.precision_chart(
+                self.per_class, self.recall_points, precision, f"{label} {iou:g}"
+            ),
+            "confidence": charts.confidence_chart(
+                self.table("thresholds"), f"{label} {self.settings.get('hit_iou', iou):g}"
+            ),
+            **(charts.error_charts(parts) if parts else {}),
+            **super()._charts(),
+        }
+
+    def _page(self, images: str | None, count: int | None, threads: int) -> Page:
+        from cveval.detection.diagnosis.explorer import explorer
+
+        parts, inputs = self._diagnosis(threads), self._evidence.inputs
+        notices = [("plain", note) for note in self._notes()]
+        page = Page(self._charts_with(parts), self._slice_tables(), notices)
+        if parts is None:
+            return page
+        points = [one._table(per_class=True) for one in (parts.points, parts.given_point) if one]
+        return page._replace(
+            tables=[*page.tables, parts.error_table(), *points],
+            explorer=explorer(inputs, parts, self._slices or {}, images, count) if inputs else None,
+        )
+
+    def _sources(self) -> dict[str, str]:
+        inputs = self._evidence.inputs
+        return (
+            {"ground truth": inputs.gt.source, "predictions": inputs.pred.source} if inputs else {}
+        )
+
     def _table_makers(self) -> dict[str, Callable[[], Columns]]:
-        from cveval.detection import tables
+        from cveval.detection.diagnosis import tables
 
         inputs = self._evidence.inputs
         images = self._evidence.images or Catalog(list(range(self.settings["image_count"])))
@@ -155,24 +236,16 @@ def build_result(
     shape_digests: Array | None = None,
 ) -> DetectionResult:
     """Accumulate a match table and summarise it. `settings` holds at least "image_count"."""
-    names = ["object"] if protocol.class_agnostic else classes.labels()
+    images = inputs.gt.images if inputs else images
+    evidence = Evidence(table, classes, protocol, inputs, images, shape_digests)
     scores = read_scores(table, classes, protocol, threads)
     return DetectionResult(
         summary=scores.summary,
-        per_class=_per_class(scores.columns, names),
+        per_class=rows_by_name(evidence.class_names(), scores.columns),
         settings=protocol.settings() | settings,
         warnings=tuple(warnings),
         precision=scores.precision,
         recall=scores.recall,
         recall_points=np.array(protocol.recall_points),
-        _evidence=Evidence(
-            table, classes, protocol, inputs, inputs.gt.images if inputs else images, shape_digests
-        ),
+        _evidence=evidence,
     )
-
-
-def _per_class(columns: dict[str, Array], names: list[str]) -> dict[str, dict[str, float]]:
-    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-    return {
-        name: dict(zip(columns, row, strict=True)) for name, row in zip(names, rows, strict=True)
-    }

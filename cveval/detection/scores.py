@@ -38,7 +38,7 @@ class CurvesField:
             # This tells a dataclass that the field has no default.
             raise AttributeError(self.name)
         if isinstance(curves := vars(result)[self.name], SomeCurves):
-            curves = vars(result)[self.name] = _spread(*curves, axis=2)
+            curves = vars(result)[self.name] = spread(*curves, axis=2)
         return curves
 
 
@@ -57,16 +57,22 @@ def read_scores(table: MatchTable, classes: Catalog, protocol: Protocol, threads
     each = protocol.lane_count * len(protocol.max_dets) * len(protocol.recall_points)
     if (count - len(places)) * each < _UNDEFINED_NUMBERS or protocol.class_agnostic:
         return _read_all(table, count, classes, protocol, threads)
-    position = np.full(count, -1, np.int32)
-    position[places] = np.arange(len(places))
-    narrow = replace(table, label=position[table.label], gt_label=position[table.gt_label])
-    some = _read_all(narrow, len(places), classes.take(places), protocol, threads)
-    columns = {name: _spread(column, places, count) for name, column in some.columns.items()}
+    some = _read_all(
+        narrowed(table, places, count), len(places), classes.take(places), protocol, threads
+    )
+    columns = {name: spread(column, places, count) for name, column in some.columns.items()}
     columns["gt_count"] = np.nan_to_num(columns["gt_count"]).astype(np.int64)
     within_cap = table.label[table.rank < protocol.max_dets[-1]]
     columns["pred_count"] = np.bincount(within_cap, minlength=count)
     precision = SomeCurves(np.asarray(some.precision), places, count)
-    return Scores(some.summary, columns, precision, _spread(some.recall, places, count, axis=1))
+    return Scores(some.summary, columns, precision, spread(some.recall, places, count, axis=1))
+
+
+def narrowed(table: MatchTable, kept: Array, classes: int) -> MatchTable:
+    """Number the `kept` classes from 0, and leave the predictions of the others unscored."""
+    position = np.full(classes, -1, np.int32)
+    position[kept] = np.arange(len(kept))
+    return replace(table, label=position[table.label], gt_label=position[table.gt_label])
 
 
 def _read_all(
@@ -78,7 +84,7 @@ def _read_all(
     return Scores(summarize(curves, classes, protocol), columns, curves.precision, curves.recall)
 
 
-def _spread(values: Array, places: Array, classes: int, axis: int = 0) -> Array:
+def spread(values: Array, places: Array, classes: int, axis: int = 0) -> Array:
     """Values of some classes, with NaN for the others."""
     spread = np.full((*values.shape[:axis], classes, *values.shape[axis + 1 :]), np.nan)
     np.moveaxis(spread, axis, 0)[places] = np.moveaxis(values, axis, 0)

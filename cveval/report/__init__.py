@@ -1,4 +1,4 @@
-"""A result as one HTML page, and as Matplotlib figures. Both need the extra `report`."""
+"""A result as one HTML page. This needs the extra `report`."""
 
 import os
 from collections.abc import Sequence
@@ -9,11 +9,9 @@ from cveval.base.atomic import write_bytes
 from cveval.base.options import whole
 from cveval.base.threads import thread_count
 from cveval.errors import InputError, import_extra
-from cveval.result import Result
+from cveval.results.result import Result
 
 if TYPE_CHECKING:
-    from matplotlib.figure import Figure
-
     from cveval.analysis.groups import By
 
 
@@ -62,7 +60,7 @@ def write_report(
     check_ready(folder, strict=True)
     count = None if report_images is None else whole("report_images", report_images, 0)
     if by is not None:
-        from cveval.analysis.slicing import with_slices
+        from cveval.analysis.slices import with_slices
 
         result = with_slices(result, by, threads)
     write_bytes(
@@ -89,12 +87,3 @@ def render(
     from cveval.report.page import page
 
     return page(result, photographs, thread_count(threads), failures, count)
-
-
-def plots(result: Result) -> dict[str, "Figure"]:
-    """What `Result.plots` documents."""
-    import_extra("matplotlib", "report")
-    from cveval.report.content import breakdown_of, charts
-
-    found = charts(result, breakdown_of(result, thread_count(None)))
-    return {name: chart.figure for name, chart in found.items()}

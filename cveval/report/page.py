@@ -7,7 +7,7 @@ import json
 import math
 import re
 import warnings
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from importlib.resources import files
 from numbers import Real
 
@@ -16,26 +16,17 @@ import matplotlib
 from matplotlib.colors import to_hex
 from matplotlib.figure import Figure
 
-from cveval import __version__
-from cveval.analysis.breakdown import Breakdown
-from cveval.analysis.comparison import Comparison
-from cveval.analysis.explanation import Explanation
-from cveval.base.lazy import LazyTable
-from cveval.detection.result import DetectionResult
+from cveval.base.text import printable
+from cveval.base.version import __version__
+from cveval.drawing.charts import ConfusionChart
+from cveval.drawing.figures import SHADES
+from cveval.drawing.matrix import short, shown_matrix
+from cveval.drawing.plots import draw_all
 from cveval.errors import warn
-from cveval.report.canvas import Gallery
-from cveval.report.content import breakdown_of, charts, confusion_chart
-from cveval.report.explorer import explorer
-from cveval.report.figures import SHADES
-from cveval.report.matrix import short, shown_matrix
-from cveval.result import Result, Table, format_table, format_value, plain, printable
+from cveval.results.result import Result
+from cveval.results.tables import Table, format_table, format_value, plain
 
 _WIDE_INCHES, _WIDE_CHARACTERS, _LONGEST_SETTING = 6, 64, 300
-_PICTURES = 12
-# By task: its worst images, from the result, the folder of photographs and their number.
-GALLERIES = LazyTable[Callable[..., Gallery]](
-    dict.fromkeys(("masks", "instances", "soft"), "cveval.report.masks:mask_gallery")
-)
 
 
 def page(
@@ -46,19 +37,15 @@ def page(
     count: int | None,
 ) -> str:
     """Every text from the input passes the template's escaping, or else Matplotlib's."""
-    parts = breakdown_of(result, threads)
-    gallery = explored = None
-    if result.task in GALLERIES:
-        gallery = GALLERIES[result.task](result, photographs, _PICTURES if count is None else count)
-    elif isinstance(result, DetectionResult) and parts and result._evidence.inputs:
-        explored = explorer(result, parts, photographs, count)
+    charts, tables, notices, gallery, explored = result._page(photographs, count, threads)
     warn(note for each in (gallery, explored) if each for note in each.notes)
-    confusion = confusion_chart(result, parts)
+    # The page draws this one itself, so that its cells can be clicked.
+    confusion = charts.pop("confusion", None)
     # A user's own style, such as text.usetex, would change or break the page.
     with matplotlib.rc_context(matplotlib.rcParamsDefault):
         plots = [
             (chart, _svg(chart.figure, name), chart.figure.get_figwidth() > _WIDE_INCHES)
-            for name, chart in charts(result, parts, with_matrix=False).items()
+            for name, chart in draw_all(charts).items()
         ]
     script = "\n".join(_asset(f"{name}.js") for name in ("page", "viewer", "explorer"))
     environment = jinja2.Environment(
@@ -73,15 +60,19 @@ def page(
         style=_asset("page.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        sources=_sources(result),
-        notices=_notices(result, failures),
+        sources=result._sources(),
+        notices=[
+            *(("bad", f"Gate failed: {failure}") for failure in failures),
+            *notices,
+            *(("warning", warning) for warning in result.warnings),
+        ],
         cards=_cards(result),
         plots=plots,
         classes=Table("", result._class_rows()) if result.per_class else None,
-        tables=[(t, _is_wide(t)) for t in _tables(result, parts) if len(t.rows) > 1],
+        tables=[(t, _is_wide(t)) for t in tables if len(t.rows) > 1],
         gallery=gallery,
         explorer=explored,
-        matrix=confusion and shown_matrix(confusion),
+        matrix=shown_matrix(confusion) if isinstance(confusion, ConfusionChart) else None,
         settings=_settings(result),
     )
 
@@ -116,55 +107,13 @@ def _shade(share: float) -> str:
     return to_hex(SHADES(math.sqrt(share)))
 
 
-def _sources(result: Result) -> dict[str, str]:
-    """The files that were scored, where the result knows them."""
-    if isinstance(result, Comparison):
-        a, b = _sources(result.a), _sources(result.b)
-        return (
-            a
-            and b
-            and {"ground truth": a["ground truth"], "A": a["predictions"], "B": b["predictions"]}
-        )
-    if isinstance(result, DetectionResult) and (inputs := result._evidence.inputs):
-        return {"ground truth": inputs.gt.source, "predictions": inputs.pred.source}
-    return {}
-
-
-def _notices(result: Result, failures: Sequence[str]) -> list[tuple[str, str]]:
-    """What a reader must see first, each with its tone."""
-    notices = [("bad", f"Gate failed: {failure}") for failure in failures]
-    if isinstance(result, Explanation):
-        notices.append(("bad" if result.likely_causes else "good", result._cause_table().caption))
-    if isinstance(result, Comparison):
-        tone = {"better": "good", "worse": "bad"}.get(result.verdict, "plain")
-        notices.append((tone, result._conclusion()))
-    notices += (("plain", note) for note in result._notes())
-    return notices + [("warning", warning) for warning in result.warnings]
-
-
 def _cards(result: Result) -> list[tuple[str, str, str]]:
-    """The name, value and interval of each figure of the summary."""
+    """The caption, value and interval of each metric of the summary."""
     ends, cards = result.intervals.summary if result.intervals else {}, []
-    for name, caption in result._captions().items():
-        value = result.summary[name]
-        sign = "+" * (isinstance(result, Comparison) and value > 0)
-        low, high = ends.get(name, (math.nan, math.nan))
-        interval = "" if math.isnan(low) else f"{low:.3f} to {high:.3f}"
-        cards.append((caption, sign + format_value(value), interval))
+    for key, texts in result._cards().items():
+        low, high = ends.get(key, (math.nan, math.nan))
+        cards.append((*texts, "" if math.isnan(low) else f"{low:.3f} to {high:.3f}"))
     return cards
-
-
-def _tables(result: Result, parts: Breakdown | None) -> list[Table]:
-    if isinstance(result, Comparison):
-        return [Table("Models" if result._pairs else "Both models", result._summary_rows())]
-    if parts is None:
-        return result._slice_tables() + result._tables()
-    points = (each._table(per_class=True) for each in (parts.points, parts.given_point) if each)
-    tables = [*result._slice_tables(), parts.error_table(), *points]
-    if isinstance(result, Explanation):
-        tables.insert(0, Table("Other readings of the input", result._cause_table().rows))
-        tables += result._step_tables() + result._quality_tables()
-    return tables
 
 
 def _is_wide(table: Table) -> bool:

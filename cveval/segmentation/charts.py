@@ -5,14 +5,14 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cveval.base.aliases import Array
-from cveval.base.charts import BarChart, Chart, ConfusionChart, CurveChart, SpreadChart
+from cveval.drawing.charts import BarChart, Chart, ConfusionChart, CurveChart, SpreadChart, thinned
 
 if TYPE_CHECKING:
     from cveval.segmentation.instances import InstanceResult
     from cveval.segmentation.result import MaskResult
     from cveval.segmentation.soft.scores import SoftResult
 
-_MOST_CLASSES, _MOST_POINTS = 20, 400
+_MOST_CLASSES = 20
 _SPREAD = "A dot is an image, and a box spans the quartiles."
 
 
@@ -49,7 +49,7 @@ def mask_charts(result: "MaskResult") -> dict[str, Chart]:
             note += f" Of {len(commonest):,} classes, the {_MOST_CLASSES} that most images have."
         shown = sorted(commonest[:_MOST_CLASSES])
         cases = {names[at]: columns[metric][kept & (place == at)] for at in shown}
-        axis = result._with_unit(metric)
+        axis = result._caption(metric)
         charts[f"spread_{metric}"] = SpreadChart(f"{metric} over images", note, axis, cases)
     return charts
 
@@ -78,7 +78,7 @@ def soft_charts(result: "SoftResult") -> dict[str, Chart]:
     """The curves over all thresholds."""
     if np.isnan(result.summary["auroc"]):
         return {}
-    curve = {key: _thinned(values) for key, values in result.curve.items()}
+    curve = {key: thinned(values) for key, values in result.curve.items()}
     scores = {key: (curve["threshold"], curve[key]) for key in ("Dice", "precision", "recall")}
     precision = {"pixels": (curve["recall"], curve["precision"])}
     roc = {"pixels": (np.r_[0, curve["false_positive_rate"]], np.r_[0, curve["recall"]])}
@@ -90,7 +90,3 @@ def soft_charts(result: "SoftResult") -> dict[str, Chart]:
         ),
         "roc": CurveChart("ROC curve", note, ("false positive rate", "true positive rate"), roc),
     }
-
-
-def _thinned(values: Array) -> Array:
-    return values[np.unique(np.linspace(0, len(values) - 1, _MOST_POINTS).round().astype(int))]

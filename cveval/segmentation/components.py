@@ -8,11 +8,11 @@ from cveval.base.aliases import Array
 from cveval.base.limits import IMAGE_BYTES
 from cveval.base.threads import map_tasks
 from cveval.kernels.components import label_components
-from cveval.segmentation.labels.axes import refuse_planes
-from cveval.segmentation.labels.counting import MaskPair, open_pair, whole_labels
-from cveval.segmentation.labels.decode import is_among, void_values
-from cveval.segmentation.labels.numbering import LabelNumbering
-from cveval.segmentation.settings import MaskSettings
+from cveval.labels.axes import refuse_planes
+from cveval.labels.counting import MaskPair, open_pair, whole_labels
+from cveval.labels.decode import is_among, void_values
+from cveval.labels.numbering import LabelNumbering
+from cveval.labels.settings import MaskSettings
 
 
 def connected_components(mask: Array, connectivity: int) -> Array:

@@ -6,17 +6,17 @@ from typing import NamedTuple
 import numpy as np
 
 from cveval.base.tensors import Tensor, host_type, on_device, widened
-from cveval.io.images.objects import grids_matter
-from cveval.segmentation.labels.axes import (
+from cveval.images.objects import grids_matter
+from cveval.labels.axes import (
     possible_class_axes,
     score_axes,
     stated_classes,
 )
-from cveval.segmentation.labels.counting import MaskPair, with_voids_marked
-from cveval.segmentation.labels.device import count_on_device, labels_on_device
-from cveval.segmentation.labels.planes import ONE_HOT, suspect_axes
-from cveval.segmentation.pipeline import MaskJob, Measured
-from cveval.segmentation.settings import MaskSettings
+from cveval.labels.counting import MaskPair, with_voids_marked
+from cveval.labels.device import count_on_device, labels_on_device
+from cveval.labels.planes import ONE_HOT, suspect_axes
+from cveval.labels.settings import MaskSettings
+from cveval.segmentation.task import MaskTask, Measured
 
 
 class Reduced(NamedTuple):
@@ -27,7 +27,7 @@ class Reduced(NamedTuple):
     measured: list[Measured] | None = None
 
 
-def reduced(gt: Tensor, pred: Tensor, job: MaskJob) -> Reduced:
+def reduced(gt: Tensor, pred: Tensor, job: MaskTask) -> Reduced:
     """Whatever is odd comes back as it was, for the host to read or to refuse."""
     settings = job.settings
     is_colour = settings.palette is not None and settings.preset is None

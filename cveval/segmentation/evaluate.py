@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Literal, cast, overload
 
 from cveval.base.aliases import PathLike
 from cveval.base.missing import check_missing
-from cveval.base.options import Missing
-from cveval.base.threads import thread_count
+from cveval.base.options import Extent, Missing
 from cveval.errors import InputError, warn
+from cveval.labels.pairs import are_outlines, mask_pairs
+from cveval.labels.planes import CLASS_AXIS, as_images, has_class_axis
+from cveval.labels.segments import with_segment_names
+from cveval.labels.settings import USUAL_VOID
+from cveval.running.runner import Runner
+from cveval.running.task import UnitInfo
 from cveval.segmentation.device_batches import reduced, unread
-from cveval.segmentation.labels.pairs import are_outlines, mask_pairs
-from cveval.segmentation.labels.planes import CLASS_AXIS, as_images, has_class_axis
-from cveval.segmentation.labels.segments import with_segment_names
-from cveval.segmentation.labels.workers import stream_pairs
 from cveval.segmentation.options import (
-    Extent,
     FolderOptions,
     LabelImages,
     OneSided,
@@ -23,9 +23,8 @@ from cveval.segmentation.options import (
     SurfaceConvention,
     Tolerance,
 )
-from cveval.segmentation.pipeline import MaskCollector, MaskJob
 from cveval.segmentation.result import MaskResult
-from cveval.segmentation.settings import USUAL_VOID
+from cveval.segmentation.task import MaskCollector, MaskTask
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
@@ -230,8 +229,8 @@ def evaluate_masks(
     >>> round(result.summary["mIoU"], 4)
     0.5833
     """
-    threads = thread_count(threads)
-    job = MaskJob.from_options(
+    runner = Runner.of(threads, executor, progress)
+    job = MaskTask.from_options(
         num_classes=num_classes,
         class_names=class_names,
         ignore_index=ignore_index,
@@ -268,12 +267,12 @@ def evaluate_masks(
     if measured is not None and image_set is None and not (gt_suffix or pred_suffix):
         pairs = unread(measured)
     elif are_outlines(gt, pred):
-        from cveval.segmentation.labels.outlines import outline_pairs
+        from cveval.labels.outlines import outline_pairs
 
         if gt_suffix:
             raise InputError("gt_suffix chooses label images, but the ground truth is annotations.")
         pairs, warnings, settings = outline_pairs(
-            cast(PathLike, gt), pred, job.settings, image_set, missing, pred_suffix, threads
+            cast(PathLike, gt), pred, job.settings, image_set, missing, pred_suffix, runner.threads
         )
         job = replace(job, settings=settings)
     else:
@@ -291,16 +290,12 @@ def evaluate_masks(
     if has_class_axis(pred, job.settings):
         collector.readings[CLASS_AXIS] = pairs[0].name
     if measured is not None:
-        for done, both in enumerate(zip(pairs, measured, strict=True), 1):
-            collector.add(*both)
+        for done, (pair, part) in enumerate(zip(pairs, measured, strict=True), 1):
+            collector.add(UnitInfo.of(pair), part)
             if progress is not None:
                 progress(done, len(pairs))
-    elif executor is None:
-        stream_pairs(job.measure, pairs, threads, collector.add, progress, job.measure_files)
     else:
-        from cveval.segmentation.remote import collect_remotely
-
-        collect_remotely(collector, pairs, executor, progress)
+        runner.measure(job, pairs, lambda pair, part: collector.add(UnitInfo.of(pair), part))
     result = collector.result(warnings)
     warn(result.warnings)
     return replace(result, settings=result.settings | {"missing": missing})

@@ -1,24 +1,27 @@
 """`MaskEvaluator`: scores label images batch by batch."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import TYPE_CHECKING, Generic, Literal, cast, overload
+from typing import TYPE_CHECKING, Generic, Literal, overload
 
 import numpy as np
 
 from cveval.base.aliases import PathLike
-from cveval.base.options import listed
+from cveval.base.options import Extent, listed
 from cveval.base.tensors import as_array
 from cveval.base.threads import thread_count
-from cveval.errors import InputError, warn
+from cveval.errors import InputError
+from cveval.labels.counting import merge_cells, sum_by_pair
+from cveval.labels.decode import NO_LABEL, SIDES
+from cveval.labels.numbering import candidates
+from cveval.labels.pairs import mask_pairs
+from cveval.labels.planes import CLASS_AXIS, as_images, has_class_axis
+from cveval.labels.settings import USUAL_VOID, MaskSettings
+from cveval.results.state import State
+from cveval.running.evaluator import KeptUnit, TaskEvaluator, checked_ids
+from cveval.running.runner import Runner
+from cveval.running.task import UnitInfo
 from cveval.segmentation.device_batches import reduced, unread
-from cveval.segmentation.labels.counting import MaskPair, merge_cells, sum_by_pair
-from cveval.segmentation.labels.decode import NO_LABEL, SIDES
-from cveval.segmentation.labels.numbering import candidates
-from cveval.segmentation.labels.pairs import mask_pairs
-from cveval.segmentation.labels.planes import CLASS_AXIS, as_images, has_class_axis
-from cveval.segmentation.labels.workers import stream_pairs
 from cveval.segmentation.options import (
-    Extent,
     LabelImages,
     OneSided,
     Preset,
@@ -26,15 +29,10 @@ from cveval.segmentation.options import (
     SurfaceConvention,
     Tolerance,
 )
-from cveval.segmentation.pipeline import MaskCollector, MaskJob, Measured
 from cveval.segmentation.result import MaskResult
-from cveval.segmentation.semantic.tally import ImageInfo
-from cveval.segmentation.settings import USUAL_VOID, MaskSettings
-from cveval.segmentation.state import ScoredImage, from_state, settings_of, to_state
+from cveval.segmentation.state import from_state, settings_of, to_state
 from cveval.segmentation.surface.settings import checked_spacing
-from cveval.streaming.evaluator import STATE_LOCK, Evaluator
-from cveval.streaming.identity import Unnamed, as_keys, count_once, image_id
-from cveval.streaming.state import State
+from cveval.segmentation.task import MaskCollector, MaskTask, Measured
 
 if TYPE_CHECKING:
     from typing_extensions import TypeVar, Unpack
@@ -49,7 +47,7 @@ else:
     Scores = TypeVar("Scores")
 
 
-class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
+class MaskEvaluator(TaskEvaluator, Generic[Scores]):
     """Scores label images batch by batch, as `evaluate_masks` would score them all at once.
 
     Only the counts of each image are kept. The result does not depend on how images with ids were
@@ -67,6 +65,7 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
     """
 
     _kind = "MaskEvaluator"
+    _task: MaskTask
 
     @overload
     def __init__(
@@ -135,10 +134,10 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
         # Every parameter but these two is an option of the job.
         options = dict(locals())
         del options["self"], options["threads"]
-        Evaluator.__init__(self, threads)
-        self._job: MaskJob = MaskJob.from_options(**options)
+        TaskEvaluator.__init__(self, threads)
+        self._task = MaskTask.from_options(**options)
 
-    def update(
+    def update(  # type: ignore[override]
         self,
         pred: LabelImages,
         gt: LabelImages,
@@ -163,7 +162,7 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
         """
         if _is_empty(pred) and _is_empty(gt):
             return
-        job = self._job
+        job = self._task
         image_ids = None if image_ids is None else listed(image_ids)
         if image_ids is None or len(image_ids) == 1:
             gt, pred = as_images(gt, pred, job.settings)
@@ -173,7 +172,7 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
             if measured is None
             else unread(measured)
         )
-        ids = _checked_ids(image_ids, len(pairs))
+        ids = checked_ids(image_ids, len(pairs)) or [None] * len(pairs)
         named = zip(pairs, ids, strict=True)
         pairs = [pair if key is None else pair._replace(name=str(key)) for pair, key in named]
         if spacing is not None:
@@ -181,13 +180,8 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
             pairs = [pair._replace(spacing=own) for pair, own in spaced]
         if measured is None:
             found: list[Measured] = []
-            threads = thread_count(self._threads)
-            stream_pairs(
-                job.measure,
-                pairs,
-                threads,
-                lambda _, one: found.append(one),
-                at_once=job.measure_files,
+            Runner(thread_count(self._threads)).measure(
+                job, pairs, lambda _, one: found.append(one)
             )
             measured = found
         if has_class_axis(pred, job.settings):
@@ -195,15 +189,10 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
         # A bad label must fail here, where it can be traced, and not spoil a whole epoch.
         if not _are_sound(measured, job.settings):
             check = MaskCollector(job)
-            for both in zip(pairs, measured, strict=True):
+            for both in zip(map(UnitInfo.of, pairs), measured, strict=True):
                 check.add(*both)
             check.check_labels()
-        infos = [
-            info if info.gt_path else info._replace(name="") for info in map(ImageInfo.of, pairs)
-        ]
-        batch = list(map(ScoredImage, as_keys(ids), infos, measured))
-        with STATE_LOCK:
-            self._parts.extend(batch)
+        self._keep(ids, list(map(UnitInfo.of, pairs)), measured)
 
     def compute(self) -> Scores:
         """The result for all images so far. More may be added afterwards.
@@ -217,20 +206,13 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
             If one image id came with different ground truths; or on one of several ranks, unless
             `sync` or `merge` has joined them.
         """
-        self._check_joined()
-        images = self._snapshot()
-        keys = [image.key for image in images]
-        order, warnings = count_once(keys, lambda at: _content(images[at].measured))
-        images = [images[at] for at in order]
-        collector = MaskCollector(self._job)
-        for name, (_, info, measured) in zip(_names(images), images, strict=True):
-            collector.add(MaskPair(name, info.gt_path, info.pred_path), measured)  # type: ignore[arg-type]
-        result = collector.result(warnings)
-        warn(result.warnings)
-        return cast(Scores, result)
+        return super().compute()
+
+    def _content(self, unit: KeptUnit) -> tuple[object, object]:
+        return _content(unit.part)
 
     def _spacings(self, given: object, images: int) -> list[tuple[float, ...]]:
-        if self._job.contours is None or not self._job.contours.surface:
+        if self._task.contours is None or not self._task.contours.surface:
             raise InputError("spacing has no effect without surface.")
         rows = np.atleast_2d(as_array(given, "spacing"))
         if rows.ndim > 2 or len(rows) not in (1, images):
@@ -241,7 +223,7 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
         return [checked_spacing(row) for row in rows] * (images // len(rows))
 
     def _settings(self) -> dict[str, object]:
-        settings = settings_of(self._job)
+        settings = settings_of(self._task)
         # They tell a default from the same void given, and earlier releases did not save them.
         settings.pop("reads_nodata", None)
         settings.pop("void_is_default", None)
@@ -249,10 +231,10 @@ class MaskEvaluator(Evaluator[ScoredImage], Generic[Scores]):
         return settings | (contours or {})
 
     def _state(self) -> State:
-        return to_state(self._job, self._snapshot())
+        return to_state(self._task, self._snapshot())
 
     def _restore(self, state: State) -> None:
-        self._job, self._parts = from_state(state)
+        self._task, self._parts = from_state(state)
 
 
 def _is_empty(side: object) -> bool:
@@ -273,29 +255,6 @@ def _are_sound(measured: list[Measured], settings: MaskSettings) -> bool:
     # The last numbering is the one that is left when a value fits no other.
     sides = (candidates(settings, side)[-1].apply(cells[:, n]) for n, side in enumerate(SIDES))
     return all(allowed.issuperset(labels.tolist()) for labels in sides)
-
-
-def _checked_ids(given: object, images: int) -> list[int | str | None]:
-    if given is None:
-        return [None] * images
-    values = listed(given)
-    if len(values) != images:
-        raise InputError(
-            f"There are {len(values)} image_ids for {images} images. Give one for each. An array "
-            "of three axes is a stack of images: for one volume, pass [volume]."
-        )
-    return [image_id(value, f"image_ids[{at}]") for at, value in enumerate(values)]
-
-
-def _names(images: list[ScoredImage]) -> list[str]:
-    """A different name for each image: its id, or else its file's name or its place."""
-    names = [
-        (image.info.name or str(at)) if isinstance(image.key, Unnamed) else str(image.key)
-        for at, image in enumerate(images)
-    ]
-    if len(set(names)) == len(names):
-        return names
-    return [f"{name} ({at})" for at, name in enumerate(names)]
 
 
 def _content(measured: Measured) -> tuple[object, object]:

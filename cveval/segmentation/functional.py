@@ -6,10 +6,10 @@ from numpy.typing import ArrayLike
 from cveval.base.aliases import Array
 from cveval.base.tensors import as_array
 from cveval.errors import InputError, brief
-from cveval.io.images.image import Image
-from cveval.io.images.objects import object_images
-from cveval.segmentation.labels.decode import foreground
-from cveval.segmentation.settings import checked_empty_score, checked_threshold
+from cveval.images.image import Image
+from cveval.images.objects import object_images
+from cveval.labels.decode import foreground
+from cveval.labels.settings import checked_empty_score, checked_threshold
 
 
 def mask_iou(
@@ -72,7 +72,7 @@ def _areas(a: ArrayLike, b: ArrayLike, threshold: float | None) -> tuple[int, in
     threshold = checked_threshold(threshold)
     sides = [_one_image(a, "Mask a"), _one_image(b, "Mask b")]
     if isinstance(sides[0], Image) and isinstance(sides[1], Image):
-        from cveval.io.images.align import aligned
+        from cveval.images.align import aligned
 
         sides = [*aligned(sides[0], sides[1])]
     else:

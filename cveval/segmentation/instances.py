@@ -1,29 +1,29 @@
 """Scores label images in which each value is an object."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cveval.annotations.columns import Catalog
 from cveval.base import digests
 from cveval.base.aliases import Array
 from cveval.base.metrics import SCORE, declare
 from cveval.base.options import numbers
-from cveval.base.ratios import mean_of_defined, ratio
+from cveval.base.ratios import mean_of_defined, quality, ratio
 from cveval.errors import InputError, brief
-from cveval.result import Columns, Result, Table, as_columns
-from cveval.segmentation.labels.decode import SIDES
+from cveval.labels.decode import SIDES
+from cveval.labels.settings import MaskSettings, class_options, refuse_options
+from cveval.results.result import Page, Rescorer, Result
+from cveval.results.tables import Table
+from cveval.running.task import UnitInfo
 from cveval.segmentation.object_matching import ObjectMatches
-from cveval.segmentation.panoptic.quality import quality
-from cveval.segmentation.result import lowest, pixel_digests
 from cveval.segmentation.semantic.pooling import precision
-from cveval.segmentation.semantic.tally import ImageInfo
-from cveval.segmentation.settings import MaskSettings, class_options, refuse_options
 
 if TYPE_CHECKING:
-    from cveval.base.charts import Chart
+    from cveval.drawing.charts import Chart
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -49,7 +49,7 @@ class InstanceResult(Result):
     per_threshold: dict[float, dict[str, float]]
     image_names: tuple[str, ...]
     image_counts: Array
-    _images: tuple[ImageInfo, ...] = ()
+    _images: tuple[UnitInfo, ...] = ()
     _settings: MaskSettings | None = None
     # Shape (images, thresholds), for connected components; and shape (images,).
     _dice: Array | None = None
@@ -59,20 +59,6 @@ class InstanceResult(Result):
     def headline(self) -> str:
         """F1, since precision alone rewards a model that finds little."""
         return "F1"
-
-    @cached_property
-    def per_image(self) -> dict[str, dict[str, float]]:
-        """For each image name, the figures of `summary`."""
-        dice = [None] * len(self.image_names) if self._dice is None else self._dice
-        rows = list(map(_summary, self.image_counts, dice))
-        for row, aji in zip(rows, () if self._aji is None else self._aji.tolist(), strict=False):
-            row["AJI"] = aji
-        return dict(zip(self.image_names, rows, strict=True))
-
-    def worst_images(self, count: int = 5) -> list[tuple[str, float]]:
-        """The name and PQ of the lowest-scoring images. Ties keep their order."""
-        scores = np.array([row["PQ"] for row in self.per_image.values()])
-        return lowest(self.image_names, scores, count)
 
     def flatten(self, *, prefix: str = "", per_class: bool = False) -> dict[str, float]:
         """One flat dict for a logger. It has each threshold's figures too, as in "F1@0.75"."""
@@ -85,28 +71,36 @@ class InstanceResult(Result):
     def _gt_digests(self) -> Array:
         hits, _, missed, _ = self.image_counts[:, 0].T
         counts = digests.of_rows(hits + missed)
-        pixels = pixel_digests(self._images) if self._images else np.zeros_like(counts)
-        return np.column_stack([counts, pixels])
+        return np.column_stack([counts, super()._gt_digests()[:, 1]])
 
-    def _rescore(self, weights: Array) -> tuple[dict[str, float], dict[str, Array]]:
-        """The summary of the set in which image i is there `weights[i]` times, and no classes."""
-        counts, dice, aji = (
-            None if rows is None else rows.repeat(weights, 0)
-            for rows in (self.image_counts, self._dice, self._aji)
-        )
-        assert counts is not None
-        summary = _summary(counts.sum(0), None if dice is None else dice.sum(0))
-        if aji is not None:
-            summary["AJI"] = mean_of_defined(aji)
-        return summary, {}
+    @cached_property
+    def _units(self) -> Catalog:
+        return Catalog(list(self.image_names))
 
-    def _table_makers(self) -> dict[str, Callable[[], Columns]]:
-        return Result._table_makers(self) | {"images": lambda: as_columns("image", self.per_image)}
+    def _has_units(self) -> bool:
+        return True
+
+    def _rescorer(self) -> Rescorer:
+        def rescore(chosen: Array) -> tuple[dict[str, float], dict[str, Array]]:
+            dice = None if self._dice is None else self._dice[chosen].sum(0)
+            aji = {} if self._aji is None else {"AJI": mean_of_defined(self._aji[chosen])}
+            return _summary(self.image_counts[chosen].sum(0), dice) | aji, {}
+
+        return rescore
+
+    def _ranking_metric(self) -> str:
+        return "PQ"
+
+    def _page(self, images: str | None, count: int | None, threads: int) -> Page:
+        from cveval.segmentation.gallery import mask_gallery
+
+        gallery = mask_gallery(self, images, 12 if count is None else count)
+        return super()._page(images, count, threads)._replace(gallery=gallery)
 
     def _charts(self) -> dict[str, "Chart"]:
         from cveval.segmentation.charts import instance_charts
 
-        return instance_charts(self)
+        return super()._charts() | instance_charts(self)
 
     def _title(self) -> str:
         images, thresholds = len(self.image_names), list(self.per_threshold)
@@ -124,8 +118,7 @@ class InstanceResult(Result):
     def _tables(self) -> list[Table]:
         header = ["IoU", *next(iter(self.per_threshold.values()))]
         rows = [[f"{iou:g}", *row.values()] for iou, row in self.per_threshold.items()]
-        worst = [Table("", [("worst images", "PQ"), *self.worst_images()])]
-        return [Table("", [header, *rows]), *worst[: len(self.image_names) > 1]]
+        return [Table("", [header, *rows]), *self._worst_tables()]
 
 
 def instance_settings(
@@ -161,7 +154,7 @@ def checked_thresholds(given: object) -> tuple[float, ...]:
 
 
 def instance_result(
-    images: Sequence[ImageInfo],
+    images: Sequence[UnitInfo],
     matches: Sequence[ObjectMatches],
     settings: MaskSettings,
     thresholds: tuple[float, ...],

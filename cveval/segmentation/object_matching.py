@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cveval.assignment import heaviest_matching
+from cveval.arrays.assignment import heaviest_matching
 from cveval.base.aliases import Array
 from cveval.errors import InputError
-from cveval.segmentation.labels.counting import (
+from cveval.labels.counting import (
     MaskPair,
     count_cells,
     count_pair,
@@ -17,8 +17,8 @@ from cveval.segmentation.labels.counting import (
     open_pair,
     whole_labels,
 )
-from cveval.segmentation.labels.decode import NO_LABEL, is_among, void_values
-from cveval.segmentation.settings import MaskSettings
+from cveval.labels.decode import NO_LABEL, is_among, void_values
+from cveval.labels.settings import MaskSettings
 
 
 class ObjectMatches(NamedTuple):

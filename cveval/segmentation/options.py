@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Literal, Protocol, TypeAlias, TypedDict
 
-from cveval.base.options import Missing
+from cveval.base.options import Extent, Missing
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike
@@ -12,7 +12,6 @@ if TYPE_CHECKING:
 
 Preset: TypeAlias = Literal["voc", "cityscapes", "ade20k"]
 SurfaceConvention: TypeAlias = Literal["monai", "medpy"]
-Extent: TypeAlias = Literal["overlap", "union"]
 OneSided: TypeAlias = Literal["diagonal", "skip"]
 Tolerance: TypeAlias = float | Iterable[float] | Mapping[str, float] | Mapping[int, float]
 

@@ -1,25 +1,26 @@
 """The result of a mask evaluation."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cveval.annotations.columns import distinct_names
+from cveval.annotations.columns import Catalog, distinct_names
 from cveval.base import digests
 from cveval.base.aliases import Array
-from cveval.base.metrics import COUNT, ERROR, SCORE, Metric, declare
+from cveval.base.metrics import COUNT, ERROR, MISTAKES, SCORE, Metric, declare
 from cveval.errors import InputError
-from cveval.result import Columns, Result, Table, class_rows
+from cveval.labels.settings import MaskSettings
+from cveval.results.result import Page, Rescorer, Result
+from cveval.results.tables import Columns, Table, class_rows, rows_by_name
+from cveval.running.task import UnitInfo
 from cveval.segmentation.semantic.pooling import category_scores, pooled_scores
-from cveval.segmentation.semantic.tally import ImageInfo
-from cveval.segmentation.settings import MaskSettings
 from cveval.segmentation.surface.settings import DISTANCES
 
 if TYPE_CHECKING:
-    from cveval.base.charts import Chart
+    from cveval.drawing.charts import Chart
 
 _VOLUME_ENDINGS = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
 _MEDICAL_ORDER = ("mDice", "surface_Dice", "HD95", "ASSD", "HD")
@@ -58,14 +59,14 @@ class MaskResult(Result):
         | declare(SCORE, "image_IoU image_Dice image_mIoU image_mDice")
         | declare(SCORE, "iIoU category_mIoU category_iIoU")
         | declare(COUNT, "gt_pixels pred_pixels")
-        | declare(ERROR, "gt_only_images pred_only_images")
+        | declare(MISTAKES, "gt_only_images pred_only_images")
         | {"kappa": Metric("higher", (-1.0, 1.0))}
     )
 
     labels: Array
     confusion: Array
     image_mean: dict[str, float]
-    images: tuple[ImageInfo, ...]
+    images: tuple[UnitInfo, ...]
     image_scores: dict[str, Array]
     image_counts: Array
     contour_scores: dict[str, Array] = field(default_factory=dict)
@@ -94,11 +95,6 @@ class MaskResult(Result):
         return matrix
 
     @cached_property
-    def per_image(self) -> dict[str, dict[str, float]]:
-        """For each image name, its `mIoU`, `mDice`, `pixel_accuracy` and scored `pixels`."""
-        return rows_by_name([image.name for image in self.images], self.image_scores)
-
-    @cached_property
     def per_image_class(self) -> dict[str, dict[str, dict[str, float]]]:
         """For each image name and each class that it has, `IoU`, `Dice` and `contour_scores`."""
         (image, place), columns = self.image_counts.T[:2], self._image_class_scores()
@@ -108,10 +104,6 @@ class MaskResult(Result):
         for number, label, *row in zip(*lists, strict=True):
             found[self.images[number].name][names[label]] = dict(zip(columns, row, strict=True))
         return found
-
-    def worst_images(self, count: int = 5) -> list[tuple[str, float]]:
-        """The name and mIoU of the lowest-scoring images. Ties keep their order."""
-        return self._worst_by("mIoU", count)
 
     def flatten(self, *, prefix: str = "", per_class: bool = False) -> dict[str, float]:
         """One flat dict for a logger. It has `image_mean` too, and categories among the classes."""
@@ -131,18 +123,29 @@ class MaskResult(Result):
         image, index, _, pixels, _ = self.image_counts[self.image_counts[:, 3] > 0].T
         rows = digests.of_rows(self._class_keys()[index], pixels)
         counts = digests.of_groups(rows, image, len(self.images))
-        return np.column_stack([counts, pixel_digests(self.images)])
+        return np.column_stack([counts, super()._gt_digests()[:, 1]])
 
-    def _rescore(self, weights: Array) -> tuple[dict[str, float], dict[str, Array]]:
-        """The scores of the set in which image i is there `weights[i]` times."""
-        return pooled_scores(self, weights)
+    @cached_property
+    def _units(self) -> Catalog:
+        return Catalog([image.name for image in self.images])
+
+    def _has_units(self) -> bool:
+        return True
+
+    def _rescorer(self) -> Rescorer:
+        return lambda chosen: pooled_scores(self, np.bincount(chosen, minlength=len(self.images)))
+
+    def _unit_scores(self) -> dict[str, Array]:
+        return self.image_scores
+
+    def _page(self, images: str | None, count: int | None, threads: int) -> Page:
+        from cveval.segmentation.gallery import mask_gallery
+
+        gallery = mask_gallery(self, images, 12 if count is None else count)
+        return super()._page(images, count, threads)._replace(gallery=gallery)
 
     def _table_makers(self) -> dict[str, Callable[[], Columns]]:
-        own = {"images": self._image_table, "image_classes": self._image_class_table}
-        return Result._table_makers(self) | own
-
-    def _image_table(self) -> Columns:
-        return {"image": [image.name for image in self.images], **self.image_scores}
+        return super()._table_makers() | {"image_classes": self._image_class_table}
 
     def _image_class_table(self) -> Columns:
         (image, place, _, gt, pred), names = self.image_counts.T, list(self.per_class)
@@ -157,19 +160,11 @@ class MaskResult(Result):
     def _charts(self) -> dict[str, "Chart"]:
         from cveval.segmentation.charts import mask_charts
 
-        return mask_charts(self)
+        return super()._charts() | mask_charts(self)
 
-    def _captions(self) -> dict[str, str]:
-        first = _MEDICAL_ORDER if self._leads_with_dice() else ()
-        keys = dict.fromkeys(key for key in (*first, *self.summary) if key in self.summary)
-        return {key: self._with_unit(key).replace("_", " ") for key in keys}
-
-    def _with_unit(self, metric: str) -> str:
-        unit = self._metric(metric).unit
-        return f"{metric} ({unit})" if unit else metric
-
-    def _worst_by(self, metric: str, count: int) -> list[tuple[str, float]]:
-        return lowest([image.name for image in self.images], self.image_scores[metric], count)
+    def _cards(self) -> dict[str, tuple[str, str]]:
+        cards, first = super()._cards(), _MEDICAL_ORDER if self._leads_with_dice() else ()
+        return {key: cards[key] for key in (*first, *cards) if key in cards}
 
     def _leads_with_dice(self) -> bool:
         """Whether this is a medical evaluation, by its options or its files."""
@@ -238,8 +233,7 @@ class MaskResult(Result):
             tables.append(Table("", [["category", *header[1:]], *rows]))
         if len(self.images) > 1:
             tables.append(Table("", [("over images", "mean"), *self.image_mean.items()]))
-            tables.append(Table("", [("worst images", "mIoU"), *self.worst_images()]))
-        return tables
+        return tables + self._worst_tables()
 
     def _contour_rules(self) -> list[tuple[str, object]]:
         """What a reader needs in order to compare the boundary and surface metrics."""
@@ -280,20 +274,3 @@ def label_names(labels: Array, settings: MaskSettings) -> list[str]:
     """A different name for each label."""
     given, numbers = dict(settings.class_names), labels.tolist()
     return distinct_names([given.get(label, str(label)) for label in numbers], numbers)
-
-
-def rows_by_name(names: Sequence[str], columns: Mapping[str, Array]) -> dict[str, dict[str, float]]:
-    """For each name, its entry of every column."""
-    rows = zip(*(column.tolist() for column in columns.values()), strict=True)
-    return {n: dict(zip(columns, row, strict=True)) for n, row in zip(names, rows, strict=True)}
-
-
-def lowest(names: Sequence[str], scores: Array, count: int) -> list[tuple[str, float]]:
-    """The names with the lowest scores that are defined. Ties keep their order."""
-    order = np.argsort(scores, kind="stable")[: max(count, 0)]
-    return [(names[at], float(scores[at])) for at in order if not np.isnan(scores[at])]
-
-
-def pixel_digests(images: Sequence[ImageInfo]) -> Array:
-    """The digest of each image's ground-truth pixels."""
-    return np.array([image.digest for image in images], np.uint64)

@@ -2,22 +2,23 @@
 
 from collections.abc import Sequence
 from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cveval.base.aliases import Array
-from cveval.io.images.palette import Palette
+from cveval.images.palette import Palette
 from cveval.kernels.levels import TOP_LEVEL
-from cveval.result import plain
-from cveval.segmentation.labels.numbering import candidates
-from cveval.segmentation.pipeline import MaskJob, Measured
+from cveval.labels.numbering import candidates
+from cveval.labels.settings import MaskSettings
+from cveval.results.state import State, require
+from cveval.results.tables import plain
+from cveval.running.evaluator import KeptUnit
+from cveval.running.identity import keys_from_json, keys_to_json
+from cveval.running.task import UnitInfo
 from cveval.segmentation.semantic.cityscapes import GROUPS
-from cveval.segmentation.semantic.tally import ImageInfo
-from cveval.segmentation.settings import MaskSettings
 from cveval.segmentation.surface.settings import contour_settings
-from cveval.streaming.identity import Key, keys_from_json, keys_to_json
-from cveval.streaming.state import State, require
+from cveval.segmentation.task import MaskTask, Measured
 
 if TYPE_CHECKING:
     from cveval.segmentation.surface.measure import Contours
@@ -39,15 +40,7 @@ _LATER_SETTINGS = [
 _PAIRED_SETTINGS = ("class_names", "label_map", "pred_label_map")
 
 
-class ScoredImage(NamedTuple):
-    """One image of an evaluator. Its name is that of its file, or else empty."""
-
-    key: Key
-    info: ImageInfo
-    measured: Measured
-
-
-def settings_of(job: MaskJob) -> dict[str, Any]:
+def settings_of(job: MaskTask) -> dict[str, Any]:
     """The settings as JSON holds them."""
     settings, palette = job.settings, job.settings.palette
     return plain(
@@ -68,14 +61,14 @@ def settings_of(job: MaskJob) -> dict[str, Any]:
     )
 
 
-def to_state(job: MaskJob, images: Sequence[ScoredImage]) -> State:
+def to_state(job: MaskTask, images: Sequence[KeptUnit]) -> State:
     """The saved form of a job and its images."""
     header: dict[str, object] = {
         "settings": settings_of(job),
         "image_ids": keys_to_json([image.key for image in images]),
         "files": [[image.info.name, image.info.gt_path, image.info.pred_path] for image in images],
     }
-    measured = [image.measured for image in images]
+    measured = [image.part for image in images]
     if any(one.doubts for one in measured):
         header["doubts"] = [one.doubts for one in measured]
     if any(one.readings for one in measured):
@@ -118,10 +111,10 @@ def to_state(job: MaskJob, images: Sequence[ScoredImage]) -> State:
     return State(header, arrays)
 
 
-def from_state(state: State) -> tuple[MaskJob, list[ScoredImage]]:
+def from_state(state: State) -> tuple[MaskTask, list[KeptUnit]]:
     """The reverse of `to_state`."""
     header, job = state.header, _job(state.header["settings"])
-    keys, infos = keys_from_json(header["image_ids"]), [ImageInfo(*f) for f in header["files"]]
+    keys, infos = keys_from_json(header["image_ids"]), [UnitInfo(*f) for f in header["files"]]
     if job.settings.soft:
         lengths = state.counts("level_count", len(keys))
         levels = state.array("levels", np.int64, int(lengths.sum()), 3)
@@ -150,10 +143,10 @@ def from_state(state: State) -> tuple[MaskJob, list[ScoredImage]]:
     measured = [one._replace(readings=tuple(map(str, own))) for one, own in readings]
     doubts = zip(measured, header.get("doubts", [()] * len(keys)), strict=True)
     measured = [one._replace(doubts=tuple(map(str, own))) for one, own in doubts]
-    return job, [ScoredImage(*fields) for fields in zip(keys, infos, measured, strict=True)]
+    return job, [KeptUnit(*fields) for fields in zip(keys, infos, measured, strict=True)]
 
 
-def _job(stored: dict[str, Any]) -> MaskJob:
+def _job(stored: dict[str, Any]) -> MaskTask:
     fields: dict[str, Any] = {name: stored[name] for name in _PLAIN_SETTINGS}
     fields |= {name: stored[name] for name in _LATER_SETTINGS if name in stored}
     fields |= {name: tuple((a, b) for a, b in stored[name]) for name in _PAIRED_SETTINGS}
@@ -162,14 +155,14 @@ def _job(stored: dict[str, Any]) -> MaskJob:
     if (palette := stored["palette"]) is not None:
         fields["palette"] = Palette(*(tuple(palette[k]) for k in ("colours", "labels", "names")))
     settings = MaskSettings(labels=stored["labels"] and tuple(stored["labels"]), **fields)
-    return MaskJob(
+    return MaskTask(
         settings,
         stored["contours"] and contour_settings(settings, **stored["contours"]),
         stored["iou_thresholds"] and tuple(stored["iou_thresholds"]),
     )
 
 
-def _weighted_shape(job: MaskJob) -> tuple[int, int, int]:
+def _weighted_shape(job: MaskTask) -> tuple[int, int, int]:
     return len(candidates(job.settings, "pred")), len(GROUPS), 3
 
 
@@ -188,7 +181,7 @@ def _matches(state: State, images: int, thresholds: int) -> list[Measured]:
     return [Measured(matches=ObjectMatches(*row)) for row in rows]
 
 
-def _contours(state: State, job: MaskJob) -> "list[Contours]":
+def _contours(state: State, job: MaskTask) -> "list[Contours]":
     from cveval.segmentation.surface.measure import Contours
 
     assert job.contours is not None

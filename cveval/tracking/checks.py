@@ -7,10 +7,10 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.errors import InputError, some
-from cveval.io.mot.rows import Coded, TrackRows
 from cveval.kernels.boxes import NEGATIVE, ORDERED, TINY
 from cveval.tracking.fit import check_fit
 from cveval.tracking.matching import MatchedPart
+from cveval.tracking.mot.rows import Coded, TrackRows
 from cveval.tracking.protocols import Video
 
 # TrackEval makes a table as long as the highest id, at 16 bytes an entry.

@@ -7,11 +7,11 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 from cveval.base.aliases import PathLike
 from cveval.base.threads import map_tasks, thread_count
 from cveval.errors import InputError, check_choice, some, warn
-from cveval.io.mot.layout import SequenceInput, paired_sequences
-from cveval.io.mot.reader import read_tracks
-from cveval.io.mot.rows import TrackRows, checked_rows
 from cveval.tracking.checks import check_frames, suspicions
 from cveval.tracking.matching import MatchedPart, match_part
+from cveval.tracking.mot.layout import SequenceInput, paired_sequences
+from cveval.tracking.mot.reader import read_tracks
+from cveval.tracking.mot.rows import TrackRows, checked_rows
 from cveval.tracking.protocols import PROTOCOLS, Part, TrackingProtocol, Video, parts_of, recognise
 from cveval.tracking.result import TrackingResult
 from cveval.tracking.scores import SUMMARY, THRESHOLDS, over_classes, pooled, scores_of

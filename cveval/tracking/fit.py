@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cveval.arrays.grouping import grouped
 from cveval.base.aliases import Array
 from cveval.geometry.misreadings import LAYOUTS, BoxLayout, estimate_scale, estimate_stretch
-from cveval.grouping import grouped
 from cveval.tracking.protocols import Video
 from cveval.tracking.scores import Counts
 

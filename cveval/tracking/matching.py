@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cveval.assignment import Matches, heaviest_matching, match_each, new_memory
+from cveval.arrays.assignment import Matches, heaviest_matching, match_each, new_memory
 from cveval.base.aliases import Array
 from cveval.base.threads import map_tasks
 from cveval.kernels.sparse_sums import SUM_SPACE

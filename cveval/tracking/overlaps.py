@@ -4,12 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cveval.assignment import match_each
+from cveval.arrays.assignment import match_each
+from cveval.arrays.grouping import batches, grouped, numbered
 from cveval.base.aliases import Array
 from cveval.base.threads import map_tasks
 from cveval.errors import InputError
-from cveval.grouping import batches, grouped, numbered
-from cveval.io.mot.rows import Coded, TrackRows
 from cveval.kernels.assignment import Matrices
 from cveval.kernels.track_overlaps import (
     COUNTED,
@@ -21,6 +20,7 @@ from cveval.kernels.track_overlaps import (
     mark_excused,
     repeated_id,
 )
+from cveval.tracking.mot.rows import Coded, TrackRows
 from cveval.tracking.protocols import Part
 
 # TrackEval lets an IoU pass that rounding has left just under one half.

@@ -7,14 +7,14 @@ from typing import NamedTuple
 import numpy as np
 
 from cveval.annotations.columns import Id
+from cveval.arrays.grouping import grouped
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief, some
-from cveval.grouping import grouped
 from cveval.io.csv_table import column_key
-from cveval.io.mot.layout import SequenceInput
-from cveval.io.mot.named_columns import ignored_regions
-from cveval.io.mot.rows import TrackRows
 from cveval.kernels.track_overlaps import COUNTED, DISTRACTOR, IGNORED
+from cveval.tracking.mot.layout import SequenceInput
+from cveval.tracking.mot.named_columns import ignored_regions
+from cveval.tracking.mot.rows import TrackRows
 
 PEDESTRIAN, _OTHER_VEHICLE = 1, 6
 _MOT_CLASSES = range(1, 14)

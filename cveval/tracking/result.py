@@ -7,11 +7,20 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cveval.base.metrics import COUNT, ERROR, OPEN_SCORE, OUTCOMES, SCORE, SUCCESSES, declare
-from cveval.result import Columns, Result, Table, as_columns
+from cveval.base.metrics import (
+    COUNT,
+    MISTAKES,
+    OPEN_SCORE,
+    OUTCOMES,
+    SCORE,
+    SUCCESSES,
+    declare,
+)
+from cveval.results.result import Result
+from cveval.results.tables import Columns, Table, as_columns
 
 if TYPE_CHECKING:
-    from cveval.base.charts import Chart
+    from cveval.drawing.charts import Chart
 
 SWITCH_COLUMNS = ("sequence", "class", "frame", "gt_id", "previous_pred_id", "pred_id")
 # The columns that are printed, of a class or of a sequence.
@@ -36,7 +45,7 @@ class TrackingResult(Result):
         declare(SCORE, "HOTA DetA AssA LocA DetRe DetPr AssRe AssPr OWTA")
         | declare(SCORE, "MOTP IDF1 IDP IDR recall precision")
         | declare(OPEN_SCORE, "MOTA MODA sMOTA")
-        | declare(ERROR, "IDSW Frag ML IDFP IDFN")
+        | declare(MISTAKES, "IDSW Frag ML IDFP IDFN")
         | declare(SUCCESSES, "MT IDTP")
         | declare(COUNT, "PT gt_count pred_count gt_tracks pred_tracks")
         | OUTCOMES
@@ -98,7 +107,7 @@ class TrackingResult(Result):
         return table
 
     def _charts(self) -> dict[str, "Chart"]:
-        from cveval.base.charts import BarChart, CurveChart
+        from cveval.drawing.charts import BarChart, CurveChart
 
         table = {name: np.asarray(column) for name, column in self._threshold_table().items()}
         curves = {name: (table["iou"], table[name]) for name in ("HOTA", "DetA", "AssA", "LocA")}
@@ -114,7 +123,11 @@ class TrackingResult(Result):
             "sequences": BarChart("HOTA by sequence", order, "HOTA", bars),
         }
         # A chart without values is left out, and one bar would only repeat the summary.
-        return charts | ({"classes": BarChart("", "", "", {})} if len(self.per_class) < 2 else {})
+        return (
+            super()._charts()
+            | charts
+            | ({"classes": BarChart("", "", "", {})} if len(self.per_class) < 2 else {})
+        )
 
 
 def _shown(key: str, rows: Mapping[str, Mapping[str, float]]) -> list[list[Any]]:

@@ -13,7 +13,7 @@ import warnings
 import numpy as np
 
 import cveval
-from cveval.detection.merging import repeat_images
+from cveval.detection.merging import take_images
 from cveval.detection.result import build_result
 
 TEST_SET, POPULATION, SETS_FOR_THE_TARGET = 500, 30_000, 1000
@@ -58,7 +58,7 @@ def detections(rng, classes, tail=1.0):
 
     return lambda chosen: [
         build_result(
-            repeat_images(whole.table, np.bincount(chosen, minlength=POPULATION)),
+            take_images(whole.table, np.sort(chosen)),
             whole.classes,
             whole.protocol,
             settings={"image_count": len(chosen)},

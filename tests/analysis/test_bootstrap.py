@@ -7,12 +7,15 @@ import pytest
 from scipy import stats
 
 import cveval
-from cveval.analysis.bootstrap import draw_half
-from cveval.analysis.replicates import replicator
+from cveval.analysis import bootstrap
 from tests.analysis import coverage
 from tests.coco_sets import official, random_set, score
 
 pytestmark = pytest.mark.filterwarnings("ignore::cveval.errors.InputWarning")
+
+
+def draw_half(images, seed, resample):
+    return np.bincount(bootstrap.draw_half(images, seed, resample), minlength=images)
 
 
 def halved(gt, pred, weights):
@@ -26,7 +29,7 @@ def halved(gt, pred, weights):
 
 
 def assert_replicates(result, weights, plain):
-    summary, columns = replicator(result)[0](weights)
+    summary, columns = result._rescore(np.flatnonzero(weights))
     np.testing.assert_equal(summary, plain.summary)
     for metric, column in columns.items():
         np.testing.assert_equal(column.tolist(), [row[metric] for row in plain.per_class.values()])
@@ -62,7 +65,7 @@ def test_a_replicate_of_coco_is_what_pycocotools_gives(shared_data):
         json.loads((folder / n).read_text()) for n in ("gt.json", "pred_bbox_synthetic.json")
     )
     weights = draw_half(100, 0, 0)
-    summary, _ = replicator(score(gt, pred))[0](weights)
+    summary, _ = score(gt, pred)._rescore(np.flatnonzero(weights))
     assert list(summary.values()) == official(*halved(gt, pred, weights)).stats.tolist()
 
 
@@ -189,7 +192,6 @@ def test_what_cannot_be_paired_is_refused(datasets, models):
         (models[0], masks[0], "two alike"),
         (*masks, "same images and ground truth"),
         (*[cveval.evaluate_masks([[0, 1]], [[0, 1]])] * 2, "2 or more images"),
-        (*[cveval.evaluate_regression([1, 2], [1, 3])] * 2, "detections or masks"),
     ]:
         with pytest.raises(cveval.InputError, match=reason):
             cveval.compare(a, b)

@@ -8,8 +8,8 @@ import pytest
 import cveval
 from cveval.geometry.base import one_cell
 from cveval.kernels.nearest import Nearest, find_nearest
-from cveval.reference import analysis as reference
 from tests.coco_sets import random_set, score
+from tests.reference import analysis as reference
 
 pytestmark = pytest.mark.filterwarnings("ignore::cveval.errors.InputWarning")
 

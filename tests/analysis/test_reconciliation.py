@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import cveval
-from cveval.analysis.reconciliation import RULES
 from cveval.annotations.quads import from_angles
+from cveval.detection.explain.reconciliation import RULES
 from cveval.detection.protocols import Protocol
 from tests.coco_sets import random_set
 from tests.streams import quietly
@@ -154,8 +154,6 @@ def test_compare_and_the_report_take_oriented_boxes(aerial, protocol, tmp_path):
 
 @pytest.mark.parametrize("protocol", ["ultralytics", "ultralytics-8.3", "openimages", "crowdpose"])
 def test_a_replicate_of_every_image_is_the_result(protocol):
-    from cveval.analysis.replicates import replicator
-
     poses = protocol == "crowdpose"
     gt, pred = random_set(0, "keypoints" if poses else "bbox")
     for at, image in enumerate(gt["images"]):
@@ -166,5 +164,5 @@ def test_a_replicate_of_every_image_is_the_result(protocol):
         "image_labels": "none",
     }
     result = quietly(cveval.evaluate_detections, gt, pred, **options)
-    replicate, images = replicator(result)
-    assert replicate(np.ones(images, np.int32))[0] == pytest.approx(result.summary, nan_ok=True)
+    summary, _ = result._rescore(np.arange(len(gt["images"])))
+    assert summary == pytest.approx(result.summary, nan_ok=True)

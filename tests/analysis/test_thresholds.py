@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import cveval
-from cveval.reference.analysis import cuts
 from tests.coco_sets import official, random_set, score
+from tests.reference.analysis import cuts
 
 TARGETS = [
     {},

@@ -12,7 +12,7 @@ from sklearn import metrics
 from cveval import evaluate_classification
 from cveval.classification.ranking import rank_classes
 from cveval.kernels.class_scores import RowFacts, describe_rows
-from cveval.reference import class_scores as twin
+from tests.reference import class_scores as twin
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 seeds = st.integers(0, 2**32 - 1)

@@ -11,7 +11,7 @@ import sys
 import pytest
 
 import cveval
-from cveval.cli.help import EXAMPLES
+from cveval.cli.commands import COMMANDS
 
 
 @pytest.fixture
@@ -130,13 +130,15 @@ def test_an_output_replaces_only_an_earlier_one_in_an_input_folder(cli, datasets
     assert "did not write it" in cli(*words).err
 
 
-@pytest.mark.parametrize("command", EXAMPLES)
+@pytest.mark.parametrize("command", COMMANDS)
 def test_help_has_groups_and_ends_with_an_example(cli, command):
     text = cli(command, "--help").out
-    assert text.endswith(f"Example:\n  cveval {command} {EXAMPLES[command]}\n")
+    assert text.endswith(f"Example:\n  cveval {command} {COMMANDS[command].epilog}\n")
     if command not in ("run", "warmup"):  # They score nothing.
         assert text.index("\nOutput:\n") < text.index("  --json") < text.index("\nGates:\n")
-        assert all(f"  {word}" in text for word in EXAMPLES[command].split() if word[0] == "-")
+        assert all(
+            f"  {word}" in text for word in COMMANDS[command].epilog.split() if word[0] == "-"
+        )
 
 
 def imported_by(statement, *arguments):

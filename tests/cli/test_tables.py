@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from cveval import evaluate_classification
-from cveval.cli.export import as_csv
+from cveval.results.export import as_csv
 from tests.fuzz import sample_tables
 
 LABELS = "id,label\na,cat\nb,dog\nc,dog\nd,cat\n"

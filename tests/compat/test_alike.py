@@ -15,11 +15,11 @@ from cveval.compat.alike import CountedSource
 from cveval.compat.coco import untouched
 from cveval.io.source import Source
 from cveval.kernels.byte_counts import PAGE, count_by_page
-from cveval.reference.detection import page_counts
 from tests.coco_sets import random_set
 from tests.compat import clients
 from tests.compat.same import assert_same
 from tests.compat.test_clients import compare, write  # noqa: F401
+from tests.reference.detection import page_counts
 
 
 def with_floats(iou_type, with_boxes=True):

@@ -7,16 +7,16 @@ from sklearn.metrics import average_precision_score
 
 import cveval
 from cveval.annotations.columns import renumber
+from cveval.arrays.grouping import group_sizes, grouped, numbered, sort_within
 from cveval.detection.matching import in_lane, match_detections
 from cveval.detection.prepare import prepare
 from cveval.detection.protocols import Protocol
+from cveval.formats.coco.reader import read_coco_gt, read_coco_pred
 from cveval.geometry.base import full_matrix
 from cveval.geometry.boxes import box_similarity
-from cveval.grouping import group_sizes, grouped, numbered, sort_within
-from cveval.io.coco.reader import read_coco_gt, read_coco_pred
 from cveval.kernels.boxes import SURVEY_SIZE, survey_boxes
-from cveval.reference import detection as twin
 from tests.coco_sets import random_box, random_set
+from tests.reference import detection as twin
 
 
 def boxes(rng, most=12):

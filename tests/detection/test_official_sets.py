@@ -7,7 +7,7 @@ import math
 import pytest
 
 from cveval import evaluate_detections
-from cveval.io.formats.open_images import read_hierarchy
+from cveval.formats.open_images import read_hierarchy
 from tests.streams import quietly
 
 RELEASES = {"ultralytics": "8.4.190", "ultralytics-8.3": "8.3.200"}

@@ -11,7 +11,7 @@ from PIL import Image
 import cveval
 from cveval import InputError, InputWarning, evaluate_detections
 from cveval.annotations.quads import from_angles
-from cveval.io.formats.dota import _any_labels, _plain_labels
+from cveval.formats.dota import _any_labels, _plain_labels
 from tests.streams import as_images, assert_same, class_names, feed
 
 OBB = {"iou_type": "obb", "angles": "ccw-degrees"}

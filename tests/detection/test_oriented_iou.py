@@ -11,7 +11,7 @@ from cveval.annotations.quads import from_angles
 from cveval.geometry.base import full_matrix
 from cveval.geometry.oriented import gaussian_similarity, quad_similarity
 from cveval.kernels.quads import count_crossed
-from cveval.reference import oriented as reference
+from tests.reference import oriented as reference
 
 
 def rectangles(rng, count):

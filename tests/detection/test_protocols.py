@@ -13,9 +13,9 @@ import cveval
 from cveval import InputError, evaluate_detections
 from cveval.detection import matching
 from cveval.detection.evaluate import load_inputs
-from cveval.reference import detection as plain
-from cveval.reference import protocols as reference
 from tests.coco_sets import random_set
+from tests.reference import detection as plain
+from tests.reference import protocols as reference
 from tests.streams import as_images, assert_same, feed, quietly
 from tests.test_tables import scene
 

@@ -11,13 +11,13 @@ from cveval.annotations import rle
 from cveval.annotations.masks import measure, polygon_masks
 from cveval.detection.prepare import prepare
 from cveval.detection.protocols import COCO_SIGMAS, build_protocol
+from cveval.formats.coco.reader import read_coco_gt, read_coco_pred
+from cveval.formats.coco.shapes import masks_of
 from cveval.geometry.base import full_matrix
 from cveval.geometry.masks import overlap_similarity
-from cveval.io.coco.reader import read_coco_gt, read_coco_pred
-from cveval.io.coco.shapes import masks_of
-from cveval.reference import instances as twin
 from tests.coco_sets import assert_identical, official, random_set, score
 from tests.fuzz import rle_codec
+from tests.reference import instances as twin
 
 
 def random_polygon(rng, height, width):

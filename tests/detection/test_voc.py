@@ -10,8 +10,8 @@ from cveval import InputError, InputWarning, evaluate_detections
 from cveval.detection.evaluate import Reading, read_gt, read_pred, score_inputs
 from cveval.detection.prepare import prepare
 from cveval.detection.protocols import build_protocol
-from cveval.reference import voc
 from datasets.make_voc import Sample, write_voc
+from tests.reference import voc
 
 # The real predictions here were saved at a score threshold of 0.25 or 0.4.
 pytestmark = pytest.mark.filterwarnings("ignore:.*no score is below")

@@ -5,11 +5,11 @@ from functools import cache
 
 import numpy as np
 
-from cveval.io.coco.general import convert, load_document
-from cveval.io.coco.records import GT_FIELDS, NAME_KEYS, PRED_FIELDS
-from cveval.io.coco.scanner import scan
-from cveval.io.coco.shapes import SHAPES
-from cveval.io.coco.stated_names import name_field
+from cveval.formats.coco.general import convert, load_document
+from cveval.formats.coco.records import GT_FIELDS, NAME_KEYS, PRED_FIELDS
+from cveval.formats.coco.scanner import scan
+from cveval.formats.coco.shapes import SHAPES
+from cveval.formats.coco.stated_names import name_field
 from cveval.io.source import Source
 from cveval.kernels.json_records import PLACE
 from tests.coco_sets import random_set

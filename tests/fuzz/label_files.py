@@ -14,9 +14,9 @@ import tifffile
 from PIL import Image
 
 from cveval import InputError
-from cveval.io.images.align import aligned
-from cveval.io.images.open import open_image
-from cveval.io.images.tiff_lzw import check_page_codes, read_small_lzw
+from cveval.images.align import aligned
+from cveval.images.open import open_image
+from cveval.images.tiff_lzw import check_page_codes, read_small_lzw
 from tests.fuzz import damage
 
 PIECES = [b"\0", b"\xff", b"\x7f\xff", b"\x01", b"\x02", b"\x05", b"\x10", b"9", b"-", b" ", b"\n"]

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 
 from cveval import InputError, InputWarning, evaluate_tracking
-from cveval.io.mot.reader import parse_text, scan_text
 from cveval.kernels.decimals import PADDING
+from cveval.tracking.mot.reader import parse_text, scan_text
 from tests.fuzz import damage
 
 SAMPLE = Path(__file__).parents[2] / "datasets" / "tracks"

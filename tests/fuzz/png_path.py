@@ -14,10 +14,10 @@ import numpy as np
 from PIL import Image
 
 from cveval import InputError
-from cveval.io.images.open import open_image
-from cveval.io.images.png import SIGNATURE
-from cveval.segmentation.labels.counting import MaskPair, count_files, count_pair
-from cveval.segmentation.settings import MaskSettings
+from cveval.images.open import open_image
+from cveval.images.png import SIGNATURE
+from cveval.labels.counting import MaskPair, count_files, count_pair
+from cveval.labels.settings import MaskSettings
 from tests.fuzz import damage, zlib_streams
 from tests.png_files import CHANNELS, LAYOUTS, as_pillow_gives, chunk
 

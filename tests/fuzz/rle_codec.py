@@ -6,9 +6,9 @@ import numpy as np
 
 from cveval import InputError
 from cveval.annotations import rle
-from cveval.io.coco.shapes import masks_of
-from cveval.reference import instances as twin
+from cveval.formats.coco.shapes import masks_of
 from tests.fuzz import damage
+from tests.reference import instances as twin
 
 PIECES = [b"0", b"00", b"1", b"O", b"P", b"o", b"p", b"/", b"\0", b"\xff", b"oooooooo0", b"PPPPPP4"]
 

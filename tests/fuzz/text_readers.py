@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from cveval import InputError, InputWarning, evaluate_detections
-from cveval.io.formats.common.text_rows import parse_files, scan_files
-from cveval.io.formats.dota import _any_labels, _plain_labels
-from cveval.io.formats.voc_scan import scan_pages
-from cveval.io.formats.voc_xml import parse_page
+from cveval.formats.common.text_rows import parse_files, scan_files
+from cveval.formats.dota import _any_labels, _plain_labels
+from cveval.formats.voc_scan import scan_pages
+from cveval.formats.voc_xml import parse_page
 from tests.fuzz import PIECES, TEXT_PIECES, XML_PIECES, confined, damage, data_sets
 
 SAMPLE = Path(__file__).parents[2] / "datasets" / "voc"

@@ -4,7 +4,7 @@ import zlib
 
 import numpy as np
 
-from cveval.io.images.zlib_stream import Inflater
+from cveval.images.zlib_stream import Inflater
 from tests.fuzz import damage
 
 PIECES = [bytes([n]) for n in (0, 1, 2, 4, 6, 16, 127, 128, 255)]

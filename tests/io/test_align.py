@@ -10,8 +10,8 @@ import tifffile
 from PIL import Image
 
 from cveval import InputError, MaskEvaluator, dice, evaluate_masks
-from cveval.io.images.objects import grids_matter
-from cveval.segmentation.labels import counting
+from cveval.images.objects import grids_matter
+from cveval.labels import counting
 from tests.io.test_tiff import geotiff
 
 CUBE, OTHER = np.random.default_rng(0).integers(3, size=(2, 16, 16, 16), dtype=np.uint8)
@@ -81,7 +81,7 @@ def test_volumes_on_one_lattice():
 @pytest.mark.parametrize("void", [None, "nodata", "mask"])
 def test_maps_on_one_lattice(tmp_path, monkeypatch, pixels, void):
     monkeypatch.setattr(counting, "STRIP_PIXELS", pixels)
-    monkeypatch.setattr("cveval.io.images.windows._WINDOW_PIXELS", 256)
+    monkeypatch.setattr("cveval.images.windows._WINDOW_PIXELS", 256)
     whole = CUBE.reshape(64, 64), OTHER.reshape(64, 64)
     padded, paths = np.full((2, 64, 64), 255 if void else 0, np.uint8), []
     for at, part in enumerate((np.s_[0:40, 5:64], np.s_[21:64, 0:50])):

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 from cveval import InputError, evaluate_masks
-from cveval.io.images.open import open_image
+from cveval.images.open import open_image
 
 VOLUME = np.random.default_rng(0).integers(4, size=(18, 20, 5), dtype=np.uint8)
 LABELS = VOLUME[..., 0]

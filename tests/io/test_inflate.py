@@ -3,7 +3,7 @@ import zlib
 import numpy as np
 import pytest
 
-from cveval.io.images import zlib_stream
+from cveval.images import zlib_stream
 from tests.fuzz import zlib_streams
 
 

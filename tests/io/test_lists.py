@@ -1,7 +1,7 @@
 import pytest
 
 from cveval import InputError
-from cveval.io.images.palette import read_palette
+from cveval.images.palette import read_palette
 from cveval.io.lists import read_class_names, read_image_set, read_label_map
 
 

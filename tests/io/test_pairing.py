@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from cveval import InputError
-from cveval.io.images.pairing import pair_files
+from cveval.images.pairing import pair_files
 
 
 @pytest.fixture

@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from cveval import InputError, evaluate_masks
-from cveval.io.images.open import open_image
+from cveval.images.open import open_image
 from cveval.kernels.png import ROW_MARGINS, unfilter_rows
-from cveval.reference import png as reference
 from tests.fuzz import png_path
 from tests.png_files import CHANNELS, LAYOUTS, as_pillow_gives, encode, patches, png_file
+from tests.reference import png as reference
 
 
 @pytest.mark.parametrize(("kind", "depth"), LAYOUTS)

@@ -10,8 +10,8 @@ from PIL import Image, ImageOps
 
 from cveval import InputError, evaluate_masks
 from cveval.base.threads import map_tasks
-from cveval.io.images.open import open_image
-from cveval.io.images.windows import plan_windows
+from cveval.images.open import open_image
+from cveval.images.windows import plan_windows
 
 LABELS = np.random.default_rng(0).integers(4, size=(70, 100), dtype=np.uint8)
 TYPES = ["?", "u1", "i1", "u2", "i2", "u4", "i4", "i8", "f4", "f8"]
@@ -212,7 +212,7 @@ LAYOUTS = [
 @pytest.mark.parametrize("first", LAYOUTS)
 @pytest.mark.parametrize("second", LAYOUTS)
 def test_windows_cover_any_two_tilings_once(tmp_path, monkeypatch, first, second):
-    monkeypatch.setattr("cveval.io.images.windows._WINDOW_PIXELS", 1500)
+    monkeypatch.setattr("cveval.images.windows._WINDOW_PIXELS", 1500)
     monkeypatch.setenv("CVEVAL_MAX_PIXELS", "100")
     images = []
     for name, layout in (("a.tif", first), ("b.tif", second)):

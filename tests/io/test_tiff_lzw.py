@@ -4,8 +4,8 @@ import tifffile
 from PIL import Image
 
 from cveval import InputError
-from cveval.io.images.open import open_image
-from cveval.io.images.tiff_lzw import check_codes, read_small_lzw
+from cveval.images.open import open_image
+from cveval.images.tiff_lzw import check_codes, read_small_lzw
 
 LABELS = np.random.default_rng(0).integers(200, size=(90, 100)).repeat(3, 1)
 

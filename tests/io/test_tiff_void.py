@@ -5,7 +5,7 @@ import pytest
 from PIL import Image
 
 from cveval import InputError, evaluate_masks
-from cveval.segmentation.labels import counting
+from cveval.labels import counting
 
 rasterio = pytest.importorskip("rasterio")
 pytestmark = pytest.mark.filterwarnings("ignore::cveval.errors.InputWarning")

@@ -9,7 +9,7 @@ import tifffile
 from PIL import Image
 
 from cveval import InputError, evaluate_masks
-from cveval.io.images.open import open_image
+from cveval.images.open import open_image
 from tests.fuzz import damage
 
 VOLUME = np.random.default_rng(0).integers(3, size=(18, 20, 5), dtype=np.uint8)

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 import cveval
-from cveval.result import format_value
+from cveval.results.tables import format_value
 
 HOSTILE = '</td><img src=x onerror="document.title=1"><script>alert(1)</script> $\\frac{$ 猫'
 COCO = "coco/gt.json coco/pred.json"

@@ -6,7 +6,7 @@ import tifffile
 from PIL import Image
 
 from cveval import InputError, InputWarning, MaskEvaluator, evaluate_masks
-from cveval.segmentation.labels import counting
+from cveval.labels import counting
 from tests.streams import assert_same, quietly
 
 

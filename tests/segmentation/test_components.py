@@ -5,8 +5,8 @@ import pytest
 from scipy import ndimage
 
 from cveval import InputWarning, evaluate_masks
-from cveval.reference import components as twin
 from cveval.segmentation.components import connected_components
+from tests.reference import components as twin
 
 
 @pytest.mark.parametrize("shape", [(0, 3), (9,), (1, 1), (13, 17), (5, 6, 7), (4, 1, 9)])

@@ -10,13 +10,13 @@ from medpy.metric import binary as medpy
 from surface_distance import lookup_tables
 
 from cveval import InputError, InputWarning, evaluate_masks
-from cveval.reference import contours as twin
-from cveval.segmentation.labels.counting import MaskPair
-from cveval.segmentation.settings import mask_settings
+from cveval.labels.counting import MaskPair
+from cveval.labels.settings import mask_settings
 from cveval.segmentation.surface.distances import band, distances, surfaces
 from cveval.segmentation.surface.measure import measure_pair
 from cveval.segmentation.surface.settings import contour_settings
 from cveval.segmentation.surface.surfels import surfel_areas
+from tests.reference import contours as twin
 
 MEDPY_NAMES = ("HD", "HD95", "ASD_pred_to_gt", "ASD_gt_to_pred")
 SHAPES = st.one_of(

@@ -7,7 +7,7 @@ from PIL import Image
 from scipy.optimize import linear_sum_assignment
 
 from cveval import InputError, InputWarning, evaluate_masks
-from cveval.reference.panoptic import object_ious
+from tests.reference.panoptic import object_ious
 
 
 def counts(gt, pred, **options):

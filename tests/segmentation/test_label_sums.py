@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from cveval import evaluate_masks
-from cveval.reference.confusion import label_pairs
-from cveval.segmentation.labels.counting import count_cells, merge_cells
+from cveval.labels.counting import count_cells, merge_cells
+from tests.reference.confusion import label_pairs
 
 
 @pytest.mark.parametrize(("low", "high"), [(0, 256), (0, 257), (-1, 100)])

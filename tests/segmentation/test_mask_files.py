@@ -8,9 +8,9 @@ import tifffile
 from PIL import Image
 
 from cveval import InputError, InputWarning, evaluate_masks
-from cveval.segmentation.labels import counting
-from cveval.segmentation.labels.presets import voc_colour
-from cveval.segmentation.settings import mask_settings
+from cveval.labels import counting
+from cveval.labels.presets import voc_colour
+from cveval.labels.settings import mask_settings
 
 GT, PRED = np.random.default_rng(0).choice(np.uint8([0, 3, 9]), (2, 21, 35))
 COLOURS = np.uint8([voc_colour(label) for label in range(256)])

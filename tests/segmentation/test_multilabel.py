@@ -148,8 +148,8 @@ def test_merged_and_saved_with_an_image_that_is_one_hot(planes, tmp_path, option
 def test_intervals_slices_and_comparison(planes):
     gt, pred = planes
     result = evaluate_masks(gt, pred, num_classes=3)
-    summary, _ = result._rescore(np.array([2, 0, 1, 0]))
-    assert summary == evaluate_masks(gt[[0, 0, 2]], pred[[0, 0, 2]], num_classes=3).summary
+    summary, _ = result._rescore(np.array([0, 2]))
+    assert summary == evaluate_masks(gt[[0, 2]], pred[[0, 2]], num_classes=3).summary
     sliced = quietly(cveval.slices, result, by={"0": "a", "1": "a", "2": "b", "3": "b"})
     assert sliced["a"].summary == evaluate_masks(gt[:2], pred[:2], num_classes=3).summary
     better = evaluate_masks(gt, gt, multilabel=True)

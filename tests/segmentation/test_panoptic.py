@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 from cveval import InputError, InputWarning, evaluate_panoptic
-from cveval.io.images.open import open_image
-from cveval.reference.panoptic import panoptic_counts
+from cveval.images.open import open_image
+from tests.reference.panoptic import panoptic_counts
 
 CATEGORIES = [{"id": n, "name": f"c{n}", "isthing": int(n < 9)} for n in (9, 2, 5, 40)]
 

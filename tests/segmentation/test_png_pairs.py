@@ -4,12 +4,12 @@ import numpy as np
 import pytest
 
 from cveval import InputError, evaluate_masks
-from cveval.reference.confusion import label_pairs
-from cveval.reference.png import filter_rows
-from cveval.segmentation.labels import counting, png_pairs
-from cveval.segmentation.labels.counting import MaskPair, count_files, count_pair
-from cveval.segmentation.settings import MaskSettings
+from cveval.labels import counting, png_pairs
+from cveval.labels.counting import MaskPair, count_files, count_pair
+from cveval.labels.settings import MaskSettings
 from tests.png_files import CHANNELS, encode, patches, png_file
+from tests.reference.confusion import label_pairs
+from tests.reference.png import filter_rows
 
 pytestmark = pytest.mark.skipif(
     png_pairs.libdeflate() is None, reason="the deflate package hides its functions"

@@ -13,7 +13,7 @@ from sklearn import metrics
 
 import cveval
 from cveval import InputError, InputWarning, MaskEvaluator, evaluate_masks
-from cveval.segmentation.labels import counting
+from cveval.labels import counting
 from tests.streams import assert_same, label_images, quietly
 
 REGIONS = {"WT": [1, 2, 3], "TC": [1, 3], "ET": [3]}
@@ -270,7 +270,7 @@ def test_weights_of_0_and_1_give_a_slice(datasets, sample, options):
     folders = datasets / sample / "gt", datasets / sample / "pred"
     whole = evaluate_masks(*folders, **options)
     part = evaluate_masks(*folders, image_set=list(whole.per_image)[::2], **options)
-    assert whole._rescore(np.int32([1, 0, 1]))[0] == part.summary
+    assert whole._rescore(np.array([0, 2]))[0] == part.summary
 
 
 def test_the_table_of_images_and_classes(datasets):

@@ -7,11 +7,11 @@ from PIL import Image
 from sklearn import metrics
 
 from cveval import InputError, InputWarning, dice, evaluate_masks, mask_iou
-from cveval.reference.confusion import label_pairs
-from cveval.segmentation.labels.counting import count_cells
-from cveval.segmentation.labels.decode import resize_nearest
-from cveval.segmentation.semantic import tally
-from cveval.segmentation.settings import mask_settings
+from cveval.labels.counting import count_cells
+from cveval.labels.decode import resize_nearest
+from cveval.labels.settings import mask_settings
+from cveval.segmentation.semantic import counts as tally
+from tests.reference.confusion import label_pairs
 
 
 @pytest.mark.parametrize("size", [0, 1, 64, 65, 66, 129, 20_000])

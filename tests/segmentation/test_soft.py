@@ -7,9 +7,9 @@ from PIL import Image
 from sklearn import metrics
 
 from cveval import InputError, InputWarning, evaluate_masks
-from cveval.reference.levels import level_counts, saliency_scores
-from cveval.segmentation.labels.counting import MaskPair
-from cveval.segmentation.pipeline import MaskJob
+from cveval.labels.counting import MaskPair
+from cveval.segmentation.task import MaskTask
+from tests.reference.levels import level_counts, saliency_scores
 
 
 def maps(seed, top, shape=(4, 30, 37)):
@@ -28,7 +28,7 @@ def test_levels_equal_twin(size, run, top):
     gt = rng.choice(np.uint8([0, 128, 129, 255]), size).repeat(200)[:size]
     gt[-1] = 255
     pred = rng.integers(top + 1, size=size).repeat(run)[:size].astype(np.min_scalar_type(top))
-    rows = MaskJob.from_options(soft=True).measure(MaskPair("", gt, pred)).levels
+    rows = MaskTask.from_options(soft=True).measure(MaskPair("", gt, pred)).levels
     assert rows.tolist() == level_counts(gt > 128, pred.astype(int) * (65535 // top))
 
 

@@ -9,7 +9,7 @@ import pickle
 from pathlib import Path
 
 from cveval import DetectionEvaluator, MaskEvaluator
-from cveval.streaming.state import VERSION
+from cveval.results.state import VERSION
 from tests.streams import class_names, feed, label_images, quietly, stream_set
 
 

@@ -17,7 +17,8 @@ import numpy as np
 
 import cveval
 from cveval.compat import COCO, COCOeval
-from cveval.result import Result, plain
+from cveval.results.result import Result
+from cveval.results.tables import plain
 from tests.streams import feed, quietly, stream_set
 
 FOLDER = Path(__file__).with_name("pickles")

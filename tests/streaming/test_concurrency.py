@@ -13,9 +13,9 @@ import pytest
 
 import cveval
 from cveval.detection import evaluator as detection_evaluator
+from cveval.detection.batches import shards
 from cveval.detection.matching import match_detections
-from cveval.detection.streaming import shards
-from cveval.streaming.evaluator import STATE_LOCK
+from cveval.running.evaluator import STATE_LOCK
 from tests.coco_sets import score
 from tests.conftest import HANG_SECONDS
 from tests.streams import (
@@ -133,8 +133,8 @@ def test_eight_processes_start_together_on_an_empty_cache(tmp_path):
 RANK = """
 import json, sys, torch, torch.distributed as dist, cveval
 from cveval.detection.matching import match_detections
-from cveval.detection.streaming import shards
-from cveval.streaming.evaluator import STATE_LOCK
+from cveval.detection.batches import shards
+from cveval.running.evaluator import STATE_LOCK
 from tests.streams import quietly, stream_set
 from tests.streams import as_images, class_names, label_images
 

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 from cveval.base.tensors import as_array
-from cveval.segmentation.labels import device
-from cveval.segmentation.labels.counting import count_pair, merge_cells
-from cveval.segmentation.labels.pairs import mask_pairs
-from cveval.segmentation.settings import mask_settings
+from cveval.labels import device
+from cveval.labels.counting import count_pair, merge_cells
+from cveval.labels.pairs import mask_pairs
+from cveval.labels.settings import mask_settings
 from tests.streams import label_images
 
 torch = pytest.importorskip("torch")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from cveval import DetectionEvaluator, InputError, MaskEvaluator
-from cveval.streaming.state import VERSION
+from cveval.results.state import VERSION
 from tests.coco_sets import score
 from tests.stored.write import SAMPLES, SEED
 from tests.streams import assert_same, feed, quietly, stream_set

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy.optimize import linear_sum_assignment
 
-from cveval.assignment import heaviest_matching
-from cveval.reference.assignment import assignment
+from cveval.arrays.assignment import heaviest_matching
+from tests.reference.assignment import assignment
 
 
 def matrices(seed, count, largest):

@@ -6,10 +6,10 @@ import pandas as pd
 import pytest
 
 from cveval import InputError, InputWarning, evaluate_tracking
-from cveval.io.mot import reader
-from cveval.reference.tracking import read_rows
+from cveval.tracking.mot import reader
 from datasets import make_tracks
 from tests.fuzz import mot_rows
+from tests.reference.tracking import read_rows
 from tests.tracking.sets import as_text, write_tree
 
 BOX = [0, 0, 10, 10]

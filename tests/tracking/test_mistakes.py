@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from cveval import InputError, evaluate_tracking
-from cveval.reference.tracking import read_rows
 from cveval.tracking import evaluate
+from tests.reference.tracking import read_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::cveval.errors.InputWarning")
 COLUMNS = ["frame", "id", "x", "y", "w", "h"]

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from cveval import InputError, InputWarning, evaluate_tracking
-from cveval.reference.tracking import read_rows
+from tests.reference.tracking import read_rows
 
 COLUMNS = ["frame", "track_id", "x", "y", "w", "h", "conf", "class"]
 ROWS = "1,1,10,10,20,40\n2,1,12,10,20,40\n"

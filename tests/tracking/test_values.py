@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from cveval import evaluate_tracking
-from cveval.reference import tracking as reference
 from cveval.tracking import overlaps
+from tests.reference import tracking as reference
 from tests.tracking.sets import assert_official, random_sequence, trackeval_scores, write_tree
 
 pytestmark = pytest.mark.filterwarnings("ignore::cveval.errors.InputWarning")

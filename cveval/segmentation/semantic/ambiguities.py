@@ -6,10 +6,10 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.errors import InputError, some
-from cveval.segmentation.labels.decode import SIDES
-from cveval.segmentation.labels.numbering import BINARY, LabelNumbering, candidates
-from cveval.segmentation.semantic.tally import LabelCounts
-from cveval.segmentation.settings import MaskSettings
+from cveval.labels.decode import SIDES
+from cveval.labels.numbering import BINARY, LabelNumbering, candidates
+from cveval.labels.settings import MaskSettings
+from cveval.segmentation.semantic.counts import LabelCounts
 
 USE_THRESHOLD = "If these are soft or smoothed masks, pass threshold (--threshold 127)."
 _SAY_WHAT_255_IS = "If 255 is a class, pass --ignore-index none; if it is void, --ignore-index 255."

@@ -6,11 +6,11 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.errors import some
-from cveval.segmentation.labels.decode import NO_LABEL
-from cveval.segmentation.labels.numbering import AS_STORED
+from cveval.labels.decode import NO_LABEL
+from cveval.labels.numbering import AS_STORED
+from cveval.labels.settings import MaskSettings
 from cveval.segmentation.semantic.ambiguities import USE_THRESHOLD
-from cveval.segmentation.semantic.tally import LabelCounts
-from cveval.segmentation.settings import MaskSettings
+from cveval.segmentation.semantic.counts import LabelCounts
 
 _SIDES = ("ground truth", "prediction")
 COUNTS_FROM_1 = (

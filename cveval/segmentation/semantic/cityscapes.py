@@ -7,9 +7,9 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.base.ratios import ratio
 from cveval.errors import InputError
-from cveval.segmentation.labels.numbering import candidates
-from cveval.segmentation.labels.presets import CITYSCAPES_LABEL_IDS, CITYSCAPES_SUFFIXES
-from cveval.segmentation.settings import MaskSettings
+from cveval.labels.numbering import candidates
+from cveval.labels.presets import CITYSCAPES_LABEL_IDS, CITYSCAPES_SUFFIXES
+from cveval.labels.settings import MaskSettings
 
 # The evaluator's fixed average size of an instance, by train id: person to bicycle.
 _SIZES = {

@@ -6,9 +6,10 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.errors import InputError
-from cveval.segmentation.labels import planes
-from cveval.segmentation.labels.numbering import AS_STORED
-from cveval.segmentation.semantic.tally import ImageInfo, LabelCounts
+from cveval.labels import planes
+from cveval.labels.numbering import AS_STORED
+from cveval.running.task import UnitInfo
+from cveval.segmentation.semantic.counts import LabelCounts
 
 _CLASHES = {
     (planes.LOGITS, planes.PROBABILITIES): (
@@ -43,7 +44,7 @@ def check_readings(names: dict[str, str], is_asked: bool) -> None:
         )
 
 
-def multilabel_counts(images: list[ImageInfo], tables: Sequence[Array]) -> LabelCounts:
+def multilabel_counts(images: list[UnitInfo], tables: Sequence[Array]) -> LabelCounts:
     """From the `plane_counts` of each image."""
     for image, table in zip(images, tables, strict=True):
         if len(table) != len(tables[0]):

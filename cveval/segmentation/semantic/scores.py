@@ -10,14 +10,15 @@ from cveval.base.aliases import Array
 from cveval.base.limits import CLASSES
 from cveval.base.ratios import mean_of_defined, ratio, region_metrics
 from cveval.errors import InputError
-from cveval.segmentation.labels.numbering import AS_STORED, BINARY, candidates
-from cveval.segmentation.result import MaskResult, label_names, rows_by_name
+from cveval.labels.numbering import AS_STORED, BINARY, candidates
+from cveval.labels.settings import MaskSettings
+from cveval.results.tables import rows_by_name
+from cveval.segmentation.result import MaskResult, label_names
 from cveval.segmentation.semantic.ambiguities import refuse_ambiguous, refuse_void_among_labels
 from cveval.segmentation.semantic.checks import COUNTS_FROM_1, suspicions
 from cveval.segmentation.semantic.cityscapes import GROUPS
+from cveval.segmentation.semantic.counts import LabelCounts
 from cveval.segmentation.semantic.pooling import mean_with, pooled_scores, totals
-from cveval.segmentation.semantic.tally import LabelCounts
-from cveval.segmentation.settings import MaskSettings
 
 # Up to here every number below the largest label is a class; past it, only those that occur.
 _DENSE_LABELS = 256

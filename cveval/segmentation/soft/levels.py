@@ -7,8 +7,8 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
-from cveval.io.images.open import Image, read_head
-from cveval.io.images.png import SIGNATURE, shape_if_whole_bytes
+from cveval.images.open import Image, read_head
+from cveval.images.png import SIGNATURE, shape_if_whole_bytes
 from cveval.io.text import read_bytes
 from cveval.kernels.levels import (
     BYTE_STEP,
@@ -19,9 +19,9 @@ from cveval.kernels.levels import (
     count_level_files,
     count_word_levels,
 )
-from cveval.segmentation.labels.counting import MaskPair, label_strips, open_pair, small_files
-from cveval.segmentation.labels.decode import foreground, is_among, nodata_of
-from cveval.segmentation.settings import MaskSettings, class_options, refuse_options
+from cveval.labels.counting import MaskPair, label_strips, open_pair, small_files
+from cveval.labels.decode import foreground, is_among, nodata_of
+from cveval.labels.settings import MaskSettings, class_options, refuse_options
 
 # Marks an image whose floats lost their order in rounding. All images decide if it matters.
 ROUNDED = "different floats of the foreground and the background share one of the 65,536 levels."

@@ -1,26 +1,27 @@
 """From the histograms of soft maps to their scores."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from cveval.annotations.columns import Catalog
 from cveval.base.aliases import Array
 from cveval.base.metrics import ERROR_RATE, SCORE, THRESHOLD, declare
 from cveval.base.ratios import mean_of_defined, ratio
 from cveval.errors import InputError
 from cveval.kernels.levels import BYTE_STEP, TOP_LEVEL, add_soft_map
-from cveval.result import Columns, Result, Table, as_columns
-from cveval.segmentation.result import lowest, pixel_digests, rows_by_name
-from cveval.segmentation.semantic.tally import ImageInfo
-from cveval.segmentation.settings import MaskSettings
+from cveval.labels.settings import MaskSettings
+from cveval.results.result import Page, Result
+from cveval.results.tables import Table
+from cveval.running.task import UnitInfo
 from cveval.segmentation.soft.levels import ROUNDED, has_many_ties
 
 if TYPE_CHECKING:
-    from cveval.base.charts import Chart
+    from cveval.drawing.charts import Chart
 
 _INVERTED_BELOW = 0.25
 
@@ -49,31 +50,34 @@ class SoftResult(Result):
         "MAE": ERROR_RATE,
     }
 
-    images: tuple[ImageInfo, ...]
+    images: tuple[UnitInfo, ...]
     image_scores: dict[str, Array]
     curve: dict[str, Array]
     _settings: MaskSettings
 
     @cached_property
-    def per_image(self) -> dict[str, dict[str, float]]:
-        """For each image name, its own `MAE` and `max_F`."""
-        return rows_by_name([image.name for image in self.images], self.image_scores)
+    def _units(self) -> Catalog:
+        return Catalog([image.name for image in self.images])
 
-    def worst_images(self, count: int = 5) -> list[tuple[str, float]]:
-        """The name and MAE of the images with the greatest error. Ties keep their order."""
-        worst = lowest([image.name for image in self.images], -self.image_scores["MAE"], count)
-        return [(name, -score) for name, score in worst]
+    def _has_units(self) -> bool:
+        return True
 
-    def _gt_digests(self) -> Array:
-        return pixel_digests(self.images)[:, None].repeat(2, 1)
+    def _unit_scores(self) -> dict[str, Array]:
+        return self.image_scores
 
-    def _table_makers(self) -> dict[str, Callable[[], Columns]]:
-        return Result._table_makers(self) | {"images": lambda: as_columns("image", self.per_image)}
+    def _ranking_metric(self) -> str:
+        return "MAE"
+
+    def _page(self, images: str | None, count: int | None, threads: int) -> Page:
+        from cveval.segmentation.gallery import mask_gallery
+
+        gallery = mask_gallery(self, images, 12 if count is None else count)
+        return super()._page(images, count, threads)._replace(gallery=gallery)
 
     def _charts(self) -> dict[str, "Chart"]:
         from cveval.segmentation.charts import soft_charts
 
-        return soft_charts(self)
+        return super()._charts() | soft_charts(self)
 
     def _title(self) -> str:
         images = len(self.images)
@@ -83,8 +87,7 @@ class SoftResult(Result):
         return {"per_image": self.per_image}
 
     def _tables(self) -> list[Table]:
-        worst = [("worst images", "MAE"), *self.worst_images()]
-        return [Table("", worst)] if len(self.images) > 1 else []
+        return self._worst_tables()
 
 
 class SoftTally:
@@ -103,7 +106,7 @@ class SoftTally:
             add_soft_map(rows, self.pixels, self.summed_f, self._steps, own)
 
     def result(
-        self, images: Iterable[ImageInfo], settings: MaskSettings, warnings: Iterable[str]
+        self, images: Iterable[UnitInfo], settings: MaskSettings, warnings: Iterable[str]
     ) -> SoftResult:
         """The warnings are kept, but not issued."""
         errors, max_f = np.reshape(self.image_scores, (-1, 2)).T

@@ -12,18 +12,18 @@ from cveval.base.aliases import Array
 from cveval.base.limits import CLASSES, IMAGE_BYTES, LABEL_PAIRS
 from cveval.base.threads import map_tasks
 from cveval.errors import InputError
-from cveval.io.images.open import Image, strip_rows
-from cveval.segmentation.labels.axes import refuse_planes
-from cveval.segmentation.labels.counting import (
+from cveval.images.open import Image, strip_rows
+from cveval.labels.axes import refuse_planes
+from cveval.labels.counting import (
     MaskPair,
     count_cells,
     open_pair,
     whole_labels,
     with_voids_marked,
 )
-from cveval.segmentation.labels.decode import NO_LABEL, void_values
-from cveval.segmentation.labels.numbering import LabelNumbering, candidates
-from cveval.segmentation.settings import MaskSettings
+from cveval.labels.decode import NO_LABEL, void_values
+from cveval.labels.numbering import LabelNumbering, candidates
+from cveval.labels.settings import MaskSettings
 from cveval.segmentation.surface.distances import Surface, band, distances, surfaces
 from cveval.segmentation.surface.settings import DISTANCES, ContourSettings
 from cveval.segmentation.surface.surfels import surfel_areas

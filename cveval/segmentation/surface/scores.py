@@ -9,8 +9,8 @@ import numpy as np
 from cveval.base.ratios import mean_of_defined
 from cveval.errors import InputError, some
 from cveval.segmentation.result import MaskResult
+from cveval.segmentation.semantic.counts import LabelCounts
 from cveval.segmentation.semantic.pooling import contour_means
-from cveval.segmentation.semantic.tally import LabelCounts
 from cveval.segmentation.surface.measure import Contours
 from cveval.segmentation.surface.settings import ContourSettings
 

@@ -6,8 +6,8 @@ from typing import Any, get_args
 
 from cveval.base.options import number, numbers
 from cveval.errors import InputError, brief, check_choice, some
+from cveval.labels.settings import MaskSettings
 from cveval.segmentation.options import OneSided, SurfaceConvention
-from cveval.segmentation.settings import MaskSettings
 
 DISTANCES = ("HD", "HD95", "ASSD", "ASD_pred_to_gt", "ASD_gt_to_pred")
 

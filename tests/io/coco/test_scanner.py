@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cveval.io.coco.records import GT_FIELDS, PRED_FIELDS
-from cveval.io.coco.scanner import scan
-from cveval.io.coco.shapes import SHAPES
+from cveval.formats.coco.records import GT_FIELDS, PRED_FIELDS
+from cveval.formats.coco.scanner import scan
+from cveval.formats.coco.shapes import SHAPES
 from cveval.io.source import Source
 from tests.coco_sets import random_set
 from tests.fuzz import coco_json

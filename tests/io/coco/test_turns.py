@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from cveval.io.coco.reader import read_coco_gt
+from cveval.formats.coco.reader import read_coco_gt
 
 ATTRIBUTES = [
     {"rotation": 0.0},

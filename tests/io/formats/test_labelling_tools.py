@@ -10,7 +10,7 @@ from PIL import Image
 
 from cveval import InputError
 from cveval.annotations import rle
-from cveval.io.formats.read import Reading, read_gt
+from cveval.formats.read import Reading, read_gt
 
 WIDTH, HEIGHT = 12, 9
 MASKS = Reading(column="masks")

@@ -8,9 +8,9 @@ import pytest
 from PIL import Image
 
 from cveval import InputError, InputWarning, evaluate_detections
-from cveval.io.formats.common.text_rows import scan_files
-from cveval.io.formats.read import Reading, read_gt, read_pred
-from cveval.io.formats.voc_scan import scan_pages
+from cveval.formats.common.text_rows import scan_files
+from cveval.formats.read import Reading, read_gt, read_pred
+from cveval.formats.voc_scan import scan_pages
 
 OBJECT = (
     "<object><name>dog</name>"

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from cveval import evaluate_detections
-from cveval.io.formats.common.assembly import assemble
-from cveval.io.formats.common.raw import RawImage, RawObject, from_images
-from cveval.io.formats.registry import FORMATS, Format
+from cveval.formats.common.assembly import assemble
+from cveval.formats.common.raw import RawImage, RawObject, from_images
+from cveval.formats.registry import FORMATS, Format
 
 
 def read_toy(files, context):

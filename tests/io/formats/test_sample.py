@@ -12,9 +12,9 @@ from cveval import InputError, evaluate_detections
 from cveval.detection.evaluate import Reading, read_gt, read_pred, score_inputs
 from cveval.detection.prepare import prepare
 from cveval.detection.protocols import build_protocol
-from cveval.reference import voc
 from datasets import make_voc
 from tests.fuzz import text_readers
+from tests.reference import voc
 
 TRUTHS = ["Annotations", "cvat.xml", "labelme", "openimages.csv", "text/gt", "yolo/labels/val"]
 PREDICTIONS = ["results", "predictions.csv", "predictions.json", "text/pred", "yolo/predictions"]
@@ -131,7 +131,7 @@ def test_two_coco_files_load_no_other_reader(datasets):
         "print(*sorted(m for m in sys.modules if 'io.formats.' in m or m.endswith('.lists')))"
     )
     command = [sys.executable, "-c", code, case / "instances.json", case / "results.json"]
-    loaded = subprocess.check_output(command, text=True).replace("cveval.io.formats.", "").split()
+    loaded = subprocess.check_output(command, text=True).replace("cveval.formats.", "").split()
     assert loaded == ["coco_json", "common", "common.context", "dispatch", "read", "registry"]
 
 

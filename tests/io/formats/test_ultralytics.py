@@ -8,9 +8,9 @@ import pytest
 from PIL import Image
 
 from cveval import DetectionEvaluator, InputError, InputWarning, evaluate_detections
-from cveval.io.formats.common.class_numbers import COCO_IDS
-from cveval.io.formats.read import Reading, read_gt, read_pred
-from cveval.io.images.sizes import read_sizes
+from cveval.formats.common.class_numbers import COCO_IDS
+from cveval.formats.read import Reading, read_gt, read_pred
+from cveval.images.sizes import read_sizes
 
 BOX = "0.5 0.5 0.4 0.4"
 NAMES = "\nnames: [dog, cat, bird]"

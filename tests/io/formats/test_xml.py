@@ -1,6 +1,6 @@
 import pytest
 
-from cveval.io.formats.common.xml import parse_xml
+from cveval.formats.common.xml import parse_xml
 
 
 @pytest.mark.parametrize("declared", ['version="1.0" encoding="GB2312"', 'encoding="gbk"'])

@@ -13,7 +13,7 @@ from cveval.base.tensors import as_array, framework, on_device, to_host
 from cveval.compat.client import Dicts
 from cveval.compat.faster_coco_eval import COCO, COCOeval_faster
 from cveval.compat.switch import real_member
-from cveval.streaming.ranks import gathered
+from cveval.running.ranks import gathered
 
 
 class FasterCocoEvaluator:

@@ -1,0 +1,1 @@
+"""The Python side of the kernels that several tasks share."""

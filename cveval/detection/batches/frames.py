@@ -1,0 +1,95 @@
+"""A data frame of pandas, Polars or Arrow, with one box a row, as one dict for each image."""
+
+import re
+from typing import Any
+
+import numpy as np
+
+from cveval.arrays.grouping import numbered
+from cveval.base.aliases import Array
+from cveval.errors import InputError, some
+from cveval.running.identity import image_id
+
+# The names that each column goes by, in lower case and without punctuation, the best first.
+_IMAGE = ("imageid", "filename", "imagename", "imagepath", "image", "file", "path")
+_COLUMNS = {
+    "labels": ("labels", "label", "categoryid", "classid", "class", "classname", "category"),
+    "scores": ("scores", "score", "confidence", "conf"),
+    "area": ("area",),
+    "iscrowd": ("iscrowd",),
+    "difficult": ("difficult",),
+}
+# The columns of a box, and its format: None where their names leave that to `box_format`.
+_BOXES: tuple[tuple[tuple[str, ...], str | None], ...] = (
+    (("xmin", "ymin", "xmax", "ymax"), "xyxy"),
+    (("x1", "y1", "x2", "y2"), "xyxy"),
+    (("left", "top", "right", "bottom"), "xyxy"),
+    (("left", "top", "width", "height"), "xywh"),
+    (("xcenter", "ycenter", "width", "height"), "cxcywh"),
+    (("cx", "cy", "w", "h"), "cxcywh"),
+    (("bbox",), "xywh"),
+    (("boxes",), None),
+)
+_UNSETTLED = (("x", "y", "w", "h"), ("x", "y", "width", "height"))
+
+
+def is_frame(given: object) -> bool:
+    return hasattr(type(given), "columns") and hasattr(given, "__getitem__")
+
+
+def frame_entry(frame: Any, name: str) -> dict[str, Any]:
+    """All rows as one image's."""
+    columns, entry = _by_plain_name(frame), dict[str, Any]()
+    for key, choices in _COLUMNS.items():
+        if chosen := [columns[choice] for choice in choices if choice in columns]:
+            entry[key] = _values(frame, chosen[0])
+    if "labels" not in entry:
+        raise _lacks(columns, name, "a column label, class or category_id. Rename it")
+    for names, box_format in _BOXES:
+        if columns.keys() >= set(names):
+            sides = [_values(frame, columns[one]) for one in names]
+            boxes = np.stack(sides, axis=1) if len(sides) > 1 else sides[0]
+            return entry | {"boxes": boxes, "box_format": box_format}
+    wanted = "xmin, ymin, xmax and ymax; or left, top, width and height; or cx, cy, w and h"
+    unsettled = any(columns.keys() >= set(names) for names in _UNSETTLED)
+    reason = ", since x and y may be a corner or a centre" * unsettled
+    raise _lacks(columns, name, f"the columns {wanted}. Rename them{reason}")
+
+
+def frame_entries(frame: Any, name: str) -> list[dict[str, Any]]:
+    """The rows of each image, in the order in which images first appear."""
+    columns, whole = _by_plain_name(frame), frame_entry(frame, name)
+    if not (chosen := [columns[choice] for choice in _IMAGE if choice in columns]):
+        raise _lacks(columns, name, "a column image_id. Add it, or give a list of one frame each")
+    values, image = numbered(np.asarray(frame[chosen[0]]).astype(object))
+    order, box_format = np.argsort(image, kind="stable"), whole.pop("box_format")
+    cuts = np.cumsum(np.bincount(image))[:-1]
+    parts = {key: np.split(column[order], cuts) for key, column in whole.items()}
+    return [
+        {key: column[at] for key, column in parts.items()}
+        | {"image_id": image_id(value, f"An image of {name}"), "box_format": box_format}
+        for at, value in enumerate(values)
+    ]
+
+
+def _by_plain_name(frame: Any) -> dict[str, object]:
+    names = frame.column_names if hasattr(type(frame), "column_names") else frame.columns
+    return {re.sub(r"[^a-z0-9]", "", str(name).lower()): name for name in names}
+
+
+def _values(frame: Any, column: object) -> Array:
+    values = np.asarray(frame[column])
+    if values.dtype != object:
+        return values
+    members = values.tolist()
+    try:
+        array = np.array(members)
+    except ValueError:
+        return values
+    # NumPy would turn a missing value among texts into the text "nan".
+    is_mixed = array.dtype.kind == "U" and not all(isinstance(one, str) for one in members)
+    return values if is_mixed else array
+
+
+def _lacks(columns: dict[str, object], name: str, wanted: str) -> InputError:
+    return InputError(f"{name} has the columns {some(columns.values(), 12)}, but needs {wanted}.")

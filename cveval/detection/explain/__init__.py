@@ -1,0 +1,1 @@
+"""`explain` and `operating_points`: the questions that follow a detection result."""

@@ -1,0 +1,1 @@
+"""Charts as plain values, and the Matplotlib figures and pictures that show them."""

@@ -1,0 +1,70 @@
+"""What the pictures of the worst images are drawn on, and how they get into the page."""
+
+import base64
+
+import cv2
+import numpy as np
+
+from cveval.annotations.columns import Catalog
+from cveval.annotations.names import find_images
+from cveval.base.aliases import Array
+from cveval.errors import some
+from cveval.images.sizes import list_photographs
+
+# Colours are (blue, green, red), as OpenCV has them.
+Colour = tuple[int, int, int]
+BLANK: Colour = (48, 38, 32)
+LONGER_SIDE = 640
+
+
+class Photographs:
+    """Finds photographs by name in a folder. Nothing outside that folder is ever opened."""
+
+    def __init__(self, folder: str | None) -> None:
+        self.folder = folder
+        self.lacking: list[str] = []
+        self.paths = list_photographs(folder) if folder else {}
+        self.catalog = Catalog(list(self.paths))
+
+    def read(self, name: str) -> Array | None:
+        """Turned as a viewer shows it, or None if it is not there or cannot be decoded."""
+        image = None
+        if self.paths and (at := find_images(self.catalog, [name])[0]) >= 0:
+            try:
+                # `imread` cannot open every path on Windows.
+                data = np.fromfile(self.paths[str(self.catalog.ids[at])], np.uint8)
+                image = cv2.imdecode(data, cv2.IMREAD_COLOR)
+            except (OSError, cv2.error):
+                image = None
+        if image is None:
+            self.lacking.append(name)
+        return image
+
+    def notes(self) -> list[str]:
+        if not self.folder or not self.lacking:
+            return []
+        return [f"{self.folder} has no readable photograph for {some(self.lacking)}."]
+
+
+def fitted(width: float, height: float) -> tuple[int, int]:
+    """The width and height at which an image is drawn."""
+    scale = LONGER_SIDE / max(width, height)
+    return max(1, round(width * scale)), max(1, round(height * scale))
+
+
+def backdrop(photograph: Array | None, size: tuple[int, int]) -> Array:
+    """The photograph at this width and height, or a plain ground."""
+    if photograph is None:
+        return np.full((size[1], size[0], 3), BLANK, np.uint8)
+    return cv2.resize(photograph, size, interpolation=cv2.INTER_AREA)
+
+
+def data_uri(image: Array, is_photograph: bool) -> str:
+    kind = "jpeg" if is_photograph else "png"
+    options = [cv2.IMWRITE_JPEG_QUALITY, 85] if is_photograph else [cv2.IMWRITE_PNG_COMPRESSION, 6]
+    encoded = cv2.imencode(f".{kind}", image, options)[1].tobytes()
+    return f"data:image/{kind};base64,{base64.b64encode(encoded).decode()}"
+
+
+def css(colour: Colour) -> str:
+    return "#" + bytes(colour[::-1]).hex()

@@ -1,0 +1,65 @@
+"""The sizes of photographs, from their headers."""
+
+import os
+import warnings
+
+import numpy as np
+
+from cveval.annotations.names import IMAGE_EXTENSIONS
+from cveval.base.aliases import Array
+from cveval.errors import InputError
+from cveval.images.pairing import list_files
+from cveval.images.pillow import without_pillow_limit
+
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM", "JPEG2000")
+# Pillow opens these only in some builds, or with a plugin. The first page of a DNG is a preview.
+_OPTIONAL = {".avif": "AVIF", ".heic": "HEIF", ".heif": "HEIF", ".dng": "DNG"}
+_WIDTH_TAG, _HEIGHT_TAG, _ORIENTATION_TAG = 256, 257, 274
+_QUARTER_TURNS = (5, 6, 7, 8)
+
+
+def list_photographs(folder: str) -> dict[str, str]:
+    """The path of each image below a folder, by its name."""
+    if not os.path.isdir(folder):
+        return {}
+    return {
+        name: min(paths, key=lambda path: (path.lower().endswith(tuple(_OPTIONAL)), path))
+        for name, paths in sorted(list_files(folder, IMAGE_EXTENSIONS).items())
+    }
+
+
+def read_sizes(paths: list[str]) -> Array:
+    """(n, 2) widths and heights as a viewer shows them, and so as they were labelled.
+
+    They are zero for an image in a format that this Pillow does not open.
+    """
+    with without_pillow_limit(), warnings.catch_warnings():
+        # Pillow warns of damaged metadata that has no bearing on the size.
+        warnings.filterwarnings("ignore", module="PIL")
+        return np.array([_size(path) for path in paths], np.float64).reshape(-1, 2)
+
+
+def _size(path: str) -> tuple[int, int]:
+    from PIL import Image
+
+    formats: tuple[str, ...] = _FORMATS
+    if optional := _OPTIONAL.get(os.path.splitext(path)[1].lower()):
+        if optional not in Image.registered_extensions().values():
+            return 0, 0
+        formats += (optional,)
+    try:
+        with Image.open(path, formats=formats) as image:
+            width, height = image.size
+            # Pillow would decode all the pixels of a PNG, to look for EXIF behind them.
+            if image.format == "PNG" and "exif" not in image.info:
+                return width, height
+            exif = image.getexif()
+            if image.format == "TIFF":
+                # Some releases of Pillow have turned this size already.
+                width, height = exif[_WIDTH_TAG], exif[_HEIGHT_TAG]
+            turned = exif.get(_ORIENTATION_TAG) in _QUARTER_TURNS
+            return (height, width) if turned else (width, height)
+    except Exception as error:  # Pillow raises many kinds on damaged files.
+        raise InputError(
+            f"{path}: the size of this image cannot be read ({error}). Copy it again, or remove it."
+        ) from None

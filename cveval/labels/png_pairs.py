@@ -1,0 +1,98 @@
+"""Counts pairs of PNG files whose stored bytes are their values, as in most data sets."""
+
+import ctypes
+import functools
+import os
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+
+from cveval.base.aliases import Array
+from cveval.base.limits import IMAGE_BYTES, PIXELS
+from cveval.images.png import libdeflate
+from cveval.kernels.inflate import TABLES_SIZE
+from cveval.kernels.label_changes import LONGEST_ROW, TABLE_SIZE
+from cveval.kernels.png import ROW_MARGINS
+from cveval.kernels.png_pairs import (
+    GREY,
+    INDEXED,
+    RGB,
+    SIDE_STATE,
+    WIDE_GREY,
+    WINDOW_SIZE,
+    Libc,
+    Space,
+    count_png_pairs,
+)
+from cveval.labels.settings import MaskSettings
+
+# Only the memory that is used is taken, as long as NumPy asks for no huge pages: from 4 MiB.
+_LONGEST_FILE = 2_000_000
+_MOST_CELLS = 1 << 17
+
+_of_thread = threading.local()
+
+
+def count_plain_files(
+    sides: Sequence[tuple[object, object]], settings: MaskSettings, most_bytes: int
+) -> list[Array | None]:
+    """The cells of each pair of paths. None where the general path must take over, as for damage.
+
+    `most_bytes` limits the pixel data of an image.
+    """
+    paths = [_png_path(one) for pair in sides for one in pair]
+    if not (any(paths) and _layouts(settings) and (libc := _libc()) and (library := libdeflate())):
+        return [None] * len(sides)
+    space, cells = _memory()
+    counts = np.empty(len(sides), np.int64)
+    filled = count_png_pairs(
+        np.frombuffer(os.fsencode("\0".join(paths) + "\0"), np.uint8),
+        _layouts(settings),
+        min(most_bytes, PIXELS.value, IMAGE_BYTES.value),
+        libc,
+        library,
+        space,
+        cells,
+        counts,
+    )
+    cells, start = cells[:filled].copy(), 0
+    return [None if n < 0 else cells[start : (start := start + n)] for n in counts.tolist()]
+
+
+def _layouts(settings: MaskSettings) -> int:
+    if settings.threshold is not None:
+        return 0
+    is_recoloured = settings.palette is not None or settings.panoptic
+    return GREY | WIDE_GREY | RGB * bool(settings.instances) | INDEXED * (not is_recoloured)
+
+
+def _png_path(side: object) -> str:
+    """Empty for anything else, which the kernel then fails to open."""
+    is_png = isinstance(side, str) and side.endswith((".png", ".PNG")) and "\0" not in side
+    return str(side) if is_png else ""
+
+
+def _memory() -> tuple[Space, Array]:
+    """This thread's work space, and its room for cells."""
+    if not hasattr(_of_thread, "space"):
+        _of_thread.cells = np.empty((_MOST_CELLS, 3), np.int64)
+        _of_thread.space = Space(
+            files=np.empty((2, _LONGEST_FILE), np.uint8),
+            windows=np.empty((2, WINDOW_SIZE), np.uint8),
+            states=np.empty((2, SIDE_STATE), np.int64),
+            codes=np.empty((2, TABLES_SIZE), np.int32),
+            rows=np.empty(2 * (LONGEST_ROW + ROW_MARGINS), np.uint8),
+            table=np.zeros(TABLE_SIZE, np.int64),
+        )
+    return _of_thread.space, _of_thread.cells
+
+
+@functools.cache
+def _libc() -> Libc | None:
+    if os.name != "posix":
+        return None
+    library = ctypes.CDLL(None)
+    functions = library.open, library.read, library.close
+    addresses = [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions]
+    return Libc._make([*addresses, os.O_RDONLY | os.O_CLOEXEC])

@@ -1,0 +1,75 @@
+"""The migrations by which pickles and saved files of earlier releases open.
+
+Those name modules, classes and fields. So a stored class that moves gets a line in `MOVED`, and a
+field that changes gets a function in `_UPGRADES`. `tests/stored` has a sample of each kind.
+"""
+
+import sys
+from collections.abc import Callable
+from importlib import import_module
+from importlib.machinery import ModuleSpec
+from types import ModuleType
+from typing import Any
+
+# Each old module, and where its classes are now. All are below `cveval`.
+MOVED = {
+    "analysis.breakdown": "detection.diagnosis.breakdown",
+    "analysis.error_types": "detection.diagnosis.verdicts",
+    "analysis.explanation": "detection.explain.explanation",
+    "analysis.slicing": "results.result",
+    "analysis.thresholds": "detection.diagnosis.thresholds",
+    "detection.columns": "annotations.columns",
+    "detection.verdicts": "detection.diagnosis.verdicts",
+    "io.coco.records": "formats.coco.records",
+    "io.images.palette": "images.palette",
+    "io.palette": "images.palette",
+    "result": "results.result",
+    "segmentation.panoptic.quality": "panoptic.quality",
+    "segmentation.panoptic_scores": "panoptic.quality",
+    "segmentation.settings": "labels.settings",
+    "segmentation.semantic.tally": "running.task",
+    "segmentation.tally": "running.task",
+}
+_RENAMED = {"ImageInfo": "UnitInfo", "MaskSlice": "Slice"}
+
+State = dict[str, Any]
+
+
+class _Finder:
+    """Stands in for the old modules. Python asks it last, so it costs other imports nothing."""
+
+    def find_spec(self, name: str, *_: object) -> ModuleSpec | None:
+        old = name.removeprefix("cveval.")
+        if old == name or not any(f"{path}.".startswith(f"{old}.") for path in MOVED):
+            return None
+        return ModuleSpec(name, self, is_package=True)  # type: ignore[arg-type]
+
+    def create_module(self, spec: ModuleSpec) -> None:
+        return None
+
+    def exec_module(self, module: ModuleType) -> None:
+        if home := MOVED.get(module.__name__.removeprefix("cveval.")):
+            members = vars(import_module(f"cveval.{home}"))
+            classes = {name: one for name, one in members.items() if isinstance(one, type)}
+            renamed = {old: classes[new] for old, new in _RENAMED.items() if new in classes}
+            vars(module).update(classes | renamed)
+
+
+def install() -> None:
+    """Make the old modules importable."""
+    sys.meta_path.append(_Finder())
+
+
+def _match_table(state: State) -> State:
+    return {"matched_gt" if name == "truth" else name: value for name, value in state.items()}
+
+
+_UPGRADES: dict[str, Callable[[State], State]] = {"MatchTable": _match_table}
+
+
+class Upgraded:
+    """A base for stored classes, whose older fields it brings up to date as they are read."""
+
+    def __setstate__(self, state: State) -> None:
+        upgrade = _UPGRADES.get(type(self).__name__)
+        vars(self).update(upgrade(dict(state)) if upgrade else state)

@@ -1,0 +1,7 @@
+"""The task of regression."""
+
+from cveval.running.task import Task
+
+
+class RegressionTask(Task):
+    """The checked options of regression."""

@@ -1,0 +1,1 @@
+"""What every result has, and its text, JSON, CSV, notebook and saved forms."""

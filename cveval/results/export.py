@@ -1,0 +1,58 @@
+"""A result as the text of a JSON or CSV file."""
+
+import csv
+import io
+import json
+import re
+
+import numpy as np
+
+from cveval.base.text import printable
+from cveval.results.result import Result
+from cveval.results.tables import Columns, class_rows, plain, with_ends
+
+# Control characters, but for a tab and a line feed.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
+# A spreadsheet that is set to another delimiter starts a cell after a semicolon or a tab too.
+_FORMULA = re.compile(r"""(?:^|[;\t\n])(?=[ "\xa0]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
+
+
+def as_json(result: Result) -> str:
+    """Strict JSON at full precision."""
+    return json.dumps(result.to_dict(), allow_nan=False, indent=2) + "\n"
+
+
+def as_csv(result: Result) -> str:
+    """A first row for the summary, named "(all)", then a row for each class."""
+    text = io.StringIO()
+    overall, by_class = result.intervals[:2] if result.intervals else ({}, {})
+    named = [("(all)", with_ends(result.summary, overall))]
+    named += [(k, with_ends(row, by_class.get(k, {}))) for k, row in result.per_class.items()]
+    # By place, since a class may be called "(all)" too.
+    rows = plain(class_rows({str(place): row for place, (_, row) in enumerate(named)}))
+    for row, (name, _) in zip(rows[1:], named, strict=True):
+        row[0] = name
+    csv.writer(text, lineterminator="\n").writerows(map(as_text, row) for row in rows)
+    return text.getvalue()
+
+
+def as_text(cell: object) -> object:
+    """Keep a name from steering a terminal, or from running as a formula in a spreadsheet."""
+    if not isinstance(cell, str):
+        return cell
+    return _FORMULA.sub(r"\g<0>'", _CONTROL.sub(lambda found: printable(found[0]), cell))
+
+
+def columns_as_csv(columns: Columns) -> str:
+    """Numbers at full precision, and an empty cell where one is undefined."""
+    cells = []
+    for column in columns.values():
+        if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+            cells.append(np.where(np.isnan(column), None, column).tolist())  # type: ignore[call-overload]
+        else:
+            cells.append(list(map(as_text, plain(column))))
+    text = io.StringIO()
+    writer = csv.writer(text)
+    writer.writerow(map(as_text, columns))
+    writer.writerows(zip(*cells, strict=True))
+    return text.getvalue()

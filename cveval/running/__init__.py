@@ -1,0 +1,1 @@
+"""Tasks, and what runs any of them: threads, executors and evaluators."""

@@ -1,0 +1,20 @@
+"""The table of tasks. It imports none of them, and no NumPy, so that `--help` is instant."""
+
+from typing import TYPE_CHECKING
+
+from cveval.base.lazy import LazyTable
+
+if TYPE_CHECKING:
+    from cveval.running.task import Task
+
+# By the name of each one's command. `compare` takes the first where it recognises none.
+TASKS: "LazyTable[type[Task]]" = LazyTable(
+    {
+        "detect": "cveval.detection.task:DetectionTask",
+        "masks": "cveval.segmentation.task:MaskTask",
+        "panoptic": "cveval.panoptic.task:PanopticTask",
+        "track": "cveval.tracking.task:TrackingTask",
+        "classify": "cveval.classification.task:ClassificationTask",
+        "regress": "cveval.regression.task:RegressionTask",
+    }
+)

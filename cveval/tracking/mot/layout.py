@@ -1,0 +1,274 @@
+"""Finds the sequences of both sides, and pairs them by name."""
+
+import os
+import re
+from collections.abc import Container, Iterable, Mapping
+from typing import NamedTuple
+
+from cveval.base.aliases import PathLike
+from cveval.base.options import listed
+from cveval.base.threads import map_tasks
+from cveval.errors import InputError, brief, some
+from cveval.io.text import read_lines, unreadable
+from cveval.tracking.mot.headers import names_columns
+from cveval.tracking.mot.named_columns import by_video
+from cveval.tracking.mot.reader import read_tracks
+from cveval.tracking.mot.rows import RawRows
+
+_ROWS_FILE = re.compile(r"(.+?)\.(?:txt|csv|tsv)(?:\.gz)?", re.IGNORECASE | re.DOTALL)
+# What often lies beside sequences: hidden files, lists, notes, and what TrackEval writes.
+_OTHER_FILE = re.compile(
+    r"\..*|.*seqmap.*|readme|license|labels|.*_(summary|detailed)", re.IGNORECASE
+)
+_NUMBERS = re.compile(r"(?:(?<![^,;|\s])\"?[-+\u2212]?\d[-+\d.eE]*\"?(?:[,;|\s]+|$)){6}")
+_METRIC = re.compile(r"\b(?:HOTA|MOTA|IDF1|GT_Dets)")
+_OTHER_FOLDERS = ("seqmaps", "img1", "det", "__MACOSX")
+_LENGTH = re.compile(r"seqlength\s*[=:]\s*(.*)", re.IGNORECASE)
+_DEEPEST = 4
+# The name of a sequence that is only an array.
+_UNNAMED = "sequence"
+
+
+class SequenceInput(NamedTuple):
+    """Each side is a path, or rows in memory."""
+
+    name: str
+    gt: object
+    pred: object
+    # The number of frames and the file that states it, if one does.
+    length: tuple[int, str] | None
+    # By class, from the labels.txt that CVAT writes beside gt.txt.
+    class_names: dict[int, str]
+
+
+class _Side(NamedTuple):
+    """The sequences of the ground truth or of the predictions."""
+
+    # What messages call it.
+    name: str
+    # By name: a path, or rows in memory.
+    sequences: Mapping[str, object]
+    # Whether it was given as a single sequence.
+    is_one: bool
+    # Whether a column names the sequences, so that one without boxes cannot be listed.
+    is_table: bool = False
+
+
+def paired_sequences(
+    gt: object, pred: object, sequences: PathLike | Iterable[str] | None, threads: int
+) -> tuple[list[SequenceInput], list[str]]:
+    """The sequences in the order of their names, and any warnings."""
+    listed_gt = _Side(_called(gt, "gt"), *_sequences_of(gt, "gt", ()))
+    listed_pred = _Side(_called(pred, "pred"), *_sequences_of(pred, "pred", listed_gt.sequences))
+    gt_side, pred_side = _with_tables_split(listed_gt, listed_pred, threads)
+    gts, results = dict(gt_side.sequences), dict(pred_side.sequences)
+    warnings: list[str] = []
+    names = sorted(gts)
+    if sequences is not None:
+        names = sorted(_chosen(sequences, gts, warnings))
+        gts |= {name: [] for name in results if gt_side.is_table and name not in gts}
+        if unknown := [name for name in names if name not in gts]:
+            raise InputError(
+                f"{gt_side.name} has no sequence {some(unknown)}. "
+                f"Choose from {some(sorted(gts), 8)}."
+            )
+    facts = {name: _facts(listed_gt.sequences.get(name)) for name in names}
+    # One file goes with one sequence whatever it is called, unless it is called as another.
+    is_lone = (pred_side.is_one or gt_side.is_one) and len(names) == len(results) == 1
+    if is_lone and pred_side.is_one and not results.keys() & gts.keys():
+        results = dict(zip(names, results.values(), strict=True))
+    elif is_lone and names[0] in ("gt", _UNNAMED):
+        (old,), (new,) = names, results
+        names, gts, facts = [new], {new: gts[old]}, {new: facts[old]}
+    extra = sorted(results.keys() - gts.keys())
+    missing = [name for name in names if name not in results]
+    if missing and (extra or not pred_side.is_table):
+        raise InputError(
+            f"{pred_side.name} has no predictions for {some(missing)}; it has "
+            f"{some(sorted(results))}. Call each sequence alike on both sides, and give one "
+            "without predictions an empty file, or choose those to score with sequences "
+            "(--sequences A,B)."
+        )
+    if missing and sequences is None:
+        warnings.append(
+            f"{pred_side.name} has no rows for {some(missing)}, whose boxes count as missed. If "
+            "the tracker did not run there, list the others in sequences (--sequences)."
+        )
+    if extra and sequences is None and gt_side.is_table:
+        raise InputError(
+            f"{gt_side.name} has no rows for {some(extra)}, which either has no objects or was not "
+            "labelled. List all that are to be scored in sequences (--sequences A,B)."
+        )
+    if extra and sequences is None and not gt_side.is_one:
+        warnings.append(
+            f"{pred_side.name}: {some(extra)} has no ground truth, and is not scored. To silence "
+            "this, list the others in sequences (--sequences)."
+        )
+    found = [SequenceInput(name, gts[name], results.get(name, []), *facts[name]) for name in names]
+    return found, warnings
+
+
+def _with_tables_split(gt: _Side, pred: _Side, threads: int) -> tuple[_Side, _Side]:
+    """Read a side that is one file or array, since a column of it may name several sequences."""
+    sides = {"gt": gt, "pred": pred}
+    lone = [role for role, side in sides.items() if len(side.sequences) == 1]
+
+    def read(role: str) -> RawRows:
+        (given,) = sides[role].sequences.values()
+        return read_tracks(given, role, role == "gt", -(-threads // len(lone)))
+
+    rows = dict(zip(lone, map_tasks(read, lone, threads), strict=True))
+    videos = {role: set(raw.videos) for role, raw in rows.items() if raw.videos}
+    for role, raw in rows.items():
+        side, other, named = sides[role], pred if role == "gt" else gt, videos.get(role, set())
+        # One video is renamed only where the other side knows videos by such names.
+        is_named = len(named) > 1 or len(videos) > 1 or named & other.sequences.keys()
+        if is_named or (sides["gt"].is_table and side.is_one and not len(raw.boxes)):
+            sides[role] = _Side(side.name, by_video(raw) if named else {}, False, True)
+        else:
+            sides[role] = side._replace(sequences=dict.fromkeys(side.sequences, raw))
+    return sides["gt"], sides["pred"]
+
+
+def _called(given: object, side: str) -> str:
+    return os.fspath(given) if isinstance(given, str | os.PathLike) else side
+
+
+def _sequences_of(
+    given: object, side: str, wanted: Container[str]
+) -> tuple[Mapping[str, object], bool]:
+    """By name, and whether it was given as a single sequence."""
+    if isinstance(given, Mapping) and not names_columns(given):
+        named = {str(name): rows for name, rows in given.items()}
+        if not named or len(named) < len(given):
+            raise InputError(f"{side} must have sequences, each under a name of its own.")
+        return named, False
+    if not isinstance(given, str | os.PathLike):
+        return {_UNNAMED: given}, True
+    path = os.fspath(given)
+    if not os.path.isdir(path):
+        try:
+            os.stat(path)
+        except OSError as error:
+            raise unreadable(path, error) from None
+        return {_name_of(path): path}, True
+    if inside := _ground_truth_in(path):
+        return {_name_of(inside): inside}, True
+    if found := _in_folder(path, _DEEPEST, wanted):
+        return found, False
+    raise InputError(
+        f"{path}: there is no sequence in this folder. It must have a file NAME.txt, or a folder "
+        "with NAME/gt/gt.txt, for each sequence."
+    )
+
+
+def _name_of(path: str) -> str:
+    """NAME.txt, or NAME/gt/gt.txt."""
+    folder, file = os.path.split(os.path.abspath(path))
+    name = match[1] if (match := _ROWS_FILE.fullmatch(file)) else file
+    if name == "gt" and os.path.basename(folder) == "gt":
+        return os.path.basename(os.path.dirname(folder)) or name
+    return name
+
+
+def _ground_truth_in(folder: str) -> str | None:
+    path = os.path.join(folder, "gt", "gt.txt")
+    return path if os.path.isfile(path) else None
+
+
+def _has_tracks(path: str) -> bool:
+    """Whether a file starts with rows of numbers, other than a table of scores."""
+    try:
+        lines = [line for _, line in read_lines(path)[:5]]
+    except InputError:
+        return False
+    return any(map(_NUMBERS.search, lines)) and not _METRIC.search(lines[0])
+
+
+def _in_folder(folder: str, depth: int, wanted: Container[str]) -> dict[str, str]:
+    """The sequences here, or in the one folder below that has any.
+
+    A name alone never rules a file out: one that is not `wanted` is then judged by its content.
+    """
+    try:
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    except OSError as error:
+        raise unreadable(folder, error) from None
+    folders, trees = {}, {}
+    for entry in filter(os.DirEntry.is_dir, entries):
+        files = [os.path.join(entry.path, "gt.txt")]
+        if entry.name in wanted or (entry.name[0] != "." and entry.name not in _OTHER_FOLDERS):
+            folders[entry.name] = entry.path
+            files.append(os.path.join(entry.path, f"{entry.name}.txt"))
+        if file := _ground_truth_in(entry.path) or next(filter(os.path.isfile, files), None):
+            trees[entry.name] = file
+    found = dict(trees)
+    for entry in entries:
+        if not (match := _ROWS_FILE.fullmatch(entry.name)) or match[1] in trees or entry.is_dir():
+            continue
+        is_doubtful = match[1] not in wanted and (trees or _OTHER_FILE.fullmatch(match[1]))
+        if is_doubtful and not _has_tracks(entry.path):
+            continue
+        if found.setdefault(match[1], entry.path) != entry.path:
+            raise InputError(f"{entry.path} and {found[match[1]]} are one sequence. Remove one.")
+    if list(found) == ["gt"] and not trees:
+        return {_name_of(found["gt"]): found["gt"]}
+    if found or not depth:
+        return found
+    below = {
+        path: inner for path in folders.values() if (inner := _in_folder(path, depth - 1, wanted))
+    }
+    if len(below) > 1:
+        raise InputError(f"{folder}: several folders have sequences. Give one: {some(below)}.")
+    return next(iter(below.values()), {})
+
+
+def _chosen(
+    sequences: PathLike | Iterable[str], known: Container[str], warnings: list[str]
+) -> set[str]:
+    """Names, or those of a seqmap."""
+    is_file = isinstance(sequences, str) and os.path.isfile(sequences)
+    if isinstance(sequences, os.PathLike) or (isinstance(sequences, str) and is_file):
+        names = [line.split(",")[0].strip('" ') for _, line in read_lines(sequences)]
+        if (
+            names
+            and names[0].lower() in ("name", "names", "sequence", "seq")
+            and (names[0] not in known or names[0] in names[1:])
+        ):
+            del names[0]
+        elif names:
+            warnings.append(
+                f"{os.fspath(sequences)}: its first line, {brief(names[0])}, is scored, where "
+                "TrackEval drops it. Start the file with a line that says 'name'."
+            )
+    else:
+        names = list(map(str, listed(sequences)))
+    if not any(names):
+        raise InputError("sequences names no sequence. Name one, or leave it out to score all.")
+    return set(filter(None, names))
+
+
+def _facts(gt: object) -> tuple[tuple[int, str] | None, dict[int, str]]:
+    """What the files around a gt.txt say: the length of the sequence, and its classes."""
+    if not isinstance(gt, str | os.PathLike):
+        return None, {}
+    folder, file = os.path.split(os.fspath(gt))
+    if file != "gt.txt":
+        return None, {}
+    labels = os.path.join(folder, "labels.txt")
+    names = [name for _, name in read_lines(labels)] if os.path.isfile(labels) else []
+    if os.path.basename(os.path.abspath(folder)) == "gt":
+        folder = os.path.normpath(os.path.join(folder, os.pardir))
+    return _stated_length(os.path.join(folder, "seqinfo.ini")), dict(enumerate(names, 1))
+
+
+def _stated_length(path: str) -> tuple[int, str] | None:
+    for number, line in read_lines(path) if os.path.isfile(path) else ():
+        if match := _LENGTH.fullmatch(line):
+            if not re.fullmatch(r"[0-9]{1,18}", match[1]):
+                raise InputError(
+                    f"{path}, line {number}: seqLength is {brief(match[1])}, but must be the "
+                    "number of frames. Correct or remove this line."
+                )
+            return int(match[1]), path
+    return None

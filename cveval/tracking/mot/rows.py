@@ -1,0 +1,189 @@
+"""One side of a sequence as checked columns, wherever its numbers came from."""
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from cveval.annotations.columns import Id
+from cveval.arrays.grouping import numbered
+from cveval.base.aliases import Array
+from cveval.errors import InputError, brief
+from cveval.kernels.boxes import SURVEY_SIZE, survey_boxes
+
+# Below this, a float64 holds every whole number.
+EXACT_FLOATS = 2**53
+_LARGEST_COORDINATE = 1e15
+# The range of values for each row, up to which they are numbered by a table.
+_SPARSEST = 4
+
+
+class Origin(NamedTuple):
+    """Where rows came from."""
+
+    name: str
+    # What a row is called there, and the number of each: a first number, or one for each row.
+    unit: str
+    numbers: int | Array
+
+    def within(self, row: int) -> str:
+        number = self.numbers + row if isinstance(self.numbers, int) else self.numbers[row]
+        return f"{self.unit} {number}"
+
+    def place(self, row: int) -> str:
+        return f"{self.name}, {self.within(row)}"
+
+    def take(self, rows: Array) -> "Origin":
+        numbers = self.numbers + rows if isinstance(self.numbers, int) else self.numbers[rows]
+        return self._replace(numbers=numbers)
+
+
+class RawRows(NamedTuple):
+    """The columns as they were read. `ids` and `labels` may hold Python objects."""
+
+    origin: Origin
+    frames: Array
+    ids: Array
+    # xywh, as C-contiguous float64.
+    boxes: Array
+    flags: Array | None
+    labels: Array | None
+    # The columns that a row has in all.
+    width: int
+    # The name of each row's sequence, if a column says it.
+    videos: list[str] | None = None
+    # Why these rows can be scored only by a protocol that the caller names.
+    ambiguity: str = ""
+
+    def take(self, rows: Array) -> "RawRows":
+        """Some rows, as one sequence."""
+        flags, labels = (None if one is None else one[rows] for one in (self.flags, self.labels))
+        columns = self.frames[rows], self.ids[rows], self.boxes[rows], flags, labels
+        return RawRows(self.origin.take(rows), *columns, self.width, None, self.ambiguity)
+
+
+class Coded(NamedTuple):
+    """A column as its different values, in ascending order, and each row's position among them."""
+
+    # int64, or Python's integers where they need more.
+    values: Array
+    codes: Array
+
+    @classmethod
+    def of(cls, column: Array) -> "Coded":
+        lowest, highest = (int(column.min()), int(column.max())) if len(column) else (0, 0)
+        if column.dtype == object or highest - lowest > _SPARSEST * len(column):
+            distinct, codes = numbered(column)
+            values, ranks = np.unique(np.array(distinct, column.dtype), return_inverse=True)
+            return cls(values, ranks.astype(np.int32).take(codes))
+        # Frames and ids mostly count up, and then a table keeps to the cache where hashing cannot.
+        steps, is_used = column - lowest, np.zeros(highest - lowest + 1, bool)
+        is_used[steps] = True
+        table = np.cumsum(is_used, dtype=np.int32) - 1
+        return cls(np.flatnonzero(is_used) + lowest, table.take(steps))
+
+    def take(self, rows: Array) -> "Coded":
+        used, codes = Coded.of(self.codes[rows].astype(np.int64))
+        return Coded(self.values[used], codes)
+
+
+@dataclass(frozen=True, eq=False)
+class TrackRows:
+    """The ground truth or the predictions of one sequence, in the order of their file."""
+
+    origin: Origin
+    frames: Coded
+    ids: Coded
+    boxes: Array
+    # False where the ground truth's seventh column is zero.
+    counted: Array
+    # The values of the eighth column, and each row's position among them. There are none if it is
+    # absent or has fractions.
+    classes: list[Id]
+    label: Array
+    width: int
+    # What `survey_boxes` counts.
+    traits: Array
+    warnings: tuple[str, ...]
+    ambiguity: str
+
+    def __len__(self) -> int:
+        return len(self.boxes)
+
+    def take(self, rows: Array) -> "TrackRows":
+        return replace(
+            self,
+            origin=self.origin.take(rows),
+            frames=self.frames.take(rows),
+            ids=self.ids.take(rows),
+            boxes=self.boxes.take(rows, axis=0),
+            counted=self.counted[rows],
+            label=self.label[rows],
+        )
+
+    def of_class(self, name: Id) -> Array:
+        """Which rows have this class."""
+        return self.label == (self.classes.index(name) if name in self.classes else -1)
+
+
+def checked_rows(raw: RawRows, is_gt: bool) -> TrackRows:
+    """Refuse what is not finite, and cut off fractions where TrackEval does."""
+    origin, count, warnings = raw.origin, len(raw.boxes), list[str]()
+    traits, nowhere = np.zeros(SURVEY_SIZE, np.int64), np.zeros(count, np.int32)
+    bad = survey_boxes(raw.boxes, nowhere, np.empty((0, 2)), _LARGEST_COORDINATE, traits)
+    if bad >= 0:
+        raise InputError(
+            f"{origin.place(bad)}: the box is {brief(raw.boxes[bad])}, but must be four finite "
+            f"numbers below {_LARGEST_COORDINATE:g}. Correct or remove this row."
+        )
+
+    def whole(values: Array, what: str) -> Array:
+        numbers = _truncated(values, origin, what)
+        if values.dtype.kind == "f" and (fractions := numbers != values).any():
+            row = int(fractions.argmax())
+            warnings.append(
+                f"{origin.place(row)}: the {what} is {values[row]}, and is taken for "
+                f"{numbers[row]}, as TrackEval takes it. Check the order of the columns."
+            )
+        return numbers
+
+    counted = np.ones(count, bool)
+    if is_gt and raw.flags is not None:
+        counted = whole(raw.flags, "flag (0 ignores a box)") != 0
+    frames, ids = Coded.of(whole(raw.frames, "frame")), Coded.of(whole(raw.ids, "id"))
+    classes, label = _classes(raw.labels, origin) or ([], nowhere)
+    return TrackRows(
+        origin,
+        frames,
+        ids,
+        raw.boxes,
+        counted,
+        classes,
+        label,
+        raw.width,
+        traits,
+        tuple(warnings),
+        raw.ambiguity,
+    )
+
+
+def _truncated(values: Array, origin: Origin, what: str) -> Array:
+    """As int64, or as Python's integers where they need more."""
+    if values.dtype == object or not len(values):
+        return values if len(values) else np.empty(0, np.int64)
+    if values.min() > -(2.0**63) and values.max() < 2.0**63:
+        return values.astype(np.int64)
+    if not (finite := np.isfinite(values)).all():
+        row = int(finite.argmin())
+        raise InputError(
+            f"{origin.place(row)}: the {what} is {values[row]}, but must be a whole number. "
+            "Correct or remove this row."
+        )
+    return np.array(list(map(int, values.tolist())), object)
+
+
+def _classes(labels: Array | None, origin: Origin) -> tuple[list[Id], Array] | None:
+    if labels is None:
+        return None
+    numbers = _truncated(labels, origin, "class")
+    return numbered(numbers) if (numbers == labels).all() else None
