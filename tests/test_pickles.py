@@ -13,11 +13,16 @@ from tests.streams import quietly
 from tests.test_surface import assert_holds
 
 FILES = {path.name.split(".")[0]: path for path in sorted(FOLDER.glob("*.pickle.gz"))}
-DETECTIONS = [name for name in FILES if name.startswith("detect")]
-# That release ignored crowds under LVIS, which the official evaluator does not, so its matches
-# are not today's.
+# Today the inputs of the first two are refused, and crowds under LVIS are no longer ignored.
+OUTDATED = ("detect-openimages-dcf2f57", "detect-ultralytics-segm-dcf2f57", "detect-lvis-dda6abb")
 RESAMPLED = [
-    name for name in FILES if name.startswith(("detect", "masks")) and name != "detect-lvis-dda6abb"
+    name for name in FILES if name.startswith(("detect", "masks")) and name not in OUTDATED
+]
+# Ultralytics' protocols have gained rules, which a stored result was not scored by.
+DETECTIONS = [
+    name
+    for name in FILES
+    if name.startswith("detect") and not name.startswith(("detect-ultra", "detect-openimages"))
 ]
 
 
