@@ -12,10 +12,11 @@ from cveval.annotations.names import composed, find_images, folded
 from cveval.base.aliases import Array, PathLike
 from cveval.base.options import listed
 from cveval.errors import InputError, brief, some
+from cveval.io.column_names import IMAGE
 
 By: TypeAlias = PathLike | Mapping[str, object] | Mapping[int, object]
 NO_GROUP = "(none)"
-_IMAGE_COLUMNS = ("image", "image_id", "file_name", "image_name", "file", "name", "path", "id")
+_IMAGE_COLUMNS = ("image", "imageid", *IMAGE, "name", "id", "sampleid")
 
 
 def image_groups(images: Catalog, by: By) -> tuple[dict[str, Array], list[str]]:

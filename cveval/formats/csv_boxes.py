@@ -20,50 +20,36 @@ from cveval.formats.common.box_guessing import (
 from cveval.formats.common.classes import ONLY_CLASS, class_number
 from cveval.formats.common.context import Files, ReadContext
 from cveval.formats.common.raw import RawAnnotations, distinct, flag
-from cveval.io.csv_table import CsvTable, column_key, is_number, read_table
-
-# The names that each column goes by, the most telling first.
-_IMAGE = ("filename", "imagename", "imagepath", "image", "imageid", "file", "filepath", "path")
-_CLASS: tuple[str, ...] = ("labelname", "classname", "categoryname", "label", "class")
-_CLASS += ("category", "name", "categoryid", "classid", "labelid")
-_SCORE = ("score", "confidence", "conf", "probability")
-_LEFT, _TOP = ("xmin", "x1", "left", "xtl"), ("ymin", "y1", "top", "ytl")
-_WIDTH, _HEIGHT = ("bboxwidth", "bboxw", "w", "width"), ("bboxheight", "bboxh", "h", "height")
-_DIFFICULT, _CROWD = ("difficult", "isdifficult"), ("isgroupof", "iscrowd")
-# Columns that cannot be the class under another name. An unnamed one is pandas' index.
-_NO_CLASS = {
-    "",
-    "index",
-    "unnamed0",
-    "area",
-    "split",
-    "fold",
-    *_IMAGE,
-    *_SCORE,
-    *_DIFFICULT,
-    *_CROWD,
-}
-_NO_CLASS |= {start + side for start in ("", "image", "img") for side in ("width", "height")}
-# Box formats, and the columns that may mean them. A bare x and y may be a corner or a centre.
-_BOXES = (
-    (("xyxy",), (_LEFT, _TOP, ("xmax", "x2", "right", "xbr"), ("ymax", "y2", "bottom", "ybr"))),
-    (("xywh",), ((*_LEFT, "bboxx"), (*_TOP, "bboxy"), _WIDTH, _HEIGHT)),
-    (
-        ("cxcywh",),
-        (("cx", "xcenter", "centerx", "xc"), ("cy", "ycenter", "centery", "yc"), _WIDTH, _HEIGHT),
-    ),
-    (("xywh", "cxcywh"), (("x",), ("y",), _WIDTH, _HEIGHT)),
+from cveval.io.column_names import (
+    BOXES,
+    CLASS,
+    CLASS_NAME,
+    CLASS_NUMBER,
+    CROWD,
+    DIFFICULT,
+    IMAGE,
+    LEFT,
+    ROW_NUMBERS,
+    SCORE,
+    column_key,
+    find_box,
 )
+from cveval.io.csv_table import CsvTable, is_number, read_table
+
+_CLASS = (*CLASS_NAME, *CLASS, "name", *CLASS_NUMBER)
+# Columns that cannot be the class under another name.
+_NO_CLASS = {"area", "split", "fold", *ROW_NUMBERS, *IMAGE, *SCORE, *DIFFICULT, *CROWD}
+_NO_CLASS |= {start + side for start in ("", "image", "img") for side in ("width", "height")}
 
 
 def read_csv_boxes(files: Files, context: ReadContext) -> Annotations:
     if len(files) > 1:
         raise InputError(f"{context.source} holds several tables: {some(files)}. Give one of them.")
     (path,) = files.values()
-    table = read_table(path, header=True, known=(*_IMAGE, *_CLASS, *_LEFT))
-    if table.find(*_IMAGE) is None:
+    table = read_table(path, header=True, known=(*IMAGE, *_CLASS, *LEFT))
+    if table.find(*IMAGE) is None:
         table = _without_header(path, context) or table
-    image_column, class_column = _column(table, _IMAGE), table.find(*_CLASS)
+    image_column, class_column = _column(table, IMAGE), table.find(*_CLASS)
     formats, box_columns = _box_columns(table)
     images, file_names, image = _images(table, image_column)
     sizes = _sizes(table, box_columns, image, len(images))
@@ -102,9 +88,9 @@ def read_csv_boxes(files: Files, context: ReadContext) -> Annotations:
         boxes=boxes,
         box_format=settle(layouts, boxes, path).box_format,
         normalised=normalised,
-        score=None if context.is_gt else table.numbers([_column(table, _SCORE)])[:, 0],
-        difficult=_flags(table, *_DIFFICULT),
-        crowd=_flags(table, *_CROWD),
+        score=None if context.is_gt else table.numbers([_column(table, SCORE)])[:, 0],
+        difficult=_flags(table, *DIFFICULT),
+        crowd=_flags(table, *CROWD),
         file_names=file_names,
         sizes=sizes,
         has_category_ids=class_column is not None and class_column == table.find("categoryid"),
@@ -126,7 +112,7 @@ def _without_header(path: str, context: ReadContext) -> CsvTable | None:
         return None
     boxes = table.numbers(range(1, 5), blank=0)
     box_format = context.box_format or ("xyxy" if (boxes[:, 2:] >= boxes[:, :2]).all() else None)
-    box = next((names for formats, names in _BOXES if formats == (box_format,)), _BOXES[-1][1])
+    box = BOXES.get((str(box_format),), BOXES["xywh", "cxcywh"])
     last = ["class" if at in named else "score" for at in range(5, table.width)]
     return replace(table, header=["image", *(names[0] for names in box), *last])
 
@@ -177,11 +163,10 @@ def _column(table: CsvTable, names: tuple[str, ...]) -> int:
 
 
 def _box_columns(table: CsvTable) -> tuple[tuple[str, ...], list[int]]:
-    for formats, choices in _BOXES:
-        columns = [column for names in choices if (column := table.find(*names)) is not None]
-        if len(columns) == 4:
-            return formats, columns
-    raise _missing(table, "xmin, ymin, xmax and ymax, or else left, top, width and height")
+    formats, names = find_box({*map(column_key, table.header or ())})
+    if not formats:
+        raise _missing(table, "xmin, ymin, xmax and ymax, or else left, top, width and height")
+    return formats, [_column(table, (name,)) for name in names]
 
 
 def _missing(table: CsvTable, wanted: str) -> InputError:

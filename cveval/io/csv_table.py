@@ -11,9 +11,9 @@ from functools import cached_property
 
 import numpy as np
 
-from cveval.annotations.names import composed
 from cveval.base.aliases import Array, PathLike
 from cveval.errors import InputError, brief
+from cveval.io.column_names import column_key
 from cveval.io.text import read_text
 
 # Stands between cells once their quotes are undone.
@@ -28,11 +28,6 @@ DOUBTFUL = (
     "has a point or a comma that may mark decimals or thousands. Write every number with a "
     "decimal point and no thousands separator."
 )
-
-
-def column_key(name: str) -> str:
-    """A column's name without case, spaces or punctuation: "Image ID" is "imageid"."""
-    return re.sub(r"[\W_]+", "", composed(name)).casefold()
 
 
 def is_number(cell: str) -> bool:

@@ -10,7 +10,7 @@ from cveval.annotations.columns import Id
 from cveval.arrays.grouping import grouped
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief, some
-from cveval.io.csv_table import column_key
+from cveval.io.column_names import column_key
 from cveval.kernels.track_overlaps import COUNTED, DISTRACTOR, IGNORED
 from cveval.tracking.mot.layout import SequenceInput
 from cveval.tracking.mot.named_columns import ignored_regions

@@ -1,6 +1,5 @@
 """A data frame of pandas, Polars or Arrow, with one box a row, as one dict for each image."""
 
-import re
 from typing import Any
 
 import numpy as np
@@ -8,29 +7,25 @@ import numpy as np
 from cveval.arrays.grouping import numbered
 from cveval.base.aliases import Array
 from cveval.errors import InputError, some
+from cveval.io.column_names import (
+    DIFFICULT,
+    IMAGE,
+    SCORE,
+    column_key,
+    find_box,
+)
 from cveval.running.identity import image_id
 
-# The names that each column goes by, in lower case and without punctuation, the best first.
-_IMAGE = ("imageid", "filename", "imagename", "imagepath", "image", "file", "path")
+_IMAGE = ("imageid", *IMAGE)
 _COLUMNS = {
     "labels": ("labels", "label", "categoryid", "classid", "class", "classname", "category"),
-    "scores": ("scores", "score", "confidence", "conf"),
+    "scores": ("scores", *SCORE),
     "area": ("area",),
     "iscrowd": ("iscrowd",),
-    "difficult": ("difficult",),
+    "difficult": DIFFICULT,
 }
-# The columns of a box, and its format: None where their names leave that to `box_format`.
-_BOXES: tuple[tuple[tuple[str, ...], str | None], ...] = (
-    (("xmin", "ymin", "xmax", "ymax"), "xyxy"),
-    (("x1", "y1", "x2", "y2"), "xyxy"),
-    (("left", "top", "right", "bottom"), "xyxy"),
-    (("left", "top", "width", "height"), "xywh"),
-    (("xcenter", "ycenter", "width", "height"), "cxcywh"),
-    (("cx", "cy", "w", "h"), "cxcywh"),
-    (("bbox",), "xywh"),
-    (("boxes",), None),
-)
-_UNSETTLED = (("x", "y", "w", "h"), ("x", "y", "width", "height"))
+# Columns that hold whole boxes, and their format: None where that is left to `box_format`.
+_WHOLE_BOXES = {"bbox": "xywh", "boxes": None}
 
 
 def is_frame(given: object) -> bool:
@@ -45,14 +40,15 @@ def frame_entry(frame: Any, name: str) -> dict[str, Any]:
             entry[key] = _values(frame, chosen[0])
     if "labels" not in entry:
         raise _lacks(columns, name, "a column label, class or category_id. Rename it")
-    for names, box_format in _BOXES:
-        if columns.keys() >= set(names):
-            sides = [_values(frame, columns[one]) for one in names]
-            boxes = np.stack(sides, axis=1) if len(sides) > 1 else sides[0]
-            return entry | {"boxes": boxes, "box_format": box_format}
+    formats, names = find_box(columns)
+    if len(formats) == 1:
+        boxes = np.stack([_values(frame, columns[one]) for one in names], axis=1)
+        return entry | {"boxes": boxes, "box_format": formats[0]}
+    for key, box_format in _WHOLE_BOXES.items():
+        if key in columns:
+            return entry | {"boxes": _values(frame, columns[key]), "box_format": box_format}
     wanted = "xmin, ymin, xmax and ymax; or left, top, width and height; or cx, cy, w and h"
-    unsettled = any(columns.keys() >= set(names) for names in _UNSETTLED)
-    reason = ", since x and y may be a corner or a centre" * unsettled
+    reason = ", since x and y may be a corner or a centre" if formats else ""
     raise _lacks(columns, name, f"the columns {wanted}. Rename them{reason}")
 
 
@@ -74,7 +70,7 @@ def frame_entries(frame: Any, name: str) -> list[dict[str, Any]]:
 
 def _by_plain_name(frame: Any) -> dict[str, object]:
     names = frame.column_names if hasattr(type(frame), "column_names") else frame.columns
-    return {re.sub(r"[^a-z0-9]", "", str(name).lower()): name for name in names}
+    return {column_key(str(name)): name for name in names}
 
 
 def _values(frame: Any, column: object) -> Array:

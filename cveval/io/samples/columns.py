@@ -4,9 +4,10 @@ import math
 from dataclasses import dataclass
 
 from cveval.errors import InputError, brief, some
-from cveval.io.csv_table import CsvTable, as_float, column_key, is_missing, is_number
+from cveval.io.column_names import CLASS_SCORE, GT, NEUTRAL, PRED, ROW_NUMBERS, SAMPLE, column_key
+from cveval.io.csv_table import CsvTable, as_float, is_missing, is_number
 from cveval.io.samples import headings
-from cveval.io.samples.headings import GT, GT_MARKS, NEUTRAL, PRED, PRED_MARKS, SCORE
+from cveval.io.samples.headings import GT_MARKS, PRED_MARKS
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,7 @@ class Role:
 
 
 class ColumnChoice:
-    """The columns of one table, sorted by what they hold. Doubts collect in `warnings`."""
+    """The columns of one table, sorted by what they hold. Its `warnings` say what was assumed."""
 
     def __init__(
         self, table: CsvTable, role: Role, column: str | None, id_column: str | None
@@ -37,7 +38,7 @@ class ColumnChoice:
         self.neutral = self._find(NEUTRAL)
         self.ids = self._ids(chosen) if id_column is None else [self._named(id_column, "id_column")]
         keys = [column_key(name) for name in self.header[:1]]
-        self.has_row_numbers = table.width > 1 and bool(keys) and keys[0] in headings.ROW_NUMBERS
+        self.has_row_numbers = table.width > 1 and bool(keys) and keys[0] in ROW_NUMBERS
         self.free = [at for at in range(self.has_row_numbers, table.width) if at not in self.ids]
         if id_column is not None:
             # Ids that are not joined by are still no values.
@@ -87,13 +88,13 @@ class ColumnChoice:
         )
 
     def _named_ids(self, chosen: int | None) -> list[int]:
-        named = self._find(headings.IDS)
+        named = self._find(SAMPLE)
         named += [at for at, name in enumerate(self.header) if headings.is_id(name)]
         ids = _less(list(dict.fromkeys(named)), self._named_values(chosen))
         return [at for at in ids if not self._has_fractions(at)]
 
     def _named_values(self, chosen: int | None) -> list[int]:
-        named = [*self.gt, *self.neutral, *self.pred, *self._find(SCORE)]
+        named = [*self.gt, *self.neutral, *self.pred, *self._find(CLASS_SCORE)]
         return named if chosen is None else [*named, chosen]
 
     def _ids(self, chosen: int | None) -> list[int]:
@@ -174,7 +175,7 @@ class ColumnChoice:
         """Of a classifier: a score for each class, one score, or the labels beside one score."""
         first = self.table.row(0) if len(self.table) else None
         numeric = [at for at in rest if first is None or is_number(first[at])]
-        best = [at for at in self._find(SCORE) if at in rest]
+        best = [at for at in self._find(CLASS_SCORE) if at in rest]
         best += [at for at in _less(rest, best) if headings.is_best_score(self.header[at])]
         scores = _less(rest, best)
         if len(numeric) > 1 and len(scores) > 1:

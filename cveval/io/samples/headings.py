@@ -3,26 +3,7 @@
 import re
 
 from cveval.annotations.names import composed
-from cveval.io.csv_table import column_key
-
-# In each group, the likeliest name comes first.
-IDS = (
-    *("id", "image_id", "sample_id", "file_name", "image_name", "image", "img", "file"),
-    *("path", "image_path", "file_path", "sample", "uid"),
-)
-GT = ("y_true", "true_label", "true_class", "ground_truth", "gt", "truth", "true", "actual")
-# Either file may call its values by one of these.
-NEUTRAL = (
-    *("label", "labels", "target", "class", "category", "class_name"),
-    *("class_id", "label_id", "category_id", "y"),
-    *("label_name", "category_name", "class_index", "class_idx", "label_index", "label_idx"),
-)
-PRED = (
-    *("y_pred", "prediction", "predictions", "predicted", "pred", "predicted_label"),
-    *("predicted_class", "pred_label", "pred_class"),
-)
-SCORE = ("score", "probability", "prob", "proba", "y_score", "y_prob", "logit", "confidence")
-ROW_NUMBERS = ("", "index", "unnamed0")
+from cveval.io.column_names import column_key
 
 GT_MARKS = frozenset({"gt", "true", "truth", "actual"})
 PRED_MARKS = frozenset({"pred", "predicted", "prediction"})

@@ -10,8 +10,8 @@ import numpy as np
 from cveval.annotations.names import composed
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief, some
-from cveval.io.csv_table import CsvTable, as_float, column_key, is_missing, read_table
-from cveval.io.samples import headings
+from cveval.io.column_names import CLASS_SCORE, GT, NEUTRAL, PRED, SAMPLE, column_key
+from cveval.io.csv_table import CsvTable, as_float, is_missing, read_table
 from cveval.io.samples.arrays import Samples, array_samples, is_table, paired, text_samples
 from cveval.io.samples.columns import ColumnChoice, Role
 
@@ -55,7 +55,7 @@ def _open(
         if column is not None:
             raise InputError(f"{role.option} picks a column of CSV, which {role.name} is not.")
         return array_samples(source, role.name)
-    known = [*headings.IDS, *headings.GT, *headings.NEUTRAL, *headings.PRED, *headings.SCORE]
+    known = [*SAMPLE, *GT, *NEUTRAL, *PRED, *CLASS_SCORE]
     known += ["gt_label", "gt_class", *(name for name in (column, id_column) if name is not None)]
     # "true" is a label more often than it is a header.
     table = read_table(source, known=[name for name in known if name != "true"])

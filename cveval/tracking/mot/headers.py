@@ -3,89 +3,23 @@
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from cveval.base.text import counted
 from cveval.errors import InputError, some
-from cveval.io.csv_table import column_key
+from cveval.io.column_names import CLASS_NAME, FRAME, IGNORE, TRACK, VIDEO, column_key, find_box
 from cveval.kernels.mot_rows import LEAST_FIELDS
 
 ROW_FORM = "frame, id, left, top, width, height"
-_FRAME = ("frame", "frameid", "frameidx", "frameindex", "framenumber", "framenum")
-_ID = ("trackid", "trackerid", "trackingid", "objectid", "targetid", "identity", "id")
 _FLAG = ("flag", "notignored", "consider", "mark", "conf", "confidence", "score")
-_CLASS: tuple[str, ...] = (
-    "class",
-    "classid",
-    "cls",
-    "category",
-    "categoryid",
-    "label",
-    "classname",
+_CLASS = (
+    *("class", "classid", "cls", "category", "categoryid", "label", *CLASS_NAME, "labelid"),
+    *("objectclass", "objecttype", "type"),
 )
-_CLASS += ("categoryname", "labelid", "labelname", "objectclass", "objecttype", "type")
-_IGNORE = ("ignore", "ignored", "isignored", "iscrowd", "crowd", "dontcare")
-_VIDEO = [
-    word + ending
-    for word in (
-        "video",
-        "vid",
-        "sequence",
-        "seq",
-        "clip",
-        "movie",
-        "recording",
-        "scene",
-        "camera",
-        "cam",
-    )
-    for ending in (
-        "name",
-        "",
-        "id",
-        "idx",
-        "index",
-        "number",
-        "num",
-        "no",
-        "file",
-        "filename",
-        "path",
-    )
-]
-_UNUSED: tuple[str, ...] = (
-    "visibility",
-    "vis",
-    "x",
-    "y",
-    "z",
-    "time",
-    "timestamp",
-    "keyframe",
-    "generated",
+_UNUSED = (
+    *("visibility", "vis", "x", "y", "z", "time", "timestamp", "keyframe", "generated"),
+    *("occluded", "occlusion", "truncated", "truncation"),
 )
-_UNUSED += ("occluded", "occlusion", "truncated", "truncation")
-_BOXES = {
-    ("bbleft", "bbtop", "bbwidth", "bbheight"): "xywh",
-    ("bboxleft", "bboxtop", "bboxwidth", "bboxheight"): "xywh",
-    ("left", "top", "width", "height"): "xywh",
-    ("left", "top", "w", "h"): "xywh",
-    ("x1", "y1", "x2", "y2"): "xyxy",
-    ("xmin", "ymin", "xmax", "ymax"): "xyxy",
-    ("left", "top", "right", "bottom"): "xyxy",
-    **{
-        (*corner, *size): box_format
-        for corner, box_format in {
-            ("x1", "y1"): "xywh",
-            ("xmin", "ymin"): "xywh",
-            ("cx", "cy"): "cxcywh",
-            ("xc", "yc"): "cxcywh",
-            ("xcenter", "ycenter"): "cxcywh",
-            ("centerx", "centery"): "cxcywh",
-            ("x", "y"): "xywh",
-        }.items()
-        for size in (("w", "h"), ("width", "height"))
-    },
-}
-KNOWN_NAMES = (*_FRAME, *_ID)
-INDEX_NAMES = (*KNOWN_NAMES, *_VIDEO)
+KNOWN_NAMES = (*FRAME, *TRACK)
+INDEX_NAMES = (*KNOWN_NAMES, *VIDEO)
 
 
 class ColumnOrder(NamedTuple):
@@ -115,14 +49,14 @@ class ColumnOrder(NamedTuple):
 def names_columns(names: Iterable[object]) -> bool:
     """Whether these are the names of a table's columns, and not those of sequences."""
     keys = {column_key(str(name)) for name in names}
-    return not keys.isdisjoint(_FRAME) and not keys.isdisjoint(_ID)
+    return not keys.isdisjoint(FRAME) and not keys.isdisjoint(TRACK)
 
 
 def column_order(header: Sequence[str] | None, width: int, name: str, is_gt: bool) -> ColumnOrder:
     """A header decides where it has names that are known, and the order where it has not."""
     if width < LEAST_FIELDS:
         raise InputError(
-            f"{name}: a row has {width} column{'s' * (width != 1)}, but needs at least "
+            f"{name}: a row has {counted(width, 'column')}, but needs at least "
             f"{LEAST_FIELDS}. Write {ROW_FORM}."
         )
     keys = [column_key(cell) for cell in header or ()]
@@ -130,13 +64,13 @@ def column_order(header: Sequence[str] | None, width: int, name: str, is_gt: boo
     def find(names: Sequence[str]) -> int | None:
         return next((keys.index(one) for one in names if one in keys), None)
 
-    frame, track = find(_FRAME), find(_ID)
-    videos = tuple(keys.index(one) for one in _VIDEO if one in keys)
-    box = next((names for names in _BOXES if set(names) <= set(keys)), None)
-    if header is None or (frame is None and track is None and box is None):
+    frame, track = find(FRAME), find(TRACK)
+    videos = tuple(keys.index(one) for one in VIDEO if one in keys)
+    formats, box = find_box(keys)
+    if header is None or (frame is None and track is None and not box):
         # pandas writes its index first, without a name.
         at = int(keys[:1] in ([""], ["unnamed0"]) and width > LEAST_FIELDS)
-        flag, label = (place if place < width else None for place in (at + 6, at + 7))
+        flag, label = (index if index < width else None for index in (at + 6, at + 7))
         if videos:
             raise InputError(
                 f"{name}: it has a column of videos, but the names of the others are not known: "
@@ -149,11 +83,12 @@ def column_order(header: Sequence[str] | None, width: int, name: str, is_gt: boo
         tuple(map(keys.index, box)) if box else (2, 3, 4, 5),
         find(_FLAG),
         find(_CLASS),
-        _BOXES[box] if box else "xywh",
+        # MOTChallenge's x and y are a corner.
+        formats[0] if box else "xywh",
         videos,
     )
     is_placed = (order.frame, order.id, *order.box) == tuple(range(6))
-    if None in (frame, track, box) and (not is_placed or min(videos, default=6) < 6):
+    if (None in (frame, track) or not box) and (not is_placed or min(videos, default=6) < 6):
         raise InputError(
             f"{name}: the columns {some(header, 10)} are not in MOTChallenge's order, and not all "
             f"of their names are known. Name them {ROW_FORM}."
@@ -161,6 +96,6 @@ def column_order(header: Sequence[str] | None, width: int, name: str, is_gt: boo
     if not is_gt:
         return order
     absent = [at for at, found in ((6, order.flag), (7, order.label)) if found is None]
-    known = (*_UNUSED, *_FLAG, *_CLASS, *_IGNORE, *_VIDEO)
+    known = (*_UNUSED, *_FLAG, *_CLASS, *IGNORE, *VIDEO)
     unknown = [at for at in absent if is_placed and at < width and keys[at] not in known]
-    return order._replace(ignore=find(_IGNORE), unknown=tuple(unknown))
+    return order._replace(ignore=find(IGNORE), unknown=tuple(unknown))

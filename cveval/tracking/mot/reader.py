@@ -14,7 +14,8 @@ from cveval.base.aliases import Array, PathLike
 from cveval.base.tensors import as_array
 from cveval.base.threads import even_ranges, map_tasks
 from cveval.errors import InputError
-from cveval.io.csv_table import CsvTable, column_key, is_missing, is_number, parse_table
+from cveval.io.column_names import column_key
+from cveval.io.csv_table import CsvTable, is_missing, is_number, parse_table
 from cveval.io.source import Source
 from cveval.io.text import decode
 from cveval.kernels.decimals import PADDING
