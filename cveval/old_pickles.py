@@ -64,7 +64,34 @@ def _match_table(state: State) -> State:
     return {"matched_gt" if name == "truth" else name: value for name, value in state.items()}
 
 
-_UPGRADES: dict[str, Callable[[State], State]] = {"MatchTable": _match_table}
+# The first protocols held three switches that each stand for several fields.
+_SWITCHES: dict[str, State] = {
+    "voc_rules": {
+        "on_corners": True,
+        "pixel_pad": 1.0,
+        "choice": "best_only",
+        "gt_ties": "first",
+        "highest_threshold": 1.0,
+        "reuse_ignored": True,
+        "score_ties": "file",
+        "summary": "voc",
+        "like_pycocotools": False,
+    },
+    "federated": {"cap_of": "image", "selection": "lvis", "summary": "lvis"},
+    "exact_area": {"interpolation": "area"},
+}
+
+
+def _protocol(state: State) -> State:
+    if "voc_rules" in state and state["iou_type"] == "keypoints":
+        state["summary"] = "keypoints"
+    for switch, rules in _SWITCHES.items():
+        state |= rules if state.pop(switch, False) else {}
+    state.pop("confidence_points", None)
+    return state | {"selection": state.get("selection") or "all"}
+
+
+_UPGRADES: dict[str, Callable[[State], State]] = {"MatchTable": _match_table, "Protocol": _protocol}
 
 
 class Upgraded:

@@ -1,16 +1,16 @@
 """A geometry, a protocol or a format is an entry in a table, as docs/architecture.md says."""
 
 import pickle
-from dataclasses import replace
 from typing import get_args
 
 import numpy as np
 import pytest
 
 import cveval
+from cveval.detection.curves import Interpolation
 from cveval.detection.protocols import PROTOCOLS, Protocol
-from cveval.detection.selections import SELECTIONS, Selection
-from cveval.detection.summaries import COCO, SUMMARIES, defined_mean
+from cveval.detection.protocols.base import Selection
+from cveval.detection.protocols.summaries import Summary, defined_mean
 from cveval.geometry.boxes import BOXES
 from cveval.geometry.registry import GEOMETRIES
 from cveval.typing import IouType, ProtocolName
@@ -55,17 +55,27 @@ def test_a_toy_protocol(monkeypatch):
     def without_specks(gt, pred, protocol):
         return gt, pred.without(pred.area < 2)
 
-    def figures(curves, classes, protocol):
-        return {"toy": defined_mean(curves.ap_terms[..., 0])}
+    def summarize(curves, classes, images):
+        scores, hits = curves.ranked_hits(0, 0)
+        false_rate = np.count_nonzero(~hits[scores > 0.75]) / images
+        return {"toy": defined_mean(curves.ap_terms[..., 0]), "false_rate": false_rate}, {}
 
-    toy = Protocol(name="toy", iou_thresholds=(0.3,), interpolation="step", epsilon=0.0)
-    monkeypatch.setitem(SELECTIONS, "toy", Selection(lambda gt: None, without_specks))
-    monkeypatch.setitem(SUMMARIES, "toy", COCO._replace(figures=figures))
-    monkeypatch.setitem(PROTOCOLS, "toy", replace(toy, selection="toy", summary="toy"))
+    toy = Protocol(
+        name="toy",
+        iou_thresholds=(0.3,),
+        selection=Selection("toy", without_specks, "specks are left out"),
+        interpolation=Interpolation("toy", lambda steps, count: steps.sum() / count),
+        epsilon=0.0,
+        summary=Summary("toy", summarize, reads_ranking=True),
+    )
+    monkeypatch.setitem(PROTOCOLS, "toy", toy)
     found = [[70, 70, 1, 1], [90, 5, 9, 9], [10, 10, 40, 15]]
     dataset, results = scene([[10, 10, 40, 40]], found)
+    dataset["images"].append({"id": 2})
     result = cveval.evaluate_detections(dataset, results, protocol="toy")
-    assert result.summary == {"toy": 0.5}
+    assert result.summary == {"toy": 0.5, "false_rate": 0.5}
+    reopened = pickle.loads(pickle.dumps(result))
+    assert reopened._rescore(np.array([0]))[0] == {"toy": 0.5, "false_rate": 1.0}
     assert_same_everywhere(dataset, results, result, protocol="toy")
 
 

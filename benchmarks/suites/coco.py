@@ -76,7 +76,6 @@ def stages(iou_type: str, folder: Path) -> dict[str, float]:
     from cveval.detection.matching import match_detections
     from cveval.detection.prepare import prepare
     from cveval.detection.protocols import build_protocol
-    from cveval.detection.summaries import summarize
     from cveval.formats.coco.reader import read_coco_gt, read_coco_pred
 
     seconds, threads, protocol = {}, thread_count(None), build_protocol("coco", iou_type)
@@ -93,7 +92,7 @@ def stages(iou_type: str, folder: Path) -> dict[str, float]:
     inputs = timed("join and check", prepare, gt, pred, protocol, threads=threads)
     table = timed("match", match_detections, inputs.gt, inputs.pred, protocol, threads)
     curves = timed("accumulate", accumulate, table, len(gt.classes), protocol, threads)
-    timed("summarise", summarize, curves, gt.classes, protocol)
+    timed("summarise", protocol.summarize, curves, gt.classes, len(gt.images))
     return seconds
 
 

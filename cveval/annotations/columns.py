@@ -97,6 +97,23 @@ class Catalog:
         entries = None if self.entries is None else pick(self.entries)
         return Catalog(pick(self.ids), names, sizes, entries)
 
+    def _saved_fields(self) -> dict[str, Any]:
+        """Entries may hold any object of a caller's, so they are stored as one JSON text."""
+        import json
+
+        entries = json.dumps(self.entries, skipkeys=True, default=_json_value)
+        return {"ids": self.ids, "names": self.names, "sizes": self.sizes, "entries": entries}
+
+    @classmethod
+    def _from_saved(cls, saved: dict[str, Any]) -> "Catalog":
+        import json
+
+        return cls(**saved | {"entries": json.loads(saved["entries"])})
+
+
+def _json_value(value: Any) -> object:
+    return value.tolist() if hasattr(value, "tolist") else str(value)
+
 
 class Column(NamedTuple):
     """A field of `Annotations` that is an array with one row for each object."""
@@ -161,7 +178,7 @@ class Annotations:
     # False if the file has only shapes for some objects, and their boxes are those around them.
     states_boxes: bool = True
     # The folder of the images, where a reader was given it or found it.
-    photographs: str | None = None
+    image_folder: str | None = None
     warnings: list[str] = field(default_factory=list)
 
     def __len__(self) -> int:
@@ -193,6 +210,16 @@ class Annotations:
     def without(self, dropped: Array) -> "Annotations":
         """Leave the rows of a boolean array unscored. No column is copied or renumbered."""
         return replace(self, label=np.where(dropped, np.int32(-1), self.label))
+
+    def _saved_fields(self) -> dict[str, Any]:
+        """An array of text ids could be stored only by pickle, so it becomes a list."""
+        ids: Any = self.ids
+        return vars(self) | ({"ids": ids.tolist()} if getattr(ids, "dtype", "") == "O" else {})
+
+    @classmethod
+    def _from_saved(cls, saved: dict[str, Any]) -> "Annotations":
+        is_list = isinstance(saved["ids"], list)
+        return cls(**saved | ({"ids": np.array(saved["ids"], object)} if is_list else {}))
 
 
 # Slicing, joining and saving walk these, so a new column is declared in `Annotations` alone.

@@ -70,3 +70,22 @@ def best_of_each_image(pred: Annotations, cap: int) -> Annotations:
     dropped = np.zeros(len(pred), bool)
     dropped[rows] = np.arange(len(rows)) - offsets[:-1].repeat(np.diff(offsets)) >= cap
     return pred.without(dropped)
+
+
+def is_annotated(gt: Annotations, pred: Annotations) -> Array:
+    """For each prediction, whether its image has an object of its class."""
+    known = _pair_keys(gt, gt.image, gt.label)[(gt.label >= 0) & (gt.image >= 0)]
+    return np.isin(_pair_keys(gt, pred.image, pred.label), known)
+
+
+def is_listed(gt: Annotations, pred: Annotations, key: str) -> Array:
+    """For each prediction, whether its image's entry lists its class under this key."""
+    lists = [entry.get(key) or () for entry in gt.images.entries or ()]
+    ids: list = [as_id(value) for listed in lists for value in listed]
+    image = np.arange(len(lists)).repeat([len(listed) for listed in lists])
+    known = _pair_keys(gt, image, gt.classes.find(ids))
+    return np.isin(_pair_keys(gt, pred.image, pred.label), known)
+
+
+def _pair_keys(gt: Annotations, image: Array, label: Array) -> Array:
+    return image.astype(np.int64) * (len(gt.classes) + 1) + label + 1

@@ -17,10 +17,10 @@ from cveval.base.threads import thread_count
 from cveval.compat.coco import python_ids, untouched
 from cveval.compat.curves import EvalArrays, restore_order, table_curves
 from cveval.compat.sides import on_catalogs, packed, positions_in
-from cveval.detection.lvis import FEDERATED
 from cveval.detection.matching import MatchTable
 from cveval.detection.prepare import complete
 from cveval.detection.protocols import NO_CAP, Protocol
+from cveval.detection.protocols.lvis import FEDERATED
 from cveval.errors import InputError, warn
 from cveval.formats.coco.shapes import masks_of
 

@@ -7,7 +7,6 @@ from cveval.base import digests
 from cveval.base.aliases import Array
 from cveval.detection.matching import MatchTable
 from cveval.detection.protocols import Protocol
-from cveval.detection.selections import selection_of
 
 
 def count_digests(table: MatchTable, images: int) -> Array:
@@ -29,7 +28,7 @@ def shape_digests(gt: Annotations, table: MatchTable, protocol: Protocol) -> Arr
         numbers = gt.as_corners() if shapes is gt.boxes else shapes
         columns += list(_rounded(numbers[rows]).reshape(len(rows), -1).T)
     found = digests.of_groups(digests.of_rows(*columns), table.gt_image, len(gt.images))
-    for key in selection_of(protocol).image_keys if gt.images.entries else ():
+    for key in protocol.selection.image_keys if gt.images.entries else ():
         values = (entry.get(key) for entry in gt.images.entries or ())
         found = digests.of_rows(found, digests.of_texts(values))
     return found

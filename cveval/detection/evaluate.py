@@ -22,7 +22,6 @@ from cveval.detection.protocols import (
     implied_iou_type,
 )
 from cveval.detection.result import DetectionResult, build_result
-from cveval.detection.selections import selection_of
 from cveval.errors import InputError, brief, check_choice, warn
 from cveval.formats.read import Given, Names, Reading, read_gt, read_pred
 from cveval.geometry.registry import GEOMETRIES
@@ -266,7 +265,7 @@ class Job:
                 f"{gt.source}: the sizes of its images are unknown, but protocol {protocol.name} "
                 "adds a pixel to each box. Give the folder of the images with images (--images)."
             )
-        if VERIFIED not in selection_of(protocol).image_keys or self.reading.no_image_labels:
+        if VERIFIED not in protocol.selection.image_keys or self.reading.no_image_labels:
             return
         entries = None if gt is None else gt.images.entries
         if not any(entry.get(VERIFIED) is not None for entry in entries or ()):
@@ -313,7 +312,7 @@ class Job:
 
 def _protocol_for_labels(protocol: str | None) -> str:
     """The protocol that `image_labels` and `hierarchy` are for."""
-    able = [name for name, rules in PROTOCOLS.items() if VERIFIED in selection_of(rules).image_keys]
+    able = [name for name, rules in PROTOCOLS.items() if VERIFIED in rules.selection.image_keys]
     if protocol is not None and protocol not in able:
         raise InputError(
             f"Protocol {protocol} has no image labels or hierarchy. Leave them out, or use "

@@ -12,8 +12,9 @@ from cveval.arrays.grouping import sort_within
 from cveval.base.aliases import Array
 from cveval.base.options import Angles, BoxFormat
 from cveval.base.tensors import as_array
-from cveval.detection.accumulation import INTERPOLATIONS, trace_classes
+from cveval.detection.accumulation import trace_classes
 from cveval.detection.checks import LARGEST_COORDINATE, Survey, check_survey
+from cveval.detection.curves import Interpolation
 from cveval.detection.matching import lanes_of
 from cveval.detection.protocols import NO_CAP, PROTOCOLS, angle_pair, build_protocol
 from cveval.errors import InputError, brief, check_choice, warn
@@ -22,11 +23,12 @@ from cveval.geometry.boxes import box_similarity
 from cveval.kernels.curves import RankedHits
 from cveval.kernels.matching import Outcomes, match_cells
 
+_STEP = Interpolation("step", lambda steps, gt_count: float(steps.sum() / gt_count))
 _METHODS = {
     "101-point": PROTOCOLS["coco"],
     "11-point": PROTOCOLS["voc07"],
     "all-point": PROTOCOLS["voc12"],
-    "step": replace(PROTOCOLS["voc12"], interpolation="step"),
+    "step": replace(PROTOCOLS["voc12"], interpolation=_STEP),
 }
 
 
@@ -215,7 +217,7 @@ def average_precision(
     counts, caps = np.array([[gt_count]], np.int64), np.array([NO_CAP], np.int64)
     out = precision, np.empty((1, 1, 1)), np.empty((0, 0, 0, 0)), ap
     trace_classes([ranking], counts, caps, protocol, *out)
-    return float(ap[0, 0] if INTERPOLATIONS[protocol.interpolation] else precision.mean())
+    return float(precision.mean() if protocol.interpolation.is_mean else ap[0, 0])
 
 
 def _ranked(scores: ArrayLike | None, count: int) -> Array:

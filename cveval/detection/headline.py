@@ -1,4 +1,4 @@
-"""Narrow views of a protocol and of a match table, for analyses that need one figure only."""
+"""Narrow views of a protocol and of a match table, for analyses that need one metric only."""
 
 from dataclasses import replace
 
@@ -8,17 +8,12 @@ from cveval.base.aliases import Array
 from cveval.detection.accumulation import accumulate
 from cveval.detection.matching import MatchTable
 from cveval.detection.protocols import Protocol
-from cveval.detection.summaries import class_scores
+from cveval.detection.protocols.summaries import class_metrics
 
 
 def headline_only(protocol: Protocol) -> Protocol:
-    """The protocol with just the area range and the cap of its headline figure."""
-    return replace(
-        protocol,
-        area_ranges=protocol.area_ranges[:1],
-        max_dets=protocol.max_dets[-1:],
-        confidence_points=0,
-    )
+    """The protocol with just the area range and the cap of its headline metric."""
+    return replace(protocol, area_ranges=protocol.area_ranges[:1], max_dets=protocol.max_dets[-1:])
 
 
 def usual_iou(protocol: Protocol) -> float:
@@ -29,7 +24,7 @@ def usual_iou(protocol: Protocol) -> float:
 def class_ap(table: MatchTable, classes: int, protocol: Protocol, threads: int) -> Array:
     """The AP of each class, or of the one pool of all, with NaN where there is no ground truth."""
     count = 1 if protocol.class_agnostic else classes
-    return class_scores(accumulate(table, count, protocol, threads), protocol)["AP"]
+    return class_metrics(accumulate(table, count, protocol, threads))["AP"]
 
 
 def counts_by(groups: Array, chosen: Array, count: int) -> Array:

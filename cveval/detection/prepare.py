@@ -24,7 +24,6 @@ from cveval.detection.checks import (
     survey,
 )
 from cveval.detection.protocols import NO_CAP, Protocol
-from cveval.detection.selections import selection_of
 from cveval.errors import InputError
 
 
@@ -55,9 +54,9 @@ def prepare_side(side: Annotations, protocol: Protocol, threads: int) -> tuple[A
 
 def prepare_gt(gt: Annotations, protocol: Protocol, threads: int) -> Annotations:
     """Ground truth from a file, with all its checks done and all its warnings on it."""
-    found = selection_of(protocol).check(gt) or []
+    protocol.selection.check(gt)
     gt, counts = prepare_side(gt, protocol, threads)
-    found += check_annotation_ids(gt, protocol) + check_survey(counts, gt.source)
+    found = check_annotation_ids(gt, protocol) + check_survey(counts, gt.source)
     found += check_upright(gt, protocol)
     return replace(gt, warnings=gt.warnings + found)
 
@@ -67,7 +66,7 @@ def prepare_pred(pred: Annotations, protocol: Protocol, threads: int) -> Annotat
     pred, counts = prepare_side(pred, protocol, threads)
     found = check_survey(counts, pred.source) + check_upright(pred, protocol)
     if protocol.val_rules is not None:
-        from cveval.detection.ultralytics import check_saved
+        from cveval.detection.protocols.ultralytics import check_saved
 
         found += check_saved(pred, protocol)
     return replace(pred, warnings=pred.warnings + found)
@@ -79,7 +78,7 @@ def select(gt: Annotations, pred: Annotations, protocol: Protocol, classes: obje
         pred = best_of_each_image(pred, protocol.max_dets[-1])
     if protocol.crowds == "dropped" and gt.crowd.any():
         gt = gt.without(gt.crowd)
-    gt, pred = selection_of(protocol).apply(gt, pred, protocol)
+    gt, pred = protocol.selection.apply(gt, pred, protocol)
     return (gt, pred) if classes is None else select_classes(gt, pred, classes)
 
 

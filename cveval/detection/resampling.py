@@ -12,19 +12,13 @@ import numpy as np
 from cveval.annotations.columns import Catalog
 from cveval.arrays.grouping import sort_within
 from cveval.base.aliases import Array
-from cveval.detection.accumulation import (
-    INTERPOLATIONS,
-    Accumulated,
-    accumulate,
-    rows_by_class,
-    trace_classes,
-)
+from cveval.detection.accumulation import accumulate, rows_by_class, trace_classes
+from cveval.detection.curves import Accumulated
 from cveval.detection.evidence import Evidence
 from cveval.detection.matching import MatchTable, as_words, in_lane
 from cveval.detection.merging import take_images
 from cveval.detection.protocols import Protocol
 from cveval.detection.scores import narrowed, spread
-from cveval.detection.summaries import class_scores, summarize
 from cveval.kernels.curves import RankedHits
 from cveval.results.result import Rescored
 
@@ -41,14 +35,13 @@ class ImageRescorer:
 
     def __call__(self, chosen: Array) -> Rescored:
         # Ranking all predictions once pays only for large sets of images.
-        if 3 * len(chosen) >= self.images and not self.protocol.reads_whole_ranking:
+        if 3 * len(chosen) >= self.images and not self.protocol.summary.reads_ranking:
             kept, trace = self._ranked
             summary, columns = trace(np.bincount(chosen, minlength=self.images))
         else:
             kept, table, catalog = self._with_gt(take_images(self.table, chosen))
             curves = accumulate(table, len(kept), self.protocol)
-            summary = summarize(curves, catalog, self.protocol)
-            columns = class_scores(curves, self.protocol)
+            summary, columns = self.protocol.summarize(curves, catalog, len(chosen))
         return summary, {key: spread(values, kept, self.classes) for key, values in columns.items()}
 
     @cached_property
@@ -151,14 +144,15 @@ class _Detections:
                 hits(copies), gt_counts[:, :1], out=recall[cap, :, 0], where=gt_counts[:, :1] > 0
             )
         curves = Accumulated(
+            axes=self.protocol.axes,
             precision=precision.reshape(*self.shape, len(self.points), 1).transpose(2, 3, 0, 1, 4),
             recall=recall.transpose(3, 1, 2, 0),
             gt_counts=gt_counts,
             pred_counts=np.empty(0),
             scores=None,
-            ap=ap.transpose(2, 0, 1) if INTERPOLATIONS[self.protocol.interpolation] else None,
+            ap=None if self.protocol.interpolation.is_mean else ap.transpose(2, 0, 1),
         )
-        return summarize(curves, self.catalog, self.protocol), class_scores(curves, self.protocol)
+        return self.protocol.summarize(curves, self.catalog, int(weights.sum()))
 
     def _trace(self, weights: Array, gt_counts: Array) -> tuple[Array, Array, Array]:
         """By class and lane, under the last cap: the curves, the recall and any AP."""

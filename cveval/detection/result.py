@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -228,7 +228,7 @@ def build_result(
     classes: Catalog,
     protocol: Protocol,
     *,
-    settings: dict[str, object],
+    settings: dict[str, Any],
     warnings: list[str],
     threads: int,
     inputs: "Inputs | None" = None,
@@ -238,7 +238,7 @@ def build_result(
     """Accumulate a match table and summarise it. `settings` holds at least "image_count"."""
     images = inputs.gt.images if inputs else images
     evidence = Evidence(table, classes, protocol, inputs, images, shape_digests)
-    scores = read_scores(table, classes, protocol, threads)
+    scores = read_scores(table, classes, settings["image_count"], protocol, threads)
     return DetectionResult(
         summary=scores.summary,
         per_class=rows_by_name(evidence.class_names(), scores.columns),

@@ -1,4 +1,4 @@
-"""From a match table to the figures and the curves of a result."""
+"""From a match table to the metrics and the curves of a result."""
 
 from dataclasses import replace
 from typing import NamedTuple
@@ -10,7 +10,6 @@ from cveval.base.aliases import Array
 from cveval.detection.accumulation import accumulate
 from cveval.detection.matching import MatchTable
 from cveval.detection.protocols import Protocol
-from cveval.detection.summaries import class_scores, summarize
 
 # Below so many numbers, the undefined curves are not worth leaving out.
 _UNDEFINED_NUMBERS = 1 << 22
@@ -42,7 +41,9 @@ class CurvesField:
         return curves
 
 
-class Scores(NamedTuple):
+class Readout(NamedTuple):
+    """What a result shows of its curves."""
+
     summary: dict[str, float]
     # Each column of the class table.
     columns: dict[str, Array]
@@ -50,22 +51,24 @@ class Scores(NamedTuple):
     recall: Array
 
 
-def read_scores(table: MatchTable, classes: Catalog, protocol: Protocol, threads: int) -> Scores:
+def read_scores(
+    table: MatchTable, classes: Catalog, images: int, protocol: Protocol, threads: int
+) -> Readout:
     """A long list of classes costs memory only for those that have ground truth."""
     count = 1 if protocol.class_agnostic else len(classes)
     places = np.flatnonzero(np.bincount(table.gt_label, minlength=count))
     each = protocol.lane_count * len(protocol.max_dets) * len(protocol.recall_points)
     if (count - len(places)) * each < _UNDEFINED_NUMBERS or protocol.class_agnostic:
-        return _read_all(table, count, classes, protocol, threads)
+        return _read_all(table, count, classes, images, protocol, threads)
     some = _read_all(
-        narrowed(table, places, count), len(places), classes.take(places), protocol, threads
+        narrowed(table, places, count), len(places), classes.take(places), images, protocol, threads
     )
     columns = {name: spread(column, places, count) for name, column in some.columns.items()}
     columns["gt_count"] = np.nan_to_num(columns["gt_count"]).astype(np.int64)
     within_cap = table.label[table.rank < protocol.max_dets[-1]]
     columns["pred_count"] = np.bincount(within_cap, minlength=count)
     precision = SomeCurves(np.asarray(some.precision), places, count)
-    return Scores(some.summary, columns, precision, spread(some.recall, places, count, axis=1))
+    return Readout(some.summary, columns, precision, spread(some.recall, places, count, axis=1))
 
 
 def narrowed(table: MatchTable, kept: Array, classes: int) -> MatchTable:
@@ -76,12 +79,12 @@ def narrowed(table: MatchTable, kept: Array, classes: int) -> MatchTable:
 
 
 def _read_all(
-    table: MatchTable, count: int, classes: Catalog, protocol: Protocol, threads: int
-) -> Scores:
+    table: MatchTable, count: int, classes: Catalog, images: int, protocol: Protocol, threads: int
+) -> Readout:
     curves = accumulate(table, count, protocol, threads)
-    columns = class_scores(curves, protocol)
+    summary, columns = protocol.summarize(curves, classes, images)
     columns |= {"gt_count": curves.gt_counts[:, 0], "pred_count": curves.pred_counts}
-    return Scores(summarize(curves, classes, protocol), columns, curves.precision, curves.recall)
+    return Readout(summary, columns, curves.precision, curves.recall)
 
 
 def spread(values: Array, places: Array, classes: int, axis: int = 0) -> Array:

@@ -41,9 +41,11 @@ class Geometry(NamedTuple):
     # What the ground truth of a batch may hold beside the column, areas and flags.
     gt_keys: tuple[str, ...] = ()
     label: str = "IoU"
+    # What a protocol's own way to compare these shapes is stored as, and called by `explain`.
+    name: str = ""
     # The options that only this geometry takes, and that its results list.
     options: tuple[str, ...] = ()
-    # Whether only the protocols that have a variant for it can score it.
+    # Whether only the protocols that list it, or have a variant for it, can score it.
     needs_variant: bool = False
     # Where a batch gives the column as "boxes", in several forms: from one image's array, the
     # options, whether they are predictions, and what messages call the array.

@@ -120,5 +120,10 @@ KEYPOINTS = Geometry(
     options=("sigmas",),
     needs_variant=True,
 )
-BY_BOX = KEYPOINTS._replace(similarity=partial(_similarity, by_box=True))
-LABELLED_ONLY = KEYPOINTS._replace(similarity=partial(_similarity, by_box=True, near_box=False))
+BY_BOX = KEYPOINTS._replace(
+    name="OKS by the box's area", similarity=partial(_similarity, by_box=True)
+)
+LABELLED_ONLY = KEYPOINTS._replace(
+    name="OKS by the box's area, of labelled points only",
+    similarity=partial(_similarity, by_box=True, near_box=False),
+)

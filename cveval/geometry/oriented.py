@@ -73,4 +73,5 @@ POLYGONS = Geometry(
 GAUSSIANS = POLYGONS._replace(
     similarity=lambda gt, pred, _, floor: gaussian_similarity(_quads(gt), _quads(pred)),
     label="ProbIoU",
+    name="ProbIoU",
 )

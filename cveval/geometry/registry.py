@@ -12,11 +12,3 @@ GEOMETRIES = LazyTable[Geometry](
         "obb": "cveval.geometry.oriented:POLYGONS",
     }
 )
-# Other ways to compare the same shapes, which a protocol names as its `measure`.
-MEASURES = LazyTable[Geometry](
-    {
-        "ProbIoU": "cveval.geometry.oriented:GAUSSIANS",
-        "OKS by the box's area": "cveval.geometry.keypoints:BY_BOX",
-        "OKS by the box's area, of labelled points only": "cveval.geometry.keypoints:LABELLED_ONLY",
-    }
-)

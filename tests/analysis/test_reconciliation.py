@@ -78,7 +78,7 @@ def test_every_field_that_decides_a_headline_is_in_a_rule():
         "name",
         "summary",
         "ranges_of",
-        "confidence_points",
+        "variants",
         "caveat",
         "like_pycocotools",
     }

@@ -11,7 +11,6 @@ from cveval.detection.batches.shards import EvaluatorSettings
 from cveval.detection.evaluate import Job
 from cveval.detection.prepare import prepare_gt
 from cveval.detection.protocols import Protocol
-from cveval.detection.selections import selection_of
 from cveval.errors import InputError, brief, some
 from cveval.running.identity import image_id
 
@@ -41,7 +40,7 @@ def settings_on(gt: Annotations | None, job: Job, *, is_whole: bool = False) -> 
         for option in (*_OF_GT_FILES, *(() if is_whole else ("images", "image_set"))):
             if getattr(reading, option) is not None:
                 raise InputError(f"{option} says how gt is read, but there is no gt. Leave it out.")
-        selection_of(protocol).check(None)
+        protocol.selection.check(None)
         names, source = reading.class_names, "class_names"
         known = None if names is None else Catalog(list(names), list(names.values()))  # type: ignore[assignment]
     chosen = None if is_whole else job.classes
@@ -69,7 +68,7 @@ def _lean(gt: Annotations, protocol: Protocol) -> Annotations:
         entries = catalog.entries if keys else None
         return replace(catalog, entries=entries and [{k: e.get(k) for k in keys} for e in entries])
 
-    selection = selection_of(protocol)
+    selection = protocol.selection
     optional = {"masks", *(name for name in COLUMNS if hasattr(Annotations, name))}
     needed = {protocol.geometry.column, "corners" if protocol.on_corners else None}
     return replace(

@@ -12,7 +12,6 @@ from cveval.detection.checks import Survey
 from cveval.detection.matching import MatchTable
 from cveval.detection.prepare import complete
 from cveval.detection.protocols import NO_CAP, Protocol, build_protocol
-from cveval.detection.selections import selection_of
 from cveval.results.state import State, require
 from cveval.results.tables import plain
 from cveval.running.identity import keys_from_json, keys_to_json
@@ -196,7 +195,7 @@ def _gt(state: State, classes: Catalog, protocol: Protocol) -> Annotations:
         format=about.get("format", Annotations.format),
         **columns,
     )
-    selection_of(protocol).check(gt)
+    protocol.selection.check(gt)
     return complete(gt, protocol, 1)
 
 

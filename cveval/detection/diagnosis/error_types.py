@@ -13,7 +13,7 @@ from cveval.base.aliases import Array
 from cveval.detection.diagnosis.verdicts import BKG, BOTH, CLS, DUPE, ERROR_TYPES, LOC, Verdicts
 from cveval.detection.headline import class_ap, counts_by
 from cveval.detection.matching import as_words
-from cveval.detection.summaries import defined_mean
+from cveval.detection.protocols.summaries import defined_mean
 
 # Pickles look for `Verdicts` in this module.
 __all__ = ["ErrorConvention", "Verdicts", "error_costs"]

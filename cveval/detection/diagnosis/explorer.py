@@ -54,7 +54,7 @@ def explorer(
 ) -> Explorer:
     """`count` is the number of images to hold."""
     verdicts, images = parts.verdicts, inputs.gt.images
-    folder = folder or inputs.gt.photographs
+    folder = folder or inputs.gt.image_folder
     photographs = Photographs(folder if folder and os.path.isdir(folder) else None)
     grid = score_grid(verdicts.table.score[verdicts.hit | verdicts.false])
     start = parts.shown_threshold()

@@ -9,6 +9,7 @@ from cveval.annotations.selection import best_of_each_image
 from cveval.arrays.grouping import batches
 from cveval.base.aliases import Array
 from cveval.base.threads import map_tasks
+from cveval.detection.curves import AT_POINTS
 from cveval.detection.headline import headline_only
 from cveval.detection.matching import MatchTable, in_lane, match_detections
 from cveval.detection.prepare import Inputs
@@ -75,7 +76,7 @@ def judge(
     gt, pred = inputs.gt, inputs.pred
     if like_tidecv:
         points = tuple(point / 100 for point in range(101))
-        protocol = replace(protocol, recall_points=points, epsilon=0.0, interpolation="points")
+        protocol = replace(protocol, recall_points=points, epsilon=0.0, interpolation=AT_POINTS)
         pred = best_of_each_image(pred, _TIDECV_CAP)
     table = match_detections(gt, pred, protocol, threads, with_gt=True)
     assert table.matched_gt is not None

@@ -23,8 +23,8 @@ from cveval.detection.explain.misreadings import ClassMapping, image_pairs
 from cveval.detection.headline import class_ap, counts_by, headline_only
 from cveval.detection.matching import in_lane, match_detections
 from cveval.detection.prepare import Inputs
+from cveval.detection.protocols.summaries import defined_mean
 from cveval.detection.result import DetectionResult
-from cveval.detection.summaries import defined_mean
 from cveval.geometry.misreadings import (
     LAYOUTS,
     LETTERBOX,

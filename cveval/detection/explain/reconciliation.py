@@ -1,4 +1,4 @@
-"""Why two protocols disagree: the way from one's headline figure to the other's, rule by rule."""
+"""Why two protocols disagree: the way from one's headline metric to the other's, rule by rule."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -14,15 +14,15 @@ from cveval.detection.headline import headline_only
 from cveval.detection.matching import match_detections
 from cveval.detection.prepare import Inputs, prepare, select
 from cveval.detection.protocols import NO_CAP, Protocol, build_protocol
-from cveval.detection.selections import selection_of
-from cveval.detection.summaries import defined_mean
+from cveval.detection.protocols.base import EVERYTHING
+from cveval.detection.protocols.summaries import defined_mean
 from cveval.errors import InputError
 from cveval.formats.read import read_gt
 from cveval.results.tables import Table
 
 
 class Step(TypedDict):
-    """The headline figure once this rule and all before it are the other protocol's."""
+    """The headline metric once this rule and all before it are the other protocol's."""
 
     rule: str
     AP: float
@@ -63,7 +63,7 @@ def _matching(protocol: Protocol) -> str:
 def _interpolation(protocol: Protocol) -> str:
     points = f"{len(protocol.recall_points)} recall points"
     named = {"points": f"the mean over {points}", "area": "the area under all points"}
-    return named.get(protocol.interpolation, f"{protocol.interpolation}, over {points}")
+    return named.get(name := protocol.interpolation.name, f"{name}, over {points}")
 
 
 # In the order in which an evaluator applies them.
@@ -74,14 +74,14 @@ RULES = (
         lambda one: "as val loads them, less corrupt images" if one.val_rules else "as written",
     ),
     Rule("crowds", ("crowds", "ignores_flagged", "reuse_ignored"), _crowds),
-    Rule("objects", ("selection", "area_ranges"), lambda one: selection_of(one).meaning),
+    Rule("objects", ("selection", "area_ranges"), lambda one: one.selection.meaning),
     Rule("caps", ("max_dets", "cap_of"), _caps),
     Rule(
         "pixel convention",
         ("on_corners", "pixel_pad"),
         lambda one: "a box includes its last pixel" if one.pixel_pad else "continuous coordinates",
     ),
-    Rule("similarity", ("measure", "sigmas"), lambda one: one.measure or one.geometry.label),
+    Rule("similarity", ("measure", "sigmas"), lambda one: one.geometry.name or one.geometry.label),
     Rule("thresholds", ("iou_thresholds", "threshold_rule", "highest_threshold"), _thresholds),
     Rule("matching", ("choice", "gt_ties"), _matching),
     Rule("equal scores", ("score_ties",), lambda one: f"in {one.score_ties} order"),
@@ -93,19 +93,22 @@ def reconcile(job: Job, sides: Sides, against: str) -> tuple[list[Step], list[st
     """The steps from the job's protocol to another, and the warnings of that other one.
 
     `sides` are as `job.read` gave them. The first step is the protocol in use, and the last has
-    the other's headline figure. A rule that both share has no step.
+    the other's headline metric. A rule that both share has no step.
     """
     gt, pred = sides
     own, threads = job.protocol_for(gt), job.reading.threads
     other = _other_protocol(job, sides, own, against)
-    warnings = (selection_of(other).check(gt) or []) + check_protocol(other)
+    other.selection.check(gt)
+    warnings = check_protocol(other)
 
     def joined(protocol: Protocol) -> Inputs:
         """Checked and joined, but with every object still there for each step to select from."""
         rules, read = protocol.val_rules, gt
         if gt.format == "yolo" and rules != own.val_rules:
             read = read_gt(gt.source, replace(job.reading, val_rules=rules))
-        everything = replace(own, selection=None, crowds="ignored", cap_of="class", val_rules=rules)
+        everything = replace(
+            own, selection=EVERYTHING, crowds="ignored", cap_of="class", val_rules=rules
+        )
         return prepare(
             read,
             pred,
@@ -128,7 +131,7 @@ def reconcile(job: Job, sides: Sides, against: str) -> tuple[list[Step], list[st
         classes = 1 if protocol.class_agnostic else len(chosen[0].classes)
         return defined_mean(accumulate(table, classes, protocol, threads).ap_terms[..., 0])
 
-    now, goal = (replace(headline_only(one), confidence_points=0) for one in (own, other))
+    now, goal = headline_only(own), headline_only(other)
     steps = [Step(rule=f"protocol {own.name}", AP=headline(now))]
     for rule in RULES:
         changed = replace(now, **{field: getattr(goal, field) for field in rule.fields})
@@ -158,7 +161,7 @@ def _other_protocol(job: Job, sides: Sides, own: Protocol, name: str) -> Protoco
     if stock.caveat:
         raise InputError(stock.caveat)
     if (
-        VERIFIED in selection_of(stock).image_keys
+        VERIFIED in stock.selection.image_keys
         and own.name != name
         and not job.reading.no_image_labels
     ):

@@ -47,7 +47,7 @@ def assemble(raw: RawAnnotations, context: ReadContext) -> Annotations:
         area=boxes[:, 2] * boxes[:, 3],
         flagged=flags(raw.difficult),
         sigmas=context.sigmas,
-        photographs=context.image_folder,
+        image_folder=context.image_folder,
         has_visibility=context.keypoint_shape is None or context.keypoint_shape[1] == 3,
         in_pixels=in_pixels,
         states_boxes=raw.states_boxes,

@@ -63,7 +63,7 @@ def test_a_split_is_found(path, text, lines, images, dataset):
     assert gt.images.ids == images
     assert gt.corners.tolist() == [[60, 30, 140, 70]] * (1 + ("more/b" in images))
     assert not gt.warnings
-    assert list(Path(gt.photographs).rglob("a.png"))
+    assert list(Path(gt.image_folder).rglob("a.png"))
 
 
 @pytest.mark.parametrize(("gone", "other"), [("/gone/valid", "more"), ("site3", "train")])

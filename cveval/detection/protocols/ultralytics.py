@@ -8,14 +8,22 @@ import numpy as np
 from cveval.annotations.columns import NOMINAL_SIDE, Annotations, Catalog
 from cveval.annotations.selection import Sides
 from cveval.base.aliases import Array
-from cveval.detection.accumulation import Accumulated, Interpolation
-from cveval.detection.protocols import ANY_AREA, NO_CAP, Protocol
-from cveval.detection.selections import Selection
-from cveval.detection.summaries import COCO, Summary, by_range, by_threshold, defined_mean
+from cveval.detection.curves import Accumulated, Interpolation
+from cveval.detection.protocols.base import ANY_AREA, NO_CAP, Protocol, Selection
+from cveval.detection.protocols.summaries import (
+    Summary,
+    by_range,
+    by_threshold,
+    class_metrics,
+    defined_mean,
+)
 from cveval.errors import InputError
+from cveval.geometry.keypoints import LABELLED_ONLY
+from cveval.geometry.oriented import GAUSSIANS
+from cveval.results.result import Rescored
 
-# The mean F1 is smoothed over so many of the sampled confidences.
-_WINDOW = 101
+# Precision and recall are sampled at so many confidences, and their F1 smoothed over so many.
+_CONFIDENCES, _WINDOW = 1000, 101
 _MASKS = (
     "Ultralytics' mAP for masks cannot be given: val compares them at a fraction of the model's "
     "input size, with smaller objects cut out of larger ones. For the mask AP of the same files, "
@@ -88,39 +96,38 @@ def _with_ramp(curves: Array, recall: Array, final: Array, points: Array) -> Arr
     return _trapezoid(curves, recall, final, points)
 
 
-def _at_best_f1(curves: Accumulated) -> tuple[Array, Array]:
-    """Each class's precision and recall at the one confidence with the best smoothed mean F1."""
-    known = curves.gt_counts[:, 0] > 0
-    if curves.by_confidence is None or not known.any():
-        return np.full(len(known), np.nan), np.full(len(known), np.nan)
-    precision, recall = curves.by_confidence[known].transpose(1, 0, 2)
+def _at_best_f1(curves: Accumulated) -> Array:
+    """Give each class's precision and recall at the confidence with the best smoothed mean F1."""
+    gt_counts, thresholds = curves.gt_counts[:, 0], curves.axes.thresholds
+    best, known = np.full((2, len(gt_counts)), np.nan), np.flatnonzero(gt_counts)
+    if 0.5 not in thresholds or not len(known):
+        return best
+    assert curves.ranked_hits is not None
+    precision, recall = sampled = np.zeros((2, len(known), _CONFIDENCES))
+    # Negated, since `np.interp` needs rising values.
+    confidences = -np.linspace(0, 1, _CONFIDENCES)
+    for at, label in enumerate(known.tolist()):
+        score, hit = curves.ranked_hits(label, thresholds.index(0.5))
+        if len(found := np.cumsum(hit)):
+            precision[at] = np.interp(confidences, -score, found / np.arange(1, len(hit) + 1), 1)
+            recall[at] = np.interp(confidences, -score, found / gt_counts[label], 0)
     f1 = (2 * precision * recall / (precision + recall + 1e-16)).mean(axis=0)
     smoothed = np.convolve(np.pad(f1, _WINDOW // 2, "edge"), np.ones(_WINDOW) / _WINDOW, "valid")
-    best = curves.by_confidence[:, :, smoothed.argmax()]
-    return best[:, 0], best[:, 1]
+    best[:, known] = sampled[:, :, smoothed.argmax()]
+    return best
 
 
-def _figures(curves: Accumulated, _: Catalog, protocol: Protocol) -> dict[str, float]:
-    figures = by_threshold("mAP", curves.ap_terms[..., 0], protocol)
+def _summarize(curves: Accumulated, classes: Catalog, images: int) -> Rescored:
+    summary = by_threshold("mAP", curves.ap_terms[..., 0], curves)
     # The usual name would be untrue of a caller's own thresholds.
-    usual = np.array_equal(np.round(protocol.iou_thresholds, 9), np.arange(50, 100, 5) / 100)
-    figures = {"mAP50-95" if usual else "mAP": figures.pop("mAP")} | figures
-    precision, recall = map(defined_mean, _at_best_f1(curves))
-    figures |= {"precision": precision, "recall": recall}
-    return figures | by_range("mAP", curves.ap_terms, protocol)
-
-
-def _class_figures(curves: Accumulated, protocol: Protocol) -> dict[str, Array]:
-    columns = COCO.class_figures(curves, protocol)
+    usual = np.array_equal(np.round(curves.axes.thresholds, 9), np.arange(50, 100, 5) / 100)
+    summary = {"mAP50-95" if usual else "mAP": summary.pop("mAP")} | summary
+    point = dict(zip(("precision", "recall"), _at_best_f1(curves), strict=True))
+    summary |= {key: defined_mean(values) for key, values in point.items()}
+    columns = class_metrics(curves)
     del columns["AR"]
-    return columns | dict(zip(("precision", "recall"), _at_best_f1(curves), strict=True))
+    return summary | by_range("mAP", curves.ap_terms, curves), columns | point
 
-
-TRAPEZOID, WITH_RAMP = Interpolation(of_samples=_trapezoid), Interpolation(of_samples=_with_ramp)
-WITHOUT_REPEATS = Selection(
-    lambda gt: None, _without_repeats, meaning="a repeated label counts once"
-)
-SUMMARY = Summary(_figures, _class_figures)
 
 CURRENT = Protocol(
     name="ultralytics",
@@ -129,28 +136,27 @@ CURRENT = Protocol(
     # The cap of 300 belongs to prediction. The scorer has none.
     max_dets=(NO_CAP,),
     cap_of="image",
-    selection="ultralytics",
+    selection=Selection("ultralytics", _without_repeats, "a repeated label counts once"),
     val_rules="current",
     # Its conversion of COCO leaves them out.
     crowds="dropped",
     gt_ties="first",
     threshold_rule="float32",
     epsilon=0.0,
-    interpolation="trapezoid",
-    confidence_points=1000,
-    summary="ultralytics",
+    interpolation=Interpolation("trapezoid", of_samples=_trapezoid),
+    summary=Summary("ultralytics", _summarize, reads_ranking=True),
     like_pycocotools=False,
+    variants={
+        "segm": {"caveat": _MASKS},
+        "keypoints": {"measure": LABELLED_ONLY, "even_sigmas": True},
+        "obb": {"measure": GAUSSIANS},
+    },
 )
 MIDDLE = replace(
     CURRENT, name="ultralytics-8.4.175", val_rules="older", choice="best_only", gt_ties="last"
 )
-OLD = replace(MIDDLE, name="ultralytics-8.3", interpolation="trapezoid with a ramp")
-_ALL = CURRENT, MIDDLE, OLD
-CURRENT_MASKS, MIDDLE_MASKS, OLD_MASKS = (replace(rules, caveat=_MASKS) for rules in _ALL)
-CURRENT_ORIENTED, MIDDLE_ORIENTED, OLD_ORIENTED = (
-    replace(rules, measure="ProbIoU") for rules in _ALL
-)
-CURRENT_POSES, MIDDLE_POSES, OLD_POSES = (
-    replace(rules, measure="OKS by the box's area, of labelled points only", even_sigmas=True)
-    for rules in _ALL
+OLD = replace(
+    MIDDLE,
+    name="ultralytics-8.3",
+    interpolation=Interpolation("trapezoid with a ramp", of_samples=_with_ramp),
 )

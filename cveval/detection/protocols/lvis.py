@@ -5,12 +5,18 @@ from dataclasses import replace
 import numpy as np
 
 from cveval.annotations.columns import Annotations, Catalog
-from cveval.annotations.selection import Sides
-from cveval.detection.accumulation import Accumulated
-from cveval.detection.protocols import Protocol
-from cveval.detection.selections import Selection, is_annotated, is_listed
-from cveval.detection.summaries import COCO, ap_figures, ar_figures, defined_mean
+from cveval.annotations.selection import Sides, is_annotated, is_listed
+from cveval.detection.curves import Accumulated
+from cveval.detection.protocols.base import Protocol, Selection
+from cveval.detection.protocols.summaries import (
+    Summary,
+    ap_metrics,
+    ar_metrics,
+    class_metrics,
+    defined_mean,
+)
 from cveval.errors import InputError, brief
+from cveval.results.result import Rescored
 
 _ABSENT, _NOT_EXHAUSTIVE = "neg_category_ids", "not_exhaustive_category_ids"
 _NEEDS = "the LVIS protocol needs the lists of checked categories that only LVIS JSON has"
@@ -49,21 +55,29 @@ def _federate(gt: Annotations, pred: Annotations, protocol: Protocol) -> Sides:
     return gt, replace(pred.without((pred.area <= 0) | ~checked), flagged=excused)
 
 
-def _figures(curves: Accumulated, classes: Catalog, protocol: Protocol) -> dict[str, float]:
-    """COCO's, with the AP of the rare, the common and the frequent classes."""
-    figures = ap_figures(curves, protocol)
+def _summarize(curves: Accumulated, classes: Catalog, images: int) -> Rescored:
+    """Give COCO's metrics, with the AP of the rare, the common and the frequent classes."""
+    summary = ap_metrics(curves)
     frequency = np.array([entry.get("frequency") for entry in classes.entries or ()], object)
     for group in "rcf":
-        members = np.flatnonzero((frequency == group) & (not protocol.class_agnostic))
-        figures[f"AP{group}"] = defined_mean(curves.ap_terms[:, :, members, 0])
-    return figures | ar_figures(curves, protocol)
+        members = np.flatnonzero(frequency == group)
+        summary[f"AP{group}"] = defined_mean(curves.ap_terms[:, :, members, 0])
+    return summary | ar_metrics(curves), class_metrics(curves)
 
 
 FEDERATED = Selection(
-    _check,
+    "lvis",
     _federate,
-    (_ABSENT, _NOT_EXHAUSTIVE),
-    ("frequency",),
     "a class counts only in the images where it was checked",
+    _check,
+    image_keys=(_ABSENT, _NOT_EXHAUSTIVE),
+    class_keys=("frequency",),
 )
-SUMMARY = COCO._replace(figures=_figures)
+LVIS = Protocol(
+    name="lvis",
+    max_dets=(300,),
+    cap_of="image",
+    selection=FEDERATED,
+    ignores_flagged=True,
+    summary=Summary("lvis", _summarize),
+)

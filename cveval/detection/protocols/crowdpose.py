@@ -8,11 +8,17 @@ import numpy as np
 
 from cveval.annotations.columns import Annotations, Catalog
 from cveval.annotations.selection import Sides
-from cveval.detection.accumulation import Accumulated
-from cveval.detection.protocols import ANY_AREA, Protocol
-from cveval.detection.selections import Selection
-from cveval.detection.summaries import COCO, by_threshold, defined_mean
+from cveval.detection.curves import Accumulated
+from cveval.detection.protocols.base import ANY_AREA, Protocol, Selection
+from cveval.detection.protocols.summaries import (
+    Summary,
+    by_threshold,
+    class_metrics,
+    defined_mean,
+)
 from cveval.errors import InputError, brief
+from cveval.geometry.keypoints import BY_BOX
+from cveval.results.result import Rescored
 
 _INDEX = "crowdIndex"
 # Shoulders, elbows, wrists, hips, knees and ankles, then the top of the head and the neck.
@@ -49,30 +55,26 @@ def _by_crowding(gt: Annotations, pred: Annotations, protocol: Protocol) -> Side
     return replace(gt, area=index[gt.image]), replace(pred, area=index[pred.image])
 
 
-def _figures(curves: Accumulated, _: Catalog, protocol: Protocol) -> dict[str, float]:
-    figures = by_threshold("AP", curves.ap_terms[..., 0], protocol)
-    figures |= by_threshold("AR", curves.recall[..., 0, -1], protocol)
-    levels = list(enumerate(protocol.area_ranges))[1:]
-    return figures | {f"AP_{one[0]}": defined_mean(curves.ap_terms[..., at]) for at, one in levels}
+def _summarize(curves: Accumulated, classes: Catalog, images: int) -> Rescored:
+    summary = by_threshold("AP", curves.ap_terms[..., 0], curves)
+    summary |= by_threshold("AR", curves.recall[..., 0, -1], curves)
+    for at, level in enumerate(curves.axes.ranges[1:], 1):
+        summary[f"AP_{level}"] = defined_mean(curves.ap_terms[..., at])
+    return summary, class_metrics(curves)
 
 
-BY_CROWDING = Selection(
-    _check,
-    _by_crowding,
-    image_keys=(_INDEX,),
-    meaning="poses without a confident point are left out",
-)
-SUMMARY = COCO._replace(figures=_figures)
 CROWDPOSE = Protocol(
     name="crowdpose",
     iou_types=("keypoints",),
     area_ranges=(ANY_AREA, *_LEVELS),
     ranges_of=_INDEX,
     max_dets=(20,),
-    selection="crowdpose",
-    measure="OKS by the box's area",
+    selection=Selection(
+        "crowdpose", _by_crowding, "poses without a confident point are left out", _check, (_INDEX,)
+    ),
+    measure=BY_BOX,
     sigmas=tuple(spread / 10.0 for spread in _SPREADS),
     ignores_flagged=True,
-    summary="crowdpose",
+    summary=Summary("crowdpose", _summarize),
     like_pycocotools=False,
 )

@@ -1,9 +1,10 @@
 """The Open Images challenge: groups, and classes that count only where they were verified."""
 
 from cveval.annotations.columns import VERIFIED, Annotations
-from cveval.annotations.selection import Sides
-from cveval.detection.protocols import ANY_AREA, Protocol
-from cveval.detection.selections import Selection, is_annotated, is_listed
+from cveval.annotations.selection import Sides, is_annotated, is_listed
+from cveval.detection.curves import UNDER_ENVELOPE
+from cveval.detection.protocols.base import ANY_AREA, Protocol, Selection
+from cveval.detection.protocols.voc import VOC07
 
 
 def _verified(gt: Annotations, pred: Annotations, protocol: Protocol) -> Sides:
@@ -12,19 +13,14 @@ def _verified(gt: Annotations, pred: Annotations, protocol: Protocol) -> Sides:
     return gt, pred.without(~verified | (pred.boxes[:, 2] <= 0) | (pred.boxes[:, 3] <= 0))
 
 
-VERIFIED_CLASSES = Selection(
-    lambda gt: None,
-    _verified,
-    image_keys=(VERIFIED,),
-    meaning="a class counts only in the images where it was verified",
-)
+_MEANING = "a class counts only in the images where it was verified"
 CHALLENGE = Protocol(
     name="openimages",
     iou_types=("bbox",),
     iou_thresholds=(0.5,),
     area_ranges=(ANY_AREA,),
     max_dets=(10_000,),
-    selection="openimages",
+    selection=Selection("openimages", _verified, _MEANING, image_keys=(VERIFIED,)),
     crowds="groups",
     skips_unknown_images=True,
     scale_free=True,
@@ -32,7 +28,7 @@ CHALLENGE = Protocol(
     choice="best_only",
     gt_ties="first",
     epsilon=0.0,
-    interpolation="area",
-    summary="voc",
+    interpolation=UNDER_ENVELOPE,
+    summary=VOC07.summary,
     like_pycocotools=False,
 )
