@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cveval.cli.options import given, names_or_file, threads_option
-from cveval.cli.scoring import showing
+from cveval.cli.options import names_or_file
+from cveval.cli.scoring import scoring
 
 if TYPE_CHECKING:
     from cveval.results.result import Result
@@ -25,8 +25,7 @@ if TYPE_CHECKING:
     callback=names_or_file,
     help="The sequences to score, or a seqmap file. Default: all.",
 )
-@threads_option
-@showing
+@scoring
 def command(gt: str, pred: str, **options: Any) -> "Result":
     """Score multi-object tracking: HOTA, MOTA and IDF1.
 
@@ -35,4 +34,4 @@ def command(gt: str, pred: str, **options: Any) -> "Result":
     """
     from cveval.tracking.evaluate import evaluate_tracking
 
-    return evaluate_tracking(gt, pred, **given(options))
+    return evaluate_tracking(gt, pred, **options)

@@ -49,6 +49,8 @@ def unpack_value(state: State) -> Any:
         if tag == "array":
             name, start, shape = content
             return state.arrays[name][start : start + math.prod(shape)].reshape(shape)
+        if tag == "objects":
+            return np.array(unpack(content), object)
         if tag in _SEQUENCES:
             return _SEQUENCES[tag](unpack(content))
         return range(*content) if tag == "range" else float(content)
@@ -90,6 +92,9 @@ class _Packer:
         raise TypeError(f"a {type(value).__name__} has no saved form")
 
     def _array(self, array: Array) -> object:
+        if array.dtype == object:
+            # Ids of tracks may need more than 64 bits.
+            return {"objects": self.pack(array.tolist())}
         flat, start = array.reshape(-1), 0
         if array.nbytes < _POOLED_BYTES:
             name = f"small_{array.dtype.name}"

@@ -47,9 +47,10 @@ class TaskEvaluator(BaseEvaluator[KeptUnit]):
         parts: list[Any] = []
         runner.measure(settled or task, units, lambda _, part: parts.append(part))
         infos = list(map(UnitInfo.of, units))
-        if image_ids is not None and len(listed(image_ids)) != len(parts):
+        image_ids = task.ids_in(parts) if image_ids is None else image_ids
+        if image_ids is not None:
             parts = [one for part in parts for one in task.split(part)]
-            infos = [UnitInfo("")] * len(parts)
+            infos = infos if len(infos) == len(parts) else [UnitInfo("")] * len(parts)
         ids = checked_ids(image_ids, len(parts)) or [task.id_of(info) for info in infos]
         warn(warnings)
         self._keep(ids, infos, parts)
@@ -70,6 +71,7 @@ class TaskEvaluator(BaseEvaluator[KeptUnit]):
         kept = self._snapshot()
         order, warnings = count_once([one.key for one in kept], lambda at: self._content(kept[at]))
         kept, collector = [kept[at] for at in order], self._task.collector()
+        collector.threads = thread_count(self._threads)
         for name, (_, info, part) in zip(_names(kept), kept, strict=True):
             collector.add(info._replace(name=name), part)
         result = collector.result(warnings)
@@ -86,8 +88,9 @@ class TaskEvaluator(BaseEvaluator[KeptUnit]):
 
     def _content(self, unit: KeptUnit) -> tuple[Any, Any]:
         """The ground truth and the outcome of one unit, as values that can be ordered."""
-        header, arrays = pack_value(unit.part)
-        return unit.part.digest, (repr(header), *(array.tobytes() for array in arrays.values()))
+        gt, outcome = self._task.content(unit.part)
+        header, arrays = pack_value(outcome)
+        return gt, (repr(header), *(array.tobytes() for array in arrays.values()))
 
     def _settings(self) -> dict[str, object]:
         return {"task": type(self._task).__name__, **vars(self._task)}

@@ -44,6 +44,7 @@ class Runner(NamedTuple):
         """Score units that are paired already, and issue the result's warnings."""
         task = paired.task or task
         collector = task.collector()
+        collector.threads = self.threads
         self.measure(task, paired.units, lambda unit, part: collector.add(UnitInfo.of(unit), part))
         result = collector.result(paired.warnings)
         warn(result.warnings)

@@ -90,6 +90,18 @@ class Task:
         """Score some parts, or none. The result keeps its warnings, but they are not issued."""
         raise NotImplementedError
 
+    def score_all(self, units: Sequence[UnitInfo], parts: Sequence[Any], threads: int) -> Result:
+        """Score a whole evaluation. A task whose result keeps its own units needs no `score`."""
+        return self.score(units, parts)
+
+    def content(self, part: Any) -> tuple[Any, Any]:
+        """Give the ground truth and the outcome by which two copies of a unit are compared."""
+        return part.digest, part
+
+    def ids_in(self, parts: Sequence[Any]) -> Sequence[int | str] | None:
+        """Give the ids of the samples of a batch's blocks, if the input states them."""
+        return None
+
     def split(self, part: Any) -> Sequence[Any]:
         """Cut the part of a block into one for each sample, so that each can have an id."""
         return [part]
@@ -125,6 +137,9 @@ class KeptParts:
 class Collector:
     """Takes in parts, in the order that the result lists them."""
 
+    # Whoever runs the task sets this.
+    threads = 1
+
     def __init__(self, task: Task) -> None:
         self.task = task
         self.infos: list[UnitInfo] = []
@@ -136,7 +151,7 @@ class Collector:
 
     def result(self, warnings: Sequence[str]) -> Result:
         """Score all parts. A result that does not know its own units is given them."""
-        result = self.task.score(self.infos, self.parts)
+        result = self.task.score_all(self.infos, self.parts, self.threads)
         result = replace(result, warnings=(*warnings, *result.warnings))
         if result._has_units():
             return result

@@ -43,22 +43,20 @@ def check_frames(video: Video) -> None:
             )
 
 
-def suspicions(videos: Sequence[Video], parts: Sequence[MatchedPart]) -> Iterator[str]:
-    """Each kind of warning once, however many sequences raise it."""
+def warnings_about(videos: Sequence[Video], parts: Sequence[MatchedPart]) -> Iterator[str]:
+    """Give each kind of warning once, however many sequences raise it."""
     sides = [side for video in videos for side in (video.gt, video.pred)]
     yield from next((side.warnings for side in sides if side.warnings), ())
-    yield from _odd_ids(sides)
+    yield from _unusual_ids(sides)
     counts = defaultdict(list)
     for part in parts:
         counts[part.sequence].append(part.tally.counts)
 
     def of_boxes(video: Video) -> str | None:
-        return _odd_boxes(video) or check_fit(video, counts[video.files.name])
+        return _unusual_boxes(video) or check_fit(video, counts[video.name])
 
     for check in (_shifted_frames, _frames_of_one_side, of_boxes):
-        found = {
-            v.files.name: text for v in videos if len(v.gt) and len(v.pred) and (text := check(v))
-        }
+        found = {v.name: text for v in videos if len(v.gt) and len(v.pred) and (text := check(v))}
         if found:
             first, *others = found
             yield found[first] + (f" Check {some(others)} too." if others else "")
@@ -69,7 +67,7 @@ def _first_of(side: TrackRows, column: Coded, rank: int) -> str:
     return side.origin.place(int((column.codes == rank % len(column.values)).argmax()))
 
 
-def _odd_ids(sides: Sequence[TrackRows]) -> Iterator[str]:
+def _unusual_ids(sides: Sequence[TrackRows]) -> Iterator[str]:
     for side in sides:
         if len(side) and (lowest := side.ids.values[0]) < 0:
             yield (
@@ -143,7 +141,7 @@ def _lacking(side: TrackRows, sizes: Array, others: Array, other_sizes: Array) -
     return f"{share} frames ({some(others[lacks], 3)})"
 
 
-def _odd_boxes(video: Video) -> str | None:
+def _unusual_boxes(video: Video) -> str | None:
     for side, other in ((video.pred, video.gt), (video.gt, video.pred)):
         name = side.origin.name
         if side.traits[TINY] == len(side) >= _FEW and not other.traits[TINY]:

@@ -109,17 +109,17 @@ def _hota(overlaps: TrackOverlaps, shares: Array, threads: int) -> tuple[Array, 
     for run, matches in zip(overlaps.runs, map_tasks(match, overlaps.runs, threads), strict=True):
         count_by_threshold(run.frames.weight, run.pair, *matches, floors, hits, iou_sums)
 
-    # TrackEval sums over the matrix of all tracks, so the last bit depends on a pair's place in it.
+    # TrackEval sums over the matrix of all tracks, so the last bit depends on a pair's index in it.
     rows, height = _ranks(overlaps.gt_lengths)
     columns, width = _ranks(overlaps.pred_lengths)
-    places, matched = rows[gt_track] * width + columns[pred_track], np.flatnonzero(hits[:, 0])
-    matched = matched[np.argsort(places[matched])]
-    hits, lengths, places = hits[matched], lengths.take(matched, axis=1), places[matched]
+    indices, matched = rows[gt_track] * width + columns[pred_track], np.flatnonzero(hits[:, 0])
+    matched = matched[np.argsort(indices[matched])]
+    hits, lengths, indices = hits[matched], lengths.take(matched, axis=1), indices[matched]
     terms, association = np.empty((3, len(matched))), np.empty((3, len(THRESHOLDS)))
-    sum_association(hits, lengths, places, height * width, terms, np.empty(SUM_SPACE), association)
+    sum_association(hits, lengths, indices, height * width, terms, np.empty(SUM_SPACE), association)
     return hits.sum(axis=0, dtype=np.int64), association, iou_sums[0]
 
 
 def _ranks(lengths: Array) -> tuple[Array, int]:
-    """Each track's place by id among those that are scored, and how many those are."""
+    """Each track's rank by id among those that are scored, and how many those are."""
     return np.cumsum(lengths > 0, dtype=np.int64) - 1, int(np.count_nonzero(lengths))

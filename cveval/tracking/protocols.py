@@ -53,6 +53,10 @@ class Video(NamedTuple):
     gt: TrackRows
     pred: TrackRows
 
+    @property
+    def name(self) -> str:
+        return self.files.name
+
 
 class Part(NamedTuple):
     """The boxes that are scored together: those of one class in one sequence."""
@@ -63,6 +67,8 @@ class Part(NamedTuple):
     # For each row of `gt`: IGNORED, COUNTED or DISTRACTOR.
     role: Array
     pred: TrackRows
+    # Its share of the threads.
+    threads: int = 1
 
 
 def recognise(videos: Sequence[Video], warnings: list[str]) -> TrackingProtocol:
@@ -91,7 +97,7 @@ def _shown_by(videos: Sequence[Video]) -> TrackingProtocol:
         )
     if len(classed) < len(filled) or not classed:
         return PROTOCOLS["mot15"]
-    years = {match and match[1] for match in (_BENCHMARK.match(v.files.name) for v in videos)}
+    years = {match and match[1] for match in (_BENCHMARK.match(v.name) for v in videos)}
     # MOTChallenge marks every box that is no pedestrian with a zero.
     is_mot = counted <= {PEDESTRIAN} or None not in years
     if not is_mot or not present <= set(_MOT_CLASSES):

@@ -1,12 +1,14 @@
 """The result of `evaluate_tracking`, with its tables and plots."""
 
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from cveval.annotations.columns import Catalog
+from cveval.base.aliases import Array
 from cveval.base.metrics import (
     COUNT,
     MISTAKES,
@@ -16,16 +18,78 @@ from cveval.base.metrics import (
     SUCCESSES,
     declare,
 )
+from cveval.base.text import counted
 from cveval.results.result import Result
-from cveval.results.tables import Columns, Table, as_columns
+from cveval.results.tables import Columns, Table, as_columns, class_rows
+from cveval.tracking.matching import MatchedPart
+from cveval.tracking.protocols import TrackingProtocol, Video
+from cveval.tracking.scores import (
+    NO_BOXES,
+    SUMMARY,
+    THRESHOLDS,
+    ClassMetrics,
+    Tallies,
+    metrics_of,
+    over_classes,
+)
 
 if TYPE_CHECKING:
     from cveval.drawing.charts import Chart
 
 SWITCH_COLUMNS = ("sequence", "class", "frame", "gt_id", "previous_pred_id", "pred_id")
 # The columns that are printed, of a class or of a sequence.
-_SHOWN = ("HOTA", "DetA", "AssA", "LocA", "MOTA", "IDF1", "IDSW", "FP", "FN")
+_SHOWN = (
+    "HOTA",
+    "HOTA_low",
+    "HOTA_high",
+    "DetA",
+    "AssA",
+    "LocA",
+    "MOTA",
+    "IDF1",
+    "IDSW",
+    "FP",
+    "FN",
+)
 _MOST_BARS, _MOST_TRACKS = 20, 5
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class MatchedSequences:
+    """A tally for each class in each sequence, from which any of the sequences are scored."""
+
+    names: list[str]
+    classes: list[str]
+    # Where the rows of each sequence start, and the index of each row's class.
+    offsets: Array
+    label: Array
+    tallies: Tallies
+
+    @property
+    def units(self) -> Catalog:
+        return Catalog([*self.names])
+
+    def by_class(self, chosen: Array) -> dict[str, ClassMetrics]:
+        """Pool the chosen sequences, for each class that is in them."""
+        starts, sizes = self.offsets[chosen], self.offsets[chosen + 1] - self.offsets[chosen]
+        rows = np.arange(sizes.sum()) + (starts - sizes.cumsum() + sizes).repeat(sizes)
+        rows = rows[self.label[rows].argsort(kind="stable")]
+        labels, firsts = np.unique(self.label[rows], return_index=True)
+        return {
+            self.classes[label]: metrics_of(self.tallies.pooled(some), is_pooled=True)
+            for label, some in zip(labels, np.split(rows, firsts[1:]), strict=True)
+        }
+
+    def score(self, chosen: Array) -> Result:
+        classes = self.by_class(chosen)
+        overall = over_classes(list(classes.values())).metrics
+        # Scored alone, these sequences would not list a class that is only predicted in them.
+        rows = {
+            name: one.metrics
+            for name, one in classes.items()
+            if one.metrics["gt_count"] or len(self.classes) == 1
+        }
+        return Result(summary={key: overall[key] for key in SUMMARY}, per_class=rows, settings={})
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -35,7 +99,7 @@ class TrackingResult(Result):
     Attributes
     ----------
     per_sequence
-        For each sequence, the figures of `summary`.
+        For each sequence, the metrics of `summary`.
     per_threshold
         For each of the 19 IoU thresholds, HOTA and its parts.
     """
@@ -50,36 +114,43 @@ class TrackingResult(Result):
         | declare(COUNT, "PT gt_count pred_count gt_tracks pred_tracks")
         | OUTCOMES
     )
+    # A lone sequence may be named for its file of predictions.
+    _OF_MODEL = frozenset({"sequences"})
 
     per_sequence: dict[str, dict[str, float]]
     per_threshold: dict[float, dict[str, float]]
     # What the title calls the protocol.
     _rules: str
-    # With all the figures that `per_class` has.
+    # With all the metrics that `per_class` has.
     _sequences: dict[str, dict[str, float]]
     # The values of `SWITCH_COLUMNS`.
     _switches: tuple[tuple[str, str, int, int, int, int], ...]
 
+    def _unit(self) -> str:
+        return "sequence"
+
+    def _unit_scores(self) -> dict[str, Array]:
+        return {key: np.array([row[key] for row in self._sequences.values()]) for key in SUMMARY}
+
     def _title(self) -> str:
-        count = len(self.per_sequence)
         boxes, tracks = (
-            sum(row[key] for row in self.per_class.values()) for key in ("gt_count", "gt_tracks")
+            int(sum(row[key] for row in self.per_class.values()))
+            for key in ("gt_count", "gt_tracks")
         )
         return (
-            f"Tracking, {self._rules}: {count:,} sequence{'s' * (count != 1)}, {boxes:,} "
-            f"ground-truth box{'es' * (boxes != 1)} in {tracks:,} track{'s' * (tracks != 1)}"
+            f"Tracking, {self._rules}: {counted(len(self.per_sequence), 'sequence')}, "
+            f"{counted(boxes, 'ground-truth box')} in {counted(tracks, 'track')}"
         )
 
     def _details(self) -> dict[str, object]:
         return {"per_sequence": self.per_sequence, "per_threshold": self.per_threshold}
 
     def _class_rows(self) -> list[list[Any]]:
-        return _shown("class", self.per_class)
+        return _shown(super()._class_rows())
 
     def _tables(self) -> list[Table]:
-        tables = [Table("Sequences", _shown("sequence", self._sequences))] * (
-            len(self._sequences) > 1
-        )
+        (_, *header), *sequences = _shown(class_rows(self._sequences))
+        tables = [Table("Sequences", [["sequence", *header], *sequences])] if sequences[1:] else []
         tracks = Counter((row[0], row[1], row[3]) for row in self._switches)
         if worst := tracks.most_common(_MOST_TRACKS):
             rows: list[list[object]] = [["sequence", "class", "gt_id", "IDSW"]]
@@ -100,9 +171,9 @@ class TrackingResult(Result):
 
     def _switch_table(self) -> Columns:
         table: Columns = {}
-        for place, name in enumerate(SWITCH_COLUMNS):
-            column = table[name] = [row[place] for row in self._switches]
-            if place >= 2 and all(-(2**63) <= int(number) < 2**63 for number in column):
+        for index, name in enumerate(SWITCH_COLUMNS):
+            column = table[name] = [row[index] for row in self._switches]
+            if index >= 2 and all(-(2**63) <= int(number) < 2**63 for number in column):
                 table[name] = np.array(column, np.int64)
         return table
 
@@ -130,5 +201,55 @@ class TrackingResult(Result):
         )
 
 
-def _shown(key: str, rows: Mapping[str, Mapping[str, float]]) -> list[list[Any]]:
-    return [[key, *_SHOWN], *([name, *map(row.get, _SHOWN)] for name, row in rows.items())]
+def _shown(rows: list[list[Any]]) -> list[list[Any]]:
+    columns = [0, *(rows[0].index(key) for key in _SHOWN if key in rows[0])]
+    return [[row[at] for at in columns] for row in rows]
+
+
+def build_result(
+    videos: Sequence[Video],
+    parts: Sequence[MatchedPart],
+    rules: TrackingProtocol,
+    warnings: list[str],
+) -> TrackingResult:
+    """Score the matched parts of the videos. The order of the parts is that of the classes."""
+    of_video: dict[str, list[MatchedPart]] = {video.name: [] for video in videos}
+    index: dict[str, int] = {}
+    for part in parts:
+        of_video[part.sequence].append(part)
+        index.setdefault(part.label, len(index))
+    parts = [part for own in of_video.values() for part in own]
+    matched = MatchedSequences(
+        list(of_video),
+        list(index),
+        np.cumsum([0, *map(len, of_video.values())]),
+        np.array([index[part.label] for part in parts], np.int64),
+        Tallies.of([part.tally for part in parts] or [NO_BOXES]),
+    )
+    rows = {
+        name: over_classes([metrics_of(part.tally, is_pooled=False) for part in own]).metrics
+        for name, own in of_video.items()
+    }
+    classes = matched.by_class(np.arange(len(videos))) if videos else {}
+    overall = over_classes(list(classes.values()) or [metrics_of(NO_BOXES, is_pooled=True)])
+    if not overall.metrics["gt_count"]:
+        warnings.append(
+            f"The ground truth has no box that counts under {rules.name}. A box counts if its "
+            f"seventh column is not 0{', and its eighth is 1' if rules.distractors else ''}."
+        )
+    return TrackingResult(
+        summary={key: overall.metrics[key] for key in SUMMARY},
+        per_class={name: one.metrics for name, one in classes.items()},
+        settings={"protocol": rules.name, "sequences": list(rows)},
+        warnings=tuple(warnings),
+        per_sequence={name: {key: row[key] for key in SUMMARY} for name, row in rows.items()},
+        per_threshold={
+            round(iou, 2): {name: float(curve[level]) for name, curve in overall.curves.items()}
+            for level, iou in enumerate(THRESHOLDS.tolist())
+        },
+        _rules=rules.label,
+        _sequences=rows,
+        _switches=tuple((p.sequence, p.label, *switch) for p in parts for switch in p.switches),
+        _parts=matched,
+        _digests=np.array([[video.gt.digest()] * 2 for video in videos], np.uint64).reshape(-1, 2),
+    )

@@ -53,27 +53,46 @@ class Tally(NamedTuple):
         return cls(counts, iou_sum, hits, association / np.maximum(1, hits), localisation)
 
 
-class TrackingScores(NamedTuple):
+_ZEROS = np.zeros((3, len(THRESHOLDS)))
+NO_BOXES = Tally.of_sums(Counts(*[0] * len(Counts._fields)), 0.0, _ZEROS[0], _ZEROS, _ZEROS[0])
+
+
+class ClassMetrics(NamedTuple):
+    """The metrics of one class, or their mean over several."""
+
     # `SUMMARY` first. Counts are ints.
-    figures: dict[str, float]
+    metrics: dict[str, float]
     # HOTA and its parts at each threshold.
     curves: dict[str, Array]
 
 
-def pooled(tallies: Sequence[Tally]) -> Tally:
-    """Sequences as one: counts add up, and each true positive weighs the same."""
-    iou_sum, hits = 0.0, np.zeros(len(THRESHOLDS), np.int64)
-    association, localisation = np.zeros((3, len(hits))), np.zeros(len(hits))
-    for tally in tallies:
-        iou_sum += tally.iou_sum
-        hits += tally.hits
-        association += tally.association * tally.hits
-        localisation += tally.localisation * tally.hits
-    counts = Counts(*map(sum, zip(*(tally.counts for tally in tallies), strict=True)))
-    return Tally.of_sums(counts, iou_sum, hits, association, localisation)
+class Tallies(NamedTuple):
+    """The fields of several tallies, with a row for each."""
+
+    counts: Array
+    iou_sum: Array
+    hits: Array
+    association: Array
+    localisation: Array
+
+    @classmethod
+    def of(cls, tallies: Sequence[Tally]) -> "Tallies":
+        return cls._make(map(np.array, zip(*tallies, strict=True)))
+
+    def pooled(self, rows: Array) -> Tally:
+        """Take some sequences as one: counts add up, and each true positive weighs the same."""
+        counts, iou_sum, hits, association, localisation = (column[rows] for column in self)
+        # All these add row after row, as TrackEval does.
+        return Tally.of_sums(
+            Counts(*counts.sum(axis=0).tolist()),
+            float(iou_sum.cumsum()[-1]),
+            hits.sum(axis=0),
+            (association * hits[:, None]).sum(axis=0),
+            (localisation * hits).sum(axis=0),
+        )
 
 
-def scores_of(tally: Tally, *, is_pooled: bool) -> TrackingScores:
+def metrics_of(tally: Tally, *, is_pooled: bool) -> ClassMetrics:
     """TrackEval gives one sequence without ground truth a MOTA of 0, but not a pool of them."""
     counts, hits = tally.counts, tally.hits
     truths, found = counts.gt_count, counts.pred_count
@@ -93,7 +112,7 @@ def scores_of(tally: Tally, *, is_pooled: bool) -> TrackingScores:
     def accuracy(gain: float) -> float:
         return gain / max(1, truths) if truths or is_pooled else 0.0
 
-    figures = {name: float(curve.mean()) for name, curve in curves.items()} | {
+    metrics = {name: float(curve.mean()) for name, curve in curves.items()} | {
         "MOTA": accuracy(counts.hits - false - counts.switches),
         "MOTP": tally.iou_sum / max(1, counts.hits),
         "IDSW": counts.switches,
@@ -120,20 +139,20 @@ def scores_of(tally: Tally, *, is_pooled: bool) -> TrackingScores:
         "gt_tracks": counts.gt_tracks,
         "pred_tracks": counts.pred_tracks,
     }
-    return TrackingScores(figures, curves)
+    return ClassMetrics(metrics, curves)
 
 
-def over_classes(classes: Sequence[TrackingScores]) -> TrackingScores:
+def over_classes(classes: Sequence[ClassMetrics]) -> ClassMetrics:
     """Counts add up. A ratio is the mean over the classes that have ground truth."""
     if len(classes) == 1:
         return classes[0]
-    present = [one for one in classes if one.figures["gt_count"]] or classes
+    present = [one for one in classes if one.metrics["gt_count"]] or classes
     curves = {name: np.mean([one.curves[name] for one in present], axis=0) for name in _HOTA}
-    figures: dict[str, float] = {}
-    for name, value in classes[0].figures.items():
+    metrics: dict[str, float] = {}
+    for name, value in classes[0].metrics.items():
         if isinstance(value, int):
-            figures[name] = sum(one.figures[name] for one in classes)
+            metrics[name] = sum(one.metrics[name] for one in classes)
         else:
-            values = curves[name] if name in curves else [one.figures[name] for one in present]
-            figures[name] = float(np.mean(values))
-    return TrackingScores(figures, curves)
+            values = curves[name] if name in curves else [one.metrics[name] for one in present]
+            metrics[name] = float(np.mean(values))
+    return ClassMetrics(metrics, curves)

@@ -1,7 +1,112 @@
-"""The task of multi-object tracking."""
+"""The task of multi-object tracking, whose unit is a sequence.
 
-from cveval.running.task import Task
+The protocol and the classes follow from all sequences together. So the part of a sequence is its
+checked rows, which are matched once all are there, and batches cannot change the rules.
+"""
+
+import threading
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from cveval.base.aliases import PathLike
+from cveval.base.threads import map_tasks
+from cveval.errors import InputError, check_choice, some
+from cveval.running.runner import Runner
+from cveval.running.task import Paired, Task, UnitInfo
+from cveval.tracking.checks import check_frames, warnings_about
+from cveval.tracking.matching import MatchedPart, match_part
+from cveval.tracking.mot.layout import UNNAMED, SequenceInput, paired_sequences, shows_tracks
+from cveval.tracking.mot.reader import read_tracks
+from cveval.tracking.mot.rows import TrackRows, checked_rows
+from cveval.tracking.protocols import PROTOCOLS, Part, Video, parts_of, recognise
+from cveval.tracking.result import TrackingResult, build_result
 
 
+@dataclass(frozen=True)
 class TrackingTask(Task):
     """The checked options of multi-object tracking."""
+
+    protocol: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.protocol is not None:
+            check_choice("protocol", self.protocol, PROTOCOLS)
+
+    @staticmethod
+    def recognise(paths: Sequence[str]) -> bool:
+        return shows_tracks(paths)
+
+    def pair(  # type: ignore[override]
+        self, gt: Any, pred: Any, threads: int, sequences: PathLike | Iterable[str] | None = None
+    ) -> Paired:
+        inputs, warnings = paired_sequences(gt, pred, sequences, threads)
+        if isinstance(gt, Mapping):
+            # So that `image_ids` go with the keys.
+            given = {str(name): at for at, name in enumerate(gt)}
+            inputs.sort(key=lambda files: given.get(files.name, 0))
+        return Paired(_read(inputs, threads), warnings)
+
+    def measure(self, unit: Video, threads: int, stop: threading.Event | None) -> Video:
+        return unit
+
+    def id_of(self, unit: UnitInfo) -> str | None:
+        return None if unit.name == UNNAMED else unit.name
+
+    def content(self, part: Video) -> tuple[int, int]:
+        return part.gt.digest(), part.pred.digest()
+
+    def score_all(
+        self, units: Sequence[UnitInfo], parts: Sequence[Video], threads: int
+    ) -> TrackingResult:
+        videos = [
+            video._replace(files=video.files._replace(name=unit.name))
+            for unit, video in zip(units, parts, strict=True)
+        ]
+        return self.match(videos, [], Runner(threads))
+
+    def match(self, videos: Sequence[Video], warnings: list[str], runner: Runner) -> TrackingResult:
+        """Settle the rules, and score the sequences by them. The warnings are not issued."""
+        rules = PROTOCOLS[self.protocol] if self.protocol else recognise(videos, warnings)
+        matched = _match(parts_of(videos, rules, warnings), runner)
+        return build_result(videos, matched, rules, [*warnings, *warnings_about(videos, matched)])
+
+
+class _Matching(Task):
+    """What threads and workers share out: the matching of one class in one sequence."""
+
+    def measure(self, unit: Part, threads: int, stop: threading.Event | None) -> MatchedPart:
+        return match_part(unit, max(threads, unit.threads))
+
+
+def _match(parts: Sequence[Part], runner: Runner) -> list[MatchedPart]:
+    """So that all threads end together, the largest parts go first, and get threads by size."""
+    sizes = [1 + len(part.gt) + len(part.pred) for part in parts]
+    order, total = sorted(range(len(parts)), key=lambda at: -sizes[at]), sum(sizes)
+    threads = runner.threads if runner.executor is None else 1
+    units = [parts[at]._replace(threads=-(-threads * sizes[at] // total)) for at in order]
+    matched: dict[int, MatchedPart] = {}
+    runner.measure(_Matching(), units, lambda _, one: matched.setdefault(order[len(matched)], one))
+    return [matched[at] for at in range(len(parts))]
+
+
+def _read(inputs: Sequence[SequenceInput], threads: int) -> list[Video]:
+    def read(job: tuple[SequenceInput, str]) -> TrackRows:
+        files, side = job
+        name = side if len(inputs) == 1 else f"{side}[{files.name!r}]"
+        raw = read_tracks(getattr(files, side), name, side == "gt", -(-threads // len(jobs)))
+        if raw.videos and len(named := dict.fromkeys(raw.videos)) > 1:
+            raise InputError(
+                f"{raw.origin.name} is one of several sequences, but has the videos {some(named)}. "
+                "Give one table with all videos, or one for each."
+            )
+        return checked_rows(raw, side == "gt")
+
+    jobs = [(files, side) for files in inputs for side in ("gt", "pred")]
+    sides = map_tasks(read, jobs, threads)
+    # An evaluator keeps these, and must not keep the caller's arrays.
+    described = (files._replace(gt=None, pred=None) for files in inputs)
+    videos = list(map(Video, described, sides[::2], sides[1::2]))
+    for video in videos:
+        check_frames(video)
+    return videos

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from cveval import InputError, evaluate_tracking
-from cveval.tracking import evaluate
+from cveval.tracking import task
 from tests.reference.tracking import read_rows
 
 pytestmark = pytest.mark.filterwarnings("ignore::cveval.errors.InputWarning")
@@ -138,9 +138,9 @@ def test_an_unknown_column_is_refused_only_if_it_could_matter():
 
 
 def test_a_class_costs_nothing_in_a_sequence_without_it(monkeypatch):
-    parts, match_part = [], evaluate.match_part
+    parts, match_part = [], task.match_part
     monkeypatch.setattr(
-        evaluate,
+        task,
         "match_part",
         lambda part, threads: parts.append(part) or match_part(part, threads),
     )

@@ -56,7 +56,6 @@ def test_the_report_has_the_thresholds_and_the_sequences(result, tmp_path):
     assert all(text in page for text in ("HOTA by threshold", "station", "identity switches"))
 
 
-def test_analyses_of_images_refuse_it(result):
-    for analyse in (cveval.bootstrap, lambda one: cveval.compare(one, one)):
-        with pytest.raises(cveval.InputError):
-            analyse(result)
+def test_an_interval_over_two_sequences_is_called_rough(result):
+    with pytest.warns(cveval.InputWarning, match="only 2 sequences"):
+        cveval.bootstrap(result, resamples=40)

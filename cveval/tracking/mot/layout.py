@@ -2,7 +2,8 @@
 
 import os
 import re
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Container, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from cveval.base.aliases import PathLike
@@ -21,12 +22,14 @@ _OTHER_FILE = re.compile(
     r"\..*|.*seqmap.*|readme|license|labels|.*_(summary|detailed)", re.IGNORECASE
 )
 _NUMBERS = re.compile(r"(?:(?<![^,;|\s])\"?[-+\u2212]?\d[-+\d.eE]*\"?(?:[,;|\s]+|$)){6}")
+# MOTChallenge's rows: a whole frame and id, a box, and three or four numbers more.
+_MOT_ROW = re.compile(rb"\d+(\.0*)?, ?-?\d+(\.0*)?(, ?[-+.\de]+){7,8}\s*")
 _METRIC = re.compile(r"\b(?:HOTA|MOTA|IDF1|GT_Dets)")
 _OTHER_FOLDERS = ("seqmaps", "img1", "det", "__MACOSX")
 _LENGTH = re.compile(r"seqlength\s*[=:]\s*(.*)", re.IGNORECASE)
-_DEEPEST = 4
+_DEEPEST, _LOOKED_AT = 4, 8
 # The name of a sequence that is only an array.
-_UNNAMED = "sequence"
+UNNAMED = "sequence"
 
 
 class SequenceInput(NamedTuple):
@@ -77,7 +80,7 @@ def paired_sequences(
     is_lone = (pred_side.is_one or gt_side.is_one) and len(names) == len(results) == 1
     if is_lone and pred_side.is_one and not results.keys() & gts.keys():
         results = dict(zip(names, results.values(), strict=True))
-    elif is_lone and names[0] in ("gt", _UNNAMED):
+    elif is_lone and names[0] in ("gt", UNNAMED):
         (old,), (new,) = names, results
         names, gts, facts = [new], {new: gts[old]}, {new: facts[old]}
     extra = sorted(results.keys() - gts.keys())
@@ -106,6 +109,23 @@ def paired_sequences(
         )
     found = [SequenceInput(name, gts[name], results.get(name, []), *facts[name]) for name in names]
     return found, warnings
+
+
+def shows_tracks(paths: Sequence[str]) -> bool:
+    """Tell whether any of these is MOTChallenge's tree, or has a first row in its full form."""
+    for path in paths:
+        with suppress(OSError):
+            inside = (
+                [os.path.join(path, n) for n in os.listdir(path)] if os.path.isdir(path) else []
+            )
+            for member in [path, *sorted(inside)[:_LOOKED_AT]]:
+                if _ground_truth_in(member):
+                    return True
+                if member.endswith(".txt") and os.path.isfile(member):
+                    with open(member, "rb") as stream:
+                        if _MOT_ROW.fullmatch(stream.readline(1 << 10)):
+                            return True
+    return False
 
 
 def _with_tables_split(gt: _Side, pred: _Side, threads: int) -> tuple[_Side, _Side]:
@@ -144,7 +164,7 @@ def _sequences_of(
             raise InputError(f"{side} must have sequences, each under a name of its own.")
         return named, False
     if not isinstance(given, str | os.PathLike):
-        return {_UNNAMED: given}, True
+        return {UNNAMED: given}, True
     path = os.fspath(given)
     if not os.path.isdir(path):
         try:
@@ -206,8 +226,8 @@ def _in_folder(folder: str, depth: int, wanted: Container[str]) -> dict[str, str
     for entry in entries:
         if not (match := _ROWS_FILE.fullmatch(entry.name)) or match[1] in trees or entry.is_dir():
             continue
-        is_doubtful = match[1] not in wanted and (trees or _OTHER_FILE.fullmatch(match[1]))
-        if is_doubtful and not _has_tracks(entry.path):
+        may_be_other = match[1] not in wanted and (trees or _OTHER_FILE.fullmatch(match[1]))
+        if may_be_other and not _has_tracks(entry.path):
             continue
         if found.setdefault(match[1], entry.path) != entry.path:
             raise InputError(f"{entry.path} and {found[match[1]]} are one sequence. Remove one.")

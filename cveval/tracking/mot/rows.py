@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+import deflate
 import numpy as np
 
 from cveval.annotations.columns import Id
@@ -120,6 +121,16 @@ class TrackRows:
             counted=self.counted[rows],
             label=self.label[rows],
         )
+
+    def digest(self) -> int:
+        """Digest the rows in their order, since that breaks ties. It is never 0."""
+        # A column of -1 says as little as none.
+        classes = [] if self.classes == [-1] else self.classes
+        values = self.frames.values.tolist(), self.ids.values.tolist(), classes
+        digest = deflate.crc32(repr(values).encode())
+        for column in (self.boxes, self.frames.codes, self.ids.codes, self.counted, self.label):
+            digest = deflate.crc32(column.reshape(-1).view(np.uint8), digest)
+        return (len(self) + 1) << 32 | digest
 
     def of_class(self, name: Id) -> Array:
         """Which rows have this class."""
