@@ -10,7 +10,7 @@ from cveval.errors import InputError, InputWarning
 
 if TYPE_CHECKING:
     from cveval.analysis.bootstrap import bootstrap
-    from cveval.analysis.comparison import compare
+    from cveval.analysis.compare import compare
     from cveval.analysis.gates import failed_gates
     from cveval.analysis.slices import slices
     from cveval.classification import evaluate_classification
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
     from cveval.panoptic.evaluate import evaluate_panoptic
     from cveval.regression.evaluate import evaluate_regression
     from cveval.report import write_report
+    from cveval.results.loading import load_result
     from cveval.running.evaluator import Evaluator
     from cveval.segmentation.evaluate import evaluate_masks
     from cveval.segmentation.evaluator import MaskEvaluator
@@ -43,7 +44,7 @@ _HOMES = {
     "average_precision": "detection.functional",
     "bootstrap": "analysis.bootstrap",
     "box_iou": "detection.functional",
-    "compare": "analysis.comparison",
+    "compare": "analysis.compare",
     "dice": "segmentation.functional",
     "evaluate_classification": "classification",
     "evaluate_detections": "detection.evaluate",
@@ -54,6 +55,7 @@ _HOMES = {
     "explain": "detection.explain.explanation",
     "failed_gates": "analysis.gates",
     "greedy_match": "detection.functional",
+    "load_result": "results.loading",
     "mask_iou": "segmentation.functional",
     "operating_points": "detection.explain.operating_points",
     "oriented_box_iou": "detection.functional",
@@ -81,6 +83,7 @@ __all__ = [
     "explain",
     "failed_gates",
     "greedy_match",
+    "load_result",
     "mask_iou",
     "operating_points",
     "oriented_box_iou",

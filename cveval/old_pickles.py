@@ -50,7 +50,7 @@ class _Finder:
     def exec_module(self, module: ModuleType) -> None:
         if home := MOVED.get(module.__name__.removeprefix("cveval.")):
             members = vars(import_module(f"cveval.{home}"))
-            classes = {name: one for name, one in members.items() if isinstance(one, type)}
+            classes = {name: one for name, one in members.items() if callable(one)}
             renamed = {old: classes[new] for old, new in _RENAMED.items() if new in classes}
             vars(module).update(classes | renamed)
 
@@ -91,7 +91,11 @@ def _protocol(state: State) -> State:
     return state | {"selection": state.get("selection") or "all"}
 
 
-_UPGRADES: dict[str, Callable[[State], State]] = {"MatchTable": _match_table, "Protocol": _protocol}
+_UPGRADES: dict[str, Callable[[State], State]] = {
+    "Comparison": lambda state: {"p_values": {}} | state,
+    "MatchTable": _match_table,
+    "Protocol": _protocol,
+}
 
 
 class Upgraded:

@@ -3,6 +3,7 @@
 import gzip
 import json
 import pickle
+from statistics import NormalDist
 
 import pytest
 
@@ -34,8 +35,23 @@ def test_every_kind_has_a_pickle():
     assert {name.rpartition("-")[0] for name in FILES} == SAMPLES.keys()
 
 
+def series_t(confidence, freedom):
+    """Student's t as the releases took it, which is up to 11% too small for 2 images."""
+    z = NormalDist().inv_cdf((1 + confidence) / 2)
+    terms = (
+        z,
+        (z**3 + z) / 4,
+        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
+        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
+        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
+    )
+    return sum(term / freedom**power for power, term in enumerate(terms))
+
+
 @pytest.mark.parametrize("name", FILES)
-def test_it_opens_whole(name):
+def test_it_opens_whole(name, monkeypatch):
+    # With their t, the intervals that are drawn today must be theirs.
+    monkeypatch.setattr("cveval.analysis.bootstrap.critical_t", series_t)
     value = opened(name)
     stored = json.loads((FOLDER / f"{name}.json").read_text())
     assert_holds(quietly(lambda: observe(value)), stored, name)

@@ -83,7 +83,7 @@ def surface():
         lines += (n for n in own if kind is Result or n[len(kind.__name__) :] not in inherited)
     for name in COMMANDS:
         for flag in COMMANDS[name].get_params(click.Context(COMMANDS[name])):
-            if flag.name == "help":
+            if "--help" in flag.opts:
                 continue
             choices = getattr(flag.type, "choices", [""])
             lines += (f"$ cveval {name} {flag.opts[0]} {choice}".rstrip() for choice in choices)

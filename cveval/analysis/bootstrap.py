@@ -10,11 +10,12 @@ no repeats. Only the spread of the halves is used, so their own bias does no har
 
 import math
 from dataclasses import dataclass, replace
-from statistics import NormalDist
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 
+from cveval.analysis.groups import By, partition
+from cveval.analysis.student import critical_t
 from cveval.base.aliases import Array
 from cveval.base.metrics import TALLY
 from cveval.base.options import number, whole
@@ -36,17 +37,17 @@ def draw_half(units: int, seed: int, resample: int) -> Array:
     return np.flatnonzero(np.random.default_rng([seed, resample]).permutation(units) < units // 2)
 
 
-def _student_quantile(level: float, freedom: float) -> float:
-    """From the first terms of its series in the normal quantile (Abramowitz and Stegun, 26.7.5)."""
-    z = NormalDist().inv_cdf(level)
-    terms = (
-        z,
-        (z**3 + z) / 4,
-        (5 * z**5 + 16 * z**3 + 3 * z) / 96,
-        (3 * z**7 + 19 * z**5 + 17 * z**3 - 15 * z) / 384,
-        (79 * z**9 + 776 * z**7 + 1482 * z**5 - 1920 * z**3 - 945 * z) / 92160,
-    )
-    return sum(term / freedom**power for power, term in enumerate(terms))
+class Spread(NamedTuple):
+    """The estimate and the standard error of each metric, and what the latter rests on."""
+
+    # The keys of the summary, and then METRIC/CLASS for each column and each class.
+    estimates: Array
+    errors: Array
+    freedom: float
+    summary: list[str]
+    columns: list[str]
+    names: list[str]
+    unit: str
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Resampling:
     resamples: int = 1000
     confidence: float = 0.95
     seed: int = 0
+    resample_by: By | None = None
 
     def __post_init__(self) -> None:
         whole("seed", self.seed, 0)
@@ -64,15 +66,23 @@ class Resampling:
         # A higher level leans more on the spread being measured well.
         whole("resamples", self.resamples, math.ceil(round(2 / (1 - self.confidence), 6)))
 
-    def intervals(
-        self, result: Result, threads: int, progress: Progress, per_class: bool = True
-    ) -> Intervals:
-        """Work out the interval of each metric of a result."""
+    def groups(self, result: Result) -> Array | None:
+        """Number the group of each unit, if whole groups are drawn."""
+        return None if self.resample_by is None else partition(result._units, self.resample_by)
+
+    def spread(
+        self,
+        result: Result,
+        groups: Array | None,
+        threads: int,
+        progress: Progress = None,
+        per_class: bool = True,
+    ) -> Spread:
+        """Measure how much each metric varies over random halves of the units, or of `groups`."""
         units, rescore = result._unit_count(), result._rescore
-        if units < 2:
-            raise InputError(
-                f"Resampling needs 2 or more {result._unit()}s, and there are {units}."
-            )
+        drawn, unit = _drawn(result, groups)
+        if drawn < 2:
+            raise InputError(f"Resampling needs 2 or more {unit}s, and there are {drawn}.")
         summary, by_class = rescore(np.arange(units))
         names, columns = (list(result.per_class), list(by_class)) if per_class else ([], [])
         estimates = np.concatenate([list(summary.values()), *map(by_class.get, columns)])
@@ -80,7 +90,10 @@ class Resampling:
         defined, rows = np.flatnonzero(np.isfinite(estimates)), list[Array]()
 
         def score(index: int) -> Array:
-            overall, own = rescore(draw_half(units, self.seed, index))
+            chosen = draw_half(drawn, self.seed, index)
+            if groups is not None:
+                chosen = np.flatnonzero(np.bincount(chosen, minlength=drawn)[groups])
+            overall, own = rescore(chosen)
             values = [overall.get(key, math.nan) for key in summary]
             return np.concatenate([values, *map(own.get, columns)])[defined]
 
@@ -90,40 +103,55 @@ class Resampling:
                 progress(len(rows), self.resamples)
 
         stream_tasks(score, range(self.resamples), threads, keep)
-        metrics = list(map(result._metric, [*summary, *columns]))
-        sizes = [1] * len(summary) + [len(names)] * len(columns)
+        errors, half = np.full(len(estimates), np.nan), drawn // 2
+        # The smaller half of an odd number varies a little more than the whole.
+        errors[defined] = _deviations(np.array(rows)) * math.sqrt(half / (drawn - half))
         # A half holds only its share of a count.
-        scales = np.repeat([units / (units // 2) if m.unit == TALLY else 1 for m in metrics], sizes)
-        found = np.full((2, len(estimates)), np.nan)
-        found[:, defined] = self._ends(estimates[defined], np.array(rows) * scales[defined], units)
-        bounds = np.repeat([metric.bounds for metric in metrics], sizes, axis=0).T
-        ends = zip(*found.clip(*bounds).tolist(), strict=True)
+        is_tally = [result._metric(key).unit == TALLY for key in (*summary, *columns)]
+        errors[np.repeat(is_tally, [1] * len(summary) + [len(names)] * len(columns))] *= (
+            drawn / half
+        )
+        # The spread is uncertain twice over: it comes from so many units, and so many halves.
+        freedom = 1 / (1 / (drawn - 1) + 1 / (self.resamples - 1))
+        return Spread(estimates, errors, freedom, list(summary), columns, names, unit)
+
+    def intervals(self, result: Result, spread: Spread) -> Intervals:
+        """Centre an interval on each estimate, within the bounds of its metric."""
+        estimates, errors, freedom, summary, columns, names, unit = spread
+        margins = critical_t(self.confidence, freedom) * errors
+        bounds = [result._metric(key).bounds for key in (*summary, *columns)]
+        limits = np.repeat(bounds, [1] * len(summary) + [len(names)] * len(columns), axis=0).T
+        found = np.clip([estimates - margins, estimates + margins], *limits)
+        ends = zip(*found.tolist(), strict=True)
         overall = {key: next(ends) for key in summary}
         of_classes: dict[str, dict[str, tuple[float, float]]] = {name: {} for name in names}
         for key in columns:
             for name in names:
                 of_classes[name][key] = next(ends)
-        drawn = float(self.confidence), int(self.resamples), int(self.seed), result._unit()
+        drawn = float(self.confidence), int(self.resamples), int(self.seed), unit
         return Intervals(overall, of_classes, *drawn)
 
-    def _ends(self, estimates: Array, halves: Array, units: int) -> Array:
-        """The low and the high end for each column of `halves`."""
-        defined = np.isfinite(halves)
-        usable, spread = defined.mean(axis=0) >= _LEAST_DEFINED, np.full(len(estimates), np.nan)
-        spread[usable] = halves[:, usable].std(axis=0, ddof=1, where=defined[:, usable])
-        # The spread is uncertain twice over: it comes from so many units, and so many halves.
-        freedom = 1 / (1 / (units - 1) + 1 / (self.resamples - 1))
-        t = _student_quantile((1 + self.confidence) / 2, freedom)
-        # The smaller half of an odd number varies a little more than the whole.
-        margin = t * spread * math.sqrt((units // 2) / (units - units // 2))
-        return np.array([estimates - margin, estimates + margin])
+
+def _deviations(halves: Array) -> Array:
+    defined = np.isfinite(halves)
+    usable, deviations = defined.mean(axis=0) >= _LEAST_DEFINED, np.full(halves.shape[1], np.nan)
+    deviations[usable] = halves[:, usable].std(axis=0, ddof=1, where=defined[:, usable])
+    return deviations
 
 
-def few_units(result: Result) -> tuple[str, ...]:
+def _drawn(result: Result, groups: Array | None) -> tuple[int, str]:
+    """The number of what is drawn, and the word for it."""
+    if groups is None:
+        return result._unit_count(), result._unit()
+    return int(groups.max()) + 1, "group"
+
+
+def few_units(result: Result, groups: Array | None) -> tuple[str, ...]:
     """Warn of a data set that is too small to stand for its kind."""
-    if (units := result._unit_count()) >= FEW_UNITS:
+    count, unit = _drawn(result, groups)
+    if count >= FEW_UNITS:
         return ()
-    return (f"There are only {units} {result._unit()}s to resample, so the intervals are rough.",)
+    return (f"There are only {count} {unit}s to resample, so the intervals are rough.",)
 
 
 def bootstrap(
@@ -132,6 +160,7 @@ def bootstrap(
     resamples: int = 1000,
     confidence: float = 0.95,
     seed: int = 0,
+    resample_by: By | None = None,
     threads: int | None = None,
     progress: Progress = None,
 ) -> R:
@@ -146,6 +175,9 @@ def bootstrap(
         Of any task. Those of tracking are resampled by sequence, and tables by sample.
     resamples, confidence, seed
         The number of halves, the level of the intervals, and the seed of the draws.
+    resample_by
+        Draw whole groups, such as the frames of a video or the scans of a patient, which are not
+        independent. It takes what `by` of `slices` takes, and each image must be in one group.
     threads
         By default, all the cores that this process may use. The result does not depend on it.
     progress
@@ -171,7 +203,9 @@ def bootstrap(
     >>> low < 0.75 < high
     True
     """
-    plan, threads = Resampling(resamples, confidence, seed), thread_count(threads)
-    intervals = plan.intervals(result, threads, progress)
-    warn(few_units(result))
-    return replace(result, intervals=intervals, warnings=result.warnings + few_units(result))
+    plan, threads = Resampling(resamples, confidence, seed, resample_by), thread_count(threads)
+    groups = plan.groups(result)
+    intervals = plan.intervals(result, plan.spread(result, groups, threads, progress))
+    warn(warnings := few_units(result, groups))
+    warnings = tuple(dict.fromkeys(result.warnings + warnings))
+    return replace(result, intervals=intervals, warnings=warnings)

@@ -1,23 +1,20 @@
-"""`compare`: whether one model is better than another on the same images."""
+"""The result of `compare`."""
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cveval.analysis.bootstrap import Resampling, few_units
+from cveval.analysis.keys import Key, find_key
 from cveval.annotations.columns import Catalog
 from cveval.base.aliases import Array
 from cveval.base.metrics import Metric
-from cveval.base.threads import thread_count
 from cveval.drawing.charts import BarChart, Chart
-from cveval.errors import InputError, some, warn
-from cveval.results.result import Intervals, Page, Rescored, Rescorer, Result
-from cveval.results.tables import Columns, Table, as_columns, rows_by_name
-from cveval.running.runner import Progress
+from cveval.results.result import SLICE_COLUMNS, Intervals, Page, Rescored, Rescorer, Result
+from cveval.results.tables import Columns, Table, as_columns
 
 Outcome: TypeAlias = Literal["better", "worse", "undecided"]
 _UNDEFINED = (math.nan, math.nan)
@@ -32,6 +29,7 @@ class RankedModel(NamedTuple):
     interval: dict[str, tuple[float, float]]
     # None for the first itself.
     verdict: Outcome | None
+    p_value: float = math.nan
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -42,6 +40,9 @@ class Comparison(Result):
     ----------
     a, b
         The first result, and the best of the others.
+    p_values
+        For each key of `summary` and each METRIC/CLASS: the chance of so large a difference between
+        equally good models. They are corrected (Holm) over the classes and over the models.
     """
 
     task = "compare"
@@ -49,14 +50,16 @@ class Comparison(Result):
     a: Result
     b: Result
     intervals: Intervals
+    p_values: dict[str, float] = field(default_factory=dict)
+    _decider: str | None = None
     # The name of each model as given, and for more than two, the comparison of each with the first.
     _names: tuple[str, ...] = ("A", "B")
     _pairs: tuple["Comparison", ...] = ()
 
     @property
     def headline(self) -> str:
-        """That of the models."""
-        return self.a.headline
+        """That of the models, unless another metric was chosen."""
+        return self._decider or self.a.headline
 
     @property
     def metric(self) -> str:
@@ -65,26 +68,51 @@ class Comparison(Result):
 
     @property
     def verdict(self) -> Outcome:
-        """B is "better" or "worse" if the interval of `metric` excludes 0, else "undecided"."""
-        return _verdict(self._metric(self.metric), *self.intervals.summary[self.metric])
+        """B is "better" or "worse" if the change in `metric` is significant, else "undecided"."""
+        return self._verdict(self.metric, self.metric, self.intervals.summary[self.metric])
 
     @property
     def models(self) -> list[RankedModel]:
-        """Each model's `name`, `summary`, `difference`, `interval` and `verdict`, best first."""
-        none = {key: value - value for key, value in self.a.summary.items()}
+        """Best first: each `name`, `summary`, `difference`, `interval`, `verdict` and `p_value`."""
+        first = self._sides[0]
+        none = {key: value - value for key, value in first.items()}
         models = [
-            RankedModel(
-                self._names[0], self.a.summary, none, {k: (v, v) for k, v in none.items()}, None
-            )
+            RankedModel(self._names[0], first, none, {k: (v, v) for k, v in none.items()}, None)
         ]
         models += (
-            RankedModel(name, pair.b.summary, pair.summary, pair.intervals.summary, pair.verdict)
+            RankedModel(
+                name,
+                pair._sides[1],
+                pair.summary,
+                pair.intervals.summary,
+                pair.verdict,
+                pair.p_values.get(self.metric, math.nan),
+            )
             for name, pair in self._rivals().items()
         )
         return sorted(models, key=lambda model: self._rank(model.summary))
 
     def _metric(self, key: str) -> Metric:
+        if key == self.metric and key not in self.a.summary:
+            return self._added[0].metric.of_differences()
         return self.a._metric(key).of_differences()
+
+    @cached_property
+    def _added(self) -> list[Key]:
+        return [find_key(side, self.metric, "metric") for side in (self.a, self.b)]
+
+    @cached_property
+    def _sides(self) -> list[dict[str, float]]:
+        """The summaries of A and of B, with the metric that decides."""
+        sides = zip((self.a, self.b), self._added, strict=True)
+        return [{**side.summary, self.metric: key.value} for side, key in sides]
+
+    def _verdict(self, metric: str, key: str, ends: tuple[float, float]) -> Outcome:
+        """An interval that excludes 0 is not enough among many, so the p-value must agree."""
+        gain = self._metric(metric).sign * ((ends[0] > 0) - (ends[1] < 0))
+        if not gain or self.p_values.get(key, 0) > 1 - self.intervals.confidence:
+            return "undecided"
+        return "better" if gain > 0 else "worse"
 
     def _unit(self) -> str:
         return self.a._unit()
@@ -97,7 +125,7 @@ class Comparison(Result):
         return self.a._unit_count()
 
     def _rescorer(self) -> Rescorer:
-        return _differences(self.a, self.b, self.a._rescore)[1]
+        return differences(self.a, self.b, self.metric, self.a._rescore)[1]
 
     def _gt_digests(self) -> Array:
         return self.a._gt_digests()
@@ -132,7 +160,8 @@ class Comparison(Result):
     def _details(self) -> dict[str, object]:
         sides = {"a": self.a, "b": self.b}
         scores = {key: {"summary": r.summary, "per_class": r.per_class} for key, r in sides.items()}
-        return {"verdict": self.verdict, **scores, "models": [m._asdict() for m in self.models]}
+        models = [model._asdict() for model in self.models]
+        return {"verdict": self.verdict, "p_values": self.p_values, **scores, "models": models}
 
     def _tables(self) -> list[Table]:
         return [Table(self._conclusion(), [])]
@@ -182,202 +211,99 @@ class Comparison(Result):
 
     def _table_makers(self) -> dict[str, Callable[[], Columns]]:
         rows = {
-            name: summary
-            | dict(
-                zip(
-                    ("difference", "low", "high"),
-                    (difference[self.metric], *interval[self.metric]),
-                    strict=True,
-                )
-            )
-            for name, summary, difference, interval, _ in self.models
+            one.name: one.summary
+            | dict(zip(("difference", "low", "high", "p"), self._change_of(one), strict=True))
+            for one in self.models
         }
-        return Result._table_makers(self) | {"models": lambda: as_columns("model", rows)}
+        makers = super()._table_makers() | {"models": lambda: as_columns("model", rows)}
+        classes, columns = makers["classes"], next(iter(self.per_class.values()), ())
+        makers["classes"] = lambda: (
+            classes()
+            | {
+                f"{key}_p": np.array(
+                    [self.p_values.get(f"{key}/{n}", math.nan) for n in self.per_class]
+                )
+                for key in columns
+            }
+        )
+        return makers | {"changes": lambda: self.a._changes(self.b, self.metric)}
+
+    def _brief(self) -> tuple[str, list[str], list[Table]]:
+        header, *rows = self._class_rows()
+        sign = self._metric(self._class_metric()).sign if rows else 0
+        rows = sorted((row for row in rows if abs(row[3]) > 0), key=lambda row: sign * row[3])
+        tables = [Table("", self._summary_rows()), *self._slice_tables(SLICE_COLUMNS)]
+        tables.append(Table("Classes that changed, worst first", [header, *rows]))
+        return self._conclusion(), [self._title()], tables
+
+    def _slice_tables(self, width: int | None = None) -> list[Table]:
+        """A, B and their difference in the metric that decides."""
+        rows: list[list[object]] = [["slice", f"{self._unit()}s", "A", "B", "B - A", "low", "high"]]
+        for name, (chosen, summary, intervals) in (self._slices or {}).items():
+            old = self._added[0].read(self.a._rescore(chosen), chosen)
+            ends = intervals.summary[self.metric] if intervals else _UNDEFINED
+            rows.append(
+                [name, len(chosen), old, old + summary[self.metric], summary[self.metric], *ends]
+            )
+        return [Table(f"{self.metric} in slices", rows)] if self._slices else []
+
+    def _change_of(self, model: RankedModel) -> list[float]:
+        return [model.difference[self.metric], *model.interval[self.metric], model.p_value]
 
     def _ranking_rows(self) -> list[list[object]]:
         shown, metric = [*dict.fromkeys([self.metric, *self.summary])][:3], self.metric
         rows: list[list[object]] = [
-            ["model", *shown, f"{metric} - first's", "low", "high", "it is"]
+            ["model", *shown, f"{metric} - first's", "low", "high", "p", "it is"]
         ]
-        for name, summary, difference, interval, verdict in self.models:
-            change = [difference[metric], *interval[metric]] if verdict else [math.nan] * 3
-            rows.append([name, *(summary[key] for key in shown), *change, verdict or "the first"])
+        for one in self.models:
+            *change, p = self._change_of(one) if one.verdict else [math.nan] * 4
+            scores = (one.summary[key] for key in shown)
+            rows.append([one.name, *scores, *change, round(p, 4), one.verdict or "the first"])
         return rows
 
     def _summary_rows(self) -> list[list[object]]:
         if self._pairs:
             return self._ranking_rows()
-        sides = self.a.summary, self.b.summary, self.summary, self.intervals.summary
-        return [_header("metric"), *(self._row(key, key, *sides) for key in self.summary)]
+        sides = *self._sides, self.summary, self.intervals.summary
+        return [_header("metric"), *(self._row(key, key, key, *sides) for key in self.summary)]
 
-    def _class_rows(self) -> list[list[object]]:
-        metric = next(iter(next(iter(self.per_class.values()), ())), "")
+    def _class_metric(self) -> str:
+        return next(iter(next(iter(self.per_class.values()), ())), "")
+
+    def _class_rows(self) -> list[list[Any]]:
+        metric = self._class_metric()
         tables = self.a.per_class, self.b.per_class, self.per_class, self.intervals.per_class
         rows = (
-            self._row(name, metric, *(t.get(name, {}) for t in tables)) for name in self.per_class
+            self._row(name, metric, f"{metric}/{name}", *(t.get(name, {}) for t in tables))
+            for name in (self.per_class if metric else ())
         )
         return [_header(f"{metric} of class"), *rows]
 
-    def _row(self, name: str, metric: str, *sides: Any) -> list[object]:
+    def _row(self, name: str, metric: str, key: str, *sides: Any) -> list[object]:
         *values, intervals = sides
-        ends = intervals.get(metric, _UNDEFINED)
-        verdict = _verdict(self._metric(metric), *ends).replace("undecided", "")
-        return [name, *(side.get(metric, math.nan) for side in values), *ends, verdict]
+        ends, p = intervals.get(metric, _UNDEFINED), round(self.p_values.get(key, math.nan), 4)
+        verdict = self._verdict(metric, key, ends).replace("undecided", "")
+        return [name, *(side.get(metric, math.nan) for side in values), *ends, p, verdict]
 
 
 def _header(first: str) -> list[object]:
-    return [first, "A", "B", "B - A", "low", "high", "B is"]
+    return [first, "A", "B", "B - A", "low", "high", "p", "B is"]
 
 
-def _verdict(metric: Metric, low: float, high: float) -> Outcome:
-    gain = metric.sign * ((low > 0) - (high < 0))
-    return "better" if gain > 0 else "worse" if gain < 0 else "undecided"
-
-
-def compare(
-    a: Result,
-    b: Result,
-    *others: Result,
-    names: Sequence[str] | None = None,
-    resamples: int = 1000,
-    confidence: float = 0.95,
-    seed: int = 0,
-    threads: int | None = None,
-    progress: Progress = None,
-) -> Comparison:
-    """How models differ from the first, with intervals from a paired bootstrap.
-
-    Each resample scores two models on the same half of images, so what makes an image hard for
-    both does not widen the interval.
-
-    Parameters
-    ----------
-    a, b, *others
-        Results of any one task, on one ground truth by the same rules.
-    names
-        One for each result. By default A, B, C and so on.
-    resamples, confidence, seed, threads, progress
-        As for `bootstrap`.
-
-    Returns
-    -------
-    Comparison
-        With B minus A in `summary` and `per_class`, their `intervals`, and a `verdict`. Of more
-        than two, B is the best after A. `models` ranks them all.
-
-    Raises
-    ------
-    InputError
-        If the results are not of the same images, ground truth and settings.
-
-    Examples
-    --------
-    >>> import cveval
-    >>> gt = [[[0, 1]]] * 40
-    >>> a = cveval.evaluate_masks(gt, [[[0, 1]], [[0, 0]]] * 20)
-    >>> comparison = compare(a, cveval.evaluate_masks(gt, gt))
-    >>> comparison.summary["pixel_accuracy"], comparison.verdict
-    (0.25, 'better')
-    """
-    plan, threads = Resampling(resamples, confidence, seed), thread_count(threads)
-    rivals = (b, *others)
-    letters = (chr(ord("A") + at) if at < 26 else str(at + 1) for at in range(len(rivals) + 1))
-    names = tuple(map(str, letters if names is None else names))
-    if not len(set(names)) == len(names) == len(rivals) + 1:
-        raise InputError(f"names must be {len(rivals) + 1} different names, one for each result.")
-    unchecked: list[str] = []
-    for name, rival in zip(names[1:], rivals, strict=True):
-        unchecked += _check_alike(a, rival, f"{names[0]} and {name}")
-    # Every pair is scored on the same halves, so the first model's scores serve them all.
-    first, pairs = _remembered(a._rescore) if others else a._rescore, list[Comparison]()
-
-    def advance(done: int, total: int) -> None:
-        if progress is not None:
-            progress(len(pairs) * total + done, len(rivals) * total)
-
-    for rival in rivals:
-        pairs.append(_paired(a, rival, first, plan, threads, advance))
-    warn([*few_units(a), *unchecked])
-    best = min(pairs, key=lambda pair: pair._rank(pair.summary))
-    warnings = (*dict.fromkeys(text for pair in pairs for text in pair.warnings), *unchecked)
-    return replace(best, warnings=warnings, _names=names, _pairs=tuple(pairs) if others else ())
-
-
-def _remembered(rescore: Rescorer) -> Rescorer:
-    known: dict[bytes, Rescored] = {}
-
-    def remembering(chosen: Array) -> Rescored:
-        if (key := np.packbits(np.bincount(chosen)).tobytes()) not in known:
-            known[key] = rescore(chosen)
-        return known[key]
-
-    return remembering
-
-
-def _differences(a: Result, b: Result, first: Rescorer) -> tuple[list[str], Rescorer]:
-    """The classes of both results, and how to score B minus A on some units."""
+def differences(a: Result, b: Result, metric: str, first: Rescorer) -> tuple[list[str], Rescorer]:
+    """List the classes of both results, and prepare to score B minus A on some units."""
     # With an inferred number of classes, one model may predict a label that the other never does.
     names = list(dict.fromkeys([*a.per_class, *b.per_class]))
     in_a, in_b = (Catalog([*side.per_class]).find([*names]) for side in (a, b))
-    second = b._rescore
+    second, (of_a, of_b) = b._rescore, (find_key(side, metric, "metric").read for side in (a, b))
 
     def rescore(chosen: Array) -> Rescored:
-        (old, old_columns), (new, new_columns) = first(chosen), second(chosen)
-        return {metric: new[metric] - old[metric] for metric in old}, {
-            metric: np.append(new_columns[metric], np.nan)[in_b] - np.append(column, np.nan)[in_a]
-            for metric, column in old_columns.items()
+        old, new = first(chosen), second(chosen)
+        summary = {key: new[0][key] - value for key, value in old[0].items()}
+        summary[metric] = of_b(new, chosen) - of_a(old, chosen)
+        return summary, {
+            key: np.append(new[1][key], np.nan)[in_b] - np.append(column, np.nan)[in_a]
+            for key, column in old[1].items()
         }
 
     return names, rescore
-
-
-def _paired(
-    a: Result, b: Result, first: Rescorer, plan: Resampling, threads: int, progress: Progress
-) -> Comparison:
-    names, rescore = _differences(a, b, first)
-    comparison = Comparison(
-        summary={metric: b.summary[metric] - value for metric, value in a.summary.items()},
-        per_class=rows_by_name(names, rescore(np.arange(a._unit_count()))[1]),
-        settings=dict(a.settings),
-        warnings=tuple(dict.fromkeys(a.warnings + b.warnings + few_units(a))),
-        intervals=Intervals({}, {}, plan.confidence, plan.resamples, plan.seed),
-        a=a,
-        b=b,
-    )
-    vars(comparison)["_rescore"] = rescore
-    return replace(comparison, intervals=plan.intervals(comparison, threads, progress))
-
-
-def _check_alike(a: Result, b: Result, both: str) -> list[str]:
-    """Pairing means nothing unless image i is one image, with one ground truth, for both."""
-    if a.headline != b.headline:
-        raise InputError(
-            f"{both} are of different tasks or protocols, with the headlines {a.headline} and "
-            f"{b.headline}. Compare two alike."
-        )
-    shared = (a.settings.keys() & b.settings.keys()) - a._OF_MODEL
-    differing = sorted(key for key in shared if a.settings[key] != b.settings[key])
-    if differing or a.summary.keys() != b.summary.keys():
-        raise InputError(
-            f"{both} were scored with different settings ({some(differing or ['metrics'])}). "
-            "Score both by the same rules, on the same images."
-        )
-    first, second = a._gt_digests(), b._gt_digests()
-    refusal = f"{both} were not scored on the same images and ground truth"
-    if len(first) != len(second):
-        raise InputError(
-            f"{refusal}: they have {len(first):,} and {len(second):,} {a._unit()}s. If one lacks "
-            "some predictions, name the images of both with image_set."
-        )
-    is_known = (first != 0) & (second != 0)
-    if (changed := np.flatnonzero((is_known & (first != second)).any(axis=1))).size:
-        raise InputError(
-            f"{refusal}: it differs in {some(a._units.take(changed).labels())}. Score both "
-            "models on one version of the ground truth."
-        )
-    if is_known.all():
-        return []
-    return [
-        f"{both}: one was stored without a digest of its ground truth's geometry, so only the "
-        "counts of its classes are known to be the same. Score it again to have that checked."
-    ]

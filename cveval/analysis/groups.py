@@ -63,6 +63,22 @@ def image_groups(images: Catalog, by: By) -> tuple[dict[str, Array], list[str]]:
     return {name: np.array(sorted(places)) for name, places in members.items()}, warnings
 
 
+def partition(images: Catalog, by: By) -> Array:
+    """Number the one group of each image."""
+    groups, _ = image_groups(images, by)
+    groups.pop(NO_GROUP, None)
+    uses = np.bincount(np.concatenate([np.empty(0, int), *groups.values()]), minlength=len(images))
+    if (odd := np.flatnonzero(uses != 1)).size:
+        raise InputError(
+            f"resample_by draws whole groups, but {some(images.take(odd).labels())} are in none or "
+            "in several. Give each exactly one group."
+        )
+    numbers = np.empty(len(images), np.int64)
+    for number, members in enumerate(groups.values()):
+        numbers[members] = number
+    return numbers
+
+
 def table_of(by: PathLike) -> tuple[str, str] | None:
     """The file and its column, if `by` is of the form FILE or FILE.csv:COLUMN."""
     text = os.fspath(by)

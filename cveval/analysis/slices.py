@@ -3,6 +3,8 @@
 from dataclasses import replace
 from typing import Any, TypeVar
 
+import numpy as np
+
 from cveval.analysis.bootstrap import FEW_UNITS, Resampling
 from cveval.analysis.groups import By, image_groups
 from cveval.base.threads import thread_count
@@ -64,19 +66,25 @@ def with_slices(
 ) -> R:
     """Copy a result so that it shows its slices, with their intervals if there is a `plan`."""
     groups, warnings = image_groups(result._units, by)
-    threads, kept = thread_count(threads), {}
+    threads, kept, small = thread_count(threads), {}, []
+    drawn = plan.groups(result) if plan else None
     for name, chosen in groups.items():
-        intervals = None
-        if plan and len(chosen) > 1:
+        own = None if drawn is None else np.unique(drawn[chosen], return_inverse=True)[1]
+        count, intervals = len(chosen) if own is None else own.max() + 1, None
+        if plan and count > 1:
             one = next(result._subsets([chosen], threads))
-            intervals = plan.intervals(one, threads, None, per_class=False)
+            intervals = plan.intervals(one, plan.spread(one, own, threads, per_class=False))
+        small += [name] if plan and count < FEW_UNITS else []
         kept[name] = SliceScores(chosen, result._rescore(chosen)[0], intervals)
         if progress is not None:
             progress(len(kept), len(groups))
-    if plan and (small := [name for name, chosen in groups.items() if len(chosen) < FEW_UNITS]):
+    if small:
+        unit = result._unit() if drawn is None else "group"
         warnings.append(
-            f"The slices {some(small)} have under {FEW_UNITS} {result._unit()}s, so their "
-            "intervals are rough."
+            f"The slices {some(small)} have under {FEW_UNITS} {unit}s, so their intervals are "
+            "rough."
         )
     warn(warnings)
-    return replace(result, _slices=kept, warnings=(*result.warnings, *warnings))
+    return replace(
+        result, _slices=kept, warnings=tuple(dict.fromkeys([*result.warnings, *warnings]))
+    )

@@ -3,12 +3,36 @@
 import contextlib
 import os
 import stat
+from collections.abc import Mapping
+from typing import Any
 
 from cveval.base.aliases import PathLike
 
 
 def write_bytes(path: PathLike, data: bytes) -> None:
     """Replace `path` with `data`. A full disk or Ctrl-C leaves the old file as it was."""
+    write_together({path: data})
+
+
+def write_together(files: Mapping[Any, bytes]) -> None:
+    """Replace several files, by path. None is touched until all have been written beside them."""
+    partials: dict[PathLike, str] = {}
+    path: PathLike = ""
+    try:
+        for path, data in files.items():
+            _write_beside(path, data, partials)
+        for path, partial in partials.items():
+            os.replace(partial, os.path.realpath(path))
+    except BaseException as error:
+        for partial in partials.values():
+            with contextlib.suppress(OSError):
+                os.unlink(partial)
+        if isinstance(error, OSError):
+            error.filename = os.fspath(path)
+        raise
+
+
+def _write_beside(path: PathLike, data: bytes, partials: dict[PathLike, str]) -> None:
     try:
         mode = os.stat(path).st_mode
     except FileNotFoundError:
@@ -18,19 +42,11 @@ def write_bytes(path: PathLike, data: bytes) -> None:
         with open(path, "wb") as stream:
             stream.write(data)
         return
-    target = os.path.realpath(path)
-    partial = os.path.join(os.path.dirname(target), f".cveval-{os.urandom(6).hex()}.partial")
-    try:
-        with open(partial, "xb") as stream:
-            stream.write(data)
-            stream.flush()
-            os.fsync(stream.fileno())
-        if mode is not None:
-            os.chmod(partial, stat.S_IMODE(mode))
-        os.replace(partial, target)
-    except BaseException as error:
-        with contextlib.suppress(OSError):
-            os.unlink(partial)
-        if isinstance(error, OSError):
-            error.filename = os.fspath(path)
-        raise
+    folder = os.path.dirname(os.path.realpath(path))
+    partial = partials[path] = os.path.join(folder, f".cveval-{os.urandom(6).hex()}.partial")
+    with open(partial, "xb") as stream:
+        stream.write(data)
+        stream.flush()
+        os.fsync(stream.fileno())
+    if mode is not None:
+        os.chmod(partial, stat.S_IMODE(mode))

@@ -9,7 +9,7 @@ import click
 from cveval.cli.commands import COMMANDS
 from cveval.cli.options import given, threads_option
 from cveval.cli.progress import progress_bar
-from cveval.cli.scoring import RESAMPLING, resampling_options, showing
+from cveval.cli.scoring import RESAMPLING, change_gates, resampling_options, showing
 from cveval.errors import InputError, InputWarning, warn
 from cveval.running.tasks import TASKS
 
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from cveval.results.result import Result
 
 # The flags of a task's command that are about showing one result.
-_OF_ONE_RESULT = {"interval", "by"}
+_OF_ONE_RESULT = {"interval"}
 
 
 class _Compare(click.Command):
@@ -50,52 +50,92 @@ def _as_text(flags: list[click.Option]) -> click.Option:
 @click.command("compare", cls=_Compare, epilog="gt.json old.json new.json --fail-on-regression")
 @click.argument("gt")
 @click.argument("pred_a")
-@click.argument("pred_b")
+@click.argument("pred_b", required=False)
 @click.argument("pred_c", nargs=-1)
 @click.option(
-    "--fail-on-regression",
-    is_flag=True,
-    help="Exit with 1 if B is worse: by the whole interval of the change in the headline.",
+    "--metric",
+    metavar="NAME",
+    help="What decides the verdict, such as AP50, AP/person or image_mDice. Default: the headline.",
 )
+@change_gates
 @resampling_options
 @threads_option
 @showing
 def command(
-    gt: str, pred_a: str, pred_b: str, pred_c: tuple[str, ...], task: str | None, **options: Any
+    gt: str, pred_a: str, pred_b: str | None, pred_c: tuple[str, ...], **options: Any
 ) -> "Result":
     """Say whether model B is better than model A, or rank several models.
 
-    Gives B minus A, overall and for each class, with intervals from a paired bootstrap over the
-    images. More models give one ranked table, of each against the first. The inputs and the other
-    flags are those of the task's own command. The gates look at every model but the first.
+    Give GT and the predictions of each model, with the flags of the task's own command. Or give
+    only saved results: A.npz B.npz.
+
+    It gives B minus A, overall and for each class, with intervals and p-values from a paired
+    bootstrap. More models give one ranked table, of each against the first. The gates look at every
+    model but the first.
     """
     from cveval.analysis.bootstrap import Resampling
-    from cveval.analysis.comparison import compare
+    from cveval.analysis.compare import compare
     from cveval.annotations.columns import distinct_names
 
     plan = given({key: options.pop(key) for key in RESAMPLING})
     Resampling(**plan)
+    plan |= {key: options.pop(key) for key in ("metric", "by")}
+    paths = [gt, pred_a, *([] if pred_b is None else [pred_b]), *pred_c]
+    if pred_b is None or _is_archive(gt):
+        results = _loaded(paths, options)
+    else:
+        results = _scored(paths.pop(0), paths, options.pop("task"), options)
+    warn(dict.fromkeys(text for result in results for text in result.warnings))
+    with progress_bar("Resampling") as progress:
+        names = distinct_names(paths, range(1, len(paths) + 1))
+        return compare(*results, names=names, threads=options["threads"], progress=progress, **plan)
+
+
+def _is_archive(path: str) -> bool:
+    """Whether a file is a saved result, or was meant for one."""
+    if not os.path.isfile(path):
+        return path.endswith(".npz")
+    with open(path, "rb") as stream:
+        return stream.read(40).endswith(b"header.npy")
+
+
+def _loaded(paths: list[str], options: dict[str, object]) -> list["Result"]:
+    from cveval.results.loading import load_result
+
+    if flags := sorted(given(options).keys() - {"threads"}):
+        raise click.UsageError(
+            f"--{flags[0].replace('_', '-')} is for scoring, which takes GT and two or more "
+            "predictions. Saved results are scored already."
+        )
+    try:
+        return [load_result(path) for path in paths]
+    except InputError as error:
+        raise InputError(f"{error} Or give compare GT and two or more predictions.") from None
+
+
+def _scored(
+    gt: str, preds: list[str], task: str | None, options: dict[str, object]
+) -> list["Result"]:
     if os.path.exists(gt) and not (os.path.isfile(gt) or os.path.isdir(gt)):
         raise InputError(
             f"{gt}: compare reads the ground truth for each model. Give a file, not a pipe."
         )
-    preds = pred_a, pred_b, *pred_c
-    name = task or next((n for n in TASKS if TASKS[n].recognise((gt, *preds))), next(iter(TASKS)))
+    files = [gt, *(pred for pred in preds if not _is_archive(pred))]
+    name = task or next((n for n in TASKS if TASKS[n].recognise(files)), next(iter(TASKS)))
+    score = vars(COMMANDS[name].callback)["score"]
+    # A saved result may stand for any model, as last month's does for the baseline.
     calls = [_call_of(name, gt, pred, options) for pred in preds]
     # What is odd about the ground truth would be said for each model.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", InputWarning)
         try:
-            results = [vars(COMMANDS[name].callback)["score"](**call) for call in calls]
+            return [
+                _loaded([pred], {})[0] if _is_archive(pred) else score(**call)
+                for pred, call in zip(preds, calls, strict=True)
+            ]
         except InputError as error:
             hint = "" if task else f" The task was taken to be {name}; --task sets another."
             raise InputError(f"{error}{hint}") from None
-    warn(dict.fromkeys(text for result in results for text in result.warnings))
-    with progress_bar("Resampling") as progress:
-        names = distinct_names(preds, range(1, len(preds) + 1))
-        return compare(
-            *results, names=names, threads=calls[0]["threads"], progress=progress, **plan
-        )
 
 
 def _call_of(task: str, gt: str, pred: str, options: dict[str, object]) -> dict[str, Any]:

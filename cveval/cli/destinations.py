@@ -8,8 +8,12 @@ import click
 
 from cveval.errors import InputError
 
-# How the JSON, the report and the CSV of an earlier run begin, or else an empty file.
-_OUR_OWN = rb'\{\s*"format": \d+,\s*"task"|\s*<!doctype html>|class,.*\n\(all\),|\Z'
+# How the JSON, the report, the Markdown, the saved result and the CSV of an earlier run begin.
+# An empty file counts too.
+_OUR_OWN = (
+    rb'\{\s*"format": \d+,\s*"task"|\s*<!doctype html>|### |PK\x03\x04[\s\S]{26}header\.npy'
+    rb"|class,.*\n\(all\),|\Z"
+)
 
 
 def check_destinations(

@@ -14,9 +14,9 @@ _GROUPS = {
         "against hit-iou background-iou error-convention score-threshold target-precision "
         "target-recall target-false-positives"
     ),
-    "Slices and intervals": "by interval resamples confidence seed",
-    "Output": "per-class json csv tables report report-images",
-    "Gates": "fail-under fail-over fail-on-regression",
+    "Slices and intervals": "by interval resamples resample-by confidence seed",
+    "Output": "per-class save markdown json csv tables report report-images",
+    "Gates": "fail-under fail-over fail-on-regression max-drop metric",
     "Running": "threads scheduler help",
 }
 

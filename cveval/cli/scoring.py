@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from cveval.results.result import Result
 
 GATE_FAILED = 1
-RESAMPLING = ("resamples", "confidence", "seed")
+RESAMPLING = ("resamples", "confidence", "seed", "resample_by")
 
 
 def _bounds(ctx: click.Context, param: click.Parameter, texts: tuple[str, ...]) -> dict[str, float]:
@@ -45,6 +45,10 @@ def _gate(side: str, help: str) -> Decorator:
 
 _output_options = stack(
     click.option("--per-class", is_flag=True, help="Print a row for each class too."),
+    click.option(
+        "--save", metavar="FILE.npz", help="Write all of the result, for show and compare."
+    ),
+    click.option("--markdown", metavar="FILE", help="Write a short summary for a pull request."),
     click.option("--json", "json_path", metavar="FILE", help="Write JSON; - is standard output."),
     click.option("--csv", "csv_path", metavar="FILE", help="Write the class table as CSV."),
     click.option("--tables", metavar="FOLDER", help="Write each table there, as NAME.csv."),
@@ -64,17 +68,35 @@ resampling_options = stack(
     ),
     click.option("--confidence", type=float, help="The level of the intervals. Default: 0.95."),
     click.option("--seed", type=int, help="Of the resampling. Default: 0."),
+    click.option(
+        "--resample-by",
+        metavar="FIELD|folder|FILE.csv",
+        help="Draw whole groups, such as videos or patients, and not single images.",
+    ),
+    click.option(
+        "--by",
+        metavar="FIELD|folder|FILE.csv",
+        help="Score groups of images too: by a field of theirs, their folder, or a table.",
+    ),
+)
+change_gates = stack(
+    click.option(
+        "--fail-on-regression", is_flag=True, help="Exit with 1 if B is significantly worse."
+    ),
+    click.option(
+        "--max-drop",
+        metavar="METRIC=NUMBER",
+        multiple=True,
+        callback=_bounds,
+        help="Exit with 1 if B is worse by more. METRIC/CLASS is one class's, and METRIC/* every "
+        "class's. With --by, it holds in each slice too. Repeatable.",
+    ),
 )
 analysis_options = stack(
     click.option(
         "--interval", is_flag=True, help="Add intervals from a bootstrap over the images."
     ),
     resampling_options,
-    click.option(
-        "--by",
-        metavar="FIELD|folder|FILE.csv",
-        help="Score groups of images too: by a field of theirs, their folder, or a table.",
-    ),
 )
 
 
@@ -99,6 +121,8 @@ def showing(score: Callable[..., "Result"]) -> Callable[..., None]:
     @functools.wraps(score)
     def run(
         per_class: bool,
+        save: str | None,
+        markdown: str | None,
         json_path: str | None,
         csv_path: str | None,
         tables: str | None,
@@ -110,10 +134,14 @@ def showing(score: Callable[..., "Result"]) -> Callable[..., None]:
     ) -> None:
         from cveval.results.export import as_csv, as_json
 
-        paths, photographs = [json_path, csv_path, report], options.get("images")
+        paths, photographs = [json_path, csv_path, report, markdown, save], options.get("images")
         gates: dict[str, Any] = {"fail_under": fail_under, "fail_over": fail_over}
         gates["fail_on_regression"] = options.pop("fail_on_regression", False)
+        gates["max_drop"] = options.pop("max_drop", {})
         inputs = dict(options)
+        if save == "-":
+            raise click.UsageError("--save writes a file, and not to standard output.")
+        _check_groups(options)
         check_destinations(paths, inputs)
         if tables:
             _check_folder(tables)
@@ -126,6 +154,9 @@ def showing(score: Callable[..., "Result"]) -> Callable[..., None]:
             raise click.UsageError("--report-images has no effect without --report.")
         announce_compiling()
         result = analysed(score(**options))
+        # Before the gates, since a mistyped one must not lose a long run.
+        if save:
+            result.save(save)
         failures = []
         if any(gates.values()):
             from cveval.analysis.gates import failed_gates
@@ -137,6 +168,8 @@ def showing(score: Callable[..., "Result"]) -> Callable[..., None]:
             _write(json_path, as_json(result))
         if csv_path:
             _write(csv_path, as_csv(result))
+        if markdown:
+            _write(markdown, result.to_markdown(failures=failures))
         if "-" not in paths and sys.stdout is not None:
             _write("-", result._text(per_class) + "\n")
         if report:
@@ -168,7 +201,9 @@ def _analyser(options: dict[str, Any]) -> Callable[["Result"], "Result"]:
     plan, threads = given({key: options.pop(key) for key in RESAMPLING}), options.get("threads")
     interval, by = options.pop("interval"), options.pop("by")
     if plan and not interval:
-        raise click.UsageError(f"--{next(iter(plan))} has no effect without --interval.")
+        raise click.UsageError(
+            f"--{next(iter(plan)).replace('_', '-')} has no effect without --interval."
+        )
     if not interval and by is None:
         return lambda result: result
     from cveval.analysis.bootstrap import Resampling, bootstrap
@@ -197,6 +232,15 @@ def _end_if_any(failures: list[str]) -> None:
         click.get_current_context().exit(GATE_FAILED)
 
 
+def _check_groups(options: dict[str, Any]) -> None:
+    """Refuse a table of groups that is not there, before any scoring."""
+    for by in filter(None, map(options.get, ("by", "resample_by"))):
+        from cveval.analysis.groups import table_of
+
+        if table := table_of(by):
+            os.stat(table[0])
+
+
 def _check_folder(folder: str) -> None:
     if folder == "-" or (os.path.exists(folder) and not os.path.isdir(folder)):
         raise InputError(f"{folder}: --tables takes a folder, in which it writes several files.")
@@ -205,6 +249,7 @@ def _check_folder(folder: str) -> None:
 def _write_tables(
     result: "Result", folder: str, others: list[str | None], options: dict[str, object]
 ) -> None:
+    from cveval.base.atomic import write_together
     from cveval.results.export import columns_as_csv
 
     os.makedirs(folder, exist_ok=True)
@@ -214,8 +259,7 @@ def _write_tables(
     }
     for path, text in texts.items():
         check_destinations([*others, path], options, header=text[: text.index("\n")])
-    for path, text in texts.items():
-        _write(path, text)
+    write_together({path: text.encode(errors="backslashreplace") for path, text in texts.items()})
 
 
 def _write(path: str, text: str) -> None:

@@ -140,7 +140,7 @@ class DetectionResult(Result):
         if self._evidence.inputs is None:
             raise InputError(
                 f"{purpose} needs the objects themselves, and a result of an evaluator, workers, "
-                "a slice or a pickle has let go of them. Score them with evaluate_detections."
+                "a slice or an old pickle has let go of them. Score them with evaluate_detections."
             )
         return self._evidence.inputs
 

@@ -4,9 +4,11 @@ import csv
 import io
 import json
 import re
+from collections.abc import Sequence
 
 import numpy as np
 
+from cveval.base.aliases import Array
 from cveval.base.text import printable
 from cveval.results.result import Result
 from cveval.results.tables import Columns, class_rows, plain, with_ends
@@ -15,6 +17,7 @@ from cveval.results.tables import Columns, class_rows, plain, with_ends
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
 # A spreadsheet that is set to another delimiter starts a cell after a semicolon or a tab too.
 _FORMULA = re.compile(r"""(?:^|[;\t\n])(?=[ "\xa0]*[-=+@\uff0d\uff1d\uff0b\uff20])""")
+_QUOTED = re.compile(r'[",\n]')
 
 
 def as_json(result: Result) -> str:
@@ -44,15 +47,23 @@ def as_text(cell: object) -> object:
 
 
 def columns_as_csv(columns: Columns) -> str:
-    """Numbers at full precision, and an empty cell where one is undefined."""
-    cells = []
-    for column in columns.values():
-        if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
-            cells.append(np.where(np.isnan(column), None, column).tolist())  # type: ignore[call-overload]
-        else:
-            cells.append(list(map(as_text, plain(column))))
-    text = io.StringIO()
-    writer = csv.writer(text)
-    writer.writerow(map(as_text, columns))
-    writer.writerows(zip(*cells, strict=True))
-    return text.getvalue()
+    """Write numbers at full precision, and an empty cell where one is undefined."""
+    header = ",".join(map(_as_cell, columns))
+    rows = map(",".join, zip(*map(_as_cells, columns.values()), strict=True))
+    return "\r\n".join([header, *rows, ""])
+
+
+def _as_cells(column: Array | Sequence[object]) -> list[str]:
+    """Spell each different value once: columns repeat few names, and a float is slow to spell."""
+    if isinstance(column, np.ndarray) and column.dtype.kind in "biuf":
+        values, index = np.unique(column, return_inverse=True)
+        texts = np.array(list(map(str, values.tolist())), object)
+        texts[np.isnan(values)] = ""
+        return texts[index].tolist()
+    spelled = {value: _as_cell(value) for value in set(column)}
+    return list(map(spelled.__getitem__, column))
+
+
+def _as_cell(value: object) -> str:
+    text = "" if value is None or value != value else str(as_text(value))
+    return '"' + text.replace('"', '""') + '"' if _QUOTED.search(text) else text

@@ -38,10 +38,12 @@ def unpack_value(state: State) -> Any:
 
     def unpack(node: Any) -> Any:
         if type(node) is list:
-            return node if _ATOMS.issuperset(map(type, node)) else list(map(unpack, node))
+            return list(map(unpack, node))
         if type(node) is not dict:
             return node
         ((tag, content),) = node.items()
+        if tag == "json":
+            return content
         if tag == "record":
             return records[content]
         if tag == "dict":
@@ -81,8 +83,10 @@ class _Packer:
                 node = self._array(value) if isinstance(value, np.ndarray) else self._record(value)
                 self._seen[id(value)] = value, node
             return self._seen[id(value)][1]
+        if isinstance(value, list | dict) and _is_json(value):
+            return {"json": value}
         if isinstance(value, list):
-            return value if _ATOMS.issuperset(map(type, value)) else list(map(self.pack, value))
+            return list(map(self.pack, value))
         if isinstance(value, dict):
             return {"dict": [self.pack(list(value)), self.pack(list(value.values()))]}
         if isinstance(value, range):
@@ -116,6 +120,15 @@ class _Packer:
         packed = {name: self.pack(member) for name, member in members.items()}
         self.records.append((f"{type(record).__module__}:{type(record).__name__}", packed))
         return {"record": len(self.records) - 1}
+
+
+def _is_json(value: Any) -> bool:
+    """Whether JSON gives this value back as it is, so that reading need not walk through it."""
+    if type(value) is dict:
+        return {str}.issuperset(map(type, value)) and _is_json(list(value.values()))
+    if type(value) is list:
+        return _ATOMS.issuperset(map(type, value)) or all(map(_is_json, value))
+    return type(value) in _ATOMS or (type(value) is float and math.isfinite(value))
 
 
 def _rebuilt(name: str, members: dict[str, Any]) -> object:

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
 from cveval.annotations.columns import Catalog
-from cveval.base.aliases import Array
+from cveval.base.aliases import Array, PathLike
 from cveval.base.metrics import TALLY, Metric
 from cveval.base.text import printable
 from cveval.errors import InputError, check_choice, import_extra
@@ -21,6 +21,7 @@ from cveval.results.tables import (
     class_rows,
     format_table,
     format_value,
+    of_one_type,
     plain,
     rows_by_name,
     with_ends,
@@ -156,6 +157,10 @@ class Result(Upgraded):
             {
                 "format": JSON_FORMAT,
                 "task": self.task,
+                "title": self._title(),
+                "headline": self.headline,
+                "unit": self._unit(),
+                "metrics": self.metrics,
                 "settings": self.settings,
                 "summary": self.summary,
                 "per_class": self.per_class,
@@ -166,12 +171,35 @@ class Result(Upgraded):
             }
         )
 
-    def flatten(self, *, prefix: str = "", per_class: bool = False) -> dict[str, float]:
-        """One flat dict for a logger, with keys such as "val/AP" and "val/AP/dog"."""
-        flat = {prefix + metric: float(value) for metric, value in self.summary.items()}
-        for name, row in self.per_class.items() if per_class else ():
-            flat |= {f"{prefix}{metric}/{name}": float(value) for metric, value in row.items()}
-        return flat
+    def flatten(
+        self, *, prefix: str = "", per_class: bool = False, portable: bool = False
+    ) -> dict[str, float]:
+        """One flat dict for a logger, with keys such as "val/AP" and "val/AP/dog".
+
+        With `portable`, the keys are those that MLflow, TensorBoard and Weights & Biases all
+        accept, such as "val/AP_per_class/traffic_light".
+        """
+        flat = {key: float(value) for key, value in self._flat(per_class).items()}
+        if not portable:
+            return {prefix + key: value for key, value in flat.items()}
+        from cveval.results.logger_keys import portable_keys
+
+        return portable_keys(flat, prefix)
+
+    def save(self, path: PathLike) -> None:
+        """Write all of this result to one `.npz` file, whole or not at all, for `load_result`."""
+        from cveval.base.atomic import write_bytes
+        from cveval.results.saved import to_bytes
+
+        write_bytes(path, to_bytes(self))
+
+    def to_markdown(self, *, failures: Sequence[str] = ()) -> str:
+        """A short summary for a pull request. `failures` are those that `failed_gates` gave."""
+        from cveval.results.markdown import as_markdown
+
+        heading, lines, tables = self._brief()
+        lines += [self.intervals.describe()] if self.intervals else []
+        return as_markdown(heading, lines, failures, tables, self.warnings)
 
     def table(self, name: str) -> Columns:
         """A dict of equally long columns, which `pandas.DataFrame` takes as it is.
@@ -193,7 +221,7 @@ class Result(Upgraded):
         check_choice("The table's name", name, makers)
         # Copies, so that editing a column leaves the result alone.
         return {
-            key: column.copy() if isinstance(column, np.ndarray) else list(column)
+            key: column.copy() if isinstance(column, np.ndarray) else of_one_type(column)
             for key, column in makers[name]().items()
         }
 
@@ -219,9 +247,11 @@ class Result(Upgraded):
         shown = ", ".join(f"{key}={format_value(value)}" for key, value in self.summary.items())
         return f"<{type(self).__name__} {shown}>"
 
-    def __getstate__(self) -> dict[str, object]:
-        # Without what is cached.
-        return {one.name: vars(self)[one.name] for one in fields(self) if one.name in vars(self)}
+    def __reduce__(self) -> tuple[Callable[[bytes], Any], tuple[bytes]]:
+        # A pickle holds the saved form, so a checkpoint outlives the layout of these classes.
+        from cveval.results.saved import from_bytes, to_bytes
+
+        return from_bytes, (to_bytes(self),)
 
     # What a task states.
 
@@ -279,6 +309,40 @@ class Result(Upgraded):
             yield Slice(
                 summary=summary, per_class=rows, settings=settings, _whole=self, _positions=chosen
             )
+
+    def _flat(self, per_class: bool) -> dict[str, float]:
+        """What `flatten` gives, by METRIC and METRIC/CLASS."""
+        flat = dict(self.summary)
+        for name, row in self.per_class.items() if per_class else ():
+            flat |= {f"{key}/{name}": value for key, value in row.items()}
+        return flat
+
+    def _changes(self, other: Any, key: str) -> Columns:
+        """The table of what changed from this result to another of the same ground truth."""
+        old, new = self._unit_scores(), other._unit_scores()
+        key = key.removeprefix(f"{self._unit()}_")
+        key = key if key in old else self._ranking_metric()
+        a, b = np.asarray(old[key], np.float64), np.asarray(new[key], np.float64)
+        moved = np.flatnonzero((a != b) & ~(np.isnan(a) & np.isnan(b)))
+        moved = moved[np.argsort(-np.abs(b[moved] - a[moved]), kind="stable")]
+        names, a, b = self._units.labels(), a[moved], b[moved]
+        gain = np.nan_to_num(np.sign(self._metric(key).sign * (b - a))).astype(np.int64)
+        return {
+            self._unit(): [names[at] for at in moved.tolist()],
+            "change": [("undefined", "better", "worse")[sign] for sign in gain.tolist()],
+            f"{key}_a": a,
+            f"{key}_b": b,
+            "difference": b - a,
+        }
+
+    def _brief(self) -> tuple[str, list[str], list[Table]]:
+        """The heading, the lines and the tables of `to_markdown`."""
+        header, *rows = self._class_rows()
+        sign = self._metric(header[1]).sign if rows else 0
+        rows = sorted((row for row in rows if row[1] == row[1]), key=lambda row: sign * row[1])
+        classes = Table("Classes, worst first", [row[:SLICE_COLUMNS] for row in (header, *rows)])
+        slices = self._slice_tables(SLICE_COLUMNS)
+        return self._title(), [], [Table("", self._summary_rows()), *slices, classes]
 
     def _title(self) -> str:
         """One line that says what was scored, and by which rules."""

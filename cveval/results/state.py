@@ -7,7 +7,9 @@ A file that one release wrote must open in every later one. To change what a nam
 import contextlib
 import io
 import json
+import struct
 import zipfile
+import zlib
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -66,7 +68,7 @@ def kind_of(data: bytes) -> object:
     """Tell what a file holds, or give None, so that `reading` can say what is wrong with it."""
     with (
         contextlib.suppress(InputError),
-        _damage_reported(""),
+        damage_reported(""),
         np.load(io.BytesIO(data)) as archive,
     ):
         return json.loads(archive["header"].tobytes())["kind"]
@@ -78,7 +80,9 @@ def reading(data: bytes, kind: str, source: str) -> Iterator[State]:
     """Yield the state in `data`. Whatever the block finds amiss in it becomes one clear error."""
     if not data.startswith(b"PK"):
         raise InputError(f"{source}: this is not saved state. Give a file that {kind}.save wrote.")
-    with _damage_reported(source):
+    if kind_of(data) == "Result":
+        raise InputError(f"{source}: this is a saved result, not state. Open it with load_result.")
+    with damage_reported(source):
         with np.load(io.BytesIO(data), allow_pickle=False) as archive:
             # We never compress, so nothing can expand beyond the size of the file.
             sizes = [member.file_size for member in archive.zip.infolist()]
@@ -93,18 +97,28 @@ def reading(data: bytes, kind: str, source: str) -> Iterator[State]:
         )
     if found != kind:
         raise InputError(f"{source}: it holds a {brief(found)}, not a {kind}. Use its own load.")
-    with _damage_reported(source):
+    with damage_reported(source):
         yield State(header, arrays)
 
 
 @contextlib.contextmanager
-def _damage_reported(source: str) -> Iterator[None]:
+def damage_reported(source: str, what: str = "state") -> Iterator[None]:
+    """Turn whatever the block finds amiss in a saved file into one clear error."""
     wrong_values = ValueError, TypeError, LookupError, AttributeError, ArithmeticError
-    wrong_archive = zipfile.BadZipFile, EOFError, OSError, RuntimeError, MemoryError
+    wrong_archive = (
+        zipfile.BadZipFile,
+        struct.error,
+        zlib.error,
+        ImportError,
+        EOFError,
+        OSError,
+        RuntimeError,
+        MemoryError,
+    )
     try:
         yield
     except (*wrong_values, *wrong_archive) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise InputError(
-            f"{source}: this saved state is damaged or incomplete ({cause}). Save it again."
+            f"{source}: this saved {what} is damaged or incomplete ({cause}). Save it again."
         ) from None

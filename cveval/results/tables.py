@@ -107,3 +107,12 @@ def rows_by_name(names: Sequence[str], columns: Mapping[str, Array]) -> dict[str
         name: {key: values[at] for key, values in zip(columns, lists, strict=True)}
         for at, name in enumerate(names)
     }
+
+
+def of_one_type(column: Sequence[object]) -> list[object]:
+    """Copy a column. Numbers among text, or too large for 64 bits, become text, as Arrow needs."""
+    kinds = set(map(type, column)) - {type(None)}
+    is_mixed = str in kinds and len(kinds) > 1
+    if is_mixed or (kinds == {int} and max(abs(n) for n in column if type(n) is int) >= 2**63):
+        return [None if value is None else str(value) for value in column]
+    return list(column)

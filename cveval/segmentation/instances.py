@@ -60,10 +60,9 @@ class InstanceResult(Result):
         """F1, since precision alone rewards a model that finds little."""
         return "F1"
 
-    def flatten(self, *, prefix: str = "", per_class: bool = False) -> dict[str, float]:
-        """One flat dict for a logger. It has each threshold's figures too, as in "F1@0.75"."""
-        return Result.flatten(self, prefix=prefix, per_class=per_class) | {
-            f"{prefix}{metric}@{threshold:g}": float(value)
+    def _flat(self, per_class: bool) -> dict[str, float]:
+        return super()._flat(per_class) | {
+            f"{metric}@{threshold:g}": value
             for threshold, row in self.per_threshold.items()
             for metric, value in row.items()
         }

@@ -105,13 +105,11 @@ class MaskResult(Result):
             found[self.images[number].name][names[label]] = dict(zip(columns, row, strict=True))
         return found
 
-    def flatten(self, *, prefix: str = "", per_class: bool = False) -> dict[str, float]:
-        """One flat dict for a logger. It has `image_mean` too, and categories among the classes."""
-        flat = Result.flatten(self, prefix=prefix, per_class=per_class)
-        figures = self.image_mean | self._one_sided_cases()
+    def _flat(self, per_class: bool) -> dict[str, float]:
+        flat = super()._flat(per_class) | self.image_mean | self._one_sided_cases()
         for name, row in self.per_category.items() if per_class else ():
-            figures |= {f"category_{metric}/{name}": value for metric, value in row.items()}
-        return flat | {prefix + metric: float(value) for metric, value in figures.items()}
+            flat |= {f"category_{metric}/{name}": value for metric, value in row.items()}
+        return flat
 
     def _metric(self, key: str) -> Metric:
         if key not in DISTANCES:

@@ -1,7 +1,6 @@
 """The tables of detections, against pycocotools' matches and against each other."""
 
 import json
-import pickle
 from collections import Counter
 
 import numpy as np
@@ -102,7 +101,7 @@ def test_worst_images_gives_as_many_as_are_asked_for(datasets):
 
 def test_a_result_without_its_objects_says_so(datasets):
     result = score(datasets / "coco" / "gt.json", datasets / "coco" / "pred.json")
-    stored = pickle.loads(pickle.dumps(result))
+    stored = cveval.slices(result, dict.fromkeys(range(1, 41), "all"))["all"]
     np.testing.assert_equal(stored.table("images"), result.table("images"))
     for call in (lambda: stored.table("objects"), lambda: cveval.explain(stored)):
         with pytest.raises(cveval.InputError, match="has let go of them"):

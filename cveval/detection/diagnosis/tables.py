@@ -94,7 +94,8 @@ def label_error_table(inputs: Inputs, verdicts: Verdicts) -> Columns:
 
 def _texts(names: "list[str] | list[int | str]", places: Array) -> list[object]:
     """Each place's name, where -1 is none."""
-    return np.array([*names, ""], object)[places.astype(np.intp)].tolist()
+    none = "" if all(isinstance(name, str) for name in names[:1]) else None
+    return np.array([*names, none], object)[places.astype(np.intp)].tolist()
 
 
 def _ids(side: Annotations) -> list[int | str]:
