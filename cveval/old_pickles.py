@@ -18,6 +18,13 @@ MOVED = {
     "analysis.explanation": "detection.explain.explanation",
     "analysis.slicing": "results.result",
     "analysis.thresholds": "detection.diagnosis.thresholds",
+    "compat.alike": "compat.shared.alike",
+    "compat.entries": "compat.shared.entries",
+    "compat.faster_batches": "compat.faster_coco_eval.batches",
+    "compat.params": "compat.shared.params",
+    "compat.run": "compat.shared.run",
+    "compat.sides": "compat.pycocotools.sides",
+    "compat.stored": "compat.shared.stored",
     "detection.columns": "annotations.columns",
     "detection.verdicts": "detection.diagnosis.verdicts",
     "io.coco.records": "formats.coco.records",
@@ -91,10 +98,16 @@ def _protocol(state: State) -> State:
     return state | {"selection": state.get("selection") or "all"}
 
 
+def _deferred(state: State) -> State:
+    return {"is_gt" if name == "is_truth" else name: value for name, value in state.items()}
+
+
 _UPGRADES: dict[str, Callable[[State], State]] = {
     "Comparison": lambda state: {"p_values": {}} | state,
+    "Deferred": _deferred,
     "MatchTable": _match_table,
     "Protocol": _protocol,
+    "Run": lambda state: {"oks_area": None} | state,
 }
 
 

@@ -15,9 +15,6 @@ _FOLDER = os.path.dirname(os.path.realpath(__file__))
 # On the path, this folder switches spawned processes too, and answers version checks.
 SHIM = os.path.join(_FOLDER, "shim")
 PACKAGES = ("pycocotools", "faster_coco_eval", "lvis", "xtcocotools")
-_PYCOCOTOOLS = {
-    f"pycocotools{name}": f"cveval.compat{name}" for name in ("", ".coco", ".cocoeval", ".mask")
-}
 # The real packages' modules, while their names are taken.
 _displaced: dict[str, ModuleType] = {}
 # The packages whose real modules are being imported, by the thread that holds the lock.
@@ -60,7 +57,6 @@ def install() -> None:
         file = getattr(module, "__file__", None)
         if not file or not os.path.realpath(file).startswith(_FOLDER + os.sep):
             _displaced[name] = module
-    sys.modules.update({name: import_module(own) for name, own in _PYCOCOTOOLS.items()})
     sys.meta_path.insert(0, _FINDER)
     if SHIM not in sys.path:
         sys.path.insert(0, SHIM)
@@ -105,12 +101,6 @@ def real_member(module: str, *names: str) -> Any:
     return member
 
 
-def real_method(instance: object, module: str, owner: str, name: str) -> Any:
-    """A member of the real class, bound to an instance of its drop-in."""
-    member = real_member(module, owner, name)
-    return member.__get__(instance) if hasattr(member, "__get__") else member
-
-
 @contextlib.contextmanager
 def _real_names(package: str) -> Iterator[None]:
     """For a moment, a package's names mean its real modules, which import each other by them."""
@@ -137,8 +127,6 @@ def _is_compiled(module: ModuleType) -> bool:
 
 def _drop_in(name: str) -> str | None:
     """The name of the module that stands for this one."""
-    if name.partition(".")[0] == "pycocotools":
-        return _PYCOCOTOOLS.get(name)
     path = os.path.join(_FOLDER, *name.split("."))
     return f"cveval.compat.{name}" if os.path.isdir(path) or os.path.isfile(f"{path}.py") else None
 

@@ -3,6 +3,7 @@
 import copy
 import json
 import pickle
+from types import SimpleNamespace
 
 import numpy as np
 
@@ -248,3 +249,10 @@ HABITS = [
     assigned_detections,
     look_ups,
 ]
+
+
+def write(folder, dataset, results):
+    files = SimpleNamespace(gt=str(folder / "gt.json"), pred=str(folder / "pred.json"))
+    (folder / "gt.json").write_text(json.dumps(dataset))
+    (folder / "pred.json").write_text(json.dumps(results))
+    return files

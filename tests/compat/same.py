@@ -1,6 +1,6 @@
 import numpy as np
 
-from cveval.compat.entries import Entry
+from cveval.compat.shared.entries import Entry
 
 
 def assert_same(ours, theirs, path="value"):

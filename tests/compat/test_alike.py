@@ -11,14 +11,14 @@ import pycocotools.coco
 import pytest
 
 from cveval import compat
-from cveval.compat.alike import CountedSource
-from cveval.compat.coco import untouched
+from cveval.compat.shared.alike import CountedSource
+from cveval.compat.shared.stored import untouched
 from cveval.io.source import Source
 from cveval.kernels.byte_counts import PAGE, count_by_page
 from tests.coco_sets import random_set
 from tests.compat import clients
+from tests.compat.clients import write
 from tests.compat.same import assert_same
-from tests.compat.test_clients import compare, write  # noqa: F401
 from tests.reference.detection import page_counts
 
 
@@ -46,7 +46,7 @@ def assert_as_read_by_pycocotools(files, has_layout):
 
 @pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints"])
 @pytest.mark.parametrize("with_boxes", [True, False])
-def test_the_columns_stand_for_the_file(iou_type, with_boxes, tmp_path, compare):  # noqa: F811
+def test_the_columns_stand_for_the_file(iou_type, with_boxes, tmp_path, compare):
     files = write(tmp_path, *with_floats(iou_type, with_boxes or iou_type == "bbox"))
     compare(clients.plain, files, iou_type)
     assert_as_read_by_pycocotools(files, has_layout=True)
@@ -74,7 +74,7 @@ def test_what_columns_would_lose_keeps_the_bytes(change, row, tmp_path):
     assert_as_read_by_pycocotools(write(tmp_path, dataset, results), has_layout=False)
 
 
-def test_boxes_without_their_bytes_are_scored_as_masks(tmp_path, compare):  # noqa: F811
+def test_boxes_without_their_bytes_are_scored_as_masks(tmp_path, compare):
     dataset, results = with_floats("segm")
     boxes = [r | {"bbox": [1.0, 2.0, 30.0, 40.0]} for r in results]
     for result in boxes:

@@ -1,9 +1,7 @@
 """The same client code on pycocotools and on the drop-in."""
 
 import copy
-import json
 import os
-import re
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,29 +10,10 @@ import pycocotools.cocoeval
 import pytest
 
 from cveval import InputWarning, compat
-from cveval.compat.coco import untouched
+from cveval.compat.shared.stored import untouched
 from tests.coco_sets import random_set
 from tests.compat import clients
-from tests.compat.same import assert_same
-
-
-def write(folder, dataset, results):
-    files = SimpleNamespace(gt=str(folder / "gt.json"), pred=str(folder / "pred.json"))
-    (folder / "gt.json").write_text(json.dumps(dataset))
-    (folder / "pred.json").write_text(json.dumps(results))
-    return files
-
-
-@pytest.fixture
-def compare(capsys):
-    def run(habit, files, iou_type):
-        seen = []
-        for api in (compat, pycocotools):
-            observed = habit(api, files, iou_type)
-            seen.append((observed, re.sub(r"t=[\d.]+s", "", capsys.readouterr().out)))
-        assert_same(*seen)
-
-    return run
+from tests.compat.clients import write
 
 
 @pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints"])
@@ -47,7 +26,7 @@ def test_habit(habit, iou_type, tmp_path, compare):
 @pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints"])
 @pytest.mark.parametrize("habit", [clients.sliced_image_ids, clients.torchvision_loop])
 def test_a_few_images_of_a_file(habit, iou_type, tmp_path, compare, monkeypatch):
-    monkeypatch.setattr("cveval.compat.sides._FEW", 2)
+    monkeypatch.setattr("cveval.compat.shared.columns._FEW", 2)
     for seed in range(3):
         compare(habit, write(tmp_path, *random_set(seed, iou_type)), iou_type)
 

@@ -12,11 +12,11 @@ import pycocotools.cocoeval
 import pytest
 
 from cveval import compat
-from cveval.compat.entries import LazyEntry
+from cveval.compat.shared.entries import LazyEntry
 from tests.coco_sets import random_set
 from tests.compat import clients
+from tests.compat.clients import write
 from tests.compat.same import assert_same
-from tests.compat.test_clients import write
 
 
 def looped(api, files, **params):

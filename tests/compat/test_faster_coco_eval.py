@@ -15,7 +15,7 @@ import pytest
 from cveval import InputError, InputWarning
 from cveval.compat import faster_coco_eval as drop_in
 from tests.coco_sets import official, random_set
-from tests.compat.test_clients import write
+from tests.compat.clients import write
 from tests.streams import stream_set
 
 real = pytest.importorskip("faster_coco_eval")
@@ -101,7 +101,7 @@ def test_public_sets(shared_data, name, pred, iou_type, options):
     assert_alike(folder / "gt.json", folder / pred, iou_type, **options)
 
 
-def d_fine(api, dataset, results, ranks):
+def d_fine(api, dataset, results, ranks, join=None):
     """D-FINE's and DEIM's loop, whose merge drops repeated ids but keeps their cells."""
     gt, ids, blocks = copy.deepcopy(api.COCO(dataset)), [], []
     evaluator = api.COCOeval_faster(gt, iouType="bbox", print_function=print, separate_eval=True)
@@ -115,9 +115,9 @@ def d_fine(api, dataset, results, ranks):
             shape = len(evaluator.params.catIds), len(evaluator.params.areaRng), len(batch)
             own.append(np.array(evaluator._evalImgs_cpp).reshape(shape))
         ids, blocks = ids + images, blocks + pickle.loads(pickle.dumps(own))
-    evaluator.params.imgIds = np.unique(ids).tolist()
+    evaluator.params.imgIds, cells = (join or JOINS["padded"])(ids, blocks)
     evaluator._paramsEval = copy.deepcopy(evaluator.params)
-    evaluator._evalImgs_cpp = np.concatenate(blocks, axis=2).ravel().tolist()
+    evaluator._evalImgs_cpp = cells.ravel().tolist()
     evaluator.accumulate()
     evaluator.summarize()
     pickle.dumps(evaluator.eval)
@@ -130,9 +130,29 @@ def test_the_loop_of_d_fine(shared_data):
     ids = [image["id"] for image in sides[0]["images"]]
     even, padded = [ids[::2], ids[1::2]], [(ids + ids[:2])[rank::3] for rank in range(3)]
     np.testing.assert_equal(*(observed(d_fine(api, *sides, even)) for api in (drop_in, real)))
-    right = official(*sides).stats
-    np.testing.assert_allclose(d_fine(drop_in, *sides, padded).stats, right, rtol=1e-15)
-    assert abs(d_fine(real, *sides, padded).stats[0] - right[0]) > 0.005
+    with pytest.warns(InputWarning, match="sampler pads its ranks"):
+        ours = d_fine(drop_in, *sides, padded)
+    np.testing.assert_equal(observed(ours), observed(d_fine(real, *sides, padded)))
+    assert abs(ours.stats[0] - official(*sides).stats[0]) > 0.005
+
+
+JOINS = {
+    "padded": lambda ids, blocks: (sorted(set(ids)), np.concatenate(blocks, 2)),
+    "counted twice": lambda ids, blocks: (ids, np.concatenate(blocks, 2)),
+    "one cell twice": lambda ids, blocks: ([min(ids[:4])] * 2, blocks[0][..., [0, 0]]),
+    "end to end": lambda ids, blocks: (ids, np.concatenate([one.ravel() for one in blocks])),
+}
+
+
+@pytest.mark.parametrize("join", JOINS)
+@pytest.mark.parametrize("seed", range(4))
+def test_cells_are_read_by_position(seed, join):
+    dataset, results = random_set(seed)
+    ids = [image["id"] for image in dataset["images"]]
+    arguments = dataset, results, [ids, ids[:1]], JOINS[join]
+    with pytest.warns(InputWarning, match="read by position"):
+        ours = d_fine(drop_in, *arguments)
+    np.testing.assert_equal(observed(ours), observed(d_fine(real, *arguments)))
 
 
 def test_cells_that_do_not_fit_the_params_are_refused():
@@ -140,6 +160,10 @@ def test_cells_that_do_not_fit_the_params_are_refused():
     evaluator = d_fine(drop_in, dataset, results, [[dataset["images"][0]["id"]]])
     evaluator._paramsEval.maxDets = [1, 2, 3]
     with pytest.raises(InputError, match="other params"):
+        evaluator.accumulate()
+    evaluator._paramsEval.maxDets = [1, 10, 100]
+    evaluator._paramsEval.imgIds *= 2
+    with pytest.raises(InputError, match="lacks cells"), pytest.warns(InputWarning):
         evaluator.accumulate()
     evaluator._paramsEval.imgIds = [5000]
     with pytest.raises(InputError, match="lacks the images 5000"):

@@ -8,7 +8,7 @@ import pytest
 
 from cveval.compat import lvis, xtcocotools
 from tests.coco_sets import official, random_set
-from tests.compat.test_clients import write
+from tests.compat.clients import write
 
 
 @pytest.fixture

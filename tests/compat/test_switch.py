@@ -33,6 +33,12 @@ def test_install_can_be_undone():
     assert (sys.modules["pycocotools"], COCO, sys.path) == (original, pycocotools.coco.COCO, path)
 
 
+@pytest.mark.parametrize("name", ["coco", "cocoeval", "mask"])
+def test_the_modules_of_pycocotools_have_short_names(name):
+    short = importlib.import_module(f"cveval.compat.{name}")
+    assert short is getattr(compat, name) is getattr(compat.pycocotools, name)
+
+
 def run(tmp_path, source, *arguments, switched=True):
     (tmp_path / "script.py").write_text(source)
     command = [
@@ -59,7 +65,8 @@ if __name__ == "__main__":
     sys.exit(7)
 """
     outcome = run(tmp_path, source, "--help", "-x")
-    assert outcome.stdout == "cveval.compat.coco cveval.compat.coco cveval.compat.mask --help -x\n"
+    homes = [f"cveval.compat.pycocotools.{name}" for name in ("coco", "coco", "mask")]
+    assert outcome.stdout.split() == [*homes, "--help", "-x"]
     assert outcome.returncode == 7
 
 
@@ -100,7 +107,7 @@ def test_torchmetrics_gives_the_same_numbers(monkeypatch):
     finally:
         compat.uninstall()
     theirs = computed()
-    assert (ours[0], theirs[0]) == ("cveval.compat.cocoeval", "pycocotools.cocoeval")
+    assert (ours[0], theirs[0]) == ("cveval.compat.pycocotools.cocoeval", "pycocotools.cocoeval")
     assert ours[1] == theirs[1]
     assert 0.2 < ours[1]["segm_map"] < 0.9
 

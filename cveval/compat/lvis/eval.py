@@ -4,18 +4,23 @@ import logging
 import os
 from collections import OrderedDict
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from cveval.base.gc_pause import collector_paused
-from cveval.compat import client
-from cveval.compat import params as coco_params
-from cveval.compat.curves import entry_curves, table_curves
 from cveval.compat.lvis.results import LVISResults, as_lvis
-from cveval.compat.run import Run
-from cveval.compat.steps import ThreeSteps, as_eval
-from cveval.compat.summary import Line, caption, figure
+from cveval.compat.shared import columns
+from cveval.compat.shared import params as coco_params
+from cveval.compat.shared.curves import entry_curves, table_curves
+from cveval.compat.shared.run import Run
+from cveval.compat.shared.steps import (
+    ThreeSteps,
+    as_eval,
+    warn_of_id_zero,
+)
+from cveval.compat.shared.summary import caption, frequency_groups, line_value
 from cveval.detection.protocols import NO_CAP
 
 _STEPS = (
@@ -34,7 +39,7 @@ _ENTRY_KEYS = {"image_id": "image_id", "category_id": "category_id", "aRng": "ar
 
 
 class Params:
-    """What is evaluated. `max_dets` only names the figures: `LVISResults` applies the cap."""
+    """What is evaluated. `max_dets` only names the metrics: `LVISResults` applies the cap."""
 
     img_ids: Any
     cat_ids: Any
@@ -64,36 +69,29 @@ class LVISEval(ThreeSteps):
         self.params.cat_ids = sorted(self.lvis_gt.get_cat_ids())
         self.eval: dict[str, Any] = {}
         self.results: OrderedDict[str, float] = OrderedDict()
-        self._run: Run | None = None
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in ("ious", "eval_imgs"):
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        if (run := self._run) is None:
-            return {} if name == "ious" else []
-        vars(self)[name] = run.ious() if name == "ious" else _renamed(run.eval_imgs(), _ENTRY_KEYS)
-        return vars(self)[name]
+    @cached_property
+    def eval_imgs(self) -> list[Any]:
+        return [] if self._run is None else _renamed(self._run.eval_imgs(), _ENTRY_KEYS)
 
     @collector_paused()
     def evaluate(self) -> None:
         """Match the predictions of every image and category."""
-        client.refuse_overrides(self, "lvis", *_STEPS)
+        self._refuse_overrides("lvis", _STEPS)
         self.logger.info("Running per image evaluation.")
         self.params.img_ids = list(np.unique(self.params.img_ids))
         params = self._as_coco()
         protocol = coco_params.protocol_of(params)
-        catalogs = client.catalogs(self.lvis_gt, params.imgIds, params.catIds)
-        gt = client.side_columns(self.lvis_gt, True, protocol, *catalogs)
-        pred = client.side_columns(self.lvis_dt, False, protocol, *catalogs)
+        catalogs = columns.catalogs(self.lvis_gt, params.imgIds, params.catIds)
+        gt = columns.side_columns(self.lvis_gt, True, protocol, *catalogs)
+        pred = columns.side_columns(self.lvis_dt, False, protocol, *catalogs)
         # lvis knows no crowds, and never sees an object without area.
         gt = replace(gt.without(gt.area <= 0), crowd=np.zeros(len(gt), bool))
-        pred = client.federated(gt, pred.without(pred.area <= 0))
-        client.warn_of_id_zero(gt, "lvis")
+        pred = columns.federated(gt, pred.without(pred.area <= 0))
+        warn_of_id_zero(gt, "lvis")
         letters = self.params.img_count_lbl
-        self.freq_groups = client.frequency_groups(self.lvis_gt, params.catIds, letters)
-        self._run = Run(gt, pred, params)
-        for name in ("ious", "eval_imgs"):
-            vars(self).pop(name, None)
+        self.freq_groups = frequency_groups(self.lvis_gt, params.catIds, letters)
+        self._keep(Run(gt, pred, params), "eval_imgs")
 
     def accumulate(self) -> None:
         """Fill `eval` with the precision and recall over all images. They have no axis for caps."""
@@ -102,7 +100,7 @@ class LVISEval(ThreeSteps):
         if run is not None and "eval_imgs" not in vars(self) and run.covers(params):
             curves = table_curves(run.table, len(run.categories), run.protocol)
         elif self.eval_imgs:
-            params.catIds = params.catIds if params.useCats else [-1]
+            params.catIds = coco_params.categories_of(params)
             entries = _renamed(self.eval_imgs, {name: key for key, name in _ENTRY_KEYS.items()})
             curves = entry_curves(entries, params, params)
         else:
@@ -114,13 +112,9 @@ class LVISEval(ThreeSteps):
         """Fill `results`."""
         if not self.eval:
             raise RuntimeError("Please run accumulate() first.")
-        for name, ((is_precision, threshold, area, _), group) in self._lines().items():
-            place = None if group == "all" else "rcf".index(group)
+        for name, (kind, threshold, area, group) in self._lines().items():
             self.results[name] = self._summarize(
-                "ap" if is_precision else "ar",
-                iou_thr=threshold,
-                area_rng=area,
-                freq_group_idx=place,
+                kind, iou_thr=threshold, area_rng=area, freq_group_idx=group
             )
 
     def _summarize(
@@ -134,38 +128,33 @@ class LVISEval(ThreeSteps):
         if summary_type == "ap" and freq_group_idx is not None:
             classes = self.freq_groups[freq_group_idx] if params.useCats else []
         curves = {name: self.eval[name][..., None] for name in ("precision", "recall")}
-        return figure(curves, params, (summary_type == "ap", iou_thr, area_rng, NO_CAP), classes)
+        return line_value(
+            curves, params, (summary_type == "ap", iou_thr, area_rng, NO_CAP), classes
+        )
 
     def print_results(self) -> None:
-        params = self._as_coco()
-        for name, ((is_precision, threshold, area, _), group) in self._lines().items():
+        params, cap = self._as_coco(), self.params.max_dets
+        for name, (kind, threshold, area, group) in self._lines().items():
             if name in self.results:
-                line = (
-                    is_precision,
-                    threshold,
-                    area if area == "all" else area[0],
-                    self.params.max_dets,
-                )
-                print(f"{caption(params, line, f'catIds={group:>3s}')}{self.results[name]:0.3f}")
+                line = kind == "ap", threshold, area if area == "all" else area[0], cap
+                classes = "all" if group is None else "rcf"[group]
+                print(f"{caption(params, line, f'catIds={classes:>3s}')}{self.results[name]:0.3f}")
 
     def get_results(self) -> OrderedDict[str, float]:
         if not self.results:
             self.logger.warning("results is empty. Call run().")
         return self.results
 
-    def _lines(self) -> dict[str, tuple[Line, str]]:
-        """Each figure's name, its line, and its group of classes."""
-        lines: dict[str, tuple[Line, str]] = {}
-        for name, threshold in ("AP", None), ("AP50", 0.5), ("AP75", 0.75):
-            lines[name] = (True, threshold, "all", NO_CAP), "all"
-        for size in _SIZES:
-            lines[f"AP{size[0]}"] = (True, None, size, NO_CAP), "all"
-        for group in "rcf":
-            lines[f"AP{group}"] = (True, None, "all", NO_CAP), group
-        for size in ("all", *_SIZES):
-            name = f"AR{size[0] * (size != 'all')}@{self.params.max_dets}"
-            lines[name] = (False, None, size, NO_CAP), "all"
-        return lines
+    def _lines(self) -> dict[str, tuple[str, float | None, str, int | None]]:
+        """Give the arguments of `_summarize` for each metric, by its name."""
+        cap, thresholds = self.params.max_dets, {"AP": None, "AP50": 0.5, "AP75": 0.75}
+        return {
+            **{name: ("ap", threshold, "all", None) for name, threshold in thresholds.items()},
+            **{f"AP{size[0]}": ("ap", None, size, None) for size in _SIZES},
+            **{f"AP{letter}": ("ap", None, "all", group) for group, letter in enumerate("rcf")},
+            f"AR@{cap}": ("ar", None, "all", None),
+            **{f"AR{size[0]}@{cap}": ("ar", None, size, None) for size in _SIZES},
+        }
 
     def _as_coco(self) -> coco_params.Params:
         params = coco_params.Params("bbox")

@@ -4,8 +4,7 @@ import logging
 from typing import Any
 
 from cveval.base.aliases import Array
-from cveval.compat import coco
-from cveval.compat.switch import real_method
+from cveval.compat.pycocotools import coco
 
 
 class LVIS(coco.SnakeCase):
@@ -13,14 +12,10 @@ class LVIS(coco.SnakeCase):
 
     logger = logging.getLogger("lvis.lvis")
     print_function = staticmethod(logger.info)
+    _REAL = "lvis.lvis", "LVIS"
 
     def __init__(self, annotation_path: Any) -> None:
         super().__init__(annotation_path)
-
-    def __getattr__(self, name: str) -> Any:
-        if name in coco.LAZY:
-            return super().__getattr__(name)
-        return real_method(self, "lvis.lvis", "LVIS", name)
 
     def _create_index(self) -> None:
         self.createIndex()

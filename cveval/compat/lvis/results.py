@@ -6,10 +6,10 @@ from collections import defaultdict
 from typing import Any
 
 from cveval.base.gc_pause import collector_paused
-from cveval.compat.client import Dicts
-from cveval.compat.coco import load_json
 from cveval.compat.lvis.lvis import LVIS
-from cveval.compat.results import complete_results
+from cveval.compat.pycocotools.coco import load_json
+from cveval.compat.shared.columns import Dicts
+from cveval.compat.shared.results import complete_results
 
 
 class LVISResults(LVIS):

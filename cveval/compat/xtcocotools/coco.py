@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from cveval.compat import coco as base
-from cveval.compat.switch import real_method
+from cveval.compat.pycocotools import coco as base
+from cveval.compat.shared.stored import untouched
 
 
 class COCO(base.COCO):
@@ -13,6 +13,8 @@ class COCO(base.COCO):
 
     `ann_data` stands for the file's content, and `test_index` keeps only some points of each pose.
     """
+
+    _REAL = "xtcocotools.coco", "COCO"
 
     def __init__(
         self, annotation_file: Any = None, test_index: Any = None, ann_data: Any = None
@@ -22,7 +24,7 @@ class COCO(base.COCO):
         if ann_data is not None:
             self.dataset = ann_data
             self.createIndex()
-        stored = base.untouched(self)
+        stored = untouched(self)
         if stored is not None and test_index is None and stored.records.has("iscrowd").all():
             return
         for row in self.dataset.get("annotations", ()):
@@ -30,11 +32,6 @@ class COCO(base.COCO):
             if test_index is not None:
                 points = np.reshape(row["keypoints"], (-1, 3))
                 row["keypoints"] = points[test_index].ravel().tolist()
-
-    def __getattr__(self, name: str) -> Any:
-        if name in base.LAZY:
-            return super().__getattr__(name)
-        return real_method(self, "xtcocotools.coco", "COCO", name)
 
     def loadRes(self, resFile: Any, resData: Any = None) -> "COCO":
         """Results from a path, an (n, 7) array, or a list of dicts. There may be none."""

@@ -5,23 +5,27 @@ import io
 import time
 import warnings
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from cveval.annotations.selection import Sides
 from cveval.base.gc_pause import collector_paused
-from cveval.compat import client
-from cveval.compat import params as coco_params
-from cveval.compat.params import protocol_of, snapshot
-from cveval.compat.run import Run
-from cveval.compat.steps import PrintedSteps
-from cveval.compat.summary import print_summary
+from cveval.compat.shared import columns
+from cveval.compat.shared import params as coco_params
+from cveval.compat.shared.columns import Dicts
+from cveval.compat.shared.params import protocol_of, snapshot
+from cveval.compat.shared.run import Run
+from cveval.compat.shared.steps import (
+    AlwaysOnEngine,
+    PrintedSteps,
+)
+from cveval.compat.shared.summary import crowding_lines, print_summary
 from cveval.detection.protocols import COCO_SIGMAS, Protocol
 
 __all__ = ["COCOeval", "Params"]
 
-_STEPS = ("_prepare", "computeIoU", "computeOks", "evaluateImg")
 _PARTS = ("foot", "face", "lefthand", "righthand")
 # For WholeBody's types: the fields whose points are joined, and that of the score.
 _FIELDS = {f"keypoints_{part}": ((f"{part}_kpts",), f"{part}_score") for part in _PARTS} | {
@@ -38,7 +42,7 @@ class Params(coco_params.Params):
         vars(self).pop("kpt_oks_sigmas", None)
 
 
-class COCOeval(PrintedSteps):
+class COCOeval(AlwaysOnEngine, PrintedSteps):
     """Evaluates poses as xtcocotools does. `ious` and `evalImgs` are made when first read."""
 
     def __init__(
@@ -49,48 +53,33 @@ class COCOeval(PrintedSteps):
         sigmas: Any = None,
         use_area: bool = True,
     ) -> None:
-        self.cocoGt, self.cocoDt, self.params = cocoGt, cocoDt, Params(iouType)
+        super().__init__(cocoGt, cocoDt, Params(iouType))
         self.sigmas = np.array(COCO_SIGMAS) if sigmas is None else sigmas
         self.use_area, self.score_key = use_area, "score"
-        self.eval: dict[str, Any] = {}
-        self.evalImgs: Any = []
-        self.ious: Any = {}
-        self.stats: Any = []
-        self._paramsEval: Any = {}
-        if cocoGt is not None:
-            self.params.imgIds = sorted(cocoGt.getImgIds())
-            self.params.catIds = sorted(cocoGt.getCatIds())
-            self.anno_file = getattr(cocoGt, "anno_file", None)
+        self.anno_file = getattr(cocoGt, "anno_file", None)
 
-    def __getattr__(self, name: str) -> Any:
-        if name not in ("ious", "evalImgs") or "_run" not in vars(self):
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
-        run = self._run
-        vars(self)[name] = run.ious() if name == "ious" else _shifted(run.eval_imgs(), -1)
-        return vars(self)[name]
+    @cached_property
+    def evalImgs(self) -> Any:
+        return [] if self._run is None else _shifted(self._run.eval_imgs(), -1)
 
     @collector_paused()
     def evaluate(self) -> None:
         """Match the predictions of every image and category."""
-        client.refuse_overrides(self, "xtcocotools", *_STEPS)
+        self._refuse_overrides("xtcocotools")
         started, params = time.time(), self.params
         self._begin_evaluating()
         protocol = replace(protocol_of(params), sigmas=tuple(map(float, self.sigmas)))
-        self._run: Run = Run(*self._sides(protocol), snapshot(params), protocol)
+        self._keep(Run(*self._sides(protocol), snapshot(params), protocol), "evalImgs")
         self._paramsEval, self.eval = snapshot(params), {}
-        for name in ("ious", "evalImgs"):
-            vars(self).pop(name, None)
         print(f"DONE (t={time.time() - started:0.2f}s).")
 
     def summarize(self) -> None:
-        """Print the summary, and keep its figures in `stats`."""
+        """Print the summary, and keep its values in `stats`."""
         if not self.eval:
             raise Exception("Please run accumulate() first")
         self.stats = print_summary(self.eval, self.params, " 0.3f")
         if self.params.iouType == "keypoints_crowd":
-            groups = client.crowding_lines(
-                self, 20, lambda: contextlib.redirect_stdout(io.StringIO())
-            )
+            groups = crowding_lines(self, 20, lambda: contextlib.redirect_stdout(io.StringIO()))
             print(*(text for text, _ in groups), sep="\n")
             self.stats = np.append(self.stats, [value for _, value in groups])
 
@@ -99,10 +88,10 @@ class COCOeval(PrintedSteps):
 
     def _sides(self, protocol: Protocol) -> Sides:
         params = self.params
-        images, classes = client.catalogs(self.cocoGt, params.imgIds, params.catIds)
+        images, classes = columns.catalogs(self.cocoGt, params.imgIds, params.catIds)
         # Through `anns`, whose values mmpose replaces. To `getAnnIds`, no image means all.
-        gts: client.Dicts
-        preds: client.Dicts
+        gts: Dicts
+        preds: Dicts
         gts, preds = (
             coco.loadAnns(coco.getAnnIds(imgIds=images.ids)) if images.ids else []
             for coco in (self.cocoGt, self.cocoDt)
@@ -110,16 +99,16 @@ class COCOeval(PrintedSteps):
         gts = [row | {"ignore": False} for row in gts]
         for row in gts:
             if "area" not in row or not self.use_area:
-                row["area"] = row["bbox"][2] * row["bbox"][3] * client.BOX_SHARE
+                row["area"] = row["bbox"][2] * row["bbox"][3] * columns.BOX_SHARE
         if protocol.iou_type == "keypoints":
             gts, preds = self._poses(gts, preds)
-        gt = client.dict_columns(gts, True, protocol, images, classes)
-        pred = client.dict_columns(preds, False, protocol, images, classes)
+        gt = columns.dict_columns(gts, True, protocol, images, classes)
+        pred = columns.dict_columns(preds, False, protocol, images, classes)
         assert gt.ids is not None and pred.ids is not None
         # `Run` reads an id of 0 as no match, where xtcocotools has -1.
         return replace(gt, ids=gt.ids + 1), replace(pred, ids=pred.ids + 1)
 
-    def _poses(self, gts: client.Dicts, preds: client.Dicts) -> tuple[client.Dicts, client.Dicts]:
+    def _poses(self, gts: Dicts, preds: Dicts) -> tuple[Dicts, Dicts]:
         """Both sides with the points of this type as "keypoints"."""
         kind = self.params.iouType
         fields, self.score_key = _FIELDS.get(kind, (("keypoints",), "score"))

@@ -1,5 +1,5 @@
 """`xtcocotools.mask`, which is pycocotools'."""
 
-from cveval.compat.mask import area, decode, encode, frPyObjects, iou, merge, toBbox
+from cveval.compat.pycocotools.mask import area, decode, encode, frPyObjects, iou, merge, toBbox
 
 __all__ = ["area", "decode", "encode", "frPyObjects", "iou", "merge", "toBbox"]

@@ -6,14 +6,15 @@ import os
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from cveval.compat import coco as base
-from cveval.compat.switch import real_method
+from cveval.compat.pycocotools import coco as base
 
 logger = logging.getLogger("faster_coco_eval.core.coco")
 
 
 class COCO(base.SnakeCase):
     """pycocotools' dataset, which also takes a dict, logs, and makes image ids whole numbers."""
+
+    _REAL = "faster_coco_eval.core.coco", "COCO"
 
     def __init__(
         self,
@@ -33,11 +34,6 @@ class COCO(base.SnakeCase):
                 self.createIndex()
         else:
             raise TypeError(f"Give a path or a dict, not {type(annotation_file)}.")
-
-    def __getattr__(self, name: str) -> Any:
-        if name in base.LAZY:
-            return super().__getattr__(name)
-        return real_method(self, "faster_coco_eval.core.coco", "COCO", name)
 
     def __iter__(self) -> Iterator[tuple[str, Any]]:
         tables = {"images": self.imgs, "annotations": self.anns, "categories": self.cats}

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cveval.compat import params
+from cveval.compat.shared import params
 from cveval.compat.switch import real_member
 
 logger = logging.getLogger("faster_coco_eval.core.cocoeval")

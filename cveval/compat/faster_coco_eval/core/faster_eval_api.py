@@ -10,13 +10,28 @@ from typing import Any
 import numpy as np
 
 from cveval.base.gc_pause import collector_paused
-from cveval.compat import client
-from cveval.compat.faster_batches import cells_of, joined
+from cveval.compat.faster_coco_eval.batches import cells_of, joined_curves
 from cveval.compat.faster_coco_eval.core.cocoeval import Params, logger
-from cveval.compat.params import protocol_of, snapshot
-from cveval.compat.run import Run
-from cveval.compat.steps import ThreeSteps, as_eval, sort_axes
-from cveval.compat.summary import Line, caption, defined_mean, pose_lines
+from cveval.compat.shared import columns
+from cveval.compat.shared.columns import Dicts
+from cveval.compat.shared.curves import curves_at
+from cveval.compat.shared.params import protocol_of, snapshot
+from cveval.compat.shared.run import Run
+from cveval.compat.shared.steps import (
+    STEPS_OF_ONE_IMAGE,
+    ThreeSteps,
+    as_eval,
+    sort_axes,
+    warn_of_id_zero,
+)
+from cveval.compat.shared.summary import (
+    Line,
+    caption,
+    crowding_lines,
+    defined_mean,
+    frequency_groups,
+    pose_lines,
+)
 from cveval.compat.switch import real_member
 from cveval.detection.protocols import Protocol
 from cveval.errors import warn
@@ -24,7 +39,6 @@ from cveval.errors import warn
 __all__ = ["COCOeval", "COCOeval_faster", "Params"]
 
 _REAL = "faster_coco_eval.core.faster_eval_api"
-_STEPS = ("_prepare", "computeIoU", "computeOks", "evaluateImg")
 # The options that are kept as attributes of the same name.
 _OPTIONS = ("use_area", "lvis_style", "boundary_dilation_ratio")
 
@@ -68,7 +82,6 @@ class COCOeval_faster(ThreeSteps):
         self.evalImgs: Any = {}
         self.stats: Any = []
         self._paramsEval: Any = {}
-        self._run: Run | None = None
         if cocoGt is not None:
             self.params.imgIds = sorted(cocoGt.getImgIds())
             classes = cocoGt.catToImgs if iouType == "keypoints" else cocoGt.getCatIds()
@@ -78,9 +91,6 @@ class COCOeval_faster(ThreeSteps):
                 coco.print_function = print
 
     def __getattr__(self, name: str) -> Any:
-        if name == "ious":
-            self.ious = {} if self._run is None else self._run.ious()
-            return self.ious
         real_member(_REAL, "COCOeval_faster", name)
         if self.separate_eval:
             raise AttributeError(
@@ -94,7 +104,7 @@ class COCOeval_faster(ThreeSteps):
         vars(real.params).update(copy.deepcopy(vars(self.params)))
         if self.eval:
             real.run()
-        elif name in _STEPS:
+        elif name in STEPS_OF_ONE_IMAGE:
             real._prepare()
         return getattr(real, name)
 
@@ -105,48 +115,45 @@ class COCOeval_faster(ThreeSteps):
     @collector_paused()
     def evaluate(self) -> None:
         """Match the predictions; and fill `eval`, or under `separate_eval` `_evalImgs_cpp`."""
-        client.refuse_overrides(self, "faster_coco_eval", *_STEPS)
+        self._refuse_overrides("faster_coco_eval")
         started, params = time.time(), self.params
         self.print_function(f"Evaluate annotation type *{params.iouType}*")
         sort_axes(params)
         self._paramsEval = snapshot(params)
-        self._run = run = self._match(snapshot(params))
-        vars(self).pop("ious", None)
+        self._keep(run := self._match(snapshot(params)))
         if self.separate_eval:
             self._evalImgs_cpp = cells_of(run)
         else:
-            curves = client.curves_at(run.table, len(run.categories), run.protocol, params.recThrs)
+            curves = curves_at(run.table, len(run.categories), run.protocol, params.recThrs)
             self.eval = as_eval(curves, self._paramsEval)
         self._finished("evaluate", started)
 
     def accumulate(self) -> None:
-        """Under `separate_eval`, fill `eval` from `_evalImgs_cpp`. A repeated image counts once."""
+        """Under `separate_eval`, fill `eval` from `_evalImgs_cpp`."""
         self.print_function("Accumulating evaluation results...")
         started, params = time.time(), self._paramsEval
         if self.separate_eval:
             if "_evalImgs_cpp" not in vars(self):
                 raise AssertionError("Call evaluate() before accumulate().")
-            protocol, classes = self._protocol(params), len(params.catIds) if params.useCats else 1
-            table = joined(self._evalImgs_cpp, params, protocol)
-            curves = client.curves_at(table, classes, protocol, params.recThrs)
+            curves = joined_curves(self._evalImgs_cpp, params, self._protocol(params))
             self.eval = as_eval(curves, params)
         self._finished("accumulate", started)
 
     def summarize(self) -> None:
-        """Log the summary, and keep its figures in `stats` and `stats_as_dict`."""
+        """Log the summary, and keep its metrics in `stats` and `stats_as_dict`."""
         if not self.eval:
             raise Exception("Please run accumulate() first")
         params, kind = self.params, self.params.iouType
         if "keypoints" not in kind:
             named = self._summarize_objects()
         else:
-            named = list(map(self._figure, pose_lines(kind, params.maxDets[-1])))
+            named = list(map(self._metric, pose_lines(kind, params.maxDets[-1])))
         if kind == "keypoints_crowd":
-            groups = client.crowding_lines(self, params.maxDets[-1], self._silenced)
+            groups = crowding_lines(self, params.maxDets[-1], self._silenced)
             for name, (text, value) in zip(("easy", "medium", "hard"), groups, strict=True):
                 self.print_function(text)
                 named.append((f"AP_{name}", value))
-        # Equal caps give figures of one name.
+        # Equal caps give metrics of one name.
         self._named = [name for name, _ in named]
         self.all_stats = np.array([value for _, value in named], np.float64)
         extras = 0 if "keypoints" in kind else 2 + 3 * bool(self.lvis_style)
@@ -154,14 +161,14 @@ class COCOeval_faster(ThreeSteps):
 
     @property
     def stats_as_dict(self) -> dict[str, float]:
-        """Every figure of the summary by name. "AR_all" is the recall at the least cap."""
+        """Every metric of the summary by name. "AR_all" is the recall at the least cap."""
         return dict(zip(self._named, self.all_stats.tolist(), strict=False))
 
     def _summarize_objects(self) -> list[tuple[str, float]]:
         params, caps = self.params, self.params.maxDets
         sizes = [(None, size) for size in params.areaRngLbl[1:]]
         strict = (0.5, "all"), (0.75, "all")
-        named = [self._figure((True, *view, caps[-1])) for view in ((None, "all"), *strict, *sizes)]
+        named = [self._metric((True, *view, caps[-1])) for view in ((None, "all"), *strict, *sizes)]
         by_frequency = [
             (f"AP{letter}", self._summarize(1, maxDets=caps[-1], freq_group_idx=group))
             for group, letter in enumerate("rcf" if self.lvis_style else "")
@@ -171,10 +178,10 @@ class COCOeval_faster(ThreeSteps):
             names[:3] = "AR_all", "AR_second", "AR_third"
         recalls = [self._summarize(0, maxDets=cap) for cap in caps]
         named += zip(names, recalls + [0.0] * (len(names) - len(caps)), strict=True)
-        named += [self._figure((False, *view, caps[-1])) for view in (*sizes, *strict)]
+        named += [self._metric((False, *view, caps[-1])) for view in (*sizes, *strict)]
         return named + by_frequency
 
-    def _figure(self, line: Line) -> tuple[str, float]:
+    def _metric(self, line: Line) -> tuple[str, float]:
         is_precision, threshold, area, cap = line
         name = (
             f"A{'P' if is_precision else 'R'}_{area if threshold is None else int(100 * threshold)}"
@@ -195,7 +202,7 @@ class COCOeval_faster(ThreeSteps):
         if catIds is not None:
             extra = f"catIds=={catIds!s:>3s}"
         if self.lvis_style and freq_group_idx is not None:
-            groups = client.frequency_groups(self.cocoGt, params.catIds, params.imgCountLbl)
+            groups = frequency_groups(self.cocoGt, params.catIds, params.imgCountLbl)
             catIds, extra = (
                 groups[freq_group_idx],
                 f"catIds={params.imgCountLbl[freq_group_idx]:>3s}",
@@ -215,26 +222,26 @@ class COCOeval_faster(ThreeSteps):
 
     def _match(self, params: Any) -> Run:
         protocol, oks_area = self._protocol(params), None
-        images, classes = client.catalogs(self.cocoGt, params.imgIds, params.catIds)
+        images, classes = columns.catalogs(self.cocoGt, params.imgIds, params.catIds)
         if protocol.iou_type == "keypoints":
             rows = [
                 row | {"ignore": not row.get("num_keypoints")}
-                for row in client.dicts_of(self.cocoGt, images)
+                for row in columns.dicts_of(self.cocoGt, images)
             ]
             if params.iouType == "keypoints_crowd" and not self.use_area:
-                rows = [{"area": 0} | row for row in rows]  # No figure depends on it.
-            gt = client.dict_columns(_with_areas(rows), True, protocol, images, classes)
-            rows = client.dicts_of(self.cocoDt, images)
-            pred = client.dict_columns(rows, False, protocol, images, classes)
+                rows = [{"area": 0} | row for row in rows]  # No metric depends on it.
+            gt = columns.dict_columns(_with_areas(rows), True, protocol, images, classes)
+            rows = columns.dicts_of(self.cocoDt, images)
+            pred = columns.dict_columns(rows, False, protocol, images, classes)
             if not self.use_area:
-                oks_area = gt.boxes[:, 3] * gt.boxes[:, 2] * client.BOX_SHARE
+                oks_area = gt.boxes[:, 3] * gt.boxes[:, 2] * columns.BOX_SHARE
         else:
-            gt = client.side_columns(self.cocoGt, True, protocol, images, classes, _with_areas)
+            gt = columns.side_columns(self.cocoGt, True, protocol, images, classes, _with_areas)
             gt = replace(gt, flagged=gt.crowd)
-            pred = client.side_columns(self.cocoDt, False, protocol, images, classes)
+            pred = columns.side_columns(self.cocoDt, False, protocol, images, classes)
         if self.lvis_style:
-            pred = client.federated(gt, pred)
-        client.warn_of_id_zero(gt, "faster-coco-eval")
+            pred = columns.federated(gt, pred)
+        warn_of_id_zero(gt, "faster-coco-eval")
         return Run(gt, pred, params, protocol, oks_area)
 
     def _finished(self, step: str, started: float) -> None:
@@ -256,7 +263,7 @@ class COCOeval(COCOeval_faster):
     _default_print = staticmethod(print)
 
 
-def _with_areas(rows: client.Dicts) -> client.Dicts:
+def _with_areas(rows: Dicts) -> Dicts:
     if all("area" in row for row in rows):
         return rows
     warn(['Ground truth without "area" counts as of area 0, as in faster-coco-eval. Add it.'])

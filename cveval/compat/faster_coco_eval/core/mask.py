@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from cveval.compat.coco import compressed
-from cveval.compat.mask import area, decode, encode, frPyObjects, iou, merge, toBbox
+from cveval.compat.pycocotools.coco import compressed
+from cveval.compat.pycocotools.mask import area, decode, encode, frPyObjects, iou, merge, toBbox
 from cveval.compat.switch import real_member
 
 __all__ = ["area", "decode", "encode", "frPyObjects", "iou", "merge", "segmToRle", "toBbox"]

@@ -10,8 +10,8 @@ import numpy as np
 from cveval.annotations.bitmaps import RunEnds, run_ends, run_lengths
 from cveval.annotations.rle import compress
 from cveval.base.tensors import as_array, framework, on_device, to_host
-from cveval.compat.client import Dicts
 from cveval.compat.faster_coco_eval import COCO, COCOeval_faster
+from cveval.compat.shared.columns import Dicts
 from cveval.compat.switch import real_member
 from cveval.running.ranks import gathered
 

@@ -1,10 +1,15 @@
-"""What `loadRes` writes into each result."""
+"""What `loadRes` writes into each result, and the areas and boxes of RLEs that it needs."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from cveval.compat import mask
+from cveval.annotations.masks import measure
+from cveval.base import limits
+from cveval.base.aliases import Array
+from cveval.formats.coco.shapes import masks_of
+from cveval.kernels.instance_masks import Masks
 
 
 def complete_results(results: list[dict[str, Any]], with_crowd: bool = True) -> None:
@@ -26,7 +31,7 @@ def complete_results(results: list[dict[str, Any]], with_crowd: bool = True) -> 
             if with_crowd:
                 result["iscrowd"] = 0
     elif "segmentation" in first:
-        areas, boxes = mask.measures(mask._masks([result["segmentation"] for result in results]))
+        areas, boxes = measures(rle_masks([result["segmentation"] for result in results]))
         measured = zip(results, areas.astype(np.uint32), boxes, strict=True)
         for number, (result, area, box) in enumerate(measured, 1):
             result["area"] = area
@@ -40,3 +45,31 @@ def complete_results(results: list[dict[str, Any]], with_crowd: bool = True) -> 
             width, height = x.max() - x.min(), y.max() - y.min()
             result["area"], result["id"] = width * height, number
             result["bbox"] = [x.min(), y.min(), width, height]
+
+
+def rle_masks(given: Any) -> Masks:
+    """Check one compressed RLE or a list of them, and make their columns."""
+    rles = [given] if isinstance(given, Mapping) else given
+    for member in rles:
+        if not isinstance(member["counts"], bytes | str):
+            raise TypeError('"counts" must be bytes or text. frPyObjects compresses a list.')
+    masks = masks_of(rles, _named)
+    check_sizes(masks.size)
+    return masks
+
+
+def check_sizes(sizes: Array) -> None:
+    """Refuse a mask of more pixels than the limit."""
+    limits.PIXELS.check(int(sizes.prod(axis=1, dtype=float).max(initial=0)), "A mask")
+
+
+def measures(masks: Masks) -> tuple[Array, Array]:
+    """Compute the areas and boxes of masks, which are checked on the way."""
+    count = len(masks.kind)
+    areas, boxes = np.full(count, np.nan), np.full((count, 4), np.nan)
+    measure(masks, np.arange(count), areas, boxes, _named)
+    return areas, boxes
+
+
+def _named(row: int) -> str:
+    return f"Mask {row}"

@@ -12,12 +12,10 @@ import numpy as np
 from cveval.annotations.columns import Annotations, Catalog
 from cveval.base.gc_pause import collector_paused
 from cveval.base.threads import thread_count
-from cveval.compat import mask as maskUtils
-from cveval.compat.coco import is_original, python_ids
-from cveval.compat.one_cell import best_first, evaluate_cell, oks_matrix
-from cveval.compat.params import Params, protocol_of, snapshot
-from cveval.compat.run import Run
-from cveval.compat.sides import (
+from cveval.compat.pycocotools import mask as maskUtils
+from cveval.compat.pycocotools.coco import is_original
+from cveval.compat.pycocotools.one_cell import best_first, evaluate_cell, oks_matrix
+from cveval.compat.pycocotools.sides import (
     Deferred,
     Rows,
     mark_last_range,
@@ -26,15 +24,17 @@ from cveval.compat.sides import (
     row_columns,
     stored_columns,
 )
-from cveval.compat.steps import PrintedSteps
-from cveval.compat.summary import print_summary
+from cveval.compat.shared.columns import python_ids
+from cveval.compat.shared.params import Params, categories_of, protocol_of, snapshot
+from cveval.compat.shared.run import Run
+from cveval.compat.shared.steps import NATIVE, PrintedSteps
+from cveval.compat.shared.summary import print_summary
 from cveval.detection.prepare import complete
 from cveval.errors import InputError, warn
 
 __all__ = ["COCOeval", "Params", "copy", "datetime", "defaultdict", "maskUtils", "np", "time"]
 
 _CELL_METHODS = ("computeIoU", "computeOks", "evaluateImg")
-_NATIVE = "`cveval.evaluate_detections` gives the right value."
 
 
 class COCOeval(PrintedSteps):
@@ -47,18 +47,11 @@ class COCOeval(PrintedSteps):
     def __init__(self, cocoGt: Any = None, cocoDt: Any = None, iouType: str = "segm") -> None:
         if not iouType:
             print("iouType not specified. use default iouType segm")
-        self.cocoGt, self.cocoDt = cocoGt, cocoDt
+        super().__init__(cocoGt, cocoDt, Params(iouType=iouType))
         self.evalImgs: Any = defaultdict(list)
-        self.eval: dict[str, Any] = {}
         self._gts: Any = defaultdict(list)
         self._dts: Any = defaultdict(list)
-        self.params = Params(iouType=iouType)
-        self._paramsEval: Any = {}
-        self.stats: Any = []
         self.ious: Any = {}
-        if cocoGt is not None:
-            self.params.imgIds = sorted(cocoGt.getImgIds())
-            self.params.catIds = sorted(cocoGt.getCatIds())
 
     def __getattr__(self, name: str) -> Any:
         make = vars(self).get("_makers", {}).get(name)
@@ -120,13 +113,13 @@ class COCOeval(PrintedSteps):
         return entry | evaluate_cell(preds, gts, ious, thresholds, aRng, maxDet)
 
     def summarize(self) -> None:
-        """Print the summary, and keep its figures in `stats`."""
+        """Print the summary, and keep its values in `stats`."""
         if not self.eval:
             raise Exception("Please run accumulate() first")
         self.stats = print_summary(self.eval, self.params)
         cap = 20 if self.params.iouType == "keypoints" else 100
         if cap not in self.params.maxDets:
-            warn([f"maxDets lacks {cap}, so AP is -1, as in pycocotools. {_NATIVE}"])
+            warn([f"maxDets lacks {cap}, so AP is -1, as in pycocotools. {NATIVE}"])
 
     def _members(self, image: Any, category: Any) -> tuple[list[Any], list[Any]]:
         """The predictions and the ground truth of a cell."""
@@ -144,8 +137,7 @@ class COCOeval(PrintedSteps):
             vars(self).pop(name, None)
 
     def _evaluate_cells(self) -> None:
-        params = self.params
-        categories = params.catIds if params.useCats else [-1]
+        params, categories = self.params, categories_of(self.params)
         compare = self.computeOks if params.iouType == "keypoints" else self.computeIoU
         self.ious = {(i, c): compare(i, c) for i in params.imgIds for c in categories}
         self.evalImgs = [
@@ -223,6 +215,6 @@ def _suits(params: Any) -> bool:
 def _warn_of_id_faults(stored: Annotations | None, cells: Any) -> None:
     ids = [gt["id"] for gts in cells.values() for gt in gts]
     if 0 in (ids if stored is None or stored.ids is None else stored.ids):
-        warn([f"A true positive on annotation id 0 is lost, as in pycocotools. {_NATIVE}"])
+        warn([f"A true positive on annotation id 0 is lost, as in pycocotools. {NATIVE}"])
     if len(set(ids)) < len(ids):
-        warn([f"Of annotations with one id, the last stands for all, as in pycocotools. {_NATIVE}"])
+        warn([f"Of annotations with one id, the last stands for all, as in pycocotools. {NATIVE}"])

@@ -10,8 +10,8 @@ from cveval.annotations.columns import Annotations, Catalog
 from cveval.annotations.slicing import ByImage
 from cveval.arrays.grouping import numbered
 from cveval.base.threads import thread_count
-from cveval.compat.alike import CountedSource, Layout
-from cveval.compat.results import complete_results
+from cveval.compat.shared.alike import CountedSource, Layout
+from cveval.compat.shared.results import complete_results
 from cveval.errors import InputError
 from cveval.formats.coco.general import load_document
 from cveval.formats.coco.reader import SHAPE_KEYS, gt_annotations, pred_annotations, shapes_for
@@ -21,11 +21,13 @@ from cveval.geometry.registry import GEOMETRIES
 from cveval.io.source import Source
 from cveval.kernels.json_records import PLACE
 
+# The attributes of a `COCO` that hold the dicts of its annotations.
+LAZY = ("dataset", "anns", "imgToAnns", "catToImgs")
 _RESULT_FIELDS = PRED_FIELDS | {"caption": PLACE}
 
 
 class Stored:
-    """The dicts can be made even if the file has since changed.
+    """The content of a COCO file, whose dicts can be made even if the file has since changed.
 
     For that the bytes are kept, unless the file has a `layout`, under which its columns do.
     """
@@ -145,3 +147,11 @@ class Stored:
 def _scan(source: Source, is_results: bool, keys: set[str]) -> Records | None:
     fields = _RESULT_FIELDS if is_results else GT_FIELDS
     return scan(source, fields, shapes_for(keys), thread_count(None))
+
+
+def untouched(coco: Any) -> Stored | None:
+    """The stored file, as long as nobody can have changed the annotations that it holds."""
+    stored = getattr(coco, "__dict__", {}).get("_stored")
+    if stored is None or stored.tables is not None or not vars(coco).keys().isdisjoint(LAZY):
+        return None
+    return stored

@@ -8,7 +8,7 @@ import numpy as np
 
 from cveval.annotations.slicing import offsets_of, stretches
 from cveval.base.aliases import Array
-from cveval.compat.entries import CellMatches, LazyEntry
+from cveval.compat.shared.entries import CellMatches, LazyEntry
 from cveval.detection.matching import MatchTable, as_words
 
 _FIELDS = ("dtScores", "dtMatches", "dtIgnore", "gtIgnore")

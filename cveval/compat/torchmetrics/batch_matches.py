@@ -25,7 +25,7 @@ _INDICES, _WORDS = (
 class BatchMatches(NamedTuple):
     """One batch under each of the metric's matchings."""
 
-    # Rising. The tables' labels are places in this.
+    # Rising. The tables' labels are indices into this.
     labels: Array
     # For each image, the number of its predictions and that of its objects.
     counts: Array
@@ -82,12 +82,14 @@ class JoinedMatches:
         self.labels = np.unique(np.concatenate([np.empty(0, int), *(b.labels for b in batches)]))
         counts = np.concatenate([np.empty((0, 2), int), *(batch.counts for batch in batches)])
         turns = [np.arange(sum(len(batch.counts) for batch in some)) for some in ranks]
-        places = np.argsort(np.argsort(np.concatenate(turns), kind="stable"))
+        indices = np.argsort(np.argsort(np.concatenate(turns), kind="stable"))
         if skips_empty:
-            places[counts[:, 1] == 0] = -1
-        self.skipped_predictions = int(counts[places < 0, 0].sum())
+            indices[counts[:, 1] == 0] = -1
+        self.skipped_predictions = int(counts[indices < 0, 0].sum())
         self.is_empty = not counts.any(axis=0).all() if skips_empty else not len(counts)
-        self._places = np.split(places, np.cumsum([len(b.counts) for b in batches], dtype=int)[:-1])
+        self._indices = np.split(
+            indices, np.cumsum([len(b.counts) for b in batches], dtype=int)[:-1]
+        )
 
     def table(self, which: int, is_pooled: bool) -> MatchTable:
         """One matching of all batches, on `labels` unless it pooled them."""
@@ -95,14 +97,14 @@ class JoinedMatches:
         for at, table in enumerate(() if is_pooled else tables):
             now = self.labels.searchsorted(self._batches[at].labels).astype(np.int32)
             tables[at] = replace(table, label=now[table.label], gt_label=now[table.gt_label])
-        return join_tables(tables, self._places, len(tables[0].hit), thread_count(None))
+        return join_tables(tables, self._indices, len(tables[0].hit), thread_count(None))
 
     def ious(self, which: int, is_pooled: bool) -> dict[tuple[int, int], Array | None]:
         """The matrix of each image and label; None where a side is empty."""
-        images = sorted(place for at in self._places for place in at.tolist() if place >= 0)
+        images = sorted(index for at in self._indices for index in at.tolist() if index >= 0)
         labels = [0] if is_pooled else self.labels.tolist()
         cells: dict[tuple[int, int], Array | None] = dict.fromkeys(product(images, labels))
-        for batch, at in zip(self._batches, self._places, strict=True):
+        for batch, at in zip(self._batches, self._indices, strict=True):
             for image, label, matrix in batch.ious[which]:
                 cells[int(at[image]), 0 if is_pooled else int(batch.labels[label])] = matrix
         return cells

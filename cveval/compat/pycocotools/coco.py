@@ -13,11 +13,12 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.base.gc_pause import collector_paused
-from cveval.compat import mask as maskUtils
-from cveval.compat.results import complete_results
-from cveval.compat.stored import Stored
-from cveval.compat.switch import real_method
-from cveval.errors import InputError
+from cveval.compat.pycocotools import mask as maskUtils
+from cveval.compat.shared.columns import python_ids
+from cveval.compat.shared.results import complete_results
+from cveval.compat.shared.stored import LAZY, Stored, untouched
+from cveval.compat.switch import real_member
+from cveval.errors import InputError, import_extra
 
 # pycocotools has no `__all__`, so scripts count on a star import to bring its modules too.
 __all__ = [
@@ -34,7 +35,7 @@ __all__ = [
 ]
 __version__ = "2.0"
 
-LAZY = ("dataset", "anns", "imgToAnns", "catToImgs")
+_CROWD_COLOUR = (0.0, 0.65, 0.4)
 _ATOMS = frozenset((int, float, str, bool))
 _OTHER_IMAGES = "Results do not correspond to current coco set"
 
@@ -58,6 +59,8 @@ class COCO:
     anns: dict[Any, Any]
     imgToAnns: defaultdict[Any, list[Any]]
     catToImgs: defaultdict[Any, list[Any]]
+    # The module and the class from which a relative borrows the members that it lacks.
+    _REAL: tuple[str, ...] = ()
 
     def __init__(self, annotation_file: Any = None) -> None:
         self.dataset, self.anns, self.imgs, self.cats = {}, {}, dict[Any, Any](), dict[Any, Any]()
@@ -75,8 +78,9 @@ class COCO:
         self._index(stored)
 
     def __getattr__(self, name: str) -> Any:
-        if name == "download":
-            return real_method(self, "pycocotools.coco", "COCO", name)
+        if name == "download" or (self._REAL and name not in LAZY):
+            member = real_member(*self._REAL or ("pycocotools.coco", "COCO"), name)
+            return member.__get__(self) if hasattr(member, "__get__") else member
         if name not in LAZY or "_stored" not in vars(self):
             raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
         self._make_tables()
@@ -148,9 +152,7 @@ class COCO:
 
     def showAnns(self, anns: Any, draw_bbox: bool = False) -> Any:
         """Draw annotations on Matplotlib's current axes, or print captions."""
-        from cveval.compat.drawing import show_annotations
-
-        return show_annotations(self, anns, draw_bbox)
+        return _show_annotations(self, anns, draw_bbox)
 
     def loadRes(self, resFile: Any) -> "COCO":
         """Results from a path, an (n, 7) array, or a list of dicts, which it completes in place."""
@@ -212,7 +214,7 @@ class COCO:
 
 
 class SnakeCase(COCO):
-    """With the names that lvis gives the two tables, which faster-coco-eval has too."""
+    """A dataset that also has lvis's names for two tables, as that of faster-coco-eval does."""
 
     img_ann_map = property(
         lambda self: self.imgToAnns, lambda self, table: setattr(self, "imgToAnns", table)
@@ -288,19 +290,6 @@ def is_original(instance: Any, *names: str, methods: dict[str, Any] = _METHODS) 
     )
 
 
-def untouched(coco: Any) -> Stored | None:
-    """The stored file, as long as nobody can have changed the annotations that it holds."""
-    stored = getattr(coco, "__dict__", {}).get("_stored")
-    if stored is None or stored.tables is not None or not vars(coco).keys().isdisjoint(LAZY):
-        return None
-    return stored
-
-
-def python_ids(ids: Any) -> list[Any]:
-    """With NumPy's scalars as Python's own, which compare faster."""
-    return [value.item() if isinstance(value, np.generic) else value for value in ids]
-
-
 def compressed(segmentation: Any, image: dict[str, Any]) -> dict[str, Any]:
     """A segmentation of any form as a compressed RLE."""
     size = image["height"], image["width"]
@@ -341,3 +330,38 @@ def _annotation_index(dataset: dict[str, Any]) -> dict[str, Any]:
         by_class[annotation["category_id"]].append(annotation["image_id"])
     by_id = {annotation["id"]: annotation for annotation in annotations}
     return {"anns": by_id, "imgToAnns": by_image, "catToImgs": by_class}
+
+
+def _show_annotations(coco: Any, annotations: Any, draw_boxes: bool) -> int | None:
+    """Draw masks, skeletons and perhaps boxes, or print captions. Returns 0 for an empty list."""
+    if not len(annotations):
+        return 0
+    if not {"segmentation", "keypoints"} & annotations[0].keys():
+        if "caption" not in annotations[0]:
+            raise Exception("datasetType not supported")
+        print(*(annotation["caption"] for annotation in annotations), sep="\n")
+        return None
+    axes = import_extra("matplotlib.pyplot", "report").gca()
+    axes.set_autoscale_on(False)
+    for number, annotation in enumerate(annotations):
+        colour = tuple(np.random.default_rng(number).uniform(0.4, 1, 3))
+        segmentation = annotation.get("segmentation", [])
+        if isinstance(segmentation, list):
+            for part in segmentation:
+                axes.fill(part[0::2], part[1::2], fc=(*colour, 0.4), ec=colour, linewidth=2)
+        else:
+            tint = _CROWD_COLOUR if annotation.get("iscrowd") else colour
+            axes.imshow(coco.annToMask(annotation)[..., None] * np.array([*tint, 0.5]))
+        if isinstance(annotation.get("keypoints"), list):
+            points = np.reshape(annotation["keypoints"], (-1, 3))
+            for bone in coco.cats[annotation["category_id"]].get("skeleton", ()):
+                ends = points[np.subtract(bone, 1)]
+                if (ends[:, 2] > 0).all():
+                    axes.plot(ends[:, 0], ends[:, 1], color=colour, linewidth=3)
+            x, y, visibility = points[points[:, 2] > 0].T
+            rims = [colour if seen > 1 else "black" for seen in visibility]
+            axes.scatter(x, y, s=60, color=colour, edgecolors=rims, zorder=3)
+        if draw_boxes:
+            corners = maskUtils.outline(annotation["bbox"])
+            axes.fill(corners[0::2], corners[1::2], fill=False, ec=colour, linewidth=2)
+    return None

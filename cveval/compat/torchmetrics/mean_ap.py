@@ -1,4 +1,4 @@
-"""A drop-in for `torchmetrics.detection.MeanAveragePrecision` 1.9. This module imports torch."""
+"""A drop-in for `torchmetrics.detection.MeanAveragePrecision` 1.9."""
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
@@ -17,12 +17,16 @@ from cveval.annotations.selection import Sides
 from cveval.base.aliases import Array
 from cveval.base.options import numbers
 from cveval.base.threads import thread_count
-from cveval.compat.batch_matches import BatchMatches, JoinedMatches, flattened, unflattened
-from cveval.compat.client import curves_at
-from cveval.compat.curves import EvalArrays
-from cveval.compat.params import Params, protocol_of
-from cveval.compat.run import cell_matrices
-from cveval.compat.summary import figure, summary_lines
+from cveval.compat.shared.curves import EvalArrays, curves_at
+from cveval.compat.shared.params import Params, protocol_of
+from cveval.compat.shared.run import cell_matrices
+from cveval.compat.shared.summary import line_value, summary_lines
+from cveval.compat.torchmetrics.batch_matches import (
+    BatchMatches,
+    JoinedMatches,
+    flattened,
+    unflattened,
+)
 from cveval.detection.batches.batches import BatchSide, read_objects
 from cveval.detection.batches.entries import Entries, read_entries
 from cveval.detection.batches.shards import Batch, EvaluatorSettings
@@ -30,8 +34,6 @@ from cveval.detection.matching import match_detections
 from cveval.detection.prepare import complete
 from cveval.detection.protocols import Protocol
 from cveval.errors import InputError, brief, check_choice, warn
-
-__all__ = ["MeanAveragePrecision"]
 
 _SIZES = ("small", "medium", "large")
 _NATIVE = "`cveval.DetectionEvaluator` gives the right value."
@@ -128,7 +130,7 @@ class MeanAveragePrecision(Metric):
         self.matches.append(torch.from_numpy(flattened(batch, self._stamp())))
 
     def compute(self) -> dict[str, Any]:
-        """The figures by torchmetrics' names, as tensors on the CPU; -1 where one is undefined."""
+        """The metrics by torchmetrics' names, as tensors on the CPU; -1 where one is undefined."""
         stamp, words = self._stamp(), -(-self._protocol("bbox").lane_count // 64)
         held = [[*unflattened(t.cpu().numpy(), stamp, words)] for t in self.matches]
         # Once synced, each tensor is a rank's.
@@ -140,7 +142,7 @@ class MeanAveragePrecision(Metric):
         for which, kind in enumerate(self.iou_type):
             nothing = dict.fromkeys(self._names(), _tensor([-1]))
             own = nothing if joined.is_empty else self._summary(joined, which)
-            prefix = f"{kind}_" * (len(self.iou_type) > 1)
+            prefix = f"{kind}_" if len(self.iou_type) > 1 else ""
             result |= {prefix + name: value for name, value in own.items()}
         return result | {"classes": torch.tensor(joined.labels, dtype=torch.int32)}
 
@@ -180,7 +182,7 @@ class MeanAveragePrecision(Metric):
         return protocol if self.backend == "pycocotools" else replace(protocol, epsilon=0.0)
 
     def _matchings(self) -> list[tuple[str, bool]]:
-        """The type of each, and whether it pools the classes. Those of the figures come first."""
+        """The type of each, and whether it pools the classes. Those of the metrics come first."""
         first, *others = self.iou_type
         is_micro = self.average == "micro"
         # Once torchmetrics has taken the classes apart, it leaves them so for the next type.
@@ -188,7 +190,7 @@ class MeanAveragePrecision(Metric):
             (first, is_micro),
             *((kind, is_micro and not self.class_metrics) for kind in others),
         ]
-        return listed + [(first, False)] * (is_micro and self.class_metrics)
+        return [*listed, (first, False)] if is_micro and self.class_metrics else listed
 
     def _stamp(self) -> bytes:
         """What matches depend on. With it, a `MetricCollection` shares them only where it may."""
@@ -197,7 +199,7 @@ class MeanAveragePrecision(Metric):
         return hashlib.sha256(repr(settings).encode()).digest()[:8]
 
     def _summary(self, joined: JoinedMatches, which: int) -> dict[str, Any]:
-        """The figures of one type."""
+        """The metrics of one type."""
 
         def curves(at: int) -> EvalArrays:
             kind, is_pooled = self._matchings()[at]
@@ -206,7 +208,7 @@ class MeanAveragePrecision(Metric):
 
         main, is_pooled = curves(which), self._matchings()[which][1]
         own: dict[str, Any] = dict(
-            zip(self._names(), map(_tensor, self._figures(main)), strict=True)
+            zip(self._names(), map(_tensor, self._values(main)), strict=True)
         )
         if self.extended_summary:
             cells = joined.ious(which, is_pooled).items()
@@ -224,7 +226,7 @@ class MeanAveragePrecision(Metric):
         caps = self.max_detection_thresholds
         return summary_lines(self._params(), 100 if self.backend == "pycocotools" else caps[-1])
 
-    def _figures(self, curves: EvalArrays) -> list[list[float]]:
+    def _values(self, curves: EvalArrays) -> list[list[float]]:
         if self._lines()[0][3] not in self.max_detection_thresholds:
             remedy = 'With backend="faster_coco_eval" it is taken at the largest.'
             warn(
@@ -235,7 +237,7 @@ class MeanAveragePrecision(Metric):
                 ["With class_metrics, the second iou_type is a macro average, as in torchmetrics."]
             )
         params = self._params()
-        return [[figure(curves, params, line)] for line in self._lines()]
+        return [[line_value(curves, params, line)] for line in self._lines()]
 
     def _per_class(self, curves: EvalArrays | None, classes: int) -> dict[str, torch.Tensor]:
         lines, params = self._lines(), self._params()
@@ -244,7 +246,7 @@ class MeanAveragePrecision(Metric):
             f"{name}_per_class": _tensor(
                 [-1]
                 if curves is None
-                else [figure(curves, params, line, [k]) for k in range(classes)]
+                else [line_value(curves, params, line, [k]) for k in range(classes)]
             )
             for name, line in names.items()
         }

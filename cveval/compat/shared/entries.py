@@ -63,15 +63,15 @@ class CellMatches:
     def entries(self, lazy: bool = False) -> list[Any]:
         """One for each category, area range and image, in that order; None if it is empty."""
         images, areas = len(self.image_ids), len(self.area_ranges)
-        places = (self.cells[1] * areas + np.arange(areas)[:, None]) * images + self.cells[0]
+        indices = (self.cells[1] * areas + np.arange(areas)[:, None]) * images + self.cells[0]
         # `accumulate` reads the lanes of a lazy entry from one word.
         if lazy and areas * self.thresholds < 64:
-            made: list[Any] = [lazy_entry(self, index) for index in range(places.size)]
+            made: list[Any] = [lazy_entry(self, index) for index in range(indices.size)]
         else:
             made = self._dicts()
         out: list[Any] = [None] * (len(self.categories) * areas * images)
-        for place, entry in zip(places.ravel().tolist(), made, strict=True):
-            out[place] = entry
+        for index, entry in zip(indices.ravel().tolist(), made, strict=True):
+            out[index] = entry
         return out
 
     @cached_property

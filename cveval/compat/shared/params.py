@@ -76,3 +76,8 @@ def snapshot(params: Any) -> Any:
     """A deep copy that does not pay for visiting every id."""
     lists = (ids for ids in (params.imgIds, params.catIds) if type(ids) is list)
     return copy.deepcopy(params, {id(ids): list(ids) for ids in lists})
+
+
+def categories_of(params: Any) -> list[Any]:
+    """List the ids on the axis of categories, which is just -1 where they are pooled."""
+    return list(params.catIds) if params.useCats else [-1]

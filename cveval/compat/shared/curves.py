@@ -8,7 +8,7 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.base.gc_pause import collector_paused
 from cveval.base.threads import map_tasks, thread_count
-from cveval.compat.params import protocol_of
+from cveval.compat.shared.params import categories_of, protocol_of
 from cveval.detection.accumulation import accumulate
 from cveval.detection.matching import MatchTable
 from cveval.detection.protocols import Protocol
@@ -38,17 +38,17 @@ def table_curves(table: MatchTable, classes: int, protocol: Protocol) -> EvalArr
 
 @collector_paused()
 def entry_curves(entries: Any, params: Any, evaluated: Any) -> EvalArrays:
-    """The same from `evalImgs`, which were made under the parameters `evaluated`.
+    """Compute those arrays from `evalImgs`, which were made under the parameters `evaluated`.
 
     As in pycocotools, an entry is found by its position in `params`, not in `evaluated`.
     """
-    from cveval.compat.entry_table import entry_table
+    from cveval.compat.shared.entry_table import entry_table
 
     def known(asked: Any, made: Any) -> list[int]:
         made = set(made)
         return [position for position, value in enumerate(asked) if value in made]
 
-    classes = known(params.catIds, evaluated.catIds if evaluated.useCats else [-1])
+    classes = known(params.catIds, categories_of(evaluated))
     areas = known(map(tuple, params.areaRng), map(tuple, evaluated.areaRng))
     images = known(params.imgIds, evaluated.imgIds)
     caps = [params.maxDets[position] for position in known(params.maxDets, evaluated.maxDets)]
@@ -71,11 +71,11 @@ def entry_curves(entries: Any, params: Any, evaluated: Any) -> EvalArrays:
         for name, values in found.items():
             chosen = values[..., 0, [rising.index(cap) for cap in caps]]
             curves[name][..., : len(classes), slot, : len(caps)] = chosen
-    restore_order(curves, np.asarray(params.recThrs, np.float64))
+    _restore_order(curves, np.asarray(params.recThrs, np.float64))
     return curves
 
 
-def restore_order(curves: EvalArrays, points: Array) -> None:
+def _restore_order(curves: EvalArrays, points: Array) -> None:
     """Undo the sorting of recall points. pycocotools stops at the first that is not reached."""
     if (points[1:] >= points[:-1]).all():
         return
@@ -84,3 +84,11 @@ def restore_order(curves: EvalArrays, points: Array) -> None:
     stopped = (np.maximum.accumulate(points)[:, None, None, None] > recall) & (recall >= 0)
     for name in ("precision", "scores"):
         curves[name] = np.where(stopped, 0, curves[name][:, ranks])
+
+
+def curves_at(table: MatchTable, classes: int, protocol: Protocol, points: Any) -> EvalArrays:
+    """The arrays of `eval`, at the caller's recall points in the caller's order."""
+    points = np.asarray(points, np.float64)
+    curves = table_curves(table, classes, replace(protocol, recall_points=tuple(np.sort(points))))
+    _restore_order(curves, points)
+    return curves

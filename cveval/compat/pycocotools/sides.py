@@ -1,33 +1,29 @@
 """One side of an evaluation: its dicts by cell, and its columns."""
 
-import contextlib
-import struct
 from collections import defaultdict
 from dataclasses import replace
-from itertools import repeat, starmap
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cveval.annotations.columns import Annotations, Catalog
-from cveval.annotations.slicing import take_rows
 from cveval.base.aliases import Array
-from cveval.compat.coco import compressed, is_original, untouched
-from cveval.compat.stored import Stored
+from cveval.compat.pycocotools.coco import compressed, is_original
+from cveval.compat.shared.columns import Dicts, on_catalogs, packed, positions_in
+from cveval.compat.shared.stored import untouched
 from cveval.errors import InputError
 from cveval.formats.coco.general import as_numbers
+from cveval.old_pickles import Upgraded
 
 # Annotations by (image id, category id).
-DictsByCell = defaultdict[tuple[Any, Any], list[dict[str, Any]]]
-# Below this share of the images, copying their rows costs less than a pass over all.
-_FEW = 1 / 8
+DictsByCell = defaultdict[tuple[Any, Any], Dicts]
 
 
 class Rows(NamedTuple):
     """Annotations, with the cell that each was in when it was prepared."""
 
-    dicts: list[dict[str, Any]]
+    dicts: Dicts
     image_ids: list[Any]
     category_ids: list[Any]
 
@@ -55,7 +51,7 @@ def prepared_cells(coco: Any, params: Any, is_gt: bool) -> DictsByCell:
     return prepared_rows(coco, params, is_gt).cells()
 
 
-def _marked(annotations: list[dict[str, Any]], params: Any, is_gt: bool, as_rle: Any) -> Rows:
+def _marked(annotations: Dicts, params: Any, is_gt: bool, as_rle: Any) -> Rows:
     for annotation in annotations if params.iouType == "segm" else ():
         annotation["segmentation"] = as_rle(annotation)
     for annotation in annotations if is_gt else ():
@@ -66,7 +62,7 @@ def _marked(annotations: list[dict[str, Any]], params: Any, is_gt: bool, as_rle:
     return Rows(list(annotations), *keys)
 
 
-def mark_range(gts: list[dict[str, Any]], ends: Any) -> None:
+def mark_range(gts: Dicts, ends: Any) -> None:
     """Write into each annotation whether it is ignored within one area range."""
     for gt in gts:
         outside = gt["ignore"] or gt["area"] < ends[0] or gt["area"] > ends[1]
@@ -81,7 +77,7 @@ def mark_last_range(cells: DictsByCell, params: Any) -> None:
             mark_range(gts, params.areaRng[-1])
 
 
-class Deferred:
+class Deferred(Upgraded):
     """The cells of a side that was scored from its columns. They are made with its dicts."""
 
     def __init__(self, coco: Any, params: Any, is_gt: bool) -> None:
@@ -90,10 +86,6 @@ class Deferred:
         self.images = coco.imgs
         self.made: DictsByCell | None = None
         coco._stored.pending.append(self)
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        # Older pickles call `is_gt` "is_truth".
-        vars(self).update({"is_gt" if key == "is_truth" else key: v for key, v in state.items()})
 
     def apply_to(self, tables: dict[str, Any]) -> None:
         params, by_image = self.params, tables["imgToAnns"]
@@ -132,20 +124,6 @@ def stored_columns(
         return on_catalogs(stored, stored.side(iou_type), images, classes)
     except InputError:
         return None
-
-
-def on_catalogs(
-    stored: Stored, side: Annotations, images: Catalog, classes: Catalog
-) -> Annotations:
-    """A side of a file on an evaluation's catalogs. A batch pays for its own images alone."""
-    if len(images) < _FEW * len(side.images):
-        found = positions_in(side.images, images.ids)
-        listed, index = np.flatnonzero(found >= 0).astype(np.int32), stored.by_image(side)
-        part = take_rows(side, index.rows(found[listed]))
-        side = replace(part, images=images, image=listed.repeat(index.counts[found[listed]]))
-    else:
-        side = side.with_images(images, positions_in(images, side.images.ids))
-    return side.with_classes(classes, positions_in(classes, side.classes.ids))
 
 
 def row_columns(
@@ -200,16 +178,3 @@ def _column(values: list[Any], *shape: int) -> Array:
     if numbers is None or (-1 in shape and numbers[0].size % 3):
         raise InputError("A field is absent, or not finite.")
     return numbers
-
-
-def packed(values: list[Any], *shape: int) -> Any:
-    """Boxes as an array, in half of NumPy's time. Anything else is left as it is."""
-    if shape == (4,):
-        with contextlib.suppress(struct.error, TypeError):
-            return np.frombuffer(b"".join(starmap(struct.Struct("4d").pack, values))).reshape(-1, 4)
-    return values
-
-
-def positions_in(catalog: Catalog, ids: list[Any]) -> Array:
-    """Unlike `Catalog.find`, this keeps "7" apart from 7, as a dict does."""
-    return np.fromiter(map(catalog.positions.get, ids, repeat(-1)), np.int32, len(ids))

@@ -9,21 +9,22 @@ from cveval.annotations.columns import Annotations
 from cveval.base.aliases import Array
 from cveval.base.gc_pause import collector_paused
 from cveval.base.threads import thread_count
-from cveval.compat.params import protocol_of
+from cveval.compat.shared.params import categories_of, protocol_of
 from cveval.detection.matching import MatchTable, lanes_of, match_detections
 from cveval.detection.protocols import Protocol
 from cveval.kernels.cells import Cells
 from cveval.kernels.matching import mark_ignored
+from cveval.old_pickles import Upgraded
 
 # Up to this many predictions, `evalImgs` is likely to be read, and cheap to prepare for.
 _SMALL = 1 << 15
 
 
-class Run:
-    """Columns, parameters and matches as they were at `evaluate`. Nothing here is ever edited."""
+class Run(Upgraded):
+    """Columns, parameters and matches as they were at `evaluate`. Nothing here is ever edited.
 
-    # The scale of OKS, where that is not the area that decides a range. Older pickles lack it.
-    oks_area: Array | None = None
+    `oks_area` is the scale of OKS, where that is not the area that decides a range.
+    """
 
     def __init__(
         self,
@@ -35,15 +36,15 @@ class Run:
     ) -> None:
         self.gt, self.pred, self.params, self.oks_area = gt, pred, params, oks_area
         self.protocol = protocol or protocol_of(params)
-        self.categories = list(params.catIds) if params.useCats else [-1]
+        self.categories = categories_of(params)
         assert gt.ids is not None
         self.has_id_zero = bool((gt.ids == 0).any())
         self.table = self._match(self.has_id_zero or len(pred) < _SMALL)
 
     def covers(self, params: Any) -> bool:
         """Whether `params` asks for exactly what was run."""
-        categories = list(params.catIds) if params.useCats else [-1]
-        same_axes = list(params.imgIds) == self.params.imgIds and categories == self.categories
+        same_axes = list(params.imgIds) == self.params.imgIds
+        same_axes &= categories_of(params) == self.categories
         rising = tuple(params.recThrs) == self.protocol.recall_points
         return same_axes and rising and protocol_of(params) == protocol_of(self.params)
 
@@ -83,7 +84,7 @@ class Run:
 
     def eval_imgs(self, lazy: bool = False) -> list[dict[str, Any] | None]:
         """One dict for each category, area range and image, in that order; None if it is empty."""
-        from cveval.compat.entries import CellMatches
+        from cveval.compat.shared.entries import CellMatches
 
         table = self.table if self.table.matched_gt is not None else self._match(with_gt=True)
         assert self.gt.ids is not None and self.pred.ids is not None

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 
 from cveval.annotations import rle
-from cveval.annotations.masks import measure, polygon_masks
+from cveval.annotations.masks import polygon_masks
 from cveval.base import limits
 from cveval.base.aliases import Array
+from cveval.compat.shared.results import check_sizes, measures, rle_masks
 from cveval.errors import InputError, warn
 from cveval.formats.coco.shapes import masks_of
 from cveval.geometry.base import full_matrix
@@ -39,7 +40,7 @@ def encode(bimask: Any) -> Any:
 
 def decode(rleObjs: Any) -> Array:
     """A (height, width) uint8 array for one RLE, or (height, width, n) for a list."""
-    masks = _masks(rleObjs)
+    masks = rle_masks(rleObjs)
     if len(np.unique(masks.size, axis=0) if len(masks.size) > 1 else masks.size) > 1:
         raise ValueError("Masks of different sizes cannot be decoded into one array.")
     bitmaps = [rle.decode(masks, row) for row in range(len(masks.size))]
@@ -50,19 +51,19 @@ def decode(rleObjs: Any) -> Array:
 
 def area(rleObjs: Any) -> Any:
     """The number of set pixels, as uint32: one for one RLE, or an array for a list."""
-    areas = (_measures_of_one(rleObjs) or measures(_masks(rleObjs)))[0].astype(np.uint32)
+    areas = (_measures_of_one(rleObjs) or measures(rle_masks(rleObjs)))[0].astype(np.uint32)
     return areas[0] if isinstance(rleObjs, Mapping) else areas
 
 
 def toBbox(rleObjs: Any) -> Array:
     """The xywh box of one RLE, or an (n, 4) array for a list."""
-    boxes = (_measures_of_one(rleObjs) or measures(_masks(rleObjs)))[1]
+    boxes = (_measures_of_one(rleObjs) or measures(rle_masks(rleObjs)))[1]
     return boxes[0] if isinstance(rleObjs, Mapping) else boxes
 
 
 def merge(rleObjs: Any, intersect: Any = 0) -> Rle:
     """The union or intersection of a list of RLEs; of size [0, 0] unless they share one size."""
-    masks = _masks(list(rleObjs))
+    masks = rle_masks(list(rleObjs))
     if not len(masks.size) or (masks.size != masks.size[0]).any():
         return {"size": [0, 0], "counts": b""}
     size, count = masks.size[0].tolist(), len(masks.size)
@@ -119,14 +120,6 @@ def outline(box: Any) -> list[Any]:
     return [left, top, left, bottom, right, bottom, right, top]
 
 
-def measures(masks: Masks) -> tuple[Array, Array]:
-    """The areas and boxes of masks, which are checked on the way."""
-    count = len(masks.kind)
-    areas, boxes = np.full(count, np.nan), np.full((count, 4), np.nan)
-    measure(masks, np.arange(count), areas, boxes, _place)
-    return areas, boxes
-
-
 def _measures_of_one(given: Any) -> tuple[Array, Array] | None:
     """`measures` for callers that ask mask by mask. None leaves anything unusual to that."""
     if type(given) is not dict or type(given.get("size")) not in (list, tuple):
@@ -145,31 +138,13 @@ def _measures_of_one(given: Any) -> tuple[Array, Array] | None:
     return None if measure_masks(masks, _FIRST, 0.0, areas, boxes, space) else (areas, boxes)
 
 
-def _place(row: int) -> str:
-    return f"Mask {row}"
-
-
-def _masks(given: Any) -> Masks:
-    rles = [given] if isinstance(given, Mapping) else given
-    for member in rles:
-        if not isinstance(member["counts"], bytes | str):
-            raise TypeError('"counts" must be bytes or text. frPyObjects compresses a list.')
-    masks = masks_of(rles, _place)
-    _check_sizes(masks.size)
-    return masks
-
-
-def _check_sizes(sizes: Array) -> None:
-    limits.PIXELS.check(int(sizes.prod(axis=1, dtype=float).max(initial=0)), "A mask")
-
-
 def _rasterized(objects: list[list[Any]], sizes: list[tuple[Any, Any]]) -> list[Rle]:
     """One RLE for each object's polygons."""
     masks = polygon_masks(objects)._replace(size=np.array(sizes, np.int64).reshape(-1, 2))
     masks.kind[:] = POLYGONS
     if (masks.size < 0).any() or not np.isfinite(masks.numbers).all():
         raise InputError("A polygon needs finite coordinates and a size that is not negative.")
-    _check_sizes(masks.size)
+    check_sizes(masks.size)
     limits.POLYGON_COORDINATE.check(int(np.abs(masks.numbers).max(initial=0)), "A polygon")
     return [
         {"size": size, "counts": rle.merge(masks, row, row + 1)}
@@ -181,7 +156,7 @@ def _shapes(given: Any) -> Masks | Array:
     if not isinstance(given, list | np.ndarray):
         raise Exception("Give a list of RLEs, a list of boxes, or an array of boxes.")
     if len(given) and isinstance(given[0], Mapping):
-        return _masks(given)
+        return rle_masks(given)
     boxes = np.array(given, np.float64, order="C") if len(given) else np.empty((0, 4))
     if boxes.shape[1:] != (4,):
         raise Exception(f"Boxes must have shape (n, 4), not {boxes.shape}.")

@@ -1,10 +1,10 @@
-"""What the drop-ins for pycocotools' relatives share: their sides as columns, and their curves.
+"""The ground truth and the results of a drop-in as columns, from a stored file or from dicts."""
 
-Unlike `COCOeval`, they always run on the engine, and write nothing into the annotations.
-"""
-
+import contextlib
+import struct
 from collections.abc import Callable, Iterable
 from dataclasses import replace
+from itertools import repeat, starmap
 from operator import itemgetter
 from typing import Any
 
@@ -12,12 +12,10 @@ import numpy as np
 
 from cveval.annotations.columns import Annotations, Catalog
 from cveval.annotations.selection import Sides
+from cveval.annotations.slicing import take_rows
 from cveval.base.aliases import Array
 from cveval.base.threads import thread_count
-from cveval.compat.coco import python_ids, untouched
-from cveval.compat.curves import EvalArrays, restore_order, table_curves
-from cveval.compat.sides import on_catalogs, packed, positions_in
-from cveval.detection.matching import MatchTable
+from cveval.compat.shared.stored import Stored, untouched
 from cveval.detection.prepare import complete
 from cveval.detection.protocols import NO_CAP, Protocol
 from cveval.detection.protocols.lvis import FEDERATED
@@ -27,6 +25,8 @@ from cveval.formats.coco.shapes import masks_of
 Dicts = list[dict[str, Any]]
 # Where a pose has no area of its own, this part of its box stands for it.
 BOX_SHARE = 0.53
+# Below this share of the images, copying their rows costs less than a pass over all.
+_FEW = 1 / 8
 
 
 def catalogs(
@@ -70,7 +70,7 @@ def dicts_of(coco: Any, images: Catalog) -> Dicts:
 def dict_columns(
     rows: Dicts, is_gt: bool, protocol: Protocol, images: Catalog, classes: Catalog
 ) -> Annotations:
-    """The same from dicts, in any geometry."""
+    """Make the columns of one side from its dicts, in any geometry, and change none of them."""
     source, column = "The ground truth" if is_gt else "The results", protocol.geometry.column
     rows = [row for row in rows if row["category_id"] in classes.positions]
 
@@ -125,49 +125,33 @@ def federated(gt: Annotations, pred: Annotations) -> Annotations:
     return replace(pred, label=checked.label, flagged=checked.flagged)
 
 
-def frequency_groups(gt: Any, class_ids: Iterable[Any], letters: list[str]) -> list[list[int]]:
-    """The places of the rare, the common and the frequent classes."""
-    frequencies = [gt.cats[value]["frequency"] for value in class_ids]
-    return [[at for at, one in enumerate(frequencies) if one == letter] for letter in letters]
+def on_catalogs(
+    stored: Stored, side: Annotations, images: Catalog, classes: Catalog
+) -> Annotations:
+    """A side of a file on an evaluation's catalogs. A batch pays for its own images alone."""
+    if len(images) < _FEW * len(side.images):
+        found = positions_in(side.images, images.ids)
+        listed, index = np.flatnonzero(found >= 0).astype(np.int32), stored.by_image(side)
+        part = take_rows(side, index.rows(found[listed]))
+        side = replace(part, images=images, image=listed.repeat(index.counts[found[listed]]))
+    else:
+        side = side.with_images(images, positions_in(images, side.images.ids))
+    return side.with_classes(classes, positions_in(classes, side.classes.ids))
 
 
-def warn_of_id_zero(gt: Annotations, package: str) -> None:
-    if gt.ids is not None and ((gt.ids == 0) & (gt.image >= 0)).any():
-        native = "`cveval.evaluate_detections` gives the right value."
-        warn([f"A true positive on annotation id 0 is lost, as in {package}. {native}"])
+def packed(values: list[Any], *shape: int) -> Any:
+    """Boxes as an array, in half of NumPy's time. Anything else is left as it is."""
+    if shape == (4,):
+        with contextlib.suppress(struct.error, TypeError):
+            return np.frombuffer(b"".join(starmap(struct.Struct("4d").pack, values))).reshape(-1, 4)
+    return values
 
 
-def curves_at(table: MatchTable, classes: int, protocol: Protocol, points: Any) -> EvalArrays:
-    """The arrays of `eval`, at the caller's recall points in the caller's order."""
-    points = np.asarray(points, np.float64)
-    curves = table_curves(table, classes, replace(protocol, recall_points=tuple(np.sort(points))))
-    restore_order(curves, points)
-    return curves
+def positions_in(catalog: Catalog, ids: list[Any]) -> Array:
+    """Unlike `Catalog.find`, this keeps "7" apart from 7, as a dict does."""
+    return np.fromiter(map(catalog.positions.get, ids, repeat(-1)), np.int32, len(ids))
 
 
-def refuse_overrides(evaluator: object, package: str, *steps: str) -> None:
-    """A step that the engine has no place for must not be skipped in silence."""
-    for step in steps:
-        if step in vars(evaluator) or hasattr(type(evaluator), step):
-            raise NotImplementedError(
-                f"{type(evaluator).__name__} overrides {step}, which cveval's drop-in for "
-                f"{package} never calls. Run this evaluation on the real {package}."
-            )
-
-
-def crowding_lines(evaluator: Any, cap: int, quietly: Callable[[], Any]) -> list[tuple[str, float]]:
-    """CrowdPose's AP on its easy, medium and hard images, and the line that shows each.
-
-    As in the originals, `params.imgIds` and `eval` are left as they are for the hard ones.
-    """
-    images, params, lines = evaluator.cocoGt.imgs, evaluator.params, []
-    span = f"{params.iouThrs[0]:0.2f}:{params.iouThrs[-1]:0.2f}"
-    for name, least, stop in ("easy", -np.inf, 0.2), ("medium", 0.2, 0.8), ("hard", 0.8, np.inf):
-        params.imgIds = [key for key, one in images.items() if least <= one["crowdIndex"] < stop]
-        with quietly():
-            evaluator.evaluate()
-            evaluator.accumulate()
-        value = round(np.mean(evaluator.eval["precision"][:, :, :, 0, :]), 4)
-        view = f"IoU={span:<9} | type={name:>6s} | maxDets={cap:>3d}"
-        lines.append((f" Average Precision  (AP) @[ {view} ] = {value:0.3f}", value))
-    return lines
+def python_ids(ids: Any) -> list[Any]:
+    """With NumPy's scalars as Python's own, which compare faster."""
+    return [value.item() if isinstance(value, np.generic) else value for value in ids]

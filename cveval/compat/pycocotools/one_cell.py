@@ -6,13 +6,12 @@ from typing import Any
 import numpy as np
 
 from cveval.base.aliases import Array
-from cveval.compat.sides import mark_range
+from cveval.compat.pycocotools.sides import mark_range
+from cveval.compat.shared.columns import Dicts
 from cveval.detection.matching import lanes_of
 from cveval.detection.protocols import Protocol
 from cveval.geometry.base import full_matrix, one_cell
 from cveval.kernels.matching import Lanes, Outcomes, match_cells
-
-Dicts = list[dict[str, Any]]
 
 
 def best_first(preds: Dicts, cap: int) -> Dicts:

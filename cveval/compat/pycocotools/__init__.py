@@ -1,0 +1,1 @@
+"""A drop-in for pycocotools 2.0.11."""
