@@ -44,6 +44,8 @@ class Image:
     block: tuple[int, int] | None = None
     # What a pixel takes in memory, if there is a `block`.
     pixel_bytes = 1
+    # The whole ground truth, if this is a frame that was cut or padded to fit a prediction.
+    unframed: "Image | None" = None
 
     @property
     def letters(self) -> str:

@@ -19,6 +19,7 @@ from cveval.jit.primitives import (
     trailing_zeros,
     word_at,
 )
+from cveval.kernels.label_digest import COLUMNS, SCATTER, add_product, flat_rows_weight, weight
 from cveval.kernels.png import AVERAGE, BEFORE, NONE, PAETH, ROW_MARGINS, SUB, UP, paeth_guess
 
 _SLOT_BITS = 15
@@ -28,10 +29,11 @@ _USED = 2 << _SLOT_BITS
 # Then, for each 64 bytes of a row: a bit for each that may change, and the next such byte after.
 _BLOCKS = _USED + 1 + MOST_PAIRS
 LONGEST_ROW = 1 << 16
-TABLE_SIZE = _BLOCKS + 2 * (LONGEST_ROW // 64 + 1)
+# Last, the weighted sum of the ground truth.
+WEIGHTED_SUM = _BLOCKS + 2 * (LONGEST_ROW // 64 + 1)
+TABLE_SIZE = WEIGHTED_SUM + 1
 # A key has the prediction lowest, the ground truth from this bit, and a bit that is always set.
 _GT_SHIFT, _TAKEN = 24, 1 << 48
-_SCATTER = 0x2545F4914F6CDD1D
 _LOW_BITS = 0x7F7F7F
 
 
@@ -48,7 +50,7 @@ def _find_slot(table: Array, key: int, slot: int) -> int:
 
 @inline
 def _add(table: Array, key: int, amount: int) -> None:
-    slot = 2 * shift_right(multiply_low(key, _SCATTER), 64 - _SLOT_BITS)
+    slot = 2 * shift_right(multiply_low(key, SCATTER), 64 - _SLOT_BITS)
     if table[slot] != key:
         slot = _find_slot(table, key, slot)
     table[np.uint64(slot + 1)] += amount
@@ -57,6 +59,12 @@ def _add(table: Array, key: int, amount: int) -> None:
 @inline
 def _pixel(data: Array, at: int, step: int) -> int:
     return byte_at(data, at) if step == 1 else word_at(data, at) & (1 << 8 * step) - 1
+
+
+@inline
+def _label(pixel: int, step: int) -> int:
+    """Sixteen bits have the high byte first, and a colour's id has red lowest."""
+    return pixel >> 8 | (pixel & 255) << 8 if step == 2 else pixel
 
 
 @inline
@@ -145,7 +153,9 @@ def _apply(
     left_rows: int,
     table: Array,
     at: int,
-) -> None:
+) -> int:
+    """Returns by how much the weighted sum of this row differs from that of the row above."""
+    change = 0
     half, scale = rows.size >> 1, 1 if side else 1 << _GT_SHIFT
     own, other, width = BEFORE + half * side, BEFORE + half * (1 - side), half - ROW_MARGINS
     while at < width:
@@ -163,33 +173,41 @@ def _apply(
             _add(table, partner + above * scale, -size * left_rows)
             _add(table, partner + pixel * scale, size * left_rows)
             _paint(rows, own + at, size, step, pixel)
+            if side == 0:
+                columns = weight(COLUMNS + at // step, COLUMNS + (at + size) // step)
+                change = add_product(change, _label(pixel, step) - _label(above, step), columns)
             at, left, corner = at + size, pixel, above
             if method == NONE or method == UP:
                 break  # The other filters pass a change on to the right.
         at = _next_suspect(table, at)
+    return change
 
 
 @inline
 def apply_row(
-    data: Array, start: int, step: int, rows: Array, side: int, left_rows: int, table: Array
+    data: Array, start: int, step: int, rows: Array, side: int, y: int, height: int, table: Array
 ) -> bool:
-    """Take in one side's filtered row, which begins at `start` with its filter's byte.
+    """Take in one side's filtered row `y`, which begins at `start` with its filter's byte.
 
     `rows` is the plain row of each side, one after the other and each with its ROW_MARGINS.
-    `left_rows` counts this row and those below. False if the filter is unknown or the table full.
+    False if the filter is unknown or the table full.
     Up to 64 bytes past the row are read.
     """
     method, start, half = byte_at(data, start), start + 1, rows.size >> 1
     at = _find_suspects(data, start, method, step, rows[half * side :], half - ROW_MARGINS, table)
+    left_rows = height - y
     # Constants give each common case a loop of its own.
     if method == UP and step == 1:
-        _apply(data, start, UP, 1, rows, side, left_rows, table, at)
+        change = _apply(data, start, UP, 1, rows, side, left_rows, table, at)
     elif step == 1:
-        _apply(data, start, method, 1, rows, side, left_rows, table, at)
+        change = _apply(data, start, method, 1, rows, side, left_rows, table, at)
     elif step == 2:
-        _apply(data, start, method, 2, rows, side, left_rows, table, at)
+        change = _apply(data, start, method, 2, rows, side, left_rows, table, at)
     else:
-        _apply(data, start, method, 3, rows, side, left_rows, table, at)
+        change = _apply(data, start, method, 3, rows, side, left_rows, table, at)
+    if change:
+        below = flat_rows_weight(y, height)
+        table[WEIGHTED_SUM] = add_product(int(table[WEIGHTED_SUM]), change, below)
     return method <= PAETH and table[_USED] < MOST_PAIRS
 
 
@@ -198,7 +216,7 @@ def begin_pair(rows: Array, height: int, table: Array) -> None:
     """Forget the last pair. Above its first row, a PNG is all zeros."""
     for place in range(_USED + 1, _USED + 1 + table[_USED]):
         table[table[place]] = table[table[place] + 1] = 0
-    table[_USED] = 0
+    table[_USED] = table[WEIGHTED_SUM] = 0
     for at in range(rows.size):
         rows[at] = 0
     _add(table, _TAKEN, ((rows.size >> 1) - ROW_MARGINS) * height)
@@ -213,9 +231,7 @@ def write_cells(table: Array, step: int, cells: Array) -> int:
     for place in range(_USED + 1, _USED + 1 + table[_USED]):
         key, size = table[table[place]], table[table[place] + 1]
         for side in range(2):
-            label = key >> _GT_SHIFT * (1 - side) & (1 << _GT_SHIFT) - 1
-            # Sixteen bits have the high byte first, and a colour's id has red lowest.
-            cells[count, side] = label >> 8 | (label & 255) << 8 if step == 2 else label
+            cells[count, side] = _label(key >> _GT_SHIFT * (1 - side) & (1 << _GT_SHIFT) - 1, step)
         cells[count, 2] = size if step == 1 else size >> 1 if step == 2 else size // 3
         count += size > 0
     return count

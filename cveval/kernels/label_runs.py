@@ -1,6 +1,7 @@
 """Counts the label pairs of two images, one run of equal pixels at a time.
 
 The kernels write cells: rows of (truth, prediction, pixels), one for each pair that occurs.
+They also add the weighted sum of the ground truth to `total[0]`.
 """
 
 from cveval.base.aliases import Array
@@ -13,11 +14,19 @@ from cveval.jit.primitives import (
     shift_right,
     trailing_zeros,
     without_lowest_one,
-    word_at,
     wrapping_add,
 )
-from cveval.jit.types import I64_1D, I64_2D, U8_1D, U8_2D, Out
-from cveval.kernels.png import BEFORE, PIXEL_BLOCK, ROW_MARGINS, pixel_changes, unfilter_row
+from cveval.jit.types import I64_1D, I64_2D, U8_1D, Out
+from cveval.kernels.label_digest import (
+    NO_LABEL,
+    SCATTER,
+    Piece,
+    add_product,
+    edge,
+    row_weight,
+    weigh_bytes,
+    weight,
+)
 
 # Not 256, which would send the rows of the table to the same few cache sets.
 _ROW = 264
@@ -29,7 +38,6 @@ BYTE_PAIRS = 256 * 256
 _TABLE = 3 * BYTE_PAIRS
 _STOPS = _TABLE + 256 * _ROW
 SCRATCH_SIZE = _STOPS + _SPAN + 8
-_SCATTER = 0x2545F4914F6CDD1D
 
 
 @inline
@@ -50,13 +58,20 @@ def _changes(gt: Array, pred: Array, block: int) -> int:
 
 
 @inline
-def _add_runs(gt: Array, pred: Array, first: int, last: int, scratch: Array, used: int) -> int:
-    """Count the pixels from `first` up to `last`. Reads the one before, and up to 63 after."""
+def _add_runs(
+    gt: Array, pred: Array, first: int, last: int, shift: int, scratch: Array, used: int
+) -> tuple[int, int]:
+    """Count part of a row, and weigh it. Reads the pixel before, and up to 63 after.
+
+    A pixel's position plus `shift` is its column.
+    """
+    total = 0
     for start in range(first, last, _SPAN):
         end, top = min(start + _SPAN, last), _STOPS
         if count_ones(_changes(gt, pred, start)) > _NOISY:
             for pixel in range(start, end):
                 used = _add_run(gt, pred, pixel, pixel + 1, scratch, used)
+            total = wrapping_add(total, weigh_bytes(gt, start, end, start + shift))
             continue
         for block in range(start, end, 64):
             changes = _changes(gt, pred, block)
@@ -74,12 +89,26 @@ def _add_runs(gt: Array, pred: Array, first: int, last: int, scratch: Array, use
                 if not changes:
                     break
         scratch[top] = end
-        run = start
+        run, before = start, edge(start + shift)
         for place in range(_STOPS, top + 1):
             stop = scratch[place]
             used = _add_run(gt, pred, run, stop, scratch, used)
-            run = stop
-    return used
+            after = edge(stop + shift)
+            total = add_product(total, byte_at(gt, run), wrapping_add(after, -before))
+            run, before = stop, after
+    return used, total
+
+
+@inline
+def _add_pixels(
+    gt: Array, pred: Array, first: int, last: int, shift: int, scratch: Array, used: int
+) -> tuple[int, int]:
+    """Like `_add_runs`, for the two ends of the arrays, past which nothing may be read."""
+    total = 0
+    for pixel in range(first, last):
+        used = _add_run(gt, pred, pixel, pixel + 1, scratch, used)
+        total = add_product(total, byte_at(gt, pixel), weight(pixel + shift, pixel + shift + 1))
+    return used, total
 
 
 @inline
@@ -91,19 +120,24 @@ def _write_cells(scratch: Array, used: int) -> None:
 
 
 @kernel
-def count_byte_runs(gt: U8_1D, pred: U8_1D, scratch: Out[I64_1D]) -> int:
+def count_byte_runs(
+    gt: U8_1D, pred: U8_1D, piece: Piece, scratch: Out[I64_1D], total: Out[I64_1D]
+) -> int:
     """Count flat uint8 arrays, and return the number of cells at the start of `scratch`.
 
     `scratch` is SCRATCH_SIZE int64, zeros when first used, and is left ready for the next call.
     """
     size = min(gt.size, pred.size)
-    if size == 0:
-        return 0
-    blocks_end = 1 + (size - 1) // 64 * 64
-    used = _add_run(gt, pred, 0, 1, scratch, 0)
-    used = _add_runs(gt, pred, 1, blocks_end, scratch, used)
-    for pixel in range(blocks_end, size):
-        used = _add_run(gt, pred, pixel, pixel + 1, scratch, used)
+    used = 0
+    for row in range(size // max(piece.width, 1)):
+        first, last = row * piece.width, (row + 1) * piece.width
+        start, shift = max(first, 1), piece.column - first
+        stop = max(start, min(last, size - 63))
+        used, head = _add_pixels(gt, pred, first, start, shift, scratch, used)
+        used, body = _add_runs(gt, pred, start, stop, shift, scratch, used)
+        used, tail = _add_pixels(gt, pred, stop, last, shift, scratch, used)
+        summed = wrapping_add(body, wrapping_add(head, tail))
+        total[0] = add_product(int(total[0]), summed, row_weight(piece, row))
     _write_cells(scratch, used)
     return used
 
@@ -112,8 +146,8 @@ def count_byte_runs(gt: U8_1D, pred: U8_1D, scratch: Out[I64_1D]) -> int:
 def _add_to_table(cells: Array, gt_label: int, pred_label: int, pixels: int) -> int:
     """Returns 1 if the pair is new, and else 0. The table must have a free row."""
     mask = cells.shape[0] - 1
-    key = wrapping_add(multiply_low(gt_label, _SCATTER), pred_label)
-    slot = shift_right(multiply_low(key, _SCATTER), 40) & mask
+    key = wrapping_add(multiply_low(gt_label, SCATTER), pred_label)
+    slot = shift_right(multiply_low(key, SCATTER), 40) & mask
     while cells[slot, 2] and (cells[slot, 0] != gt_label or cells[slot, 1] != pred_label):
         slot = (slot + 1) & mask
     is_new = cells[slot, 2] == 0
@@ -123,62 +157,30 @@ def _add_to_table(cells: Array, gt_label: int, pred_label: int, pixels: int) -> 
 
 
 @kernel
-def count_wide_runs(gt: I64_1D, pred: I64_1D, cells: Out[I64_2D]) -> int:
+def count_wide_runs(
+    gt: I64_1D, pred: I64_1D, piece: Piece, offset: int, cells: Out[I64_2D], total: Out[I64_1D]
+) -> int:
     """Count flat int64 arrays into `cells`, a hash table of zeros with a power of two of rows.
 
-    Stops when the table is half full, and returns the number of pixels counted.
+    They begin `offset` pixels into the piece. Stops when the table is half full, and returns the
+    number of pixels counted.
     """
     size = min(gt.size, pred.size)
     start, room = 0, cells.shape[0] // 2
+    row = offset // piece.width
     while start < size and room > 0:
-        gt_label, pred_label, stop = gt[start], pred[start], start + 1
-        while stop < size and gt[stop] == gt_label and pred[stop] == pred_label:
-            stop += 1
-        room -= _add_to_table(cells, gt_label, pred_label, stop - start)
-        start = stop
+        first = row * piece.width - offset
+        last, shift = min(size, first + piece.width), piece.column - first
+        summed, before = 0, edge(start + shift)
+        while start < last and room > 0:
+            gt_label, pred_label, stop = int(gt[start]), pred[start], start + 1
+            while stop < last and gt[stop] == gt_label and pred[stop] == pred_label:
+                stop += 1
+            room -= _add_to_table(cells, gt_label, pred_label, stop - start)
+            # Times NO_LABEL itself, only two bits of a weight would be left.
+            factor, after = SCATTER if gt_label == NO_LABEL else gt_label, edge(stop + shift)
+            summed = add_product(summed, factor, wrapping_add(after, -before))
+            start, before = stop, after
+        total[0] = add_product(int(total[0]), summed, row_weight(piece, row))
+        row += 1
     return start
-
-
-@inline
-def _add_pixel_runs(gt: Array, pred: Array, step: int, cells: Array, room: int) -> int:
-    """Count two working rows in bytes, not pixels. Returns the room left, and stops at 0."""
-    end, run, value = gt.size - ROW_MARGINS + BEFORE, BEFORE, (1 << 8 * step) - 1
-    for block in range(BEFORE, end, PIXEL_BLOCK):
-        changes = bytes_differ(gt, block, gt, block - step)
-        changes |= bytes_differ(pred, block, pred, block - step)
-        changes = pixel_changes(changes, end - block)
-        while changes:
-            offset = trailing_zeros(changes)
-            offset -= offset % 3 if step == 3 else offset & 1
-            if block + offset > run:
-                gt_label, pred_label = word_at(gt, run) & value, word_at(pred, run) & value
-                room -= _add_to_table(cells, gt_label, pred_label, block + offset - run)
-                if room == 0:
-                    return 0
-            run = block + offset
-            changes &= -1 << offset + step
-    gt_label, pred_label = word_at(gt, run) & value, word_at(pred, run) & value
-    return room - _add_to_table(cells, gt_label, pred_label, end - run)
-
-
-@kernel
-def count_filtered_pixels(
-    gt: U8_1D, pred: U8_1D, step: int, working: Out[U8_2D], cells: Out[I64_2D]
-) -> int:
-    """Count the filtered rows of two PNGs of 2 or 3 bytes a pixel, as `count_wide_runs` does.
-
-    `working` is four rows of zeros, each ROW_MARGINS longer than a plain row. A value has its first
-    byte lowest, and each count is of bytes. Returns 1 when done, 0 if the table is too small, and
-    -1 if a filter is unknown.
-    """
-    width, room = working.shape[1] - ROW_MARGINS, cells.shape[0] // 2
-    for y in range(min(gt.size, pred.size) // (width + 1)):
-        above, here = y & 1, 1 - (y & 1)
-        sound = unfilter_row(gt, y, step, working[above], working[here])
-        sound &= unfilter_row(pred, y, step, working[2 + above], working[2 + here])
-        if not sound:
-            return -1
-        room = _add_pixel_runs(working[here], working[2 + here], step, cells, room)
-        if room == 0:
-            return 0
-    return 1

@@ -4,6 +4,7 @@ from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline, kernel
 from cveval.jit.primitives import byte_at, bytes_equal, shift_right, word_at
 from cveval.jit.types import F64_1D, F64_2D, I64_1D, I64_2D, U8_1D, U8_2D, U16_1D, Out
+from cveval.kernels.label_digest import COLUMNS, add_product, flat_rows_weight, weigh_bytes
 from cveval.kernels.png import BEFORE, ROW_MARGINS, unfilter_row
 from cveval.kernels.png_files import Libdeflate, inflate
 
@@ -63,8 +64,12 @@ def count_level_files(
     working: Out[U8_2D],
     kinds: U8_1D,
     table: Out[I64_1D],
+    total: Out[I64_1D],
 ) -> int:
-    """`count_byte_levels` for files, as `count_png_files` takes them. -1 unless both are sound."""
+    """`count_byte_levels` for files, which returns -1 unless both are sound.
+
+    The weighted sum of the ground truth is added to `total[0]`.
+    """
     if not (inflate(gt, library, joined, rows[0]) and inflate(pred, library, joined, rows[1])):
         return -1
     width = working.shape[1] - ROW_MARGINS
@@ -76,6 +81,8 @@ def count_level_files(
             ):
                 return -1
         _add_bytes(working[here], working[2 + here], BEFORE, BEFORE + width, kinds, table)
+        summed = weigh_bytes(working[here], BEFORE, BEFORE + width, COLUMNS)
+        total[0] = add_product(int(total[0]), summed, flat_rows_weight(y, y + 1))
     return 0
 
 

@@ -20,7 +20,13 @@ from cveval.kernels.inflate import (
     copy_32,
     inflate_more,
 )
-from cveval.kernels.label_changes import LONGEST_ROW, apply_row, begin_pair, write_cells
+from cveval.kernels.label_changes import (
+    LONGEST_ROW,
+    WEIGHTED_SUM,
+    apply_row,
+    begin_pair,
+    write_cells,
+)
 from cveval.kernels.png import ROW_MARGINS
 from cveval.kernels.png_files import LOW_HALF, Libdeflate, big_endian, join_pixel_chunks
 
@@ -119,14 +125,14 @@ def _count_pair(
         return -1
     rows = space.rows[: 2 * (width + ROW_MARGINS)]
     begin_pair(rows, height, space.table)
-    for left_rows in range(height, 0, -1):
+    for y in range(height):
         for side in range(2):
             if states[side, FILLED] - states[side, _ROW] <= width:
                 _refill(space, side, library, width + 1)
                 if states[side, FILLED] - states[side, _ROW] <= width:
                     return -1
             start = states[side, _ROW]
-            if not apply_row(space.windows[side], start, step, rows, side, left_rows, space.table):
+            if not apply_row(space.windows[side], start, step, rows, side, y, height, space.table):
                 return -1
             states[side, _ROW] = start + width + 1
     for side in range(2):
@@ -147,16 +153,17 @@ def count_png_pairs(
     library: Libdeflate,
     space: Out[Space],
     cells: Out[I64_2D],
-    counts: Out[I64_1D],
+    found: Out[I64_2D],
 ) -> int:
     """Write the cells of each pair after those of the last, and return how many there are in all.
 
-    `paths` has each ground truth and then its prediction, with a zero byte after each. `counts`
-    gets each pair's number of cells. It gets -1 unless both files are sound, have one size and one
-    of `layouts`, inflate to at most `most_bytes`, and fit in `space`, whose table starts as zeros.
+    `paths` has each ground truth and then its prediction, with a zero byte after each. `found`
+    gets each pair's number of cells, and its ground truth's weighted sum, height and width. The
+    number is -1 unless both files are sound, have one size and one of `layouts`, inflate to at most
+    `most_bytes`, and fit in `space`, whose table starts as zeros.
     """
     start = filled = spent = 0
-    for pair in range(counts.size):
+    for pair in range(found.shape[0]):
         is_loaded = spent < _MOST_READ
         for side in range(2):
             state = space.states[side]
@@ -172,6 +179,8 @@ def count_png_pairs(
         count = (
             _count_pair(space, library, layouts, most_bytes, cells[filled:]) if is_loaded else -1
         )
-        counts[pair] = count
+        found[pair, 0], found[pair, 1] = count, space.table[WEIGHTED_SUM]
+        found[pair, 2] = big_endian(space.files[0], _HEIGHT)
+        found[pair, 3] = big_endian(space.files[0], _WIDTH)
         filled += max(count, 0)
     return filled

@@ -1,8 +1,4 @@
-"""From a pair of files or arrays to the counts of that image.
-
-The counts are cells: an int64 array of rows (gt, pred, pixels), one for each pair of
-stored values that occurs. They depend on no other image.
-"""
+"""From a pair of files or arrays to the counts of that image."""
 
 import math
 import threading
@@ -17,19 +13,15 @@ from cveval.base.limits import IMAGE_BYTES, LABEL_PAIRS, PIXELS
 from cveval.base.threads import map_tasks, stream_tasks
 from cveval.errors import InputError
 from cveval.images.open import Image, strip_rows
-from cveval.images.png import Png, libdeflate, shape_if_whole_bytes
+from cveval.images.png import libdeflate, shape_if_whole_bytes
 from cveval.images.windows import plan_windows
 from cveval.kernels.label_runs import (
     BYTE_PAIRS,
-    SCRATCH_SIZE,
-    count_byte_runs,
-    count_filtered_pixels,
-    count_wide_runs,
 )
-from cveval.kernels.label_sums import sum_byte_cells
 from cveval.kernels.png import ROW_MARGINS
 from cveval.kernels.png_files import Libdeflate
 from cveval.labels.axes import without_class_axes
+from cveval.labels.cells import Counted, count_piece, image_digest, merge_cells, sum_by_pair
 from cveval.labels.decode import (
     NO_LABEL,
     open_labels,
@@ -46,10 +38,6 @@ if TYPE_CHECKING:
 
 # An image with more pixels is read in strips of this many.
 STRIP_PIXELS = 1 << 23
-_WIDE_BLOCK = 1 << 20
-_TABLE_SLOTS = (1 << 10, 1 << 14, 1 << 17)
-
-_of_thread = threading.local()
 
 
 class MaskPair(NamedTuple):
@@ -62,43 +50,85 @@ class MaskPair(NamedTuple):
     spacing: tuple[float, ...] | None = None
 
 
+class GtDigest:
+    """Digests the pixels and the shape of a ground truth from `open_pair` while it is read.
+
+    Equal values give an equal digest, whatever their type, their order in memory and the pieces.
+    """
+
+    def __init__(self, gt: Image, settings: MaskSettings) -> None:
+        self._gt, self._settings = gt, settings
+        self._top = self.weighted_sum = 0
+
+    def count(self, gt: Array, pred: Array) -> Array:
+        """Take in the next strip, or the whole image, and return its cells."""
+        cells, weighted_sum = count_piece(gt, pred, self._top)
+        self._top, self.weighted_sum = self._top + len(gt), self.weighted_sum + weighted_sum
+        return cells
+
+    def add(self, gt: Array) -> None:
+        """Like `count` where no cells are needed. The values may be those of a soft map."""
+        with np.errstate(invalid="ignore"):
+            values = gt if gt.dtype == np.uint8 else gt.astype(np.uint8)
+        if values is not gt and not np.array_equal(values, gt):
+            values = _as_integers(gt) if gt.dtype.kind == "f" else gt
+        self.count(values, values)
+
+    @property
+    def value(self) -> int:
+        """The digest. A frame has that of the whole image, since the prediction chose it."""
+        if (whole := self._gt.unframed) is None:
+            return image_digest(self.weighted_sum, self._gt.shape)
+        digest = GtDigest(whole, self._settings)
+        for strip in _labels_of(whole, self._settings, "gt", set()):
+            digest.add(strip)
+        return digest.value
+
+
+def _as_integers(values: Array) -> Array:
+    """Whole numbers as they are, and 20 bits of any fraction in the upper half of the word."""
+    fraction, whole = np.modf(np.where(np.isfinite(values), values, np.float64(NO_LABEL)))
+    return whole.clip(NO_LABEL, -NO_LABEL).astype(np.int64) + (
+        (fraction * 2**20).astype(np.int64) << 32
+    )
+
+
 def count_pair(
     pair: MaskPair,
     settings: MaskSettings,
     threads: int = 1,
     stop: threading.Event | None = None,
     doubts: set[str] | None = None,
-) -> Array:
-    """The cells of one image, with `NO_LABEL` for each void but the label `ignore_index`.
+) -> Counted:
+    """Count one image, with `NO_LABEL` for each void but the label `ignore_index`.
 
     A large image is abandoned between two pieces once `stop` is set. What is suspicious about
     the image is added to `doubts`.
     """
     doubts = set() if doubts is None else doubts
     try:
-        if (cells := count_files([pair], settings)[0]) is not None:
-            return cells
+        if (counted := count_files([pair], settings)[0]) is not None:
+            return counted
         gt, pred = open_pair(pair, settings, doubts)
-        if isinstance(gt, Png) and isinstance(pred, Png) and _are_wide(gt, pred, settings):
-            if (cells := _count_wide(gt, pred)) is not None:
-                return with_voids_marked(cells, (gt, pred), settings)
-            gt, pred = open_pair(pair, settings)  # The general path words the error.
-        cells = _count_pieces(gt, pred, settings, threads, stop, doubts)
+        cells, digest = _count_pieces(gt, pred, settings, threads, stop, doubts)
     except MemoryError:
         raise InputError(
             f"{pair.gt if isinstance(pair.gt, str) else pair.name}: this image or its prediction "
             "does not fit in memory. Use fewer threads, or PNG or TIFF files, which are read in "
             "pieces."
         ) from None
-    return with_voids_marked(cells, (gt, pred), settings)
+    return Counted(with_voids_marked(cells, (gt, pred), settings), digest)
 
 
-def count_files(pairs: Sequence[MaskPair], settings: MaskSettings) -> list[Array | None]:
+def count_files(pairs: Sequence[MaskPair], settings: MaskSettings) -> list[Counted | None]:
     """`count_pair` for those that are plain PNG files, in one call. None for each other pair."""
     counted = count_plain_files([pair[1:3] for pair in pairs], settings, 3 * STRIP_PIXELS)
     if not void_values(None, settings):
         return counted
-    return [c if c is None else with_voids_marked(c, (None, None), settings) for c in counted]
+    return [
+        one and one._replace(cells=with_voids_marked(one.cells, (None, None), settings))
+        for one in counted
+    ]
 
 
 def with_voids_marked(
@@ -119,10 +149,12 @@ def _count_pieces(
     threads: int,
     stop: threading.Event | None,
     doubts: set[str],
-) -> Array:
+) -> Counted:
     parts: list[Array] = []
+    digest = GtDigest(gt, settings)
 
-    def add(cells: Array) -> None:
+    def add(cells: Array, weighted_sum: int = 0) -> None:
+        digest.weighted_sum += weighted_sum
         if stop is not None and stop.is_set():
             raise InterruptedError
         parts[:] = [merge_cells([*parts, cells]) if parts else cells]
@@ -136,82 +168,15 @@ def _count_pieces(
             is_void = None if image.mask is None else image.mask.window(*window)
             return to_labels(image.window(*window), image, settings, side, doubts, is_void)
 
-        def count_window(window: tuple[slice, slice]) -> Array:
-            return count_cells(labels_in(window, gt, "gt"), labels_in(window, pred, "pred"))
+        def count_window(window: tuple[slice, slice]) -> tuple[Array, int]:
+            sides = labels_in(window, gt, "gt"), labels_in(window, pred, "pred")
+            return count_piece(*sides, window[0].start, window[1].start)
 
-        stream_tasks(count_window, plan.windows, plan.threads, add)
+        stream_tasks(count_window, plan.windows, plan.threads, lambda both: add(*both))
     else:
         for strips in label_strips(gt, pred, settings, threads, doubts):
-            add(count_cells(*strips))
-    return parts[0]
-
-
-def count_cells(gt: Array, pred: Array) -> Array:
-    """The cells of two integer arrays of one shape, in no particular order."""
-    if gt.strides[0] < gt.strides[-1] and pred.strides[0] < pred.strides[-1]:
-        gt, pred = gt.T, pred.T  # NIfTI stores the first axis fastest.
-    gt, pred = gt.ravel(), pred.ravel()
-    if gt.dtype == pred.dtype == np.uint8:
-        scratch = _scratch()
-        return _cells_in(scratch, count_byte_runs(gt, pred, scratch))
-    parts, slots = [np.empty((0, 3), np.int64)], 1 << 10
-    for start in range(0, gt.size, _WIDE_BLOCK):
-        gt_part, pred_part = (
-            side[start : start + _WIDE_BLOCK].astype(np.int64, copy=False) for side in (gt, pred)
-        )
-        while gt_part.size:
-            cells = np.zeros((slots, 3), np.int64)
-            done = count_wide_runs(gt_part, pred_part, cells)
-            parts.append(cells[cells[:, 2] > 0])
-            gt_part, pred_part = gt_part[done:], pred_part[done:]
-            if gt_part.size:
-                slots = min(4 * slots, 2 * _WIDE_BLOCK)
-    return parts[1] if len(parts) == 2 else merge_cells(parts)
-
-
-def merge_cells(parts: list[Array]) -> Array:
-    """Add up the cells that have the same two labels, and sort them."""
-    cells = np.concatenate(parts)
-    if len(cells) > BYTE_PAIRS // 64:
-        summed = np.empty((min(len(cells), BYTE_PAIRS), 3), np.int64)
-        if (count := sum_byte_cells(cells, np.zeros(BYTE_PAIRS, np.int64), summed)) >= 0:
-            return summed[:count].copy()
-    return sum_by_pair(cells[:, 0], cells[:, 1], cells[:, 2])
-
-
-def sum_by_pair(first: Array, second: Array, *amounts: Array) -> Array:
-    """Sorted rows of (first, second, *sums): one for each pair of keys that occurs."""
-    first_keys, first = compact(first)
-    second_keys, second = compact(second)
-    keys, places = compact(first * len(second_keys) + second)
-    occurs = np.flatnonzero(np.bincount(places, minlength=len(keys)))
-    rows = np.empty((len(occurs), 2 + len(amounts)), np.int64)
-    high, low = np.divmod(keys[occurs], max(1, len(second_keys)))
-    rows[:, 0], rows[:, 1] = first_keys[high], second_keys[low]
-    for column, amount in enumerate(amounts, 2):
-        # The sums are doubles, which are exact up to 9e15 pixels.
-        rows[:, column] = np.bincount(places, amount, len(keys))[occurs]
-    return rows
-
-
-def compact(values: Array) -> tuple[Array, Array]:
-    """Sorted keys that include all `values`, and the place of each value. Sorts only if sparse."""
-    if values.size:
-        low, high = int(values.min()), int(values.max())
-        if high - low < 8 * values.size:
-            return low + np.arange(high - low + 1, dtype=np.int64), values - low
-    return np.unique(values, return_inverse=True)
-
-
-def _scratch() -> Array:
-    if not hasattr(_of_thread, "scratch"):
-        _of_thread.scratch = np.zeros(SCRATCH_SIZE, np.int64)
-    return _of_thread.scratch
-
-
-def _cells_in(scratch: Array, used: int) -> Array:
-    """The cells that a kernel left there. A copy, since the thread's next image reuses it."""
-    return scratch[: 3 * used].reshape(-1, 3).copy()
+            add(digest.count(*strips))
+    return Counted(parts[0], digest.value)
 
 
 def open_pair(
@@ -237,13 +202,23 @@ def open_pair(
         from cveval.labels.segments import by_segment_name
 
         gt, pred = by_segment_name(gt, pred, settings)
+    unframed = None
     if pred is not None and (gt.grid or gt.letters != pred.letters):
         from cveval.images.align import aligned
 
         if settings.extent == "union":
             reason = "extent union fills in a background of 0"
             refuse_options(reason, {"classes that have none": settings.zero_is_a_thing})
+        whole = gt
         gt, pred = aligned(gt, pred, resize=settings.resize, extent=settings.extent)
+        unframed = None if gt is whole else _as_labels(whole, None, settings)[0]
+    gt, pred = _as_labels(gt, pred, settings)
+    if unframed is not None:
+        gt.unframed = unframed
+    return gt, pred
+
+
+def _as_labels(gt: Image, pred: Image | None, settings: MaskSettings) -> tuple[Image, Image | None]:
     gt, pred = with_voids_filled(gt), pred and with_voids_filled(pred)
     masks = gt.mask, pred and pred.mask
     gt, pred = without_class_axes(gt, pred, settings)
@@ -271,31 +246,6 @@ def small_files(
     rows = np.empty((2, height * (width + 1)), np.uint8)
     joined = np.empty(max(gt.size, pred.size), np.uint8)
     return gt, pred, library, joined, rows, np.zeros((4, width + ROW_MARGINS), np.uint8)
-
-
-def _are_wide(gt: Png, pred: Png, settings: MaskSettings) -> bool:
-    """Whether each value of both files is two or three stored bytes."""
-    return (
-        1 < gt.plain_bytes == pred.plain_bytes <= (3 if settings.instances else 2)
-        and gt.shape == pred.shape
-        and math.prod(gt.shape) <= STRIP_PIXELS
-        and settings.threshold is None
-    )
-
-
-def _count_wide(gt: Png, pred: Png) -> Array | None:
-    """For what `count_files` leaves. None where the general path must take over."""
-    step, rows = gt.plain_bytes, (gt.filtered_rows(), pred.filtered_rows())
-    for slots in _TABLE_SLOTS:
-        working = np.zeros((4, gt.shape[1] * step + ROW_MARGINS), np.uint8)
-        table = np.zeros((slots, 3), np.int64)
-        if count_filtered_pixels(*rows, step, working, table) > 0:
-            cells = table[table[:, 2] > 0]
-            cells[:, 2] //= step
-            if step == 2:  # PNG has the high byte first.
-                cells[:, :2] = cells[:, :2].astype(np.uint16).byteswap()
-            return cells
-    return None
 
 
 def whole_labels(

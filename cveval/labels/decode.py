@@ -11,12 +11,11 @@ from cveval.errors import InputError, brief
 from cveval.images.image import Image, array_image, is_among
 from cveval.images.open import open_image
 from cveval.images.palette import Palette, pack_colours
+from cveval.kernels.label_digest import NO_LABEL
 from cveval.labels.pictures import refuse_pictures
 from cveval.labels.settings import MaskSettings
 
 SIDES = {"gt": "ground truth", "pred": "prediction"}
-# Stands for a void that is no label, such as NaN. Floats hold it exactly.
-NO_LABEL = -(2**62)
 _THRESHOLD_VOID = 2
 # The weights of red, green and blue in brightness, out of 65536, by ITU-R BT.601.
 _LUMA = np.array([19595, 38470, 7471])

@@ -20,6 +20,8 @@ from cveval.base.tensors import (
     to_host,
     widened,
 )
+from cveval.kernels.label_digest import COLUMNS, PLANES, ROWS, SCATTER
+from cveval.labels.cells import Counted, image_digest
 from cveval.labels.settings import MaskSettings
 
 # Up to this many counters, a table is quicker than sorting the pixels.
@@ -42,8 +44,8 @@ def labels_on_device(scores: Tensor, axis: int, one_hot: bool = False) -> Tensor
     return scores.argmax(axis)
 
 
-def count_on_device(gt: object, pred: object, settings: MaskSettings) -> list[Array] | None:
-    """The cells of each image, as `count_pair` gives them, of two tensors or two lists of them."""
+def count_on_device(gt: object, pred: object, settings: MaskSettings) -> list[Counted] | None:
+    """Count each image, as `count_pair` does, of two tensors or two lists of them."""
     stacks = [_stacks(gt, settings), _stacks(pred, settings)]
     if not stacks[0] or not stacks[1]:
         return None
@@ -64,13 +66,20 @@ def count_on_device(gt: object, pred: object, settings: MaskSettings) -> list[Ar
         origin = gt_span[0], pred_span[0]
         counted.append((_count(gt_rows, pred_rows, origin, sizes), origin, sizes))
     cells: list[Array] = []
-    copied = to_host([table for table, _, _ in counted])
-    for (keys, pixels), (_, origin, sizes) in zip(copied, counted, strict=True):
+    shapes = [shape for _, shape, _ in layouts[0]]
+    sums = [_weighted_sums(rows, shape) for (rows, _), shape in zip(sides[0], shapes, strict=True)]
+    copied = to_host([*sums, *(table for table, _, _ in counted)])
+    digests = [
+        image_digest(total, shape)
+        for totals, shape in zip(copied, shapes, strict=False)
+        for total in totals.tolist()
+    ]
+    for (keys, pixels), (_, origin, sizes) in zip(copied[len(sums) :], counted, strict=True):
         image, pair = np.divmod(keys, sizes[1] * sizes[2])
         gt_value, pred_value = np.divmod(pair, sizes[2])
         rows = np.stack([gt_value + origin[0], pred_value + origin[1], pixels], axis=1)
         cells += np.split(rows, image.searchsorted(np.arange(1, sizes[0])))
-    return cells if max(map(len, cells)) <= LABEL_PAIRS.value else None
+    return list(map(Counted, cells, digests)) if max(map(len, cells)) <= LABEL_PAIRS.value else None
 
 
 def _stacks(side: Tensor, settings: MaskSettings) -> list[Tensor]:
@@ -113,6 +122,20 @@ def _labels(stack: Tensor, threshold: float | None) -> tuple[Tensor, Tensor]:
     labels = cast(values, "int64")
     least, most = labels.aminmax() if hasattr(labels, "aminmax") else (labels.min(), labels.max())
     return labels, xp.stack([least, most, least * 0 if odd is None else cast(odd, "int64")])
+
+
+def _weighted_sums(labels: Tensor, shape: list[int]) -> Tensor:
+    """The sum that the host's kernels take, for each row of int64 that is an image of `shape`."""
+    *planes, height, width = 1, 1, *shape
+    lengths = math.prod(planes), height, width
+    # The three axes share each step, since a step on a device costs more than its few numbers.
+    indices = arange(max(lengths) + 1, labels) + COLUMNS * arange(4, labels)[:, None]
+    spread = indices * SCATTER
+    edges = (spread ^ spread >> 32) * spread * 2 + indices
+    weights, sums = edges[:, 1:] - edges[:, :-1], labels.reshape(-1, *lengths)
+    for first, length in zip((COLUMNS, ROWS, PLANES), lengths[::-1], strict=True):
+        sums = (sums * weights[first // COLUMNS, :length]).sum(-1)
+    return sums
 
 
 def _count(gt: Tensor, pred: Tensor, origin: tuple[int, int], sizes: tuple[int, ...]) -> Tensor:

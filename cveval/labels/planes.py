@@ -11,6 +11,7 @@ from cveval.base.tensors import as_array, bare, cast, on_device, widened
 from cveval.errors import InputError
 from cveval.images.image import Decoded, Image
 from cveval.labels.axes import full_shape, is_one_hot, is_space, stated_classes
+from cveval.labels.cells import count_piece, image_digest
 from cveval.labels.decode import foreground, is_among, with_voids_filled
 from cveval.labels.settings import MaskSettings, plane_clashes
 
@@ -148,18 +149,31 @@ def plane_settings(settings: MaskSettings) -> MaskSettings:
 
 def read_planes(
     opened: Opened, settings: MaskSettings
-) -> tuple[Iterator[tuple[Image, Image | None]], set[str]]:
-    """Both sides of each class, as 0, 1 and `PLANE_VOID`; and what the image was found to hold."""
+) -> tuple[Iterator[tuple[Image, Image | None]], set[str], int]:
+    """Both sides of each class, as 0, 1 and `PLANE_VOID`; what they held; and the digest."""
     assert opened.axes is not None
     found: set[str] = set()
     gt = _gt_planes(opened.gt, opened.axes[0], settings, found)
-    if ((gt == 1).sum(0, dtype=np.int32) > 1).any():
+    classes = (gt == 1).sum(0, dtype=np.int32)
+    if (classes > 1).any():
         found.add(OVERLAPPING)
+    digest = _digest(gt, opened.axes[0] is not None and bool((classes == 1).all()))
     gt_images = _plane_images(opened.gt, gt, opened.axes[0])
     if opened.pred is None:
-        return ((image, None) for image in gt_images), found
+        return ((image, None) for image in gt_images), found, digest
     pred = _pred_planes(opened.pred, opened.axes[1], settings, found)
-    return zip(gt_images, _plane_images(opened.pred, pred, opened.axes[1]), strict=True), found
+    return (
+        zip(gt_images, _plane_images(opened.pred, pred, opened.axes[1]), strict=True),
+        found,
+        digest,
+    )
+
+
+def _digest(planes: Array, is_one_hot: bool) -> int:
+    """Planes that are one-hot have the digest of their labels: a prediction may make them those."""
+    if is_one_hot and planes.max() == 1:
+        planes = planes.argmax(0)
+    return image_digest(count_piece(planes, planes)[1], planes.shape)
 
 
 def _numbers(side: Any) -> Any:

@@ -25,6 +25,7 @@ from cveval.kernels.png_pairs import (
     Space,
     count_png_pairs,
 )
+from cveval.labels.cells import Counted, image_digest
 from cveval.labels.settings import MaskSettings
 
 # Only the memory that is used is taken, as long as NumPy asks for no huge pages: from 4 MiB.
@@ -36,8 +37,8 @@ _of_thread = threading.local()
 
 def count_plain_files(
     sides: Sequence[tuple[object, object]], settings: MaskSettings, most_bytes: int
-) -> list[Array | None]:
-    """The cells of each pair of paths. None where the general path must take over, as for damage.
+) -> list[Counted | None]:
+    """Count each pair of paths. None where the general path must take over, as for damage.
 
     `most_bytes` limits the pixel data of an image.
     """
@@ -45,7 +46,7 @@ def count_plain_files(
     if not (any(paths) and _layouts(settings) and (libc := _libc()) and (library := libdeflate())):
         return [None] * len(sides)
     space, cells = _memory()
-    counts = np.empty(len(sides), np.int64)
+    found = np.empty((len(sides), 4), np.int64)
     filled = count_png_pairs(
         np.frombuffer(os.fsencode("\0".join(paths) + "\0"), np.uint8),
         _layouts(settings),
@@ -54,10 +55,13 @@ def count_plain_files(
         library,
         space,
         cells,
-        counts,
+        found,
     )
     cells, start = cells[:filled].copy(), 0
-    return [None if n < 0 else cells[start : (start := start + n)] for n in counts.tolist()]
+    return [
+        None if n < 0 else Counted(cells[start : (start := start + n)], image_digest(total, shape))
+        for n, total, *shape in found.tolist()
+    ]
 
 
 def _layouts(settings: MaskSettings) -> int:

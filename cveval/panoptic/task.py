@@ -17,7 +17,7 @@ class PanopticTask(Task):
     settings: MaskSettings
 
     def measure(self, unit: MaskPair, threads: int, stop: threading.Event | None) -> Array:
-        return count_pair(unit, self.settings, threads, stop)
+        return count_pair(unit, self.settings, threads, stop).cells
 
     def measure_together(self, units: Sequence[MaskPair]) -> list[Array | None]:
-        return count_files(units, self.settings)
+        return [one and one.cells for one in count_files(units, self.settings)]

@@ -56,7 +56,7 @@ def reduced(gt: Tensor, pred: Tensor, job: MaskTask) -> Reduced:
         return Reduced(gt, pred)
     measured = [
         Measured(with_voids_marked(cells, (None, None), settings), readings=own)
-        for cells, own in zip(counted, readings, strict=True)
+        for (cells, _), own in zip(counted, readings, strict=True)
     ]
     return Reduced(gt, pred, measured)
 

@@ -10,7 +10,7 @@ from cveval.base.options import Extent, listed
 from cveval.base.tensors import as_array
 from cveval.base.threads import thread_count
 from cveval.errors import InputError
-from cveval.labels.counting import merge_cells, sum_by_pair
+from cveval.labels.cells import merge_cells, sum_by_pair
 from cveval.labels.decode import NO_LABEL, SIDES
 from cveval.labels.numbering import candidates
 from cveval.labels.pairs import mask_pairs

@@ -9,14 +9,8 @@ import numpy as np
 from cveval.arrays.assignment import heaviest_matching
 from cveval.base.aliases import Array
 from cveval.errors import InputError
-from cveval.labels.counting import (
-    MaskPair,
-    count_cells,
-    count_pair,
-    merge_cells,
-    open_pair,
-    whole_labels,
-)
+from cveval.labels.cells import count_cells, merge_cells
+from cveval.labels.counting import MaskPair, count_pair, open_pair, whole_labels
 from cveval.labels.decode import NO_LABEL, is_among, void_values
 from cveval.labels.settings import MaskSettings
 
@@ -86,7 +80,7 @@ def match_pair(
 ) -> ObjectMatches:
     """Match the objects of one image. The outcome depends on no other image."""
     if settings.connectivity is None:
-        cells = count_pair(pair, settings, threads, stop, doubts)
+        cells = count_pair(pair, settings, threads, stop, doubts).cells
         found = _ObjectOverlaps(cells, [NO_LABEL, *settings.voids])
     else:
         from cveval.segmentation.components import component_images

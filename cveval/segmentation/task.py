@@ -155,7 +155,9 @@ class MaskTask(Task):
         is_special = settings.soft or settings.instance_weighted or settings.multilabel
         if is_special or self.iou_thresholds or self.contours:
             return [None] * len(pairs)
-        return [None if one is None else Measured(one) for one in count_files(pairs, settings)]
+        return [
+            None if one is None else Measured(one.cells) for one in count_files(pairs, settings)
+        ]
 
     def opened(self, pair: MaskPair) -> Opened | None:
         """Both sides, and whether they are multi-label. None for what cannot be."""
@@ -203,7 +205,7 @@ class MaskTask(Task):
         """Each plane is measured as a binary image of its own."""
         settings, names = self.settings, dict(self.settings.class_names)
         binary = plane_settings(settings)
-        planes, readings = read_planes(opened, settings)
+        planes, readings, _ = read_planes(opened, settings)
         counts, tables, contours = [], {}, None
         for label, (gt, pred) in enumerate(planes):
             options = None if label == 0 and settings.exclude_background else self.contours
@@ -240,7 +242,7 @@ class MaskTask(Task):
             from cveval.segmentation.surface.measure import measure_pair
 
             return Measured(*measure_pair(pair, settings, self.contours, *rest))
-        return Measured(count_pair(pair, settings, *rest))
+        return Measured(count_pair(pair, settings, *rest).cells)
 
     def _measure_weighted(
         self, pair: MaskPair, threads: int, stop: threading.Event | None, doubts: set[str]
@@ -250,7 +252,7 @@ class MaskTask(Task):
         if ids is pair.gt and isinstance(ids, str | np.ndarray):
             stored = open_labels(ids, f"ground truth {pair.name}", self.settings).read()
             pair = pair._replace(gt=cityscapes.label_ids(stored))
-        cells = count_pair(pair._replace(gt=ids), self.settings, threads, stop, doubts)
+        cells = count_pair(pair._replace(gt=ids), self.settings, threads, stop, doubts).cells
         weighted = cityscapes.weighted_counts(cells, self.settings)
         return self._measure(pair, threads, stop, doubts)._replace(weighted=weighted)
 

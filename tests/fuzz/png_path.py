@@ -97,12 +97,12 @@ def trial(rng):
         rows, settings = int(rng.integers(1, 5)) + height // 20, MaskSettings(instances=True)
         whole = outcome(lambda: open_image(path).read())
         strips = outcome(lambda: np.concatenate(list(open_image(path).strips(rows))))
-        cells = outcome(lambda: count_pair(MaskPair("a", path, other), settings))
+        cells = outcome(lambda: count_pair(MaskPair("a", path, other), settings).cells)
         # What one pair leaves behind must not change the next.
         batch = count_files(
             [MaskPair("a", *p) for p in ((path, other), (other, other)) * 2], settings
         )
-    first, _, again, _ = (one if one is None else sorted(one.tolist()) for one in batch)
+    first, _, again, _ = (one and (sorted(one.cells.tolist()), one.digest) for one in batch)
     assert first == again
     assert strips is not None or first is None
     assert whole is not None or strips is not None or cells is None

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from cveval import evaluate_masks
-from cveval.labels.counting import count_cells, merge_cells
+from cveval.labels.cells import count_cells, merge_cells
 from tests.reference.confusion import label_pairs
 
 

@@ -17,8 +17,8 @@ pytestmark = pytest.mark.skipif(
 IDS = MaskSettings(instances=True)
 
 
-def as_dict(cells):
-    return {(gt, pred): pixels for gt, pred, pixels in cells.tolist()}
+def as_dict(counted):
+    return {(gt, pred): pixels for gt, pred, pixels in counted[0].tolist()}
 
 
 def write_pair(folder, name, contents):
@@ -52,7 +52,7 @@ def test_images_that_are_longer_than_the_window(tmp_path, height, width):
     sides = [patches(rng, (height // 9 + 1, width, 1), 5, run)[..., 0] for run in (60, 200)]
     sides = [np.repeat(side, 9, 0)[:height].astype(np.uint8) for side in sides]
     pair = write_pair(tmp_path, "a", map(plain_file, sides))
-    assert as_dict(count_files([pair], IDS)[0]) == as_dict(counting.count_cells(*sides))
+    assert as_dict(count_files([pair], IDS)[0]) == as_dict(counting.count_piece(*sides))
 
 
 def test_too_many_pairs_of_labels_are_left_to_the_general_path(tmp_path):
@@ -65,7 +65,7 @@ def test_too_many_pairs_of_labels_are_left_to_the_general_path(tmp_path):
     declined, after = count_files([full, plain], IDS)
     assert declined is None
     assert as_dict(after) == {(n, n): 256 for n in range(256)}
-    assert len(count_pair(full, IDS)) == 256 * 256
+    assert len(count_pair(full, IDS).cells) == 256 * 256
 
 
 @pytest.mark.parametrize("threads", [1, 3])

@@ -7,7 +7,7 @@ from PIL import Image
 from sklearn import metrics
 
 from cveval import InputError, InputWarning, dice, evaluate_masks, mask_iou
-from cveval.labels.counting import count_cells
+from cveval.labels.cells import count_cells
 from cveval.labels.decode import resize_nearest
 from cveval.labels.settings import mask_settings
 from cveval.segmentation.semantic import counts as tally

@@ -8,7 +8,8 @@ import pytest
 
 from cveval.base.tensors import as_array
 from cveval.labels import device
-from cveval.labels.counting import count_pair, merge_cells
+from cveval.labels.cells import merge_cells
+from cveval.labels.counting import count_pair
 from cveval.labels.pairs import mask_pairs
 from cveval.labels.settings import mask_settings
 from tests.streams import label_images
@@ -24,7 +25,9 @@ def assert_counted_alike(gt, pred, moved=far, **options):
     settings = mask_settings(**options)
     cells = device.count_on_device(moved(gt), moved(pred), settings)
     expected = [count_pair(pair, settings) for pair in mask_pairs(gt, pred, settings)[0]]
-    assert [one.tolist() for one in cells] == [merge_cells([one]).tolist() for one in expected]
+    assert [(a.tolist(), b) for a, b in cells] == [
+        (merge_cells([a]).tolist(), b) for a, b in expected
+    ]
 
 
 @pytest.mark.parametrize(
@@ -80,7 +83,7 @@ def test_only_counts_are_copied():
     gt, pred = (far(side.long().repeat(1, 40, 40)) for side in (GT, PRED))
     Far.forget()
     cells = device.count_on_device(gt, pred, mask_settings())
-    assert (Far.copies, Far.copied) == (2, 48 + 16 * sum(map(len, cells)))
+    assert (Far.copies, Far.copied) == (2, 48 + sum(8 + 16 * len(one.cells) for one in cells))
 
 
 def test_scores_become_labels_where_they_lie():

@@ -8,7 +8,7 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.base.limits import LABEL_PAIRS
 from cveval.kernels.label_sums import sum_by_class
-from cveval.labels.counting import compact, merge_cells, sum_by_pair
+from cveval.labels.cells import compact, merge_cells, sum_by_pair
 from cveval.labels.decode import NO_LABEL
 from cveval.labels.numbering import LabelNumbering, candidates
 from cveval.labels.settings import MaskSettings

@@ -19,6 +19,7 @@ from cveval.kernels.levels import (
     count_level_files,
     count_word_levels,
 )
+from cveval.labels.cells import image_digest
 from cveval.labels.counting import MaskPair, label_strips, open_pair, small_files
 from cveval.labels.decode import foreground, is_among, nodata_of
 from cveval.labels.settings import MaskSettings, class_options, refuse_options
@@ -58,7 +59,7 @@ def count_levels(
 ) -> Array:
     """Rising rows of (level, background pixels, foreground pixels), for the levels that occur."""
     where = pair.gt if isinstance(pair.gt, str) else f"ground truth {pair.name}"
-    table = _count_small_files(pair, settings)
+    table, _ = _count_small_files(pair, settings) or (None, 0)
     if table is None:
         gt, pred = open_pair(pair, settings, doubts)
         table = np.zeros((_VOID + 1, 1), np.int64)
@@ -103,15 +104,18 @@ def as_probabilities(pred: Array, image: Image | None, settings: MaskSettings) -
     return levels / np.float32(np.iinfo(levels.dtype).max)
 
 
-def _count_small_files(pair: MaskPair, settings: MaskSettings) -> Array | None:
-    """The histogram of two grey PNGs. None where the general path must take over."""
+def _count_small_files(pair: MaskPair, settings: MaskSettings) -> tuple[Array, int] | None:
+    """The histogram and the digest of two grey PNGs. None where the general path takes over."""
     if settings.threshold is not None or settings.stored_voids:
         return None
     files = small_files(pair, _read_if_short)
     if files is None or files[0][_COLOUR_TYPE] or files[1][_COLOUR_TYPE]:
         return None
-    table = _byte_table()
-    return _without_lanes(table) if count_level_files(*files, _KINDS, table) == 0 else None
+    table, total = _byte_table(), np.zeros(1, np.int64)
+    if count_level_files(*files, _KINDS, table, total) < 0:
+        return None
+    shape = shape_if_whole_bytes(files[0].tobytes()) or ()
+    return _without_lanes(table), image_digest(total.item(), shape)
 
 
 def _read_if_short(path: str) -> bytes:

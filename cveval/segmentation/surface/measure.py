@@ -14,13 +14,8 @@ from cveval.base.threads import map_tasks
 from cveval.errors import InputError
 from cveval.images.open import Image, strip_rows
 from cveval.labels.axes import refuse_planes
-from cveval.labels.counting import (
-    MaskPair,
-    count_cells,
-    open_pair,
-    whole_labels,
-    with_voids_marked,
-)
+from cveval.labels.cells import count_cells
+from cveval.labels.counting import MaskPair, open_pair, whole_labels, with_voids_marked
 from cveval.labels.decode import NO_LABEL, void_values
 from cveval.labels.numbering import LabelNumbering, candidates
 from cveval.labels.settings import MaskSettings
