@@ -38,16 +38,16 @@ class Classes:
         """The names, made distinct: ImageNet has two classes called crane."""
         return distinct_names(self.names, self.numbers)
 
-    def places(self, side: Samples) -> Array:
-        """The place among the classes of each label, as int64."""
+    def indices(self, side: Samples) -> Array:
+        """The index among the classes of each label, as int64."""
         keys = self.titles() if has_names(side) else self.numbers
-        known = {key: place for place, key in enumerate(keys)}
+        known = {key: at for at, key in enumerate(keys)}
         distinct, codes = np.unique(side.values, return_inverse=True)
-        labels = _spelled(side, distinct)
-        places = np.array([known.get(label, -1) for label in labels], np.int64)[codes]
-        if (places >= 0).all():
-            return places
-        row = int(places.argmin())
+        labels = spelled(side, distinct)
+        indices = np.array([known.get(label, -1) for label in labels], np.int64)[codes]
+        if (indices >= 0).all():
+            return indices
+        row = int(indices.argmin())
         remedy = f"Correct it, or list every class in {_GIVE_NAMES}."
         if not has_names(side) and distinct[0] >= 1 and distinct[-1] == len(self):
             remedy = f"If labels count from 1, subtract 1, or number the classes in {_GIVE_NAMES}."
@@ -63,10 +63,11 @@ def has_names(side: Samples) -> bool:
 
 def distinct_labels(side: Samples) -> list:
     """The numbers or the names that occur, sorted."""
-    return _spelled(side, np.unique(side.values))
+    return spelled(side, np.unique(side.values))
 
 
-def _spelled(side: Samples, values: Array) -> list:
+def spelled(side: Samples, values: Array) -> list:
+    """Turn some values of a side into the numbers or the names that they stand for."""
     return values.tolist() if side.names is None else [side.names[at] for at in values.tolist()]
 
 
@@ -78,7 +79,7 @@ def in_one_form(gt: Samples, pred: Samples) -> tuple[Samples, Samples, dict[int,
     legend: dict[int, str] = {}
     if gt.synonyms:
         named, numbered = (gt, gt.synonyms) if has_names(gt) else (gt.synonyms, gt)
-        name_of = dict(zip(numbered.values.tolist(), _spelled(named, named.values), strict=True))
+        name_of = dict(zip(numbered.values.tolist(), spelled(named, named.values), strict=True))
         names = [name_of[number].casefold() for number in sorted(name_of)]
         spellings = _spellings([name.casefold() for name in pred.columns]) if pred.columns else []
         scored = [name for name in names if names_class(pred.heading or "", name)]
@@ -101,8 +102,8 @@ def as_labels(side: Samples) -> Samples:
         return side
     with np.errstate(invalid="ignore"):
         whole = values.astype(np.int64)
-    if (odd := (whole != values) | ((whole < 0) & (values > 0))).any():
-        row = int(odd.argmax())
+    if (broken := (whole != values) | ((whole < 0) & (values > 0))).any():
+        row = int(broken.argmax())
         raise InputError(
             f"{side.place(row)}: {brief(values[row])} is no label. Give each sample a whole "
             "number below 2**63 or a name, and pass the ground truth before the scores."

@@ -1,4 +1,4 @@
-"""From decisions to the figures of a result."""
+"""From decisions to the metrics of a result."""
 
 import math
 
@@ -6,28 +6,21 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.base.ratios import mean_of_defined, ratio, region_metrics
-from cveval.classification.classes import Classes
-from cveval.classification.result import ClassificationResult
 from cveval.classification.scores import Decisions
 from cveval.errors import some
 
 
-def build_result(
-    gt: Array,
-    decisions: Decisions,
-    classes: Classes,
-    logits: bool,
-    top_k: list[int],
-    warnings: list[str],
-) -> ClassificationResult:
-    """Compute every figure. The warnings are kept, but not issued."""
-    names, samples, pred = classes.titles(), len(gt), decisions.pred
+def metrics_of(
+    gt: Array, decisions: Decisions, classes: int, top_k: list[int]
+) -> tuple[dict[str, float], dict[str, Array], dict[str, dict[str, float]]]:
+    """Compute the summary, the columns of the class table, and the averages."""
+    samples, pred = len(gt), decisions.pred
     # Not the margins of the confusion matrix, which for 20,000 classes takes gigabytes.
     hits, gt_counts, pred_counts = (
-        np.bincount(places, minlength=len(names)) for places in (gt[gt == pred], gt, pred)
+        np.bincount(labels, minlength=classes) for labels in (gt[gt == pred], gt, pred)
     )
     rates = _rates(hits, gt_counts, pred_counts, samples)
-    pooled = _rates(hits.sum(), gt_counts.sum(), pred_counts.sum(), samples * len(names))
+    pooled = _rates(hits.sum(), gt_counts.sum(), pred_counts.sum(), samples * classes)
     # Leaving out a class that is never predicted would reward a model for giving up on it.
     averaged = rates | {
         "precision": np.where(gt_counts > 0, hits / np.maximum(pred_counts, 1), rates["precision"])
@@ -37,7 +30,7 @@ def build_result(
         "micro": {key: float(value) for key, value in pooled.items()},
         "weighted": {key: _weighted_mean(values, gt_counts) for key, values in averaged.items()},
     }
-    undefined = np.full(len(names), math.nan)
+    undefined = np.full(classes, math.nan)
     auroc, precision = decisions.ranking.areas() if decisions.ranking else (undefined, undefined)
     binary = decisions.threshold is not None
     ranked = slice(1, 2) if binary else slice(None)
@@ -49,7 +42,8 @@ def build_result(
     summary |= {f"macro_{key}": value for key, value in averages["macro"].items()}
     summary["auroc"] = mean_of_defined(auroc[ranked])
     summary["average_precision"] = mean_of_defined(precision[ranked])
-    summary["log_loss"] = decisions.log_loss
+    losses = decisions.losses if samples else None
+    summary["log_loss"] = math.nan if losses is None else float(losses.mean())
 
     table = rates | {
         "auroc": auroc,
@@ -64,30 +58,7 @@ def build_result(
         "FNR": ratio(gt_counts - hits, gt_counts),
         "TNR": rates["specificity"],
     }
-    rows = zip(*(column.tolist() for column in table.values()), strict=True)
-    return ClassificationResult(
-        summary=summary,
-        per_class={
-            name: dict(zip(table, row, strict=True)) for name, row in zip(names, rows, strict=True)
-        },
-        settings={
-            "num_classes": len(names),
-            "sample_count": samples,
-            "logits": logits,
-            "top_k": top_k,
-            "threshold": decisions.threshold,
-            "positive_class": names[1] if binary else None,
-        },
-        warnings=(
-            *warnings,
-            *_undefined(names, gt_counts, pred_counts, decisions.ranking is not None),
-        ),
-        averages=averages,
-        labels=np.array(classes.numbers, np.int64),
-        gt=gt,
-        pred=pred,
-        _ranking=decisions.ranking,
-    )
+    return summary, table, averages
 
 
 def _rates(hits: Array, gt_counts: Array, pred_counts: Array, total: int) -> dict[str, Array]:
@@ -107,8 +78,10 @@ def _weighted_mean(values: Array, weights: Array) -> float:
     return float(np.average(values[defined], weights=weights[defined]))
 
 
-def _undefined(names: list[str], gt_counts: Array, pred_counts: Array, scored: bool) -> list[str]:
-    """Why each NaN is one."""
+def why_undefined(
+    names: list[str], gt_counts: Array, pred_counts: Array, scored: bool
+) -> list[str]:
+    """Say why each NaN is one."""
     samples = gt_counts.sum()
     if not samples:
         return ["There are no samples, so every metric is NaN."]

@@ -13,20 +13,36 @@ from cveval.arrays.grouping import sort_within
 from cveval.base.aliases import Array
 from cveval.base.ratios import ratio
 from cveval.base.threads import map_tasks
-from cveval.kernels.class_scores import Levels, count_at_levels
+from cveval.kernels.class_scores import Levels, count_at_levels, count_ranks
 
 # The levels of this many classes stay in the processor's cache.
 _BLOCK = 128
+_FEW = 16
 
 
 @dataclass(frozen=True, eq=False)
 class Ranking:
-    """All that the curves need, in memory that grows with the samples but not the classes."""
+    """All that the curves need, and what it takes to rank some of the samples again."""
 
     levels: Levels
     # The class's own samples at each level.
     own: Array
     samples: int
+    # Shape (samples, classes): where each score stands among its class's levels. The areas need no
+    # more, and this is mostly a byte a score, so the scores themselves are neither kept nor copied.
+    ranks: Array | None = None
+
+    def take(self, rows: Array, gt: Array) -> "Ranking":
+        """Rank some samples, whose true classes are `gt`, well enough for `areas`."""
+        assert self.ranks is not None
+        offsets, count = self.levels.offsets, len(self.own)
+        # Counting walks over all levels, and sorting over only those of these samples.
+        if _FEW * len(rows) < count:
+            return rank_classes(self.ranks[rows].astype(np.float64), gt, 1)
+        counts = np.zeros(2 * count, np.int64)
+        count_ranks(self.ranks, rows.astype(np.int64, copy=False), offsets, counts)
+        own = np.bincount(offsets[gt + 1] - 1 - self.ranks[rows, gt] // 2, minlength=count)
+        return Ranking(self.levels._replace(between=counts[::2], tied=counts[1::2]), own, len(rows))
 
     def areas(self) -> tuple[Array, Array]:
         """The AUROC and the average precision of each class."""
@@ -44,12 +60,12 @@ class Ranking:
         beaten = negatives[owner] - (accepted - hits) + (levels.tied - own) / 2
         return (
             ratio(np.bincount(owner, own * beaten, classes), positives * negatives),
-            ratio(np.bincount(owner, own * (hits / accepted), classes), positives),
+            ratio(np.bincount(owner, own * (hits / np.maximum(accepted, 1)), classes), positives),
         )
 
-    def corners(self, place: int) -> tuple[Array, Array, Array]:
+    def corners(self, index: int) -> tuple[Array, Array, Array]:
         """Falling thresholds from +inf, with the true and false positives at or above each."""
-        part = slice(*self.levels.offsets[place : place + 2])
+        part = slice(*self.levels.offsets[index : index + 2])
         score, tied, between, floor = (column[part] for column in self.levels[1:])
         below = self.samples - tied.sum() - between.sum()
         steps = np.append(np.column_stack([between, tied]), below)
@@ -77,10 +93,13 @@ def rank_classes(scores: Array, gt: Array, threads: int) -> Ranking:
         np.zeros(len(starts), np.int64),
         np.full(len(starts), np.inf),
     )
+    highest = 2 * np.diff(levels.offsets).max()
+    dtype = np.uint8 if highest < 1 << 8 else np.uint16 if highest < 1 << 16 else np.int32
+    ranks: Array = np.zeros(scores.shape, dtype)
     width = min(_BLOCK, -(-classes // threads))
     map_tasks(
-        lambda first: count_at_levels(scores, first, first + width, levels),
+        lambda first: count_at_levels(scores, first, first + width, levels, ranks),
         range(0, classes, width),
         threads if scores.size > 1 << 16 else 1,
     )
-    return Ranking(levels, np.diff(starts, append=samples), samples)
+    return Ranking(levels, np.diff(starts, append=samples), samples, ranks)

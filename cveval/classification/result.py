@@ -1,11 +1,14 @@
 """The result of scoring a classifier."""
 
+import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, cast
 
 import numpy as np
 
+from cveval.annotations.columns import Catalog
 from cveval.base import digests
 from cveval.base.aliases import Array
 from cveval.base.metrics import (
@@ -15,15 +18,19 @@ from cveval.base.metrics import (
     OUTCOMES,
     SCORE,
     SUCCESSES,
+    TALLY,
     Metric,
     declare,
 )
 from cveval.base.ratios import ratio
+from cveval.classification.classes import Classes
+from cveval.classification.metrics import metrics_of, why_undefined
 from cveval.classification.ranking import Ranking
-from cveval.confusion import confusion_matrix
+from cveval.classification.scores import Decisions
 from cveval.errors import InputError, brief, some
-from cveval.results.result import Result
-from cveval.results.tables import Table, confusion_rows
+from cveval.io.samples.names import SampleNames
+from cveval.results.result import Rescored, Rescorer, Result
+from cveval.results.tables import Columns, Table, confusion_rows, rows_by_name
 
 if TYPE_CHECKING:
     from cveval.drawing.charts import Chart
@@ -47,9 +54,25 @@ class PrecisionRecallCurve(NamedTuple):
     thresholds: Array
 
 
+@dataclass(frozen=True, eq=False, repr=False)
+class ScoredSamples:
+    """What a result keeps of its samples, so that any of them can be scored again."""
+
+    names: SampleNames
+    # The index of each sample's true class.
+    gt: Array
+    decisions: Decisions
+    # Of each class's label, as the ground truth has it.
+    class_digests: Array
+
+    @property
+    def units(self) -> Catalog:
+        return self.names.catalog()
+
+
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class ClassificationResult(Result):
-    """The scores of a classifier. It keeps no reference to the input.
+    """The scores of a classifier. Its tables are "classes" and "samples". It shares no input array.
 
     Attributes
     ----------
@@ -58,7 +81,7 @@ class ClassificationResult(Result):
     labels
         Shape (classes,): the number of each class, in the order of `per_class`.
     gt, pred
-        Shape (samples,): the place in `per_class` of each sample's true and predicted class,
+        Shape (samples,): the index in `per_class` of each sample's true and predicted class,
         in the order of the ground truth.
     """
 
@@ -69,6 +92,7 @@ class ClassificationResult(Result):
         | declare(ERROR_RATE, "FPR FNR")
         | {"log_loss": ERROR, "gt_count": COUNT, "TN": SUCCESSES, **OUTCOMES}
     )
+    _OF_MODEL = frozenset({"num_classes", "logits", "threshold"})
 
     averages: dict[str, dict[str, float]]
     labels: Array
@@ -79,7 +103,9 @@ class ClassificationResult(Result):
     @cached_property
     def confusion_matrix(self) -> Array:
         """Shape (classes, classes): [g, p] counts the samples of class g that were called p."""
-        return confusion_matrix(self.gt, self.pred, len(self.labels))
+        classes = len(self.labels)
+        counts = np.bincount(self.gt * classes + self.pred, minlength=classes**2)
+        return counts.reshape(classes, classes)
 
     def roc_curve(self, name: str | int) -> RocCurve:
         """The ROC curve of one class, given by name or number, against the rest.
@@ -99,9 +125,59 @@ class ClassificationResult(Result):
     def _metric(self, key: str) -> Metric:
         return self._METRICS["accuracy" if key.startswith("top") else key]
 
+    def _unit(self) -> str:
+        return "sample"
+
+    def _unit_count(self) -> int:
+        return len(self.gt)
+
+    def _samples(self) -> ScoredSamples:
+        return cast(ScoredSamples, self._kept())
+
     def _gt_digests(self) -> Array:
         # A sample has no geometry beside its class.
-        return digests.of_rows(digests.of_texts(self.per_class)[self.gt])[:, None].repeat(2, 1)
+        labels = self._samples().class_digests if self._parts else digests.of_texts(self.per_class)
+        return digests.of_rows(labels)[self.gt, None].repeat(2, 1)
+
+    def _rescorer(self) -> Rescorer:
+        decisions, top_k = self._samples().decisions, self.settings["top_k"]
+
+        def rescore(chosen: Array) -> Rescored:
+            gt = self.gt[chosen]
+            summary, table, _ = metrics_of(gt, decisions.take(chosen, gt), len(self.labels), top_k)
+            return summary, {k: v for k, v in table.items() if self._metric(k).unit != TALLY}
+
+        return rescore
+
+    def _unit_scores(self) -> dict[str, Array]:
+        decisions, unknown = self._samples().decisions, np.full(len(self.gt), math.nan)
+        scores = {"accuracy": (self.gt == self.pred).astype(np.float64)}
+        for k in self.settings["top_k"]:
+            ahead = decisions.ahead
+            scores[f"top{k}_accuracy"] = unknown if ahead is None else (ahead < k).astype(float)
+        return scores | {"log_loss": unknown if decisions.losses is None else decisions.losses}
+
+    def _ranking_metric(self) -> str:
+        return "accuracy" if math.isnan(self.summary["log_loss"]) else "log_loss"
+
+    def _table_makers(self) -> dict[str, Callable[[], Columns]]:
+        return super()._table_makers() | ({"samples": self._sample_table} if self._parts else {})
+
+    def _sample_table(self) -> Columns:
+        names, confidence = (
+            np.array([*self.per_class], object),
+            self._samples().decisions.confidence,
+        )
+        return {
+            "sample": self._units.labels(),
+            "true": names[self.gt].tolist(),
+            "predicted": names[self.pred].tolist(),
+            "confidence": np.full(
+                len(self.gt), math.nan if confidence is None else confidence, float
+            ),
+            "error": (self.gt != self.pred).astype(np.int64),
+            **self._unit_scores(),
+        }
 
     def _corners(self, name: str | int) -> tuple[Array, Array, Array]:
         if self._ranking is None:
@@ -112,7 +188,7 @@ class ClassificationResult(Result):
         return self._ranking.corners(keys.index(name))
 
     def _cells(self) -> Array:
-        """(true place, predicted place, samples) for each pair that occurs."""
+        """(true index, predicted index, samples) for each pair that occurs."""
         classes = max(len(self.labels), 1)
         pairs, counts = np.unique(self.gt * classes + self.pred, return_counts=True)
         return np.column_stack([*np.divmod(pairs, classes), counts])
@@ -122,20 +198,33 @@ class ClassificationResult(Result):
         title = f"Classification: {len(self.gt):,} samples, {len(self.labels):,} classes"
         if settings["threshold"] is not None:
             title += f", {settings['positive_class']} above {settings['threshold']:g}"
-        return title + ", from logits" * settings["logits"]
+        return title + (", from logits" if settings["logits"] else "")
 
     def _charts(self) -> dict[str, "Chart"]:
-        from cveval.classification.charts import curve_charts
         from cveval.drawing.charts import ConfusionChart
 
-        sizes = {name: row["gt_count"] for name, row in self.per_class.items()}
-        curves = (
-            curve_charts(sizes, self.roc_curve, self.precision_recall_curve)
-            if self._ranking
-            else {}
-        )
         confusion = ConfusionChart("Samples.", list(self.per_class), self._cells())
+        curves = self._curve_charts() if self._ranking else {}
         return curves | super()._charts() | {"confusion": confusion}
+
+    def _curve_charts(self) -> dict[str, "Chart"]:
+        """Chart the curves of the largest classes."""
+        from cveval.drawing.charts import CurveChart, largest_first, thinned
+
+        names = largest_first({name: row["gt_count"] for name, row in self.per_class.items()})
+        rocs = {n: (thinned(x), thinned(y)) for n in names for x, y, _ in [self.roc_curve(n)]}
+        curves = {
+            n: (thinned(x), thinned(y))
+            for n in names
+            for y, x, _ in [self.precision_recall_curve(n)]
+        }
+        note, rates = "Each class against the rest.", ("false positive rate", "true positive rate")
+        return {
+            "roc": CurveChart("ROC curves", note, rates, rocs),
+            "precision_recall": CurveChart(
+                "Precision and recall", note, ("recall", "precision"), curves, steps=True
+            ),
+        }
 
     def _details(self) -> dict[str, Any]:
         cells = self._cells()
@@ -151,9 +240,37 @@ class ClassificationResult(Result):
     def _class_rows(self) -> list[list[Any]]:
         # Recall and specificity tell all four rates, and leave the table narrow enough to read.
         rows = super()._class_rows()
-        shown = [place for place, key in enumerate(rows[0]) if key not in _RATES]
-        return [[row[place] for place in shown] for row in rows]
+        shown = [index for index, key in enumerate(rows[0]) if key not in _RATES]
+        return [[row[index] for index in shown] for row in rows]
 
 
 def _share(counts: Array) -> Array:
     return ratio(counts, np.full_like(counts, counts[-1]))
+
+
+def build_result(
+    samples: ScoredSamples, classes: Classes, logits: bool, top_k: list[int], warnings: list[str]
+) -> ClassificationResult:
+    """Compute every metric. The warnings are kept, but not issued."""
+    names, gt, decisions = classes.titles(), samples.gt, samples.decisions
+    summary, table, averages = metrics_of(gt, decisions, len(names), top_k)
+    counts = table["gt_count"], table["TP"] + table["FP"]
+    return ClassificationResult(
+        summary=summary,
+        per_class=rows_by_name(names, table),
+        settings={
+            "num_classes": len(names),
+            "sample_count": len(gt),
+            "logits": logits,
+            "top_k": list(top_k),
+            "threshold": decisions.threshold,
+            "positive_class": None if decisions.threshold is None else names[1],
+        },
+        warnings=(*warnings, *why_undefined(names, *counts, decisions.ranking is not None)),
+        averages=averages,
+        labels=np.array(classes.numbers, np.int64),
+        gt=gt,
+        pred=decisions.pred,
+        _ranking=decisions.ranking,
+        _parts=samples,  # type: ignore[arg-type]
+    )

@@ -1,6 +1,5 @@
 """From scores to decisions, top-k accuracy and log loss."""
 
-import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -24,9 +23,27 @@ class Decisions:
     # For each sample, the classes ranked ahead of the true one.
     ahead: Array | None = None
     ranking: Ranking | None = None
-    log_loss: float = math.nan
+    # For each sample, its log loss, and the score of the predicted class.
+    losses: Array | None = None
+    confidence: Array | None = None
     # Set for one score a sample only.
     threshold: float | None = None
+
+    def take(self, rows: Array, gt: Array) -> "Decisions":
+        """Keep some samples, whose true classes are `gt`."""
+        ahead, losses = (None if one is None else one[rows] for one in (self.ahead, self.losses))
+        ranking = self.ranking and self.ranking.take(rows, gt)
+        return Decisions(self.pred[rows], ahead, ranking, losses, None, self.threshold)
+
+
+def check_scores(side: Samples, logits: bool, rows: Array | None = None) -> None:
+    """Refuse a score that is not finite. `rows` are those of a matrix that may have one."""
+    if side.values.ndim == 1:
+        return _check_finite(side, side.values)
+    for row in np.flatnonzero(~np.isfinite(side.values).all(axis=1)) if rows is None else rows:
+        values = side.values[row]
+        # Minus infinity is the logit of a class that is ruled out.
+        _check_finite(side, np.where(logits & (values < values.max()), 0, values), int(row))
 
 
 def decide_among_columns(
@@ -42,20 +59,18 @@ def decide_among_columns(
             )
         scores = _softmax(scores, threads)
     facts = _describe(scores, gt, threads)
-    for row in np.flatnonzero(~np.isfinite(facts.total)):
-        values = side.values[row]
-        # Minus infinity is the logit of a class that is ruled out.
-        _check_finite(side, np.where(logits & (values < values.max()), 0, values), int(row))
-    loss = math.nan
-    if (odd := _improper_row(facts)) is None:
-        loss = _log_loss(scores[np.arange(len(gt)), gt], scores.dtype)
+    check_scores(side, logits, np.flatnonzero(~np.isfinite(facts.total)))
+    rows, loss = np.arange(len(gt)), None
+    if (row := _improper_row(facts)) is None:
+        loss = _log_loss(scores[rows, gt], scores.dtype)
     else:
         warnings.append(
-            f"log_loss is NaN, since the scores are not probabilities: those of {side.place(odd)} "
-            f"sum to {facts.total[odd]:.6g}, and the lowest is {facts.lowest[odd]:.6g}. If they "
+            f"log_loss is NaN, since the scores are not probabilities: those of {side.place(row)} "
+            f"sum to {facts.total[row]:.6g}, and the lowest is {facts.lowest[row]:.6g}. If they "
             f"are logits or log-probabilities, pass {_LOGITS}."
         )
-    return Decisions(facts.best, facts.ahead, rank_classes(scores, gt, threads), loss)
+    ranking = rank_classes(scores, gt, threads)
+    return Decisions(facts.best, facts.ahead, ranking, loss, scores[rows, facts.best])
 
 
 def decide_by_threshold(
@@ -69,13 +84,14 @@ def decide_by_threshold(
     """Score the positive class's one score for each sample."""
     scores = _floats(side.values)
     _check_finite(side, scores)
-    values, loss = scores.astype(np.float64), math.nan
+    values, loss = scores.astype(np.float64), None
     outside = (values < 0) | (values > 1)
     if logits:
         threshold = 0.5 if threshold is None else threshold
         with np.errstate(divide="ignore"):
             positive = values > np.log(threshold) - np.log(1 - threshold)
         own = np.exp(-np.logaddexp(0, np.where(gt, -values, values)))
+        confidence = np.where(positive == gt, own, 1 - own)
         loss = _log_loss(own, values.dtype)
     else:
         if outside.any():
@@ -89,7 +105,8 @@ def decide_by_threshold(
             cut = " Scores above 0 count as positive: set threshold (--threshold) to move that."
             warnings.append(
                 f"log_loss is NaN, since the scores are not probabilities: {side.place(row)} is "
-                f"{values[row]:.6g}. If they are logits, pass {_LOGITS}.{cut * (threshold is None)}"
+                f"{values[row]:.6g}. If they are logits, pass {_LOGITS}."
+                + (cut if threshold is None else "")
             )
         else:
             loss = _log_loss(np.where(gt, values, 1 - values), scores.dtype)
@@ -97,10 +114,11 @@ def decide_by_threshold(
             threshold = 0.0 if outside.any() else 0.5
         # In the scores' own precision, so that a float32 0.3 is not above a threshold of 0.3.
         positive = scores > scores.dtype.type(threshold)
+        confidence = np.where(positive, values, -values if loss is None else 1 - values)
     pred = positive.astype(np.int64)
     # Not 1 - p, nor the sigmoid: their rounding would tie scores that differ.
     ranking = rank_classes(np.column_stack([-values, values]), gt, threads)
-    return Decisions(pred, pred != gt, ranking, loss, threshold)
+    return Decisions(pred, pred != gt, ranking, loss, confidence, threshold)
 
 
 def _floats(values: Array) -> Array:
@@ -155,8 +173,8 @@ def _check_finite(side: Samples, values: Array, *row: int) -> None:
         )
 
 
-def _log_loss(own: Array, dtype: np.dtype) -> float:
+def _log_loss(own: Array, dtype: np.dtype) -> Array:
     """From the probability of each true class, clipped as scikit-learn clips that type."""
     epsilon = float(np.finfo(dtype).eps)
     clipped = np.clip(own.astype(np.float64), epsilon, 1 - epsilon)
-    return float(-np.log(clipped).mean()) if len(own) else math.nan
+    return -np.log(clipped)

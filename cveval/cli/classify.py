@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cveval.cli.options import Separated, given, names_or_file, stack, threads_option
-from cveval.cli.scoring import showing
+from cveval.cli.options import Separated, names_or_file, stack
+from cveval.cli.scoring import scoring
 
 if TYPE_CHECKING:
     from cveval.results.result import Result
@@ -30,8 +30,7 @@ column_options = stack(
 )
 @click.option("--top-k", type=Separated(int, "K,K,..."), help="For top-k accuracy. Default: 5.")
 @column_options
-@threads_option
-@showing
+@scoring
 def command(labels: str, scores: str, **options: Any) -> "Result":
     """Score a classifier: accuracy, F1, AUROC and log loss.
 
@@ -40,4 +39,4 @@ def command(labels: str, scores: str, **options: Any) -> "Result":
     """
     from cveval.classification import evaluate_classification
 
-    return evaluate_classification(labels, scores, **given(options))
+    return evaluate_classification(labels, scores, **options)

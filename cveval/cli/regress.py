@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from cveval.cli.classify import column_options
-from cveval.cli.options import given, threads_option
-from cveval.cli.scoring import showing
+from cveval.cli.scoring import scoring
 
 if TYPE_CHECKING:
     from cveval.results.result import Result
@@ -22,8 +21,7 @@ if TYPE_CHECKING:
     help="R2 of two axes. Default: the mean of a table's columns; pooled over an image.",
 )
 @column_options
-@threads_option
-@showing
+@scoring
 def command(truth: str, predicted: str, **options: Any) -> "Result":
     """Score predicted quantities: MAE, MSE, RMSE, MAPE and R2.
 
@@ -32,4 +30,4 @@ def command(truth: str, predicted: str, **options: Any) -> "Result":
     """
     from cveval.regression.evaluate import evaluate_regression
 
-    return evaluate_regression(truth, predicted, **given(options))
+    return evaluate_regression(truth, predicted, **options)

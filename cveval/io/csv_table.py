@@ -102,7 +102,7 @@ class CsvTable:
 
     def row(self, row: int) -> list[str]:
         """The cells of one row, stripped."""
-        return _cells(self.records[row])
+        return cells_of(self.records[row])
 
     def texts(self, column: int) -> list[str]:
         """The cells of one column, stripped."""
@@ -148,7 +148,7 @@ class CsvTable:
 
     def _cells_with(self, mark: str) -> Iterator[str]:
         """The cells of the rows that have this character."""
-        return (cell for record in self.records if mark in record for cell in _cells(record))
+        return (cell for record in self.records if mark in record for cell in cells_of(record))
 
     @cached_property
     def _decimal_marks(self) -> list[str]:
@@ -164,7 +164,7 @@ class CsvTable:
                 continue
             if len(marks) == 1 and mark == "." and _grouped_by(self._cells_with("."), ".") is None:
                 continue
-            cells = (row[at] for row in map(_cells, self.records) for at in columns)
+            cells = (row[at] for row in map(cells_of, self.records) for at in columns)
             if (found := _grouped_by(cells, mark)) is None:
                 continue
             row, column = found // len(columns), columns[found % len(columns)]
@@ -229,7 +229,7 @@ def parse_table(
     if not records:
         raise InputError(f"{name}: the file has no rows. Check that it is the right file.")
 
-    sample = [_cells(record) for record in records[:_SAMPLE]]
+    sample = [cells_of(record) for record in records[:_SAMPLE]]
     start, titled = _first_row(sample, header, {column_key(name) for name in known})
     names, width = sample[start] if titled else None, len(sample[start])
     kept = range(start + titled, len(records))
@@ -256,7 +256,8 @@ def parse_table(
     return CsvTable(name, names and names[:width], width, lines, records, delimiter)
 
 
-def _cells(record: str) -> list[str]:
+def cells_of(record: str) -> list[str]:
+    """Split one of a table's records into its cells, stripped."""
     return [cell.strip() for cell in record.split(_UNIT)]
 
 

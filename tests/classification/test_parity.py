@@ -11,7 +11,7 @@ from sklearn import metrics
 
 from cveval import evaluate_classification
 from cveval.classification.ranking import rank_classes
-from cveval.kernels.class_scores import RowFacts, describe_rows
+from cveval.kernels.class_scores import RowFacts, count_ranks, describe_rows
 from tests.reference import class_scores as twin
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -177,10 +177,17 @@ def test_kernels_against_twins(seed, samples, classes, dtype):
     facts = RowFacts(*(np.empty(samples, kind) for kind in (np.int64, np.int64, float, float)))
     assert describe_rows(scores, gt, facts) == -1
     close(facts, twin.describe_rows(scores, gt))
-    levels = rank_classes(scores, gt, 1).levels
+    ranking = rank_classes(scores, gt, 1)
+    levels, some = ranking.levels, np.arange(0, samples, 2)
+    counts = np.zeros(2 * len(levels.score), np.int64)
+    count_ranks(ranking.ranks, some, levels.offsets, counts)
     rows = list(zip(*levels[1:], strict=True))
     for number in range(classes):
         ours = rows[levels.offsets[number] : levels.offsets[number + 1]]
         assert ours == twin.count_at_levels(scores[:, number].astype(float), gt == number)
+        own, column = slice(*levels.offsets[number : number + 2]), scores[:, number]
+        assert np.array_equal(ranking.ranks[:, number], twin.ranks(column, gt == number))
+        expected = twin.count_ranks(ranking.ranks[some, number], len(ours))
+        assert counts.reshape(-1, 2)[own].ravel().tolist() == expected
     gt[-1] = classes
     assert describe_rows(scores, gt, facts) == samples - 1

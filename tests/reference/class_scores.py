@@ -22,3 +22,14 @@ def count_at_levels(column: Array, own: Array) -> list[tuple[float, int, int, fl
         )
         ceiling = level
     return rows
+
+
+def ranks(column: Array, own: Array) -> Array:
+    """For each score: the distinct `own` scores that it reaches, plus those that it passes."""
+    levels = np.unique(column[own])
+    return (column[:, None] >= levels).sum(axis=1) + (column[:, None] > levels).sum(axis=1)
+
+
+def count_ranks(column: Array, levels: int) -> list[int]:
+    """How often each rank above 0 occurs, the highest first."""
+    return [int(np.sum(column == rank)) for rank in range(2 * levels, 0, -1)]

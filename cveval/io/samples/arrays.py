@@ -12,6 +12,7 @@ from cveval.annotations.names import base_name, composed
 from cveval.base.aliases import Array
 from cveval.base.tensors import as_array
 from cveval.errors import InputError, brief, some
+from cveval.io.csv_table import CsvTable
 from cveval.io.npy import NPY_MAGIC, NpyFile
 from cveval.io.text import unreadable
 
@@ -39,6 +40,8 @@ class Samples:
     ids: dict[str, list[str]] = field(default_factory=dict)
     row_numbers: list[str] | None = None
     warnings: tuple[str, ...] = ()
+    # Of the ground truth: the whole table, by whose other columns it may be sliced.
+    table: CsvTable | None = None
 
     def place(self, *index: int) -> str:
         """Where a row or a value is, for a message."""
@@ -51,8 +54,8 @@ def text_samples(name: str, texts: Sequence[str]) -> Samples:
     """Samples of text. The Unicode forms of one name are one name."""
     forms = {text: composed(text) for text in set(texts)}
     names = sorted(set(forms.values()))
-    places = {text: place for place, text in enumerate(names)}
-    return Samples(name, np.array([places[forms[text]] for text in texts], np.int64), names)
+    index = {text: at for at, text in enumerate(names)}
+    return Samples(name, np.array([index[forms[text]] for text in texts], np.int64), names)
 
 
 def is_table(path: str) -> bool:
@@ -124,7 +127,7 @@ def _numbers(source: object, name: str) -> Array:
 def paired(gt: Samples, other: Samples) -> Samples:
     """`other`, with its rows in the order of `gt`: by id if both have ids, else as they are."""
     if not (gt.ids and other.ids):
-        return replace(other, warnings=other.warnings + _doubts_about_order(gt, other))
+        return replace(other, warnings=other.warnings + _warnings_about_order(gt, other))
     shared = next((key for key in gt.ids if key in other.ids), None)
     gt_ids, other_ids = (
         side.ids[next(iter(side.ids)) if shared is None else shared] for side in (gt, other)
@@ -155,7 +158,7 @@ def paired(gt: Samples, other: Samples) -> Samples:
     return replace(other, values=other.values[order], synonyms=synonyms, lines=lines, ids=gt.ids)
 
 
-def _doubts_about_order(gt: Samples, other: Samples) -> tuple[str, ...]:
+def _warnings_about_order(gt: Samples, other: Samples) -> tuple[str, ...]:
     if gt.lines is None or other.lines is None:
         return ()
     if gt.ids or other.ids:

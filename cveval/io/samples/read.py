@@ -37,7 +37,8 @@ def read_pair(
     _check_two_sides(*choices)
     _check_one_reading(*choices)
     gt, pred = (_samples(side) if isinstance(side, ColumnChoice) else side for side in choices)
-    return replace(gt, warnings=gt.warnings + warnings), paired(gt, pred)
+    table = sides[0] if isinstance(sides[0], CsvTable) else None
+    return replace(gt, warnings=gt.warnings + warnings, table=table), paired(gt, pred)
 
 
 def read_samples(source: object, role: Role, id_column: str | None) -> Samples:
