@@ -27,7 +27,6 @@ _NUMBERED = re.compile(r"""["']?(\d{1,18})["']?(?:\s*[:,;=]\s*|\s+)(\S.*)""")
 _VALUE = r"""["']?(-?\d{1,18})(?:\.0*)?["']?"""
 _MAPPED = re.compile(rf"{_VALUE}(?:\s*(?:->|[:,;=])\s*|\s+){_VALUE}")
 _TITLE = re.compile(r"(class|label|category)?[ _]?names?|classes|labels|categories", re.IGNORECASE)
-_TWO_FILES = re.compile(r"(\S+\.[A-Za-z]{3,4})[\s,;]+\S+\.[A-Za-z]{3,4}")
 # Neither a colour such as #80ff00 nor a spreadsheet's error value is a comment.
 _COMMENT = re.compile(r"#(?![0-9a-fA-F]{6}\b|N/A|[A-Z/0]+[!?])|sep=?$")
 _NEW_FIRST = re.compile(r"\W*(new|to|target|train|dst|mapped)[^,;\t]*[,;\t]", re.IGNORECASE)
@@ -72,14 +71,6 @@ def _names_of_document(path: str) -> object:
     names = load_structured(path)
     if isinstance(names, dict):
         names = next((names[key] for key in _NAME_KEYS if key in names), names)
-    if isinstance(names, list) and all(isinstance(one, dict) and "name" in one for one in names):
-        # CVAT's list of labels, whose ids are those of its database and no class numbers.
-        if any("id" in one for one in names):
-            raise InputError(
-                f"{path}: the ids of these labels may or may not be the class numbers. Write the "
-                "names to a text file, one a line and class 0 first."
-            )
-        return [one["name"] for one in names]
     if not isinstance(names, dict) or all(map(_is_whole, names)):
         return names
     # nnU-Net gives each name its label, or the several labels of a region.
@@ -99,15 +90,13 @@ def read_image_set(source: PathLike | Iterable[str]) -> list[str]:
     """The image names of a list file, or the names themselves: in order, each once.
 
     A line is a name. As in the VOC devkit, the flag of a `name flag` list selects nothing.
-    Of a line with two file names, a photograph's and its label's, the first is taken.
     """
     where = "image_set"
     if isinstance(source, str | os.PathLike):
         where = os.fspath(source)
         names = [line for _, line in read_rows(source)]
-        for form in (_FLAGGED, _TWO_FILES):
-            if all(matches := [form.fullmatch(name) for name in names]):
-                names = [match[1] for match in matches if match]
+        if all(matches := [_FLAGGED.fullmatch(name) for name in names]):
+            names = [match[1] for match in matches if match]
         names = [_unquote(name) for name in names]
     else:
         names = [str(name) for name in source] if isinstance(source, Iterable) else []
@@ -135,7 +124,7 @@ def _names_of_text(path: str) -> list[str] | dict[int, str]:
     if any(_is_wide_header(line) for _, line in rows[:5]) and (listed := _names_of_table(path)):
         return listed
     matches = [_NUMBERED.fullmatch(line) for _, line in rows]
-    title = next((place for place, match in enumerate(matches) if match), len(rows))
+    title = next((at for at, match in enumerate(matches) if match), len(rows))
     if all(matches[title:]) and len(rows) - title > max(1, title):
         return _unique(
             path,

@@ -30,7 +30,6 @@ def file(tmp_path):
         ("Idx,Ratio,Name\n1,0.5,café table\n0,0.1,no", "objectInfo150.csv"),
         ("Classes of run 3\n\nIdx,Ratio,Name\n1,0.5,café table\n0,0.1,no", "a.csv"),
         ("Idx\tRatio\tName\n1\t0.5\tcafé table\n0\t0.1\tno", "objectInfo150.txt"),
-        ('[{"name": "no", "attributes": []}, {"name": "café table"}]', "cvat.json"),
         ('{"name": "nnU-Net", "labels": {"no": 0, "café table": "1"}}', "dataset.json"),
         ('{"name": "Decathlon", "labels": {"0": "no", "1": "café table"}}', "dataset.json"),
         ("names:\n  0: no\n  1: café table", "a.yaml"),
