@@ -135,3 +135,11 @@ def assert_identical(result, evaluation, summary=True):
     np.testing.assert_array_equal(minus_one(result.recall), evaluation.eval["recall"])
     if summary:
         np.testing.assert_array_equal(minus_one(list(result.summary.values())), evaluation.stats)
+
+
+def scene(truths, found):
+    """One image and one class, from xywh boxes. Scores fall from 0.9."""
+    common = {"image_id": 1, "category_id": 1}
+    objects = [common | {"bbox": box, "area": box[2] * box[3], "iscrowd": 0} for box in truths]
+    results = [common | {"bbox": box, "score": 0.9 - at / 10} for at, box in enumerate(found)]
+    return {"images": [{"id": 1}], "categories": [{"id": 1}], "annotations": objects}, results

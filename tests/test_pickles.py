@@ -9,9 +9,9 @@ import pytest
 
 import cveval
 from cveval.results.result import Result
+from tests.stored.holds import assert_holds
 from tests.stored.write_pickles import FOLDER, SAMPLES, observe
 from tests.streams import quietly
-from tests.test_surface import assert_holds
 
 FILES = {path.name.split(".")[0]: path for path in sorted(FOLDER.glob("*.pickle.gz"))}
 # Today the inputs of the first two are refused, and crowds under LVIS are no longer ignored.

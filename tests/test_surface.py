@@ -19,6 +19,7 @@ import cveval
 import cveval.compat
 from cveval.cli.commands import COMMANDS
 from cveval.results.result import JSON_FORMAT, Result
+from tests.stored.holds import assert_holds
 
 STORED = Path(__file__).parent / "stored"
 COCO = "coco/gt.json coco/pred.json"
@@ -99,20 +100,6 @@ def test_every_public_name_is_in_the_manual():
     manual = "".join(page.read_text("utf-8") for page in STORED.parents[1].glob("docs/*.md"))
     flags = {line.split()[3] for line in surface() if line.startswith("$") and " --" in line}
     assert [name for name in [*cveval.__all__, *sorted(flags)] if name not in manual] == []
-
-
-def assert_holds(now, stored, place):
-    """Keys may be added, and nothing else may change."""
-    if isinstance(stored, dict):
-        assert stored.keys() <= now.keys(), place
-        for key, value in stored.items():
-            assert_holds(now[key], value, f"{place}.{key}")
-    elif isinstance(stored, list):
-        assert len(now) == len(stored), place
-        for number, (ours, theirs) in enumerate(zip(now, stored, strict=True)):
-            assert_holds(ours, theirs, f"{place}[{number}]")
-    else:
-        assert now == (pytest.approx(stored, rel=1e-12) if type(stored) is float else stored), place
 
 
 @pytest.mark.parametrize("name", RUNS)

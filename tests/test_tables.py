@@ -14,15 +14,8 @@ from cveval.detection.protocols.summaries import Summary, defined_mean
 from cveval.geometry.boxes import BOXES
 from cveval.geometry.registry import GEOMETRIES
 from cveval.typing import IouType, ProtocolName
+from tests.coco_sets import scene
 from tests.streams import as_images, assert_same, feed
-
-
-def scene(truths, found):
-    """One image and one class, from xywh boxes. Scores fall from 0.9."""
-    common = {"image_id": 1, "category_id": 1}
-    objects = [common | {"bbox": box, "area": box[2] * box[3], "iscrowd": 0} for box in truths]
-    results = [common | {"bbox": box, "score": 0.9 - at / 10} for at, box in enumerate(found)]
-    return {"images": [{"id": 1}], "categories": [{"id": 1}], "annotations": objects}, results
 
 
 def same_centre(gt, pred, options, floor):

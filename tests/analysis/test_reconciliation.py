@@ -10,9 +10,8 @@ import cveval
 from cveval.annotations.quads import from_angles
 from cveval.detection.explain.reconciliation import RULES
 from cveval.detection.protocols import Protocol
-from tests.coco_sets import random_set
+from tests.coco_sets import random_set, scene
 from tests.streams import quietly
-from tests.test_tables import scene
 
 BOXES = ["coco", "voc07", "voc12", "ultralytics", "ultralytics-8.3", "openimages"]
 

@@ -13,11 +13,10 @@ import cveval
 from cveval import InputError, evaluate_detections
 from cveval.detection import matching
 from cveval.detection.evaluate import load_inputs
-from tests.coco_sets import random_set
+from tests.coco_sets import random_set, scene
 from tests.reference import detection as plain
 from tests.reference import protocols as reference
 from tests.streams import as_images, assert_same, feed, quietly
-from tests.test_tables import scene
 
 HEADER = "ImageID,LabelName,XMin,YMin,XMax,YMax"
 

@@ -10,8 +10,8 @@ import pytest
 from packaging.version import Version
 
 from cveval import evaluate_detections
+from tests.manual import BLOCK, ROOT
 from tests.streams import quietly
-from tests.test_docs import BLOCK, ROOT
 from tests.ultralytics_import import import_ultralytics
 from tests.yolo_labels import BOX, DROPPED, KEPT
 

@@ -12,7 +12,7 @@ from PIL import Image
 from cveval import InputError, MaskEvaluator, dice, evaluate_masks
 from cveval.images.objects import grids_matter
 from cveval.labels import counting
-from tests.io.test_tiff import geotiff
+from tests.geotiffs import geotiff
 
 CUBE, OTHER = np.random.default_rng(0).integers(3, size=(2, 16, 16, 16), dtype=np.uint8)
 AFFINE = np.array([[0.5, 0, 0, 7], [0, 2, 0, -9], [0, 0, 3, 4], [0, 0, 0, 1]])

@@ -13,7 +13,7 @@ import cveval
 pytest.importorskip("lightning")
 from cveval.compat.torchmetrics import MeanAveragePrecision
 from tests.conftest import HANG_SECONDS
-from tests.streaming import two_ranks
+from tests.running import two_ranks
 
 
 @pytest.fixture(scope="module")

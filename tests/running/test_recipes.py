@@ -7,13 +7,13 @@ import numpy as np
 import pytest
 
 import cveval
-from tests.test_docs import BLOCK, ROOT
+from tests.manual import BLOCK, ROOT
 from tests.ultralytics_import import import_ultralytics
 
 lightning = pytest.importorskip("lightning")
 import torch  # noqa: E402
 
-from tests.streaming.two_ranks import columns, images  # noqa: E402
+from tests.running.two_ranks import columns, images  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 PRED, GT = columns(images(6))

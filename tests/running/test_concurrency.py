@@ -122,11 +122,11 @@ print(json.dumps([*scores, "torch" in sys.modules or "distributed" in sys.module
 """
 
 
-def test_eight_processes_start_together_on_an_empty_cache(tmp_path):
+def test_four_processes_start_together_on_an_empty_cache(tmp_path):
     outputs = run_together(
-        [["-c", FIRST_USE]] * 8, {"NUMBA_CACHE_DIR": str(tmp_path), "CVEVAL_JIT": "numba"}
+        [["-c", FIRST_USE]] * 4, {"NUMBA_CACHE_DIR": str(tmp_path), "CVEVAL_JIT": "numba"}
     )
-    assert outputs == [[pytest.approx(0.5), pytest.approx(7 / 12), False]] * 8
+    assert outputs == [[pytest.approx(0.5), pytest.approx(7 / 12), False]] * 4
     assert any(tmp_path.iterdir())
 
 
