@@ -31,6 +31,7 @@ _LAYOUTS = {
     4: (2, (8, 16)),
     6: (4, (8, 16)),
 }
+_PLAIN_BYTES = {(1, 8): 1, (1, 16): 2, (3, 8): 3}
 # The first row, first column, row step and column step of each pass of an interlaced image.
 _PASSES = (
     (0, 0, 8, 8),
@@ -84,13 +85,22 @@ class Png(Image):
                 self.colour_table = np.frombuffer(body, np.uint8, len(body) // 3 * 3).reshape(-1, 3)
         self._first_piece = body
 
+    @property
+    def plain_bytes(self) -> int:
+        """The bytes of a pixel for 8 or 16 bits of one channel, or 8 of RGB, in rows. Else 0."""
+        return 0 if self._interlaced else _PLAIN_BYTES.get((self._channels, self._depth), 0)
+
     def read(self) -> Array:
         """All samples."""
         if self._interlaced:
             return self._read_interlaced()
+        width = self.shape[1]
+        return self._decode(self.filtered_rows(), width, self._working_rows(width))
+
+    def filtered_rows(self) -> Array:
+        """The rows of an image that is not interlaced, each led by its filter byte."""
         height, width = self.shape
-        data = self._inflate(height * (self._row_bytes(width) + 1))
-        return self._decode(data, width, self._working_rows(width))
+        return self._inflate(height * (self._row_bytes(width) + 1))
 
     def strips(self, rows: int) -> Iterator[Array]:
         """The samples, `rows` rows at a time. The last strip comes once all checks have passed."""

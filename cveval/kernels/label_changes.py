@@ -20,7 +20,17 @@ from cveval.jit.primitives import (
     word_at,
 )
 from cveval.kernels.label_digest import COLUMNS, SCATTER, add_product, flat_rows_weight, weight
-from cveval.kernels.png import AVERAGE, BEFORE, NONE, PAETH, ROW_MARGINS, SUB, UP, paeth_guess
+from cveval.kernels.png import (
+    AVERAGE,
+    BEFORE,
+    NONE,
+    PAETH,
+    ROW_MARGINS,
+    SUB,
+    UP,
+    paeth_guess,
+    pixel_label,
+)
 
 _SLOT_BITS = 15
 MOST_PAIRS = 1 << _SLOT_BITS - 1
@@ -59,12 +69,6 @@ def _add(table: Array, key: int, amount: int) -> None:
 @inline
 def _pixel(data: Array, at: int, step: int) -> int:
     return byte_at(data, at) if step == 1 else word_at(data, at) & (1 << 8 * step) - 1
-
-
-@inline
-def _label(pixel: int, step: int) -> int:
-    """Sixteen bits have the high byte first, and a colour's id has red lowest."""
-    return pixel >> 8 | (pixel & 255) << 8 if step == 2 else pixel
 
 
 @inline
@@ -175,7 +179,9 @@ def _apply(
             _paint(rows, own + at, size, step, pixel)
             if side == 0:
                 columns = weight(COLUMNS + at // step, COLUMNS + (at + size) // step)
-                change = add_product(change, _label(pixel, step) - _label(above, step), columns)
+                change = add_product(
+                    change, pixel_label(pixel, step) - pixel_label(above, step), columns
+                )
             at, left, corner = at + size, pixel, above
             if method == NONE or method == UP:
                 break  # The other filters pass a change on to the right.
@@ -231,7 +237,9 @@ def write_cells(table: Array, step: int, cells: Array) -> int:
     for place in range(_USED + 1, _USED + 1 + table[_USED]):
         key, size = table[table[place]], table[table[place] + 1]
         for side in range(2):
-            cells[count, side] = _label(key >> _GT_SHIFT * (1 - side) & (1 << _GT_SHIFT) - 1, step)
+            cells[count, side] = pixel_label(
+                key >> _GT_SHIFT * (1 - side) & (1 << _GT_SHIFT) - 1, step
+            )
         cells[count, 2] = size if step == 1 else size >> 1 if step == 2 else size // 3
         count += size > 0
     return count

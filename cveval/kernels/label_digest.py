@@ -5,8 +5,6 @@ of an index is the difference between its two edges, so a run costs no more than
 sums of the pieces of an image add up. Stored results hold digests, so the weights must not change.
 """
 
-from typing import NamedTuple
-
 from cveval.base.aliases import Array
 from cveval.jit.kernel import inline
 from cveval.jit.primitives import (
@@ -23,16 +21,9 @@ PLANES, ROWS, COLUMNS = 3 << 48, 2 << 48, 1 << 48
 SCATTER = 0x2545F4914F6CDD1D
 # Stands for a void that is no label, such as NaN. Floats hold it exactly.
 NO_LABEL = -(2**62)
-
-
-class Piece(NamedTuple):
-    """How flat pixels fall into rows and planes, and the first index of each of the three axes."""
-
-    height: int
-    width: int
-    plane: int
-    row: int
-    column: int
+# A piece of an image is an int64 array: how its flat pixels fall into rows and planes, the first
+# index of each of its three axes, and its weighted sum so far.
+HEIGHT, WIDTH, PLANE, ROW, COLUMN, TOTAL = range(6)
 
 
 @inline
@@ -54,11 +45,13 @@ def add_product(total: int, first: int, second: int) -> int:
 
 
 @inline
-def row_weight(piece: Piece, row: int) -> int:
-    """The weight of a row, where rows are counted through all planes of the piece."""
-    plane = 0 if row < piece.height else row // piece.height
-    plane, row = piece.plane + plane, piece.row + row - plane * piece.height
-    return multiply_low(weight(plane, plane + 1), weight(row, row + 1))
+def add_row(piece: Array, row: int, summed: int) -> None:
+    """Add the sum of one row, where rows are counted through all planes of the piece."""
+    height = int(piece[HEIGHT])
+    plane = 0 if row < height else row // height
+    plane, row = int(piece[PLANE]) + plane, int(piece[ROW]) + row - plane * height
+    both = multiply_low(weight(plane, plane + 1), weight(row, row + 1))
+    piece[TOTAL] = add_product(int(piece[TOTAL]), summed, both)
 
 
 @inline

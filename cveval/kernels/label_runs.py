@@ -1,7 +1,7 @@
 """Counts the label pairs of two images, one run of equal pixels at a time.
 
 The kernels write cells: rows of (truth, prediction, pixels), one for each pair that occurs.
-They also add the weighted sum of the ground truth to `total[0]`.
+They also add the weighted sum of the ground truth to `piece`.
 """
 
 from cveval.base.aliases import Array
@@ -14,18 +14,29 @@ from cveval.jit.primitives import (
     shift_right,
     trailing_zeros,
     without_lowest_one,
+    word_at,
     wrapping_add,
 )
-from cveval.jit.types import I64_1D, I64_2D, U8_1D, Out
+from cveval.jit.types import I64_1D, I64_2D, U8_1D, U8_2D, Out
 from cveval.kernels.label_digest import (
+    COLUMN,
+    COLUMNS,
     NO_LABEL,
     SCATTER,
-    Piece,
+    WIDTH,
     add_product,
+    add_row,
     edge,
-    row_weight,
     weigh_bytes,
     weight,
+)
+from cveval.kernels.png import (
+    BEFORE,
+    PIXEL_BLOCK,
+    ROW_MARGINS,
+    pixel_changes,
+    pixel_label,
+    unfilter_row,
 )
 
 # Not 256, which would send the rows of the table to the same few cache sets.
@@ -120,24 +131,22 @@ def _write_cells(scratch: Array, used: int) -> None:
 
 
 @kernel
-def count_byte_runs(
-    gt: U8_1D, pred: U8_1D, piece: Piece, scratch: Out[I64_1D], total: Out[I64_1D]
-) -> int:
+def count_byte_runs(gt: U8_1D, pred: U8_1D, piece: Out[I64_1D], scratch: Out[I64_1D]) -> int:
     """Count flat uint8 arrays, and return the number of cells at the start of `scratch`.
 
     `scratch` is SCRATCH_SIZE int64, zeros when first used, and is left ready for the next call.
     """
-    size = min(gt.size, pred.size)
+    size, width, column = min(gt.size, pred.size), int(piece[WIDTH]), int(piece[COLUMN])
     used = 0
-    for row in range(size // max(piece.width, 1)):
-        first, last = row * piece.width, (row + 1) * piece.width
-        start, shift = max(first, 1), piece.column - first
+    for row in range(size // max(width, 1)):
+        first, last = row * width, (row + 1) * width
+        start, shift = max(first, 1), column - first
         stop = max(start, min(last, size - 63))
         used, head = _add_pixels(gt, pred, first, start, shift, scratch, used)
         used, body = _add_runs(gt, pred, start, stop, shift, scratch, used)
         used, tail = _add_pixels(gt, pred, stop, last, shift, scratch, used)
         summed = wrapping_add(body, wrapping_add(head, tail))
-        total[0] = add_product(int(total[0]), summed, row_weight(piece, row))
+        add_row(piece, row, summed)
     _write_cells(scratch, used)
     return used
 
@@ -158,19 +167,19 @@ def _add_to_table(cells: Array, gt_label: int, pred_label: int, pixels: int) -> 
 
 @kernel
 def count_wide_runs(
-    gt: I64_1D, pred: I64_1D, piece: Piece, offset: int, cells: Out[I64_2D], total: Out[I64_1D]
+    gt: I64_1D, pred: I64_1D, piece: Out[I64_1D], offset: int, cells: Out[I64_2D]
 ) -> int:
     """Count flat int64 arrays into `cells`, a hash table of zeros with a power of two of rows.
 
     They begin `offset` pixels into the piece. Stops when the table is half full, and returns the
     number of pixels counted.
     """
-    size = min(gt.size, pred.size)
+    size, width, column = min(gt.size, pred.size), int(piece[WIDTH]), int(piece[COLUMN])
     start, room = 0, cells.shape[0] // 2
-    row = offset // piece.width
+    row = offset // width
     while start < size and room > 0:
-        first = row * piece.width - offset
-        last, shift = min(size, first + piece.width), piece.column - first
+        first = row * width - offset
+        last, shift = min(size, first + width), column - first
         summed, before = 0, edge(start + shift)
         while start < last and room > 0:
             gt_label, pred_label, stop = int(gt[start]), pred[start], start + 1
@@ -181,6 +190,66 @@ def count_wide_runs(
             factor, after = SCATTER if gt_label == NO_LABEL else gt_label, edge(stop + shift)
             summed = add_product(summed, factor, wrapping_add(after, -before))
             start, before = stop, after
-        total[0] = add_product(int(total[0]), summed, row_weight(piece, row))
+        add_row(piece, row, summed)
         row += 1
     return start
+
+
+@inline
+def _add_pixel_run(
+    gt: Array, pred: Array, start: int, stop: int, step: int, cells: Array
+) -> tuple[int, int]:
+    """Count these bytes of two working rows. Returns 1 for a new pair, and the weighted sum."""
+    value = (1 << 8 * step) - 1
+    gt_label = pixel_label(word_at(gt, start) & value, step)
+    pred_label = pixel_label(word_at(pred, start) & value, step)
+    first, last = (start - BEFORE) // 3, (stop - BEFORE) // 3
+    if step == 2:  # Constants spare the divisions.
+        first, last = start - BEFORE >> 1, stop - BEFORE >> 1
+    summed = multiply_low(gt_label, weight(COLUMNS + first, COLUMNS + last))
+    return _add_to_table(cells, gt_label, pred_label, last - first), summed
+
+
+@inline
+def _add_pixel_runs(gt: Array, pred: Array, step: int, cells: Array, room: int) -> tuple[int, int]:
+    """Count two working rows. Returns the room left, at 0 of which it stops, and their sum."""
+    end, run, total = gt.size - ROW_MARGINS + BEFORE, BEFORE, 0
+    for block in range(BEFORE, end, PIXEL_BLOCK):
+        changes = bytes_differ(gt, block, gt, block - step)
+        changes |= bytes_differ(pred, block, pred, block - step)
+        changes = pixel_changes(changes, end - block)
+        while changes:
+            offset = trailing_zeros(changes)
+            offset -= offset % 3 if step == 3 else offset & 1
+            if block + offset > run:
+                taken, summed = _add_pixel_run(gt, pred, run, block + offset, step, cells)
+                room, total = room - taken, wrapping_add(total, summed)
+                if room == 0:
+                    return 0, 0
+            run = block + offset
+            changes &= -1 << offset + step
+    taken, summed = _add_pixel_run(gt, pred, run, end, step, cells)
+    return room - taken, wrapping_add(total, summed)
+
+
+@kernel
+def count_filtered_pixels(
+    gt: U8_1D, pred: U8_1D, step: int, working: Out[U8_2D], piece: Out[I64_1D], cells: Out[I64_2D]
+) -> int:
+    """Count the filtered rows of two PNGs of 2 or 3 bytes a pixel, as `count_wide_runs` does.
+
+    `working` is four rows of zeros, each ROW_MARGINS longer than a plain row. Returns 1 when done,
+    0 if the table is too small, and -1 if a filter is unknown.
+    """
+    width, room = working.shape[1] - ROW_MARGINS, cells.shape[0] // 2
+    for y in range(min(gt.size, pred.size) // (width + 1)):
+        above, here = y & 1, 1 - (y & 1)
+        sound = unfilter_row(gt, y, step, working[above], working[here])
+        sound &= unfilter_row(pred, y, step, working[2 + above], working[2 + here])
+        if not sound:
+            return -1
+        room, summed = _add_pixel_runs(working[here], working[2 + here], step, cells, room)
+        if room == 0:
+            return 0
+        add_row(piece, y, summed)
+    return 1

@@ -68,6 +68,12 @@ def _unfilter_runs(
 
 
 @inline
+def pixel_label(pixel: int, step: int) -> int:
+    """Sixteen bits have the high byte first, and a colour's id has red lowest."""
+    return pixel >> 8 | (pixel & 255) << 8 if step == 2 else pixel
+
+
+@inline
 def pixel_changes(changes: int, left: int) -> int:
     """The bits of one block of PIXEL_BLOCK bytes, in a row that has `left` bytes to go."""
     return changes & (1 << min(left, PIXEL_BLOCK)) - 1

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cveval.base.aliases import Array
-from cveval.kernels.label_digest import COLUMNS, PLANES, ROWS, SCATTER, Piece
+from cveval.kernels.label_digest import COLUMNS, PLANES, ROWS, SCATTER, TOTAL
 from cveval.kernels.label_runs import BYTE_PAIRS, SCRATCH_SIZE, count_byte_runs, count_wide_runs
 from cveval.kernels.label_sums import sum_byte_cells
 
@@ -36,6 +36,11 @@ def image_digest(weighted_sum: int, shape: Sequence[int]) -> int:
     return digest % 2**64 or 1
 
 
+def new_piece(shape: Sequence[int], firsts: Sequence[int] = (PLANES, ROWS, COLUMNS)) -> Array:
+    """What a kernel adds the weighted sum to. Its axes begin at `firsts`, as a whole image's do."""
+    return np.array([*(1, *shape)[-2:], *firsts, 0], np.int64)
+
+
 def count_cells(gt: Array, pred: Array) -> Array:
     """The cells of two integer arrays of one shape, in no particular order."""
     return count_piece(gt, pred)[0]
@@ -53,13 +58,13 @@ def count_piece(gt: Array, pred: Array, top: int = 0, left: int = 0) -> tuple[Ar
     if gt.strides[0] < gt.strides[-1] and pred.strides[0] < pred.strides[-1]:
         # NIfTI stores the first axis fastest.
         gt, pred, firsts[spare:] = gt.T, pred.T, firsts[spare:][::-1]
-    piece, total = Piece(*(1, *gt.shape)[-2:], *firsts), np.zeros(1, np.int64)
+    piece = new_piece(gt.shape, firsts)
     gt, pred = gt.ravel(), pred.ravel()
     if gt.dtype == pred.dtype == np.uint8:
         if not hasattr(_of_thread, "scratch"):
             _of_thread.scratch = np.zeros(SCRATCH_SIZE, np.int64)
-        used = count_byte_runs(gt, pred, piece, _of_thread.scratch, total)
-        return _of_thread.scratch[: 3 * used].reshape(-1, 3).copy(), total.item()
+        used = count_byte_runs(gt, pred, piece, _of_thread.scratch)
+        return _of_thread.scratch[: 3 * used].reshape(-1, 3).copy(), piece.item(TOTAL)
     parts, slots = [np.empty((0, 3), np.int64)], 1 << 10
     for start in range(0, gt.size, _WIDE_BLOCK):
         gt_part, pred_part = (
@@ -69,11 +74,11 @@ def count_piece(gt: Array, pred: Array, top: int = 0, left: int = 0) -> tuple[Ar
         while done < gt_part.size:
             cells = np.zeros((slots, 3), np.int64)
             rest = gt_part[done:], pred_part[done:]
-            done += count_wide_runs(*rest, piece, start + done, cells, total)
+            done += count_wide_runs(*rest, piece, start + done, cells)
             parts.append(cells[cells[:, 2] > 0])
             if done < gt_part.size:
                 slots = min(4 * slots, 2 * _WIDE_BLOCK)
-    return parts[1] if len(parts) == 2 else merge_cells(parts), total.item()
+    return parts[1] if len(parts) == 2 else merge_cells(parts), piece.item(TOTAL)
 
 
 def merge_cells(parts: list[Array]) -> Array:

@@ -13,7 +13,7 @@ from cveval.base.limits import IMAGE_BYTES, LABEL_PAIRS, PIXELS
 from cveval.base.threads import map_tasks, stream_tasks
 from cveval.errors import InputError
 from cveval.images.open import Image, strip_rows
-from cveval.images.png import libdeflate, shape_if_whole_bytes
+from cveval.images.png import Png, libdeflate, shape_if_whole_bytes
 from cveval.images.windows import plan_windows
 from cveval.kernels.label_runs import (
     BYTE_PAIRS,
@@ -30,7 +30,7 @@ from cveval.labels.decode import (
     void_values,
     with_voids_filled,
 )
-from cveval.labels.png_pairs import count_plain_files
+from cveval.labels.png_pairs import count_plain_files, count_wide_files
 from cveval.labels.settings import MaskSettings, refuse_options
 
 if TYPE_CHECKING:
@@ -110,7 +110,14 @@ def count_pair(
         if (counted := count_files([pair], settings)[0]) is not None:
             return counted
         gt, pred = open_pair(pair, settings, doubts)
-        cells, digest = _count_pieces(gt, pred, settings, threads, stop, doubts)
+        if (
+            isinstance(gt, Png)
+            and isinstance(pred, Png)
+            and _are_wide(gt, pred, settings)
+            and (counted := count_wide_files(gt, pred)) is None
+        ):
+            gt, pred = open_pair(pair, settings)  # The general path words the error.
+        cells, digest = counted or _count_pieces(gt, pred, settings, threads, stop, doubts)
     except MemoryError:
         raise InputError(
             f"{pair.gt if isinstance(pair.gt, str) else pair.name}: this image or its prediction "
@@ -246,6 +253,16 @@ def small_files(
     rows = np.empty((2, height * (width + 1)), np.uint8)
     joined = np.empty(max(gt.size, pred.size), np.uint8)
     return gt, pred, library, joined, rows, np.zeros((4, width + ROW_MARGINS), np.uint8)
+
+
+def _are_wide(gt: Png, pred: Png, settings: MaskSettings) -> bool:
+    """Whether each value of both files is two or three stored bytes."""
+    return (
+        1 < gt.plain_bytes == pred.plain_bytes <= (3 if settings.instances else 2)
+        and gt.shape == pred.shape
+        and math.prod(gt.shape) <= STRIP_PIXELS
+        and settings.threshold is None
+    )
 
 
 def whole_labels(

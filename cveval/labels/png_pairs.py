@@ -10,9 +10,11 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.base.limits import IMAGE_BYTES, PIXELS
-from cveval.images.png import libdeflate
+from cveval.images.png import Png, libdeflate
 from cveval.kernels.inflate import TABLES_SIZE
 from cveval.kernels.label_changes import LONGEST_ROW, TABLE_SIZE
+from cveval.kernels.label_digest import TOTAL
+from cveval.kernels.label_runs import count_filtered_pixels
 from cveval.kernels.png import ROW_MARGINS
 from cveval.kernels.png_pairs import (
     GREY,
@@ -25,12 +27,13 @@ from cveval.kernels.png_pairs import (
     Space,
     count_png_pairs,
 )
-from cveval.labels.cells import Counted, image_digest
+from cveval.labels.cells import Counted, image_digest, new_piece
 from cveval.labels.settings import MaskSettings
 
 # Only the memory that is used is taken, as long as NumPy asks for no huge pages: from 4 MiB.
 _LONGEST_FILE = 2_000_000
 _MOST_CELLS = 1 << 17
+_TABLE_SLOTS = (1 << 10, 1 << 14, 1 << 17)
 
 _of_thread = threading.local()
 
@@ -100,3 +103,17 @@ def _libc() -> Libc | None:
     functions = library.open, library.read, library.close
     addresses = [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions]
     return Libc._make([*addresses, os.O_RDONLY | os.O_CLOEXEC])
+
+
+def count_wide_files(gt: Png, pred: Png) -> Counted | None:
+    """Count two files of one shape and two or three bytes a pixel that `count_plain_files` left.
+
+    None where the general path must take over, for which they must be opened again.
+    """
+    step, rows = gt.plain_bytes, (gt.filtered_rows(), pred.filtered_rows())
+    for slots in _TABLE_SLOTS:
+        working = np.zeros((4, gt.shape[1] * step + ROW_MARGINS), np.uint8)
+        piece, table = new_piece(gt.shape), np.zeros((slots, 3), np.int64)
+        if count_filtered_pixels(*rows, step, working, piece, table) > 0:
+            return Counted(table[table[:, 2] > 0], image_digest(piece.item(TOTAL), gt.shape))
+    return None

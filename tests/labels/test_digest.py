@@ -7,13 +7,14 @@ import tifffile
 
 from cveval.images import windows
 from cveval.images.image import array_image
-from cveval.labels import cells, counting
+from cveval.labels import cells, counting, png_pairs
 from cveval.labels.counting import GtDigest, MaskPair, count_files, count_pair
 from cveval.labels.decode import NO_LABEL
 from cveval.labels.planes import Opened, read_planes
 from cveval.labels.settings import MaskSettings
 from cveval.segmentation.soft.levels import _count_small_files
 from tests.png_files import CHANNELS, encode, patches
+from tests.reference.confusion import label_pairs
 from tests.reference.label_digest import pixel_digest
 
 PLAIN = MaskSettings()
@@ -72,13 +73,18 @@ def test_the_same_counts_drawn_elsewhere_differ():
 
 @pytest.mark.parametrize(("kind", "depth"), [(0, 8), (3, 8), (0, 16), (2, 8)])
 @pytest.mark.parametrize("width", [1, 21, 64, 131])
-def test_png_files_in_one_call_and_in_strips(tmp_path, monkeypatch, kind, depth, width):
+def test_png_files_in_one_call_whole_and_in_strips(tmp_path, monkeypatch, kind, depth, width):
     rng, settings = np.random.default_rng(width), MaskSettings(instances=True)
     sides = [patches(rng, (12, width, CHANNELS[kind]), 2**depth, run) for run in (5, 23)]
     pair = write_pngs(tmp_path, sides, kind, depth)
-    expected = pixel_digest(sides[0] @ [1, 256, 65536][: CHANNELS[kind]])
+    ids = [side @ [1, 256, 65536][: CHANNELS[kind]] for side in sides]
+    expected = pixel_digest(ids[0])
     assert all(one.digest == expected for one in count_files([pair, pair], settings) if one)
     assert digest_of(pair.gt, None, settings) == expected
+    monkeypatch.setattr(png_pairs, "libdeflate", lambda: None)
+    found = count_pair(pair, settings)
+    assert found.digest == expected
+    assert {(a, b): n for a, b, n in found.cells.tolist()} == label_pairs(*ids)
     monkeypatch.setattr(counting, "STRIP_PIXELS", 2 * width)
     assert count_pair(pair, settings).digest == expected
 
