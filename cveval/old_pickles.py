@@ -33,6 +33,8 @@ MOVED = {
     "result": "results.result",
     "segmentation.panoptic.quality": "panoptic.quality",
     "segmentation.panoptic_scores": "panoptic.quality",
+    "segmentation.result": "segmentation.semantic.result",
+    "segmentation.soft.scores": "segmentation.soft.result",
     "segmentation.settings": "labels.settings",
     "segmentation.semantic.tally": "running.task",
     "segmentation.tally": "running.task",

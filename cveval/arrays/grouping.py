@@ -42,6 +42,12 @@ def group_sizes(group: Array, count: int, guard: Array, limit: int = NO_LIMIT) -
     return sizes
 
 
+def rows_of(offsets: Array, chosen: Array) -> Array:
+    """List the rows of the chosen groups, where group i has those from `offsets[i]` to the next."""
+    sizes = offsets[chosen + 1] - offsets[chosen]
+    return np.arange(sizes.sum()) + (offsets[chosen + 1] - sizes.cumsum()).repeat(sizes)
+
+
 def sort_within(
     rows: Array, offsets: Array, *, score: Array = _NO_SCORES, label: Array = _NO_LABELS
 ) -> None:

@@ -17,6 +17,11 @@ def mean_of_defined(values: Array) -> float:
     return math.nan if np.isnan(values).all() else float(np.nanmean(values))
 
 
+def precision(hits: Array, gt: Array, pred: Array) -> Array:
+    """Give 0 for what is there and is never predicted, so that giving up raises no mean."""
+    return np.where(gt + pred > 0, hits / np.maximum(pred, 1), math.nan)
+
+
 def region_metrics(hits: Array, gt: Array, pred: Array) -> dict[str, Array]:
     """The ratios of shared, true and predicted pixels or samples."""
     return {

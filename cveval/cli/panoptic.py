@@ -5,9 +5,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from cveval.base.options import Missing
-from cveval.cli.options import given, threads_option
-from cveval.cli.progress import progress_bar
-from cveval.cli.scoring import showing
+from cveval.cli.scoring import scoring
 
 if TYPE_CHECKING:
     from cveval.results.result import Result
@@ -24,8 +22,7 @@ if TYPE_CHECKING:
     help="What to do with an image that has no prediction. Default: error.",
 )
 @click.option("--resize", is_flag=True, help="Scale predictions to their ground truth's size.")
-@threads_option
-@showing
+@scoring
 def command(gt: str, pred: str, **options: Any) -> "Result":
     """Score panoptic segmentation: PQ, SQ and RQ.
 
@@ -33,5 +30,4 @@ def command(gt: str, pred: str, **options: Any) -> "Result":
     """
     from cveval.panoptic.evaluate import evaluate_panoptic
 
-    with progress_bar("Scoring") as progress:
-        return evaluate_panoptic(gt, pred, progress=progress, **given(options))
+    return evaluate_panoptic(gt, pred, **options)

@@ -39,7 +39,7 @@ def open_file(file: OpenFile, expect_colour: bool) -> Decoded:
     reader.SetImageIO("NrrdImageIO" if header.startswith(b"NRRD") else "MetaImageIO")
     reader.SetFileName(path)
     with _reading:
-        reader.ReadUnitInformation()
+        reader.ReadImageInformation()
         size, channels = reader.GetSize(), reader.GetNumberOfComponents()
         bits = _BITS.search(itk.GetPixelIDValueAsString(reader.GetPixelID()))
         itemsize = int(bits[1]) // 8 if bits else 8

@@ -15,6 +15,8 @@ BYTE_STEP = 257
 LANES = 4
 # Not 256, which would put the counters of one level in the same cache set.
 LANE_SIZE = 264
+# A level takes at most 3 bytes, and each of two counts at most 9.
+MOST_ROW_BYTES = 21
 # Saliency's F-measure weighs precision above recall.
 _BETA_SQUARED = 0.3
 
@@ -95,14 +97,12 @@ def _f_measure(hits: float, predicted: float, positives: float) -> float:
 
 
 @kernel
-def add_soft_map(
-    rows: I64_2D, pooled: Out[I64_2D], summed_f: Out[F64_1D], steps: Out[F64_2D], own: Out[F64_1D]
-) -> None:
-    """Take in one image's rising rows of (level, background pixels, foreground pixels).
+def score_soft_map(rows: I64_2D, steps: Out[F64_2D], scores: Out[F64_1D]) -> None:
+    """Score one image's rising rows of (level, background pixels, foreground pixels).
 
-    They are added to `pooled`, by level, and its F at 256 falling thresholds to `summed_f`. Its MAE
-    and greatest F go to `own`. `steps`, of shape (256, 2), is work space. The order of operations
-    is PySODMetrics', since it decides on which side of a threshold a level falls.
+    `scores` gets its F at 256 falling thresholds, and then its MAE. `steps`, of shape (256, 2), is
+    work space. The order of operations is PySODMetrics', since it decides on which side of a
+    threshold a level falls.
     """
     for step in range(256):
         steps[step, 0] = steps[step, 1] = 0.0
@@ -110,8 +110,6 @@ def add_soft_map(
     error = pixels = positives = 0.0
     for row in range(rows.shape[0]):
         level, background, foreground = rows[row, 0] & TOP_LEVEL, rows[row, 1], rows[row, 2]
-        pooled[level, 0] += background
-        pooled[level, 1] += foreground
         value = (level / TOP_LEVEL - low) / (high - low) if high > low else low
         step = 255 - (int(value * 255) & 255)
         steps[step, 0] += background + foreground
@@ -119,11 +117,65 @@ def add_soft_map(
         error += value * background + (1 - value) * foreground
         pixels += background + foreground
         positives += foreground
-    hits = predicted = best = 0.0
+    hits = predicted = 0.0
     for step in range(256):
         predicted += steps[step, 0]
         hits += steps[step, 1]
-        f_measure = _f_measure(hits, predicted, positives)
-        summed_f[step] += f_measure
-        best = max(best, f_measure)
-    own[0], own[1] = error / max(pixels, 1.0), best
+        scores[step] = _f_measure(hits, predicted, positives)
+    scores[256] = error / max(pixels, 1.0)
+
+
+@inline
+def _write(data: Array, at: int, value: int) -> int:
+    while value > 127:
+        data[at] = (value & 127) + 128
+        at, value = at + 1, value >> 7
+    data[at] = value & 127
+    return at + 1
+
+
+@inline
+def _read(data: Array, at: int, stop: int) -> tuple[int, int]:
+    value = shift = 0
+    while at < stop:
+        byte = byte_at(data, at)
+        value, shift, at = value + ((byte & 127) << shift), (shift + 7) & 63, at + 1
+        if byte < 128:
+            break
+    return value, at
+
+
+@kernel
+def pack_levels(rows: I64_2D, data: Out[U8_1D]) -> int:
+    """Write rising rows of (level, two counts) as LEB128, each level less the one before it.
+
+    `data` has `MOST_ROW_BYTES` for each row. Return how many of them are used.
+    """
+    size = level = 0
+    for row in range(rows.shape[0]):
+        step, first, second = (rows[row, 0] - level) & TOP_LEVEL, rows[row, 1], rows[row, 2]
+        if (step | first | second) < 128:
+            data[size], data[size + 1], data[size + 2] = step, first, second
+            size += 3
+        else:
+            size = _write(data, _write(data, _write(data, size, step), first), second)
+        level = rows[row, 0]
+    return size
+
+
+@kernel
+def add_levels(data: U8_1D, starts: I64_1D, stops: I64_1D, pixels: Out[I64_2D]) -> None:
+    """Add what `pack_levels` wrote in some stretches of `data` to `pixels`, of shape (2, 65536)."""
+    for image in range(starts.size):
+        level, at, stop = 0, max(starts[image], 0), min(stops[image], data.size)
+        while at + 3 <= stop:
+            step, first, second = byte_at(data, at), byte_at(data, at + 1), byte_at(data, at + 2)
+            if (step | first | second) < 128:
+                at += 3
+            else:
+                step, at = _read(data, at, stop)
+                first, at = _read(data, at, stop)
+                second, at = _read(data, at, stop)
+            level = (level + step) & TOP_LEVEL
+            pixels[0, level] += first
+            pixels[1, level] += second

@@ -9,7 +9,7 @@ import numpy as np
 
 from cveval.base.threads import stream_tasks, thread_count
 from cveval.errors import warn
-from cveval.running.task import Paired, Task, UnitInfo
+from cveval.running.task import MeasuredUnit, Paired, Task, UnitInfo
 
 # It is called with the units done and their total, on any of the threads.
 Progress: TypeAlias = Callable[[int, int], object] | None
@@ -64,7 +64,9 @@ class Runner(NamedTuple):
                 if self.progress is not None:
                     self.progress(done, len(units))
 
-        if self.executor is None:
+        if units and isinstance(units[0], MeasuredUnit):
+            add([unit.part for unit in units])
+        elif self.executor is None:
             _on_threads(task, units, self.threads, add)
         else:
             _on_workers(task, units, self.executor, add)

@@ -28,6 +28,15 @@ class Unit(NamedTuple):
     pred: Any
 
 
+class MeasuredUnit(NamedTuple):
+    """A unit that `pair` has measured already, as on an accelerator. Then all of them are."""
+
+    name: str
+    gt: None = None
+    pred: None = None
+    part: Any = None
+
+
 class UnitInfo(NamedTuple):
     """What is kept of a unit beside its part. An array, or a missing prediction, has no path."""
 

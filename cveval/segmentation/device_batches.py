@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import numpy as np
-
 from cveval.base.tensors import Tensor, host_type, on_device, widened
 from cveval.images.objects import grids_matter
 from cveval.labels.axes import (
@@ -12,11 +10,11 @@ from cveval.labels.axes import (
     score_axes,
     stated_classes,
 )
-from cveval.labels.counting import MaskPair, with_voids_marked
+from cveval.labels.cells import Counted
+from cveval.labels.counting import with_voids_marked
 from cveval.labels.device import count_on_device, labels_on_device
 from cveval.labels.planes import ONE_HOT, suspect_axes
 from cveval.labels.settings import MaskSettings
-from cveval.segmentation.task import MaskTask, Measured
 
 
 class Reduced(NamedTuple):
@@ -24,16 +22,18 @@ class Reduced(NamedTuple):
 
     gt: object
     pred: object
-    measured: list[Measured] | None = None
+    # Each with what its planes held.
+    counted: list[tuple[Counted, tuple[str, ...]]] | None = None
 
 
-def reduced(gt: Tensor, pred: Tensor, job: MaskTask) -> Reduced:
+def reduced(
+    gt: Tensor, pred: Tensor, settings: MaskSettings, has_contours: bool = False
+) -> Reduced:
     """Whatever is odd comes back as it was, for the host to read or to refuse."""
-    settings = job.settings
     is_colour = settings.palette is not None and settings.preset is None
-    if settings.soft or settings.multilabel or is_colour:
+    if settings.multilabel or is_colour:
         return Reduced(gt, pred)
-    if grids_matter(gt, pred, is_measured=job.contours is not None):
+    if grids_matter(gt, pred, is_measured=has_contours):
         return Reduced(gt, pred)
     stacks = _paired_stacks(gt, pred, settings)
     labelled = [pair for both in stacks if (pair := _as_labels(*both, settings))]
@@ -49,28 +49,24 @@ def reduced(gt: Tensor, pred: Tensor, job: MaskTask) -> Reduced:
         gt, pred = ([stack[0] for stack in side] for side in zip(*labelled, strict=True))
     else:
         gt, pred = labelled[0]
-    needs_pixels = job.contours or job.iou_thresholds or settings.instance_weighted
-    if needs_pixels or any(_may_be_doubted(stack, settings) for pair in labelled for stack in pair):
+    needs_pixels = has_contours or settings.instances or settings.instance_weighted
+    if needs_pixels or any(
+        _shows_only_in_pixels(stack, settings) for pair in labelled for stack in pair
+    ):
         return Reduced(gt, pred)
     if (counted := count_on_device(gt, pred, settings)) is None:
         return Reduced(gt, pred)
-    measured = [
-        Measured(with_voids_marked(cells, (None, None), settings), readings=own)
-        for (cells, _), own in zip(counted, readings, strict=True)
-    ]
-    return Reduced(gt, pred, measured)
-
-
-def unread(measured: Sequence[Measured]) -> list[MaskPair]:
-    """Pairs that stand for images whose pixels stayed on their device."""
-    nothing = np.empty(0, np.uint8)
-    return [MaskPair(str(at), nothing, nothing) for at in range(len(measured))]
+    marked = (
+        Counted(with_voids_marked(cells, (None, None), settings), digest)
+        for cells, digest in counted
+    )
+    return Reduced(gt, pred, list(zip(marked, readings, strict=True)))
 
 
 def _paired_stacks(
     gt: Tensor, pred: Tensor, settings: MaskSettings
 ) -> Sequence[tuple[Tensor, Tensor]]:
-    """Tensors whose first axis goes over the same images. None of them, if that is in doubt."""
+    """Tensors whose first axis goes over the same images. None of them, if that is not sure."""
     if isinstance(gt, list | tuple) and isinstance(pred, list | tuple):
         are_images = all(on_device(one) and one.ndim > 1 for one in (*gt, *pred))
         is_paired = are_images and len(gt) == len(pred)
@@ -130,7 +126,7 @@ def _hot(stack: Tensor, settings: MaskSettings) -> tuple[Tensor, int] | None:
     return None
 
 
-def _may_be_doubted(stack: Tensor, settings: MaskSettings) -> bool:
+def _shows_only_in_pixels(stack: Tensor, settings: MaskSettings) -> bool:
     """Planes that may be classes, and a threshold's voids and scale, show only in the pixels."""
     threshold = settings.threshold
     if suspect_axes(tuple(stack.shape[1:]), "", settings):

@@ -1,20 +1,14 @@
-"""Scores label images: pairs, then the counts of each image, then the result."""
+"""`evaluate_masks`: scores label images in one call."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Literal, cast, overload
+from typing import TYPE_CHECKING, Literal, overload
 
 from cveval.base.aliases import PathLike
 from cveval.base.missing import check_missing
 from cveval.base.options import Extent, Missing
-from cveval.errors import InputError, warn
-from cveval.labels.pairs import are_outlines, mask_pairs
-from cveval.labels.planes import CLASS_AXIS, as_images, has_class_axis
-from cveval.labels.segments import with_segment_names
 from cveval.labels.settings import USUAL_VOID
 from cveval.running.runner import Runner
-from cveval.running.task import UnitInfo
-from cveval.segmentation.device_batches import reduced, unread
 from cveval.segmentation.options import (
     FolderOptions,
     LabelImages,
@@ -23,14 +17,16 @@ from cveval.segmentation.options import (
     SurfaceConvention,
     Tolerance,
 )
-from cveval.segmentation.result import MaskResult
-from cveval.segmentation.task import MaskCollector, MaskTask
+from cveval.segmentation.semantic.result import MaskResult
+from cveval.segmentation.task import MaskTask
 
 if TYPE_CHECKING:
     from typing_extensions import Unpack
 
     from cveval.segmentation.instances import InstanceResult
-    from cveval.segmentation.soft.scores import SoftResult
+    from cveval.segmentation.soft.result import SoftResult
+
+_FILE_OPTIONS = ("image_set", "missing", "gt_suffix", "pred_suffix")
 
 
 @overload
@@ -141,7 +137,7 @@ def evaluate_masks(
         For two files that lie on one lattice but cover different extents, score their "overlap"
         or their "union". By default such a pair is an error.
     empty_score
-        In per-image figures, the score of a class that an image has on neither side. By default
+        In per-image metrics, the score of a class that an image has on neither side. By default
         it has none, and is left out.
     boundary, dilation_ratio
         Add `boundary_IoU`, in a band of this fraction of the image diagonal: 0.02 by default.
@@ -217,7 +213,7 @@ def evaluate_masks(
 
     References
     ----------
-    The pooled figures are those of the VOC and Cityscapes evaluators (cityscapesscripts). HD95
+    The pooled metrics are those of the VOC and Cityscapes evaluators (cityscapesscripts). HD95
     follows MONAI or MedPy, and surface Dice follows DeepMind's surface-distance. Objects match as
     in StarDist, AJI is HoVer-Net's, and MAE and max F are those of PySODMetrics.
 
@@ -229,73 +225,12 @@ def evaluate_masks(
     >>> round(result.summary["mIoU"], 4)
     0.5833
     """
-    runner = Runner.of(threads, executor, progress)
-    job = MaskTask.from_options(
-        num_classes=num_classes,
-        class_names=class_names,
-        ignore_index=ignore_index,
-        reduce_zero_label=reduce_zero_label,
-        label_map=label_map,
-        pred_label_map=pred_label_map,
-        palette=palette,
-        preset=preset,
-        threshold=threshold,
-        resize=resize,
-        extent=extent,
-        empty_score=empty_score,
-        boundary=boundary,
-        surface=surface,
-        include_background=include_background,
-        dilation_ratio=dilation_ratio,
-        spacing=spacing,
-        tolerance=tolerance,
-        surface_convention=surface_convention,
-        one_sided=one_sided,
-        instances=instances,
-        iou_thresholds=iou_thresholds,
-        exclude_background=exclude_background,
-        regions=regions,
-        multilabel=multilabel,
-        instance_weighted=instance_weighted,
-        components=components,
-        connectivity=connectivity,
-        soft=soft,
-    )
+    # Every other parameter is an option of the task.
+    options = dict(locals())
+    gt, pred = options.pop("gt"), options.pop("pred")
+    runner = Runner.of(*map(options.pop, ("threads", "executor", "progress")))
+    files = {key: options.pop(key) for key in _FILE_OPTIONS}
+    task = MaskTask.from_options(**options)
     check_missing(missing)
-    gt_side, pred_side, measured = reduced(*as_images(gt, pred, job.settings), job)
-    warnings: list[str] = []
-    if measured is not None and image_set is None and not (gt_suffix or pred_suffix):
-        pairs = unread(measured)
-    elif are_outlines(gt, pred):
-        from cveval.labels.outlines import outline_pairs
-
-        if gt_suffix:
-            raise InputError("gt_suffix chooses label images, but the ground truth is annotations.")
-        pairs, warnings, settings = outline_pairs(
-            cast(PathLike, gt), pred, job.settings, image_set, missing, pred_suffix, runner.threads
-        )
-        job = replace(job, settings=settings)
-    else:
-        pairs, warnings = mask_pairs(
-            gt_side,
-            pred_side,
-            job.settings,
-            image_set=image_set,
-            missing=missing,
-            gt_suffix=gt_suffix,
-            pred_suffix=pred_suffix,
-        )
-        job = replace(job, settings=with_segment_names(pairs, job.settings))
-    collector = MaskCollector(job)
-    if has_class_axis(pred, job.settings):
-        collector.readings[CLASS_AXIS] = pairs[0].name
-    if measured is not None:
-        for done, (pair, part) in enumerate(zip(pairs, measured, strict=True), 1):
-            collector.add(UnitInfo.of(pair), part)
-            if progress is not None:
-                progress(done, len(pairs))
-    else:
-        runner.measure(job, pairs, lambda pair, part: collector.add(UnitInfo.of(pair), part))
-    result = collector.result(warnings)
-    warn(result.warnings)
+    result = runner.score(task, task.pair(gt, pred, runner.threads, **files))
     return replace(result, settings=result.settings | {"missing": missing})

@@ -1,8 +1,8 @@
 """The saved form of a `MaskEvaluator`. docs/training.md describes it, and it is a promise."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import product
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -16,12 +16,15 @@ from cveval.results.tables import plain
 from cveval.running.evaluator import KeptUnit
 from cveval.running.identity import keys_from_json, keys_to_json
 from cveval.running.task import UnitInfo
+from cveval.segmentation.base import LabelTask
+from cveval.segmentation.instances.matching import ObjectMatches
+from cveval.segmentation.instances.task import InstanceTask
 from cveval.segmentation.semantic.cityscapes import GROUPS
+from cveval.segmentation.semantic.task import ClassCounts, SemanticTask
+from cveval.segmentation.soft.histograms import unpacked
+from cveval.segmentation.soft.task import SoftMap, SoftTask
+from cveval.segmentation.surface.measure import Contours
 from cveval.segmentation.surface.settings import contour_settings
-from cveval.segmentation.task import MaskTask, Measured
-
-if TYPE_CHECKING:
-    from cveval.segmentation.surface.measure import Contours
 
 # Listed, and not taken from the class, so that no change to that can change the format.
 _PLAIN_SETTINGS = ["ignore_index", "reduce_zero_label", "preset", "threshold", "resize"]
@@ -40,9 +43,9 @@ _LATER_SETTINGS = [
 _PAIRED_SETTINGS = ("class_names", "label_map", "pred_label_map")
 
 
-def settings_of(job: MaskTask) -> dict[str, Any]:
+def settings_of(task: LabelTask) -> dict[str, Any]:
     """The settings as JSON holds them."""
-    settings, palette = job.settings, job.settings.palette
+    settings, palette = task.settings, task.settings.palette
     return plain(
         {
             "num_classes": settings.labels and len(settings.labels),
@@ -55,98 +58,41 @@ def settings_of(job: MaskTask) -> dict[str, Any]:
             },
             "palette": palette
             and {"colours": palette.colours, "labels": palette.labels, "names": palette.names},
-            "iou_thresholds": job.iou_thresholds,
-            "contours": job.contours and job.contours.describe(),
+            "iou_thresholds": vars(task).get("iou_thresholds"),
+            "contours": (contours := vars(task).get("contours")) and contours.describe(),
         }
     )
 
 
-def to_state(job: MaskTask, images: Sequence[KeptUnit]) -> State:
-    """The saved form of a job and its images."""
+def to_state(task: LabelTask, images: Sequence[KeptUnit]) -> State:
+    """Give the saved form of a task and its images."""
+    parts = [image.part for image in images]
     header: dict[str, object] = {
-        "settings": settings_of(job),
+        "settings": settings_of(task),
         "image_ids": keys_to_json([image.key for image in images]),
-        "files": [[image.info.name, image.info.gt_path, image.info.pred_path] for image in images],
+        "files": [list(image.info) for image in images],
     }
-    measured = [image.part for image in images]
-    if any(one.doubts for one in measured):
-        header["doubts"] = [one.doubts for one in measured]
-    if any(one.readings for one in measured):
-        header["readings"] = [one.readings for one in measured]
-    if job.settings.soft:
-        levels = [one.levels for one in measured if one.levels is not None]
-        arrays = {"level_count": _lengths(levels), "levels": _stacked(levels, np.int64, 3)}
-        return State(header, arrays)
-    if job.iou_thresholds is not None:
-        matches = [one.matches for one in measured if one.matches is not None]
-        header["largest_values"] = [found.largest for found in matches]
-        shape = len(matches), len(job.iou_thresholds)
-        arrays = {
-            "matches": np.reshape([found.counts for found in matches], (*shape, 4)),
-            "match_dice": np.reshape([found.dice for found in matches], shape),
-            "aggregated": np.reshape([found.aggregated for found in matches], (-1, 2)),
-        }
-        is_known = not np.isnan(arrays["aggregated"]).all()
-        return State(header, arrays if is_known else {"matches": arrays["matches"]})
-    cells = [np.empty((0, 3), np.int64) if one.cells is None else one.cells for one in measured]
-    arrays = {"cell_count": _lengths(cells), "cells": _stacked(cells, np.int64, 3)}
-    if any(one.planes is not None for one in measured):
-        planes = [np.empty((0, 4), np.int64) if m.planes is None else m.planes for m in measured]
-        arrays |= {"plane_count": _lengths(planes), "planes": _stacked(planes, np.int64, 4)}
-    if job.settings.instance_weighted:
-        weighted = [one.weighted for one in measured if one.weighted is not None]
-        arrays["weighted"] = np.reshape(weighted, (len(weighted), *_weighted_shape(job)))
-    if job.contours is not None:
-        contours = [one.contours for one in measured if one.contours is not None]
-        header["spacings"] = [found.spacing for found in contours]
-        if any(found.unit for found in contours):
-            header["units"] = [found.unit for found in contours]
-        header["numberings"] = [[[a.name, b.name] for a, b in found.tables] for found in contours]
-        header["contour_metrics"] = job.contours.metrics
-        tables = [table for found in contours for table in found.tables.values()]
-        labels, scores = [table[0] for table in tables], [table[1] for table in tables]
-        arrays["contour_count"] = _lengths(labels)
-        arrays["contour_labels"] = _stacked(labels, np.int64)
-        arrays["contour_scores"] = _stacked(scores, np.float64, len(job.contours.metrics))
-    return State(header, arrays)
+    if any(part.warnings for part in parts):
+        header["doubts"] = [part.warnings for part in parts]
+    digests = np.array([part.digest for part in parts], np.uint64)
+    state = State(header, {"gt_digests": digests} if digests.any() else {})
+    _CODECS[type(task)][0](state, task, parts)
+    return state
 
 
-def from_state(state: State) -> tuple[MaskTask, list[KeptUnit]]:
-    """The reverse of `to_state`."""
-    header, job = state.header, _job(state.header["settings"])
+def from_state(state: State) -> tuple[LabelTask, list[KeptUnit]]:
+    """Rebuild what `to_state` was given."""
+    header, task = state.header, _task(state.header["settings"])
     keys, infos = keys_from_json(header["image_ids"]), [UnitInfo(*f) for f in header["files"]]
-    if job.settings.soft:
-        lengths = state.counts("level_count", len(keys))
-        levels = state.array("levels", np.int64, int(lengths.sum()), 3)
-        require((levels >= 0).all() and (levels[:, 0] <= TOP_LEVEL).all(), "a level")
-        measured = [Measured(levels=rows) for rows in _split(levels, lengths)]
-    elif job.iou_thresholds is not None:
-        measured = _matches(state, len(keys), len(job.iou_thresholds))
-    else:
-        lengths = state.counts("cell_count", len(keys))
-        cells = state.array("cells", np.int64, int(lengths.sum()), 3)
-        require((cells[:, 2] > 0).all(), "a count of pixels")
-        contours = [None] * len(keys) if job.contours is None else _contours(state, job)
-        measured = [Measured(*both) for both in zip(_split(cells, lengths), contours, strict=True)]
-    if job.settings.instance_weighted:
-        weighted = state.array("weighted", np.float64, len(keys), *_weighted_shape(job))
-        measured = [one._replace(weighted=own) for one, own in zip(measured, weighted, strict=True)]
-    if "planes" in state.arrays:
-        lengths = state.counts("plane_count", len(keys))
-        planes = state.array("planes", np.int64, int(lengths.sum()), 4)
-        require((planes >= 0).all(), "a count of pixels")
-        measured = [
-            one._replace(cells=None, planes=own) if len(own) else one
-            for one, own in zip(measured, _split(planes, lengths), strict=True)
-        ]
-    readings = zip(measured, header.get("readings", [()] * len(keys)), strict=True)
-    measured = [one._replace(readings=tuple(map(str, own))) for one, own in readings]
-    doubts = zip(measured, header.get("doubts", [()] * len(keys)), strict=True)
-    measured = [one._replace(doubts=tuple(map(str, own))) for one, own in doubts]
-    return job, [KeptUnit(*fields) for fields in zip(keys, infos, measured, strict=True)]
+    state.arrays.setdefault("gt_digests", np.zeros(len(keys), np.uint64))
+    digests = state.array("gt_digests", np.uint64, len(keys)).tolist()
+    read = _CODECS[type(task)][1](state, task, digests)
+    warnings = zip(read, header.get("doubts", [()] * len(keys)), strict=True)
+    parts = [part._replace(warnings=tuple(map(str, own))) for part, own in warnings]
+    return task, [KeptUnit(*fields) for fields in zip(keys, infos, parts, strict=True)]
 
 
-def _job(stored: dict[str, Any]) -> MaskTask:
+def _task(stored: dict[str, Any]) -> LabelTask:
     fields: dict[str, Any] = {name: stored[name] for name in _PLAIN_SETTINGS}
     fields |= {name: stored[name] for name in _LATER_SETTINGS if name in stored}
     fields |= {name: tuple((a, b) for a, b in stored[name]) for name in _PAIRED_SETTINGS}
@@ -155,20 +101,37 @@ def _job(stored: dict[str, Any]) -> MaskTask:
     if (palette := stored["palette"]) is not None:
         fields["palette"] = Palette(*(tuple(palette[k]) for k in ("colours", "labels", "names")))
     settings = MaskSettings(labels=stored["labels"] and tuple(stored["labels"]), **fields)
-    return MaskTask(
-        settings,
-        stored["contours"] and contour_settings(settings, **stored["contours"]),
-        stored["iou_thresholds"] and tuple(stored["iou_thresholds"]),
-    )
+    if settings.soft:
+        return SoftTask(settings)
+    if stored["iou_thresholds"]:
+        return InstanceTask(settings, tuple(stored["iou_thresholds"]))
+    contours = stored["contours"] and contour_settings(settings, **stored["contours"])
+    return SemanticTask(settings, contours)
 
 
-def _weighted_shape(job: MaskTask) -> tuple[int, int, int]:
-    return len(candidates(job.settings, "pred")), len(GROUPS), 3
+def _save_soft(state: State, task: SoftTask, parts: list[SoftMap]) -> None:
+    _save_rows(state, "level", [unpacked(part.histogram) for part in parts], 3)
 
 
-def _matches(state: State, images: int, thresholds: int) -> list[Measured]:
-    from cveval.segmentation.object_matching import ObjectMatches
+def _read_soft(state: State, task: SoftTask, digests: list[int]) -> list[SoftMap]:
+    images = _read_rows(state, "level", len(digests), 3)
+    levels = state.arrays["levels"]
+    require((levels >= 0).all() and (levels[:, 0] <= TOP_LEVEL).all(), "a level")
+    return list(map(SoftMap.of, images, digests))
 
+
+def _save_instances(state: State, task: InstanceTask, parts: list[ObjectMatches]) -> None:
+    state.header["largest_values"] = [part.largest for part in parts]
+    shape = len(parts), len(task.iou_thresholds)
+    state.arrays["matches"] = np.reshape([part.counts for part in parts], (*shape, 4))
+    aggregated = np.reshape([part.aggregated for part in parts], (-1, 2))
+    if not np.isnan(aggregated).all():
+        state.arrays["match_dice"] = np.reshape([part.dice for part in parts], shape)
+        state.arrays["aggregated"] = aggregated
+
+
+def _read_instances(state: State, task: InstanceTask, digests: list[int]) -> list[ObjectMatches]:
+    images, thresholds = len(digests), len(task.iou_thresholds)
     counts = state.array("matches", np.float64, images, thresholds, 4)
     dice, aggregated = (
         state.array(name, np.float64, images, size)
@@ -177,20 +140,64 @@ def _matches(state: State, images: int, thresholds: int) -> list[Measured]:
         for name, size in (("match_dice", thresholds), ("aggregated", 2))
     )
     largest = [tuple(map(tuple, sides)) for sides in state.header["largest_values"]]
-    rows = zip(counts, largest, dice, map(tuple, aggregated.tolist()), strict=True)
-    return [Measured(matches=ObjectMatches(*row)) for row in rows]
+    rows = zip(counts, largest, dice, map(tuple, aggregated.tolist()), digests, strict=True)
+    return [ObjectMatches(*row) for row in rows]
 
 
-def _contours(state: State, job: MaskTask) -> "list[Contours]":
-    from cveval.segmentation.surface.measure import Contours
+def _save_semantic(state: State, task: SemanticTask, parts: list[ClassCounts]) -> None:
+    header, arrays = state
+    if any(part.readings for part in parts):
+        header["readings"] = [part.readings for part in parts]
+    _save_rows(state, "cell", [part.cells for part in parts], 3)
+    if any(part.planes is not None for part in parts):
+        _save_rows(state, "plane", [part.planes for part in parts], 4)
+    if task.settings.instance_weighted:
+        weighted = np.array([part.weighted for part in parts])
+        arrays["weighted"] = weighted.reshape(len(parts), *_weighted_shape(task))
+    if task.contours is not None:
+        contours = [part.contours for part in parts if part.contours is not None]
+        header["spacings"] = [found.spacing for found in contours]
+        if any(found.unit for found in contours):
+            header["units"] = [found.unit for found in contours]
+        header["numberings"] = [[[a.name, b.name] for a, b in found.tables] for found in contours]
+        header["contour_metrics"] = task.contours.metrics
+        tables = [table for found in contours for table in found.tables.values()]
+        labels, scores = [table[0] for table in tables], [table[1] for table in tables]
+        arrays["contour_count"] = _lengths(labels)
+        arrays["contour_labels"] = _stacked(labels, np.int64)
+        arrays["contour_scores"] = _stacked(scores, np.float64, len(task.contours.metrics))
 
-    assert job.contours is not None
-    header, settings = state.header, job.settings
+
+def _read_semantic(state: State, task: SemanticTask, digests: list[int]) -> list[ClassCounts]:
+    images = len(digests)
+    cells = _read_rows(state, "cell", images, 3)
+    require((state.arrays["cells"][:, 2] > 0).all(), "a count of pixels")
+    nothing: list[Any] = [None] * images
+    contours = nothing if task.contours is None else _read_contours(state, task)
+    weighted = planes = nothing
+    if task.settings.instance_weighted:
+        weighted = list(state.array("weighted", np.float64, images, *_weighted_shape(task)))
+    if "planes" in state.arrays:
+        planes = [own if len(own) else None for own in _read_rows(state, "plane", images, 4)]
+        require((state.arrays["planes"] >= 0).all(), "a count of pixels")
+    readings = [tuple(map(str, own)) for own in state.header.get("readings", [()] * images)]
+    rows = zip(cells, digests, contours, weighted, planes, readings, strict=True)
+    parts = (ClassCounts(*row) for row in rows)
+    return [part if part.planes is None else part._replace(cells=None) for part in parts]
+
+
+def _weighted_shape(task: SemanticTask) -> tuple[int, int, int]:
+    return len(candidates(task.settings, "pred")), len(GROUPS), 3
+
+
+def _read_contours(state: State, task: SemanticTask) -> list[Contours]:
+    assert task.contours is not None
+    header, settings = state.header, task.settings
     lengths = state.counts("contour_count", sum(map(len, header["numberings"])))
     rows, metrics = int(lengths.sum()), header["contour_metrics"]
     labels = state.array("contour_labels", np.int64, rows)
     scores = state.array("contour_scores", np.float64, rows, len(metrics))
-    scores = scores[:, [metrics.index(name) for name in job.contours.metrics]]
+    scores = scores[:, [metrics.index(name) for name in task.contours.metrics]]
     tables = zip(_split(labels, lengths), _split(scores, lengths), strict=True)
     allowed = product(candidates(settings, "gt"), candidates(settings, "pred"))
     units = header.get("units", [""] * len(header["spacings"]))
@@ -203,6 +210,18 @@ def _contours(state: State, job: MaskTask) -> "list[Contours]":
     ]
 
 
+def _save_rows(state: State, name: str, images: Sequence[Array | None], width: int) -> None:
+    """Save the integer rows of each image as NAMEs, and how many it has as NAME_count."""
+    rows = [np.empty((0, width), np.int64) if own is None else own for own in images]
+    state.arrays[f"{name}_count"] = _lengths(rows)
+    state.arrays[f"{name}s"] = _stacked(rows, np.int64, width)
+
+
+def _read_rows(state: State, name: str, images: int, width: int) -> list[Array]:
+    lengths = state.counts(f"{name}_count", images)
+    return _split(state.array(f"{name}s", np.int64, int(lengths.sum()), width), lengths)
+
+
 def _lengths(arrays: list[Array]) -> Array:
     return np.array([len(array) for array in arrays], np.int64)
 
@@ -213,3 +232,11 @@ def _stacked(arrays: list[Array], dtype: type, *shape: int) -> Array:
 
 def _split(array: Array, lengths: Array) -> list[Array]:
     return np.split(array, np.cumsum(lengths))[:-1]
+
+
+# How the parts of each task are saved, and read.
+_CODECS: dict[type, tuple[Callable[..., None], Callable[..., list[Any]]]] = {
+    SemanticTask: (_save_semantic, _read_semantic),
+    InstanceTask: (_save_instances, _read_instances),
+    SoftTask: (_save_soft, _read_soft),
+}

@@ -13,6 +13,15 @@ def level_counts(is_foreground: Array, levels: Array) -> list[list[int]]:
     ]
 
 
+def packed_levels(rows: Array) -> list[int]:
+    """The LEB128 bytes of rows whose first column is given by its steps."""
+    data = []
+    for value in np.column_stack([np.diff(rows[:, 0], prepend=0), rows[:, 1:]]).ravel().tolist():
+        digits = [value // 128**n % 128 for n in range(9) if n == 0 or value >= 128**n]
+        data += [128 + digit for digit in digits[:-1]] + digits[-1:]
+    return data
+
+
 def saliency_scores(is_foreground: Array, pred: Array) -> tuple[float, Array]:
     """The MAE of one map of probabilities, and its F at each of 256 rising thresholds."""
     if np.ptp(pred):

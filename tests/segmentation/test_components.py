@@ -5,7 +5,7 @@ import pytest
 from scipy import ndimage
 
 from cveval import InputWarning, evaluate_masks
-from cveval.segmentation.components import connected_components
+from cveval.segmentation.instances.components import connected_components
 from tests.reference import components as twin
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cveval import InputError, InputWarning, evaluate_panoptic
+from cveval import Evaluator, InputError, InputWarning, compare, evaluate_panoptic, slices
 from cveval.images.open import open_image
 from tests.reference.panoptic import panoptic_counts
 
@@ -93,6 +93,50 @@ def test_equals_twin(tmp_path, mode):
     assert math.isnan(result.per_class["c40"]["PQ"])
     assert result.summary["PQ_stuff"] == result.per_class["c9"]["PQ"]
     assert result.to_dict() == evaluate_panoptic(**given, threads=1).to_dict()
+
+
+def test_slices_by_a_field_equal_twin(tmp_path):
+    rng = np.random.default_rng(0)
+    images = [random_image(rng) for _ in range(90)]
+    given = documents(tmp_path, images)
+    given["gt"]["images"] = [{"id": n, "city": n % 2} for n in reversed(range(90))]
+    for name, one in slices(evaluate_panoptic(**given), "city").items():
+        for category, (tp, fp, fn, iou) in panoptic_counts(images[int(name) :: 2]).items():
+            row = one.per_class[f"c{category}"]
+            assert (row["PQ"], row["TP"]) == (iou / (tp + fp / 2 + fn / 2), tp)
+
+
+def test_an_evaluator_equals_one_call(tmp_path):
+    rng = np.random.default_rng(0)
+    given = documents(tmp_path, [random_image(rng) for _ in range(30)])
+    whole, gt, pred = evaluate_panoptic(**given), given.pop("gt"), given.pop("pred")
+    evaluator = Evaluator("panoptic", **given)
+    for batch in (slice(12, 30), slice(0, 15)):
+        evaluator.update(pred[batch], gt | {"annotations": gt["annotations"][batch]})
+    evaluator.save(tmp_path / "state.npz")
+    result = Evaluator.load(tmp_path / "state.npz").compute()
+    assert (result.to_dict(), result.gt_digest) == (whole.to_dict(), whole.gt_digest)
+    extra = [side[0] | {"image_id": "new"} for side in (pred, gt["annotations"])]
+    evaluator.update(extra[:1], {"annotations": extra[1:], "categories": CATEGORIES[::-1]})
+    with pytest.raises(InputError, match="different categories"):
+        evaluator.compute()
+
+
+@pytest.mark.parametrize(
+    "other", [([3, 1, 1], [segment(1), segment(3)]), ([1, 1, 3], [segment(1), segment(3, 5)])]
+)
+def test_another_ground_truth_is_refused(tmp_path, other):
+    side = [1, 1, 3], [segment(1), segment(3)]
+    evaluator, results = Evaluator("panoptic"), []
+    for name, gt in (("a", side), ("b", other)):
+        (tmp_path / name).mkdir()
+        given = documents(tmp_path / name, [(side, side), (gt, side)])
+        results.append(evaluate_panoptic(**given))
+        evaluator.update(**given)
+    with pytest.raises(InputError, match=r"it differs in '?1"):
+        compare(*results)
+    with pytest.raises(InputError, match="id 1 came with different ground truths"):
+        evaluator.compute()
 
 
 @pytest.mark.parametrize(

@@ -8,8 +8,9 @@ from sklearn import metrics
 
 from cveval import InputError, InputWarning, evaluate_masks
 from cveval.labels.counting import MaskPair
+from cveval.segmentation.soft.histograms import Histograms, packed, unpacked
 from cveval.segmentation.task import MaskTask
-from tests.reference.levels import level_counts, saliency_scores
+from tests.reference.levels import level_counts, packed_levels, saliency_scores
 
 
 def maps(seed, top, shape=(4, 30, 37)):
@@ -28,8 +29,26 @@ def test_levels_equal_twin(size, run, top):
     gt = rng.choice(np.uint8([0, 128, 129, 255]), size).repeat(200)[:size]
     gt[-1] = 255
     pred = rng.integers(top + 1, size=size).repeat(run)[:size].astype(np.min_scalar_type(top))
-    rows = MaskTask.from_options(soft=True).measure(MaskPair("", gt, pred)).levels
+    part = MaskTask.from_options(soft=True).measure(MaskPair("", gt, pred), 1, None)
+    rows = unpacked(part.histogram)
     assert rows.tolist() == level_counts(gt > 128, pred.astype(int) * (65535 // top))
+
+
+def test_packed_levels_equal_twin():
+    rng, images = np.random.default_rng(0), []
+    for size in (0, 1, 300, 0, 40_000):
+        levels = np.sort(rng.choice(65536, size, replace=False))
+        counts = rng.choice([0, 1, 127, 128, 2**14, 2**50], (size, 2)) + np.array([0, 1])
+        images.append(rows := np.column_stack([levels, counts]))
+        assert packed(rows).tolist() == packed_levels(rows)
+        assert np.array_equal(unpacked(packed(rows)), rows)
+    expected, chosen = np.zeros((65536, 2), np.int64), np.array([0, 2, 4])
+    for at in chosen:
+        expected[images[at][:, 0]] += images[at][:, 1:]
+    pooled = Histograms.of([*map(packed, images)]).pooled(chosen)
+    levels, pixels = pooled.levels, (pooled.background, pooled.foreground)
+    assert np.array_equal(levels, np.flatnonzero(expected.any(1))[::-1])
+    assert np.array_equal(pixels, expected[levels].T)
 
 
 @pytest.mark.parametrize(("top", "tolerance"), [(255, 1e-14), (65535, 1e-14), (1, 1e-4)])

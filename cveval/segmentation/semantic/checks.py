@@ -15,7 +15,7 @@ from cveval.segmentation.semantic.counts import LabelCounts
 _SIDES = ("ground truth", "prediction")
 COUNTS_FROM_1 = (
     "reduce_zero_label lowers the ground truth alone. If the predictions count classes from 1 too, "
-    "pass --ignore-index 0 in its place, with class names that are numbered from 1."
+    "pass --ignore-index 0 in its index, with class names that are numbered from 1."
 )
 # An image with this many labels has more objects than most data sets have classes in one.
 _MANY_LABELS = 8
@@ -24,7 +24,7 @@ _LEAST_TWIN = 16
 _LEAST_IMAGES = 5
 
 
-def suspicions(counts: LabelCounts, scored: Array, settings: MaskSettings) -> list[str]:
+def label_warnings(counts: LabelCounts, scored: Array, settings: MaskSettings) -> list[str]:
     """The warnings for an evaluation. `scored` is the cells whose ground truth is not void."""
     if not len(scored):
         return ["No pixel is scored: the ground truth is empty or all void. Check ignore_index."]
@@ -149,10 +149,10 @@ def _twins(scored: Array, rows: Array, void: int | None) -> list[tuple[int, int]
     is_alone = ~np.isin(gt, pred) & ~np.isin(pred, gt) & (pred != void)
     is_twin = is_alone & (pixels >= _LEAST_TWIN)
     for own, other in ((gt, pred), (pred, gt)) if is_twin.any() else ():
-        place = np.unique(own, return_inverse=True)[1]
+        index = np.unique(own, return_inverse=True)[1]
         # A small structure loses much to the background, even when it is well found.
-        is_twin &= 2 * pixels > np.bincount(place, pixels * (other != 0))[place]
-        is_twin &= 5 * pixels > np.bincount(place, pixels)[place]
+        is_twin &= 2 * pixels > np.bincount(index, pixels * (other != 0))[index]
+        is_twin &= 5 * pixels > np.bincount(index, pixels)[index]
     if is_twin.any() and len(np.unique(gt)) > _MANY_LABELS:
         # Among many classes, a model that mistakes one rare object does just the same.
         labels, images = np.unique(rows[rows[:, 3] > 0, 1], return_counts=True)

@@ -62,9 +62,9 @@ def weighted_counts(cells: Array, settings: MaskSettings) -> Array:
     """
     instance, stored, pixels = cells.T
     gt = candidates(settings, "gt")[-1].apply(label_ids(instance))
-    _, place = np.unique(instance, return_inverse=True)
+    _, index = np.unique(instance, return_inverse=True)
     average = np.array([_SIZES.get(label, 0.0) for label in gt.tolist()])
-    weighted = pixels * (instance >= _FIRST_INSTANCE) * average / np.bincount(place, pixels)[place]
+    weighted = pixels * (instance >= _FIRST_INSTANCE) * average / np.bincount(index, pixels)[index]
     numberings = candidates(settings, "pred")
     counts = np.zeros((len(numberings), len(GROUPS), 3))
     for numbering, rows in zip(numberings, counts, strict=True):
@@ -80,9 +80,9 @@ def weighted_counts(cells: Array, settings: MaskSettings) -> Array:
     return counts
 
 
-def weighted_iou(counts: Array, weights: Array) -> tuple[Array, Array]:
+def weighted_iou(counts: Array) -> tuple[Array, Array]:
     """The iIoU of each class and each category, from counts of shape (images, groups, 3)."""
-    pooled = (counts * weights[:, None, None]).sum(0)
+    pooled = counts.sum(0)
     scores = ratio(pooled[:, 0], pooled.sum(1))
     classes, categories = np.full(_CLASSES, np.nan), np.full(_CATEGORIES, np.nan)
     classes[list(_SIZES)], categories[-2:] = scores[:-2], scores[-2:]

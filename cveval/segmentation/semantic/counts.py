@@ -24,7 +24,7 @@ class LabelCounts(NamedTuple):
     `stored` is the pooled cells as they were counted. `cells` is those with both numberings
     applied, void ground truth included. `rows` has (image, label, hits, gt pixels, pred
     pixels) for each class of each image, in that order, without void. `group_rows` has the same
-    for each region and then each category, with its place among those for a label.
+    for each region and then each category, with its index among those for a label.
 
     Only multi-label images have `plane_pixels`, the scored pixels of shape (images, classes).
     Their cells are of 0 and 1, over all planes.
@@ -122,10 +122,10 @@ class LabelTally:
 
     def _group_rows(self, image: Array, gt: Array, pred: Array, pixels: Array) -> Array:
         pixels, parts = pixels * (gt != self.settings.ignore_index), []
-        for place, labels in enumerate(self.groups):
+        for index, labels in enumerate(self.groups):
             in_gt, in_pred = np.isin(gt, labels), np.isin(pred, labels)
             amounts = (pixels * inside for inside in (in_gt & in_pred, in_gt, in_pred))
-            rows = np.column_stack([image, np.full(len(image), place), *amounts])
+            rows = np.column_stack([image, np.full(len(image), index), *amounts])
             parts.append(rows[(in_gt | in_pred) & (pixels > 0)])
         return sum_by_pair(*np.concatenate(parts).T)
 
@@ -135,11 +135,11 @@ class LabelTally:
         return hits, -pixels
 
     def _class_rows(self, image: Array, gt: Array, pred: Array, pixels: Array) -> Array:
-        labels, places = compact(np.concatenate([gt, pred]))
+        labels, indices = compact(np.concatenate([gt, pred]))
         void = np.flatnonzero(labels == self._void).tolist() or [-1]
         sums, seen = np.zeros((len(labels), 3), np.int64), np.zeros(len(labels) // 64 + 1, np.int64)
-        rows = np.empty((len(places), 5), np.int64)
-        count = sum_by_class(image, places.reshape(2, -1), pixels, void[0], sums, seen, rows)
+        rows = np.empty((len(indices), 5), np.int64)
+        count = sum_by_class(image, indices.reshape(2, -1), pixels, void[0], sums, seen, rows)
         rows = rows[:count].copy()
         rows[:, 1] = labels[rows[:, 1]]
         return rows

@@ -13,12 +13,12 @@ from cveval.errors import InputError
 from cveval.labels.numbering import AS_STORED, BINARY, candidates
 from cveval.labels.settings import MaskSettings
 from cveval.results.tables import rows_by_name
-from cveval.segmentation.result import MaskResult, label_names
 from cveval.segmentation.semantic.ambiguities import refuse_ambiguous, refuse_void_among_labels
-from cveval.segmentation.semantic.checks import COUNTS_FROM_1, suspicions
+from cveval.segmentation.semantic.checks import COUNTS_FROM_1, label_warnings
 from cveval.segmentation.semantic.cityscapes import GROUPS
 from cveval.segmentation.semantic.counts import LabelCounts
-from cveval.segmentation.semantic.pooling import mean_with, pooled_scores, totals
+from cveval.segmentation.semantic.pooling import group_means, totals
+from cveval.segmentation.semantic.result import MaskResult, label_names
 
 # Up to here every number below the largest label is a class; past it, only those that occur.
 _DENSE_LABELS = 256
@@ -27,8 +27,9 @@ _DENSE_LABELS = 256
 def mask_result(
     counts: LabelCounts,
     settings: MaskSettings,
-    warnings: Iterable[str] = (),
-    weighted: Sequence[Array] = (),
+    warnings: Iterable[str],
+    weighted: Sequence[Array],
+    digests: Array,
 ) -> MaskResult:
     """Check the labels and compute every score. The warnings are kept, but not issued.
 
@@ -55,8 +56,7 @@ def mask_result(
         numbering = candidates(settings, "pred").index(counts.pred_numbering)
         weighted_counts = np.reshape([one[numbering] for one in weighted], (images, len(GROUPS), 3))
 
-    ones = np.ones(images, np.int64)
-    hits, gt, pred = totals(rows, len(names), ones)
+    hits, gt, pred = totals(rows, len(names))
     image_hits, pixels = (_sums(label_rows[:, 0], label_rows[:, n], images) for n in (2, 3))
     total = pixels.sum()
     if planes is not None:
@@ -67,14 +67,14 @@ def mask_result(
     if not settings.regions and planes is None:
         metrics["specificity"][np.isin(labels, settings.voids)] = math.nan
 
-    image, place, *columns = rows.T
+    image, index, *columns = rows.T
     present, image_scores = gt + pred > 0, {}
-    row_metrics, kept = region_metrics(*columns), is_averaged[place]
+    row_metrics, kept = region_metrics(*columns), is_averaged[index]
     for name in ("IoU", "Dice"):
         scores = row_metrics[name]
-        over_images = _group_means(place, scores, len(names), images, settings.empty_score)
+        over_images = group_means(index, scores, len(names), images, settings.empty_score)
         metrics[f"image_{name}"] = np.where(present, over_images, math.nan)
-        image_scores[f"m{name}"] = _group_means(
+        image_scores[f"m{name}"] = group_means(
             image[kept], scores[kept], images, (present & is_averaged).sum(), settings.empty_score
         )
     for scores in image_scores.values():
@@ -86,7 +86,7 @@ def mask_result(
         summary={},
         per_class={},
         settings={"num_classes": len(labels), **settings.describe(), **_numberings(counts)},
-        warnings=(*warnings, *suspicions(counts, scored, settings)),
+        warnings=(*warnings, *label_warnings(counts, scored, settings)),
         labels=labels,
         confusion=scored if planes is None else scored[:0],
         image_mean=image_mean,
@@ -94,24 +94,18 @@ def mask_result(
         image_scores=image_scores,
         image_counts=rows,
         _settings=settings,
+        _digests=digests,
         _label_counts=label_rows if settings.regions else None,
         _category_counts=category_rows if settings.categories else None,
         _weighted_counts=weighted_counts,
     )
-    summary, pooled = pooled_scores(result, ones)
+    summary, pooled = result._pool.scores(np.arange(images))
     table = metrics | pooled | {"gt_pixels": gt, "pred_pixels": pred}
     return replace(result, summary=summary, per_class=rows_by_name(names, table))
 
 
 def _sums(groups: Array, pixels: Array, count: int) -> Array:
     return np.bincount(groups, pixels, count).astype(np.int64)
-
-
-def _group_means(
-    groups: Array, scores: Array, count: int, members: int, empty_score: float | None
-) -> Array:
-    sums, sizes = np.bincount(groups, scores, count), np.bincount(groups, minlength=count)
-    return mean_with(sums, sizes, members, empty_score)
 
 
 def class_labels(counts: LabelCounts, settings: MaskSettings) -> Array:

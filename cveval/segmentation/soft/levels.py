@@ -20,9 +20,9 @@ from cveval.kernels.levels import (
     count_word_levels,
 )
 from cveval.labels.cells import image_digest
-from cveval.labels.counting import MaskPair, label_strips, open_pair, small_files
+from cveval.labels.counting import GtDigest, MaskPair, label_strips, open_pair, small_files
 from cveval.labels.decode import foreground, is_among, nodata_of
-from cveval.labels.settings import MaskSettings, class_options, refuse_options
+from cveval.labels.settings import MaskSettings
 
 # Marks an image whose floats lost their order in rounding. All images decide if it matters.
 ROUNDED = "different floats of the foreground and the background share one of the 65,536 levels."
@@ -35,42 +35,29 @@ _ZERO, _ONE, _DIM, _BRIGHT, _VOID = range(5)
 _KINDS = np.repeat(np.array([_ZERO, _ONE, _DIM, _BRIGHT], np.uint8), [1, 1, 127, 127])
 
 
-def soft_settings(settings: MaskSettings, voids: tuple[int, ...]) -> MaskSettings:
-    """Refuse the options that are about classes."""
-    maps = {"label_map": settings.label_map or settings.pred_label_map}
-    refuse_options("soft scores one map of probabilities", class_options(settings) | maps)
-    return MaskSettings(
-        ignore_index=None,
-        threshold=settings.threshold,
-        resize=settings.resize,
-        extent=settings.extent,
-        stored_voids=voids,
-        reads_nodata=settings.reads_nodata,
-        soft=True,
-    )
-
-
 def count_levels(
     pair: MaskPair,
     settings: MaskSettings,
     threads: int,
     stop: threading.Event | None,
-    doubts: set[str],
-) -> Array:
-    """Rising rows of (level, background pixels, foreground pixels), for the levels that occur."""
+    warnings: set[str],
+) -> tuple[Array, int]:
+    """Give rising rows of (level, background pixels, foreground pixels), and the digest of `gt`."""
     where = pair.gt if isinstance(pair.gt, str) else f"ground truth {pair.name}"
-    table, _ = _count_small_files(pair, settings) or (None, 0)
+    table, digest = _count_small_files(pair, settings) or (None, 0)
     if table is None:
-        gt, pred = open_pair(pair, settings, doubts)
-        table = np.zeros((_VOID + 1, 1), np.int64)
-        for gt_part, pred_part in label_strips(gt, pred, settings, threads, doubts):
+        gt, pred = open_pair(pair, settings, warnings)
+        table, of_gt = np.zeros((_VOID + 1, 1), np.int64), GtDigest(gt, settings)
+        for gt_part, pred_part in label_strips(gt, pred, settings, threads, warnings):
             if stop is not None and stop.is_set():
                 raise InterruptedError
             values, kinds = _gt_kinds(gt_part, gt, settings)
+            of_gt.add(gt_part)
             levels = _as_levels(pred_part, pred, settings)
             table = table + (own := _histogram(values, levels, kinds))
             if pred_part.dtype.kind == "f" and _rounding_matters(pred_part, levels, own):
-                doubts.add(ROUNDED)
+                warnings.add(ROUNDED)
+        digest = of_gt.value
     has = np.count_nonzero(table, 1).astype(bool).tolist()
     if has[_DIM] and not has[_BRIGHT]:
         raise InputError(
@@ -88,7 +75,7 @@ def count_levels(
     rows[:, 0] = levels * (BYTE_STEP if len(pixels) == 256 else 1)
     rows[:, 2] = table[_foreground_kind(has), levels]
     rows[:, 1] = pixels[levels] - rows[:, 2]
-    return rows
+    return rows, digest
 
 
 def soft_foreground(gt: Array, image: Image, settings: MaskSettings) -> tuple[Array, Array]:

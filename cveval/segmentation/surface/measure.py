@@ -15,7 +15,14 @@ from cveval.errors import InputError
 from cveval.images.open import Image, strip_rows
 from cveval.labels.axes import refuse_planes
 from cveval.labels.cells import count_cells
-from cveval.labels.counting import MaskPair, open_pair, whole_labels, with_voids_marked
+from cveval.labels.counting import (
+    Counted,
+    GtDigest,
+    MaskPair,
+    open_pair,
+    whole_labels,
+    with_voids_marked,
+)
 from cveval.labels.decode import NO_LABEL, void_values
 from cveval.labels.numbering import LabelNumbering, candidates
 from cveval.labels.settings import MaskSettings
@@ -33,7 +40,7 @@ class Contours(NamedTuple):
 
     The whole set decides how each side is numbered, so `tables` has an entry for each pair of
     numberings that this image allows. That is the sorted labels of the classes measured (or the
-    places of regions), and a row of `ContourSettings.metrics` for each. `spacing` is None where
+    indices of regions), and a row of `ContourSettings.metrics` for each. `spacing` is None where
     nothing states it.
     """
 
@@ -48,20 +55,21 @@ def measure_pair(
     options: ContourSettings,
     threads: int = 1,
     stop: threading.Event | None = None,
-    doubts: set[str] | None = None,
-) -> tuple[Array, Contours]:
-    """The cells of one image, as from `count_pair`, and its contours."""
-    doubts = set() if doubts is None else doubts
-    images = open_pair(pair, settings, doubts)
+    warnings: set[str] | None = None,
+) -> tuple[Counted, Contours]:
+    """Count one image as `count_pair` does, and measure its contours."""
+    warnings = set() if warnings is None else warnings
+    images = open_pair(pair, settings, warnings)
     shape, name = images[0].shape, images[0].name
     if len(shape) not in (2, 3):
         raise InputError(
             f"{name} has shape {shape}, but boundary and surface need an image or a volume."
         )
     IMAGE_BYTES.check(math.prod(shape), name)
-    spacing, unit = _spacing(images, pair.spacing or options.spacing, options, doubts)
-    pixels = whole_labels(*images, settings, threads, doubts)
-    cells = count_cells(*pixels)
+    spacing, unit = _spacing(images, pair.spacing or options.spacing, options, warnings)
+    pixels = whole_labels(*images, settings, threads, warnings)
+    digest = GtDigest(images[0], settings)
+    cells = digest.count(*pixels)
     LABEL_PAIRS.check(len(cells), f"Image {pair.name}")
     measurer = _Measurer(settings, options, shape, spacing or (1.0,) * len(shape), threads, stop)
     values = [np.unique(cells[:, side]) for side in (0, 1)]
@@ -78,14 +86,15 @@ def measure_pair(
             gt, pred = map(_Labelled, pixels, values, labels)
             known[key] = measurer.table(gt, pred, name)
         tables[numberings] = known[key]
-    return with_voids_marked(cells, images, settings), Contours(tables, spacing, unit)
+    counted = Counted(with_voids_marked(cells, images, settings), digest.value)
+    return counted, Contours(tables, spacing, unit)
 
 
 def _spacing(
     images: tuple[Image, Image | None],
     given: tuple[float, ...] | None,
     options: ContourSettings,
-    doubts: set[str],
+    warnings: set[str],
 ) -> tuple[tuple[float, ...] | None, str]:
     """The size of a voxel along each axis, and its unit, as far as they are known."""
     gt, pred = images
@@ -93,7 +102,7 @@ def _spacing(
         refuse_planes(gt, "contours")
         for image in [gt] if pred is None or pred.shape != gt.shape else [gt, pred]:
             if image.grid and image.grid.doubt and options.surface:
-                doubts.add(image.grid.doubt)
+                warnings.add(image.grid.doubt)
             if image.grid and image.grid.spacing:
                 return image.grid.spacing, image.grid.unit
         return None, ""
@@ -130,8 +139,8 @@ class _Labelled(NamedTuple):
         out, rows = np.empty(pixels.shape, table.dtype), strip_rows(pixels.shape, _SLAB_PIXELS)
         for top in range(0, len(pixels), rows):
             slab = pixels[top : top + rows].astype(np.int64)
-            places = slab if is_dense else np.searchsorted(self.values, slab)
-            table.take(places, out=out[top : top + rows], mode="clip")
+            indices = slab if is_dense else np.searchsorted(self.values, slab)
+            table.take(indices, out=out[top : top + rows], mode="clip")
         return out
 
 
@@ -144,16 +153,16 @@ class _Measurer(NamedTuple):
     stop: threading.Event | None
 
     def table(self, gt: _Labelled, pred: _Labelled, name: str) -> tuple[Array, Array]:
-        """The labels of the classes to measure, or the places of the regions, and their rows."""
+        """The labels of the classes to measure, or the indices of the regions, and their rows."""
         rows = [np.empty((0, len(self.options.metrics)))]
         if self.settings.regions:
-            places = []
-            for place, (region, labels) in enumerate(self.settings.regions):
+            indices = []
+            for index, (region, labels) in enumerate(self.settings.regions):
                 tables = [np.isin(side.labels, labels) for side in (gt, pred)]
                 if tables[0].any() or tables[1].any():
-                    places.append(place)
+                    indices.append(index)
                     rows.append(self._rows(_cropped(gt, pred, tables), [(region,)]))
-            return np.array(places, np.int64), np.concatenate(rows)
+            return np.array(indices, np.int64), np.concatenate(rows)
         classes = np.union1d(gt.labels, pred.labels)
         classes = classes[
             (classes != NO_LABEL) & ((classes != 0) | self.options.include_background)

@@ -9,7 +9,7 @@ from cveval.base.limits import IMAGE_BYTES
 from cveval.base.threads import map_tasks
 from cveval.kernels.components import label_components
 from cveval.labels.axes import refuse_planes
-from cveval.labels.counting import MaskPair, open_pair, whole_labels
+from cveval.labels.counting import GtDigest, MaskPair, open_pair, whole_labels
 from cveval.labels.decode import is_among, void_values
 from cveval.labels.numbering import LabelNumbering
 from cveval.labels.settings import MaskSettings
@@ -29,17 +29,21 @@ def connected_components(mask: Array, connectivity: int) -> Array:
 
 
 def component_images(
-    pair: MaskPair, settings: MaskSettings, threads: int, doubts: set[str]
-) -> tuple[Array, Array]:
-    """The components of both sides. Void ground truth is -1."""
+    pair: MaskPair, settings: MaskSettings, threads: int, warnings: set[str]
+) -> tuple[Array, Array, int]:
+    """Give the components of both sides, with -1 for void ground truth, and the digest of `gt`."""
     assert settings.connectivity is not None
-    connectivity, images = settings.connectivity, open_pair(pair, settings, doubts)
+    connectivity, images = settings.connectivity, open_pair(pair, settings, warnings)
     refuse_planes(images[0], "components")
     IMAGE_BYTES.check(math.prod(images[0].shape), images[0].name)
     masks, voids = [], []
     maps = settings.label_map, settings.pred_label_map
-    sides = zip(whole_labels(*images, settings, threads, doubts), images, maps, strict=True)
-    for values, image, changes in sides:
+    pixels, digest = (
+        whole_labels(*images, settings, threads, warnings),
+        GtDigest(images[0], settings),
+    )
+    digest.add(pixels[0])
+    for values, image, changes in zip(pixels, images, maps, strict=True):
         is_void = is_among(values, void_values(image, settings))
         labels = LabelNumbering("mapped", changes).apply(values)
         if settings.ignore_index is not None:
@@ -48,4 +52,4 @@ def component_images(
         voids.append(is_void)
     gt, pred = map_tasks(lambda mask: connected_components(mask, connectivity), masks, threads)
     gt[voids[0]] = -1
-    return gt, pred
+    return gt, pred, digest.value

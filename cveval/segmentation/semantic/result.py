@@ -1,33 +1,37 @@
 """The result of a mask evaluation."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from cveval.annotations.columns import Catalog, distinct_names
+from cveval.annotations.columns import distinct_names
 from cveval.base import digests
 from cveval.base.aliases import Array
 from cveval.base.metrics import COUNT, ERROR, MISTAKES, SCORE, Metric, declare
+from cveval.base.text import counted
+from cveval.drawing.charts import BarChart, Chart, ConfusionChart, SpreadChart
 from cveval.errors import InputError
 from cveval.labels.settings import MaskSettings
-from cveval.results.result import Page, Rescorer, Result
+from cveval.results.result import Rescorer, Result
 from cveval.results.tables import Columns, Table, class_rows, rows_by_name
 from cveval.running.task import UnitInfo
-from cveval.segmentation.semantic.pooling import category_scores, pooled_scores
+from cveval.segmentation.base import SPREAD_NOTE, LabelResult
+from cveval.segmentation.semantic.pooling import Pool
 from cveval.segmentation.surface.settings import DISTANCES
 
 if TYPE_CHECKING:
-    from cveval.drawing.charts import Chart
+    from cveval.segmentation.gallery import Painter
 
 _VOLUME_ENDINGS = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
+_MOST_CLASSES = 20
 _MEDICAL_ORDER = ("mDice", "surface_Dice", "HD95", "ASSD", "HD")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class MaskResult(Result):
+class MaskResult(LabelResult):
     """The scores of label images. `summary` is pooled over all scored pixels.
 
     Attributes
@@ -39,13 +43,13 @@ class MaskResult(Result):
         Shape (cells, 3): (true label, predicted label, pixels) for each pair that occurs on
         scored pixels. The predicted label may be void. Multi-label masks have none.
     image_mean
-        `image_mIoU` and `image_mDice`: the means over images of each image's own figure.
+        `image_mIoU` and `image_mDice`: the means over images of each image's own metric.
     images
         The `name`, `gt_path` and `pred_path` of each image.
     image_scores
         For `mIoU`, `mDice`, `pixel_accuracy` and `pixels`, an array of shape (images,).
     image_counts
-        Shape (rows, 5): (place in `images`, place in `per_class`, hits, true pixels, predicted
+        Shape (rows, 5): (index in `images`, index in `per_class`, hits, true pixels, predicted
         pixels) for each class that an image has on either side, sorted.
     contour_scores
         For each boundary and surface metric that was asked for, an array of shape (rows,) that
@@ -80,7 +84,7 @@ class MaskResult(Result):
     @cached_property
     def per_category(self) -> dict[str, dict[str, float]]:
         """Under the Cityscapes preset, each category's `IoU`, and `iIoU` if it was asked for."""
-        scores = category_scores(self, np.ones(len(self.images), np.int64))
+        scores = self._pool.category_scores(np.arange(len(self.images)))
         return rows_by_name([name for name, _ in self._settings.categories if scores], scores)
 
     @cached_property
@@ -97,10 +101,10 @@ class MaskResult(Result):
     @cached_property
     def per_image_class(self) -> dict[str, dict[str, dict[str, float]]]:
         """For each image name and each class that it has, `IoU`, `Dice` and `contour_scores`."""
-        (image, place), columns = self.image_counts.T[:2], self._image_class_scores()
+        (image, index), columns = self.image_counts.T[:2], self._image_class_scores()
         names = list(self.per_class)
         found: dict[str, dict[str, dict[str, float]]] = {info.name: {} for info in self.images}
-        lists = (column.tolist() for column in (image, place, *columns.values()))
+        lists = (column.tolist() for column in (image, index, *columns.values()))
         for number, label, *row in zip(*lists, strict=True):
             found[self.images[number].name][names[label]] = dict(zip(columns, row, strict=True))
         return found
@@ -118,47 +122,104 @@ class MaskResult(Result):
         return ERROR._replace(unit=self.settings.get("unit") or usual)
 
     def _gt_digests(self) -> Array:
+        return self._both_digests
+
+    @cached_property
+    def _both_digests(self) -> Array:
         image, index, _, pixels, _ = self.image_counts[self.image_counts[:, 3] > 0].T
         rows = digests.of_rows(self._class_keys()[index], pixels)
         counts = digests.of_groups(rows, image, len(self.images))
         return np.column_stack([counts, super()._gt_digests()[:, 1]])
 
-    @cached_property
-    def _units(self) -> Catalog:
-        return Catalog([image.name for image in self.images])
+    def _infos(self) -> Sequence[UnitInfo]:
+        return self.images
 
-    def _has_units(self) -> bool:
-        return True
+    @cached_property
+    def _pool(self) -> Pool:
+        settings = self._settings
+        has_class_0 = self.settings.get("include_background") or (
+            settings.multilabel and not settings.exclude_background
+        )
+        return Pool(
+            settings,
+            self.labels,
+            self.image_counts,
+            self._label_counts,
+            self._category_counts,
+            self._weighted_counts,
+            self.image_scores["pixels"],
+            self.contour_scores,
+            (self._class_keys() != 0) | bool(has_class_0 or settings.regions),
+        )
 
     def _rescorer(self) -> Rescorer:
-        return lambda chosen: pooled_scores(self, np.bincount(chosen, minlength=len(self.images)))
+        return self._pool.scores
 
     def _unit_scores(self) -> dict[str, Array]:
         return self.image_scores
 
-    def _page(self, images: str | None, count: int | None, threads: int) -> Page:
-        from cveval.segmentation.gallery import mask_gallery
+    def _gallery_metric(self) -> str:
+        return "mDice" if self._leads_with_dice() else "mIoU"
 
-        gallery = mask_gallery(self, images, 12 if count is None else count)
-        return super()._page(images, count, threads)._replace(gallery=gallery)
+    def _painter(self) -> "Painter":
+        from cveval.segmentation.semantic.painter import ClassPainter, PlanePainter
+
+        names = dict(zip(self.labels.tolist(), self._label_names(), strict=True))
+        if self._settings.multilabel:
+            return PlanePainter(self._settings, names, self.per_image_class)
+        return ClassPainter(self._settings, names, self.settings)
 
     def _table_makers(self) -> dict[str, Callable[[], Columns]]:
         return super()._table_makers() | {"image_classes": self._image_class_table}
 
     def _image_class_table(self) -> Columns:
-        (image, place, _, gt, pred), names = self.image_counts.T, list(self.per_class)
+        (image, index, _, gt, pred), names = self.image_counts.T, list(self.per_class)
         return {
             "image": [self.images[at].name for at in image.tolist()],
-            "class": [names[at] for at in place.tolist()],
+            "class": [names[at] for at in index.tolist()],
             **self._image_class_scores(),
             "gt_pixels": gt,
             "pred_pixels": pred,
         }
 
-    def _charts(self) -> dict[str, "Chart"]:
-        from cveval.segmentation.charts import mask_charts
-
-        return super()._charts() | mask_charts(self)
+    def _charts(self) -> dict[str, Chart]:
+        """The confusion, each class's spread over images, and Dice in index of IoU for medicine."""
+        cells, labels = self.confusion.copy(), self.labels
+        is_void = ~np.isin(cells[:, 1], labels)
+        cells[:, :2] = np.searchsorted(labels, cells[:, :2])
+        cells[is_void, 1] = len(labels)
+        names = [*self._label_names(), "(void)"]
+        charts = super()._charts()
+        if not self._settings.multilabel:
+            charts["confusion"] = ConfusionChart("Pixels.", names, cells)
+        overlap = "Dice" if self._leads_with_dice() else "IoU"
+        is_shown = self._class_keys() != 0
+        is_shown |= bool(self._settings.regions) or not self._settings.exclude_background
+        names = list(self.per_class)
+        dice = {names[at]: self.per_class[names[at]]["Dice"] for at in np.flatnonzero(is_shown)}
+        dice = {name: value for name, value in dice.items() if not np.isnan(value)}
+        if overlap == "Dice" and self.intervals is None:
+            note = "Pooled over images."
+            if len(dice) > _MOST_CLASSES:
+                note += f" The {_MOST_CLASSES} worst of {len(dice):,} classes."
+                dice = dict(sorted(dice.items(), key=lambda row: -row[1])[-_MOST_CLASSES:])
+            charts["classes"] = BarChart("Dice by class", note, "Dice", dice)
+        columns, index = self._image_class_scores(), self.image_counts[:, 1]
+        for metric in (overlap, "HD95") if len(self.images) > 1 else ():
+            if metric not in columns:
+                continue
+            kept, note = is_shown[index] & ~np.isnan(columns[metric]), SPREAD_NOTE
+            images = np.bincount(index[kept])
+            commonest = np.argsort(-images, kind="stable")[: np.count_nonzero(images)]
+            if len(commonest) > _MOST_CLASSES:
+                note += (
+                    f" Of {len(commonest):,} classes, the {_MOST_CLASSES} that most images have."
+                )
+            shown = sorted(commonest[:_MOST_CLASSES])
+            cases = {names[at]: columns[metric][kept & (index == at)] for at in shown}
+            axis = self._caption(metric)
+            charts[f"spread_{metric}"] = SpreadChart(f"{metric} over images", note, axis, cases)
+        return charts
 
     def _cards(self) -> dict[str, tuple[str, str]]:
         cards, first = super()._cards(), _MEDICAL_ORDER if self._leads_with_dice() else ()
@@ -171,7 +232,7 @@ class MaskResult(Result):
         return bool(is_volume or self._settings.regions or self.settings.get("surface"))
 
     def _class_keys(self) -> Array:
-        """A number for each row of `per_class`: its label, or a region's place."""
+        """A number for each row of `per_class`: its label, or a region's index."""
         return np.arange(len(self._settings.regions)) if self._settings.regions else self.labels
 
     def _label_names(self) -> list[str]:
@@ -184,22 +245,15 @@ class MaskResult(Result):
         overlap = {"IoU": hits / (gt + pred - hits), "Dice": 2 * hits / (gt + pred)}
         return overlap | self.contour_scores
 
-    def _has_contours(self) -> Array:
-        """Whether each row of `image_counts` is of a class whose contours are measured."""
-        if self._settings.regions or self.settings.get("include_background"):
-            return np.ones(len(self.image_counts), bool)
-        is_plane = self._settings.multilabel and not self._settings.exclude_background
-        return (self.labels[self.image_counts[:, 1]] != 0) | bool(is_plane)
-
     def _one_sided_cases(self) -> dict[str, float]:
         keys = ("gt_only_images", "pred_only_images") if self.contour_scores else ()
         return {key: sum(row[key] for row in self.per_class.values()) for key in keys}
 
     def _title(self) -> str:
         images, void = len(self.images), self.settings["ignore_index"]
-        parts = [f"{images:,} image{'s' * (images != 1)}", f"{len(self.labels):,} classes"]
+        parts = [counted(images, "image"), f"{len(self.labels):,} classes"]
         if regions := len(self._settings.regions):
-            parts[1] = f"{regions:,} region{'s' * (regions != 1)}"
+            parts[1] = counted(regions, "region")
         elif self._settings.exclude_background:
             parts.append("means without class 0")
         if self._settings.multilabel:

@@ -6,11 +6,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from cveval.base.ratios import mean_of_defined
 from cveval.errors import InputError, some
-from cveval.segmentation.result import MaskResult
 from cveval.segmentation.semantic.counts import LabelCounts
-from cveval.segmentation.semantic.pooling import contour_means
+from cveval.segmentation.semantic.result import MaskResult
 from cveval.segmentation.surface.measure import Contours
 from cveval.segmentation.surface.settings import ContourSettings
 
@@ -20,11 +18,11 @@ def with_contours(
 ) -> MaskResult:
     """Average over images, then over classes. `contours` is in the order of `result.images`."""
     result = replace(result, settings=result.settings | options.describe())
-    image, place, _, gt, pred = result.image_counts.T
+    image, index, _, gt, pred = result.image_counts.T
     classes, images = len(result.per_class), len(result.images)
-    keys = result._class_keys()[place]
-    is_measured = result._has_contours()
-    scores = np.full((len(place), len(options.metrics)), math.nan)
+    keys = result._class_keys()[index]
+    is_measured = result._pool.has_contours[index]
+    scores = np.full((len(index), len(options.metrics)), math.nan)
     starts = np.searchsorted(image, np.arange(images + 1))
     for number, found in enumerate(contours):
         labels, table = found.tables[counts.gt_numbering, counts.pred_numbering]
@@ -34,10 +32,10 @@ def with_contours(
         result, contour_scores=dict(zip(options.metrics, scores.T.copy(), strict=True))
     )
 
-    columns = contour_means(result, np.ones(images, np.int64))
-    summary = {key: mean_of_defined(means) for key, means in columns.items() if "_to_" not in key}
+    summary, pooled = result._pool.scores(np.arange(images))
+    columns = {metric: pooled[metric] for metric in options.metrics}
     for key, lacking in (("gt_only_images", pred == 0), ("pred_only_images", gt == 0)):
-        columns[key] = np.bincount(place[is_measured & lacking], minlength=classes)
+        columns[key] = np.bincount(index[is_measured & lacking], minlength=classes)
 
     settings: dict[str, object] = {}
     warnings = []
@@ -72,7 +70,7 @@ def with_contours(
             )
     return replace(
         result,
-        summary=result.summary | summary,
+        summary=summary,
         per_class={
             name: row | {key: column[number].item() for key, column in columns.items()}
             for number, (name, row) in enumerate(result.per_class.items())

@@ -16,6 +16,8 @@ from cveval.io.source import Source
 
 # A colour has 24 bits, and a grey file may have 32.
 ID_LIMIT = 1 << 32
+# The annotations may lie between the images and the categories.
+_BYTES_SEEN = 1 << 18
 # A file, its parsed content, or just its annotations.
 PanopticSource: TypeAlias = PathLike | Mapping[str, object] | Sequence[Mapping[str, object]]
 
@@ -32,7 +34,7 @@ class Panoptic(NamedTuple):
     """One side. `image_ids` are text, so that 7 and "7" are the same image.
 
     The other arrays have an entry for each segment, in the order of the file. `image` is its
-    place in `image_ids` and `paths`. `area` is NaN where none is stated.
+    index in `image_ids` and `paths`. `area` is NaN where none is stated.
     """
 
     name: str
@@ -45,15 +47,18 @@ class Panoptic(NamedTuple):
     area: Array
 
     def where(self, segment: int) -> str:
-        """The place of a segment, for a message."""
+        """Say where a segment is listed, for a message."""
         image_id = self.image_ids[self.image[segment]]
         return f"{self.name}, image {image_id}, segment {self.id[segment]}"
 
 
 def read_panoptic(
     source: PanopticSource, folder: PathLike | None, side: str
-) -> tuple[Panoptic, list[Category]]:
-    """Read "gt" or "pred" from a path or a parsed document. "pred" may list no categories."""
+) -> tuple[Panoptic, list[Category], dict[str, dict[str, Any]]]:
+    """Read "gt" or "pred" from a path or a parsed document. "pred" may list no categories.
+
+    The last value is the ground truth's entries of "images", by id.
+    """
     name, document = "The ground truth" if side == "gt" else "The prediction", source
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
@@ -105,7 +110,23 @@ def read_panoptic(
         column("iscrowd", 0, 2, 0) == 1 if is_gt else np.zeros(len(image), bool),
         column("area", 1, 2**53, math.nan) if is_gt else np.full(len(image), math.nan),
     )
-    return columns, _categories(document, name) if is_gt else _own_categories(document, name)
+    if not is_gt:
+        return columns, _own_categories(document, name), {}
+    categories, listed = _categories(document, name), cast(Any, document).get("images")
+    entries = (one for one in listed if isinstance(one, Mapping)) if type(listed) is list else ()
+    return columns, categories, {_as_text(entry.get("id")): dict(entry) for entry in entries}
+
+
+def holds_segments(path: str) -> bool:
+    """Tell whether a file starts or ends as only a COCO panoptic file does."""
+    if not os.path.isfile(path):
+        return False
+    try:
+        file = Source.open(path)
+        ends = (0, min(_BYTES_SEEN, file.size)), (max(0, file.size - _BYTES_SEEN), file.size)
+        return any(b'"segments_info"' in bytes(file.read(*end)) for end in ends)
+    except InputError:
+        return False
 
 
 def _check_record(record: object, name: str, number: int) -> None:

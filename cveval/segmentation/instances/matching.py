@@ -26,6 +26,12 @@ class ObjectMatches(NamedTuple):
     largest: tuple[tuple[int, ...], ...]
     dice: Array
     aggregated: tuple[float, float]
+    digest: int
+    warnings: tuple[str, ...] = ()
+
+    def content(self) -> tuple[object, object]:
+        hits, _, missed, _ = self.counts[0]
+        return hits + missed, (self.counts.tobytes(), self.largest)
 
 
 class _ObjectOverlaps:
@@ -76,16 +82,16 @@ def match_pair(
     thresholds: tuple[float, ...],
     threads: int,
     stop: threading.Event | None,
-    doubts: set[str],
+    warnings: set[str],
 ) -> ObjectMatches:
     """Match the objects of one image. The outcome depends on no other image."""
     if settings.connectivity is None:
-        cells = count_pair(pair, settings, threads, stop, doubts).cells
+        cells, digest = count_pair(pair, settings, threads, stop, warnings)
         found = _ObjectOverlaps(cells, [NO_LABEL, *settings.voids])
     else:
-        from cveval.segmentation.components import component_images
+        from cveval.segmentation.instances.components import component_images
 
-        gt, pred = component_images(pair, settings, threads, doubts)
+        gt, pred, digest = component_images(pair, settings, threads, warnings)
         either = (gt > 0) | (pred > 0)
         found = _ObjectOverlaps(count_cells(gt[either], pred[either]), [-1])
     sides = ("ground truth", pair.gt, found.gt_ids), ("prediction", pair.pred, found.pred_ids)
@@ -102,7 +108,9 @@ def match_pair(
         counts.append((len(hits), false, missed, found.iou[hits].sum()))
         dice.append((2 * found.pixels[hits] / found.areas[hits]).sum())
     largest = tuple(tuple(ids[-2:].tolist()) for *_, ids in sides)
-    return ObjectMatches(np.array(counts, np.float64), largest, np.array(dice), found.aggregated())
+    return ObjectMatches(
+        np.array(counts, np.float64), largest, np.array(dice), found.aggregated(), digest
+    )
 
 
 def object_outcomes(
@@ -119,9 +127,9 @@ def object_outcomes(
         for ids, image, void in zip((gt, pred), images, (-1, 0), strict=True):
             ids[is_among(ids, [*settings.voids, *void_values(image, settings)])] = void
     else:
-        from cveval.segmentation.components import component_images
+        from cveval.segmentation.instances.components import component_images
 
-        gt, pred = component_images(pair, settings, 1, set())
+        gt, pred, _ = component_images(pair, settings, 1, set())
     found = _ObjectOverlaps(count_cells(gt, pred), [-1])
     hits = found.hits(threshold)
     is_false = np.isin(pred, found.false_ids(hits))

@@ -1,0 +1,179 @@
+"""What the tasks of label images share: how they find and open images, and their report."""
+
+import threading
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from cveval.annotations.columns import Catalog
+from cveval.base.aliases import Array
+from cveval.base.options import Missing
+from cveval.errors import InputError, some
+from cveval.images.image import Image
+from cveval.labels.counting import MaskPair
+from cveval.labels.decode import open_labels
+from cveval.labels.pairs import are_outlines, mask_pairs
+from cveval.labels.planes import Opened, as_images, find_planes
+from cveval.labels.segments import with_segment_names
+from cveval.labels.settings import MaskSettings, refuse_options
+from cveval.results.result import Page, Result
+from cveval.running.task import Paired, Task, UnitInfo
+
+if TYPE_CHECKING:
+    from cveval.segmentation.gallery import Painter
+
+SPREAD_NOTE = "A dot is an image, and a box spans the quartiles."
+
+
+class Batch(NamedTuple):
+    """What `MaskEvaluator.update` is told beside the images."""
+
+    image_ids: list[object] | None
+    spacing: object
+
+
+class Work(NamedTuple):
+    """The last arguments of each function that reads one image. It adds to `warnings`."""
+
+    threads: int
+    stop: threading.Event | None
+    warnings: set[str]
+
+
+@dataclass(frozen=True)
+class LabelTask(Task):
+    """The base of the tasks of label images.
+
+    Each part has `warnings` about its own image, and a `digest` that is 0 in state that was saved
+    without one. Its `content()` is its ground truth's counts and its outcome, as ordered values.
+    """
+
+    settings: MaskSettings
+
+    def pair(
+        self, gt: Any, pred: Any, threads: int, batch: Batch | None = None, **files: Any
+    ) -> Paired:
+        """Pair a whole set, whose `files` are chosen as in `evaluate_masks`, or else one batch."""
+        if batch is None and are_outlines(gt, pred):
+            return self._pair_outlines(gt, pred, threads, **files)
+        if batch is None or batch.image_ids is None or len(batch.image_ids) == 1:
+            gt, pred = as_images(gt, pred, self.settings)
+        if any(value is not None for name, value in files.items() if name != "missing"):
+            units, warnings = mask_pairs(gt, pred, self.settings, **files)
+        else:
+            units, warnings = self._pair_images(gt, pred, files.get("missing", "error"))
+        if batch is None:
+            settings = with_segment_names(units, self.settings)
+            return Paired(units, warnings, replace(self, settings=settings))
+        from cveval.running.evaluator import checked_ids
+
+        for at, name in enumerate(checked_ids(batch.image_ids, len(units))):
+            units[at] = units[at]._replace(name=str(name))
+        return Paired(units if batch.spacing is None else self._spaced(units, batch.spacing))
+
+    def measure(self, unit: MaskPair, threads: int, stop: threading.Event | None) -> Any:
+        part = self._measure(unit, work := Work(threads, stop, set()))
+        return part._replace(warnings=tuple(sorted(work.warnings))) if work.warnings else part
+
+    def check(self, infos: Sequence[UnitInfo], parts: Sequence[Any]) -> None:
+        """Refuse a batch that no further image could make valid."""
+
+    def _measure(self, pair: MaskPair, work: Work) -> Any:
+        raise NotImplementedError
+
+    def _pair_images(self, gt: Any, pred: Any, missing: Missing) -> tuple[list[Any], list[str]]:
+        """A task that can use the accelerator on which a batch lies does so here."""
+        return mask_pairs(gt, pred, self.settings, missing=missing)
+
+    def _spaced(self, pairs: list[MaskPair], spacing: object) -> list[MaskPair]:
+        raise InputError("spacing has no effect without surface.")
+
+    def _pair_outlines(
+        self,
+        gt: Any,
+        pred: Any,
+        threads: int,
+        image_set: Any = None,
+        missing: Missing = "error",
+        gt_suffix: str | None = None,
+        pred_suffix: str | None = None,
+    ) -> Paired:
+        from cveval.labels.outlines import outline_pairs
+
+        if gt_suffix:
+            raise InputError("gt_suffix chooses label images, but the ground truth is annotations.")
+        pairs, warnings, settings = outline_pairs(
+            gt, pred, self.settings, image_set, missing, pred_suffix, threads
+        )
+        return Paired(pairs, warnings, replace(self, settings=settings))
+
+
+def open_planes(
+    pair: MaskPair, settings: MaskSettings, spacing: Sequence[float] | None = None
+) -> tuple[MaskPair, Opened | None]:
+    """Find out whether an image is multi-label. The pair comes back open if that read it."""
+    name, gt, pred, own_spacing = pair
+    if not isinstance(gt, str | np.ndarray | Image):
+        refuse_options("the ground truth is annotations", {"multilabel": settings.multilabel})
+        return pair, None
+    is_flat = gt.lower().endswith(".png") if isinstance(gt, str) else len(gt.shape) < 3
+    if settings.multilabel is False or (is_flat and not settings.multilabel):
+        return pair, None
+    try:
+        opened = find_planes(
+            open_labels(gt, f"ground truth {name}", settings),
+            None if pred is None else open_labels(pred, f"prediction {name}", settings),
+            settings,
+            is_volume=len(own_spacing or spacing or ()) == 3,
+        )
+    except MemoryError:
+        raise InputError(
+            f"Image {name} or its prediction does not fit in memory. Use fewer threads."
+        ) from None
+    return pair._replace(gt=opened.gt, pred=opened.pred), opened
+
+
+def image_warnings(infos: Sequence[UnitInfo], parts: Sequence[Any]) -> dict[str, str]:
+    """Word each warning of the parts once, with the images that it is about."""
+    names: dict[str, list[str]] = {}
+    for info, part in zip(infos, parts, strict=True):
+        for warning in part.warnings:
+            names.setdefault(warning, []).append(info.name)
+    return {warning: f"For {some(own, 3)}: {warning}" for warning, own in names.items()}
+
+
+def gt_digests(parts: Iterable[Any]) -> Array:
+    """Give the value of a result's `_digests`."""
+    return np.array([part.digest for part in parts], np.uint64)[:, None].repeat(2, axis=1)
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class LabelResult(Result):
+    """The base of the results of label images."""
+
+    def _infos(self) -> Sequence[UnitInfo]:
+        raise NotImplementedError
+
+    def _painter(self) -> "Painter":
+        raise NotImplementedError
+
+    def _gallery_metric(self) -> str:
+        return self._ranking_metric()
+
+    @cached_property
+    def _units(self) -> Catalog:
+        return Catalog([info.name for info in self._infos()])
+
+    def _has_units(self) -> bool:
+        return True
+
+    def _page(self, images: str | None, count: int | None, threads: int) -> Page:
+        key, infos = self._gallery_metric(), {info.name: info for info in self._infos()}
+        worst = self._worst_by(key, 12 if count is None else count)
+        shown = [(infos[name], f"{key} {score:.4f}") for name, score in worst]
+        caption = f"The {'lowest' if self._metric(key).sign > 0 else 'highest'} {key}."
+        gallery = self._painter().gallery(caption, shown, images)
+        return super()._page(images, count, threads)._replace(gallery=gallery)

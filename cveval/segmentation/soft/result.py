@@ -1,0 +1,114 @@
+"""The result of an evaluation of soft maps."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from cveval.base.aliases import Array
+from cveval.base.metrics import ERROR_RATE, SCORE, THRESHOLD, declare
+from cveval.base.ratios import mean_of_defined
+from cveval.base.text import counted
+from cveval.drawing.charts import Chart, CurveChart, thinned
+from cveval.labels.settings import MaskSettings
+from cveval.results.result import Rescorer
+from cveval.results.tables import Table
+from cveval.running.task import UnitInfo
+from cveval.segmentation.base import LabelResult
+from cveval.segmentation.soft.histograms import Histograms, Pooled
+
+if TYPE_CHECKING:
+    from cveval.segmentation.gallery import Painter
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, repr=False)
+class SoftResult(LabelResult):
+    """The scores of soft maps. There are no classes, so `per_class` is empty.
+
+    `auroc`, `average_precision`, `best_Dice` and `best_threshold` pool the pixels of all images.
+    `MAE` and `max_F` are means over images, each stretched to the range 0 to 1.
+
+    Attributes
+    ----------
+    images
+        The `name`, `gt_path` and `pred_path` of each image.
+    image_scores
+        For `MAE` and `max_F`, an array of shape (images,).
+    curve
+        For each level that occurs, falling: the `threshold` just below it, and the `precision`,
+        `recall`, `false_positive_rate` and `Dice` of the pixels above that.
+    """
+
+    task = "soft"
+    _METRICS = declare(SCORE, "auroc average_precision best_Dice max_F") | {
+        "best_threshold": THRESHOLD,
+        "MAE": ERROR_RATE,
+    }
+
+    images: tuple[UnitInfo, ...]
+    image_scores: dict[str, Array]
+    curve: dict[str, Array]
+    _settings: MaskSettings
+    _histograms: Histograms | None = None
+    # Shape (images, 256): each image's F at falling thresholds.
+    _f_curves: Array | None = None
+
+    def _infos(self) -> Sequence[UnitInfo]:
+        return self.images
+
+    def _rescorer(self) -> Rescorer:
+        histograms, f_curves, errors = self._histograms, self._f_curves, self.image_scores["MAE"]
+        if histograms is None or f_curves is None:
+            return super()._rescorer()
+        return lambda chosen: (
+            soft_summary(histograms.pooled(chosen), errors[chosen], f_curves[chosen]),
+            {},
+        )
+
+    def _unit_scores(self) -> dict[str, Array]:
+        return self.image_scores
+
+    def _ranking_metric(self) -> str:
+        return "MAE"
+
+    def _painter(self) -> "Painter":
+        from cveval.segmentation.soft.painter import SoftPainter
+
+        return SoftPainter(self._settings)
+
+    def _charts(self) -> dict[str, Chart]:
+        """The curves over all thresholds."""
+        if np.isnan(self.summary["auroc"]):
+            return super()._charts()
+        curve = {key: thinned(values) for key, values in self.curve.items()}
+        scores = {key: (curve["threshold"], curve[key]) for key in ("Dice", "precision", "recall")}
+        precision = {"pixels": (curve["recall"], curve["precision"])}
+        roc = {"pixels": (np.r_[0, curve["false_positive_rate"]], np.r_[0, curve["recall"]])}
+        note = "Over the pixels of all images."
+        return super()._charts() | {
+            "thresholds": CurveChart("Dice by threshold", note, ("threshold", "score"), scores),
+            "precision_recall": CurveChart(
+                "Precision and recall", note, ("recall", "precision"), precision, steps=True
+            ),
+            "roc": CurveChart(
+                "ROC curve", note, ("false positive rate", "true positive rate"), roc
+            ),
+        }
+
+    def _title(self) -> str:
+        return f"Soft maps: {counted(len(self.images), 'image')}, as probabilities from 0 to 1"
+
+    def _details(self) -> dict[str, object]:
+        return {"per_image": self.per_image}
+
+    def _tables(self) -> list[Table]:
+        return self._worst_tables()
+
+
+def soft_summary(pooled: Pooled, errors: Array, f_curves: Array) -> dict[str, float]:
+    """Score some images. One that is all void has an error of NaN, and an F of 0."""
+    scored = np.count_nonzero(~np.isnan(errors))
+    max_f = float(f_curves.sum(0).max() / scored) if scored else math.nan
+    return pooled.summary() | {"MAE": mean_of_defined(errors), "max_F": max_f}
