@@ -8,10 +8,13 @@ import deflate
 import numpy as np
 
 from cveval.base.aliases import Array
+from cveval.base.digests import of_rows
 from cveval.base.threads import map_tasks
 
 # Values summed at a time. It is fixed, so that the number of threads changes no bit.
 _BLOCK = 1 << 15
+# From this length on, a call for each row costs less than NumPy's passes over all.
+_LONG_ROW = 256
 
 
 class ErrorSums(NamedTuple):
@@ -89,13 +92,20 @@ def sums_of_rows(
             if shown is not None:
                 _hide(first, second, shown)
             if checksums is not None:
-                digests[some, piece] = list(map(deflate.crc32, first))
+                digests[some, piece] = _digests(first)
             sums[:, some, piece] = _sums(first, second, shown)
 
     map_tasks(sum_block, list(product(range(0, rows, step), range(pieces))), threads)
     if checksums is not None:
         checksums += digests @ np.arange(1, 2 * pieces, 2, dtype=np.uint64)
     return ErrorSums._make(sums).combined()
+
+
+def _digests(gt: Array) -> Array | list[int]:
+    if gt.shape[1] >= _LONG_ROW:
+        return list(map(deflate.crc32, gt))
+    bits = gt.view(np.uint64)
+    return (bits ^ bits >> np.uint64(32)) @ (of_rows(np.arange(gt.shape[1])) | np.uint64(1))
 
 
 def _hide(gt: Array, pred: Array, valid: Array) -> None:
