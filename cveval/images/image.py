@@ -151,13 +151,18 @@ def strip_rows(shape: tuple[int, ...], pixels: int) -> int:
     return max(1, pixels // max(1, math.prod(shape[1:])))
 
 
-def kept_axes(shape: Sequence[int], spare: Iterable[int]) -> list[int]:
-    """Axes of length 1 are dropped, in the order of `spare`, while more than two remain."""
+def kept_axes(shape: Sequence[int], spare: Iterable[int] | None = None) -> list[int]:
+    """Drop axes of length 1 while more than two remain: from the first on, or as in `spare`."""
     kept = list(range(len(shape)))
-    for axis in spare:
+    for axis in range(len(shape)) if spare is None else spare:
         if shape[axis] == 1 and len(kept) > 2:
             kept.remove(axis)
     return kept
+
+
+def squeezed(shape: Sequence[int]) -> tuple[int, ...]:
+    """Give the shape that an array has as one image."""
+    return tuple(shape[axis] for axis in kept_axes(shape))
 
 
 def check_numbers(name: str, dtype: np.dtype) -> None:

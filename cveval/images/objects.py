@@ -86,7 +86,7 @@ def _from_monai(
         world[:2] *= -1
     letters = "XYZ"[:count].rjust(samples.ndim, "C")
     steps = dict(zip("XYZ", np.linalg.norm(world, axis=0).tolist(), strict=False))
-    kept = kept_axes(samples.shape, range(samples.ndim))
+    kept = kept_axes(samples.shape)
     samples = samples.reshape([samples.shape[axis] for axis in kept])
     axes = "".join(letters[axis] for axis in kept)
     grid = make_grid([steps.get(letter, 1.0) for letter in axes], axes, [world], "")

@@ -36,13 +36,12 @@ class Palette:
         starts = np.flatnonzero(np.r_[True, packed[1:] != packed[:-1]][: packed.size])
         order = np.argsort(self.colours)
         colours = np.array(self.colours)[order]
-        places = np.searchsorted(colours, packed[starts]).clip(max=len(colours) - 1)
-        unknown = rgb.reshape(-1, 3)[starts[colours[places] != packed[starts]][:1]]
+        indices = np.searchsorted(colours, packed[starts]).clip(max=len(colours) - 1)
+        unknown = rgb.reshape(-1, 3)[starts[colours[indices] != packed[starts]][:1]]
         narrow = min(self.labels) >= 0 and max(self.labels) < 256
-        labels = np.array(self.labels, np.uint8 if narrow else np.int64)[order][places]
-        return np.repeat(labels, np.diff(np.r_[starts, packed.size])).reshape(
-            rgb.shape[:-1]
-        ), unknown
+        labels = np.array(self.labels, np.uint8 if narrow else np.int64)[order][indices]
+        lengths = np.diff(np.r_[starts, packed.size])
+        return np.repeat(labels, lengths).reshape(rgb.shape[:-1]), unknown
 
 
 def pack_colours(rgb: Array) -> Array:
@@ -71,14 +70,14 @@ def read_palette(source: PathLike | Iterable[Sequence[int]], ignore_index: int |
     if not entries:
         raise InputError(f"{where}: there are no colours here. Write R G B on a line per class.")
     labels: dict[int, int] = {}
-    for label, (place, colour, name) in enumerate(entries):
-        rgb = as_array(colour, place)
+    for label, (entry, colour, name) in enumerate(entries):
+        rgb = as_array(colour, entry)
         if rgb.shape != (3,) or rgb.dtype.kind not in "ui" or rgb.min() < 0 or rgb.max() > 255:
-            raise InputError(f"{place}: {brief(colour)} is not R, G and B, each from 0 to 255.")
+            raise InputError(f"{entry}: {brief(colour)} is not R, G and B, each from 0 to 255.")
         packed = int(pack_colours(rgb.astype(np.uint8)[None])[0])
         if packed in labels:
             raise InputError(
-                f"{place}: class {labels[packed]} has the colour {brief(colour)} too. "
+                f"{entry}: class {labels[packed]} has the colour {brief(colour)} too. "
                 "Give each class a colour of its own."
             )
         is_void = name.lower() in _VOID_NAMES
@@ -89,13 +88,13 @@ def read_palette(source: PathLike | Iterable[Sequence[int]], ignore_index: int |
 def _entries_of_text(path: str) -> list[tuple[str, Sequence[int], str]]:
     entries: list[tuple[str, Sequence[int], str]] = []
     for number, line in read_rows(path):
-        place = f"{path}, line {number}"
+        entry = f"{path}, line {number}"
         if match := _LINE.fullmatch(line[:500]):
             before, *channels, hexadecimal, after = match.groups()
             colour = bytes.fromhex(hexadecimal) if hexadecimal else map(int, channels)
-            entries.append((place, tuple(colour), before or after or ""))
+            entries.append((entry, tuple(colour), before or after or ""))
         elif entries or re.search(r"\d", line) or _BLUE_FIRST.search(line):
             raise InputError(
-                f"{place}: {brief(line)} is not a colour. Write R G B, and perhaps a name."
+                f"{entry}: {brief(line)} is not a colour. Write R G B, and perhaps a name."
             )
     return entries

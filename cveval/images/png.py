@@ -106,8 +106,7 @@ class Png(Image):
         """The samples, `rows` rows at a time. The last strip comes once all checks have passed."""
         height, width = self.shape
         if self._interlaced:
-            whole = self.read()
-            yield from (whole[top : top + rows] for top in range(0, height, rows))
+            yield from super().strips(rows)
             return
         from cveval.images.zlib_stream import Inflater
 
@@ -131,11 +130,11 @@ class Png(Image):
                 passes.append((np.s_[top::down, left::across], columns, size))
         data = self._inflate(sum(size for *_, size in passes))
         whole = None
-        for place, columns, size in passes:
+        for part, columns, size in passes:
             samples = self._decode(data[:size], columns, self._working_rows(columns))
             if whole is None:
                 whole = np.empty(self.shape + samples.shape[2:], samples.dtype)
-            whole[place], data = samples, data[size:]
+            whole[part], data = samples, data[size:]
         assert whole is not None
         return whole
 
@@ -171,8 +170,8 @@ class Png(Image):
             return samples.view(bool) if self._type == _GREY else samples
         elif depth < 8:
             unpacked = np.empty((height, width), np.uint8)
-            for place, shift in enumerate(range(8 - depth, -1, -depth)):
-                columns = unpacked[:, place :: 8 // depth]
+            for first, shift in enumerate(range(8 - depth, -1, -depth)):
+                columns = unpacked[:, first :: 8 // depth]
                 columns[:] = samples[:, : columns.shape[1]] >> shift & (1 << depth) - 1
             return unpacked
         return samples if self._channels == 1 else samples.reshape(height, width, self._channels)

@@ -210,7 +210,7 @@ def _open_stack(tiff: "TiffFile", page: "TiffPage", path: str) -> Image:
 
 
 def _labels(samples: Array, axes: str, path: str) -> Image:
-    kept = kept_axes(samples.shape[: len(axes)], range(len(axes)))
+    kept = kept_axes(samples.shape[: len(axes)])
     samples = samples.squeeze(tuple(axis for axis in range(len(axes)) if axis not in kept))
     letters = "".join(axes[axis] for axis in kept)
     is_stated = set(letters) <= set("XYZCT")

@@ -32,7 +32,7 @@ def check_pages(pages: list["TiffPage"], file: OpenFile) -> None:
     # A sparse tile has neither, and equal tiles may share their bytes.
     stored = sorted(spans - {(0, 0)})
     if any(not size or (not at and (at, size) != (0, 8)) for at, size in stored):
-        raise ValueError("a tile or strip has a place but no length, or a length but no place")
+        raise ValueError("a tile or strip has only one of an offset and a length")
     if any(at + size > file.size for at, size in stored):
         raise ValueError("it is cut short")
     if any(at + size > following for (at, size), (following, _) in pairwise(stored)):

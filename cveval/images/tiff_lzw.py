@@ -18,12 +18,7 @@ _MOST_BYTES = 1 << 23
 def read_small_lzw(page: "TiffPage", path: str) -> Array | None:
     """The samples of such a page with one band, whose strips lie in the open file. Else None."""
     dtype, (height, width) = page.dtype, (page.imagelength, page.imagewidth)
-    if (page.compression, page.samplesperpixel, page.fillorder, page.is_tiled) != (
-        _LZW,
-        1,
-        1,
-        False,
-    ):
+    if page.is_tiled or (page.compression, page.samplesperpixel, page.fillorder) != (_LZW, 1, 1):
         return None
     if (
         dtype.kind not in "ui"

@@ -86,10 +86,11 @@ def microscope_grid(tiff: "TiffFile", page: "TiffPage", axes: str, path: str) ->
     letters = [axis if axis in "XY" else "Z" for axis in axes]
     if "Z" in letters and "Z" not in sizes:
         sizes["Z"] = 1.0, unit
-        doubt = bool(set(axes) - set("XYCT")) * (
-            f"{path} states the size of its pixels, but not the distance between its slices, "
-            f"which is taken to be 1 {unit}. State all three with spacing (--spacing)."
-        )
+        if set(axes) - set("XYCT"):
+            doubt = (
+                f"{path} states the size of its pixels, but not the distance between its slices, "
+                f"which is taken to be 1 {unit}. State all three with spacing (--spacing)."
+            )
     spacing = [
         size
         if own == unit

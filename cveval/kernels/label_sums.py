@@ -31,7 +31,7 @@ def sum_byte_cells(cells: I64_2D, table: Out[I64_1D], summed: Out[I64_2D]) -> in
 @kernel
 def sum_by_class(
     image: I64_1D,
-    places: I64_2D,
+    indices: I64_2D,
     pixels: I64_1D,
     void: int,
     sums: Out[I64_2D],
@@ -40,13 +40,13 @@ def sum_by_class(
 ) -> int:
     """Write sorted rows of (image, class, hits, true pixels, predicted pixels). Returns how many.
 
-    `image` is sorted, and `places` has the class of each cell's truth and then of its prediction.
+    `image` is sorted, and `indices` has the class of each cell's truth and then of its prediction.
     `sums` has three zeros for each class, and `seen` a clear bit. The class `void` gets no row,
     and as a truth it is not scored.
     """
     count = 0
     for cell in range(image.size):
-        gt, pred = places[0, cell], places[1, cell]
+        gt, pred = indices[0, cell], indices[1, cell]
         if gt != void:
             sums[gt, 0] += pixels[cell] * (gt == pred)
             sums[gt, 1] += pixels[cell]
@@ -57,10 +57,10 @@ def sum_by_class(
             continue
         for word in range(seen.size):
             while seen[word]:
-                place = 64 * word + trailing_zeros(seen[word])
+                index = 64 * word + trailing_zeros(seen[word])
                 seen[word] &= seen[word] - 1
-                rows[count, 0], rows[count, 1] = image[cell], place
+                rows[count, 0], rows[count, 1] = image[cell], index
                 for column in range(3):
-                    rows[count, 2 + column], sums[place, column] = sums[place, column], 0
-                count += place != void
+                    rows[count, 2 + column], sums[index, column] = sums[index, column], 0
+                count += index != void
     return count

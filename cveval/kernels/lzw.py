@@ -58,7 +58,7 @@ def _decode(
 def decode_strips(
     source: U8_1D, spans: I64_2D, strip_bytes: int, target: Out[U8_1D], starts: Out[I64_1D]
 ) -> int:
-    """Fill `target` from strips, each a (start, end) in `source`. Returns 1, or 0 for any doubt."""
+    """Fill `target` from strips, each a (start, end) in `source`. Returns 1, or 0 if one is odd."""
     for strip in range(spans.shape[0]):
         at = strip * strip_bytes
         stop = min(at + strip_bytes, target.size - SLACK)

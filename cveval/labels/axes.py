@@ -1,6 +1,7 @@
 """Tells an axis of classes from an axis of space, so that channels are never scored as depth."""
 
 import math
+from collections.abc import Callable
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from cveval.labels.settings import MaskSettings
 
 # Fewer pixels than this are one-hot by chance too easily.
 _LEAST_PIXELS = 16
-_READ_AT_ONCE = 1 << 27
+READ_AT_ONCE = 1 << 27
 _PLANES = {"C": "channels", "T": "time points"}
 
 
@@ -28,9 +29,9 @@ def without_class_axes(
         if axis is not None and full_shape(pred) == stored_shape:
             pred = _from_scores(pred, axis, settings)
         else:
-            for place in score_axes(full_shape(pred), gt.shape, settings):
-                if not is_space(pred, place):
-                    pred = _from_scores(pred, place, settings)
+            for end in score_axes(full_shape(pred), gt.shape, settings):
+                if not is_space(pred, end):
+                    pred = _from_scores(pred, end, settings)
                     break
     for image in (gt,) if pred is None else (gt, pred):
         if len(image.shape) > 3:
@@ -90,18 +91,28 @@ def _is_array(image: Image) -> bool:
 
 def possible_class_axes(shape: tuple[int, ...], letters: str, settings: MaskSettings) -> list[int]:
     """The axes of an image that may be classes, by its shape and the letters of its file."""
+    classes = stated_classes(settings)
+
+    def fits(size: int, least_other: int) -> bool:
+        return len(shape) > 3 or (size == classes if classes else size < least_other)
+
+    return end_axes(shape, letters, fits)
+
+
+def end_axes(shape: tuple[int, ...], letters: str, fits: Callable[[int, int], bool]) -> list[int]:
+    """Find the axis that the file calls channels, or else the first and the last if they fit.
+
+    `fits` is given the length of the axis and that of the shortest other one.
+    """
     if len(shape) < 3:
         return []
     if "C" in letters:
         return [letters.index("C")]
-    classes = stated_classes(settings)
-
-    def fits(axis: int) -> bool:
-        size, others = shape[axis], shape[:axis] + shape[axis + 1 :]
-        is_likely = len(shape) > 3 or (size == classes if classes else size < min(others))
-        return is_likely and size > 1 and math.prod(others) >= _LEAST_PIXELS
-
-    return [axis for axis in (0, len(shape) - 1) if fits(axis)]
+    return [
+        axis
+        for axis, others in ((0, shape[1:]), (len(shape) - 1, shape[:-1]))
+        if shape[axis] > 1 and math.prod(others) >= _LEAST_PIXELS and fits(shape[axis], min(others))
+    ]
 
 
 def is_one_hot(samples: Array, axis: int) -> bool:
@@ -125,7 +136,7 @@ def is_multi_hot(samples: Array, axis: int) -> bool:
 
 def _from_one_hot(image: Image, settings: MaskSettings) -> tuple[Image, int | None]:
     axes = possible_class_axes(full_shape(image), image.axes, settings)
-    if axes and math.prod(image.shape) > _READ_AT_ONCE and not isinstance(image, Decoded):
+    if axes and math.prod(image.shape) > READ_AT_ONCE and not isinstance(image, Decoded):
         axes = [axis for axis in axes if np.count_nonzero(_first_pixel(image, axis)) == 1]
     if not axes:
         return image, None

@@ -95,19 +95,19 @@ def sum_by_pair(first: Array, second: Array, *amounts: Array) -> Array:
     """Sorted rows of (first, second, *sums): one for each pair of keys that occurs."""
     first_keys, first = compact(first)
     second_keys, second = compact(second)
-    keys, places = compact(first * len(second_keys) + second)
-    occurs = np.flatnonzero(np.bincount(places, minlength=len(keys)))
+    keys, indices = compact(first * len(second_keys) + second)
+    occurs = np.flatnonzero(np.bincount(indices, minlength=len(keys)))
     rows = np.empty((len(occurs), 2 + len(amounts)), np.int64)
     high, low = np.divmod(keys[occurs], max(1, len(second_keys)))
     rows[:, 0], rows[:, 1] = first_keys[high], second_keys[low]
     for column, amount in enumerate(amounts, 2):
         # The sums are doubles, which are exact up to 9e15 pixels.
-        rows[:, column] = np.bincount(places, amount, len(keys))[occurs]
+        rows[:, column] = np.bincount(indices, amount, len(keys))[occurs]
     return rows
 
 
 def compact(values: Array) -> tuple[Array, Array]:
-    """Sorted keys that include all `values`, and the place of each value. Sorts only if sparse."""
+    """Sorted keys that include all `values`, and the index of each value. Sorts only if sparse."""
     if values.size:
         low, high = int(values.min()), int(values.max())
         if high - low < 8 * values.size:

@@ -98,18 +98,18 @@ def count_pair(
     settings: MaskSettings,
     threads: int = 1,
     stop: threading.Event | None = None,
-    doubts: set[str] | None = None,
+    warnings: set[str] | None = None,
 ) -> Counted:
     """Count one image, with `NO_LABEL` for each void but the label `ignore_index`.
 
-    A large image is abandoned between two pieces once `stop` is set. What is suspicious about
-    the image is added to `doubts`.
+    A large image is abandoned between two pieces once `stop` is set. Any warning about
+    the image is added to `warnings`.
     """
-    doubts = set() if doubts is None else doubts
+    warnings = set() if warnings is None else warnings
     try:
         if (counted := count_files([pair], settings)[0]) is not None:
             return counted
-        gt, pred = open_pair(pair, settings, doubts)
+        gt, pred = open_pair(pair, settings, warnings)
         if (
             isinstance(gt, Png)
             and isinstance(pred, Png)
@@ -117,7 +117,7 @@ def count_pair(
             and (counted := count_wide_files(gt, pred)) is None
         ):
             gt, pred = open_pair(pair, settings)  # The general path words the error.
-        cells, digest = counted or _count_pieces(gt, pred, settings, threads, stop, doubts)
+        cells, digest = counted or _count_pieces(gt, pred, settings, threads, stop, warnings)
     except MemoryError:
         raise InputError(
             f"{pair.gt if isinstance(pair.gt, str) else pair.name}: this image or its prediction "
@@ -155,7 +155,7 @@ def _count_pieces(
     settings: MaskSettings,
     threads: int,
     stop: threading.Event | None,
-    doubts: set[str],
+    warnings: set[str],
 ) -> Counted:
     parts: list[Array] = []
     digest = GtDigest(gt, settings)
@@ -173,7 +173,7 @@ def _count_pieces(
 
         def labels_in(window: tuple[slice, slice], image: Image, side: str) -> Array:
             is_void = None if image.mask is None else image.mask.window(*window)
-            return to_labels(image.window(*window), image, settings, side, doubts, is_void)
+            return to_labels(image.window(*window), image, settings, side, warnings, is_void)
 
         def count_window(window: tuple[slice, slice]) -> tuple[Array, int]:
             sides = labels_in(window, gt, "gt"), labels_in(window, pred, "pred")
@@ -181,16 +181,16 @@ def _count_pieces(
 
         stream_tasks(count_window, plan.windows, plan.threads, lambda both: add(*both))
     else:
-        for strips in label_strips(gt, pred, settings, threads, doubts):
+        for strips in label_strips(gt, pred, settings, threads, warnings):
             add(digest.count(*strips))
     return Counted(parts[0], digest.value)
 
 
 def open_pair(
-    pair: MaskPair, settings: MaskSettings, doubts: set[str] | None = None
+    pair: MaskPair, settings: MaskSettings, warnings: set[str] | None = None
 ) -> tuple[Image, Image | None]:
     """Open both sides as labels, and lay them on one grid."""
-    doubts = set() if doubts is None else doubts
+    warnings = set() if warnings is None else warnings
     if isinstance(pair.gt, str | np.ndarray | Image):
         gt = open_labels(pair.gt, f"ground truth {pair.name}", settings)
     else:
@@ -201,7 +201,7 @@ def open_pair(
         pred = open_labels(pair.pred, f"prediction {pair.name}", settings)
     zero_is_void = 0 in settings.voids or settings.reduce_zero_label or settings.preset == "ade20k"
     if gt.nodata == 0 and not (zero_is_void or settings.instances or gt.mask):
-        doubts.add(
+        warnings.add(
             "the ground truth's nodata value is 0, which is scored as a class. If it marks "
             "unlabelled pixels, pass --ignore-index 0; if the background, --ignore-index none."
         )
@@ -266,24 +266,24 @@ def _are_wide(gt: Png, pred: Png, settings: MaskSettings) -> bool:
 
 
 def whole_labels(
-    gt: Image, pred: Image | None, settings: MaskSettings, threads: int, doubts: set[str]
+    gt: Image, pred: Image | None, settings: MaskSettings, threads: int, warnings: set[str]
 ) -> list[Array]:
     """The values of both sides, for the metrics that need an image whole."""
-    strips = zip(*label_strips(gt, pred, settings, threads, doubts), strict=True)
+    strips = zip(*label_strips(gt, pred, settings, threads, warnings), strict=True)
     return [parts[0] if len(parts) == 1 else np.concatenate(parts) for parts in strips]
 
 
 def label_strips(
-    gt: Image, pred: Image | None, settings: MaskSettings, threads: int, doubts: set[str]
+    gt: Image, pred: Image | None, settings: MaskSettings, threads: int, warnings: set[str]
 ) -> Iterator[tuple[Array, Array]]:
     """The values of both sides, at the size of the ground truth, a strip of rows at a time."""
-    gt_strips = _labels_of(gt, settings, "gt", doubts)
+    gt_strips = _labels_of(gt, settings, "gt", warnings)
     if pred is None:
         nothing = settings.ignore_index if settings.zero_is_a_thing else 0
         for gt_part in gt_strips:
             yield gt_part, np.full(gt_part.shape, nothing, np.min_scalar_type(nothing or 0))
         return
-    pred_strips = _labels_of(pred, settings, "pred", doubts)
+    pred_strips = _labels_of(pred, settings, "pred", warnings)
     if gt.shape == pred.shape and math.prod(gt.shape) <= STRIP_PIXELS:
         yield next(gt_strips), next(pred_strips)
     elif gt.shape == pred.shape:
@@ -293,7 +293,7 @@ def label_strips(
     else:
         _check_resizable(gt, pred, settings)
         IMAGE_BYTES.check(math.prod(gt.shape), gt.name)
-        pred_part = resize_nearest(_all_labels(pred, settings, "pred", doubts), gt.shape)
+        pred_part = resize_nearest(_all_labels(pred, settings, "pred", warnings), gt.shape)
         for gt_part in gt_strips:
             yield gt_part, pred_part[: len(gt_part)]
             pred_part = pred_part[len(gt_part) :]
@@ -317,18 +317,18 @@ def _check_resizable(gt: Image, pred: Image, settings: MaskSettings) -> None:
     )
 
 
-def _all_labels(image: Image, settings: MaskSettings, side: str, doubts: set[str]) -> Array:
+def _all_labels(image: Image, settings: MaskSettings, side: str, warnings: set[str]) -> Array:
     is_void = None if image.mask is None else image.mask.read()
-    return to_labels(image.read(), image, settings, side, doubts, is_void)
+    return to_labels(image.read(), image, settings, side, warnings, is_void)
 
 
 def _labels_of(
-    image: Image, settings: MaskSettings, side: str, doubts: set[str]
+    image: Image, settings: MaskSettings, side: str, warnings: set[str]
 ) -> Iterator[Array]:
     if math.prod(image.shape) <= STRIP_PIXELS:
-        yield _all_labels(image, settings, side, doubts)
+        yield _all_labels(image, settings, side, warnings)
         return
     rows = strip_rows(image.shape, STRIP_PIXELS)
     voids = repeat(None) if image.mask is None else image.mask.strips(rows)
     for samples, is_void in zip(image.strips(rows), voids, strict=False):
-        yield to_labels(samples, image, settings, side, doubts, is_void)
+        yield to_labels(samples, image, settings, side, warnings, is_void)

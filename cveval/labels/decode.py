@@ -54,7 +54,7 @@ def to_labels(
     image: Image,
     settings: MaskSettings,
     side: str = "gt",
-    doubts: set[str] | None = None,
+    warnings: set[str] | None = None,
     is_void: Array | None = None,
 ) -> Array:
     """The values of some part of an image. Those of soft maps stay as they are stored.
@@ -62,7 +62,7 @@ def to_labels(
     `is_void` is that part of the image's mask.
     """
     if not _marks_voids_first(image, settings):
-        return _values(samples, image, settings, side, doubts)
+        return _values(samples, image, settings, side, warnings)
     if image.nodata:
         is_nodata = is_among(samples, [image.nodata])
         is_void = is_nodata if is_void is None else is_nodata | is_void
@@ -72,7 +72,7 @@ def to_labels(
         values = np.zeros(samples.shape[: len(image.shape)], np.uint8)
     else:
         filled = _filled(samples, is_void.reshape(is_void.shape[:2]) if image.mask else is_void)
-        values = _values(filled, image, settings, side, doubts)
+        values = _values(filled, image, settings, side, warnings)
     if settings.soft and side == "pred":
         return np.where(is_void, False, values)
     if settings.threshold is not None and not settings.soft:
@@ -100,7 +100,7 @@ def _filled(samples: Array, is_void: Array) -> Array:
 
 
 def _values(
-    samples: Array, image: Image, settings: MaskSettings, side: str, doubts: set[str] | None
+    samples: Array, image: Image, settings: MaskSettings, side: str, warnings: set[str] | None
 ) -> Array:
     if side == "pred" and (settings.soft or settings.threshold is not None):
         refuse_pictures(samples, image, is_soft=settings.soft)
@@ -119,7 +119,7 @@ def _values(
     if settings.threshold is not None:
         # In a prediction, a void such as 255 is a probability like any other.
         voids += settings.stored_voids if side == "gt" else ()
-        return _thresholded(samples, image.name, settings.threshold, voids, side, doubts)
+        return _thresholded(samples, image.name, settings.threshold, voids, side, warnings)
     if samples.dtype.kind == "b":
         return foreground(samples, image.name, None).view(np.uint8)
     if samples.dtype.kind == "f":
@@ -160,17 +160,17 @@ def _thresholded(
     threshold: float,
     voids: list[float],
     side: str,
-    doubts: set[str] | None,
+    warnings: set[str] | None,
 ) -> Array:
     if voids:
         is_void = is_among(samples, voids)
         samples = np.where(is_void, False, samples)
     values = foreground(samples, name, threshold).view(np.uint8)
-    if doubts is not None and threshold > 0 and samples.dtype.kind != "b":
+    if warnings is not None and threshold > 0 and samples.dtype.kind != "b":
         top = float(samples.max(initial=0))
         if 255 * threshold < top and ((samples > threshold) & (samples < top / 2)).any():
             scale = 255 if top <= 255 else 65535
-            doubts.add(
+            warnings.add(
                 f"threshold is {threshold:g}, but the {SIDES[side]} has values on a scale of 0 to "
                 f"{scale}, so even faint ones are foreground. Half of that scale is --threshold "
                 f"{scale // 2}; if {scale} is void, pass --ignore-index {scale}."
@@ -208,8 +208,7 @@ def colour_ids(colour: Array, name: str) -> Array:
             f"{name}: its colours are of type {colour.dtype}. Save object ids as RGB of 8 bits a "
             "channel, or as grey."
         )
-    red, green, blue = (colour[..., channel].astype(np.int32) for channel in range(3))
-    return red | green << 8 | blue << 16
+    return pack_colours(colour)
 
 
 def _merge_channels(samples: Array, name: str, settings: MaskSettings) -> Array:

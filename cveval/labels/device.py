@@ -20,6 +20,7 @@ from cveval.base.tensors import (
     to_host,
     widened,
 )
+from cveval.images.image import squeezed
 from cveval.kernels.label_digest import COLUMNS, PLANES, ROWS, SCATTER
 from cveval.labels.cells import Counted, image_digest
 from cveval.labels.settings import MaskSettings
@@ -51,7 +52,7 @@ def count_on_device(gt: object, pred: object, settings: MaskSettings) -> list[Co
         return None
     if len(stacks[0]) != len(stacks[1]):
         stacks = [[image[None] for stack in side for image in stack] for side in stacks]
-    layouts = [[(len(s), _squeezed(s.shape[1:]), str(s.device)) for s in side] for side in stacks]
+    layouts = [[(len(s), squeezed(s.shape[1:]), str(s.device)) for s in side] for side in stacks]
     if layouts[0] != layouts[1] or framework(stacks[0][0]) is not framework(stacks[1][0]):
         return None
     sides = [[_labels(stack, settings.threshold) for stack in side] for side in stacks]
@@ -98,14 +99,6 @@ def _stacks(side: Tensor, settings: MaskSettings) -> list[Tensor]:
     return [bare(tensor) if is_stack else bare(tensor)[None] for tensor in tensors]
 
 
-def _squeezed(shape: tuple[int, ...]) -> list[int]:
-    """The shape that the host would give an image."""
-    lengths = list(shape)
-    while len(lengths) > 2 and 1 in lengths:
-        lengths.remove(1)
-    return lengths
-
-
 def _labels(stack: Tensor, threshold: float | None) -> tuple[Tensor, Tensor]:
     """A row of int64 for each image; and its least and greatest value, and whether any is odd."""
     dtype, xp = host_type(stack), framework(stack)
@@ -124,7 +117,7 @@ def _labels(stack: Tensor, threshold: float | None) -> tuple[Tensor, Tensor]:
     return labels, xp.stack([least, most, least * 0 if odd is None else cast(odd, "int64")])
 
 
-def _weighted_sums(labels: Tensor, shape: list[int]) -> Tensor:
+def _weighted_sums(labels: Tensor, shape: tuple[int, ...]) -> Tensor:
     """The sum that the host's kernels take, for each row of int64 that is an image of `shape`."""
     *planes, height, width = 1, 1, *shape
     lengths = math.prod(planes), height, width
@@ -139,7 +132,7 @@ def _weighted_sums(labels: Tensor, shape: list[int]) -> Tensor:
 
 
 def _count(gt: Tensor, pred: Tensor, origin: tuple[int, int], sizes: tuple[int, ...]) -> Tensor:
-    """Two rows: the rising places in a table of (image, gt, pred) that occur, and their pixels."""
+    """Two rows: the rising indices in a table of (image, gt, pred) that occur, and their pixels."""
     xp, (images, gt_values, pred_values) = framework(gt), sizes
     keys = gt * pred_values
     keys += pred
@@ -148,5 +141,5 @@ def _count(gt: Tensor, pred: Tensor, origin: tuple[int, int], sizes: tuple[int, 
     if math.prod(sizes) > _COUNTERS:
         return xp.stack(xp.unique(keys.reshape(-1), return_counts=True))
     pixels = xp.bincount(keys.reshape(-1))
-    places = xp.argwhere(pixels)[:, 0]
-    return xp.stack([places, pixels[places]])
+    indices = xp.argwhere(pixels)[:, 0]
+    return xp.stack([indices, pixels[indices]])

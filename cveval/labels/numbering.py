@@ -46,8 +46,8 @@ class LabelNumbering:
             )
         if self.changes:
             old, new = np.array(self.changes).T
-            places = np.searchsorted(old, values).clip(max=len(old) - 1)
-            values = np.where(old[places] == values, new[places], values)
+            indices = np.searchsorted(old, values).clip(max=len(old) - 1)
+            values = np.where(old[indices] == values, new[indices], values)
         return values
 
 
@@ -71,7 +71,7 @@ def candidates(settings: MaskSettings, side: str) -> tuple[LabelNumbering, ...]:
         if settings.preset == "ade20k":
             return LabelNumbering("from 0", allowed=classes), LabelNumbering("from 1", (), void)
         train_ids = dict.fromkeys(range(-1, 34), void)
-        train_ids |= {label: place for place, label in enumerate(CITYSCAPES_LABEL_IDS)}
+        train_ids |= {label: index for index, label in enumerate(CITYSCAPES_LABEL_IDS)}
         label_ids = LabelNumbering("label ids", tuple(train_ids.items()))
         return LabelNumbering("train ids", allowed=classes), label_ids
     two_classes = settings.labels is None or max(settings.labels) <= 1

@@ -123,13 +123,13 @@ def _class_values(objects: Annotations, settings: MaskSettings) -> tuple[Array, 
     is_named = not all(name.isdigit() for name in names)
     if settings.class_names and is_named and not settings.label_map:
         labels, given = zip(*settings.class_names, strict=True)
-        places = find_classes(Catalog(list(labels), list(given)), names)
-        if unknown := [names[at] for at in np.flatnonzero(is_used & (places < 0))]:
+        indices = find_classes(Catalog(list(labels), list(given)), names)
+        if unknown := [names[at] for at in np.flatnonzero(is_used & (indices < 0))]:
             raise InputError(
                 f"{objects.source} has the classes {some(unknown)}, which the class names lack. "
                 "Name every class, the background first, in the order of the prediction's labels."
             )
-        return np.array(labels)[places], settings
+        return np.array(labels)[indices], settings
     are_numbers = all(isinstance(number, int) and number >= 0 for number in classes.ids)
     values = np.array(classes.ids if are_numbers else range(len(classes)), np.int64)
     is_background = np.array([folded(name) in _BACKGROUND_NAMES for name in names], bool)
@@ -148,28 +148,28 @@ def _class_values(objects: Annotations, settings: MaskSettings) -> tuple[Array, 
 def _chosen_images(objects: Annotations, listed: list[str] | None) -> list[int]:
     if listed is None:
         return list(range(len(objects.images)))
-    places = find_images(objects.images, listed, strict=True)
-    if unknown := [listed[at] for at in np.flatnonzero(places < 0)]:
+    indices = find_images(objects.images, listed, strict=True)
+    if unknown := [listed[at] for at in np.flatnonzero(indices < 0)]:
         raise InputError(
             f"{objects.source} lacks {len(unknown)} names of the image set: {some(unknown)}. Check "
             "that the list belongs to it."
         )
-    return sorted(set(places.tolist()))
+    return sorted(set(indices.tolist()))
 
 
 def _predictions(
     images: Catalog, folder: str, suffix: str | None, warns_of_extras: bool
 ) -> tuple[dict[int, str], list[str]]:
-    """The file of each image that has one, by the image's place."""
+    """The file of each image that has one, by the image's index."""
     ending = without_extension(suffix or "")
     files = {n: found for n, found in list_files(folder, EXTENSIONS).items() if n.endswith(ending)}
-    places = find_images(images, [name.removesuffix(ending) for name in files], strict=True)
+    indices = find_images(images, [name.removesuffix(ending) for name in files], strict=True)
     paths: dict[int, str] = {}
-    for at, found in zip(places.tolist(), files.values(), strict=True):
+    for at, found in zip(indices.tolist(), files.values(), strict=True):
         for path in found if at >= 0 else ():
             if paths.setdefault(at, path) != path:
                 raise InputError(f"{paths[at]} and {path} name the same image. Keep one of them.")
-    extra = sorted(name for name, at in zip(files, places, strict=True) if at < 0)
+    extra = sorted(name for name, at in zip(files, indices, strict=True) if at < 0)
     warning = f"{folder} has files with no ground truth, which are left out: {some(extra)}."
     return paths, [warning] if extra and warns_of_extras else []
 

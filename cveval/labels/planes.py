@@ -10,7 +10,14 @@ from cveval.base.aliases import Array
 from cveval.base.tensors import as_array, bare, cast, on_device, widened
 from cveval.errors import InputError
 from cveval.images.image import Decoded, Image
-from cveval.labels.axes import full_shape, is_one_hot, is_space, stated_classes
+from cveval.labels.axes import (
+    READ_AT_ONCE,
+    end_axes,
+    full_shape,
+    is_one_hot,
+    is_space,
+    stated_classes,
+)
 from cveval.labels.cells import count_piece, image_digest
 from cveval.labels.decode import foreground, is_among, with_voids_filled
 from cveval.labels.settings import MaskSettings, plane_clashes
@@ -21,9 +28,7 @@ PLANE_VOID = 2
 ONE_HOT, OVERLAPPING, LOGITS, PROBABILITIES = "one-hot", "overlapping", "logits", "probabilities"
 GT_1, GT_255, CLASS_AXIS = "0 and 1", "0 and 255", "class axis"
 
-_LEAST_PIXELS = 16
 _FEW_PLANES = 8
-_READ_AT_ONCE = 1 << 27
 # Resampling and half precision take probabilities about this far past 0 and 1.
 _OVERSHOOT = 0.01
 _BACKGROUND_NAMES = ("background", "bg", "_background_", "__background__", "0")
@@ -54,7 +59,7 @@ def find_planes(gt: Image, pred: Image | None, settings: MaskSettings, is_volume
     if not (ends := [axis for axis in ends if not is_space(gt, axis)]):
         return Opened(gt, pred)
     is_long = min(shape) > _FEW_PLANES and stated_classes(settings) not in shape
-    if is_long and "C" not in gt.axes and math.prod(shape) > _READ_AT_ONCE:
+    if is_long and "C" not in gt.axes and math.prod(shape) > READ_AT_ONCE:
         return Opened(gt, pred)  # It is read in pieces.
     remedy = _SCORE_APART if settings.soft or settings.instances else SAY_WHICH
     gt, pred = _in_memory(gt), pred and _in_memory(pred)
@@ -91,22 +96,15 @@ def find_planes(gt: Image, pred: Image | None, settings: MaskSettings, is_volume
 
 def suspect_axes(shape: tuple[int, ...], letters: str, settings: MaskSettings) -> list[int]:
     """The axes of an image that may be a plane for each class, where no option has said."""
-    if settings.multilabel is not None or len(shape) < 3:
-        return []
-    if "C" in letters:
-        return [letters.index("C")]
     classes = stated_classes(settings)
 
-    def fits(axis: int) -> bool:
-        size, others = shape[axis], shape[:axis] + shape[axis + 1 :]
-        if size < 2 or math.prod(others) < _LEAST_PIXELS:
-            return False
+    def fits(size: int, least_other: int) -> bool:
         if classes and (settings.threshold is None or len(shape) > 3):
             # The background may have no plane.
-            return size == classes or (size == classes - 1 and size < min(others))
-        return size < min(others)
+            return size == classes or (size == classes - 1 and size < least_other)
+        return size < least_other
 
-    return [axis for axis in (0, len(shape) - 1) if fits(axis)]
+    return end_axes(shape, letters, fits) if settings.multilabel is None else []
 
 
 def as_images(gt: Any, pred: Any, settings: MaskSettings) -> tuple[Any, Any]:
@@ -121,7 +119,7 @@ def as_images(gt: Any, pred: Any, settings: MaskSettings) -> tuple[Any, Any]:
     axes, classes = suspect_axes(shape, "", settings), stated_classes(settings)
     if axes == [2] and shape[2] <= max(_FEW_PLANES, classes or 0) and shape[2] < min(shape[:2]):
         return [gt], [pred]
-    # A batch of two binary masks is too ordinary to doubt.
+    # A batch of two binary masks is too ordinary to refuse.
     fits = 0 in axes and shape[0] == classes and (shape[0] > 2 or not _has_background(settings))
     if fits and _is_multi_hot(gt) and not _has_labels(_numbers(pred)):
         raise InputError(
