@@ -69,16 +69,15 @@ def _aim_numba(processor: str) -> None:
     """Before Numba is imported, so that no setting of the user's ends up in shipped code."""
     for name in [name for name in os.environ if name.startswith("NUMBA_")]:
         del os.environ[name]
-    os.environ.update(NUMBA_CPU_NAME=processor, NUMBA_CPU_FEATURES="", NUMBA_BOUNDSCHECK="0")
+    os.environ.update(NUMBA_CPU_NAME=processor, NUMBA_CPU_FEATURES="", NUMBA_OPT="0")
     # A worker is short-lived, and collecting its cycles would take a sixth of its time.
     gc.disable()
 
 
 def _link(module: str, library: Path, linker: str) -> float:
     """Compile and link one module, and return the seconds that it took."""
-    from cveval.jit.objects import object_file, spare_steps
+    from cveval.jit.objects import object_file
 
-    spare_steps()
     start, kernels = time.perf_counter(), kernels_of(module)
     if shipped.library_name(module, kernels[0].digest) != library.name:
         raise BuildError("its source changed during the build")

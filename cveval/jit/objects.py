@@ -9,7 +9,7 @@ import llvmlite.binding as llvm
 import numba
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils, codegen
+from numba.core import cgutils
 
 from cveval.jit.compiler import compiling, dispatcher_of, numba_type
 from cveval.jit.shipped import RAISED
@@ -18,20 +18,6 @@ from cveval.jit.signatures import Signature
 _WORD = ir.IntType(64)
 # The words of an ndarray after its object header, which NumPy's C ABI fixes.
 _DATA, _DIMENSIONS = 0, 2
-_put_off: list[Callable[[Any], None]] = []
-
-
-def spare_steps() -> None:
-    """Spare a third of the time, in a process that never runs what it compiles.
-
-    Numba then loads no helper, and a kernel is optimised once with its helpers, not each of them
-    again in every caller. If Numba renames these methods, only the saving is lost.
-    """
-    codegen.JITCodeLibrary._finalize_specific = codegen.JITCPUCodegen.set_env = lambda *_: None
-    library = codegen.CPUCodeLibrary
-    if optimize := getattr(library, "_optimize_final_module", None):
-        _put_off.append(optimize)
-        library._optimize_final_module = library._optimize_functions = lambda *_: None
 
 
 def object_file(function: Callable[..., object], signature: Signature, symbol: str) -> bytes:
@@ -41,10 +27,12 @@ def object_file(function: Callable[..., object], signature: Signature, symbol: s
         dispatcher = dispatcher_of(function, no_cpython_wrapper=True)
         dispatcher.compile(argument_types)
     compiled = dispatcher.overloads[argument_types]
-    for step in _put_off:
-        step(compiled.library)
+    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
+        cpu=numba.config.CPU_NAME, opt=3, reloc="pic", codemodel="small"
+    )
     context = llvm.create_context()
-    module = llvm.parse_assembly(compiled.library.get_llvm_str(), context)
+    module = llvm.parse_assembly(dispatcher.inspect_llvm(argument_types), context)
+    _optimise(module, machine)
     module.link_in(llvm.parse_assembly(str(_entry_module(compiled, symbol)), context))
     c_library = ctypes.CDLL(None)
     for value in (*module.functions, *module.global_variables):
@@ -55,10 +43,15 @@ def object_file(function: Callable[..., object], signature: Signature, symbol: s
             value.linkage = "internal"
         elif not hasattr(c_library, value.name):
             raise TypeError(f"kernel {function.__name__} needs {value.name} from Numba's runtime")
-    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        cpu=numba.config.CPU_NAME, opt=3, reloc="pic", codemodel="small"
-    )
     return machine.emit_object(module)
+
+
+def _optimise(module: Any, machine: Any) -> None:
+    """Run the passes that Numba would, but once for the kernel and all of its helpers."""
+    options = llvm.create_pipeline_tuning_options(speed_level=3)
+    options.loop_vectorization, options.slp_vectorization = True, False
+    builder = llvm.create_pass_builder(machine, options)
+    builder.getModulePassManager().run(module, builder)
 
 
 def _entry_module(compiled: Any, symbol: str) -> Any:
