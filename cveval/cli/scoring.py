@@ -188,7 +188,7 @@ def showing(score: Callable[..., "Result"]) -> Callable[..., None]:
 @functools.cache
 def announce_compiling() -> None:
     """Say once, when the first kernel has to be compiled, why this run is slow."""
-    from cveval.jit.kernel import compile_listeners
+    from cveval.jit.registry import compile_listeners
 
     notice = "Compiling for this machine; later runs start at once."
     compile_listeners.append(functools.cache(lambda: click.echo(notice, err=True)))

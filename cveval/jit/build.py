@@ -20,7 +20,6 @@ from pathlib import Path
 
 from cveval.jit import shipped
 from cveval.jit.kernel import all_kernels, kernels_of
-from cveval.jit.locks import locked
 
 
 class BuildError(Exception):
@@ -81,25 +80,23 @@ def _link(module: str, library: Path, linker: str) -> float:
     start, kernels = time.perf_counter(), kernels_of(module)
     if shipped.library_name(module, kernels[0].digest) != library.name:
         raise BuildError("its source changed during the build")
-    with locked(library.with_suffix(".lock")), tempfile.TemporaryDirectory() as folder:
-        # Another build may have made it while this one waited for the lock.
-        if not library.exists():
-            objects = []
-            for kernel in kernels:
-                for variant, signature in enumerate(kernel.signatures):
-                    symbol = shipped.symbol_name(kernel.function.__name__, variant)
-                    objects.append(Path(folder, f"{symbol}.o"))
-                    try:
-                        objects[-1].write_bytes(object_file(kernel.function, signature, symbol))
-                    except Exception as error:
-                        # Not all of Numba's exceptions survive the trip to the parent.
-                        raise BuildError(f"{kernel.function.__name__}: {error}") from None
-            linked = Path(folder, library.name)
-            command = [linker, "-shared", "-s", "-z", "noexecstack", "-o", str(linked)]
-            done = subprocess.run([*command, *objects], capture_output=True, text=True)
-            if done.returncode:
-                raise BuildError(f"{linker} failed: {done.stderr.strip()}")
-            _place(linked, library, check=True)
+    with tempfile.TemporaryDirectory() as folder:
+        objects = []
+        for kernel in kernels:
+            for variant, signature in enumerate(kernel.signatures):
+                symbol = shipped.symbol_name(kernel.function.__name__, variant)
+                objects.append(Path(folder, f"{symbol}.o"))
+                try:
+                    objects[-1].write_bytes(object_file(kernel.function, signature, symbol))
+                except Exception as error:
+                    # Not all of Numba's exceptions survive the trip to the parent.
+                    raise BuildError(f"{kernel.function.__name__}: {error}") from None
+        linked = Path(folder, library.name)
+        command = [linker, "-shared", "-s", "-z", "noexecstack", "-o", str(linked)]
+        done = subprocess.run([*command, *objects], capture_output=True, text=True)
+        if done.returncode:
+            raise BuildError(f"{linker} failed: {done.stderr.strip()}")
+        _place(linked, library, check=True)
     return time.perf_counter() - start
 
 

@@ -9,7 +9,7 @@ from numba import types
 from numba.extending import register_jitable
 
 from cveval.jit import lowering
-from cveval.jit.kernel import pending_helpers
+from cveval.jit.registry import pending_helpers
 from cveval.jit.signatures import ArgumentType, ArrayType, TupleType
 
 # Fast math could fuse or reorder operations, and one bit can decide a tie between two overlaps.

@@ -26,17 +26,13 @@ from typing import Any, Generic, ParamSpec, TypeVar
 from numpy import ndarray
 
 from cveval.jit import shipped
+from cveval.jit.registry import pending_helpers
 from cveval.jit.signatures import Signature, declared_signatures, mismatch
 from cveval.jit.sources import KERNELS_FOLDER, source_digest
 
 P = ParamSpec("P")
 R = TypeVar("R")
 F = TypeVar("F", bound=Callable[..., Any])
-
-# Each is called before a kernel is compiled. The command line uses this to say so.
-compile_listeners: list[Callable[[], None]] = []
-# Functions that kernels may call and Numba has yet to hear of, each with whether to inline it.
-pending_helpers: list[tuple[Callable[..., Any], bool]] = []
 
 # Gains an entry when Ctrl-C stops a load. Threads that are loading then give up too.
 _interrupts: list[None] = []

@@ -27,7 +27,7 @@ def constant():
 """
 PROGRAM = """
 import sys, numpy as np
-from cveval.jit.kernel import compile_listeners
+from cveval.jit.registry import compile_listeners
 from cveval.kernels.sample import add
 
 compile_listeners.append(lambda: print("compiling"))

@@ -1,5 +1,6 @@
 """Compiling on first use."""
 
+import os
 import signal
 
 import pytest
@@ -10,11 +11,11 @@ from cveval.jit.interrupts import deferred_interrupts
 def test_code_is_kept_until_it_is_stale_or_damaged(sample):
     assert sample.run() == "compiling 1 numba"
     assert sample.run() == "1 numba"
-    (stored,) = sample.root.glob("cache/**/*.nbc")
-    code = bytearray(stored.read_bytes())
-    code[len(code) // 8] ^= 1
-    stored.write_bytes(code)
-    assert sample.run() == "compiling 1 numba"
+    for suffix in ("nbc", "nbi"):
+        (stored,) = sample.root.glob(f"cache/**/*.{suffix}")
+        os.truncate(stored, stored.stat().st_size // 2)
+        assert sample.run() == "compiling 1 numba"
+    assert sample.run() == "1 numba"
     assert sample.run(position=1, NUMBA_BOUNDSCHECK="1") == "compiling IndexError"
     sample.set_constant(2)
     assert sample.run() == "compiling 2 numba"
