@@ -1,4 +1,4 @@
-"""What both routes tell Numba: the options, the helpers, the primitives and the types."""
+"""Tells Numba what both routes share: the options, the helpers, the primitives and the types."""
 
 import contextlib
 from collections.abc import Callable, Iterator
@@ -25,7 +25,7 @@ lowering.register()
 
 
 def dispatcher_of(function: Callable[..., object], **options: bool) -> Any:
-    """`numba.njit(function)`, for use within `compiling()`."""
+    """Return `numba.njit(function)`, for use within `compiling()`."""
     return numba.njit(**_OPTIONS, **options)(function)
 
 

@@ -85,7 +85,7 @@ class Kernel(Generic[P, R]):
         return declared_signatures(self.function)
 
     def load(self, variant: int) -> shipped.Entry:
-        """The code for one of `signatures`: shipped if possible, and else compiled."""
+        """Return the code for one of `signatures`: shipped if possible, and else compiled."""
         interrupts = len(_interrupts)
         try:
             with _loading:
@@ -143,13 +143,13 @@ def kernel(function: Callable[P, R]) -> Kernel[P, R]:
 
 
 def kernels_of(module: str) -> list[Kernel[..., Any]]:
-    """The kernels that a module defines."""
+    """Return the kernels that a module defines."""
     found = (value for value in vars(import_module(module)).values() if isinstance(value, Kernel))
     return [one for one in dict.fromkeys(found) if one.function.__module__ == module]
 
 
 def all_kernels() -> dict[str, list[Kernel[..., Any]]]:
-    """Every kernel of the package, by the full name of its module."""
+    """Return every kernel of the package, by the full name of its module."""
     import pkgutil
 
     modules = (f"cveval.kernels.{found.name}" for found in pkgutil.iter_modules([KERNELS_FOLDER]))

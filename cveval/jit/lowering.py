@@ -1,4 +1,4 @@
-"""The instructions for each function of `cveval.jit.primitives`, in portable LLVM."""
+"""Emits the instructions for each function of `cveval.jit.primitives`, in portable LLVM."""
 
 import inspect
 from collections.abc import Callable
@@ -26,7 +26,7 @@ _TYPES = {
 
 
 class _Emitter:
-    """One method for each primitive. An array arrives as its LLVM structure."""
+    """Has one method for each primitive. An array arrives as its LLVM structure."""
 
     def __init__(self, context: Any, builder: Any) -> None:
         self.context, self.builder = context, builder
@@ -62,8 +62,8 @@ class _Emitter:
 
     def add_bytes(self, target: Any, base: Any, position: Any, other: Any, start: Any) -> Any:
         blocks = self._load(base, position, _BLOCK), self._load(other, start, _BLOCK)
-        place = self._pointer(target, position, _BLOCK)
-        self.builder.store(self.builder.add(*blocks), place, align=1)
+        pointer = self._pointer(target, position, _BLOCK)
+        self.builder.store(self.builder.add(*blocks), pointer, align=1)
         return self.context.get_dummy_value()
 
     def as_branch(self, condition: Any) -> Any:
@@ -80,8 +80,8 @@ class _Emitter:
     def count_ones(self, word: Any) -> Any:
         return self.builder.ctpop(word)
 
-    def shift_right(self, word: Any, places: Any) -> Any:
-        return self.builder.lshr(word, places)
+    def shift_right(self, word: Any, bits: Any) -> Any:
+        return self.builder.lshr(word, bits)
 
     def unsigned_less(self, a: Any, b: Any) -> Any:
         return self.builder.icmp_unsigned("<", a, b)
@@ -115,8 +115,8 @@ class _Emitter:
     def _pointer(self, data: Any, position: Any, kind: Any) -> Any:
         if self.context.enable_boundscheck:
             last = self.builder.add(position, _WORD(self.context.get_abi_sizeof(kind) - 1))
-            for place in (position, last):
-                cgutils.do_boundscheck(self.context, self.builder, place, data.nitems)
+            for index in (position, last):
+                cgutils.do_boundscheck(self.context, self.builder, index, data.nitems)
         return self.builder.bitcast(self.builder.gep(data.data, [position]), kind.as_pointer())
 
     def _load(self, data: Any, position: Any, kind: Any) -> Any:

@@ -55,7 +55,7 @@ def _optimise(module: Any, machine: Any) -> None:
 
 
 def _entry_module(compiled: Any, symbol: str) -> Any:
-    """A function that unpacks the slots, calls the kernel, and returns its int."""
+    """Write a function that unpacks the slots, calls the kernel, and returns its int."""
     context, signature = compiled.target_context, compiled.signature
     module = context.create_module(symbol)
     entry = ir.Function(module, ir.FunctionType(_WORD, [_WORD.as_pointer()]), symbol)

@@ -1,4 +1,4 @@
-"""The second route: compiles a kernel on first use, as a plain function in Numba's own cache.
+"""Compiles a kernel on first use, as a plain function in Numba's own cache.
 
 That cache watches only the kernel's own file, and ignores bounds checks. So the function is given a
 name that stands for all that decides its code. Processes that share a name write the same code.
@@ -46,7 +46,7 @@ def load(
     digest: str | None,
     check_interrupt: Callable[[], None],
 ) -> Callable[..., object]:
-    """The compiled form of `function`, which does not check its arguments."""
+    """Return the compiled form of `function`, which does not check its arguments."""
     argument_types = tuple(map(numba_type, signature))
     with compiling(), event.install_listener("numba:run_pass", _Passes(check_interrupt)):
         cached = _through_cache(function, argument_types, digest) if digest else None

@@ -19,16 +19,16 @@ def _signed(value: int) -> int:
 
 
 def _bits(flags: Bool_1D) -> int:
-    return _signed(sum(1 << place for place, flag in enumerate(flags) if flag))
+    return _signed(sum(1 << index for index, flag in enumerate(flags) if flag))
 
 
 def byte_at(data: U8_1D, position: int) -> int:
-    """One byte of a uint8 array."""
+    """Return one byte of a uint8 array."""
     return int(data[position])
 
 
 def word_at(data: U8_1D, position: int) -> int:
-    """Eight bytes of a uint8 array, the first in the lowest bits."""
+    """Return eight bytes of a uint8 array, the first in the lowest bits."""
     return struct.unpack_from("<q", data.data, position)[0]
 
 
@@ -68,7 +68,7 @@ def add_bytes(target: Out[U8_1D], base: U8_1D, position: int, other: U8_1D, star
 
 
 def as_branch(condition: bool) -> bool:
-    """The condition, which the compiler must now jump on.
+    """Return the condition, which the compiler must now jump on.
 
     A jump that the processor predicts lets it run ahead; a conditional move makes it wait.
     """
@@ -76,23 +76,23 @@ def as_branch(condition: bool) -> bool:
 
 
 def trailing_zeros(word: int) -> int:
-    """The place of the lowest set bit, or 64."""
+    """Return the index of the lowest set bit, or 64."""
     return (word & -word).bit_length() - 1 if word else 64
 
 
 def leading_zeros(word: int) -> int:
-    """The number of clear bits above the highest set one."""
+    """Return the number of clear bits above the highest set one."""
     return 64 - (word & _MASK).bit_length()
 
 
 def count_ones(word: int) -> int:
-    """The number of set bits."""
+    """Return the number of set bits."""
     return (word & _MASK).bit_count()
 
 
-def shift_right(word: int, places: int) -> int:
-    """Shift zeros in from the top, by 0 to 63 places."""
-    return _signed((word & _MASK) >> places)
+def shift_right(word: int, bits: int) -> int:
+    """Shift zeros in from the top, by 0 to 63 bits."""
+    return _signed((word & _MASK) >> bits)
 
 
 def unsigned_less(a: int, b: int) -> bool:
@@ -101,37 +101,37 @@ def unsigned_less(a: int, b: int) -> bool:
 
 
 def without_lowest_one(word: int) -> int:
-    """`word & (word - 1)`, which overflows if only the top bit is set."""
+    """Return `word & (word - 1)`, which overflows if only the top bit is set."""
     return _signed(word & word - 1)
 
 
 def wrapping_add(a: int, b: int) -> int:
-    """The lower 64 bits of a sum."""
+    """Return the lower 64 bits of a sum."""
     return _signed(a + b)
 
 
 def multiply_low(a: int, b: int) -> int:
-    """The lower 64 bits of a product."""
+    """Return the lower 64 bits of a product."""
     return _signed(a * b)
 
 
 def multiply_high(a: int, b: int) -> int:
-    """The upper half of the 128-bit product of two unsigned words."""
+    """Return the upper half of the 128-bit product of two unsigned words."""
     return _signed((a & _MASK) * (b & _MASK) >> 64)
 
 
 def bits_of_float(value: float) -> int:
-    """The IEEE 754 bits of a double."""
+    """Return the IEEE 754 bits of a double."""
     return struct.unpack("<q", struct.pack("<d", value))[0]
 
 
 def float_of_bits(word: int) -> float:
-    """The double with these IEEE 754 bits."""
+    """Return the double with these IEEE 754 bits."""
     return struct.unpack("<d", struct.pack("<q", word))[0]
 
 
 def address_of(data: U8_1D, position: int) -> int:
-    """Where one byte of a uint8 array is in memory."""
+    """Return where one byte of a uint8 array is in memory."""
     return int(data[position:].ctypes.data)
 
 

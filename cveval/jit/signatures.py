@@ -41,13 +41,13 @@ _SCALARS: dict[object, tuple[type, ...]] = {
 
 
 def declared_signatures(function: Callable[..., object]) -> list[Signature]:
-    """Each set of argument types that `function` is compiled for."""
+    """Return each set of argument types that `function` is compiled for."""
     hints, code = _annotations(function), function.__code__
     if hints.get("return", ...) not in (int, bool, None, type(None)):
         raise TypeError(f"kernel {function.__name__} must be declared to return an int or None")
     names = code.co_varnames[: code.co_argcount]
-    place = f"kernel {function.__name__}"
-    return list(product(*(_choices(hints.get(name), False, f"{place}: {name}") for name in names)))
+    label = f"kernel {function.__name__}"
+    return list(product(*(_choices(hints.get(name), False, f"{label}: {name}") for name in names)))
 
 
 def _annotations(owner: Callable[..., object]) -> dict[str, object]:
@@ -57,13 +57,13 @@ def _annotations(owner: Callable[..., object]) -> dict[str, object]:
     return get_type_hints(owner, include_extras=True) if is_quoted else hints
 
 
-def _choices(hint: object, written: bool, place: str) -> list[ArgumentType]:
+def _choices(hint: object, written: bool, label: str) -> list[ArgumentType]:
     notes: list[object] = []
     if get_origin(hint) is Annotated:
         hint, *notes = get_args(hint)
     written = written or Writes() in notes
     if get_origin(hint) is Union:
-        return [kind for member in get_args(hint) for kind in _choices(member, written, place)]
+        return [kind for member in get_args(hint) for kind in _choices(member, written, label)]
     if notes and isinstance(notes[0], int):
         (element,) = get_args(get_args(hint)[1])
         return [ArrayType(np.dtype(element), notes[0], written)]
@@ -71,33 +71,33 @@ def _choices(hint: object, written: bool, place: str) -> list[ArgumentType]:
         return [hint]
     if isinstance(hint, type) and hasattr(hint, "_fields"):
         fields = (
-            _choices(field, written or Writes(name) in notes, f"{place}.{name}")
+            _choices(field, written or Writes(name) in notes, f"{label}.{name}")
             for name, field in _annotations(hint).items()
         )
         return [TupleType(hint, members) for members in product(*fields)]
     raise TypeError(
-        f"{place} must be annotated as int, float, bool, an array of cveval.jit.types, or a named "
+        f"{label} must be annotated as int, float, bool, an array of cveval.jit.types, or a named "
         "tuple of those"
     )
 
 
-def mismatch(value: object, kind: ArgumentType, place: str) -> str | None:
-    """Why `value` cannot be passed as `kind`, if it cannot."""
+def mismatch(value: object, kind: ArgumentType, label: str) -> str | None:
+    """Say why `value` cannot be passed as `kind`, if it cannot."""
     if isinstance(kind, TupleType):
         if not isinstance(value, kind.kind):
-            return f"{place} must be a {kind.kind.__name__}, not {type(value).__name__}"
+            return f"{label} must be a {kind.kind.__name__}, not {type(value).__name__}"
         for name, member in zip(kind.kind.__annotations__, kind.members, strict=True):
-            if reason := mismatch(getattr(value, name), member, f"{place}.{name}"):
+            if reason := mismatch(getattr(value, name), member, f"{label}.{name}"):
                 return reason
     elif isinstance(kind, ArrayType):
         if not isinstance(value, np.ndarray):
-            return f"{place} must be an array, not {type(value).__name__}"
+            return f"{label} must be an array, not {type(value).__name__}"
         if value.dtype != kind.dtype or value.ndim != kind.rank:
-            return f"{place} must be {kind.rank}-D {kind.dtype}, not {value.ndim}-D {value.dtype}"
+            return f"{label} must be {kind.rank}-D {kind.dtype}, not {value.ndim}-D {value.dtype}"
         if not value.flags.c_contiguous:
-            return f"{place} must be C-contiguous"
+            return f"{label} must be C-contiguous"
         if kind.written and not value.flags.writeable:
-            return f"{place} is written to, and must not be read-only"
+            return f"{label} is written to, and must not be read-only"
     elif not isinstance(value, _SCALARS[kind]):
-        return f"{place} must be {kind.__name__}, not {type(value).__name__}"
+        return f"{label} must be {kind.__name__}, not {type(value).__name__}"
     return None

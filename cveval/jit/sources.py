@@ -1,4 +1,4 @@
-"""Digests of the files that decide a kernel's machine code."""
+"""Computes a digest of the files that decide a kernel's machine code."""
 
 import os
 import re
@@ -14,9 +14,9 @@ _TOOLS = "compiler", "lowering", "objects", "primitives", "shipped", "signatures
 
 @cache
 def source_digest(module_file: str) -> str | None:
-    """The digest of a module, all kernel modules that it imports, and the compiler.
+    """Return the digest of a module, all kernel modules that it imports, and the compiler.
 
-    None if there are no sources to read, as in a frozen program.
+    It is None if there are no sources to read, as in a frozen program.
     """
     files = [module_file, *(os.path.join(JIT_FOLDER, f"{name}.py") for name in _TOOLS)]
     sources = b""

@@ -61,7 +61,7 @@ def sound_arguments(dtype=np.int32):
 
 
 @pytest.mark.parametrize("dtype", [np.int32, np.float32])
-def test_arguments_of_every_kind_arrive_by_place_or_by_name(dtype):
+def test_arguments_of_every_kind_arrive_by_position_or_by_name(dtype):
     given = sound_arguments(dtype)
     assert _sum_rows(*given.values()) == 6
     assert _sum_rows(**dict(reversed(given.items()))) == 6
