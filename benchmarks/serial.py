@@ -55,7 +55,7 @@ def instrument(cores: int) -> None:
         pools.append(tasks)
         run(stream, 1)
 
-    shipped.load = lambda *arguments: (entry := load(*arguments)) and timed(entry)
+    shipped.load = lambda *arguments: timed(load(*arguments))
     threads._Stream.run = run_in_turn
     threads.os.sched_getaffinity = lambda _: range(cores)
     Source.read_into = timed(Source.read_into)

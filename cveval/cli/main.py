@@ -12,6 +12,7 @@ from cveval.base.version import __version__
 from cveval.cli.commands import COMMANDS
 from cveval.cli.help import GroupedCommand
 from cveval.errors import InputError, InputWarning
+from cveval.jit.registry import compile_listeners
 
 BAD_INPUT = 2
 OWN_FAULT = 3
@@ -52,6 +53,7 @@ def cveval() -> None:
 
 def main(arguments: list[str] | None = None) -> None:
     """Run the command line, and exit."""
+    compile_listeners[:] = [_announce_compiling]
     with warnings.catch_warnings():
         warnings.simplefilter("always", InputWarning)
         warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
@@ -71,10 +73,17 @@ def main(arguments: list[str] | None = None) -> None:
             _say(f"{traceback.format_exc()}error: this is a fault in cveval. Please report it.")
             sys.exit(OWN_FAULT)
         finally:
+            compile_listeners.clear()
             if arguments is None:
                 # The process is about to end, so its last collection would be wasted time.
                 gc.freeze()
         sys.exit(BAD_INPUT)
+
+
+def _announce_compiling(why: str) -> None:
+    """Say once, when the first kernel has to be compiled, why this run is slow."""
+    compile_listeners.clear()
+    _say(f"Compiling for this machine, since {why}. Later runs reuse the code.")
 
 
 def _say(message: str) -> None:

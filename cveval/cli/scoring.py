@@ -152,7 +152,6 @@ def showing(score: Callable[..., "Result"]) -> Callable[..., None]:
             check_ready(photographs)
         elif report_images is not None:
             raise click.UsageError("--report-images has no effect without --report.")
-        announce_compiling()
         result = analysed(score(**options))
         # Before the gates, since a mistyped one must not lose a long run.
         if save:
@@ -183,15 +182,6 @@ def showing(score: Callable[..., "Result"]) -> Callable[..., None]:
     # For `compare`, which scores several models before it shows anything.
     vars(run)["score"] = score
     return run
-
-
-@functools.cache
-def announce_compiling() -> None:
-    """Say once, when the first kernel has to be compiled, why this run is slow."""
-    from cveval.jit.registry import compile_listeners
-
-    notice = "Compiling for this machine; later runs start at once."
-    compile_listeners.append(functools.cache(lambda: click.echo(notice, err=True)))
 
 
 def _analyser(options: dict[str, Any]) -> Callable[["Result"], "Result"]:

@@ -2,15 +2,17 @@
 
 In a checkout this builds them in place, so that no process has to import Numba. Only modules whose
 digest has changed are compiled, and checkouts share what they have built through a cache.
+CVEVAL_TARGET names another system to build for.
 """
 
 import argparse
-import ctypes
+import atexit
+import contextlib
 import gc
+import gzip
+import json
 import multiprocessing
 import os
-import shutil
-import subprocess
 import sys
 import tempfile
 import time
@@ -18,95 +20,111 @@ from concurrent.futures import ProcessPoolExecutor, as_completed
 from importlib.metadata import version
 from pathlib import Path
 
-from cveval.jit import shipped
+from cveval.base.threads import thread_count
+from cveval.jit import shipped, targets
 from cveval.jit.kernel import all_kernels, kernels_of
+from cveval.jit.linking import link, linker_for
+from cveval.jit.targets import Target
+
+# Each worker takes about 300 MB, and more would finish no sooner than the longest module.
+_MOST_WORKERS = 12
 
 
 class BuildError(Exception):
     """A library cannot be built here."""
 
 
-def build(target: Path, cache: Path) -> dict[str, str]:
-    """Make `target` hold the library of each module. Returns why, for each that failed."""
-    level = shipped.level()
-    if level is None:
-        raise BuildError("libraries are built only for Linux on x86-64")
-    linker = shutil.which(os.environ.get("LD", "ld"))
-    if linker is None:
-        raise BuildError("there is no linker; install binutils, or name one in LD")
-    kernels = all_kernels()
-    names = {module: shipped.library_name(module, own[0].digest) for module, own in kernels.items()}
-    for folder in (target, cache):
-        folder.mkdir(parents=True, exist_ok=True)
-    for stale in {path.name for path in target.glob("*.so")} - set(names.values()):
-        (target / stale).unlink()
-    missing = [module for module, name in names.items() if not (target / name).exists()]
-    unbuilt = [module for module in missing if not (cache / names[module]).exists()]
+def build(target: Target, folder: Path, cache: Path) -> dict[str, str]:
+    """Make `folder` hold the library of each module. Return why, for each that failed."""
+    linker_for(target)
+    for needed in (folder, cache):
+        needed.mkdir(parents=True, exist_ok=True)
+    cached = {
+        module: cache / f"{shipped.library_stem(module, own[0].digest)}.{target.name}"
+        for module, own in all_kernels().items()
+    }
+    unbuilt = [module for module, library in cached.items() if not library.exists()]
     # The longest first, as far as can be told, so that the cores finish together.
     unbuilt.sort(key=lambda module: -os.path.getsize(sys.modules[module].__file__ or ""))
 
     failures: dict[str, str] = {}
-    workers = max(1, min(len(unbuilt), len(os.sched_getaffinity(0))))
-    context = multiprocessing.get_context("spawn")
-    with ProcessPoolExecutor(workers, context, _aim_numba, (level.name,)) as pool:
-        jobs = {pool.submit(_link, name, cache / names[name], linker): name for name in unbuilt}
+    workers = max(1, min(len(unbuilt), thread_count(None), _MOST_WORKERS))
+    with ProcessPoolExecutor(workers, multiprocessing.get_context("spawn"), _start_worker) as pool:
+        jobs = {pool.submit(_compile, name, target, cached[name]): name for name in unbuilt}
         try:
             for job in as_completed(jobs):
                 if error := job.exception():
-                    failures[jobs[job]] = f"{type(error).__name__}: {error}"
+                    failures[jobs[job]] = str(error) or repr(error)
                 else:
                     print(f"{jobs[job]}: {job.result():.1f} s", file=sys.stderr)
         finally:
             pool.shutdown(cancel_futures=True)
-    for module in missing:
-        if module not in failures:
-            _place(cache / names[module], target / names[module])
+    _install([file for name, file in cached.items() if name not in failures], target, folder)
     return failures
 
 
-def _aim_numba(processor: str) -> None:
-    """Before Numba is imported, so that no setting of the user's ends up in shipped code."""
+def _start_worker() -> None:
+    """Set Numba up before it is imported, so that no setting of the user's reaches shipped code."""
     for name in [name for name in os.environ if name.startswith("NUMBA_")]:
         del os.environ[name]
-    os.environ.update(NUMBA_CPU_NAME=processor, NUMBA_CPU_FEATURES="", NUMBA_OPT="0")
-    # A worker is short-lived, and collecting its cycles would take a sixth of its time.
+    # Optimised IR would be shaped for this machine.
+    os.environ.update(NUMBA_OPT="0", NUMBA_DISABLE_INTEL_SVML="1")
+    # A worker is short-lived. Collecting its cycles would take a sixth of its time, and freeing
+    # its objects at the end some seconds.
     gc.disable()
+    atexit.register(os._exit, 0)
 
 
-def _link(module: str, library: Path, linker: str) -> float:
-    """Compile and link one module, and return the seconds that it took."""
-    from cveval.jit.objects import object_file
-
-    start, kernels = time.perf_counter(), kernels_of(module)
-    if shipped.library_name(module, kernels[0].digest) != library.name:
+def _compile(module: str, target: Target, library: Path) -> float:
+    """Write the library of one module, and return the seconds that it took."""
+    start = time.perf_counter()
+    if shipped.library_stem(module, kernels_of(module)[0].digest) != library.stem:
         raise BuildError("its source changed during the build")
+    # Numba's part takes longest, and is the same for every target.
+    ir = library.with_suffix(".ir")
+    if not ir.exists():
+        _write(ir, gzip.compress(json.dumps(_portable_ir(module)).encode(), compresslevel=1))
+    kernels = json.loads(gzip.decompress(ir.read_bytes()))
     with tempfile.TemporaryDirectory() as folder:
-        objects = []
-        for kernel in kernels:
-            for variant, signature in enumerate(kernel.signatures):
-                symbol = shipped.symbol_name(kernel.function.__name__, variant)
-                objects.append(Path(folder, f"{symbol}.o"))
-                try:
-                    objects[-1].write_bytes(object_file(kernel.function, signature, symbol))
-                except Exception as error:
-                    # Not all of Numba's exceptions survive the trip to the parent.
-                    raise BuildError(f"{kernel.function.__name__}: {error}") from None
-        linked = Path(folder, library.name)
-        command = [linker, "-shared", "-s", "-z", "noexecstack", "-o", str(linked)]
-        done = subprocess.run([*command, *objects], capture_output=True, text=True)
-        if done.returncode:
-            raise BuildError(f"{linker} failed: {done.stderr.strip()}")
-        _place(linked, library, check=True)
+        _write(library, link(kernels, target, Path(folder), f"{library.stem}.{target.extension}"))
     return time.perf_counter() - start
 
 
-def _place(source: Path, target: Path, check: bool = False) -> None:
-    """Copy a library whole or not at all, and with `check` only if all of its symbols resolve."""
-    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
-        partial = shutil.copy(source, folder)
-        if check:
-            ctypes.CDLL(os.path.abspath(partial))
-        os.replace(partial, target)
+def _portable_ir(module: str) -> dict[str, str]:
+    from cveval.jit.portable_ir import portable_ir
+
+    symbols = {}
+    for kernel in kernels_of(module):
+        for variant, signature in enumerate(kernel.signatures):
+            symbol = shipped.symbol_name(kernel.function.__name__, variant)
+            try:
+                symbols[symbol] = portable_ir(kernel.function, signature, symbol)
+            except Exception as error:
+                # Not all of Numba's exceptions survive the trip to the parent.
+                raise BuildError(f"{kernel.function.__name__}: {error}") from None
+    return symbols
+
+
+def _install(libraries: list[Path], target: Target, folder: Path) -> None:
+    """Copy libraries from the cache, and remove all others of their target."""
+    stale = set(folder.glob(f"*.{target.name}.*"))
+    for library in libraries:
+        code = library.read_bytes()
+        copy = folder / shipped.library_name(library.stem, code, target)
+        if not (copy in stale and copy.read_bytes() == code):
+            _write(copy, code)
+        stale.discard(copy)
+    for file in stale:
+        # Windows keeps a library that a process has loaded.
+        with contextlib.suppress(PermissionError):
+            file.unlink()
+
+
+def _write(file: Path, data: bytes) -> None:
+    """Write a file whole or not at all, since another build may be reading it."""
+    partial = file.with_name(f"{os.getpid()}.partial")
+    partial.write_bytes(data)
+    partial.replace(file)
 
 
 def _cache_folder() -> Path:
@@ -115,16 +133,21 @@ def _cache_folder() -> Path:
 
 
 def main() -> None:
+    """Build the libraries. After a failure, the last line on standard error gives the reason."""
     parser = argparse.ArgumentParser(prog="python -m cveval.jit.build", description=__doc__)
     parser.add_argument("--into", type=Path, default=Path(shipped.FOLDER), metavar="FOLDER")
     parser.add_argument("--cache", type=Path, default=_cache_folder(), metavar="FOLDER")
     options = parser.parse_args()
     try:
-        failures = build(options.into, options.cache)
-    except (BuildError, OSError) as error:
-        sys.exit(f"No kernels were built: {error}.")
+        if (target := targets.chosen()) is None:
+            raise BuildError(f"libraries are built only for {', '.join(targets.TARGETS)}")
+        failures = build(target, options.into, options.cache)
+    except (BuildError, OSError, ValueError) as error:
+        sys.exit(str(error))
     if failures:
-        sys.exit("\n".join(f"{module} was not built. {why}" for module, why in failures.items()))
+        for module, why in failures.items():
+            print(f"{module} was not built: {why}", file=sys.stderr)
+        sys.exit(f"not every library was built: {why.splitlines()[0]}")
 
 
 if __name__ == "__main__":

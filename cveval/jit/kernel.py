@@ -90,8 +90,10 @@ class Kernel(Generic[P, R]):
         try:
             with _loading:
                 if variant not in self._variants:
-                    entry = self._shipped(variant) or self._compiled(variant, interrupts)
-                    self._variants[variant] = entry
+                    try:
+                        self._variants[variant] = self.load_shipped(variant)
+                    except shipped.UnavailableError as why:
+                        self._variants[variant] = self._compiled(variant, interrupts, why)
                 return self._variants[variant]
         except KeyboardInterrupt:
             if threading.current_thread() is not threading.main_thread():
@@ -99,14 +101,13 @@ class Kernel(Generic[P, R]):
             _interrupts.append(None)
             raise
 
-    def _shipped(self, variant: int) -> shipped.Entry | None:
-        if not shipped.is_wanted():
-            return None
-        library = shipped.library_name(self.function.__module__, self.digest)
+    def load_shipped(self, variant: int) -> shipped.Entry:
+        """Return the shipped code for one of `signatures`, or raise `UnavailableError`."""
+        stem = shipped.library_stem(self.function.__module__, self.digest)
         symbol = shipped.symbol_name(self.function.__name__, variant)
-        return shipped.load(library, symbol, self.signatures[variant])
+        return shipped.load(stem, symbol, self.signatures[variant])
 
-    def _compiled(self, variant: int, interrupts: int) -> shipped.Entry:
+    def _compiled(self, variant: int, interrupts: int, why: Exception) -> shipped.Entry:
         from cveval.jit.interrupts import deferred_interrupts
 
         with deferred_interrupts() as deliver:
@@ -117,7 +118,7 @@ class Kernel(Generic[P, R]):
                 if len(_interrupts) != interrupts:
                     raise KeyboardInterrupt
 
-            compiled = load(self.function, self.signatures[variant], self.digest, check)
+            compiled = load(self.function, self.signatures[variant], self.digest, check, why)
         return lambda arguments, slots: compiled(*arguments)
 
     def _bound(self, values: tuple[object, ...], keywords: dict[str, object]) -> tuple[object, ...]:

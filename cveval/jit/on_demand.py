@@ -5,6 +5,7 @@ name that stands for all that decides its code. Processes that share a name writ
 """
 
 import contextlib
+import logging
 import threading
 from collections.abc import Callable
 from hashlib import blake2b
@@ -17,23 +18,26 @@ from numba.core import event
 
 from cveval.jit.compiler import compiling, dispatcher_of, numba_type
 from cveval.jit.registry import compile_listeners
+from cveval.jit.shipped import UnusableError
 from cveval.jit.signatures import Signature
 
 # A dispatcher owns the memory that its code runs in.
 _dispatchers: list[object] = []
+_has_warned = threading.Event()
 
 
 class _Passes(event.Listener):
     """Acts between the compiler's passes, none of which runs if the cache has the code."""
 
-    def __init__(self, check_interrupt: Callable[[], None]) -> None:
+    def __init__(self, check_interrupt: Callable[[], None], why: Exception) -> None:
         self.check_interrupt, self.thread = check_interrupt, threading.get_ident()
-        self.unaware = list(compile_listeners)
+        self.why = str(why)
+        self.unaware = [] if _has_warned.is_set() else list(compile_listeners)
 
     def on_start(self, _: object) -> None:
         if threading.get_ident() == self.thread:
             while self.unaware:
-                self.unaware.pop()()
+                self.unaware.pop()(self.why)
             self.check_interrupt()
 
     def on_end(self, _: object) -> None:
@@ -45,10 +49,18 @@ def load(
     signature: Signature,
     digest: str | None,
     check_interrupt: Callable[[], None],
+    why: Exception,
 ) -> Callable[..., object]:
-    """Return the compiled form of `function`, which does not check its arguments."""
+    """Return the compiled form of `function`, which does not check its arguments.
+
+    `why` is the reason that no shipped code serves. A library that cannot be used is worth one line
+    in every process, and any other reason only when there is something to compile.
+    """
+    if isinstance(why, UnusableError) and not _has_warned.is_set():
+        _has_warned.set()
+        logging.getLogger("cveval").warning("cveval falls back to Numba, since %s.", why)
     argument_types = tuple(map(numba_type, signature))
-    with compiling(), event.install_listener("numba:run_pass", _Passes(check_interrupt)):
+    with compiling(), event.install_listener("numba:run_pass", _Passes(check_interrupt, why)):
         cached = _through_cache(function, argument_types, digest) if digest else None
         dispatcher = cached or dispatcher_of(function, nogil=True)
         _dispatchers.append(dispatcher)

@@ -1,68 +1,76 @@
-"""The first route: calls a kernel in the shared library that was built for its module.
+"""Calls a kernel in the shared library that was built for its module.
 
-A library's name holds the digest of its sources, so stale code is never found.
+A library's name holds the digest of its sources, so stale code is never found. It also holds a
+checksum of the file, since loading a damaged library can crash the process.
 """
 
 import ctypes
 import os
 import struct
 import sys
+import zlib
 from collections.abc import Callable
 from functools import cache, partial
-from typing import NamedTuple, TypeAlias
+from typing import TypeAlias
 
 from cveval.jit.signatures import ArrayType, Signature, TupleType
 from cveval.jit.sources import JIT_FOLDER
+from cveval.jit.targets import Target, host
 
 # Takes a call's arguments, and the same flattened: scalars, and the address of each array object.
 Entry: TypeAlias = Callable[[tuple[object, ...], list[object]], object]
 
 FOLDER = os.path.join(JIT_FOLDER, "compiled")
+# The wheel's build leaves its reason in this file when it gives up.
+_NOT_BUILT = "not-built.txt"
 # What an entry point returns when its kernel raised.
 RAISED = -(2**63)
 _FORMATS: dict[object, str] = {int: "q", float: "d", bool: "?7x"}
+# What the level x86-64-v3 adds, by NumPy's names. An old NumPy reports only the first four.
+_X86_FEATURES = "AVX", "AVX2", "F16C", "FMA3", "BMI", "BMI2", "LZCNT", "MOVBE"
 
 
-class ProcessorLevel(NamedTuple):
-    """What the libraries are compiled for: LLVM's name, and its features as Linux names them."""
-
-    name: str
-    features: frozenset[str] = frozenset()
+class UnavailableError(Exception):
+    """There is no shipped code for a kernel. The message is a clause that says why."""
 
 
-_V2 = "cx16", "lahf_lm", "pni", "popcnt", "sse4_1", "sse4_2", "ssse3"
-_V3 = "abm", "avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "movbe", "xsave"
-_LEVELS = {"x86_64": ProcessorLevel("x86-64-v3", frozenset(_V2 + _V3))}
+class UnusableError(UnavailableError):
+    """There is a library for a kernel, but it cannot be used."""
 
 
-def level() -> ProcessorLevel | None:
-    """The processor level of libraries for this system, if it has any."""
-    if sys.platform != "linux" or sys.maxsize < 2**32:
-        return None
-    return _LEVELS.get(os.uname().machine)
+def library_stem(module: str, digest: str | None) -> str:
+    return f"{module.rpartition('.')[2]}-{digest}"
 
 
-def library_name(module: str, digest: str | None) -> str:
-    return f"{module.rpartition('.')[2]}-{digest}.so"
+def library_name(stem: str, code: bytes, target: Target) -> str:
+    return f"{stem}.{zlib.crc32(code):08x}.{target.name}.{target.extension}"
 
 
 def symbol_name(kernel: str, variant: int) -> str:
     return f"cveval_{kernel}_{variant}"
 
 
-def is_wanted() -> bool:
-    """Whether the environment and the processor allow shipped code."""
+def missing_features() -> list[str]:
+    """Return the instruction sets that the libraries need and this processor lacks."""
+    if (target := host()) is None or target.processor != "x86-64-v3":
+        return []
+    # NumPy has asked the processor itself, which no system does in a portable way.
+    names = "numpy._core._multiarray_umath", "numpy.core._multiarray_umath"
+    core = sys.modules.get(names[0]) or sys.modules.get(names[1])
+    features = getattr(core, "__cpu_features__", {"AVX2": False})
+    return [name for name in _X86_FEATURES if not features.get(name, True)]
+
+
+def load(stem: str, symbol: str, signature: Signature) -> Entry:
+    """Return the entry point of a kernel, or raise `UnavailableError`."""
     if os.environ.get("CVEVAL_JIT") == "numba":
-        return False
-    return os.environ.get("NUMBA_BOUNDSCHECK", "0") in ("", "0") and _processor_fits()
-
-
-def load(library: str, symbol: str, signature: Signature) -> Entry | None:
-    """The entry point, or None if it was not built."""
+        raise UnavailableError("CVEVAL_JIT is numba")
+    if os.environ.get("NUMBA_BOUNDSCHECK", "0") not in ("", "0"):
+        raise UnavailableError("NUMBA_BOUNDSCHECK is set")
     try:
-        native = _open(library)[symbol]
-    except (OSError, AttributeError):
-        return None
+        native = _open(stem)[symbol]
+    except (OSError, AttributeError) as error:
+        raise UnusableError(f"a library does not load ({error}); install cveval again") from None
     native.argtypes, native.restype = [ctypes.c_char_p], ctypes.c_int64
     # The first slot says where an array object's fields begin, so one library suits any Python.
     pack = partial(struct.Struct("=q" + _slot_formats(signature)).pack, object.__basicsize__)
@@ -77,22 +85,29 @@ def load(library: str, symbol: str, signature: Signature) -> Entry | None:
 
 
 @cache
-def _open(library: str) -> ctypes.CDLL:
-    return ctypes.CDLL(os.path.join(FOLDER, library))
+def _open(stem: str) -> ctypes.CDLL:
+    if (target := host()) is None:
+        raise UnavailableError("cveval has no libraries for this system")
+    names = os.listdir(FOLDER) if os.path.isdir(FOLDER) else []
+    ending = f".{target.name}.{target.extension}"
+    name = next((one for one in names if one.startswith(stem) and one.endswith(ending)), None)
+    if name is None and _NOT_BUILT in names:
+        reason = _read(_NOT_BUILT).decode()
+        raise UnavailableError(f"the install built no libraries ({reason})")
+    if name is None:
+        raise UnavailableError("no library is up to date (python -m cveval.jit.build makes one)")
+    if missing := missing_features():
+        raise UnusableError(
+            f"this processor lacks {', '.join(missing)}; CVEVAL_JIT=numba hides this line"
+        )
+    if name != library_name(stem, _read(name), target):
+        raise OSError(f"{os.path.join(FOLDER, name)} is damaged")
+    return ctypes.CDLL(os.path.join(FOLDER, name))
 
 
-@cache
-def _processor_fits() -> bool:
-    return (wanted := level()) is not None and wanted.features <= _processor_features()
-
-
-def _processor_features() -> set[str]:
-    try:
-        with open("/proc/cpuinfo", "rb") as lines:
-            flags = next((line for line in lines if line.startswith(b"flags")), b"")
-    except OSError:
-        return set()
-    return set(flags.decode().split())
+def _read(name: str) -> bytes:
+    with open(os.path.join(FOLDER, name), "rb") as stream:
+        return stream.read()
 
 
 def _slot_formats(signature: Signature) -> str:

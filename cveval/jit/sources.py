@@ -9,7 +9,8 @@ JIT_FOLDER = os.path.dirname(__file__)
 KERNELS_FOLDER = os.path.join(os.path.dirname(JIT_FOLDER), "kernels")
 KERNEL_IMPORT = re.compile(rb"\nfrom cveval\.kernels\.(\w+) import")
 # These shape the code of every kernel.
-_TOOLS = "compiler", "lowering", "objects", "primitives", "shipped", "signatures", "types"
+_TOOLS = "compiler", "lowering", "portable_ir", "primitives", "signatures", "types"
+_LINKING = "linking", "shipped", "targets"
 
 
 @cache
@@ -18,7 +19,7 @@ def source_digest(module_file: str) -> str | None:
 
     It is None if there are no sources to read, as in a frozen program.
     """
-    files = [module_file, *(os.path.join(JIT_FOLDER, f"{name}.py") for name in _TOOLS)]
+    files = [module_file, *(os.path.join(JIT_FOLDER, f"{name}.py") for name in _TOOLS + _LINKING)]
     sources = b""
     for file in files:
         try:
@@ -34,7 +35,8 @@ def source_digest(module_file: str) -> str | None:
 @cache
 def _read(file: str) -> tuple[bytes, list[str]]:
     with open(file, "rb") as stream:
-        source = stream.read()
+        # Git on Windows may change the line ends.
+        source = stream.read().replace(b"\r\n", b"\n")
     names = dict.fromkeys(KERNEL_IMPORT.findall(source))
     imported = [os.path.join(KERNELS_FOLDER, f"{name.decode()}.py") for name in names]
     return source, imported

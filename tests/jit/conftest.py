@@ -30,7 +30,7 @@ import sys, numpy as np
 from cveval.jit.registry import compile_listeners
 from cveval.kernels.sample import add
 
-compile_listeners.append(lambda: print("compiling"))
+compile_listeners.append(lambda why: (print("compiling"), print(why, file=sys.stderr)))
 {}
 try:
     print(add(np.zeros(8, np.uint8), int(sys.argv[1])), "numba" if "numba" in sys.modules else "")
@@ -46,7 +46,9 @@ class Sample:
         self.root, self.package = root, root / "cveval"
         source = Path(cveval.__file__).parent
         unwanted = shutil.ignore_patterns("compiled", "__pycache__")
-        shutil.copytree(source / "jit", self.package / "jit", ignore=unwanted)
+        for folder in ("base", "jit"):
+            shutil.copytree(source / folder, self.package / folder, ignore=unwanted)
+        shutil.copy(source / "errors.py", self.package)
         (self.package / "kernels").mkdir()
         for folder in (self.package, self.package / "kernels"):
             (folder / "__init__.py").touch()
@@ -58,14 +60,20 @@ class Sample:
 
     def python(self, *arguments, **environment):
         settings = {"NUMBA_CACHE_DIR": str(self.root / "cache"), "PYTHONPATH": str(self.root)}
-        settings |= {"CVEVAL_JIT": "", "NUMBA_BOUNDSCHECK": "0"} | environment
+        settings |= {"CVEVAL_JIT": "", "CVEVAL_TARGET": "", "NUMBA_BOUNDSCHECK": "0"} | environment
         command = [sys.executable, "-B", *arguments]
         options = {"cwd": self.root, "env": os.environ | settings}
         return subprocess.run(command, capture_output=True, text=True, **options)
 
+    def build(self, **environment):
+        done = self.python("-m", "cveval.jit.build", **environment)
+        assert done.returncode == 0, done.stderr
+        return sorted((self.package / "jit" / "compiled").iterdir())
+
     def run(self, position=0, before="", **environment):
         done = self.python("-c", PROGRAM.format(before), str(position), **environment)
         assert done.returncode == 0, done.stderr
+        self.said = done.stderr.strip()
         return " ".join(done.stdout.split())
 
 

@@ -33,7 +33,7 @@ def test_ctrl_c_stops_a_compile_and_the_next_call_works(sample):
     before = """
 import signal
 signal.signal(signal.SIGINT, signal.default_int_handler)
-compile_listeners.append(lambda: signal.raise_signal(signal.SIGINT))
+compile_listeners.append(lambda _: signal.raise_signal(signal.SIGINT))
 try:
     add(np.zeros(8, np.uint8), 0)
 except KeyboardInterrupt:
@@ -62,7 +62,7 @@ class Lock:
 
 sys.modules["cveval.jit.kernel"]._loading = Lock()
 
-def interrupt():
+def interrupt(_):
     compiling.set()
     interrupted.wait()
 

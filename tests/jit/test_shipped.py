@@ -8,18 +8,17 @@ from pathlib import Path
 
 import pytest
 
-from cveval.jit import shipped
+from cveval.jit import shipped, targets
 from cveval.jit.kernel import all_kernels
 from cveval.jit.sources import KERNEL_IMPORT, KERNELS_FOLDER
 
-needs_libraries = pytest.mark.skipif(shipped.level() is None, reason="this system has no libraries")
-BUILD = "-m", "cveval.jit.build"
+needs_libraries = pytest.mark.skipif(targets.host() is None, reason="this system has no libraries")
 
 
 @needs_libraries
 def test_every_kernel_loads_without_numba(tmp_path):
-    names = [shipped.library_name(name, own[0].digest) for name, own in all_kernels().items()]
-    if not all(Path(shipped.FOLDER, name).exists() for name in names):
+    stems = [shipped.library_stem(name, own[0].digest) for name, own in all_kernels().items()]
+    if not all(any(Path(shipped.FOLDER).glob(f"{stem}.*")) for stem in stems):
         stop = pytest.fail if os.environ.get("CI") else pytest.skip
         stop("the libraries are missing or stale: run python -m cveval.jit.build")
     program = """
@@ -56,25 +55,57 @@ def test_digests_cover_all_that_kernels_import():
 
 
 @needs_libraries
-def test_a_library_is_used_only_where_it_fits(sample):
-    done = sample.python(*BUILD, NUMBA_BOUNDSCHECK="1", NUMBA_DISABLE_JIT="1")
-    assert done.returncode == 0, done.stderr
+def test_a_library_is_used_only_while_it_is_wanted_and_up_to_date(sample):
+    sample.build(NUMBA_BOUNDSCHECK="1", NUMBA_DISABLE_JIT="1")
     assert sample.run() == "1"
     (sample.package / "kernels" / "unrelated.py").write_text("CONSTANT = 1")
+    for file in sample.package.rglob("*.py"):
+        file.write_bytes(file.read_bytes().replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))
     assert sample.run() == "1"
     assert sample.run(CVEVAL_JIT="numba") == "compiling 1 numba"
+    assert sample.said == "CVEVAL_JIT is numba"
     assert sample.run(position=1, NUMBA_BOUNDSCHECK="1") == "compiling IndexError"
-    older = "from cveval.jit import shipped; shipped._processor_features = lambda: {'sse4_2'}"
-    assert sample.run(before=older) == "1 numba"
     sample.set_constant(2)
     assert sample.run() == "compiling 2 numba"
+    assert "no library is up to date" in sample.said
+    assert len(sample.build()) == 1
+    assert sample.run() == "2"
 
 
 @needs_libraries
-@pytest.mark.parametrize(("linker", "message"), [("absent", "no linker"), ("false", "failed")])
-def test_a_build_that_cannot_link_says_so_and_leaves_nothing(sample, linker, message):
-    done = sample.python(*BUILD, LD=linker)
+def test_a_library_that_cannot_be_used_gives_way_with_one_line(sample):
+    def line(**options):
+        assert sample.run(**options) == "1 numba"
+        (said,) = sample.said.splitlines()
+        assert said.startswith("cveval falls back to Numba, since ")
+        return said
+
+    (library,) = sample.build()
+    if targets.host().processor == "x86-64-v3":
+        older = "core = np._core if np.__version__ >= '2' else np.core\n"
+        older += "core._multiarray_umath.__cpu_features__['AVX2'] = False"
+        assert "this processor lacks AVX2" in line(before=older)
+    # The system's loader would crash on this one.
+    os.truncate(library, library.stat().st_size // 2)
+    assert "is damaged" in line()
+    library.unlink()
+    name = shipped.library_name(library.name.partition(".")[0], b"foreign", targets.host())
+    library.with_name(name).write_bytes(b"foreign")
+    assert "does not load" in line()
+    assert sample.build() == [library]
+    assert sample.run() == "1"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux uses the system's linker")
+def test_a_build_that_cannot_link_says_so_and_leaves_nothing(sample):
+    done = sample.python("-m", "cveval.jit.build", LD="false")
     assert done.returncode == 1
-    assert message in done.stderr
+    assert "the linker failed" in done.stderr.splitlines()[-1]
     assert "Traceback" not in done.stderr
     assert not list(sample.root.rglob("*.so"))
+
+
+def test_an_unknown_target_is_refused(sample):
+    done = sample.python("-m", "cveval.jit.build", CVEVAL_TARGET="amiga")
+    assert done.returncode == 1
+    assert done.stderr.startswith("CVEVAL_TARGET is 'amiga', but must be one of linux-x86_64, ")

@@ -1,12 +1,14 @@
-"""Compiles a kernel to an object file that needs neither Numba nor Python, for `build`."""
+"""Has Numba compile a kernel to LLVM IR that needs neither Numba nor Python, for any target.
 
-import ctypes
+The entry point follows Numba's calling convention, which is not public. So the build caps Numba's
+version, and tries the new libraries.
+"""
+
 from collections.abc import Callable, Iterator
 from itertools import count
 from typing import Any
 
 import llvmlite.binding as llvm
-import numba
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
@@ -20,38 +22,17 @@ _WORD = ir.IntType(64)
 _DATA, _DIMENSIONS = 0, 2
 
 
-def object_file(function: Callable[..., object], signature: Signature, symbol: str) -> bytes:
-    """Code for the processor NUMBA_CPU_NAME. `symbol` takes the arguments as 8-byte slots."""
+def portable_ir(function: Callable[..., object], signature: Signature, symbol: str) -> str:
+    """Return IR in which `symbol` takes the arguments as 8-byte slots. It needs NUMBA_OPT=0."""
     argument_types = tuple(map(numba_type, signature))
     with compiling():
         dispatcher = dispatcher_of(function, no_cpython_wrapper=True)
         dispatcher.compile(argument_types)
     compiled = dispatcher.overloads[argument_types]
-    machine = llvm.Target.from_triple(llvm.get_process_triple()).create_target_machine(
-        cpu=numba.config.CPU_NAME, opt=3, reloc="pic", codemodel="small"
-    )
     context = llvm.create_context()
     module = llvm.parse_assembly(dispatcher.inspect_llvm(argument_types), context)
-    _optimise(module, machine)
     module.link_in(llvm.parse_assembly(str(_entry_module(compiled, symbol)), context))
-    c_library = ctypes.CDLL(None)
-    for value in (*module.functions, *module.global_variables):
-        if value.name == symbol or value.name.startswith("llvm."):
-            continue
-        if not value.is_declaration:
-            # Kernels that share a helper each bring their own copy.
-            value.linkage = "internal"
-        elif not hasattr(c_library, value.name):
-            raise TypeError(f"kernel {function.__name__} needs {value.name} from Numba's runtime")
-    return machine.emit_object(module)
-
-
-def _optimise(module: Any, machine: Any) -> None:
-    """Run the passes that Numba would, but once for the kernel and all of its helpers."""
-    options = llvm.create_pipeline_tuning_options(speed_level=3)
-    options.loop_vectorization, options.slp_vectorization = True, False
-    builder = llvm.create_pass_builder(machine, options)
-    builder.getModulePassManager().run(module, builder)
+    return str(module)
 
 
 def _entry_module(compiled: Any, symbol: str) -> Any:
