@@ -9,7 +9,7 @@ from cveval.annotations.columns import Catalog
 from cveval.annotations.names import find_images
 from cveval.base.aliases import Array
 from cveval.errors import some
-from cveval.images.sizes import list_photographs
+from cveval.images.sizes import list_images
 
 # Colours are (blue, green, red), as OpenCV has them.
 Colour = tuple[int, int, int]
@@ -23,7 +23,7 @@ class Photographs:
     def __init__(self, folder: str | None) -> None:
         self.folder = folder
         self.lacking: list[str] = []
-        self.paths = list_photographs(folder) if folder else {}
+        self.paths = list_images(folder) if folder else {}
         self.catalog = Catalog(list(self.paths))
 
     def read(self, name: str) -> Array | None:

@@ -75,7 +75,7 @@ def _marked(entries: list[Format], heads: list[str]) -> Format | None:
 
 
 def _in_folder(folder: str, entries: list[Format], context: ReadContext) -> tuple[Format, Files]:
-    from cveval.images.pairing import list_files
+    from cveval.io.folders import list_files
 
     # A description such as data.yaml is found by its name alone: folders hold other YAML too.
     entries = [entry for entry in entries if not entry.has_splits]

@@ -16,7 +16,7 @@ from cveval.formats.common.text_rows import TextRows, read_rows
 from cveval.formats.yolo import is_yolo, keypoint_shape, read_yolo
 from cveval.formats.yolo_description import look_around
 from cveval.images.pillow import without_pillow_limit
-from cveval.images.sizes import list_photographs, read_sizes
+from cveval.images.sizes import list_images, read_sizes
 from cveval.io.csv_table import as_float
 
 _LEAST, _MOST = np.float32(-0.01), np.float32(1.01)
@@ -164,7 +164,7 @@ def _refuse_unsettled(rows: TextRows, mixed: Array, polygon: Array, keys: Array)
 
 def _image_faults(context: ReadContext) -> tuple[ReadContext, dict[str, str]]:
     """The context with the sizes of the images, and the fault of each that has one, by its name."""
-    files = context.select(context.image_files or list_photographs(context.images or ""))
+    files = context.select(context.image_files or list_images(context.images or ""))
     if not files:
         return context, {}
     sizes, faults = np.full((len(files), 2), NOMINAL_SIDE), {}

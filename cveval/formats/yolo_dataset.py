@@ -13,8 +13,8 @@ from cveval.errors import InputError, brief, some
 from cveval.formats.common.context import Files, ReadContext
 from cveval.formats.text_files import is_companion, read_labels
 from cveval.formats.yolo_description import describe, swapped
-from cveval.images.pairing import list_files
-from cveval.images.sizes import list_photographs
+from cveval.images.sizes import list_images
+from cveval.io.folders import list_files
 from cveval.io.lists import read_image_set
 from cveval.io.text import unreadable
 
@@ -131,7 +131,7 @@ def _label_files(folder: str) -> Files:
 
 
 def _of_folder(folder: str) -> Iterator[_Member]:
-    images, labels = list_photographs(folder), _label_files(_labels_of(folder))
+    images, labels = list_images(folder), _label_files(_labels_of(folder))
     root, used = os.path.abspath(folder), set()
     for name, image in images.items():
         # The folder may itself hold "images" and "labels".

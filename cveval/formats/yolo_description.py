@@ -8,7 +8,7 @@ from dataclasses import replace
 from cveval.base import limits
 from cveval.errors import InputError
 from cveval.formats.common.context import ReadContext
-from cveval.images.sizes import list_photographs
+from cveval.images.sizes import list_images
 from cveval.io.csv_table import as_float
 from cveval.io.lists import load_structured, read_class_names
 
@@ -56,7 +56,7 @@ def look_around(files: list[str], context: ReadContext) -> ReadContext:
     if context.is_gt:
         if context.images is None and context.image_files is None:
             places = filter(None, [folder, swapped(folder, "labels", "images")])
-            context = replace(context, images=next(filter(list_photographs, places), None))
+            context = replace(context, images=next(filter(list_images, places), None))
         homes.append(os.path.dirname(folder))
         if "labels" in folder.split(os.sep)[-2:]:
             homes.append(os.path.dirname(homes[-1]))

@@ -1,1 +1,1 @@
-"""Label images, volumes and the sizes of photographs."""
+"""Label images, volumes and the sizes of other images."""

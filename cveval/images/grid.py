@@ -34,7 +34,7 @@ class Grid(NamedTuple):
     affines: tuple[Array, ...] = ()
     unit: str = ""
     # A warning to give if `spacing` is used.
-    doubt: str = ""
+    warning: str = ""
     crs: Crs | None = None
     # By what fraction two spacings may differ. Headers of volumes hold 32-bit floats, which tools
     # round again as they convert between forms.
@@ -42,13 +42,13 @@ class Grid(NamedTuple):
 
 
 def make_grid(
-    spacing: Sequence[float], axes: str, affines: Sequence[Array], unit: str, doubt: str = ""
+    spacing: Sequence[float], axes: str, affines: Sequence[Array], unit: str, warning: str = ""
 ) -> Grid | None:
     """A grid from what a header states, without what cannot be true."""
     if not spacing or not all(1e-30 <= step <= 1e30 for step in spacing):
         return None
     usable = tuple(affine for affine in affines if is_usable(affine, axes))
-    return Grid(tuple(spacing), usable, unit, doubt)
+    return Grid(tuple(spacing), usable, unit, warning)
 
 
 def is_usable(affine: Array, axes: str) -> bool:

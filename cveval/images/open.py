@@ -8,18 +8,12 @@ from typing import NamedTuple
 
 from cveval.errors import InputError
 from cveval.images.image import (
-    Decoded,
     Image,
-    array_image,
     damage_reported,
-    has_channels,
-    strip_rows,
 )
 from cveval.images.png import SIGNATURE, Png
 from cveval.io.open_file import HEAD_BYTES, OpenFile
 from cveval.io.text import unreadable
-
-__all__ = ["Decoded", "Image", "array_image", "has_channels", "open_image", "strip_rows"]
 
 _READ_BINARY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 

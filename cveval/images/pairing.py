@@ -1,7 +1,6 @@
 """Pairs the files of two folders by name."""
 
 import math
-import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -13,7 +12,7 @@ from cveval.annotations.names import without_extension
 from cveval.base.missing import missing_warning
 from cveval.errors import InputError, some
 from cveval.images.open import EXTENSIONS, LOSSY_EXTENSIONS, open_image
-from cveval.io.text import unreadable
+from cveval.io.folders import list_files
 
 _SUFFIX_START = re.compile(r"(?<=[^/])[-_. ]|(?<=\d)(?=[A-Za-z])")
 _WORD_FIRST = re.compile(r"[-_. ]*\d*[^\W\d_]{2}")
@@ -94,32 +93,6 @@ def pair_files(
             f"{pred} has files with no ground truth, which are left out: {some(extra)}."
         )
     return pairs, warnings
-
-
-def list_files(folder: str, extensions: tuple[str, ...]) -> dict[str, list[str]]:
-    """The paths of the files below `folder`, by relative path without extension.
-
-    Hidden files and folders are left out. Links are followed, unless they lead in a circle.
-    """
-    found: dict[str, list[str]] = {}
-
-    def walk(path: str, prefix: str, parents: tuple[str, ...]) -> None:
-        if (real := os.path.realpath(path)) in parents:
-            return
-        try:
-            with os.scandir(path) as listing:
-                entries = [e for e in listing if e.name[0] != "." and e.name != "__MACOSX"]
-        except OSError as error:
-            raise unreadable(path, error) from None
-        for entry in entries:
-            if entry.is_dir():
-                walk(entry.path, f"{prefix}{entry.name}/", (*parents, real))
-            elif entry.name.lower().endswith(extensions):
-                stem = without_extension(prefix + entry.name, extensions)
-                found.setdefault(stem, []).append(entry.path)
-
-    walk(folder, "", ())
-    return found
 
 
 def _base(stem: str) -> str:

@@ -1,4 +1,4 @@
-"""The sizes of photographs, from their headers."""
+"""Lists the images of a folder, and reads their sizes from their headers."""
 
 import os
 import warnings
@@ -8,8 +8,8 @@ import numpy as np
 from cveval.annotations.names import IMAGE_EXTENSIONS
 from cveval.base.aliases import Array
 from cveval.errors import InputError
-from cveval.images.pairing import list_files
 from cveval.images.pillow import without_pillow_limit
+from cveval.io.folders import list_files
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM", "JPEG2000")
 # Pillow opens these only in some builds, or with a plugin. The first page of a DNG is a preview.
@@ -18,7 +18,7 @@ _WIDTH_TAG, _HEIGHT_TAG, _ORIENTATION_TAG = 256, 257, 274
 _QUARTER_TURNS = (5, 6, 7, 8)
 
 
-def list_photographs(folder: str) -> dict[str, str]:
+def list_images(folder: str) -> dict[str, str]:
     """The path of each image below a folder, by its name."""
     if not os.path.isdir(folder):
         return {}

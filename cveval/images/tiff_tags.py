@@ -82,12 +82,12 @@ def microscope_grid(tiff: "TiffFile", page: "TiffPage", axes: str, path: str) ->
     sizes = _ome_sizes(tiff.ome_metadata) if tiff.is_ome else _imagej_sizes(tiff, page)
     if not {"X", "Y"} <= sizes.keys():
         return None
-    unit, doubt = sizes["X"][1], ""
+    unit, warning = sizes["X"][1], ""
     letters = [axis if axis in "XY" else "Z" for axis in axes]
     if "Z" in letters and "Z" not in sizes:
         sizes["Z"] = 1.0, unit
         if set(axes) - set("XYCT"):
-            doubt = (
+            warning = (
                 f"{path} states the size of its pixels, but not the distance between its slices, "
                 f"which is taken to be 1 {unit}. State all three with spacing (--spacing)."
             )
@@ -99,7 +99,7 @@ def microscope_grid(tiff: "TiffFile", page: "TiffPage", axes: str, path: str) ->
     ]
     if "Z" not in letters and (unit in ("", "inch") or set(spacing) == {1}):
         return None  # These are what writers put where nothing was calibrated.
-    return make_grid(spacing, axes, [], unit, doubt)
+    return make_grid(spacing, axes, [], unit, warning)
 
 
 def _ome_sizes(xml: str) -> dict[str, tuple[float, str]]:

@@ -4,7 +4,6 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
-from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -12,7 +11,7 @@ from cveval.base.aliases import Array
 from cveval.base.limits import IMAGE_BYTES, LABEL_PAIRS, PIXELS
 from cveval.base.threads import map_tasks, stream_tasks
 from cveval.errors import InputError
-from cveval.images.open import Image, strip_rows
+from cveval.images.image import Image, strip_rows
 from cveval.images.png import Png, libdeflate, shape_if_whole_bytes
 from cveval.images.windows import plan_windows
 from cveval.kernels.label_runs import (
@@ -30,24 +29,12 @@ from cveval.labels.decode import (
     void_values,
     with_voids_filled,
 )
+from cveval.labels.pair import MaskPair
 from cveval.labels.png_pairs import count_plain_files, count_wide_files
 from cveval.labels.settings import MaskSettings, refuse_options
 
-if TYPE_CHECKING:
-    from cveval.labels.outlines import Outlines
-
 # An image with more pixels is read in strips of this many.
 STRIP_PIXELS = 1 << 23
-
-
-class MaskPair(NamedTuple):
-    """An image's name, and its two sides in files or in memory. A missing prediction is None."""
-
-    name: str
-    gt: "str | Array | Image | Outlines"
-    pred: str | Array | Image | None
-    # This case's own, which goes before the option and the header.
-    spacing: tuple[float, ...] | None = None
 
 
 class GtDigest:

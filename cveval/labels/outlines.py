@@ -2,49 +2,22 @@
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from cveval.annotations.columns import Annotations, Catalog
 from cveval.annotations.names import find_classes, find_images, folded, without_extension
 from cveval.base.aliases import Array, PathLike
-from cveval.base.limits import IMAGE_BYTES
 from cveval.base.missing import missing_warning
 from cveval.base.options import Missing
 from cveval.errors import InputError, some
 from cveval.images.open import EXTENSIONS, open_image
-from cveval.images.pairing import list_files
+from cveval.io.folders import list_files
 from cveval.io.lists import read_image_set
-from cveval.labels.counting import MaskPair
+from cveval.labels.pair import MaskPair, Outlines
 from cveval.labels.settings import MaskSettings, refuse_options
 
-if TYPE_CHECKING:
-    from cveval.kernels.instance_masks import Masks
-
 _BACKGROUND_NAMES = ("background", "bg")
-
-
-@dataclass(frozen=True)
-class Outlines:
-    """The objects of one image, in the order in which they are painted, and each one's value."""
-
-    name: str
-    shape: tuple[int, ...]
-    masks: "Masks"
-    values: Array
-
-    def paint(self) -> Array:
-        """The label image, with 0 where there is no object."""
-        from cveval.annotations.rle import decode
-
-        dtype = np.uint8 if self.values.max(initial=0) < 256 else np.int64
-        IMAGE_BYTES.check(int(np.prod(self.shape)) * np.dtype(dtype).itemsize, self.name)
-        labels = np.zeros(self.shape, dtype, order="F")
-        for row, value in enumerate(self.values.tolist()):
-            np.copyto(labels, dtype(value), where=decode(self.masks, row).view(bool))
-        return labels
 
 
 def outline_pairs(

@@ -10,13 +10,15 @@ from cveval.base.aliases import Array, PathLike
 from cveval.base.options import Missing
 from cveval.base.tensors import as_array
 from cveval.errors import InputError
+from cveval.images.image import Decoded, has_channels
 from cveval.images.objects import object_images
-from cveval.images.open import EXTENSIONS, LOSSY_EXTENSIONS, Decoded, has_channels, read_head
-from cveval.images.pairing import list_files, pair_files
+from cveval.images.open import EXTENSIONS, LOSSY_EXTENSIONS, read_head
+from cveval.images.pairing import pair_files
+from cveval.io.folders import list_files
 from cveval.io.lists import read_image_set
 from cveval.io.text import unreadable
 from cveval.labels.axes import one_hot_axis, score_axes
-from cveval.labels.counting import MaskPair
+from cveval.labels.pair import MaskPair
 from cveval.labels.presets import CITYSCAPES_SUFFIXES
 from cveval.labels.settings import MaskSettings
 

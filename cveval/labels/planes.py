@@ -9,7 +9,7 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.base.tensors import as_array, bare, cast, on_device, widened
 from cveval.errors import InputError
-from cveval.images.image import Decoded, Image
+from cveval.images.image import Decoded, Image, is_among
 from cveval.labels.axes import (
     READ_AT_ONCE,
     end_axes,
@@ -19,7 +19,7 @@ from cveval.labels.axes import (
     stated_classes,
 )
 from cveval.labels.cells import count_piece, image_digest
-from cveval.labels.decode import foreground, is_among, with_voids_filled
+from cveval.labels.decode import foreground, with_voids_filled
 from cveval.labels.settings import MaskSettings, plane_clashes
 
 # The label of void in a plane that has been read, beside 0 and 1.

@@ -18,7 +18,8 @@ from cveval.base.options import Missing
 from cveval.errors import InputError, some
 from cveval.images.pairing import FilePair
 from cveval.labels.cells import Counted
-from cveval.labels.counting import MaskPair, count_files, count_pair
+from cveval.labels.counting import count_files, count_pair
+from cveval.labels.pair import MaskPair
 from cveval.labels.settings import MaskSettings
 from cveval.panoptic.quality import (
     Overlaps,

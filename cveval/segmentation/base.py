@@ -13,8 +13,8 @@ from cveval.base.aliases import Array
 from cveval.base.options import Missing
 from cveval.errors import InputError, some
 from cveval.images.image import Image
-from cveval.labels.counting import MaskPair
 from cveval.labels.decode import open_labels
+from cveval.labels.pair import MaskPair
 from cveval.labels.pairs import are_outlines, mask_pairs
 from cveval.labels.planes import Opened, as_images, find_planes
 from cveval.labels.segments import with_segment_names

@@ -13,8 +13,9 @@ from cveval.drawing.canvas import Colour, Photographs
 from cveval.drawing.charts import Gallery, Picture
 from cveval.errors import InputError
 from cveval.images.image import Image
-from cveval.labels.counting import MaskPair, open_pair
+from cveval.labels.counting import open_pair
 from cveval.labels.decode import resize_nearest
+from cveval.labels.pair import MaskPair
 from cveval.labels.settings import MaskSettings
 from cveval.running.task import UnitInfo
 

@@ -16,7 +16,8 @@ from PIL import Image
 from cveval import InputError
 from cveval.images.open import open_image
 from cveval.images.png import SIGNATURE
-from cveval.labels.counting import MaskPair, count_files, count_pair
+from cveval.labels.counting import count_files, count_pair
+from cveval.labels.pair import MaskPair
 from cveval.labels.settings import MaskSettings
 from tests.fuzz import damage, zlib_streams
 from tests.png_files import CHANNELS, LAYOUTS, as_pillow_gives, chunk

@@ -163,7 +163,7 @@ NANOMETRES = {"axes": "ZYX", "spacing": 2, "unit": "nm", "zunit": "micron"}
 def test_spacing(path, planes, options, expected):
     tifffile.imwrite(path, np.squeeze([LABELS] * planes), resolution=(4, 2), **options)
     grid = open_image(path).grid
-    assert (grid and (grid.spacing, grid.unit, bool(grid.doubt))) == expected
+    assert (grid and (grid.spacing, grid.unit, bool(grid.warning))) == expected
 
 
 def test_the_advice_on_a_missing_slice_distance_works(cli, path):

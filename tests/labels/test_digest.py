@@ -8,8 +8,9 @@ import tifffile
 from cveval.images import windows
 from cveval.images.image import array_image
 from cveval.labels import cells, counting, png_pairs
-from cveval.labels.counting import GtDigest, MaskPair, count_files, count_pair
+from cveval.labels.counting import GtDigest, count_files, count_pair
 from cveval.labels.decode import NO_LABEL
+from cveval.labels.pair import MaskPair
 from cveval.labels.planes import Opened, read_planes
 from cveval.labels.settings import MaskSettings
 from cveval.segmentation.soft.levels import _count_small_files

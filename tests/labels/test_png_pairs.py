@@ -5,7 +5,8 @@ import pytest
 
 from cveval import InputError, evaluate_masks
 from cveval.labels import counting, png_pairs
-from cveval.labels.counting import MaskPair, count_files, count_pair
+from cveval.labels.counting import count_files, count_pair
+from cveval.labels.pair import MaskPair
 from cveval.labels.settings import MaskSettings
 from tests.png_files import CHANNELS, encode, patches, png_file
 from tests.reference.confusion import label_pairs

@@ -10,7 +10,7 @@ from medpy.metric import binary as medpy
 from surface_distance import lookup_tables
 
 from cveval import InputError, InputWarning, evaluate_masks
-from cveval.labels.counting import MaskPair
+from cveval.labels.pair import MaskPair
 from cveval.labels.settings import mask_settings
 from cveval.segmentation.surface.distances import band, distances, surfaces
 from cveval.segmentation.surface.measure import measure_pair

@@ -7,7 +7,7 @@ from PIL import Image
 from sklearn import metrics
 
 from cveval import InputError, InputWarning, evaluate_masks
-from cveval.labels.counting import MaskPair
+from cveval.labels.pair import MaskPair
 from cveval.segmentation.soft.histograms import Histograms, packed, unpacked
 from cveval.segmentation.task import MaskTask
 from tests.reference.levels import level_counts, packed_levels, saliency_scores

@@ -87,11 +87,11 @@ class ReadContext:
     @cached_property
     def photographs(self) -> Catalog:
         """The images with their sizes, if `has_images`."""
-        from cveval.images.sizes import list_photographs, read_sizes
+        from cveval.images.sizes import list_images, read_sizes
 
         if self.measured is not None:
             return self.measured
-        if files := self.image_files or list_photographs(self.images or ""):
+        if files := self.image_files or list_images(self.images or ""):
             files = self.select(files)
             return Catalog(list(files), None, read_sizes(list(files.values())))
         from cveval.formats.read import Reading, read_gt

@@ -7,11 +7,13 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.base.limits import IMAGE_BYTES
 from cveval.base.threads import map_tasks
+from cveval.images.image import is_among
 from cveval.kernels.components import label_components
 from cveval.labels.axes import refuse_planes
-from cveval.labels.counting import GtDigest, MaskPair, open_pair, whole_labels
-from cveval.labels.decode import is_among, void_values
+from cveval.labels.counting import GtDigest, open_pair, whole_labels
+from cveval.labels.decode import void_values
 from cveval.labels.numbering import LabelNumbering
+from cveval.labels.pair import MaskPair
 from cveval.labels.settings import MaskSettings
 
 

@@ -9,9 +9,11 @@ import numpy as np
 from cveval.arrays.assignment import heaviest_matching
 from cveval.base.aliases import Array
 from cveval.errors import InputError
+from cveval.images.image import is_among
 from cveval.labels.cells import count_cells, merge_cells
-from cveval.labels.counting import MaskPair, count_pair, open_pair, whole_labels
-from cveval.labels.decode import NO_LABEL, is_among, void_values
+from cveval.labels.counting import count_pair, open_pair, whole_labels
+from cveval.labels.decode import NO_LABEL, void_values
+from cveval.labels.pair import MaskPair
 from cveval.labels.settings import MaskSettings
 
 

@@ -8,7 +8,7 @@ from cveval.base.aliases import Array
 from cveval.drawing import canvas
 from cveval.drawing.canvas import Colour
 from cveval.images.image import Image
-from cveval.labels.counting import MaskPair
+from cveval.labels.pair import MaskPair
 from cveval.segmentation.gallery import MISSED, WRONG, Painter, Sides
 from cveval.segmentation.instances.matching import object_outcomes
 

@@ -9,8 +9,8 @@ import numpy as np
 from cveval.base.options import Missing, numbers, whole
 from cveval.base.ratios import mean_of_defined, ratio
 from cveval.errors import InputError, brief
-from cveval.labels.counting import MaskPair
 from cveval.labels.decode import SIDES
+from cveval.labels.pair import MaskPair
 from cveval.labels.settings import MaskSettings, class_options, refuse_options
 from cveval.running.task import UnitInfo
 from cveval.segmentation.base import LabelTask, Work, gt_digests, image_warnings, open_planes

@@ -11,9 +11,10 @@ from cveval.drawing import canvas
 from cveval.drawing.canvas import Colour
 from cveval.errors import InputError
 from cveval.images.image import Image
-from cveval.labels.counting import MaskPair, whole_labels
+from cveval.labels.counting import whole_labels
 from cveval.labels.decode import NO_LABEL, void_values
 from cveval.labels.numbering import AS_STORED, candidates
+from cveval.labels.pair import MaskPair
 from cveval.labels.planes import PLANE_VOID, plane_settings, read_planes
 from cveval.labels.settings import MaskSettings
 from cveval.segmentation.base import open_planes

@@ -11,9 +11,10 @@ from cveval.base.options import Missing
 from cveval.base.tensors import as_array
 from cveval.errors import InputError
 from cveval.labels.cells import merge_cells, sum_by_pair
-from cveval.labels.counting import MaskPair, count_files, count_pair
+from cveval.labels.counting import count_files, count_pair
 from cveval.labels.decode import NO_LABEL, SIDES, open_labels
 from cveval.labels.numbering import AS_STORED, candidates
+from cveval.labels.pair import MaskPair
 from cveval.labels.planes import (
     CLASS_AXIS,
     ONE_HOT,

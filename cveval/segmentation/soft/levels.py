@@ -7,7 +7,8 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
-from cveval.images.open import Image, read_head
+from cveval.images.image import Image, is_among
+from cveval.images.open import read_head
 from cveval.images.png import SIGNATURE, shape_if_whole_bytes
 from cveval.io.text import read_bytes
 from cveval.kernels.levels import (
@@ -20,8 +21,9 @@ from cveval.kernels.levels import (
     count_word_levels,
 )
 from cveval.labels.cells import image_digest
-from cveval.labels.counting import GtDigest, MaskPair, label_strips, open_pair, small_files
-from cveval.labels.decode import foreground, is_among, nodata_of
+from cveval.labels.counting import GtDigest, label_strips, open_pair, small_files
+from cveval.labels.decode import foreground, nodata_of
+from cveval.labels.pair import MaskPair
 from cveval.labels.settings import MaskSettings
 
 # Marks an image whose floats lost their order in rounding. All images decide if it matters.

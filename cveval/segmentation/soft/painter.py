@@ -5,7 +5,8 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.drawing.canvas import Colour
 from cveval.images.image import Image
-from cveval.labels.counting import MaskPair, whole_labels
+from cveval.labels.counting import whole_labels
+from cveval.labels.pair import MaskPair
 from cveval.segmentation.gallery import MISSED, WRONG, Painter, Sides, shaded
 from cveval.segmentation.soft.levels import as_probabilities, soft_foreground
 

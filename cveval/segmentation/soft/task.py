@@ -10,7 +10,7 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.errors import InputError
 from cveval.kernels.levels import score_soft_map
-from cveval.labels.counting import MaskPair
+from cveval.labels.pair import MaskPair
 from cveval.labels.settings import MaskSettings, class_options, refuse_options
 from cveval.running.task import UnitInfo
 from cveval.segmentation.base import LabelTask, Work, gt_digests, image_warnings, open_planes

@@ -12,19 +12,13 @@ from cveval.base.aliases import Array
 from cveval.base.limits import CLASSES, IMAGE_BYTES, LABEL_PAIRS
 from cveval.base.threads import map_tasks
 from cveval.errors import InputError
-from cveval.images.open import Image, strip_rows
+from cveval.images.image import Image, strip_rows
 from cveval.labels.axes import refuse_planes
 from cveval.labels.cells import count_cells
-from cveval.labels.counting import (
-    Counted,
-    GtDigest,
-    MaskPair,
-    open_pair,
-    whole_labels,
-    with_voids_marked,
-)
+from cveval.labels.counting import Counted, GtDigest, open_pair, whole_labels, with_voids_marked
 from cveval.labels.decode import NO_LABEL, void_values
 from cveval.labels.numbering import LabelNumbering, candidates
+from cveval.labels.pair import MaskPair
 from cveval.labels.settings import MaskSettings
 from cveval.segmentation.surface.distances import Surface, band, distances, surfaces
 from cveval.segmentation.surface.settings import DISTANCES, ContourSettings
@@ -101,8 +95,8 @@ def _spacing(
     if given is None:
         refuse_planes(gt, "contours")
         for image in [gt] if pred is None or pred.shape != gt.shape else [gt, pred]:
-            if image.grid and image.grid.doubt and options.surface:
-                warnings.add(image.grid.doubt)
+            if image.grid and image.grid.warning and options.surface:
+                warnings.add(image.grid.warning)
             if image.grid and image.grid.spacing:
                 return image.grid.spacing, image.grid.unit
         return None, ""
