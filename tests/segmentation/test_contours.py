@@ -93,10 +93,10 @@ def test_kernels_equal_twins(shape, seed, reach):
         mask = gt == label
         assert np.array_equal(band(gt, reach) == label, twin.band(mask, reach))
         points, (corners, codes) = twin.border_points(mask), twin.surfels(mask)
-        assert np.array_equal(border.places, np.ravel_multi_index(points.T + 1, border.shape))
-        assert np.array_equal(cell.places, np.ravel_multi_index(corners.T, cell.shape))
+        assert np.array_equal(border.indices, np.ravel_multi_index(points.T + 1, border.shape))
+        assert np.array_equal(cell.indices, np.ravel_multi_index(corners.T, cell.shape))
         assert np.array_equal(cell.codes, codes)
-        if len(other.places):
+        if len(other.indices):
             nearest = twin.nearest_distances(points, twin.border_points(pred == label), spacing)
             np.testing.assert_allclose(distances(border, other, spacing), nearest, rtol=1e-14)
 

@@ -23,9 +23,9 @@ _OVERSHOOT = 64
 
 
 class Surface(NamedTuple):
-    """Rising places in an array of `shape`. For surfels, `codes` index `surfel_areas`."""
+    """Rising indices in an array of `shape`. For surfels, `codes` index `surfel_areas`."""
 
-    places: Array
+    indices: Array
     codes: Array
     shape: tuple[int, ...]
 
@@ -58,7 +58,7 @@ def surfaces(labels: Array, classes: int) -> tuple[list[Surface], list[Surface]]
 def distances(source: Surface, target: Surface, spacing: tuple[float, ...]) -> Array:
     """From each point of one surface to the nearest of another, which is not empty."""
     shape = (*source.shape, 1)[:3]
-    turned = np.ravel_multi_index(np.unravel_index(target.places, shape)[::-1], shape[::-1])
+    turned = np.ravel_multi_index(np.unravel_index(target.indices, shape)[::-1], shape[::-1])
     column, along = np.divmod(np.sort(turned), shape[0])
     columns = _group_starts(column)
     sheet, across = np.divmod(column[columns[:-1]], shape[1])
@@ -74,7 +74,7 @@ def distances(source: Surface, target: Surface, spacing: tuple[float, ...]) -> A
         hull_height=np.empty(len(across)),
         state=np.full((len(sheets), 3), -1, np.int64),
     )
-    a, b, c = map(np.ascontiguousarray, np.unravel_index(source.places, shape))
+    a, b, c = map(np.ascontiguousarray, np.unravel_index(source.indices, shape))
     found, steps = np.empty(len(a)), np.array((*spacing, 1.0)[:3], np.float64)
     nearest_distances(a, b, c, np.searchsorted(targets.c, c), targets, steps, found)
     return found

@@ -210,7 +210,7 @@ class _Measurer(NamedTuple):
     ) -> list[float]:
         if self.stop is not None and self.stop.is_set():
             raise InterruptedError
-        if not all(len(border.places) for border in borders):
+        if not all(len(border.indices) for border in borders):
             diagonal = math.hypot(*np.multiply(self.shape, self.spacing))
             distance = diagonal if self.options.one_sided == "diagonal" else math.nan
             return [distance] * len(DISTANCES) + [0.0]
