@@ -73,6 +73,10 @@ def _match_table(state: State) -> State:
     return {"matched_gt" if name == "truth" else name: value for name, value in state.items()}
 
 
+def _detections(state: State) -> State:
+    return {"_precision" if name == "precision" else name: value for name, value in state.items()}
+
+
 # The first protocols held three switches that each stand for several fields.
 _SWITCHES: dict[str, State] = {
     "voc_rules": {
@@ -109,6 +113,8 @@ _UPGRADES: dict[str, Callable[[State], State]] = {
     "Deferred": _deferred,
     "MatchTable": _match_table,
     "Protocol": _protocol,
+    "DetectionResult": _detections,
+    "Explanation": _detections,
     "Run": lambda state: {"oks_area": None} | state,
 }
 

@@ -23,7 +23,7 @@ def join(gt: Annotations, pred: Annotations, *, subset: bool = False) -> Annotat
 
     An unknown image is an error, unless only a `subset` of the images is to be scored.
     """
-    images, image_doubt = image_positions(gt.images, pred.images, strict=True)
+    images, image_warning = image_positions(gt.images, pred.images, strict=True)
     if (images < 0).any() and (not subset or (images < 0).all()):
         labels = pred.images.labels() if any(pred.images.names or ()) else pred.images.ids
         unknown = [labels[at] for at in np.flatnonzero(images < 0)]
@@ -33,13 +33,13 @@ def join(gt: Annotations, pred: Annotations, *, subset: bool = False) -> Annotat
             "split, or name the images to score with image_set (--image-set)."
             + (_BACKGROUND if gt.format in ("yolo", "text", "csv", "labelme") else "")
         )
-    classes, class_doubt = class_positions(gt.classes, pred.classes)
-    doubts = [f"{pred.source}: {doubt}" for doubt in (image_doubt, class_doubt) if doubt]
-    warnings = pred.warnings + doubts
+    classes, class_warning = class_positions(gt.classes, pred.classes)
+    found = [f"{pred.source}: {warning}" for warning in (image_warning, class_warning) if warning]
+    warnings = pred.warnings + found
     if (classes < 0).any() and (count := (classes < 0)[pred.label].sum()):
         at = np.flatnonzero(classes < 0)
         unscored = f"{pred.source}: {count} predictions are not scored, since {gt.source} has no"
-        if pred.format == "coco" and not class_doubt and pred.classes.ids != pred.classes.names:
+        if pred.format == "coco" and not class_warning and pred.classes.ids != pred.classes.names:
             unknown = sorted((pred.classes.ids[place] for place in at), key=str)
             warnings.append(
                 f"{unscored} category with their id ({some(unknown)}). The category ids may be "
@@ -56,7 +56,7 @@ def join(gt: Annotations, pred: Annotations, *, subset: bool = False) -> Annotat
 
 
 def image_positions(known: Catalog, own: Catalog, strict: bool = False) -> tuple[Array, str | None]:
-    """Where each of a side's own images is among the known ones, or -1; and any doubt about it.
+    """Where each of a side's own images is among the known ones, or -1; and any warning.
 
     If `strict`, a name that fits several images is an error, as are two names for one image.
     """
@@ -72,8 +72,8 @@ def image_positions(known: Catalog, own: Catalog, strict: bool = False) -> tuple
     differing = np.flatnonzero((by_id >= 0) & (by_id != by_name))
     if not named:
         if (by_id >= 0).sum() >= (by_name >= 0).sum():
-            doubtful = len(differing) and (by_name >= 0).all()
-            return by_id, _IDS_OR_STEMS if doubtful else None
+            is_ambiguous = len(differing) and (by_name >= 0).all()
+            return by_id, _IDS_OR_STEMS if is_ambiguous else None
     elif own.ids == own.names:
         # These are the stems of files, which may have been named after ids.
         if (by_name < 0).all():
@@ -87,8 +87,8 @@ def image_positions(known: Catalog, own: Catalog, strict: bool = False) -> tuple
     # A stem that spells another image's id is chance, but a dataset's own ids say something.
     contradicts = named and own.ids != own.names and known.entries is not None and len(differing)
     contradicts = contradicts and not ids_are_stems(own)
-    doubt = _contradiction("image", known, own, by_id, differing, "name") if contradicts else None
-    return by_name, doubt
+    warning = _contradiction("image", known, own, by_id, differing, "name") if contradicts else None
+    return by_name, warning
 
 
 def class_positions(known: Catalog, own: Catalog) -> tuple[Array, str | None]:
@@ -122,10 +122,10 @@ def class_positions(known: Catalog, own: Catalog) -> tuple[Array, str | None]:
     renumbered = np.flatnonzero((by_name >= 0) & (by_name != by_id))
     if len(renumbered):
         differing = renumbered[by_id[renumbered] >= 0]
-        doubt = "its category ids are not the ground truth's, so classes are joined by name."
+        warning = "its category ids are not the ground truth's, so classes are joined by name."
         if len(differing):
-            doubt = _contradiction("category", known, own, by_id, differing, "name")
-        return by_name, doubt
+            warning = _contradiction("category", known, own, by_id, differing, "name")
+        return by_name, warning
     renamed = np.flatnonzero((by_id >= 0) & (by_name < 0) & ~unnamed)
     if not len(renamed):
         return by_id, None

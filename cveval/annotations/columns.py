@@ -218,8 +218,8 @@ class Annotations:
 
     @classmethod
     def _from_saved(cls, saved: dict[str, Any]) -> "Annotations":
-        is_list = isinstance(saved["ids"], list)
-        return cls(**saved | ({"ids": np.array(saved["ids"], object)} if is_list else {}))
+        ids: Any = saved.pop("ids")
+        return cls(**saved, ids=np.array(ids, object) if isinstance(ids, list) else ids)
 
 
 # Slicing, joining and saving walk these, so a new column is declared in `Annotations` alone.

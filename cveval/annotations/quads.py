@@ -101,7 +101,7 @@ def with_outlines(
             )
     points = np.array([outlines[row][0] for row in rows], np.float64).reshape(-1, 4, 2)
     quads[rows] = points if scale is None else points * scale[rows, None]
-    warnings = side.warnings + [only_upright(side.source)] * (len(side) > 0 and not rows)
+    warnings = side.warnings + ([only_upright(side.source)] if len(side) and not rows else [])
     return replace(side, quads=quads, area=areas(quads), warnings=warnings)
 
 

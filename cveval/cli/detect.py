@@ -7,6 +7,7 @@ import click
 from cveval.base.options import Angles, IouType, ProtocolName
 from cveval.cli.options import Separated, names_or_file, stack
 from cveval.cli.scoring import scoring
+from cveval.formats.registry import format_names
 
 if TYPE_CHECKING:
     from cveval.results.result import Result
@@ -21,8 +22,6 @@ def _area_range(text: str) -> tuple[str, tuple[float, float]]:
 def _as_dict(_: click.Context, __: click.Parameter, pairs: Any) -> dict[str, Any] | None:
     return None if pairs is None else dict(pairs)
 
-
-_FORMATS = ["coco", "voc", "yolo", "cvat", "labelme", "csv", "text", "dota"]
 
 detection_options = stack(
     click.option(
@@ -77,11 +76,9 @@ detection_options = stack(
         help="Open Images' verified image labels, or none if the data set has none.",
     ),
     click.option("--hierarchy", metavar="FILE", help="Open Images' hierarchy of classes."),
-    click.option("--gt-format", type=click.Choice(_FORMATS), help="Default: recognised."),
+    click.option("--gt-format", type=click.Choice(format_names("gt")), help="Default: recognised."),
     click.option(
-        "--pred-format",
-        type=click.Choice([*_FORMATS, "text-score-last"]),
-        help="Default: recognised.",
+        "--pred-format", type=click.Choice(format_names("pred")), help="Default: recognised."
     ),
     click.option(
         "--box-format",
@@ -111,7 +108,7 @@ detection_options = stack(
 @click.argument("pred", nargs=-1, required=True)
 @detection_options
 @scoring
-def command(gt: str, pred: Any, progress: object, **options: Any) -> "Result":
+def command(gt: str, pred: Any, **options: Any) -> "Result":
     """Score detections: boxes, oriented boxes, instance masks or keypoints.
 
     GT is the ground truth and PRED the predictions: each a file or a folder, as COCO JSON,

@@ -13,13 +13,6 @@ from cveval.annotations.columns import Annotations, Catalog
 from cveval.base.aliases import Array
 from cveval.base.threads import even_ranges, map_tasks
 from cveval.detection.matching import MatchTable
-from cveval.detection.plausibility import (
-    check_lowest_score,
-    check_oddities,
-    check_sigmas,
-    check_swapped_class,
-    count_oddities,
-)
 from cveval.detection.protocols import Protocol, build_protocol
 from cveval.errors import InputError, brief, some
 from cveval.kernels import boxes as kernels
@@ -27,6 +20,8 @@ from cveval.kernels import boxes as kernels
 # Beyond this, doubles no longer tell neighbouring pixels apart.
 LARGEST_COORDINATE = 1e15
 _PLENTY, _BLOCK = 200, 1 << 14
+# Fewer objects, images or predictions than these can show a pattern by chance.
+_FEW, _MANY_SCORES = 5, 50
 _EXPLAIN = "`cveval explain` scores that reading."
 
 
@@ -43,7 +38,7 @@ class Survey(NamedTuple):
     outside: int = 0
     outside_as_corners: int = 0
     outside_as_centres: int = 0
-    # Of ground truth in any geometry: see `count_oddities`.
+    # Of ground truth in any geometry: see `_count_gt_traits`.
     objects: int = 0
     crowds: int = 0
     sizeless: int = 0
@@ -74,12 +69,12 @@ def survey(side: Annotations, protocol: Protocol, threads: int = 1) -> Survey:
         return counts
 
     counts = np.add.reduce(map_tasks(count, even_ranges(len(side), threads), threads))
-    oddities = count_oddities(side, protocol) | protocol.geometry.doubts(side)
-    if protocol.geometry.column != "boxes":
-        return Survey(**oddities)
+    traits = _count_gt_traits(side, protocol) | protocol.geometry.count_flaws(side)
+    if not protocol.geometry.is_box:
+        return Survey(**traits)
     # Where the images are as tiny, so are sound boxes.
     counts[kernels.TINY] *= not protocol.scale_free and (not sizes.any() or sizes.max() > 2)
-    return Survey(len(side), *counts.tolist(), **oddities)
+    return Survey(len(side), *counts.tolist(), **traits)
 
 
 def check_survey(counts: Survey, source: str, box_format: str | None = None) -> list[str]:
@@ -116,12 +111,12 @@ def check_survey(counts: Survey, source: str, box_format: str | None = None) -> 
         found.append(
             f"{outside} of {sized} boxes reach well outside their image: {guess}. {_EXPLAIN}"
         )
-    return [f"{source}: {text}" for text in found + check_oddities(counts)]
+    return [f"{source}: {text}" for text in found + _check_gt_traits(counts)]
 
 
 def check_upright(side: Annotations, protocol: Protocol) -> list[str]:
     """Notice oriented boxes that are not scored as such."""
-    if side.quads is None or protocol.geometry.column != "boxes":
+    if side.quads is None or not protocol.geometry.is_box:
         return []
     return [
         f"{side.source}: its boxes are oriented, and each is scored as the upright box around it. "
@@ -154,7 +149,8 @@ def check_annotation_ids(gt: Annotations, protocol: Protocol) -> list[str]:
 def check_protocol(protocol: Protocol) -> list[str]:
     """Say where the settings are implausible, or meet a fault of pycocotools."""
     expected = build_protocol(protocol.name, protocol.iou_type).max_dets[-1]
-    found = check_sigmas(protocol) + ([protocol.caveat] if protocol.caveat else [])
+    found = protocol.geometry.check_options(protocol.similarity_options)
+    found += [protocol.caveat] if protocol.caveat else []
     has_fault = protocol.like_pycocotools and protocol.cap_of == "class"
     if not has_fault or protocol.max_dets[-1] == expected:
         return found
@@ -181,8 +177,8 @@ def check_matches(
         return [f"{gt_source}: there are no objects to find, so every score is undefined."]
     if not len(table.rows):
         return [f"{pred_source}: there are no predictions to score, so every score is 0."]
-    found = check_lowest_score(table, pred_source)
-    found += [] if classes is None else check_swapped_class(table, classes, pred_source)
+    found = _check_lowest_score(table, pred_source)
+    found += [] if classes is None else _check_swapped_class(table, classes, pred_source)
     # Both sides are sorted by image.
     edges = np.arange(max(table.gt_image[-1], table.image[-1]) + 2, dtype=np.int32)
     has_gt, has_pred = (np.diff(of.searchsorted(edges)) > 0 for of in (table.gt_image, table.image))
@@ -214,3 +210,98 @@ def _check_true_positives(table: MatchTable, source: str) -> list[str]:
         f"{source}: its {len(table.rows)} predictions match under 1% of the {gt_count} objects. If "
         "the model is trained, `cveval explain` tries other readings of the boxes and class ids."
     ]
+
+
+def _count_gt_traits(side: Annotations, protocol: Protocol) -> dict[str, int]:
+    """The fields of a `Survey` that `_check_gt_traits` reads. They are of ground truth alone."""
+    if side.score is not None:
+        return {}
+    geometry, by_area = protocol.geometry, len(protocol.area_ranges) > 1
+    if by_area and not side.in_pixels:
+        raise InputError(
+            f"{side.source}: area_ranges are in pixels, but the sizes of its images are unknown. "
+            "Give the folder of the images with images (--images)."
+        )
+    scored = (side.image >= 0) & (side.label >= 0)
+    sought = scored & ~side.crowd & ~side.flagged
+    extent = side.boxes[:, 2] * side.boxes[:, 3]
+    rows = {"objects": scored, "crowds": scored & side.crowd}
+    if protocol.ignores_flagged:
+        rows["difficult"] = scored & ~side.crowd & side.flagged
+    rows["sizeless"] = sought & geometry.sizeless(side, protocol.similarity_options)
+    if by_area or geometry.reads_area:
+        rows["unit_areas"] = sought & (side.area <= 1) & (extent > 16)
+    return {name: int(np.count_nonzero(flags)) for name, flags in rows.items()}
+
+
+def _check_gt_traits(counts: Survey) -> list[str]:
+    """Name what a labelling tool or a converter probably left in the ground truth."""
+    found = []
+    if counts.sizeless:
+        found.append(
+            f"{counts.sizeless} objects have a width or height of 0, so nothing can match them, "
+            "and they count as missed. Draw them again; or, if they pad a batch, remove them."
+        )
+    if 10 * counts.unit_areas > counts.objects:
+        found.append(
+            f"{counts.unit_areas} of {counts.objects} objects have an area of 1 or less, though "
+            "their boxes are far larger. The area decides the size range and the scale of OKS. "
+            "Give it in pixels, or leave it out, so that it is computed."
+        )
+    if counts.crowds >= max(_FEW, 0.8 * counts.objects):
+        found.append(
+            f"{counts.crowds} of {counts.objects} objects are crowds, which are not to be found. "
+            "Some exports mark every RLE mask so. If they are single objects, set iscrowd to 0."
+        )
+    elif counts.difficult and counts.difficult + counts.crowds >= 0.9 * counts.objects:
+        found.append(
+            f"{counts.difficult} of {counts.objects} objects are marked as difficult or ignored, "
+            "or are poses with no labelled point, so they are not to be found. Check that the "
+            "mark holds no other number, such as a class or a score. It is 0 for ordinary objects."
+        )
+    return found
+
+
+def _check_lowest_score(table: MatchTable, source: str) -> list[str]:
+    """Notice scores that crowd down to a round number, and stop there."""
+    if len(table.score) < _MANY_SCORES or not 0.2 <= (lowest := table.score.min()) < 0.95:
+        return []
+    threshold = np.floor(lowest * 20 + 1e-4) / 20
+    near = np.unique(table.score[table.score < threshold + 0.05])
+    if lowest > threshold + 0.01 or len(near) < _FEW or table.score.max() > 1:
+        return []
+    return [
+        f"{source}: no score is below {threshold:g}, so the predictions were probably cut at that "
+        "threshold, which lowers AP and recall. Published figures keep scores down to 0.05 or "
+        "0.001: in Ultralytics, set conf=0.001."
+    ]
+
+
+def _check_swapped_class(table: MatchTable, classes: Catalog, source: str) -> list[str]:
+    """Notice a class that is never predicted, whose images have one with no objects instead."""
+    objects = np.bincount(table.gt_label, minlength=len(classes))
+    if objects.all():
+        return []
+    predictions = np.bincount(table.label, minlength=len(classes))
+    missed = np.flatnonzero((objects >= _FEW) & (predictions == 0))
+    if not len(missed) or not (stray := (objects == 0) & (predictions >= _FEW)).any():
+        return []
+    rows = stray[table.label]
+    label, image = np.divmod(
+        np.unique((table.label[rows].astype(np.int64) << 32) + table.image[rows]), 1 << 32
+    )
+    spread = np.bincount(label, minlength=len(classes))
+    for gt_class in missed[np.argsort(-objects[missed], kind="stable")][:_FEW].tolist():
+        images = np.unique(table.gt_image[table.gt_label == gt_class])
+        shared = np.bincount(label[np.isin(image, images)], minlength=len(classes))
+        overlap = shared / (len(images) + spread - shared)
+        if len(images) >= 3 and overlap.max() >= 0.75:
+            gt_name, pred_name = (
+                brief(classes.labels()[at]) for at in (gt_class, overlap.argmax())
+            )
+            return [
+                f"{source}: {gt_name} is never predicted, while {pred_name}, which has no objects, "
+                "is predicted in nearly the same images. If they are one class, give it one id, or "
+                "name the model's classes with pred_names (--pred-names)."
+            ]
+    return []

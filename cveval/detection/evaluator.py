@@ -10,12 +10,11 @@ from cveval.base.aliases import Array, PathLike
 from cveval.base.options import Angles, BoxFormat, IouType, Missing, ProtocolName
 from cveval.base.threads import thread_count
 from cveval.detection.batches.batches import no_objects
-from cveval.detection.batches.options import settings_on
-from cveval.detection.batches.reading import read_any_gt, read_batch
-from cveval.detection.batches.shards import Batch, EvaluatorSettings, LazyShard, Shard
+from cveval.detection.batches.reading import read_any_gt, read_batch, settings_on
+from cveval.detection.batches.shards import Batch, LazyShard, Shard
 from cveval.detection.batches.state import from_state, same_gt, settings_to_json, to_state
 from cveval.detection.checks import check_matches, check_protocol
-from cveval.detection.evaluate import Job
+from cveval.detection.options import DetectionOptions
 from cveval.detection.result import DetectionResult, build_result
 from cveval.errors import InputError, check_choice, some, warn
 from cveval.formats.read import Given, Names
@@ -27,6 +26,7 @@ from cveval.typing import GroundTruthBatch, PredictionBatch
 # Calling the engine costs as much as matching a few thousand boxes, so boxes wait until this many
 # objects and images are together. Masks and keypoints never wait.
 _WAITING_ROWS = 1 << 14
+_NO_OPTIONS = ("self", "__class__", "gt", "threads")
 
 
 class DetectionEvaluator(BaseEvaluator[LazyShard]):
@@ -93,32 +93,10 @@ class DetectionEvaluator(BaseEvaluator[LazyShard]):
         split: str | None = None,
         threads: int | None = None,
     ) -> None:
+        given = {k: v for k, v in locals().items() if k not in _NO_OPTIONS}
         super().__init__(threads)
-        job = Job.from_options(
-            iou_type=iou_type,
-            protocol=protocol,
-            iou_thresholds=iou_thresholds,
-            max_dets=max_dets,
-            area_ranges=area_ranges,
-            classes=classes,
-            class_agnostic=class_agnostic,
-            sigmas=sigmas,
-            dilation_ratio=dilation_ratio,
-            angles=angles,
-            image_labels=image_labels,
-            hierarchy=hierarchy,
-            gt_format=gt_format,
-            box_format=box_format,
-            class_names=class_names,
-            pred_names=pred_names,
-            images=images,
-            image_set=image_set,
-            split=split,
-            threads=thread_count(threads),
-        )
-        self._setup: EvaluatorSettings = settings_on(
-            None if gt is None else read_any_gt(gt, job), job
-        )
+        options = DetectionOptions.from_options(**given, threads=thread_count(threads))
+        self._setup = settings_on(None if gt is None else read_any_gt(gt, options), options)
 
     def update(
         self,
@@ -151,7 +129,7 @@ class DetectionEvaluator(BaseEvaluator[LazyShard]):
             return
         sides = [side.counts for side in (batch.pred, batch.gt) if side is not None]
         rows, threads = len(batch.keys) + sum(map(sum, sides)), thread_count(self._threads)
-        can_wait = self._setup.protocol.geometry.column == "boxes" and rows < _WAITING_ROWS
+        can_wait = self._setup.protocol.geometry.is_box and rows < _WAITING_ROWS
         with STATE_LOCK:
             earlier = self._seal() if self._waiting_rows + rows >= _WAITING_ROWS else None
         if earlier is not None:
@@ -218,7 +196,10 @@ class DetectionEvaluator(BaseEvaluator[LazyShard]):
             # The devkit breaks ties by the order of the file, for which that of the images stands.
             table = replace(table, rows=np.arange(len(table.rows), dtype=np.int32))
         warnings += repeats + setup.warnings(shard) + check_protocol(protocol)
-        source, absentees = "gt" if gt is None else gt.source, len(unseen) * (missing != "skip")
+        source, absentees = (
+            "gt" if gt is None else gt.source,
+            0 if missing == "skip" else len(unseen),
+        )
         classes = Catalog(shard.class_ids) if setup.classes is None else setup.classes
         warnings += check_matches(table, source, "pred", warnings, absentees, classes)
         settings: dict[str, object] = {

@@ -1,8 +1,11 @@
-"""What a detection result was read from."""
+"""What a detection result was read from, and the digests of its ground truth."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from cveval.annotations.columns import Catalog
+import numpy as np
+
+from cveval.annotations.columns import Annotations, Catalog
+from cveval.base import digests
 from cveval.base.aliases import Array
 from cveval.detection.matching import MatchTable
 from cveval.detection.prepare import Inputs
@@ -29,13 +32,26 @@ class Evidence:
 
     def shapes(self) -> Array | None:
         """The digest of each image's objects. Older pickles and saved state have none."""
-        from cveval.detection.digests import shape_digests
 
         if self.inputs is None:
             return self.shape_digests
         return shape_digests(self.inputs.gt, self.table, self.protocol)
 
-    def __getstate__(self) -> dict[str, object]:
-        # A result that goes into a checkpoint should not take the whole data set along.
-        images = self.images and Catalog(self.images.ids, self.images.names)
-        return vars(replace(self, inputs=None, images=images, shape_digests=self.shapes()))
+
+def count_digests(table: MatchTable, images: int) -> Array:
+    """Digest the class of each object, and the lanes that it counts in."""
+    rows = digests.of_rows(table.gt_label, *table.gt_ignored)
+    return digests.of_groups(rows, table.gt_image, images)
+
+
+def shape_digests(gt: Annotations, table: MatchTable, protocol: Protocol) -> Array:
+    """Digest where each object lies, and what the protocol reads of its image."""
+    rows = table.gt_rows
+    labels, label = np.unique(gt.label[rows], return_inverse=True)
+    columns = [digests.of_texts(gt.classes.ids[at] for at in labels.tolist())[label]]
+    columns += protocol.geometry.digest(gt, rows) if len(rows) else []
+    found = digests.of_groups(digests.of_rows(*columns), table.gt_image, len(gt.images))
+    for key in protocol.selection.image_keys if gt.images.entries else ():
+        values = (entry.get(key) for entry in gt.images.entries or ())
+        found = digests.of_rows(found, digests.of_texts(values))
+    return found

@@ -1,5 +1,6 @@
-"""Matches predictions to ground truth, and leaves the table that every figure is read from."""
+"""Matches predictions to ground truth, and leaves the table that every metric is read from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
 
@@ -8,7 +9,7 @@ import numpy as np
 from cveval.annotations.columns import Annotations
 from cveval.arrays.grouping import batches, grouped, sort_within
 from cveval.base.aliases import Array
-from cveval.base.threads import map_tasks
+from cveval.base.threads import stream_tasks
 from cveval.detection.protocols import Protocol
 from cveval.geometry.base import Similarity, most_truths, pieces
 from cveval.kernels.cells import PAIR_START, Cells, Ranked, Sorted, find_cells
@@ -83,11 +84,13 @@ def match_detections(
     *,
     with_gt: bool = False,
     similarity: Similarity | None = None,
+    progress: Callable[[int, int], object] | None = None,
 ) -> MatchTable:
     """Match two sides that share their catalogs. `with_gt` fills `matched_gt`."""
     matcher = _Matcher(gt, pred, protocol, similarity, with_gt, threads)
     costs = matcher.pred_counts * (matcher.gt_counts + protocol.geometry.cost)
-    map_tasks(matcher.match_images, batches(costs, _BUDGET), threads)
+    report, ranges = progress or (lambda done, total: None), batches(costs, _BUDGET)
+    stream_tasks(matcher.match_images, ranges, threads, lambda done: report(done, len(costs)))
     return matcher.table
 
 
@@ -138,7 +141,8 @@ class _Matcher:
             matched_gt=np.full((len(rows), protocol.lane_count), -1, np.int32) if with_gt else None,
         )
 
-    def match_images(self, images: tuple[int, int]) -> None:
+    def match_images(self, images: tuple[int, int]) -> int:
+        """Match a range of images, and give its end."""
         table, pred, (first, stop) = self.table, self.pred, images
         offsets, gt_offsets = self.offsets[first : stop + 1], self.gt_offsets[first : stop + 1]
         pred_part, gt_part = slice(offsets[0], offsets[-1]), slice(gt_offsets[0], gt_offsets[-1])
@@ -154,6 +158,7 @@ class _Matcher:
                 self._match(*piece, space)
         elif pairs:
             self._match(cells, pairs, False, space)
+        return stop
 
     def _match(self, cells: Cells, pairs: int, resumes: bool, space: Array) -> None:
         table, similarities = self.table, np.empty(pairs)

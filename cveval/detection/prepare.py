@@ -5,6 +5,7 @@ Files, an evaluator's batches, workers and `explain` all take these steps.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from cveval.annotations.align import join
 from cveval.annotations.columns import Annotations
@@ -35,9 +36,9 @@ class Inputs:
     pred: Annotations
     protocol: Protocol
     # What the result's settings hold beside the protocol.
-    settings: dict[str, object]
+    settings: dict[str, Any]
     warnings: list[str]
-    # Remarks on sound input, which a result prints below its figures.
+    # Remarks on sound input, which a result prints below its metrics.
     notes: tuple[str, ...] = ()
 
 

@@ -1,6 +1,6 @@
 """Matches detections on an executor's workers, which send back match tables."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -10,32 +10,36 @@ from cveval.annotations.columns import Annotations
 from cveval.annotations.slicing import ByImage
 from cveval.arrays.grouping import batches
 from cveval.base.aliases import Array
-from cveval.detection.evaluate import Job, score_table
+from cveval.detection.batches.reading import read_sides
 from cveval.detection.matching import MatchTable, match_detections
 from cveval.detection.merging import join_tables
+from cveval.detection.options import DetectionOptions
 from cveval.detection.prepare import Inputs
 from cveval.detection.protocols import Protocol
-from cveval.detection.result import DetectionResult
 from cveval.formats.coco.reader import read_coco_pred
-from cveval.formats.read import listed_files, read_gt
-from cveval.running.executors import check_executor, for_workers, stream_remote
+from cveval.formats.read import read_gt
+from cveval.running.executors import for_workers, stream_remote
+from cveval.running.runner import Runner
 
 _LEAST_TASKS = 16
 # The objects of a task, at most. More would be more than Dask likes to send in one message.
 _TASK_ROWS = 1 << 15
 
 
-def score_remotely(job: Job, gt: Any, pred: Any, executor: Any) -> DetectionResult:
-    """Split a list of result files by file, and anything else by images."""
-    check_executor(executor)
-    threads, files = job.reading.threads, listed_files(pred) or []
-    if len(files) > 1:
-        return score_table(*_match_by_files(job, gt, files, executor), threads, keep_inputs=False)
-    inputs = job.load(gt, pred)
-    return score_table(inputs, _match_by_images(inputs, executor, threads), threads)
+def _gathered(runner: Runner, work: Any, items: Iterable[Any], ends: Sequence[int]) -> list[Any]:
+    """Do the work for each item on the workers. `ends` has the progress once each is done."""
+    outcomes: list[Any] = []
+
+    def add(outcome: object) -> None:
+        if runner.progress is not None:
+            runner.progress(ends[len(outcomes)], ends[-1])
+        outcomes.append(outcome)
+
+    stream_remote(runner.executor, work, items, add)
+    return outcomes
 
 
-def _match_by_images(inputs: Inputs, executor: Any, threads: int) -> MatchTable:
+def match_by_images(inputs: Inputs, runner: Runner) -> MatchTable:
     """Send each worker a range of images. Workers need not see any file."""
     # File names and other entries would be most of each message.
     images = replace(inputs.gt.images, names=None, entries=None)
@@ -45,15 +49,15 @@ def _match_by_images(inputs: Inputs, executor: Any, threads: int) -> MatchTable:
     )
     costs = gt.counts + pred.counts + 1
     budget = min(_TASK_ROWS, int(costs.sum()) // _LEAST_TASKS + 1)
-    ranges = [np.arange(*bounds) for bounds in batches(costs, budget)]
+    bounds = batches(costs, budget)
+    ranges = [np.arange(*ends) for ends in bounds]
     shards = ((gt.take(some), pred.take(some), inputs.protocol) for some in ranges)
-    tables: list[MatchTable] = []
-    stream_remote(executor, _match_shard, shards, tables.append)
+    tables = _gathered(runner, _match_shard, shards, [stop for _, stop in bounds])
     tables = [
         replace(table, rows=pred.rows(some)[table.rows], gt_rows=gt.rows(some)[table.gt_rows])
         for table, some in zip(tables, ranges, strict=True)
     ]
-    return join_tables(tables, ranges, len(tables[0].hit), threads)
+    return join_tables(tables, ranges, len(tables[0].hit), runner.threads)
 
 
 def _match_shard(shard: tuple[Annotations, Annotations, Protocol]) -> MatchTable:
@@ -61,7 +65,7 @@ def _match_shard(shard: tuple[Annotations, Annotations, Protocol]) -> MatchTable
 
 
 class _FileTask(NamedTuple):
-    job: Job
+    options: DetectionOptions
     # A path or a dataset.
     gt: Any
     files: list[str]
@@ -78,18 +82,21 @@ class _FileOutcome(NamedTuple):
     warnings: list[str]
 
 
-def _match_by_files(
-    job: Job, gt: Any, files: Sequence[Any], executor: Any
+def match_by_files(
+    options: DetectionOptions, gt: Any, files: Sequence[Any], runner: Runner
 ) -> tuple[Inputs, MatchTable]:
     """Let each worker read and match one file of results. The `Inputs` hold no predictions."""
-    inputs = job.prepare(read_gt(gt, job.reading), read_coco_pred([], job.reading.column))
+    inputs = options.prepare(
+        read_gt(gt, options.reading), read_coco_pred([], options.reading.column)
+    )
     paths = ("images", "image_labels", "hierarchy")
-    moved: dict[str, Any] = {key: for_workers(getattr(job.reading, key)) for key in paths}
-    reading = replace(job.reading, threads=1, **moved)
-    task = _FileTask(replace(job, reading=reading), for_workers(gt), list(map(for_workers, files)))
-    outcomes: list[_FileOutcome] = []
+    moved: dict[str, Any] = {key: for_workers(getattr(options.reading, key)) for key in paths}
+    reading = replace(options.reading, threads=1, **moved)
+    task = _FileTask(
+        replace(options, reading=reading), for_workers(gt), list(map(for_workers, files))
+    )
     tasks = [task._replace(files=[file]) for file in task.files]
-    stream_remote(executor, _match_files, tasks, outcomes.append)
+    outcomes = _gathered(runner, _match_files, tasks, range(1, len(tasks) + 1))
 
     holders = np.zeros(len(inputs.gt.images), np.int64)
     for outcome in outcomes:
@@ -106,7 +113,7 @@ def _match_by_files(
         shared = task._replace(files=[task.files[at] for at in sharing])
         again: list[_FileOutcome] = []
         images = np.flatnonzero(holders > 1)
-        stream_remote(executor, _match_files, [shared._replace(images=images)], again.append)
+        stream_remote(runner.executor, _match_files, [shared._replace(images=images)], again.append)
         rows = np.concatenate([np.arange(starts[at], starts[at + 1]) for at in sharing])
         tables.append(replace(again[0].table, rows=rows[again[0].table.rows]))
         places.append(images)
@@ -114,14 +121,14 @@ def _match_by_files(
     without_results = np.flatnonzero(holders == 0)
     tables.append(_match_images(inputs, without_results))
     places.append(without_results)
-    table = join_tables(tables, places, len(tables[0].hit), job.reading.threads)
+    table = join_tables(tables, places, len(tables[0].hit), runner.threads)
     pred = replace(inputs.pred, source=f"{files[0]} and {len(files) - 1} more")
     warnings = list(dict.fromkeys(_as_given(warnings, [gt, *files], inputs.warnings)))
     return replace(inputs, pred=pred, warnings=warnings), table
 
 
 def _match_files(task: _FileTask) -> _FileOutcome:
-    inputs = task.job.load(task.gt, task.files)
+    inputs = task.options.prepare(*read_sides(task.gt, task.files, task.options))
     pred = inputs.pred
     images = np.unique(pred.image[pred.image >= 0]) if task.images is None else task.images
     return _FileOutcome(_match_images(inputs, images), images, len(pred), inputs.warnings)

@@ -11,11 +11,14 @@ from cveval.annotations.columns import Catalog
 from cveval.base.aliases import Array
 from cveval.base.metrics import COUNT, OUTCOMES, SCORE, Metric
 from cveval.base.threads import thread_count
-from cveval.detection.evidence import Evidence
-from cveval.detection.matching import MatchTable
+from cveval.detection.checks import check_matches
+from cveval.detection.evidence import Evidence, count_digests, shape_digests
+from cveval.detection.headline import usual_iou
+from cveval.detection.matching import MatchTable, match_detections
 from cveval.detection.merging import take_images
+from cveval.detection.prepare import Inputs
 from cveval.detection.protocols import Protocol
-from cveval.detection.scores import CurvesField, read_scores
+from cveval.detection.scores import SomeCurves, read_scores, spread
 from cveval.errors import InputError
 from cveval.results.result import Page, Rescorer, Result
 from cveval.results.tables import Columns, rows_by_name
@@ -23,7 +26,6 @@ from cveval.results.tables import Columns, rows_by_name
 if TYPE_CHECKING:
     from cveval.detection.diagnosis.breakdown import Breakdown
     from cveval.detection.diagnosis.verdicts import Verdicts
-    from cveval.detection.prepare import Inputs
     from cveval.drawing.charts import Chart
 
 _OF_OBJECTS = ("objects", "label_errors")
@@ -49,10 +51,16 @@ class DetectionResult(Result):
 
     task: ClassVar[str] = "detect"
 
-    precision: CurvesField = CurvesField()  # noqa: RUF009
     recall: Array
     recall_points: Array
     _evidence: Evidence
+    _precision: Array | SomeCurves
+
+    @cached_property
+    def precision(self) -> Array:
+        """The curves. Those of classes that are only listed take memory once this is read."""
+        curves = self._precision
+        return spread(*curves, axis=2) if isinstance(curves, SomeCurves) else curves
 
     def _metric(self, key: str) -> Metric:
         return OUTCOMES.get(key, COUNT if key.endswith("_count") else SCORE)
@@ -111,8 +119,6 @@ class DetectionResult(Result):
         return np.zeros(self._unit_count(), np.uint64) if shapes is None else shapes
 
     def _gt_digests(self) -> Array:
-        from cveval.detection.digests import count_digests
-
         return np.column_stack(
             [count_digests(self._evidence.table, self._unit_count()), self._shapes]
         )
@@ -136,7 +142,7 @@ class DetectionResult(Result):
     def _notes(self) -> tuple[str, ...]:
         return self._evidence.inputs.notes if self._evidence.inputs else ()
 
-    def _inputs(self, purpose: str) -> "Inputs":
+    def _inputs(self, purpose: str) -> Inputs:
         if self._evidence.inputs is None:
             raise InputError(
                 f"{purpose} needs the objects themselves, and a result of an evaluator, workers, "
@@ -146,15 +152,12 @@ class DetectionResult(Result):
 
     def _lane(self) -> tuple[MatchTable, int, int]:
         """The match table, lane and cap that the tables count in."""
-        from cveval.detection.headline import usual_iou
-
         protocol = self._evidence.protocol
         lane = protocol.iou_thresholds.index(usual_iou(protocol))
         return self._evidence.table, lane, protocol.max_dets[-1]
 
     def _verdicts(self) -> "Verdicts":
         from cveval.detection.diagnosis.verdicts import BACKGROUND_IOU, judge
-        from cveval.detection.headline import usual_iou
 
         iou = usual_iou(self._evidence.protocol)
         return judge(self._inputs("This"), iou, min(iou, BACKGROUND_IOU), thread_count(None))
@@ -172,7 +175,6 @@ class DetectionResult(Result):
 
     def _charts_with(self, parts: "Breakdown | None") -> dict[str, "Chart"]:
         from cveval.detection.diagnosis import charts
-        from cveval.detection.headline import usual_iou
 
         protocol = self._evidence.protocol
         iou, label = usual_iou(protocol), protocol.geometry.label
@@ -231,7 +233,7 @@ def build_result(
     settings: dict[str, Any],
     warnings: list[str],
     threads: int,
-    inputs: "Inputs | None" = None,
+    inputs: Inputs | None = None,
     images: Catalog | None = None,
     shape_digests: Array | None = None,
 ) -> DetectionResult:
@@ -244,8 +246,34 @@ def build_result(
         per_class=rows_by_name(evidence.class_names(), scores.columns),
         settings=protocol.settings() | settings,
         warnings=tuple(warnings),
-        precision=scores.precision,
+        _precision=scores.precision,
         recall=scores.recall,
         recall_points=np.array(protocol.recall_points),
         _evidence=evidence,
+    )
+
+
+def score_inputs(inputs: Inputs, threads: int) -> DetectionResult:
+    """Match and accumulate. Warnings are kept in the result, not issued."""
+    table = match_detections(inputs.gt, inputs.pred, inputs.protocol, threads)
+    return score_table(inputs, table, threads)
+
+
+def score_table(
+    inputs: Inputs, table: MatchTable, threads: int, keep_inputs: bool = True
+) -> DetectionResult:
+    """Accumulate the table that `inputs` gave, wherever that was done."""
+    found = check_matches(
+        table, inputs.gt.source, inputs.pred.source, inputs.warnings, classes=inputs.gt.classes
+    )
+    return build_result(
+        table,
+        inputs.gt.classes,
+        inputs.protocol,
+        settings=inputs.settings,
+        warnings=inputs.warnings + found,
+        threads=threads,
+        inputs=inputs if keep_inputs else None,
+        images=inputs.gt.images,
+        shape_digests=None if keep_inputs else shape_digests(inputs.gt, table, inputs.protocol),
     )

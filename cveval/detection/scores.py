@@ -23,24 +23,6 @@ class SomeCurves(NamedTuple):
     classes: int
 
 
-class CurvesField:
-    """A field that may be given `SomeCurves`, and fills in the other classes when it is read."""
-
-    def __set_name__(self, owner: type, name: str) -> None:
-        self.name = name
-
-    def __set__(self, result: object, curves: Array | SomeCurves) -> None:
-        vars(result)[self.name] = curves
-
-    def __get__(self, result: object, owner: type) -> Array:
-        if result is None:
-            # This tells a dataclass that the field has no default.
-            raise AttributeError(self.name)
-        if isinstance(curves := vars(result)[self.name], SomeCurves):
-            curves = vars(result)[self.name] = spread(*curves, axis=2)
-        return curves
-
-
 class Readout(NamedTuple):
     """What a result shows of its curves."""
 

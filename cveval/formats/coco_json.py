@@ -15,8 +15,13 @@ def read_coco(files: Files, context: ReadContext) -> Annotations:
             f"{some(files)}. Give one COCO file, or set {context.format_option} to labelme."
         )
     (path,) = files.values()
+    return read_one(path, context)
+
+
+def read_one(given: object, context: ReadContext) -> Annotations:
+    """Read a path, a dataset dict or a list of results."""
     read = read_coco_gt if context.is_gt else read_coco_pred
-    return read(path, context.column, context.threads, context.angles)
+    return read(given, context.column, context.threads, context.angles)
 
 
 def read_by_stems(files: Files, context: ReadContext) -> Annotations:
@@ -26,3 +31,11 @@ def read_by_stems(files: Files, context: ReadContext) -> Annotations:
         return pred
     stems = [str(value) for value in pred.images.ids]
     return replace(pred, images=Catalog(list(stems), list(stems)))
+
+
+def refuse_label_studio(files: Files, context: ReadContext) -> Annotations:
+    """This format is recognised only so that the error can say what to export in its place."""
+    raise InputError(
+        f"{context.source}: this is Label Studio's own JSON, which cveval does not read. In Label "
+        "Studio, choose Export and then COCO, and give the result.json of that export."
+    )

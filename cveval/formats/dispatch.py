@@ -12,7 +12,7 @@ import numpy as np
 from cveval.annotations.columns import Annotations
 from cveval.errors import InputError, check_choice, some
 from cveval.formats.common.context import Files, ReadContext
-from cveval.formats.registry import FORMATS, Format, format_names
+from cveval.formats.registry import FORMATS, Format, format_names, reader
 from cveval.io.text import unreadable
 
 _HEAD_BYTES = 1 << 13
@@ -21,14 +21,7 @@ _FILES_SAMPLED = 5
 
 def read_path(path: str, context: ReadContext) -> Annotations:
     """The annotations in a file or a folder."""
-    if context.format is not None:
-        check_choice(context.format_option.split()[0], context.format, format_names())
-    side = "gt" if context.is_gt else "pred"
-    entries = [e for e in FORMATS if context.format in (None, *e.names) and e.only in (None, side)]
-    if not entries:
-        raise InputError(
-            f"The format {context.format} cannot hold this side. Change {context.format_option}."
-        )
+    entries = _candidates(context)
     if os.path.isdir(path):
         inner = (os.path.join(path, name) for entry in entries for name in entry.inside)
         path = next(filter(os.path.exists, inner), path)
@@ -43,8 +36,40 @@ def read_path(path: str, context: ReadContext) -> Annotations:
         )
     # Absurd coordinates overflow on the way, and are refused when the boxes are checked.
     with np.errstate(all="ignore"):
-        found = entry.reader()(files, context)
+        found = reader(entry.read)(files, context)
     return found if entry.protocol is None else replace(found, protocol=entry.protocol)
+
+
+def read_loaded(given: object, context: ReadContext) -> Annotations:
+    """Read the dicts and lists of a file that the caller has loaded."""
+    if context.split is not None:
+        raise InputError("split chooses among the splits of a data.yaml. Leave it out.")
+    for entry in _candidates(context):
+        if entry.read_loaded is not None:
+            return reader(entry.read_loaded)(given, context)
+    raise InputError(
+        f"{context.source}: the format of dicts and lists is COCO's, and not "
+        f"{context.format or 'one that has ' + context.column}. Give the path of the files."
+    )
+
+
+def _candidates(context: ReadContext) -> list[Format]:
+    """List the formats that this side may have, and that give what is scored."""
+    if context.format is not None:
+        check_choice(context.format_option.split()[0], context.format, format_names())
+    side = "gt" if context.is_gt else "pred"
+    entries = [e for e in FORMATS if context.format in (None, *e.names) and e.only in (None, side)]
+    if not entries:
+        raise InputError(
+            f"The format {context.format} cannot hold this side. Change {context.format_option}."
+        )
+    if not (able := [entry for entry in entries if context.column in entry.columns]):
+        names = sorted({name for e in FORMATS if context.column in e.columns for name in e.names})
+        raise InputError(
+            f"{context.source}: its format has no {context.column}. Change iou_type (--iou-type), "
+            f"or set {context.format_option} to one of: {', '.join(names)}."
+        )
+    return able
 
 
 def _split_name(path: str) -> tuple[str, str]:

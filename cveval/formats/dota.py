@@ -20,8 +20,8 @@ from cveval.formats.common.text_rows import (
     check_decimal_marks,
     data_lines,
     read_rows,
-    with_width,
 )
+from cveval.formats.voc_results import class_files
 from cveval.io.csv_table import as_float, is_number
 from cveval.io.text import read_bytes
 
@@ -124,26 +124,11 @@ def read_dota_results(files: Files, context: ReadContext) -> Annotations:
 
 
 def read_task1(stems: list[str], rows: TextRows, context: ReadContext) -> Annotations:
-    classes, paths = [_TASK.sub("", stem.rpartition("/")[2]) for stem in stems], rows.paths
-    for at, name in enumerate(classes):
-        if (first := classes.index(name)) < at:
-            raise InputError(
-                f"{paths[first]} and {paths[at]} both hold the class {brief(name)}. Keep the "
-                "results of one run in a folder."
-            )
+    classes = [_TASK.sub("", stem.rpartition("/")[2]) for stem in stems]
     form = "the image, the score, then x and y of each of four corners"
-    rows, numbers = with_width(rows, 9, form)
-    quads = np.ascontiguousarray(numbers[:, 1:]).reshape(-1, 4, 2)
-    raw = RawAnnotations(
-        format="dota",
-        images=list(rows.words),
-        image=rows.word,
-        classes=classes,
-        label=rows.file,
-        boxes=extents(quads),
-        score=numbers[:, 0].copy(),
-    )
-    return _assemble(raw, quads, context)
+    raw = class_files("dota", classes, rows, 8, form)
+    quads = np.ascontiguousarray(raw.boxes).reshape(-1, 4, 2)
+    return _assemble(replace(raw, boxes=extents(quads)), quads, context)
 
 
 def _assemble(raw: RawAnnotations, quads: Array, context: ReadContext) -> Annotations:

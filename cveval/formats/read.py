@@ -10,9 +10,8 @@ from cveval.annotations.columns import Annotations
 from cveval.base.aliases import PathLike
 from cveval.base.options import BoxFormat, ValRules
 from cveval.errors import InputError, brief, check_choice
-from cveval.formats.coco.reader import read_coco_gt, read_coco_pred
 from cveval.formats.common.context import ReadContext
-from cveval.formats.dispatch import read_path
+from cveval.formats.dispatch import read_loaded, read_path
 
 Given: TypeAlias = PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 Names: TypeAlias = PathLike | Iterable[str] | Mapping[int, str]
@@ -125,18 +124,12 @@ def read_pred(given: Given | Sequence[PathLike], gt: Annotations, reading: Readi
 
 def _read(given: object, gt: Annotations | None, reading: Reading) -> Annotations:
     """One side: the predictions if there is a `gt`."""
-    format = reading.gt_format if gt is None else reading.pred_format
-    if not isinstance(given, str | os.PathLike):
-        check_choice("the format of dicts and lists", format or "coco", ["coco"])
-        if gt is None and reading.split is not None:
-            raise InputError("split chooses among the splits of a data.yaml. Leave it out.")
-        read = read_coco_gt if gt is None else read_coco_pred
-        return read(given, reading.column, reading.threads, reading.angles[gt is not None])
+    path = os.fspath(given) if isinstance(given, str | os.PathLike) else None
     context = ReadContext(
-        source=os.fspath(given),
+        source=("gt" if gt is None else "pred") if path is None else path,
         column=reading.column,
         threads=reading.threads,
-        format=format,
+        format=reading.gt_format if gt is None else reading.pred_format,
         box_format=reading.box_formats[gt is not None],
         names=reading.class_names if gt is None else reading.pred_names,
         images=reading.images,
@@ -147,8 +140,9 @@ def _read(given: object, gt: Annotations | None, reading: Reading) -> Annotation
         val_rules=reading.val_rules,
         pools_classes=reading.pools_classes,
         gt=gt,
+        listed_images=lambda path: read_gt(path, Reading(threads=reading.threads)).images,
     )
-    return read_path(context.source, context)
+    return read_loaded(given, context) if path is None else read_path(path, context)
 
 
 def _box_formats(given: object) -> tuple[BoxFormat, BoxFormat]:

@@ -1,13 +1,9 @@
-"""The table of annotation formats. A reader's module is imported when a file needs it."""
+"""The table of annotation formats. It imports no reader and no NumPy, so that `--help` is quick."""
 
 from collections.abc import Callable
-from importlib import import_module
-from typing import Literal, NamedTuple, TypeAlias
+from typing import Any, Literal, NamedTuple
 
-from cveval.annotations.columns import Annotations
-from cveval.formats.common.context import Files, ReadContext
-
-Read: TypeAlias = Callable[[Files, ReadContext], Annotations]
+from cveval.base.lazy import imported
 
 
 class Format(NamedTuple):
@@ -16,8 +12,8 @@ class Format(NamedTuple):
     # The values of gt_format and pred_format that choose it.
     names: tuple[str, ...]
     extensions: tuple[str, ...]
-    # The function, or "module:function" for one in this package.
-    read: Read | str
+    # From the files and a `ReadContext` to `Annotations`. One in this package is "module:function".
+    read: Callable[..., Any] | str
     # A regular expression that is found in the start of such a file, if any tells.
     mark: str | None = None
     # The one side that it can hold, if not both.
@@ -29,12 +25,15 @@ class Format(NamedTuple):
     # Whether it describes several splits, for the option `split` to choose from.
     has_splits: bool = False
 
-    def reader(self) -> Read:
-        if not isinstance(self.read, str):
-            return self.read
-        module, function = self.read.split(":")
-        found: Read = getattr(import_module(f"{__package__}.{module}"), function)
-        return found
+    # The columns of `Annotations` that it can be asked for, as a geometry's `column` names them.
+    columns: tuple[str, ...] = ("boxes", "quads", "masks", "keypoints")
+    # What reads it where a caller has loaded it already, as dicts and lists.
+    read_loaded: Callable[..., Any] | str | None = None
+
+
+def reader(read: Callable[..., Any] | str) -> Callable[..., Any]:
+    """Import a function of the table, if it is given by its name."""
+    return imported(f"{__package__}.{read}") if isinstance(read, str) else read
 
 
 _JSON = r"\A\s*[{\[]"
@@ -54,8 +53,8 @@ _DOTA_LABELS = (
 # A file goes to the first entry whose mark it has, and failing that to the last with its extension.
 FORMATS = [
     Format(("labelme",), (".json",), "labelme:read_labelme", _LABELME),
-    Format((), (".json",), "foreign:refuse_label_studio", _LABEL_STUDIO),
-    Format(("coco",), (".json",), "coco_json:read_coco", _JSON),
+    Format((), (".json",), "coco_json:refuse_label_studio", _LABEL_STUDIO),
+    Format(("coco",), (".json",), "coco_json:read_coco", _JSON, read_loaded="coco_json:read_one"),
     Format(("yolo",), (), "coco_json:read_by_stems", _JSON, only="pred"),
     Format(("cvat",), (".xml",), "cvat:read_cvat", _CVAT),
     Format(
@@ -87,15 +86,11 @@ FORMATS = [
         inside=("data.yaml", "data.yml", "dataset.yaml", "dataset.yml"),
         has_splits=True,
     ),
-    Format(
-        ("yolo", "text", "text-score-last"),
-        (".txt",),
-        "text_files:read_labels",
-        inside=("labels",),
-    ),
+    Format(("text-score-last",), (".txt",), "text_files:read_labels", None, "pred", ("labels",)),
+    Format(("yolo", "text"), (".txt",), "text_files:read_labels", inside=("labels",)),
 ]
 
 
-def format_names() -> list[str]:
-    """The choices of gt_format and pred_format."""
-    return sorted({name for entry in FORMATS for name in entry.names})
+def format_names(side: str | None = None) -> list[str]:
+    """List the choices of gt_format, of pred_format, or of either."""
+    return sorted({name for e in FORMATS if not side or e.only in (None, side) for name in e.names})

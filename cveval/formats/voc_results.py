@@ -39,15 +39,23 @@ def read_devkit(stems: list[str], rows: TextRows, context: ReadContext) -> Annot
     assert context.gt is not None
     known = [name for name in context.gt.classes.names or () if name]
     classes = _classes([stem.rpartition("/")[2] for stem in stems], known)
+    form = "the image, the score, then xmin, ymin, xmax and ymax"
+    return assemble(class_files("voc", classes, rows, 4, form), context)
+
+
+def class_files(
+    format: str, classes: list[str], rows: TextRows, width: int, form: str
+) -> RawAnnotations:
+    """Read a file for each class. `boxes` holds the `width` numbers after each score."""
     for at, name in enumerate(classes):
         if (first := classes.index(name)) < at:
             raise InputError(
                 f"{rows.paths[first]} and {rows.paths[at]} both hold the class {brief(name)}. "
                 "Keep the results of one run in a folder."
             )
-    rows, numbers = with_width(rows, 5, "the image, the score, then xmin, ymin, xmax and ymax")
-    raw = RawAnnotations(
-        format="voc",
+    rows, numbers = with_width(rows, 1 + width, form)
+    return RawAnnotations(
+        format=format,
         images=list(rows.words),
         image=rows.word,
         classes=classes,
@@ -55,7 +63,6 @@ def read_devkit(stems: list[str], rows: TextRows, context: ReadContext) -> Annot
         boxes=numbers[:, 1:],
         score=numbers[:, 0],
     )
-    return assemble(raw, context)
 
 
 def _classes(stems: list[str], known: list[str]) -> list[str]:

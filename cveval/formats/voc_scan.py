@@ -7,7 +7,7 @@ from typing import TypeVar
 import numpy as np
 
 from cveval.base.aliases import Array
-from cveval.formats.common.buffers import join_files, new_words, word_texts
+from cveval.formats.buffers import join_files, new_words, word_texts
 from cveval.formats.common.raw import RawImage, RawObject, as_flag, image_size
 from cveval.io.csv_table import as_float
 from cveval.kernels.plain_xml import Elements, scan_elements

@@ -3,8 +3,8 @@
 from cveval.annotations.columns import Annotations
 from cveval.base.gc_pause import collector_paused
 from cveval.errors import InputError
+from cveval.formats.buffers import read_batches
 from cveval.formats.common.assembly import assemble
-from cveval.formats.common.buffers import read_batches
 from cveval.formats.common.context import Files, ReadContext
 from cveval.formats.common.raw import (
     RawImage,

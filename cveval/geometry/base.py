@@ -1,11 +1,12 @@
-"""What a geometry is. Matching knows nothing of it but its similarities."""
+"""What a geometry is. Other code asks it, and never tests which one it is."""
 
-from collections.abc import Callable, Iterator
-from typing import NamedTuple, TypeAlias
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from cveval.annotations.columns import Annotations
+from cveval.annotations.selection import Sides
 from cveval.base.aliases import Array
 from cveval.kernels.cells import GT_COUNT, PAIR_START, PRED_COUNT, PRED_START, Cells
 
@@ -23,15 +24,29 @@ class SimilarityOptions(NamedTuple):
     angles: tuple[str, str] | None = None
 
 
+class OtherReading(NamedTuple):
+    """Both sides as they may have been meant, the mistake that this supposes, and its remedy."""
+
+    cause: str
+    remedy: str
+    sides: Sides
+
+
+def _flat_boxes(side: Annotations, options: SimilarityOptions) -> Array | bool:
+    return not options.pixel_pad and side.boxes[:, 2] * side.boxes[:, 3] == 0
+
+
 class Geometry(NamedTuple):
     """One kind of shape, and how two of them are compared."""
 
-    # What a reader must supply: a column of `Annotations`, and the key of a batch's dicts.
+    # A column of `Annotations`, and the key of a batch's dicts. A format lists those that it gives.
     column: str
     # From ground truth, predictions, options and a floor, below which a pair may be given as 0.
     similarity: Callable[[Annotations, Annotations, SimilarityOptions, float], Similarity]
     # Checks the column, and fills in the boxes and areas that come from it, on some threads.
     complete: Callable[[Annotations, SimilarityOptions, int], Annotations]
+    # For some rows, at least one: the columns from which the digest of each shape is made.
+    digest: Callable[[Annotations, Array], list[Array]]
     # The work that one prediction makes, in pairs of boxes.
     cost: int
     # The shape of one object in a batch; None for masks, which have that of their image.
@@ -50,8 +65,39 @@ class Geometry(NamedTuple):
     # Where a batch gives the column as "boxes", in several forms: from one image's array, the
     # options, whether they are predictions, and what messages call the array.
     from_boxes: Callable[[Array, SimilarityOptions, bool, str], Array] | None = None
-    # Counts the shapes that can be scored but look wrong, by the fields of a `Survey`.
-    doubts: Callable[[Annotations], dict[str, int]] = lambda side: {}
+
+    # For warnings. It counts the shapes that look wrong, by the fields of a `Survey`.
+    count_flaws: Callable[[Annotations], dict[str, int]] = lambda side: {}
+    # Which objects have no extent, so that nothing can match them.
+    sizeless: Callable[[Annotations, SimilarityOptions], Array | bool] = _flat_boxes
+    # Whether the similarity depends on the area that the ground truth states.
+    reads_area: bool = False
+    check_options: Callable[[SimilarityOptions], list[str]] = lambda options: []
+    # The (n, points, 2 or more) coordinates that a writer may have clipped to the image.
+    clipped_points: Callable[[Annotations], Array] | None = None
+    # What `explain` tries, beside other numberings of the classes and other layouts of boxes.
+    other_readings: Callable[[Sides, SimilarityOptions], Iterable[OtherReading]] = lambda *_: ()
+
+    # What some rows add to the table of objects, after their boxes.
+    table_columns: Callable[[Annotations, Array], dict[str, Array]] = lambda side, rows: {}
+    # How the report draws a shape, and what it needs of one row, rounded to some digits.
+    drawn_as: Literal["boxes", "polygons", "keypoints", "masks"] = "boxes"
+    drawing: Callable[[Annotations, int, int], object] = lambda side, row, digits: 0
+
+    @property
+    def is_box(self) -> bool:
+        """Whether the upright boxes themselves are compared, and not shapes within them."""
+        return self.column == "boxes"
+
+
+def rounded(coordinates: Array) -> Array:
+    """Round for a digest, so that a file and its float32 tensors are one ground truth."""
+    return np.rint(coordinates * 1000)
+
+
+def coordinate_columns(shapes: Array) -> list[Array]:
+    """Give the columns to digest, of shapes that all have equally many numbers."""
+    return list(rounded(shapes).reshape(len(shapes), -1).T)
 
 
 def most_truths(cells: Cells) -> int:

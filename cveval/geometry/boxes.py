@@ -4,7 +4,13 @@ import numpy as np
 
 from cveval.annotations.columns import Annotations
 from cveval.base.aliases import Array
-from cveval.geometry.base import Geometry, Similarity, SimilarityOptions, most_truths
+from cveval.geometry.base import (
+    Geometry,
+    Similarity,
+    SimilarityOptions,
+    coordinate_columns,
+    most_truths,
+)
 from cveval.kernels.boxes import INDEX_SHAPE, box_overlaps
 from cveval.kernels.cells import Cells
 
@@ -37,4 +43,28 @@ def _similarity(
     return box_similarity(*sides, gt.crowd, options.on_corners, options.pixel_pad)
 
 
-BOXES = Geometry("boxes", _similarity, complete_boxes, cost=24, shape=lambda _: (4,))
+def _float32_similarity(
+    gt: Annotations, pred: Annotations, options: SimilarityOptions, floor: float
+) -> Similarity:
+    """Find the pairs that can matter as usual, and compute those again in float32."""
+    from cveval.kernels.boxes_float32 import redo_in_float32
+
+    rough = _similarity(gt, pred, options, floor)
+
+    def fill(cells: Cells, out: Array) -> None:
+        rough(cells, out)
+        redo_in_float32(cells, pred.boxes, gt.boxes, gt.crowd, options.pixel_pad, floor / 2, out)
+
+    return fill
+
+
+BOXES = Geometry(
+    "boxes",
+    _similarity,
+    complete_boxes,
+    lambda side, rows: coordinate_columns(side.as_corners()[rows]),
+    cost=24,
+    shape=lambda _: (4,),
+    clipped_points=lambda side: side.as_corners().reshape(-1, 2, 2),
+)
+IN_FLOAT32 = BOXES._replace(name="IoU in float32", similarity=_float32_similarity)

@@ -9,7 +9,7 @@ import numpy as np
 from cveval.annotations.columns import Annotations
 from cveval.base.aliases import Array
 from cveval.errors import InputError
-from cveval.geometry.base import Geometry, Similarity, SimilarityOptions, pieces
+from cveval.geometry.base import Geometry, Similarity, SimilarityOptions, coordinate_columns, pieces
 from cveval.geometry.boxes import complete_boxes
 from cveval.kernels.cells import Cells
 from cveval.kernels.keypoints import oks_exponents
@@ -18,6 +18,8 @@ from cveval.kernels.keypoints import oks_exponents
 _SHARE_OF_BOX = 0.53
 # Each pair needs a number for each point, so only about so many numbers are held at once.
 _MOST_TERMS = 1 << 21
+# COCO's largest sigma is 0.107, and their median 0.072.
+_LARGE_SIGMA = 0.3
 
 
 def oks_similarity(
@@ -76,10 +78,8 @@ def _similarity(
     by_box: bool = False,
     near_box: bool = True,
 ) -> Similarity:
-    # Only a side without objects has no keypoints, and then there is no pair to compare.
-    poses = [np.empty((0, 0, 3)) if s.keypoints is None else s.keypoints for s in (pred, gt)]
     area = gt.boxes[:, 3] * gt.boxes[:, 2] * _SHARE_OF_BOX if by_box else gt.area
-    return oks_similarity(poses[0], poses[1], gt.boxes, area, options.sigmas, floor, near_box)
+    return oks_similarity(_poses(pred), _poses(gt), gt.boxes, area, options.sigmas, floor, near_box)
 
 
 def _complete(side: Annotations, options: SimilarityOptions, threads: int) -> Annotations:
@@ -108,10 +108,36 @@ def _from_arrays(side: Annotations) -> Annotations:
     return replace(side, boxes=boxes, flagged=flagged)
 
 
+def _check_sigmas(options: SimilarityOptions) -> list[str]:
+    """Notice sigmas that were copied from pycocotools without its division by 10."""
+    sigmas = options.sigmas
+    if sorted(sigmas)[len(sigmas) // 2] <= _LARGE_SIGMA:
+        return []
+    # Ultralytics' default for a skeleton other than COCO's.
+    if np.allclose(sigmas, 1 / len(sigmas), atol=0.005):
+        return []
+    return [
+        f"The sigmas reach {max(sigmas):g}, where COCO's reach 0.107, so nearly any pose matches. "
+        "If they were copied from pycocotools, divide them by 10, as it does."
+    ]
+
+
+def _poses(side: Annotations) -> Array:
+    """Only a side without objects has no keypoints, and then there is no pair to compare."""
+    return np.empty((0, 0, 3)) if side.keypoints is None else side.keypoints
+
+
+def _drawing(side: Annotations, row: int, digits: int) -> object:
+    points = _poses(side)[row]
+    shown = points[points[:, 2] > 0] if side.score is None else points
+    return np.nan_to_num(shown[:, :2]).round(digits).tolist()
+
+
 KEYPOINTS = Geometry(
     "keypoints",
     _similarity,
     _complete,
+    lambda side, rows: coordinate_columns(_poses(side)[rows]),
     cost=100,
     shape=lambda options: (len(options.sigmas), 3),
     from_arrays=_from_arrays,
@@ -119,6 +145,12 @@ KEYPOINTS = Geometry(
     label="OKS",
     options=("sigmas",),
     needs_variant=True,
+    sizeless=lambda side, options: False,
+    reads_area=True,
+    check_options=_check_sigmas,
+    clipped_points=_poses,
+    drawn_as="keypoints",
+    drawing=_drawing,
 )
 BY_BOX = KEYPOINTS._replace(
     name="OKS by the box's area", similarity=partial(_similarity, by_box=True)

@@ -6,9 +6,10 @@ import numpy as np
 
 from cveval.annotations.columns import Annotations
 from cveval.annotations.masks import complete_masks, with_room
+from cveval.base import digests
 from cveval.base.aliases import Array
 from cveval.errors import InputError
-from cveval.geometry.base import Geometry, Similarity, SimilarityOptions, most_truths
+from cveval.geometry.base import Geometry, Similarity, SimilarityOptions, most_truths, rounded
 from cveval.kernels.cells import Cells
 from cveval.kernels.instance_masks import TRUTH_FIELDS, Masks, mask_overlaps
 
@@ -40,15 +41,13 @@ def _check_equal_sizes(gt: Annotations, pred: Annotations) -> None:
     """Where an image states no size, its masks must at least agree with each other."""
     seen = np.zeros((len(gt.images) + 1, 2), np.int64)
     for side in (pred, gt):
-        assert side.masks is not None
-        seen[side.image] = side.masks.size
+        seen[side.image] = _masks(side).size
     for side in (pred, gt):
-        assert side.masks is not None
-        wrong = (side.masks.size != seen[side.image]).any(axis=1) & (side.image >= 0)
+        wrong = (_masks(side).size != seen[side.image]).any(axis=1) & (side.image >= 0)
         if wrong.any():
             row = int(wrong.argmax())
             raise InputError(
-                f"{side.place(row)}: its mask has size {side.masks.size[row].tolist()}, but "
+                f"{side.place(row)}: its mask has size {_masks(side).size[row].tolist()}, but "
                 f"another there has {seen[side.image[row]].tolist()}. Resize masks to their image."
             )
 
@@ -62,16 +61,43 @@ def _similarity(
 ) -> Similarity:
     if any(sizes is None or not sizes.all() for sizes in (gt.images.sizes, pred.images.sizes)):
         _check_equal_sizes(gt, pred)
-    assert gt.masks is not None and pred.masks is not None
     ratio = options.dilation_ratio if boundary else None
-    return overlap_similarity(gt.masks, pred.masks, gt.crowd, floor, ratio, gt.source)
+    return overlap_similarity(_masks(gt), _masks(pred), gt.crowd, floor, ratio, gt.source)
 
 
 def _complete(side: Annotations, _: SimilarityOptions, threads: int) -> Annotations:
     return complete_masks(side, True, threads)
 
 
-MASKS = Geometry("masks", _similarity, _complete, cost=100)
+def _masks(side: Annotations) -> Masks:
+    assert side.masks is not None
+    return side.masks
+
+
+def _digest(side: Annotations, rows: Array) -> list[Array]:
+    masks = _masks(side)
+    texts = digests.of_ragged(masks.text, masks.text_offsets)
+    return [texts[rows], digests.of_ragged(rounded(masks.numbers), masks.number_offsets)[rows]]
+
+
+def _drawing(side: Annotations, row: int, digits: int) -> object:
+    """A mask stays in runs, so that its cost does not grow with the area of the image."""
+    from cveval.annotations import rle
+
+    return [int(_masks(side).size[row, 0]), rle.merge(_masks(side), row, row + 1).decode()]
+
+
+MASKS = Geometry(
+    "masks",
+    _similarity,
+    _complete,
+    _digest,
+    cost=100,
+    # By their pixels, where those are counted already, and not by the box stated beside them.
+    sizeless=lambda side, options: _masks(side).reach[:, 0] == 0,
+    drawn_as="masks",
+    drawing=_drawing,
+)
 BOUNDARIES = MASKS._replace(
     similarity=partial(_similarity, boundary=True), cost=1000, options=("dilation_ratio",)
 )

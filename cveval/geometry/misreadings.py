@@ -68,14 +68,14 @@ class Rescaling(NamedTuple):
             return f"coordinates are of the image letterboxed to {self.size:g}"
         if self.unit != SIDES:
             return f"coordinates are of the image rescaled to a {self.unit} of {self.size:g}"
-        return "coordinates are normalised" + f" to {self.size:g}" * (self.size != 1)
+        return "coordinates are normalised" + (f" to {self.size:g}" if self.size != 1 else "")
 
     @property
     def remedy(self) -> str:
         if self.unit is None:
             return f"Divide the coordinates by {self.size:g}."
         if self.unit == SIDES:
-            divide = f", and divide both by {self.size:g}" * (self.size != 1)
+            divide = f", and divide both by {self.size:g}" if self.size != 1 else ""
             return f"Multiply x by the image's width and y by its height{divide}."
         return "Map the boxes back from the model's input to the original image."
 
@@ -107,8 +107,8 @@ def estimate_scale(unit: str | None, pred: Array, gt: Array, sizes: Array) -> Re
         return None
     votes = votes[np.abs(votes - np.median(votes[start : ends[start]])) <= _AGREEMENT]
     # Four standard errors, and room for a detector's own bias.
-    doubt = 4 * votes.std() / np.sqrt(len(votes)) + 0.002
-    return Rescaling(unit, _round(float(np.exp(np.median(votes))), doubt, unit is None))
+    tolerance = 4 * votes.std() / np.sqrt(len(votes)) + 0.002
+    return Rescaling(unit, _round(float(np.exp(np.median(votes))), tolerance, unit is None))
 
 
 def estimate_stretch(pred: Array, gt: Array) -> Array | None:
@@ -126,7 +126,7 @@ def estimate_stretch(pred: Array, gt: Array) -> Array | None:
     return np.exp(np.median(votes[agreed], axis=0))
 
 
-def _round(value: float, doubt: float, is_ratio: bool) -> float:
+def _round(value: float, tolerance: float, is_ratio: bool) -> float:
     """The roundest number that the estimate allows: people choose 0.5 or 640, not 0.5003."""
 
     def digits(number: float, count: int) -> float:
@@ -137,5 +137,5 @@ def _round(value: float, doubt: float, is_ratio: bool) -> float:
         guesses += [1 / digits(1 / value, 1), digits(value, 2), 1 / digits(1 / value, 2)]
     else:
         guesses = [10.0 ** round(np.log10(value)), *(round(value / n) * n for n in (32, 100, 1))]
-    close = (guess for guess in guesses if abs(guess / value - 1) <= doubt)
+    close = (guess for guess in guesses if abs(guess / value - 1) <= tolerance)
     return float(next(close, digits(value, 3)))

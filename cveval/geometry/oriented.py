@@ -1,17 +1,29 @@
 """Oriented boxes, compared by the IoU of their polygons, or by ProbIoU."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import product
 
 import numpy as np
 
 from cveval.annotations.boxes import to_xywh
 from cveval.annotations.columns import Annotations
-from cveval.annotations.quads import areas, extents, from_array
+from cveval.annotations.quads import TURNS, areas, extents, from_array, mirrored, with_angles
+from cveval.annotations.selection import Sides
 from cveval.base.aliases import Array
 from cveval.errors import InputError
-from cveval.geometry.base import Geometry, Similarity, SimilarityOptions, most_truths
+from cveval.geometry.base import (
+    Geometry,
+    OtherReading,
+    Similarity,
+    SimilarityOptions,
+    coordinate_columns,
+    most_truths,
+)
 from cveval.kernels import quads as kernels
 from cveval.kernels.cells import Cells
+
+_SIDES = ("the ground truth's", "the predictions'")
 
 
 def quad_similarity(gt: Array, pred: Array, crowd: Array, floor: float = 0.0) -> Similarity:
@@ -45,10 +57,6 @@ def _complete(side: Annotations, _: SimilarityOptions, threads: int) -> Annotati
     return replace(side, quads=_quads(side))
 
 
-def _doubts(side: Annotations) -> dict[str, int]:
-    return {"crossed": kernels.count_crossed(_quads(side))}
-
-
 def _from_arrays(side: Annotations) -> Annotations:
     quads = _quads(side)
     area = np.where(np.isnan(side.area), areas(quads), side.area)
@@ -59,16 +67,62 @@ def _from_boxes(boxes: Array, options: SimilarityOptions, is_pred: bool, name: s
     return from_array(boxes, options.angles and options.angles[is_pred], name)
 
 
+def _corner_columns(side: Annotations, rows: Array) -> dict[str, Array]:
+    names = (f"{axis}{corner}" for corner in "1234" for axis in "xy")
+    return dict(zip(names, _quads(side)[rows].reshape(-1, 8).T, strict=True))
+
+
+def _other_angles(sides: Sides, options: SimilarityOptions) -> Iterator[OtherReading]:
+    """Give every other convention, the plainest first, of sides as their readers gave them.
+
+    A sign that is wrong on both sides mirrors both alike. That moves a score too little, and in
+    either direction, to be told by it.
+    """
+    (gt, pred), angles = sides, options.angles
+    if gt.quads is None or pred.quads is None:
+        return
+    if pred.angle is None:
+        yield OtherReading(
+            "the predictions turn the wrong way",
+            "Their corners were probably made with the wrong sign of the angle. Negate it.",
+            (gt, mirrored(pred)),
+        )
+    if angles is None:
+        return
+
+    def choices(side: Annotations, given: str) -> list[str]:
+        others = [] if side.angle is None else [name for name in TURNS if name != given]
+        return [given, *sorted(others, key=lambda name: TURNS[name] * TURNS[given] < 0)]
+
+    for pair in list(product(*map(choices, sides, angles)))[1:]:
+        open_sides = [at for at in (0, 1) if sides[at].angle is not None]
+        changed = [at for at in open_sides if pair[at] != angles[at]]
+        whose = " and ".join(f"{_SIDES[at]} angles are {pair[at]}" for at in changed)
+        option = ",".join(dict.fromkeys(pair[at] for at in open_sides))
+        gt, pred = (
+            with_angles(one, pair[at]) if at in changed else one for at, one in enumerate(sides)
+        )
+        remedy = f"Set angles (--angles) to {option}."
+        if len(changed) == 2:
+            remedy += " No score tells the direction, so check that against the files' writer."
+        yield OtherReading(whose, remedy, (gt, pred))
+
+
 POLYGONS = Geometry(
     "quads",
     lambda gt, pred, _, floor: quad_similarity(_quads(gt), _quads(pred), gt.crowd, floor),
     _complete,
+    lambda side, rows: coordinate_columns(_quads(side)[rows]),
     cost=100,
     shape=lambda _: (4, 2),
     from_arrays=_from_arrays,
     options=("angles",),
     from_boxes=_from_boxes,
-    doubts=_doubts,
+    count_flaws=lambda side: {"crossed": kernels.count_crossed(_quads(side))},
+    other_readings=_other_angles,
+    table_columns=_corner_columns,
+    drawn_as="polygons",
+    drawing=lambda side, row, digits: np.nan_to_num(_quads(side)[row]).round(digits).tolist(),
 )
 GAUSSIANS = POLYGONS._replace(
     similarity=lambda gt, pred, _, floor: gaussian_similarity(_quads(gt), _quads(pred)),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from cveval.annotations.ids import image_id
 from cveval.base.aliases import PathLike
 from cveval.base.lazy import imported
 from cveval.base.options import listed
@@ -11,7 +12,7 @@ from cveval.errors import InputError, check_choice, warn
 from cveval.io.text import read_bytes
 from cveval.results.packing import pack_value, unpack_value
 from cveval.results.state import State, kind_of
-from cveval.running.identity import Key, Unnamed, as_keys, count_once, image_id
+from cveval.running.identity import Key, Unnamed, as_keys, count_once
 from cveval.running.merging import STATE_LOCK, BaseEvaluator
 from cveval.running.runner import Runner
 from cveval.running.task import Task, UnitInfo

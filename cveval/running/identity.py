@@ -2,10 +2,8 @@
 
 import os
 from collections.abc import Callable, Sequence
-from numbers import Real
 from typing import Any, NamedTuple, TypeAlias
 
-from cveval.base.tensors import as_array
 from cveval.errors import InputError, brief, some
 
 
@@ -16,21 +14,6 @@ class Unnamed(NamedTuple):
 
 
 Key: TypeAlias = int | str | Unnamed
-
-
-def image_id(value: object, name: str) -> int | str:
-    """An id from text, a whole number, or an array or tensor of one number."""
-    if type(value) is int:
-        return value
-    if isinstance(value, str | os.PathLike):
-        return str(os.fspath(value))
-    number: object = value
-    if hasattr(value, "shape") or isinstance(value, list | tuple):
-        array = as_array(value, name)
-        number = array.item() if array.size == 1 else None
-    if not isinstance(number, Real) or not float(number).is_integer():
-        raise InputError(f"{name} is {brief(value)}, but must be one whole number, or text.")
-    return int(number)  # type: ignore[call-overload]
 
 
 def as_keys(ids: Sequence[int | str | None]) -> list[Key]:

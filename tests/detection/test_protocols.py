@@ -12,7 +12,7 @@ import pytest
 import cveval
 from cveval import InputError, evaluate_detections
 from cveval.detection import matching
-from cveval.detection.evaluate import load_inputs
+from cveval.detection.task import DetectionTask
 from tests.coco_sets import random_set, scene
 from tests.reference import detection as plain
 from tests.reference import protocols as reference
@@ -128,14 +128,11 @@ def test_matching_in_pieces_changes_nothing(protocol, monkeypatch):
         one |= {"category_id": 1 + (at % 9 == 0) + (at % 27 == 0), "iscrowd": int(at % 7 == 0)}
     gt["categories"] += [{"id": 2}, {"id": 3}]
     # More lanes than one word holds.
-    inputs = load_inputs(
-        gt,
-        pred,
-        protocol=protocol,
-        iou_thresholds=np.arange(1, 71) / 71,
-        threads=1,
-        image_labels="none",
+    thresholds = np.arange(1, 71) / 71
+    task = DetectionTask.from_options(
+        protocol=protocol, iou_thresholds=thresholds, image_labels="none"
     )
+    inputs = task.prepare(*task.read(gt, pred))
     sides = inputs.gt, inputs.pred, inputs.protocol
     whole = matching.match_detections(*sides, with_gt=True)
     monkeypatch.setattr(matching, "_PIECE", 60)
@@ -288,5 +285,5 @@ def test_leaving_out_the_classes_without_objects_changes_nothing(protocol, objec
     whole = quietly(evaluate_detections, gt, pred, protocol=protocol)
     monkeypatch.setattr("cveval.detection.scores._UNDEFINED_NUMBERS", 0)
     narrow = quietly(evaluate_detections, gt, pred, protocol=protocol)
-    assert vars(narrow)["precision"].precision.size < whole.precision.size
+    assert narrow._precision.precision.size < whole.precision.size
     assert_same(pickle.loads(pickle.dumps(narrow)), whole)

@@ -58,8 +58,8 @@ def test_the_same_images_are_dropped(release, points):
     assert len(kept) == (3 if points else len(KEPT))
 
 
-@pytest.mark.parametrize("crossing", [False, True])
-def test_tensors_give_vals_number_and_files_do_unless_clipped(release, crossing, monkeypatch):
+@pytest.mark.parametrize(("tied", "crossing"), [(True, False), (True, True), (False, False)])
+def test_tensors_give_vals_number_and_files_nearly(release, tied, crossing, monkeypatch):
     import torch
 
     # The validator imports it for NMS, which these predictions skip.
@@ -69,8 +69,9 @@ def test_tensors_give_vals_number_and_files_do_unless_clipped(release, crossing,
     rng, printed = np.random.default_rng(0), {}
     for at in range(16):
         # Objects lie in pairs, so that a second choice matters. Some touch the left border.
-        # Their sizes differ, since float32's rounding decides between equal overlaps there.
-        sizes = rng.uniform(0.2, 0.3, (3, 2)).repeat(2, axis=0) + rng.normal(0, 0.01, (6, 2))
+        # Where a pair is of one size, a box often overlaps both equally.
+        sizes = rng.uniform(0.2, 0.3, (3, 2)).repeat(2, axis=0)
+        sizes += 0 if tied else rng.normal(0, 0.01, (6, 2))
         centres = rng.uniform(0.35, 0.65, (3, 2)).repeat(2, axis=0) + rng.normal(0, 0.01, (6, 2))
         centres[:2, 0] = sizes[:2, 0] / 2 if crossing else centres[:2, 0]
         rows = np.c_[rng.integers(0, 2, 3).repeat(2), centres, sizes]
@@ -106,7 +107,14 @@ def test_tensors_give_vals_number_and_files_do_unless_clipped(release, crossing,
     exact = names["validate"](model, data, release.protocol, Synthetic, **options)
     keys = ("mAP50-95", "mAP50", "precision", "recall")
     wanted = [printed[f"metrics/{key}(B)"] for key in keys]
-    assert [exact.summary[key] for key in keys] == pytest.approx(wanted, abs=1e-6)
+    gaps = np.abs(np.array([exact.summary[key] for key in keys]) - wanted)
+    if tied and release.protocol != "ultralytics":
+        # These releases leave overlaps that are equal even in float32 to an unstable sort.
+        assert gaps[0] < 0.02 and gaps.max() < 0.06
+        return
+    assert gaps.max() < 1e-6
     saved = quietly(evaluate_detections, "data.yaml", "run/labels", protocol=release.protocol)
-    is_same = [saved.summary[key] for key in keys] == pytest.approx(wanted, abs=1e-5)
-    assert is_same != crossing
+    gaps = np.abs(np.array([saved.summary[key] for key in keys]) - wanted)
+    # Files lack the last bits that decide a tie, and the part of a box outside its image.
+    assert gaps[0] == pytest.approx(0.013 if crossing else 0.0005 if tied else 0, rel=0.5, abs=1e-5)
+    assert gaps[1:].max() < 1e-5

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from cveval import InputError, InputWarning, evaluate_detections
-from cveval.detection.evaluate import Reading, read_gt, read_pred, score_inputs
 from cveval.detection.prepare import prepare
 from cveval.detection.protocols import build_protocol
+from cveval.detection.result import score_inputs
+from cveval.formats.read import Reading, read_gt, read_pred
 from datasets.make_voc import Sample, write_voc
 from tests.reference import voc
 

@@ -28,12 +28,12 @@ from cveval.compat.torchmetrics.batch_matches import (
     unflattened,
 )
 from cveval.detection.batches.batches import BatchSide, read_objects
-from cveval.detection.batches.entries import Entries, read_entries
 from cveval.detection.batches.shards import Batch, EvaluatorSettings
 from cveval.detection.matching import match_detections
 from cveval.detection.prepare import complete
 from cveval.detection.protocols import Protocol
 from cveval.errors import InputError, brief, check_choice, warn
+from cveval.formats.arrays.entries import Entries, read_entries
 
 _SIZES = ("small", "medium", "large")
 _NATIVE = "`cveval.DetectionEvaluator` gives the right value."

@@ -12,10 +12,10 @@ from cveval.annotations.boxes import BOX_FORMATS, to_xywh, to_xyxy
 from cveval.annotations.columns import Annotations, Catalog
 from cveval.base.aliases import Array
 from cveval.base.tensors import as_array
-from cveval.detection.batches.entries import Entries
 from cveval.detection.checks import LARGEST_COORDINATE
 from cveval.detection.protocols import Protocol
 from cveval.errors import InputError, brief, check_choice, some
+from cveval.formats.arrays.entries import Entries
 
 # The value of each optional column where an image lacks it. NaN is filled in from the shape.
 _DEFAULTS = {"area": np.nan, "iscrowd": 0, "difficult": 0, "boxes": np.nan}
@@ -45,7 +45,7 @@ def read_objects(entries: Entries, side: str, protocol: Protocol) -> BatchSide:
     geometry = protocol.geometry
     if geometry.shape is not None:
         shapes[geometry.column] = geometry.shape(protocol.similarity_options)
-    optional += geometry.gt_keys * (side == "gt")
+    optional += geometry.gt_keys if side == "gt" else ()
     label = np.concatenate(texts) if texts else _column(labels, counts, side, "labels", ())
     columns = {"labels": label}
     for key, shape in shapes.items():
@@ -164,7 +164,7 @@ def _checked(given: Array, shape: tuple[int, ...], key: str, name: str) -> Array
     if array.shape != shape and (is_flat or array.size == shape[0] == 0):
         array = array.reshape(shape)
     if array.shape != shape:
-        remedy = " For another skeleton, give its sigmas." * (key == "keypoints")
+        remedy = " For another skeleton, give its sigmas." if key == "keypoints" else ""
         raise InputError(
             f"{name} has shape {array.shape}, but must have shape {shape}, with one row for each "
             f"of the image's labels.{remedy}"

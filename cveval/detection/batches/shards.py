@@ -15,7 +15,7 @@ from cveval.base.aliases import Array
 from cveval.detection.batches.batches import BatchSide, as_annotations, joined_labels
 from cveval.detection.batches.labels import ObjectClasses, check_shift
 from cveval.detection.checks import Survey, check_survey
-from cveval.detection.digests import shape_digests
+from cveval.detection.evidence import shape_digests
 from cveval.detection.matching import MatchTable, match_detections
 from cveval.detection.merging import join_tables
 from cveval.detection.prepare import prepare_side, select

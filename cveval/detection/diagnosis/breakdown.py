@@ -70,7 +70,7 @@ class Breakdown:
     kept: Array
     # Older pickles have none of these.
     calibration: Calibration | None = None
-    # The figures at a threshold that the caller gave.
+    # The metrics at a threshold that the caller gave.
     given_point: OperatingPoints | None = None
     # The cell of `confusion` that each prediction and each object is counted in, or -1.
     cells: tuple[Array, Array] | None = None

@@ -15,9 +15,6 @@ from cveval.detection.headline import class_ap, counts_by
 from cveval.detection.matching import as_words
 from cveval.detection.protocols.summaries import defined_mean
 
-# Pickles look for `Verdicts` in this module.
-__all__ = ["ErrorConvention", "Verdicts", "error_costs"]
-
 ErrorConvention: TypeAlias = Literal["protocol", "tidecv"]
 
 

@@ -14,8 +14,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cveval.annotations import rle
-from cveval.annotations.columns import Annotations
 from cveval.base.aliases import Array
 from cveval.base.text import printable
 from cveval.detection.diagnosis.breakdown import Breakdown
@@ -62,7 +60,7 @@ def explorer(
     marks = _marks(parts, grid)
     memberships, membership = _memberships(slices, len(images))
 
-    is_rich = bool(photographs.paths) or inputs.protocol.geometry.column == "masks"
+    is_rich = bool(photographs.paths) or inputs.protocol.geometry.drawn_as == "masks"
     usual = _RICH_IMAGES if is_rich else _PLAIN_IMAGES
     held = _choose(inputs, parts, marks, slices, usual if count is None else count)
     order = np.argsort(marks.image, kind="stable")
@@ -81,7 +79,7 @@ def explorer(
         "classes": [printable(name) for name in parts.names],
         "errorTypes": list(ERROR_TYPES.items())[:NO_ERROR],
         "similarity": inputs.protocol.geometry.label,
-        "shape": inputs.protocol.geometry.column,
+        "shape": inputs.protocol.geometry.drawn_as,
         "grid": grid.tolist(),
         "start": 0 if start is None else int(np.searchsorted(grid, start)),
         "slices": [printable(name) for name in slices],
@@ -182,29 +180,16 @@ def _scene(inputs: Inputs, place: int, own: _Marks, photograph: Array | None) ->
         size = np.array(photograph.shape[1::-1])
     elif not (size > 0).all():
         size = 1.05 * (boxes[:, :2] + boxes[:, 2:]).max(axis=0, initial=1)
-    digits, column = 1 if size.max() > 100 else 4, inputs.protocol.geometry.column
+    digits = 1 if size.max() > 100 else 4
     columns = (
         *own[:4],
         own.score.clip(-1e9, 1e9).round(4),
         own.overlap.round(3),
         boxes.round(digits),
     )
-    shapes = [_shape(side, row, column, digits) for side, row in rows]
+    shapes = [inputs.protocol.geometry.drawing(side, row, digits) for side, row in rows]
     marks = [*(each.tolist() for each in columns), shapes]
     return {"size": size.tolist(), "marks": marks}
-
-
-def _shape(side: Annotations, row: int, column: str, digits: int) -> object:
-    """A mask stays in runs, so that its cost does not grow with the area of the image."""
-    shapes = getattr(side, column)
-    if column == "masks":
-        return [int(shapes.size[row, 0]), rle.merge(shapes, row, row + 1).decode()]
-    if column == "boxes" or shapes is None:
-        return 0
-    points = shapes[row]
-    if column == "keypoints" and side.score is None:
-        points = points[points[:, 2] > 0]
-    return np.nan_to_num(points[:, :2]).round(digits).tolist()
 
 
 def _embedded(photograph: Array) -> str:

@@ -1,4 +1,4 @@
-"""The tables of a detection result: its objects, its images, and its figures by threshold."""
+"""The tables of a detection result: its objects, its images, and its metrics by threshold."""
 
 import math
 
@@ -28,7 +28,7 @@ def outcomes(table: MatchTable, lane: int, cap: int) -> tuple[Array, Array, Arra
     return scored & hit, scored & ~hit, ~in_lane(table.gt_ignored, lane)
 
 
-def _figures(true: Array, false: Array, gt_counts: Array) -> Columns:
+def _metrics(true: Array, false: Array, gt_counts: Array) -> Columns:
     return {
         "TP": true,
         "FP": false,
@@ -45,7 +45,7 @@ def image_table(table: MatchTable, lane: int, cap: int, images: Catalog) -> Colu
     counts = (counts_by(table.image, chosen, len(images)) for chosen in (true, false))
     gt_counts = counts_by(table.gt_image, counted, len(images))
     named: Columns = {"image": image_names(images), "image_id": images.ids, "gt_count": gt_counts}
-    return named | _figures(next(counts), next(counts), gt_counts)
+    return named | _metrics(next(counts), next(counts), gt_counts)
 
 
 def score_grid(scores: Array) -> Array:
@@ -66,7 +66,7 @@ def threshold_table(table: MatchTable, lane: int, cap: int) -> Columns:
     ranked = (np.sort(table.score[chosen]) for chosen in (true, false))
     true, false = (len(scores) - np.searchsorted(scores, grid) for scores in ranked)
     named: Columns = {"threshold": grid}
-    return named | _figures(true, false, np.full(len(grid), counted.sum()))
+    return named | _metrics(true, false, np.full(len(grid), counted.sum()))
 
 
 def object_table(inputs: Inputs, verdicts: Verdicts) -> Columns:
@@ -86,10 +86,8 @@ def label_error_table(inputs: Inputs, verdicts: Verdicts) -> Columns:
     chosen = chosen[np.argsort(-score[chosen], kind="stable")]
     columns = _objects(inputs, verdicts, chosen, chosen[:0])
     del columns["outcome"], columns["error_type"]
-    suspicions: Columns = {
-        "suspicion": _texts(["missing label", "wrong class"], kind[chosen] == CLS)
-    }
-    return suspicions | columns
+    kinds: Columns = {"suspicion": _texts(["missing label", "wrong class"], kind[chosen] == CLS)}
+    return kinds | columns
 
 
 def _texts(names: "list[str] | list[int | str]", places: Array) -> list[object]:
@@ -125,10 +123,8 @@ def _objects(inputs: Inputs, verdicts: Verdicts, chosen: Array, missed: Array) -
         "error_type": _texts(kinds, np.r_[kind, gt_kind]),
     }
     columns |= dict(zip(("x", "y", "width", "height"), boxes.T, strict=True))
-    if inputs.protocol.geometry.column == "quads":
-        assert pred.quads is not None and gt.quads is not None
-        corners = np.concatenate([pred.quads[rows], gt.quads[gt_rows]]).reshape(-1, 8).T
-        columns |= dict(zip((f"{axis}{n}" for n in "1234" for axis in "xy"), corners, strict=True))
+    of_pred, of_gt = map(inputs.protocol.geometry.table_columns, (pred, gt), (rows, gt_rows))
+    columns |= {name: np.concatenate([of_pred[name], of_gt[name]]) for name in of_pred}
     return columns | {
         "pred_index": np.r_[rows, np.full(len(missed), -1)],
         "gt_id": _texts(_ids(gt), partner),

@@ -33,7 +33,7 @@ _COLUMNS = (
 
 
 class Target(NamedTuple):
-    """A bound on one figure, a threshold that is given, or ("F1", None) for the best F1."""
+    """A bound on one metric, a threshold that is given, or ("F1", None) for the best F1."""
 
     metric: str = "F1"
     bound: float | None = None
@@ -151,8 +151,8 @@ def _best_point(
         thresholds = score[kept - 1]
     false, total = kept - hits, np.full(len(kept), gt_count)
     precision, recall, f1 = ratio(hits, kept), ratio(hits, total), ratio(2 * hits, kept + total)
-    figures = (thresholds, precision, recall, f1, false / max(images, 1), hits, false, total - hits)
-    columns = dict(zip(_COLUMNS, figures, strict=True))
+    metrics = (thresholds, precision, recall, f1, false / max(images, 1), hits, false, total - hits)
+    columns = dict(zip(_COLUMNS, metrics, strict=True))
     if target.metric == "threshold":
         return {name: column.item() for name, column in columns.items()}, thresholds.item()
     if target.bound is None:

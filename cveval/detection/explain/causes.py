@@ -17,14 +17,13 @@ from cveval.annotations.columns import Annotations, Catalog, Id, renumber
 from cveval.annotations.selection import Sides, select_images
 from cveval.annotations.slicing import take_rows
 from cveval.base.aliases import Array
-from cveval.detection.evaluate import score_inputs
 from cveval.detection.explain import misreadings as readings
 from cveval.detection.explain.misreadings import ClassMapping, image_pairs
 from cveval.detection.headline import class_ap, counts_by, headline_only
 from cveval.detection.matching import in_lane, match_detections
 from cveval.detection.prepare import Inputs
 from cveval.detection.protocols.summaries import defined_mean
-from cveval.detection.result import DetectionResult
+from cveval.detection.result import DetectionResult, score_inputs
 from cveval.geometry.misreadings import (
     LAYOUTS,
     LETTERBOX,
@@ -116,17 +115,18 @@ def likely_causes(
     return sorted(causes, key=lambda cause: -cause["AP"])
 
 
-def misread_angles(
+def misread_shapes(
     sides: Sides,
     prepare: Callable[[Annotations, Annotations], Inputs],
     given: DetectionResult,
     threads: int,
 ) -> list[LikelyCause]:
-    """The convention of angles under which oriented boxes score far better, if there is one."""
-    from cveval.detection.explain.angles import angle_readings
-
+    """Find the one of the geometry's own readings that scores far better, if there is one."""
+    protocol = given._evidence.protocol
     best: list[LikelyCause] = []
-    for cause, remedy, turned in angle_readings(sides, given._evidence.protocol.angles):
+    for cause, remedy, turned in protocol.geometry.other_readings(
+        sides, protocol.similarity_options
+    ):
         ap = _headline(score_inputs(prepare(*turned), threads))
         if _beats(ap, best[0]["AP"] if best else _headline(given)):
             best = [{"cause": cause, "AP": ap, "remedy": remedy}]
@@ -164,7 +164,7 @@ class _Screen:
         if not self.sampled.any():
             return ()
         # Boxes that were derived from masks cannot have been misread.
-        if self.protocol.geometry.column == "boxes" and np.isfinite(self.raw.boxes).all():
+        if self.protocol.geometry.is_box and np.isfinite(self.raw.boxes).all():
             layout, scale = self._best_boxes()
         pred = self.pred
         if layout or scale:

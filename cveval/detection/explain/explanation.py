@@ -15,13 +15,13 @@ from cveval.detection.diagnosis.calibration import Calibration
 from cveval.detection.diagnosis.error_types import ErrorConvention
 from cveval.detection.diagnosis.thresholds import OperatingPoints, choose_target
 from cveval.detection.diagnosis.verdicts import Verdicts
-from cveval.detection.evaluate import Job, score_inputs
-from cveval.detection.explain.causes import LikelyCause, likely_causes, misread_angles
+from cveval.detection.explain.causes import LikelyCause, likely_causes, misread_shapes
 from cveval.detection.explain.lrp import optimal_lrp
 from cveval.detection.explain.reconciliation import Step, reconcile, step_table
 from cveval.detection.matching import MatchTable
 from cveval.detection.prepare import Inputs
-from cveval.detection.result import DetectionResult
+from cveval.detection.result import DetectionResult, score_inputs
+from cveval.detection.task import DetectionTask
 from cveval.errors import InputError, warn
 from cveval.formats.read import Given
 from cveval.results.result import SLICE_COLUMNS, Page, Result
@@ -175,7 +175,7 @@ class Explanation(DetectionResult):
         blocks += [*(table.as_text() for table in self._slice_tables(SLICE_COLUMNS)), *others]
         blocks += map(printable, self._notes())
         if self.likely_causes:
-            blocks.append("These figures are for the input as given. Nothing was repaired.")
+            blocks.append("These metrics are for the input as given. Nothing was repaired.")
         return "\n\n".join(blocks)
 
 
@@ -200,14 +200,14 @@ def explain(
 ) -> Explanation:
     """Say why detections score what they do: a misread file, or which errors of the model.
 
-    Nothing is repaired. Every figure but the `AP` of a likely cause is for the input as given.
+    Nothing is repaired. Every metric but the `AP` of a likely cause is for the input as given.
 
     Parameters
     ----------
     gt, pred, threads, **options
         As for `evaluate_detections`. Or give its result alone, in place of `gt` and `pred`.
     against
-        Another protocol: show how the headline figure becomes that one's, one rule at a time.
+        Another protocol: show how the headline metric becomes that one's, one rule at a time.
     hit_iou
         The overlap of a true positive. By default 0.5, or else the least one scored.
     background_iou
@@ -258,12 +258,12 @@ def explain(
     elif pred is None:
         raise InputError("explain takes ground truth and predictions, or a result of detections.")
     else:
-        job = Job.from_options(threads=threads, **options)
-        sides = job.read(gt, pred)
+        task = DetectionTask.from_options(threads=threads, **options)
+        sides = task.read(gt, pred)
         if against is not None:
-            steps, warnings = reconcile(job, sides, against)
-        result = score_inputs(job.prepare(*sides), threads)
-        inputs, prepare = result._inputs("explain"), job.prepare
+            steps, warnings = reconcile(task, sides, against)
+        result = score_inputs(task.prepare(*sides), threads)
+        inputs, prepare = result._inputs("explain"), task.prepare
         warn(dict.fromkeys([*result.warnings, *warnings]))
     parts = break_down(result._evidence, rules, threads)
     inherited = {one.name: vars(result)[one.name] for one in fields(DetectionResult)}
@@ -271,8 +271,7 @@ def explain(
     inherited["settings"] = result.settings | parts.settings | parts.points.settings
     inherited["settings"] |= {"against": against} if against else {}
     causes = likely_causes(*sides, partial(prepare, sides[0]), result, threads)
-    if inputs.protocol.geometry.column == "quads":
-        causes += misread_angles(sides, prepare, result, threads)
+    causes += misread_shapes(sides, prepare, result, threads)
     return Explanation(
         **inherited,
         likely_causes=sorted(causes, key=lambda cause: -cause["AP"]),

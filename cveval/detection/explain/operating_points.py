@@ -36,7 +36,7 @@ def operating_points(
         The overlap of a true positive: one of the result's thresholds. By default 0.5, or else the
         least.
     score_threshold
-        Choose nothing, and give the figures at this threshold.
+        Choose nothing, and give the metrics at this threshold.
     target_precision, target_false_positives
         The most recall with at least this precision, or at most so many false positives an image.
     target_recall

@@ -9,9 +9,9 @@ from cveval.annotations.columns import VERIFIED
 from cveval.annotations.selection import Sides
 from cveval.detection.accumulation import accumulate
 from cveval.detection.checks import check_protocol
-from cveval.detection.evaluate import Job
 from cveval.detection.headline import headline_only
 from cveval.detection.matching import match_detections
+from cveval.detection.options import DetectionOptions
 from cveval.detection.prepare import Inputs, prepare, select
 from cveval.detection.protocols import NO_CAP, Protocol, build_protocol
 from cveval.detection.protocols.base import EVERYTHING
@@ -89,15 +89,17 @@ RULES = (
 )
 
 
-def reconcile(job: Job, sides: Sides, against: str) -> tuple[list[Step], list[str]]:
-    """The steps from the job's protocol to another, and the warnings of that other one.
+def reconcile(
+    options: DetectionOptions, sides: Sides, against: str
+) -> tuple[list[Step], list[str]]:
+    """The steps from the protocol in use to another, and the warnings of that other one.
 
-    `sides` are as `job.read` gave them. The first step is the protocol in use, and the last has
+    `sides` are as their readers gave them. The first step is the protocol in use, and the last has
     the other's headline metric. A rule that both share has no step.
     """
     gt, pred = sides
-    own, threads = job.protocol_for(gt), job.reading.threads
-    other = _other_protocol(job, sides, own, against)
+    own, threads = options.protocol_for(gt), options.reading.threads
+    other = _other_protocol(options, sides, own, against)
     other.selection.check(gt)
     warnings = check_protocol(other)
 
@@ -105,7 +107,7 @@ def reconcile(job: Job, sides: Sides, against: str) -> tuple[list[Step], list[st
         """Checked and joined, but with every object still there for each step to select from."""
         rules, read = protocol.val_rules, gt
         if gt.format == "yolo" and rules != own.val_rules:
-            read = read_gt(gt.source, replace(job.reading, val_rules=rules))
+            read = read_gt(gt.source, replace(options.reading, val_rules=rules))
         everything = replace(
             own, selection=EVERYTHING, crowds="ignored", cap_of="class", val_rules=rules
         )
@@ -113,8 +115,8 @@ def reconcile(job: Job, sides: Sides, against: str) -> tuple[list[Step], list[st
             read,
             pred,
             everything,
-            image_ids=job.image_ids,
-            image_set=job.reading.image_set,
+            image_ids=options.image_ids,
+            image_set=options.reading.image_set,
             threads=threads,
         )
 
@@ -126,7 +128,7 @@ def reconcile(job: Job, sides: Sides, against: str) -> tuple[list[Step], list[st
 
     def headline(protocol: Protocol) -> float:
         whole = wholes[protocol.val_rules]
-        chosen = select(whole.gt, whole.pred, protocol, job.classes)
+        chosen = select(whole.gt, whole.pred, protocol, options.classes)
         table = match_detections(*chosen, protocol, threads)
         classes = 1 if protocol.class_agnostic else len(chosen[0].classes)
         return defined_mean(accumulate(table, classes, protocol, threads).ap_terms[..., 0])
@@ -155,7 +157,7 @@ def step_table(steps: list[Step], against: str) -> Table:
     return Table(caption, [["rule", "AP", "change"], *rows])
 
 
-def _other_protocol(job: Job, sides: Sides, own: Protocol, name: str) -> Protocol:
+def _other_protocol(options: DetectionOptions, sides: Sides, own: Protocol, name: str) -> Protocol:
     """With its own thresholds and caps, since the caller's are rules to be changed too."""
     stock = build_protocol(name, own.iou_type)
     if stock.caveat:
@@ -163,14 +165,14 @@ def _other_protocol(job: Job, sides: Sides, own: Protocol, name: str) -> Protoco
     if (
         VERIFIED in stock.selection.image_keys
         and own.name != name
-        and not job.reading.no_image_labels
+        and not options.reading.no_image_labels
     ):
         raise InputError(
             f"Protocol {name} needs its image labels, so start from it: give image_labels "
             f"(--image-labels), and set against (--against) to {own.name}."
         )
     kept = ("class_agnostic", *own.geometry.options)
-    rules = {key: job.rules.get(key) for key in kept} | {"iou_type": own.iou_type}
-    other = replace(job, protocol=stock.name, rules=rules).protocol_for(sides[0])
+    rules = {key: options.rules.get(key) for key in kept} | {"iou_type": own.iou_type}
+    other = replace(options, protocol=stock.name, rules=rules).protocol_for(sides[0])
     # A skeleton that the other protocol has no tolerances for keeps those in use.
     return other if len(other.sigmas) == len(own.sigmas) else replace(other, sigmas=own.sigmas)

@@ -18,6 +18,7 @@ from cveval.detection.protocols.summaries import (
     defined_mean,
 )
 from cveval.errors import InputError
+from cveval.geometry.boxes import IN_FLOAT32
 from cveval.geometry.keypoints import LABELLED_ONLY
 from cveval.geometry.oriented import GAUSSIANS
 from cveval.results.result import Rescored
@@ -36,8 +37,8 @@ _CLIPPED_SHARE, _CLIPPED_COUNT = 0.2, 5
 
 def check_saved(pred: Annotations, protocol: Protocol) -> list[str]:
     """Refuse predictions that lack the boxes which `val` scored, and notice clipped ones."""
-    column = protocol.geometry.column
-    if column == "boxes" and not pred.states_boxes:
+    geometry = protocol.geometry
+    if geometry.is_box and not pred.states_boxes:
         raise InputError(
             f"{pred.source}: it has shapes without boxes, and the box around a shape is not the "
             "one that Ultralytics' val scored. Give the predictions.json of save_json=True, which "
@@ -45,9 +46,9 @@ def check_saved(pred: Annotations, protocol: Protocol) -> list[str]:
             "around the shapes, set protocol (--protocol) to coco."
         )
     sizes = pred.images.sizes if pred.in_pixels else np.full((len(pred.images), 2), NOMINAL_SIDE)
-    if column == "quads" or sizes is None or not len(pred) or not len(sizes):
+    if geometry.clipped_points is None or sizes is None or not len(pred) or not len(sizes):
         return []
-    points = pred.as_corners().reshape(-1, 2, 2) if column == "boxes" else getattr(pred, column)
+    points = geometry.clipped_points(pred)
     sized = (pred.image >= 0) & (sizes[pred.image, 0] > 0)
     points, limits = points[sized, :, :2], sizes[pred.image[sized], None]
     # Text has six digits, and JSON three decimals.
@@ -147,6 +148,7 @@ CURRENT = Protocol(
     summary=Summary("ultralytics", _summarize, reads_ranking=True),
     like_pycocotools=False,
     variants={
+        "bbox": {"measure": IN_FLOAT32},
         "segm": {"caveat": _MASKS},
         "keypoints": {"measure": LABELLED_ONLY, "even_sigmas": True},
         "obb": {"measure": GAUSSIANS},

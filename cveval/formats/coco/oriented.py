@@ -103,7 +103,7 @@ def with_boxes(records: Records, angles: str | None, place: Callable[[int], str]
 def with_quads(side: Annotations, records: Records) -> Annotations:
     """Add what `with_boxes` found to the side that was made of its records."""
     columns = records.columns
-    warnings = side.warnings + [only_upright(side.source)] * int(columns["upright"][0])
+    warnings = side.warnings + ([only_upright(side.source)] if columns["upright"][0] else [])
     return replace(
         side,
         quads=columns["quads"],

@@ -7,8 +7,8 @@ import numpy as np
 
 from cveval.annotations.columns import Catalog, Id
 from cveval.base.aliases import Array
+from cveval.formats.buffers import new_words, word_texts
 from cveval.formats.coco.records import Columns, RaggedField
-from cveval.formats.common.buffers import new_words, word_texts
 from cveval.kernels.json_names import number_strings
 
 

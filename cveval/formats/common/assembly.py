@@ -53,14 +53,7 @@ def assemble(raw: RawAnnotations, context: ReadContext) -> Annotations:
         states_boxes=raw.states_boxes,
         warnings=raw.warnings,
     )
-    if context.column == "masks":
-        annotations = _with_masks(annotations, raw, context, scale)
-    elif context.column == "quads":
-        from cveval.annotations.quads import with_outlines
-
-        annotations = with_outlines(annotations, raw.outlines, scale)
-    else:
-        annotations = _with_keypoints(annotations, raw, context, scale)
+    annotations = _WITH_SHAPES[context.column](annotations, raw, context, scale)
     if context.gt is not None:
         check_units(context.gt, annotations)
         return name_predictions(context.gt, annotations, context.names, raw.has_category_ids)
@@ -177,14 +170,31 @@ def _with_masks(
     return replace(side, masks=masks, area=np.full(count, np.nan))
 
 
+def _with_quads(
+    side: Annotations, raw: RawAnnotations, context: ReadContext, scale: Array | None
+) -> Annotations:
+    from cveval.annotations.quads import with_outlines
+
+    return with_outlines(side, raw.outlines, scale)
+
+
+# By the column that is scored. Boxes keep any keypoints, which tell how to read the other side.
+_WITH_SHAPES = {
+    "boxes": _with_keypoints,
+    "keypoints": _with_keypoints,
+    "masks": _with_masks,
+    "quads": _with_quads,
+}
+
+
 def _without_objects(ids: list[Id], context: ReadContext) -> list[Id]:
     """The images of the data set that are not among these."""
     stems: list[Id] = [*(context.listed or ())]
     if context.listed is None and context.has_images:
-        known = context.photographs
+        known = context.sized_images
         labelled = image_positions(known, image_catalog(ids))[0]
         others = known.take(np.setdiff1d(np.arange(len(known)), labelled))
-        # Where annotations stand in for the photographs, their ids are not this side's.
+        # Where annotations stand in for the images, their ids are not this side's.
         pairs = zip(others.ids, others.names or [None] * len(others), strict=True)
         stems = [without_extension(name) if name and type(at) is int else at for at, name in pairs]
     taken = set(ids)
@@ -192,7 +202,7 @@ def _without_objects(ids: list[Id], context: ReadContext) -> list[Id]:
 
 
 def _gt_images(raw: RawAnnotations, context: ReadContext, sizes: Array) -> tuple[Catalog, Array]:
-    """The sorted catalog, with the photographs that have no objects, and each image's position."""
+    """The sorted catalog, with the images that have no objects, and each image's position."""
     ids: list[Id] = list(raw.images)
     names = list(raw.file_names or image_catalog(ids).names or [None] * len(ids))
     if len(set(ids)) < len(ids):

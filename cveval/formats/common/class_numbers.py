@@ -62,8 +62,8 @@ def _with_own_names(gt: Annotations, pred: Annotations) -> Annotations:
     # Only a list that stands apart from the objects can be in the wrong order.
     if gt.format == "coco" or isinstance(gt.classes.ids[0], str):
         return pred
-    doubts = _check_order(pred, class_pairs(gt, pred), positions, None, by_gt_list=True)
-    return replace(pred, warnings=pred.warnings + doubts)
+    warnings = _check_order(pred, class_pairs(gt, pred), positions, None, by_gt_list=True)
+    return replace(pred, warnings=pred.warnings + warnings)
 
 
 def _positions(gt: Annotations, numbers: list[int], names: dict[int, str] | None) -> Array:

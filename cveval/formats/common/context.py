@@ -1,6 +1,7 @@
 """What a reader knows besides its files: which side it reads, and the caller's options."""
 
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,6 +32,8 @@ class ReadContext:
     names: dict[int, str] | None
     images: str | None
     image_set: list[str] | None
+    # Reads the images of other annotations, which `images` may name in place of a folder.
+    listed_images: Callable[[str], Catalog]
     split: str | None = None
     # What the angle of a box of five numbers means, where the caller says.
     angles: str | None = None
@@ -85,7 +88,7 @@ class ReadContext:
         return kept if wanted <= set(map(base_name, kept)) else files
 
     @cached_property
-    def photographs(self) -> Catalog:
+    def sized_images(self) -> Catalog:
         """The images with their sizes, if `has_images`."""
         from cveval.images.sizes import list_images, read_sizes
 
@@ -94,10 +97,8 @@ class ReadContext:
         if files := self.image_files or list_images(self.images or ""):
             files = self.select(files)
             return Catalog(list(files), None, read_sizes(list(files.values())))
-        from cveval.formats.read import Reading, read_gt
-
         try:
-            return read_gt(self.images or "", Reading(threads=self.threads)).images
+            return self.listed_images(self.images or "")
         except InputError as error:
             raise InputError(
                 f"images (--images) must be a folder of {', '.join(IMAGE_EXTENSIONS)} files, or "
@@ -117,7 +118,7 @@ class ReadContext:
         if self.gt is not None and not sizes.all():
             fill(self.gt.images)
         if self.has_images and not sizes.all():
-            fill(self.photographs)
+            fill(self.sized_images)
         return sizes
 
 

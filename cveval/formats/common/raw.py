@@ -47,7 +47,7 @@ class RawAnnotations:
     outlines: list[Outline] | None = None
     patches: list[tuple[Patch, ...]] | None = None
     keypoints: Array | None = None
-    # The photograph of each image, where the file names it, and its size or zeros.
+    # The file of each image, where the file names it, and its size or zeros.
     file_names: list[str | None] | None = None
     sizes: Array | None = None
     # Whether the format lists images that have no objects.

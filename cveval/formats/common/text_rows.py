@@ -9,7 +9,7 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
-from cveval.formats.common.buffers import join_files, new_words, read_batches, word_texts
+from cveval.formats.buffers import join_files, new_words, read_batches, word_texts
 from cveval.formats.common.raw import distinct
 from cveval.io.csv_table import DOUBTFUL, as_float, doubtful_number, is_number
 from cveval.io.text import decode, read_bytes

@@ -199,12 +199,12 @@ def test_detect_points_here_when_nothing_hits(coco):
     assert score(gt, pred).warnings == ()
 
 
-def test_the_input_is_unchanged_and_stays_out_of_pickles(coco):
+def test_the_input_is_unchanged_and_the_explanation_pickles(coco):
     gt, pred, _ = coco
     planted = with_boxes(gt, pred, BOXES["boxes are xyxy"])
     before = copy.deepcopy((gt, planted))
     explanation = cveval.explain(gt, planted)
     assert (gt, planted) == before
     restored = pickle.loads(pickle.dumps(explanation))
-    assert restored._evidence.inputs is None
+    assert restored.table("objects")["gt_id"] == explanation.table("objects")["gt_id"]
     assert restored.to_dict() == explanation.to_dict()

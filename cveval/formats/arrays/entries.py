@@ -8,10 +8,10 @@ from typing import Any, TypeAlias
 
 from cveval.annotations.bitmaps import RunEnds, run_ends
 from cveval.annotations.columns import Id
+from cveval.annotations.ids import image_id
 from cveval.base.tensors import as_array, on_device, to_host
-from cveval.detection.batches.frames import frame_entries, frame_entry, is_frame
 from cveval.errors import InputError, brief, some
-from cveval.running.identity import image_id
+from cveval.formats.arrays.frames import frame_entries, frame_entry, is_frame
 
 # Beside a caller's keys, one may hold "box_format", the image's "path", and "label_names".
 Entry: TypeAlias = Mapping[str, Any]
@@ -105,7 +105,7 @@ def _entry(one: Any, side: str, at: object, column: str) -> Entry:
         # It is cut into columns on the host, after one copy.
         return {"rows": one, "name": name}
     # Tools disagree on whether the class of a target comes before its box or after it.
-    forms = " an (n, 6) array," * (side == "pred")
+    forms = " an (n, 6) array," if side == "pred" else ""
     raise InputError(
         f"{name} is {brief(one)}, but {side} must be a list with one dict for each image, or in "
         f"its place{forms} a data frame, or an object of supervision or Ultralytics. {_ONE_IMAGE}"

@@ -5,10 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from cveval import evaluate_detections
+from cveval import InputError, evaluate_detections
+from cveval.formats.coco.reader import read_coco_gt, read_coco_pred
 from cveval.formats.common.assembly import assemble
 from cveval.formats.common.raw import RawImage, RawObject, from_images
-from cveval.formats.registry import FORMATS, Format
+from cveval.formats.registry import FORMATS, Format, reader
+from cveval.geometry.boxes import BOXES
+from cveval.geometry.registry import GEOMETRIES
 
 
 def read_toy(files, context):
@@ -40,7 +43,7 @@ def test_a_format_is_added_through_the_table_alone(gt, options, toy, write):
 
 @pytest.mark.parametrize("entry", FORMATS, ids=lambda entry: entry.read)
 def test_every_entry_has_its_reader(entry):
-    assert callable(entry.reader())
+    assert callable(reader(entry.read))
 
 
 def test_coco_with_words_of_labelme_is_still_coco(write):
@@ -48,3 +51,22 @@ def test_coco_with_words_of_labelme_is_still_coco(write):
     images, classes = [{"id": 1, "imagePath": "a.jpg"}], [{"id": 1, "name": "shapes"}]
     write({"gt.json": json.dumps({"images": images, "categories": classes, "annotations": [box]})})
     assert evaluate_detections("gt.json", [box]).summary["AP"] == pytest.approx(1)
+
+
+def test_a_new_column_is_read_only_by_the_formats_that_give_it(write, monkeypatch):
+    def read_one(given, context):
+        return (read_coco_gt if context.is_gt else read_coco_pred)(given)
+
+    def read_files(files, context):
+        return read_one(*files.values(), context)
+
+    tracks = Format(("tracks",), (".json",), read_files, columns=("tracks",), read_loaded=read_one)
+    monkeypatch.setattr("cveval.formats.dispatch.FORMATS", [*FORMATS, tracks])
+    monkeypatch.setitem(GEOMETRIES, "video", BOXES._replace(column="tracks"))
+    box = {"image_id": 1, "category_id": 1, "bbox": [1, 2, 30, 40], "score": 1}
+    gt = {"images": [{"id": 1}], "categories": [{"id": 1}], "annotations": [box]}
+    write({"gt.json": json.dumps(gt)})
+    result = evaluate_detections("gt.json", [box], iou_type="video")
+    assert result.summary["AP"] == pytest.approx(1)
+    with pytest.raises(InputError, match=r"its format has no tracks.* one of: tracks"):
+        evaluate_detections("gt.json", [box], iou_type="video", gt_format="coco")

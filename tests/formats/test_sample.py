@@ -9,9 +9,10 @@ import numpy as np
 import pytest
 
 from cveval import InputError, evaluate_detections
-from cveval.detection.evaluate import Reading, read_gt, read_pred, score_inputs
 from cveval.detection.prepare import prepare
 from cveval.detection.protocols import build_protocol
+from cveval.detection.result import score_inputs
+from cveval.formats.read import Reading, read_gt, read_pred
 from datasets import make_voc
 from tests.fuzz import text_readers
 from tests.reference import voc
@@ -128,10 +129,11 @@ def test_two_coco_files_load_no_other_reader(datasets):
     case = datasets.parent / "tests" / "cases" / "coco-float-ids"
     code = (
         "import sys, cveval; cveval.evaluate_detections(*sys.argv[1:]);"
-        "print(*sorted(m for m in sys.modules if 'io.formats.' in m or m.endswith('.lists')))"
+        "print(*sorted(m for m in sys.modules if '.formats.' in m or m.endswith('.lists')))"
     )
     command = [sys.executable, "-c", code, case / "instances.json", case / "results.json"]
     loaded = subprocess.check_output(command, text=True).replace("cveval.formats.", "").split()
+    loaded = [name for name in loaded if name.partition(".")[0] != "coco"]
     assert loaded == ["coco_json", "common", "common.context", "dispatch", "read", "registry"]
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from cveval.annotations.ids import image_id
 from cveval.arrays.grouping import numbered
 from cveval.base.aliases import Array
 from cveval.errors import InputError, some
@@ -14,7 +15,6 @@ from cveval.io.column_names import (
     column_key,
     find_box,
 )
-from cveval.running.identity import image_id
 
 _IMAGE = ("imageid", *IMAGE)
 _COLUMNS = {
