@@ -71,7 +71,8 @@ def accumulate(
 
     def ranked_hits(label: int, lane: int) -> tuple[Array, Array]:
         own, (word, bit) = rows[offsets[label] : offsets[label + 1]], divmod(lane, 64)
-        own = own[table.ignored[word].take(own) >> bit & 1 == 0]
+        if (ignored := table.ignored[word].take(own) >> bit & 1).any():
+            own = own[ignored == 0]
         return table.score.take(own), table.hit[word].take(own) >> bit & 1 == 1
 
     pred_counts = np.diff(offsets)

@@ -109,7 +109,7 @@ def test_status_1_is_for_gates_alone(cli, files, tmp_path, monkeypatch):
         patch.setattr(sys, "stdout", None)
         statuses = [cli("detect", *files, "--json", to).status for to in (tmp_path / "a.json", "-")]
     assert statuses == [0, 2]
-    monkeypatch.setattr("cveval.detection.task.score_table", lambda *_: 1 / 0)
+    monkeypatch.setattr("cveval.detection.task.score_table", lambda *_, **__: 1 / 0)
     outcome = cli("detect", *files)
     assert outcome.status == 3 and "ZeroDivisionError" in outcome.err
 

@@ -110,8 +110,9 @@ def _at_best_f1(curves: Accumulated) -> Array:
     for at, label in enumerate(known.tolist()):
         score, hit = curves.ranked_hits(label, thresholds.index(0.5))
         if len(found := np.cumsum(hit)):
-            precision[at] = np.interp(confidences, -score, found / np.arange(1, len(hit) + 1), 1)
-            recall[at] = np.interp(confidences, -score, found / gt_counts[label], 0)
+            rising = -score
+            precision[at] = np.interp(confidences, rising, found / np.arange(1, len(hit) + 1), 1)
+            recall[at] = np.interp(confidences, rising, found / gt_counts[label], 0)
     f1 = (2 * precision * recall / (precision + recall + 1e-16)).mean(axis=0)
     smoothed = np.convolve(np.pad(f1, _WINDOW // 2, "edge"), np.ones(_WINDOW) / _WINDOW, "valid")
     best[:, known] = sampled[:, :, smoothed.argmax()]
