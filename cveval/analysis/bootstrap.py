@@ -6,16 +6,20 @@ lie beside the estimate. It also finds too little spread in a class of one or tw
 
 A random half of the images differs from the whole as the whole does from other test sets, and has
 no repeats. Only the spread of the halves is used, so their own bias does no harm.
+
+That holds if the variance falls as 1 / images. Where classes are rare it falls more slowly, since
+more images bring in more classes of one or two. The rate is then measured too: see `_widening`.
 """
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
 from cveval.analysis.groups import By, partition
-from cveval.analysis.student import critical_t
+from cveval.analysis.student import critical_t, two_sided_p
 from cveval.base.aliases import Array
 from cveval.base.metrics import TALLY
 from cveval.base.options import number, whole
@@ -27,14 +31,64 @@ from cveval.running.runner import Progress
 R = TypeVar("R", bound=Result)
 
 FEW_UNITS = 30
-# A figure that rests on one image is defined in half of the replicates, and has no spread to
-# measure. One that rests on two is defined in three quarters.
-_LEAST_DEFINED = 5 / 8
+# A metric that rests on k units is missing from one half in 2 ** k. With one unit it has no spread
+# to measure, and with up to three its class is rare.
+_LEAST_DEFINED, _RARELY_DEFINED = 5 / 8, 29 / 32
+# A split into quarters costs as much as 8 halves.
+_HALVES_PER_SPLIT, _LEAST_SPLITS = 25, 10
+# The quarters of one split, and then its halves, each followed by the opposite one.
+_SUBSETS = ((0,), (1,), (2,), (3,), (0, 1), (2, 3), (0, 2), (1, 3), (0, 3), (1, 2))
+# The units that a metric rests on are counted up to this, beyond which t hardly changes.
+_MOST_PARTS = 64
+
+
+def _shuffled(units: int, seed: int, resample: int) -> Array:
+    """Each resample has its own stream, so threads change nothing."""
+    return np.random.default_rng([seed, resample]).permutation(units)
 
 
 def draw_half(units: int, seed: int, resample: int) -> Array:
-    """Draw rising indices. Each resample has its own stream, so threads change nothing."""
-    return np.flatnonzero(np.random.default_rng([seed, resample]).permutation(units) < units // 2)
+    """Draw the rising indices of half of the units."""
+    return np.flatnonzero(_shuffled(units, seed, resample) < units // 2)
+
+
+class _Scorer:
+    """Scores subsets of a result's units or groups, in the metrics that the whole defines."""
+
+    def __init__(self, result: Result, groups: Array | None, threads: int) -> None:
+        self.rescore, self.groups, self.threads = result._rescore, groups, threads
+        self.drawn, self.unit = _drawn(result, groups)
+        if self.drawn < 2:
+            raise InputError(
+                f"Resampling needs 2 or more {self.unit}s, and there are {self.drawn}."
+            )
+        summary, columns = self.rescore(np.arange(result._unit_count()))
+        self.summary, self.columns = list(summary), list(columns)
+        self.estimates = np.concatenate([list(summary.values()), *columns.values()])
+        # What the whole leaves undefined has no interval, and may be most of a long class list.
+        self.defined = np.flatnonzero(np.isfinite(self.estimates))
+
+    def __call__(
+        self, draw: Callable[[int], Array], count: int, progress: Progress = None
+    ) -> Array:
+        """Score `count` subsets, whose indices `draw` gives. The shape is (count, defined)."""
+        rows = list[Array]()
+
+        def score(index: int) -> Array:
+            chosen = draw(index)
+            if self.groups is not None:
+                chosen = np.flatnonzero(np.bincount(chosen, minlength=self.drawn)[self.groups])
+            overall, own = self.rescore(chosen)
+            values = [overall.get(key, math.nan) for key in self.summary]
+            return np.concatenate([values, *map(own.get, self.columns)])[self.defined]
+
+        def keep(row: Array) -> None:
+            rows.append(row)
+            if progress is not None:
+                progress(len(rows), count)
+
+        stream_tasks(score, range(count), self.threads, keep)
+        return np.array(rows)
 
 
 class Spread(NamedTuple):
@@ -79,41 +133,64 @@ class Resampling:
         per_class: bool = True,
     ) -> Spread:
         """Measure how much each metric varies over random halves of the units, or of `groups`."""
-        units, rescore = result._unit_count(), result._rescore
-        drawn, unit = _drawn(result, groups)
-        if drawn < 2:
-            raise InputError(f"Resampling needs 2 or more {unit}s, and there are {drawn}.")
-        summary, by_class = rescore(np.arange(units))
-        names, columns = (list(result.per_class), list(by_class)) if per_class else ([], [])
-        estimates = np.concatenate([list(summary.values()), *map(by_class.get, columns)])
-        # What the whole leaves undefined has no interval, and may be most of a long class list.
-        defined, rows = np.flatnonzero(np.isfinite(estimates)), list[Array]()
-
-        def score(index: int) -> Array:
-            chosen = draw_half(drawn, self.seed, index)
-            if groups is not None:
-                chosen = np.flatnonzero(np.bincount(chosen, minlength=drawn)[groups])
-            overall, own = rescore(chosen)
-            values = [overall.get(key, math.nan) for key in summary]
-            return np.concatenate([values, *map(own.get, columns)])[defined]
-
-        def keep(row: Array) -> None:
-            rows.append(row)
-            if progress is not None:
-                progress(len(rows), self.resamples)
-
-        stream_tasks(score, range(self.resamples), threads, keep)
-        errors, half = np.full(len(estimates), np.nan), drawn // 2
+        score = _Scorer(result, groups, threads)
+        drawn, half, summary = score.drawn, score.drawn // 2, score.summary
+        halves = score(lambda index: draw_half(drawn, self.seed, index), self.resamples, progress)
+        errors = np.full(len(score.estimates), np.nan)
         # The smaller half of an odd number varies a little more than the whole.
-        errors[defined] = _deviations(np.array(rows)) * math.sqrt(half / (drawn - half))
-        # A half holds only its share of a count.
-        is_tally = [result._metric(key).unit == TALLY for key in (*summary, *columns)]
-        errors[np.repeat(is_tally, [1] * len(summary) + [len(names)] * len(columns))] *= (
-            drawn / half
+        errors[score.defined] = _deviations(halves) * math.sqrt(half / (drawn - half))
+        names, columns = (list(result.per_class), score.columns) if per_class else ([], [])
+        is_tally = np.repeat(
+            np.array([result._metric(key).unit == TALLY for key in (*summary, *columns)], bool),
+            [1] * len(summary) + [len(names)] * len(columns),
         )
-        # The spread is uncertain twice over: it comes from so many units, and so many halves.
-        freedom = 1 / (1 / (drawn - 1) + 1 / (self.resamples - 1))
-        return Spread(estimates, errors, freedom, list(summary), columns, names, unit)
+        errors, overall = errors[: len(is_tally)], score.defined[score.defined < len(summary)]
+        shares = np.isfinite(halves[:, len(overall) :]).mean(axis=0)
+        if drawn >= FEW_UNITS and (shares < _RARELY_DEFINED).any():
+            splits = self._splits(score)[..., : len(overall)]
+            errors[overall] *= np.where(is_tally[overall], 1, _widening(splits, drawn))
+        # A half holds only its share of a count.
+        errors[is_tally] *= drawn / half
+        estimates = score.estimates[: len(errors)]
+        return Spread(estimates, errors, self._freedom(drawn), summary, columns, names, score.unit)
+
+    def _splits(self, score: _Scorer) -> Array:
+        """Score `_SUBSETS` of random splits into quarters, as (splits, subsets, defined)."""
+        count, size = max(self.resamples // _HALVES_PER_SPLIT, _LEAST_SPLITS), len(_SUBSETS)
+
+        def draw(index: int) -> Array:
+            quarter = _shuffled(score.drawn, self.seed, index // size) // (score.drawn // 4)
+            # Up to three units are left over, as a fifth part that is never drawn.
+            return np.flatnonzero(np.bincount(_SUBSETS[index % size], minlength=5)[quarter])
+
+        return score(draw, count * size).reshape(count, size, -1)
+
+    def _freedom(self, units: int) -> float:
+        """A spread is uncertain twice over: it comes from so many units, and so many halves."""
+        return 1 / (1 / (units - 1) + 1 / (self.resamples - 1))
+
+    def p_values(self, result: Result, groups: Array | None, threads: int, spread: Spread) -> Array:
+        """Test whether each estimate of a difference is 0, with no correction for their number.
+
+        A class in k units has a spread with k - 1 degrees of freedom, however many others there
+        are. Those units all favour one of two equal models with a chance of 2 ** (1 - k), so no
+        p-value is lower than that, even where they agree exactly and leave no spread.
+        """
+        score = _Scorer(result, groups, threads)
+        parts = min(score.drawn, _MOST_PARTS)
+        part = _shuffled(score.drawn, self.seed, 0) % parts
+        # Two units may share a part, which errs on the side of too few.
+        units = np.zeros(len(score.estimates), np.int64)
+        scores = score(lambda index: np.flatnonzero(part == index), parts)
+        units[score.defined] = np.maximum(np.isfinite(scores).sum(axis=0), 1)
+        with np.errstate(divide="ignore", invalid="ignore"):
+            t = spread.estimates / spread.errors
+        t[(spread.estimates == 0) & (spread.errors == 0)] = 0
+        found = two_sided_p(t, spread.freedom)
+        for count in set(units.tolist()) - {0, parts}:
+            own = two_sided_p(t[units == count], self._freedom(max(count, 2)))
+            found[units == count] = np.maximum(own, 2.0 ** (1 - count))
+        return found
 
     def intervals(self, result: Result, spread: Spread) -> Intervals:
         """Centre an interval on each estimate, within the bounds of its metric."""
@@ -137,6 +214,23 @@ def _deviations(halves: Array) -> Array:
     usable, deviations = defined.mean(axis=0) >= _LEAST_DEFINED, np.full(halves.shape[1], np.nan)
     deviations[usable] = halves[:, usable].std(axis=0, ddof=1, where=defined[:, usable])
     return deviations
+
+
+def _widening(splits: Array, units: int) -> Array:
+    """Find by what factor the halves understate each standard error, from `Resampling._splits`.
+
+    Disjoint parts are independent test sets, so they give the variance at a quarter and at half of
+    the size without bias. That of the whole follows if it goes on falling as the same power of the
+    size. For a plain mean the factor is 1 in every split, so a few splits are enough.
+    """
+    quarters, halves, half = splits[:, :4], splits[:, 4:], units // 4 * 2
+    with np.errstate(divide="ignore", invalid="ignore"):
+        at_quarter = quarters.var(axis=1, ddof=1).mean(axis=0)
+        at_half = np.square(halves[:, ::2] - halves[:, 1::2]).mean(axis=(0, 1)) / 2
+        at_whole = at_half * np.minimum(at_half / at_quarter, 1) ** math.log2(units / half)
+        by_halves = halves.var(axis=(0, 1)) * half / (units - half)
+        # A metric that some quarter lacks, or that never varies, stays as it is.
+        return np.sqrt(np.fmax(at_whole / by_halves, 1))
 
 
 def _drawn(result: Result, groups: Array | None) -> tuple[int, str]:

@@ -10,7 +10,7 @@ from cveval.analysis.comparison import Comparison, differences
 from cveval.analysis.groups import By
 from cveval.analysis.keys import directed, find_key
 from cveval.analysis.slices import with_slices
-from cveval.analysis.student import holm, two_sided_p
+from cveval.analysis.student import holm
 from cveval.base.aliases import Array
 from cveval.base.threads import thread_count
 from cveval.errors import InputError, some, warn
@@ -86,7 +86,7 @@ def compare(
     warnings += few_units(a, groups)
     # Every pair is scored on the same halves, so the first model's scores serve them all.
     first = _remembered(a._rescore) if others else a._rescore
-    pairs, spreads = list[Comparison](), list[Spread]()
+    pairs, spreads, tests = list[Comparison](), list[Spread](), list[Array]()
 
     def advance(done: int, total: int) -> None:
         if progress is not None:
@@ -95,10 +95,12 @@ def compare(
     for rival in rivals:
         pair = _paired(a, rival, metric, first)
         spreads.append(plan.spread(pair, groups, threads, advance))
+        tests.append(plan.p_values(pair, groups, threads, spreads[-1]))
         if by is not None:
             pair = with_slices(pair, by, threads, plan)
         pairs.append(replace(pair, intervals=plan.intervals(pair, spreads[-1])))
-    pairs = [replace(pair, p_values=p) for pair, p in zip(pairs, _p_values(spreads), strict=True)]
+    corrected = corrected_p_values(spreads, tests)
+    pairs = [replace(pair, p_values=p) for pair, p in zip(pairs, corrected, strict=True)]
     warn(warnings)
     best = min(pairs, key=lambda pair: pair._rank(pair.summary))
     kept = dict.fromkeys([*(text for pair in pairs for text in pair.warnings), *warnings])
@@ -134,18 +136,15 @@ def _paired(a: Result, b: Result, metric: str, first: Rescorer) -> Comparison:
     return comparison
 
 
-def _p_values(spreads: Sequence[Spread]) -> list[dict[str, float]]:
-    """For each model. A family is one key of all models, or one column of all their classes."""
+def corrected_p_values(spreads: Sequence[Spread], tests: Sequence[Array]) -> list[dict[str, float]]:
+    """Correct each model's p-values. A family is one key of all models, or all their classes'."""
     found: list[dict[str, float]] = []
     families: dict[tuple[bool, str], list[tuple[int, str]]] = {}
     for model, spread in enumerate(spreads):
-        with np.errstate(divide="ignore", invalid="ignore"):
-            t = spread.estimates / spread.errors
-        t[(spread.estimates == 0) & (spread.errors == 0)] = 0
         keys = [(key, (False, key)) for key in spread.summary]
         keys += [(f"{key}/{name}", (True, key)) for key in spread.columns for name in spread.names]
         found.append({})
-        for (key, family), p in zip(keys, two_sided_p(t, spread.freedom).tolist(), strict=True):
+        for (key, family), p in zip(keys, tests[model].tolist(), strict=True):
             # A class that decides the verdict was chosen beforehand, so it is no family's.
             if key not in found[model]:
                 found[model][key] = p

@@ -17,7 +17,8 @@ def two_sided_p(t: Array, freedom: float) -> Array:
     """Give the chance that Student's t lies further from 0 than each of these values."""
     # With t = sqrt(freedom) / tan(angle), the density is a power of the angle's sine.
     nodes, weights = _nodes()
-    half = np.arctan2(math.sqrt(freedom), np.abs(t))[..., None] / 2
+    # Below one degree of freedom the power is negative, so the angle must not be 0.
+    half = np.maximum(np.arctan2(math.sqrt(freedom), np.abs(t)), 1e-300)[..., None] / 2
     area = (np.sin(half * (nodes + 1)) ** (freedom - 1) * weights * half).sum(axis=-1)
     whole = math.exp(math.lgamma(freedom / 2) - math.lgamma((freedom + 1) / 2)) * math.sqrt(math.pi)
     return np.where(t == 0, 1, np.minimum(2 * area / whole, 1))

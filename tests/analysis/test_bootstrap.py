@@ -114,7 +114,7 @@ def test_the_interval_is_the_spread_of_plain_evaluations(datasets, images):
 
 def test_a_score_of_many_small_classes_lies_within_its_interval(monkeypatch):
     monkeypatch.setattr(coverage, "POPULATION", 300)
-    a, b = coverage.detections(np.random.default_rng(0), 300)(np.arange(300))
+    a, b = coverage.detect(np.random.default_rng(0), 300, (0.5, 0.4))
     for result in cveval.bootstrap(a, resamples=40), cveval.compare(a, b, resamples=40):
         low, high = result.intervals.summary["AP"]
         assert result.summary["AP"] == pytest.approx((low + high) / 2) and low < high
@@ -209,8 +209,74 @@ def test_few_images_are_a_warning(datasets):
         cveval.bootstrap(result, resamples=40)
 
 
-def test_the_intervals_cover_their_target(monkeypatch):
-    """A small run of the simulation, with few objects in most classes."""
-    for name, size in (("TEST_SET", 100), ("POPULATION", 4000), ("SETS_FOR_THE_TARGET", 300)):
+@pytest.mark.parametrize("images", [32, 400])
+def test_a_plain_mean_is_not_widened(images):
+    values = np.random.default_rng(0).lognormal(size=(3, 4, images // 4))
+    means = [[split[list(part)].mean() for part in bootstrap._SUBSETS] for split in values]
+    # Each split is of the same images.
+    splits = np.array(means)[..., None] - values.mean(axis=(1, 2))[:, None, None]
+    assert bootstrap._widening(splits, images) == pytest.approx([1])
+
+
+def test_only_rare_classes_widen_an_interval(monkeypatch):
+    monkeypatch.setattr(coverage, "POPULATION", 200)
+    results = [next(coverage.blobs(np.random.default_rng(0), n, [0.5])) for n in (5, 150)]
+
+    def widths():
+        found = (cveval.bootstrap(result, resamples=400).intervals for result in results)
+        return np.array([np.ptp([i.summary["mIoU"], i.per_class["0"]["IoU"]], 1) for i in found])
+
+    widened = widths()
+    monkeypatch.setattr(bootstrap, "_widening", lambda splits, units: 2)
+    doubled = widths()
+    assert (widened[0] == doubled[0]).all() and widened[1, 1] == doubled[1, 1]
+    assert 1.03 < widened[1, 0] / (doubled[1, 0] / 2) < 1.4
+
+
+@pytest.mark.parametrize(("images", "verdict"), [(2, ""), (5, ""), (12, "worse")])
+def test_a_class_of_few_images_cannot_be_significant(images, verdict):
+    """Every image loses half of the class, so the halves find no spread at all."""
+    gt = np.zeros((40, 1, 4), int)
+    gt[:images, 0, :2] = 1
+    pred = gt.copy()
+    pred[:, 0, 0] = 0
+    results = (cveval.evaluate_masks(gt, p, num_classes=2) for p in (gt, pred))
+    comparison = cveval.compare(*results, resamples=200)
+    assert comparison.intervals.per_class["1"]["IoU"] == (-0.5, -0.5)
+    # Holm's correction over two classes at most doubles it.
+    assert 1 <= comparison.p_values["IoU/1"] / 2 ** (1 - images) <= 2
+    assert comparison._class_rows()[2][-1] == verdict
+
+
+@pytest.fixture
+def small(monkeypatch):
+    for name, size in (("TEST_SET", 120), ("POPULATION", 4000), ("SETS_FOR_THE_TARGET", 400)):
         monkeypatch.setattr(coverage, name, size)
-    assert coverage.simulate("detect", 60, 150, 40) == pytest.approx([0.95, 0.95], abs=0.045)
+
+
+@pytest.mark.parametrize("population", [coverage.detect, coverage.masks, coverage.blobs])
+def test_the_simulation_has_the_intervals_of_cveval(population, monkeypatch):
+    monkeypatch.setattr(coverage, "POPULATION", 100)
+    a, b = population(np.random.default_rng(0), 60, (0.5, 0.4))
+    pair = coverage.Pair(coverage.Model(a), coverage.Model(b), np.arange(100))
+    plan = bootstrap.Resampling(40)
+    simulated = plan.intervals(pair, plan.spread(pair, None, 1)).summary
+    real = cveval.bootstrap(a, resamples=40), cveval.compare(a, b, resamples=40)
+    for ends, result in zip(simulated.values(), real, strict=True):
+        assert ends == pytest.approx(result.intervals.summary[a.headline])
+
+
+@pytest.mark.parametrize("population", [coverage.detect, coverage.blobs])
+def test_the_intervals_cover_their_target(small, population):
+    [found] = coverage.intervals(population, 80, 150, 40).values()
+    assert found == pytest.approx([0.95, 0.95], abs=0.04)
+
+
+def test_frames_must_be_drawn_by_video(small):
+    by_image, by_video = coverage.intervals(coverage.masks, 5, 150, 40, frames=5).values()
+    assert max(by_image) < 0.85 and by_video == pytest.approx([0.95, 0.95], abs=0.04)
+
+
+def test_holm_keeps_false_findings_rare(small):
+    found = coverage.findings(coverage.masks, 60, 50, 40, models=3)
+    assert found["any class"][0] > 0.4 and max(holm for _, holm in found.values()) <= 0.08
