@@ -33,6 +33,8 @@ class Limit(NamedTuple):
 PIXELS = Limit("CVEVAL_MAX_PIXELS", 2**32 - 1, "pixels")
 DECOMPRESSED_BYTES = Limit("CVEVAL_MAX_DECOMPRESSED_BYTES", 2**33, "bytes once decompressed")
 EXPANSION = Limit("CVEVAL_MAX_EXPANSION", 200, "times its own size once decompressed")
+# Labels that are stored raw, as in .npy files, do shrink as far as deflate goes: by 1,032 times.
+ARCHIVE_EXPANSION = Limit("CVEVAL_MAX_ARCHIVE_EXPANSION", 1100, "times its own size once unpacked")
 # Five times this still fits the 32-bit integers that COCO rasterises polygons in.
 POLYGON_COORDINATE = Limit("CVEVAL_MAX_POLYGON_COORDINATE", 10**7, "pixels in a coordinate")
 MASK_RUNS = Limit("CVEVAL_MAX_MASK_RUNS", 2**24, "runs in its mask")

@@ -13,7 +13,7 @@ from cveval.images.image import (
 )
 from cveval.images.png import SIGNATURE, Png
 from cveval.io.open_file import HEAD_BYTES, OpenFile
-from cveval.io.text import unreadable
+from cveval.io.paths import is_local, read_start, unreadable
 
 _READ_BINARY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
@@ -64,6 +64,8 @@ _MISTAKES = {
 
 def read_head(path: str) -> bytes:
     """The start of a file, which for most label images is all of it."""
+    if not is_local(path):
+        return read_start(path, HEAD_BYTES)
     try:
         # Fewer system calls than `open` makes: each one hands the GIL to another thread.
         descriptor = os.open(path, _READ_BINARY)

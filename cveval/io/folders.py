@@ -1,9 +1,7 @@
 """Lists the files below a folder."""
 
-import os
-
 from cveval.annotations.names import without_extension
-from cveval.io.text import unreadable
+from cveval.io.paths import list_folder, real
 
 
 def list_files(folder: str, extensions: tuple[str, ...]) -> dict[str, list[str]]:
@@ -14,16 +12,13 @@ def list_files(folder: str, extensions: tuple[str, ...]) -> dict[str, list[str]]
     found: dict[str, list[str]] = {}
 
     def walk(path: str, prefix: str, parents: tuple[str, ...]) -> None:
-        if (real := os.path.realpath(path)) in parents:
+        if (own := real(path)) in parents:
             return
-        try:
-            with os.scandir(path) as listing:
-                entries = [e for e in listing if e.name[0] != "." and e.name != "__MACOSX"]
-        except OSError as error:
-            raise unreadable(path, error) from None
-        for entry in entries:
+        for entry in list_folder(path):
+            if entry.name[0] == "." or entry.name == "__MACOSX":
+                continue
             if entry.is_dir():
-                walk(entry.path, f"{prefix}{entry.name}/", (*parents, real))
+                walk(entry.path, f"{prefix}{entry.name}/", (*parents, own))
             elif entry.name.lower().endswith(extensions):
                 stem = without_extension(prefix + entry.name, extensions)
                 found.setdefault(stem, []).append(entry.path)

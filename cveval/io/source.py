@@ -1,7 +1,6 @@
 """Bytes that several threads can read in blocks, wherever they come from."""
 
 import os
-import stat
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +8,8 @@ import numpy as np
 from cveval.base.aliases import Array, PathLike
 from cveval.base.threads import even_ranges, map_tasks
 from cveval.errors import InputError
-from cveval.io.text import GZIP_MAGIC, read_bytes, unpacked, unreadable
+from cveval.io.paths import file_size, is_local, unreadable
+from cveval.io.text import GZIP_MAGIC, read_bytes, unpacked
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -22,16 +22,13 @@ class Source:
 
     @classmethod
     def open(cls, path: PathLike) -> "Source":
-        """A plain file stays on disk. A pipe is read whole, and gzip is undone."""
+        """A plain local file stays on disk. Any other is read whole, and gzip is undone."""
         name = os.fspath(path)
-        try:
-            status = os.stat(name)
-        except OSError as error:
-            raise unreadable(name, error) from None
-        on_disk = cls(name, status.st_size)
-        if stat.S_ISREG(status.st_mode) and on_disk.read(0, 2) != GZIP_MAGIC:
-            return on_disk
-        return cls.of(name, unpacked(read_bytes(name), name))
+        if is_local(name) and os.path.isfile(name):
+            on_disk = cls(name, file_size(name))
+            if on_disk.read(0, 2) != GZIP_MAGIC:
+                return on_disk
+        return cls.of(str(name), unpacked(read_bytes(name), name))
 
     @classmethod
     def of(cls, name: str, content: bytes | bytearray) -> "Source":

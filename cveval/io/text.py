@@ -8,24 +8,17 @@ import zlib
 from cveval.base import limits
 from cveval.base.aliases import PathLike
 from cveval.errors import InputError
+from cveval.io.paths import read_start
+from cveval.io.paths import unreadable as unreadable
 
 GZIP_MAGIC = b"\x1f\x8b"
 # A small file may expand by any factor, up to this size.
 _ALWAYS_ALLOWED = 1 << 26
 
 
-def unreadable(path: PathLike, error: OSError) -> InputError:
-    """The error for a file that the system will not open or read."""
-    return InputError(f"{os.fspath(path)}: {error.strerror or error}. Check the path.")
-
-
 def read_bytes(path: PathLike) -> bytes:
     """The content of a file, or an `InputError` that names it."""
-    try:
-        with open(path, "rb") as stream:
-            return stream.read()
-    except OSError as error:
-        raise unreadable(path, error) from None
+    return read_start(path, None)
 
 
 def unpacked(data: bytes, name: str) -> bytes | bytearray:

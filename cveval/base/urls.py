@@ -1,0 +1,48 @@
+"""Tells a URL from a local path, and hands it to fsspec."""
+
+import contextlib
+import errno
+import os
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from cveval.errors import InputError, import_extra
+
+# One letter would be a drive of Windows. fsspec chains protocols with "::".
+_PROTOCOL = re.compile(r"(?:\w+::)*[a-zA-Z][\w+.-]+://")
+
+
+def protocol_of(path: str) -> str:
+    """The start of a URL, such as "s3://". It is empty for a local path."""
+    found = "://" in path and _PROTOCOL.match(path)
+    return found[0] if found else ""
+
+
+@contextlib.contextmanager
+def file_system(url: str) -> Iterator[tuple[Any, str]]:
+    """The file system of fsspec for a URL, and the path in it. Any failure is an `OSError`."""
+    fsspec = import_extra("fsspec", "remote")
+    try:
+        found = fsspec.core.url_to_fs(url.replace(os.sep, "/"))
+    except Exception as error:  # A missing package, an unknown protocol or a refused login.
+        raise InputError(f"{url}: fsspec cannot open this ({error}).") from None
+    with as_os_errors(url):
+        yield found
+
+
+@contextlib.contextmanager
+def as_os_errors(path: str) -> Iterator[None]:
+    """Raise what a store's client or an archive's reader raises as the system would."""
+    try:
+        yield
+    except (InputError, MemoryError):
+        raise
+    except Exception as error:  # Each has its own kinds.
+        if isinstance(error, FileNotFoundError) and not error.__cause__:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), path) from None
+        cause = getattr(error, "strerror", None) or str(error).removesuffix(".")
+        if isinstance(error, FileNotFoundError):
+            cause = f"{os.strerror(errno.ENOENT)} ({error.__cause__})"
+            raise FileNotFoundError(errno.ENOENT, cause, path) from None
+        raise OSError(errno.EIO, cause or type(error).__name__, path) from None

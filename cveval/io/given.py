@@ -1,0 +1,85 @@
+"""Turns whatever a caller gives in place of a path into one that `cveval.io.paths` reads."""
+
+import functools
+import io
+import os
+import re
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from cveval.base.urls import as_os_errors, protocol_of
+from cveval.io.paths import HeldFile, forget_versions, unreadable, without_wrapper
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+_CHAINED_ARCHIVE = re.compile(r"(?:zip|tar)://(.*?)::(.+)")
+
+
+def takes_files(function: F) -> F:
+    """Let each argument of a public function be an open file, or an archive of one folder."""
+
+    @functools.wraps(function)
+    def call(*values: Any, **options: Any) -> Any:
+        forget_versions()
+        code = function.__code__
+        names = [*code.co_varnames[: code.co_argcount], *map(str, range(len(values)))]
+        options = {name: as_path(value, name) for name, value in options.items()}
+        return function(*map(as_path, values, names), **options)
+
+    return cast(F, call)
+
+
+def as_path(given: Any, name: str) -> Any:
+    """A path for what stands for a file, also within a list or a dict. The rest is unchanged.
+
+    An open file without a name of its own is called by `name` in messages.
+    """
+    if type(given) in (list, tuple) and given and _is_file(given[0]):
+        return type(given)(as_path(one, f"{name} {at}") for at, one in enumerate(given))
+    if type(given) is dict and _is_file(next(iter(given.values()), None)):
+        return {key: as_path(one, f"{name} {key}") for key, one in given.items()}
+    if _is_foreign_path(given):
+        given = str(given)
+    elif _is_file(given):
+        return _held(given, name)
+    if isinstance(given, HeldFile) or not isinstance(given, str | os.PathLike):
+        return given
+    if not isinstance(path := os.fspath(given), str):
+        return given
+    if chained := _CHAINED_ARCHIVE.fullmatch(path):
+        path = f"{chained[2]}/{chained[1]}".rstrip("/")
+    path = without_wrapper(path)
+    return given if path == os.fspath(given) else path
+
+
+def _is_foreign_path(given: object) -> bool:
+    """Whether it is a path of zipfile, universal_pathlib or cloudpathlib that is not local."""
+    kind = type(given)
+    return hasattr(kind, "read_bytes") and (
+        kind.__module__.startswith("zipfile") or bool(protocol_of(str(given)))
+    )
+
+
+def _is_file(given: object) -> bool:
+    kind = type(given)
+    # The files of `tempfile` and of web frameworks pass their methods on, and are no `IOBase`.
+    is_stream = hasattr(kind, "read") and hasattr(kind, "close") and not hasattr(kind, "shape")
+    is_wrapper = kind.__module__ in ("tempfile", "codecs") and hasattr(given, "read")
+    return isinstance(given, io.IOBase) or is_stream or is_wrapper or _is_foreign_path(given)
+
+
+def _held(file: Any, argument: str) -> HeldFile:
+    """What is left to read of a file, which stays open and, if it can, where it was."""
+    own = getattr(file, "full_name", None) or getattr(file, "name", None)
+    held = HeldFile(own if own and isinstance(own, str) else f"<{argument}>")
+    try:
+        with as_os_errors(held):
+            start = file.tell() if getattr(file, "seekable", bool)() else None
+            content = file.read()
+            if start is not None:
+                file.seek(start)
+    except OSError as error:
+        raise unreadable(held, error) from None
+    is_text = isinstance(content, str)
+    held.content = content.encode(errors="surrogateescape") if is_text else bytes(content)
+    return held

@@ -1,0 +1,320 @@
+"""Lists and opens files wherever they are. Every reader goes through these functions.
+
+A path is a string: a local path, a URL of fsspec's, or either one continued through an archive,
+as in `s3://bucket/gt.zip/val/a.png`. `os.path.join`, `dirname` and `basename` work on all of them.
+"""
+
+import contextlib
+import functools
+import io
+import os
+import posixpath
+import re
+import threading
+from collections.abc import Iterable, Iterator
+from typing import IO, TYPE_CHECKING, Any, NamedTuple
+
+from cveval.base.aliases import PathLike
+from cveval.base.urls import as_os_errors, file_system, protocol_of
+from cveval.errors import InputError
+
+if TYPE_CHECKING:
+    from cveval.io.archives import Archive
+
+_ARCHIVE = re.compile(r"\.(?:zip|tar|tgz|tar\.(?:gz|bz2|xz))(?=[/\\]|\Z)", re.IGNORECASE)
+_REMOTE_THREADS = 8
+# A large remote file is fetched in blocks, of which the latest are kept.
+_BLOCKS = {"block_size": 1 << 21, "cache_type": "blockcache", "cache_options": {"maxblocks": 64}}
+_FETCHED_WHOLE = 1 << 25
+
+# Asking a store about an archive before each of its files would take longer than reading them.
+_remote_versions: dict[str, str | None] = {}
+_opening = threading.RLock()
+
+
+class HeldFile(str):
+    """The name of a file that the caller had opened, together with its content."""
+
+    content: bytes
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # A result may keep the name, but must not store the content.
+        return str, (str(self),)
+
+
+class Entry(NamedTuple):
+    """A member of a folder, like those of `os.scandir`."""
+
+    name: str
+    path: str
+    is_folder: bool
+
+    def is_dir(self) -> bool:
+        return self.is_folder
+
+
+def unreadable(path: PathLike, error: OSError) -> InputError:
+    """The error for a file that the system or the store will not open or read."""
+    name = os.fspath(path)
+    remedy = "the path, the credentials and the connection" if protocol_of(name) else "the path"
+    return InputError(f"{name}: {error.strerror or error}. Check {remedy}.")
+
+
+def is_local(path: PathLike) -> bool:
+    """Whether the system itself can open a path, which is then no archive and in none."""
+    name = os.fspath(path)
+    return not (isinstance(name, HeldFile) or protocol_of(name) or _in_archive(name))
+
+
+def reading_threads(path: object, threads: int) -> int:
+    """How many files to read at once where `path` is. Remote reads mostly wait."""
+    is_remote = isinstance(path, str) and protocol_of(path)
+    return max(threads, _REMOTE_THREADS) if is_remote else threads
+
+
+def is_folder(path: PathLike) -> bool:
+    """Whether a path is a folder or an archive."""
+    return os.path.isdir(path) if is_local(path) else _kind(path) == "directory"
+
+
+def is_file(path: PathLike) -> bool:
+    """Whether a path is a regular file, and no archive."""
+    return os.path.isfile(path) if is_local(path) else _kind(path) == "file"
+
+
+def exists(path: PathLike) -> bool:
+    """Whether a path leads to anything, which may be a pipe."""
+    return os.path.exists(path) if is_local(path) else _kind(path) is not None
+
+
+def check_exists(path: PathLike) -> None:
+    """Refuse a path that leads to nothing, and say why."""
+    file_size(path)
+
+
+def file_size(path: PathLike) -> int:
+    """The length of a file in bytes."""
+    with _named(path) as name:
+        return os.stat(name).st_size if is_local(name) else _info(name)["size"] or 0
+
+
+def list_folder(path: PathLike) -> "list[Entry] | list[os.DirEntry[str]]":
+    """The files and folders in a folder, in no particular order."""
+    with _named(path) as name:
+        if is_local(name):
+            with os.scandir(name) as listing:
+                return list(listing)
+        if inside := _in_archive(name):
+            _info(name)
+            kinds = inside[0].folders.get(inside[1], {})
+        else:
+            with file_system(name) as (system, key):
+                system.invalidate_cache()
+                listed = system.ls(key, detail=True)
+            # A bucket may list a folder's own marker among its files.
+            kinds = {
+                posixpath.basename(own): one["type"] == "directory"
+                for one in listed
+                if (own := one["name"].rstrip("/")).strip("/") != key.strip("/")
+            }
+        return [Entry(own, f"{name.removesuffix('/')}/{own}", kind) for own, kind in kinds.items()]
+
+
+def walk(folder: PathLike) -> Iterator[tuple[str, list[str]]]:
+    """A folder and each one below it, with the names of their files."""
+    if is_local(folder):
+        yield from ((path, names) for path, _, names in os.walk(os.fspath(folder)))
+    elif is_folder(folder):
+        entries = [entry for entry in list_folder(folder) if entry.name != "__MACOSX"]
+        yield os.fspath(folder), [entry.name for entry in entries if not entry.is_dir()]
+        for entry in entries:
+            if entry.is_dir():
+                yield from walk(entry.path)
+
+
+def read_start(path: PathLike, size: int | None) -> bytes:
+    """Up to `size` bytes of a file, or all of it for None."""
+    with _named(path) as name:
+        if isinstance(name, HeldFile):
+            return name.content[:size]
+        if inside := _in_archive(name):
+            if not inside[1]:
+                raise InputError(f"{name}: an archive is a folder. Add a file's path within it.")
+            return inside[0].read(inside[1], size)
+        if not protocol_of(name):
+            with open(name, "rb") as stream:
+                return stream.read(size)
+        with file_system(name) as (system, key):
+            # A store refuses any range of an empty file.
+            if size is None or (system.size(key) or 0) <= size:
+                return system.cat_file(key)[:size]
+            return system.cat_file(key, start=0, end=size)[:size]
+
+
+def open_stream(path: PathLike) -> IO[bytes]:
+    """A file that is open for reading and seeking, which the caller closes."""
+    with _named(path) as name:
+        if is_local(name):
+            return open(name, "rb")
+        if isinstance(name, HeldFile) or _in_archive(name):
+            return io.BytesIO(read_start(name, None))
+        return _open_remote(name)
+
+
+@contextlib.contextmanager
+def open_binary(path: PathLike) -> Iterator[IO[bytes]]:
+    """An open file for a `with` block, in which a failed read is an error that names it."""
+    with open_stream(path) as stream, _named(path):
+        yield stream
+
+
+def normal(path: str) -> str:
+    """Like `os.path.normpath`, which would damage a URL."""
+    if not (protocol := protocol_of(path)):
+        return os.path.normpath(path)
+    rest = path[len(protocol) :].replace(os.sep, "/")
+    return protocol + (rest and posixpath.normpath(rest))
+
+
+def absolute(path: str) -> str:
+    """Like `os.path.abspath`, which would take a URL for a relative path."""
+    return normal(path) if protocol_of(path) else os.path.abspath(path)
+
+
+def real(path: str) -> str:
+    """Like `os.path.realpath`, which would take a URL for a relative path."""
+    return normal(path) if protocol_of(path) else os.path.realpath(path)
+
+
+def common_folder(folders: Iterable[str]) -> str:
+    """The deepest folder that holds all of `folders`, as an absolute path."""
+    paths = list(map(absolute, set(folders)))
+    if not (protocol := protocol_of(paths[0])):
+        return os.path.commonpath([path for path in paths if not protocol_of(path)])
+    own = (path.removeprefix(protocol) for path in paths if path.startswith(protocol))
+    return protocol + posixpath.commonpath(own)
+
+
+def without_wrapper(path: str) -> str:
+    """The folder that an archive was made of, if that is all it holds. Other paths stay."""
+    if not _ARCHIVE.search(path):
+        return path
+    with _named(path):
+        inside = _in_archive(path)
+    while inside and not inside[1]:
+        entries = [e for e in list_folder(path) if e.name[0] != "." and e.name != "__MACOSX"]
+        if len(entries) != 1 or not entries[0].is_dir():
+            break
+        path = entries[0].path
+    return path
+
+
+def forget_versions() -> None:
+    """Ask again, at their next use, whether remote archives have changed."""
+    _remote_versions.clear()
+
+
+@contextlib.contextmanager
+def _named(path: PathLike) -> Iterator[str]:
+    try:
+        yield os.fspath(path)
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def _kind(path: PathLike) -> str | None:
+    """Only a file that is absent gives None: a store that fails to answer is an error."""
+    with _named(path) as name, contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        return "directory" if _info(name)["type"] == "directory" else "file"
+    return None
+
+
+def _info(path: str) -> dict[str, Any]:
+    if isinstance(path, HeldFile):
+        return {"type": "file", "size": len(path.content)}
+    if not (inside := _in_archive(path)):
+        return _remote_info(path)
+    archive, inner = inside
+    if inner in archive.folders:
+        return {"type": "directory", "size": 0}
+    return {"type": "file", "size": archive.size(inner)}
+
+
+def _remote_info(url: str) -> dict[str, Any]:
+    with file_system(url) as (system, key):
+        # fsspec would answer from listings that are as old as the process.
+        system.invalidate_cache()
+        return system.info(key)
+
+
+def _open_remote(url: str) -> IO[bytes]:
+    size = _remote_info(url)["size"] or 0
+    with file_system(url) as (system, key):
+        if size <= _FETCHED_WHOLE:
+            return io.BytesIO(system.cat_file(key))
+    return io.BufferedReader(_RemoteFile(url))
+
+
+class _RemoteFile(io.RawIOBase):
+    """A file of fsspec's whose failures are all of the kind `OSError`."""
+
+    def __init__(self, url: str) -> None:
+        self.name = url
+        with file_system(url) as (system, key):
+            self._file = system.open(key, "rb", **_BLOCKS)
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._file.seek(offset, whence)
+        return self._file.tell()
+
+    def readinto(self, buffer: Any) -> int:
+        with as_os_errors(self.name):
+            data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        return len(data)
+
+
+def _in_archive(path: str) -> "tuple[Archive, str] | None":
+    """The archive that a path is or leads into, and the rest of the path."""
+    for found in () if isinstance(path, HeldFile) else _ARCHIVE.finditer(path):
+        name = path[: found.end()]
+        with _opening:
+            if version := _version(name):
+                from cveval.io.archives import inner_path
+
+                # A forked process would share the position in the file with its parent.
+                archive = _archive(name, version, os.getpid())
+                return archive, inner_path(path[found.end() :].replace(os.sep, "/"))
+    return None
+
+
+def _version(name: str) -> object:
+    """A value that changes whenever a file does. None unless it is a file."""
+    if not protocol_of(name):
+        if not os.path.isfile(name):
+            return None
+        status = os.stat(name)
+        return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+    if (version := _remote_versions.get(name, "")) == "":
+        version = None
+        with _named(name), contextlib.suppress(FileNotFoundError):
+            if _remote_info(name)["type"] != "directory":
+                # Not every store tells when a file changed, so it is opened again in each run.
+                version = _remote_versions[name] = os.urandom(8).hex()
+            else:
+                _remote_versions[name] = None
+    return version
+
+
+@functools.lru_cache(maxsize=8)
+def _archive(name: str, version: object, process: int) -> "Archive":
+    from cveval.io.archives import Archive
+
+    with _named(name):
+        return Archive(name, _open_remote(name) if protocol_of(name) else open(name, "rb"))
