@@ -2,8 +2,7 @@
 
 import math
 import re
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,10 +12,9 @@ from cveval.base.missing import missing_warning
 from cveval.errors import InputError, some
 from cveval.images.open import EXTENSIONS, LOSSY_EXTENSIONS, open_image
 from cveval.io.folders import list_files
+from cveval.io.pair_names import pair_names
 
-_SUFFIX_START = re.compile(r"(?<=[^/])[-_. ]|(?<=\d)(?=[A-Za-z])")
-_WORD_FIRST = re.compile(r"[-_. ]*\d*[^\W\d_]{2}")
-_LIKELY_SUFFIXES = 16
+_CHOOSE = "Choose with {side}_suffix (--{side}-suffix)."
 _MASK_NAME = re.compile(r"(?i)(.+)[-_. ](?:masks?|labels?|gt|seg|segmentation|pred|prediction)")
 _LAST_WORD = re.compile(r"[-_. ][A-Za-z]+$")
 _LARGEST_LOOKED_AT = 1 << 26
@@ -47,7 +45,7 @@ def pair_files(
 
     A name is a path below its folder, less the extension and the side's suffix. A suffix that is
     not given is inferred, but the first of `usual_suffixes` that the ground truth has is taken.
-    If the sub-folders of the two sides differ, file names alone are compared.
+    `pair_names` has the rule.
     """
     gt_files, pred_files = list_files(gt, extensions), list_files(pred, extensions)
     if gt_suffix is None:
@@ -62,8 +60,9 @@ def pair_files(
             f"{pred if gt_files else gt}: there are no label files here. "
             f"Their names must end in one of {', '.join(extensions)}."
         )
-    partners, suffix = _match(
-        gt_files, pred_files, gt_suffix is None, pred_suffix is None, gt, pred
+    free = gt_suffix is None, pred_suffix is None
+    partners, (_, suffix), _ = pair_names(
+        gt_files, pred_files, (gt, pred), infer_suffix=free, remedy=_CHOOSE
     )
     stems = sorted(gt_files)
     if image_set is not None:
@@ -150,78 +149,15 @@ def _strip(files: dict[str, list[str]], suffix: str | None, folder: str) -> dict
     if not suffix:
         return files
     suffix = without_extension(suffix, EXTENSIONS)
-    kept = {n.removesuffix(suffix): paths for n, paths in files.items() if n.endswith(suffix)}
+    # A suffix that is a whole file name leaves the folder of its case.
+    kept = {
+        n.removesuffix(suffix).rstrip("/"): own for n, own in files.items() if n.endswith(suffix)
+    }
     if not kept:
         raise InputError(
             f"{folder}: no file name ends in {suffix!r}. It has {some(sorted(files))}."
         )
     return kept
-
-
-def _match(
-    gt_files: Iterable[str],
-    pred_files: Iterable[str],
-    free_gt: bool,
-    free_pred: bool,
-    gt: str,
-    pred: str,
-) -> tuple[dict[str, str], str]:
-    """The prediction of each ground truth that has one, and the suffix inferred for the former."""
-    if same := set(gt_files) & set(pred_files):
-        return {stem: stem for stem in same}, ""
-    for by_base in (False, True):
-        gt_options = _by_suffix(gt_files, free_gt, by_base)
-        pred_options = _by_suffix(pred_files, free_pred, by_base)
-        options = [
-            (gt_end, pred_end, shared)
-            for gt_end in gt_options
-            for pred_end in pred_options
-            # Endings such as _01 and _02 tell images apart, so two suffixes must both be words.
-            if not (gt_end and pred_end)
-            or (_WORD_FIRST.match(gt_end) and _WORD_FIRST.match(pred_end))
-            if (shared := gt_options[gt_end].keys() & pred_options[pred_end].keys())
-        ]
-        if not options:
-            continue
-        options.sort(key=lambda o: (bool(o[0] or o[1]), -len(o[2]), len(o[0] + o[1]), o[:2]))
-        gt_end, pred_end, shared = options[0]
-        rivals = [o for o in options if len(o[2]) == len(shared)] if gt_end or pred_end else []
-        for side, folder, option, chosen in ((0, gt, "gt", gt_end), (1, pred, "pred", pred_end)):
-            suffixes = {rival[:2][side] for rival in rivals}
-            if others := sorted(
-                s for s in suffixes if not (s.endswith(chosen) or chosen.endswith(s))
-            ):
-                raise InputError(
-                    f"{folder} has several files for each image, ending in "
-                    f"{some([chosen, *others])}. Choose with {option}_suffix (--{option}-suffix)."
-                )
-        partners = {}
-        for key in sorted(shared):
-            sides = gt_options[gt_end][key], pred_options[pred_end][key]
-            for folder, stems in zip((gt, pred), sides, strict=True):
-                if len(stems) > 1:
-                    raise InputError(
-                        f"{folder}: {some(sorted(stems))} have the same file name. "
-                        "Give both sides the same sub-folders."
-                    )
-            partners[sides[0][0]] = sides[1][0]
-        return partners, gt_end
-    return {}, ""
-
-
-def _by_suffix(stems: Iterable[str], free: bool, by_base: bool) -> dict[str, dict[str, list[str]]]:
-    """For no suffix and for each common one: the stems that have it, by the rest of their name."""
-    endings: Counter[str] = Counter()
-    for base in map(_base, sorted(stems) if free else ()):
-        endings.update(base[match.start() :] for match in _SUFFIX_START.finditer(base))
-    options: dict[str, dict[str, list[str]]] = {}
-    for suffix in ("", *(ending for ending, _ in endings.most_common(_LIKELY_SUFFIXES))):
-        keyed = options[suffix] = {}
-        for stem in stems:
-            if stem.endswith(suffix):
-                key = stem.removesuffix(suffix)
-                keyed.setdefault(_base(key) if by_base else key, []).append(stem)
-    return options
 
 
 def _select(

@@ -16,6 +16,8 @@ from cveval.labels.pictures import refuse_pictures
 from cveval.labels.settings import MaskSettings
 
 SIDES = {"gt": "ground truth", "pred": "prediction"}
+# How far a float may lie from its label. Resampling and NIfTI's scaling leave such errors.
+ROUNDING = 1e-3
 _THRESHOLD_VOID = 2
 # The weights of red, green and blue in brightness, out of 65536, by ITU-R BT.601.
 _LUMA = np.array([19595, 38470, 7471])
@@ -126,7 +128,10 @@ def _values(
         samples = np.where(is_among(samples, voids), float(NO_LABEL), samples) if voids else samples
         with np.errstate(invalid="ignore"):
             whole = samples.astype(np.int64)
-        if (odd := whole != samples).any():
+            if (odd := whole != samples).any():
+                whole = np.rint(samples).astype(np.int64)
+                odd = ~(np.abs(samples - whole) <= ROUNDING)
+        if odd.any():
             raise InputError(
                 f"{image.name}: {brief(samples[odd][0])} is not a whole number, so it is no label. "
                 "Score a soft map with soft (--soft) or threshold (--threshold), or take the "

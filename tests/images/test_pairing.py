@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from cveval import InputError
+from cveval import InputError, evaluate_masks
 from cveval.images.pairing import pair_files
 
 
@@ -34,6 +34,19 @@ def pair(tmp_path):
         ("a_1_gt.png", "a_1_pred.png", "a_1=a_1_pred.png"),
         ("a.png b.png", "a_0000.png b_0000.png", "a=a_0000.png b=b_0000.png"),
         ("a.png a.jpg", "a.png", "a=a.png"),
+        (
+            "seg-0.png seg-1.png",
+            "test-seg-0.png test-seg-1.png",
+            "seg-0=test-seg-0.png seg-1=test-seg-1.png",
+        ),
+        ("gt_1.png gt_10.png", "pred_1.png pred_10.png", "gt_1=pred_1.png gt_10=pred_10.png"),
+        ("mask1.png mask2.png", "1_out.png 2_out.png", "mask1=1_out.png mask2=2_out.png"),
+        ("a_gt.png b_gt.png", "x/unet_a.png x/unet_b.png", "a=unet_a.png b=unet_b.png"),
+        ("c1/seg.png c2/seg.png", "c1.png c2.png", "c1=c1.png c2=c2.png"),
+        ("c1.png c2.png", "c1/out.png c2/out.bmp", "c1=out.png c2=out.bmp"),
+        ("c1/seg.png c2/seg.png", "c1/out.png c2/out.bmp", "c1=out.png c2=out.bmp"),
+        ("c1/seg.png c2/seg.png", "pred_c1.png pred_c2.png", "c1=pred_c1.png c2=pred_c2.png"),
+        ("0/0.png 1/0.png", "0.png 1.png", "0=0.png 1=1.png"),
         ("e\u0301.png", "\u00e9.png", "\u00e9=\u00e9.png"),
     ],
 )
@@ -49,6 +62,10 @@ def test_pairs(pair, gt, pred, expected):
         ("a_color.png a_ids.png b_color.png b_ids.png", "a.png b.png", "--gt-suffix"),
         ("x/a.png y/a.png", "a.png", "same file name"),
         ("a.png a.bmp", "a.png", "same image"),
+        ("case1_0.png case1_1.png", "case2_0.png case2_1.png", "no prediction for 2 of 2"),
+        ("cat_mask.png", "dog_mask.png", "no prediction for 1 of 1"),
+        ("1.png 2.png", "old_1.png old_2.png new_1.png new_2.png", "no prediction for 2 of 2"),
+        ("c1/scan.png c1/seg.png c2/scan.png c2/seg.png", "c1.png c2.png", "--gt-suffix"),
         ("notes.txt", "a.png", "no label files"),
     ],
 )
@@ -59,6 +76,19 @@ def test_refusals(pair, gt, pred, words):
 
 def test_given_suffix_chooses_among_files(pair):
     assert pair("a_color.png a_ids.png", "a_out.png", gt_suffix="_ids") == ("a=a_out.png", [])
+
+
+def test_given_suffix_chooses_a_file_in_the_folder_of_each_case(pair):
+    gt = "c1/scan.png c1/seg.png c2/scan.png c2/seg.png"
+    assert pair(gt, "c1.png c2.png", gt_suffix="seg") == ("c1=c1.png c2=c2.png", [])
+
+
+def test_labels_that_are_a_rounding_error_from_whole():
+    labels = np.float32([[0, 1, 2, 2]])
+    nearly = labels + np.float32([1e-7, -6e-8, 3e-5, -3e-5])
+    assert evaluate_masks(nearly, labels).confusion_matrix.diagonal().tolist() == [1, 1, 2]
+    with pytest.raises(InputError, match="not a whole number"):
+        evaluate_masks(labels * 0.99, labels)
 
 
 def test_missing_and_extra_files_are_named(pair):
