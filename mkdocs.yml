@@ -41,6 +41,7 @@ nav:
       - Classification: classification.md
       - Training loops: training.md
       - Error analysis: analysis.md
+      - Review a model release: release-review.md
       - The report: report.md
   - Coming from:
       - pycocotools: pycocotools.md

@@ -40,7 +40,7 @@ RUNS = {
 # another keyword has moved `**options`, whose place no caller can see.
 WIDENED = {
     "cveval.explain(pred) 1": "cveval.explain(pred=None) 1",
-    "cveval.explain(**options) 10": "cveval.explain(**options) 11",
+    "cveval.explain(**options) 10": "cveval.explain(**options) 12",
 }
 
 

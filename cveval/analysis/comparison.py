@@ -1,6 +1,7 @@
 """The result of `compare`."""
 
 import math
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -234,6 +235,8 @@ class Comparison(Result):
         rows = sorted((row for row in rows if abs(row[3]) > 0), key=lambda row: sign * row[3])
         tables = [Table("", self._summary_rows()), *self._slice_tables(SLICE_COLUMNS)]
         tables.append(Table("Classes that changed, worst first", [header, *rows]))
+        if counts := Counter(self.a._changes(self.b, self.metric)["change"]):
+            tables.insert(1, Table("What changed", [list(counts), list(counts.values())]))
         return self._conclusion(), [self._title()], tables
 
     def _slice_tables(self, width: int | None = None) -> list[Table]:

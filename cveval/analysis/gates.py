@@ -90,8 +90,7 @@ def _values(
     """For each key that is bounded: the bound's own key, the better direction, and the value."""
     scores = None if chosen is None else result._rescore(chosen)
     found: dict[str, tuple[str, int, float]] = {}
-    # The bound on a named class goes before that on every class.
-    for pattern in sorted(patterns, key=lambda pattern: not pattern.endswith("/*")):
+    for pattern in patterns:
         column, _, name = pattern.partition("/")
         if name == "*" and result.per_class:
             key = find_key(result, f"{column}/{next(iter(result.per_class))}", "max_drop")
@@ -99,6 +98,8 @@ def _values(
             if scores is not None:
                 values = class_column(scores, column, "max_drop").tolist()
             own = {f"{column}/{n}": v for n, v in zip(result.per_class, values, strict=True)}
+            # The bound on a named class goes before that on every class.
+            own = {name: value for name, value in own.items() if name not in patterns}
         else:
             key = find_key(result, pattern, "max_drop")
             own = {

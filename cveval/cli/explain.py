@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 @click.command("explain", epilog="gt.json pred.json --target-precision 0.9 --tables tables/")
 @click.argument("gt")
-@click.argument("pred")
+@click.argument("pred", required=False)
 @click.option(
     "--against",
     type=click.Choice(get_args(ProtocolName)),
@@ -37,6 +37,9 @@ if TYPE_CHECKING:
     type=float,
     help="Give precision, recall, confusions and calibration from this score up.",
 )
+@click.option(
+    "--thresholds", metavar="FILE.json", help="Apply those that an earlier explain chose and wrote."
+)
 @click.option("--target-precision", type=float, help="Choose thresholds for this, not the best F1.")
 @click.option("--target-recall", type=float, help="The same for a recall.")
 @click.option("--target-false-positives", type=float, help="The same for false positives an image.")
@@ -44,12 +47,14 @@ if TYPE_CHECKING:
 @threads_option
 @analysis_options
 @showing
-def command(gt: str, pred: str, **options: Any) -> "Result":
+def command(gt: str, pred: str | None, **options: Any) -> "Result":
     """Say why detections score what they do, and which threshold to ship.
 
     Tries other readings of PRED (box layout, scale, class ids, a part of the images), and gives
     the AP that each type of error costs, the confusions and the worst images. Nothing is repaired.
+    A saved result can stand for both GT and PRED.
     """
     from cveval.detection.explain.explanation import explain
+    from cveval.results.loading import load_result
 
-    return explain(gt, pred, **given(options))
+    return explain(load_result(gt) if pred is None else gt, pred, **given(options))

@@ -11,8 +11,8 @@ _GROUPS = {
         "resize gt-folder pred-folder gt-column pred-column id-column task"
     ),
     "Analysis": (
-        "against hit-iou background-iou error-convention score-threshold target-precision "
-        "target-recall target-false-positives"
+        "against hit-iou background-iou error-convention score-threshold thresholds "
+        "target-precision target-recall target-false-positives"
     ),
     "Slices and intervals": "by interval resamples resample-by confidence seed",
     "Output": "per-class save markdown json csv tables report report-images",

@@ -35,7 +35,7 @@ class ImageRescorer:
 
     def __call__(self, chosen: Array) -> Rescored:
         # Ranking all predictions once pays only for large sets of images.
-        if 3 * len(chosen) >= self.images and not self.protocol.summary.reads_ranking:
+        if 5 * len(chosen) >= self.images and not self.protocol.summary.reads_ranking:
             kept, trace = self._ranked
             summary, columns = trace(np.bincount(chosen, minlength=self.images))
         else:

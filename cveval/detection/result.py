@@ -25,6 +25,7 @@ from cveval.results.tables import Columns, rows_by_name
 
 if TYPE_CHECKING:
     from cveval.detection.diagnosis.breakdown import Breakdown
+    from cveval.detection.diagnosis.changes import Model
     from cveval.detection.diagnosis.verdicts import Verdicts
     from cveval.drawing.charts import Chart
 
@@ -161,6 +162,25 @@ class DetectionResult(Result):
 
         iou = usual_iou(self._evidence.protocol)
         return judge(self._inputs("This"), iou, min(iou, BACKGROUND_IOU), thread_count(None))
+
+    def _changes(self, other: "DetectionResult", key: str) -> Columns:
+        if self._evidence.inputs is None or other._evidence.inputs is None:
+            return super()._changes(other, key)
+        from cveval.detection.diagnosis.changes import change_table
+
+        return change_table(self._at_threshold(), other._at_threshold(), thread_count(None))
+
+    def _at_threshold(self) -> "Model":
+        """This model at the threshold that `explain` used, or else at that of its best F1."""
+        from cveval.detection.diagnosis.changes import Model
+        from cveval.detection.diagnosis.thresholds import Target, points_in_lane
+
+        verdicts, threshold = self._verdicts(), self.settings.get("score_threshold")
+        if threshold is None:
+            iou, images = verdicts.protocol.iou_thresholds[0], self._unit_count()
+            points = points_in_lane(self._evidence, images, verdicts.table, 0, iou, Target())
+            threshold = points.summary["threshold"]
+        return Model(self._inputs("This"), verdicts, threshold)
 
     def _diagnosis(self, threads: int) -> "Breakdown | None":
         """The error analysis, if this result still has its objects."""

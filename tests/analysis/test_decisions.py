@@ -45,8 +45,8 @@ def test_max_drop_bounds_a_metric_a_class_and_every_class(models):
 def test_max_drop_holds_in_each_slice(models):
     change = cveval.compare(*models, by=TIME, resamples=40)
     failures = cveval.failed_gates(change, max_drop={"mIoU": 0.05, "IoU/*": 0.2})
-    assert [text.split()[0] for text in failures] == ["IoU/person", "mIoU"]
-    assert all("slice 'night'" in text for text in failures) and "from 1 to 0" in failures[0]
+    assert [text.split()[0] for text in failures] == ["mIoU", "IoU/person"]
+    assert all("slice 'night'" in text for text in failures) and "from 1 to 0" in failures[1]
     a, b = (cveval.slices(model, TIME)["night"].summary["mIoU"] for model in models)
     assert change.table("slices")["mIoU"][1] == b - a
 

@@ -39,7 +39,8 @@ class BreakdownOptions:
 
     hit_iou: float | None = None
     background_iou: float = BACKGROUND_IOU
-    score_threshold: float | None = None
+    # The thresholds that the caller gave.
+    given: Target | None = None
     error_convention: ErrorConvention = "protocol"
     target: Target = Target()  # noqa: RUF009
 
@@ -48,8 +49,6 @@ class BreakdownOptions:
         number("background_iou", self.background_iou, 0, 1)
         if self.hit_iou is not None:
             number("hit_iou", self.hit_iou, 0, 1)
-        if self.score_threshold is not None:
-            number("score_threshold", self.score_threshold)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -130,15 +129,13 @@ def break_down(evidence: Evidence, options: BreakdownOptions, threads: int) -> B
     base_ap, errors = error_costs(typed, classes, threads, like_tidecv)
 
     points = points_in_lane(evidence, images, verdicts.table, 0, hit_iou, options.target)
-    least = (
-        points.summary["threshold"] if options.score_threshold is None else options.score_threshold
-    )
+    given = None if options.given is None else options.given.bound
+    least = points.summary["threshold"] if given is None else given
     # A threshold of NaN, where none meets the target, drops nothing.
     kept = (verdicts.hit | verdicts.false) & ~(verdicts.table.score < least)
     given_point = None
-    if options.score_threshold is not None:
-        given = Target("threshold", float(least))
-        given_point = points_in_lane(evidence, images, verdicts.table, 0, hit_iou, given)
+    if options.given is not None:
+        given_point = points_in_lane(evidence, images, verdicts.table, 0, hit_iou, options.given)
     confusion, *cells = _confusion(inputs, verdicts, kept, classes, threads)
     return Breakdown(
         settings={
@@ -155,7 +152,7 @@ def break_down(evidence: Evidence, options: BreakdownOptions, threads: int) -> B
         worst_images=_worst_images(inputs, verdicts, kept),
         verdicts=verdicts,
         kept=kept,
-        calibration=calibration(verdicts, classes, options.score_threshold),
+        calibration=calibration(verdicts, classes, given),
         given_point=given_point,
         cells=(cells[0], cells[1]),
     )

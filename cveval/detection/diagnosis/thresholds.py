@@ -1,6 +1,8 @@
 """Operating points: the confidence threshold to ship, and what it gives."""
 
 import math
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import ROUND_FLOOR, Context, Decimal
 from typing import NamedTuple
@@ -8,14 +10,14 @@ from typing import NamedTuple
 import numpy as np
 
 from cveval.arrays.grouping import grouped, sort_within
-from cveval.base.aliases import Array
+from cveval.base.aliases import Array, PathLike
 from cveval.base.metrics import ERROR, MISTAKES, SCORE, SUCCESSES, THRESHOLD, declare
 from cveval.base.options import number
 from cveval.base.ratios import ratio
 from cveval.detection.evidence import Evidence
 from cveval.detection.headline import counts_by
 from cveval.detection.matching import MatchTable, in_lane
-from cveval.errors import InputError
+from cveval.errors import InputError, some
 from cveval.results.result import Result
 from cveval.results.tables import Table, class_rows
 
@@ -37,6 +39,8 @@ class Target(NamedTuple):
 
     metric: str = "F1"
     bound: float | None = None
+    # With a threshold: the classes that have their own.
+    of_classes: Mapping[str, float] | None = None
 
     def describe(self) -> str:
         if self.bound is None:
@@ -107,6 +111,43 @@ def choose_target(precision: object, recall: object, false_positives: object) ->
     return given[0] if given else Target()
 
 
+def given_thresholds(
+    thresholds: "PathLike | Result | None", score_threshold: float | None, names: list[str]
+) -> Target | None:
+    """Check the two options that state thresholds. A class with none takes the overall one."""
+    if thresholds is None:
+        if score_threshold is None:
+            return None
+        return Target("threshold", number("score_threshold", score_threshold))
+    if score_threshold is not None:
+        raise InputError("Give thresholds or score_threshold, and not both.")
+    source = "thresholds"
+    if isinstance(thresholds, str | os.PathLike):
+        from cveval.results.loading import load_result
+
+        source, thresholds = os.fspath(thresholds), load_result(thresholds)
+    stored = thresholds.to_dict() if isinstance(thresholds, Result) else {}
+    if stored.get("task") == OperatingPoints.task:
+        stored["operating_points"] = {
+            "overall": stored["summary"],
+            "per_class": stored["per_class"],
+        }
+    points = stored.get("operating_points")
+    if not points or points["overall"]["threshold"] is None:
+        raise InputError(
+            f"{source}: it holds no thresholds. Give what explain wrote with --json or --save, for "
+            "a target that can be met."
+        )
+    if points["per_class"].keys().isdisjoint(names):
+        raise InputError(
+            f"{source}: its classes are {some(points['per_class'])}, but these are {some(names)}. "
+            "Choose thresholds on a set with the same classes."
+        )
+    own = {name: row["threshold"] for name, row in points["per_class"].items()}
+    own = {name: value for name, value in own.items() if value is not None}
+    return Target("threshold", points["overall"]["threshold"], own)
+
+
 def points_in_lane(
     evidence: Evidence, images: int, table: MatchTable, lane: int, hit_iou: float, target: Target
 ) -> OperatingPoints:
@@ -116,17 +157,20 @@ def points_in_lane(
     hit, cap = in_lane(table.hit, lane), evidence.protocol.max_dets[-1]
     rank = np.where(in_lane(table.ignored, lane), np.int32(-1), table.rank)
 
-    def best(group: Array, totals: Array) -> list[tuple[dict[str, float], float]]:
+    def best(
+        group: Array, totals: Array, targets: list[Target]
+    ) -> list[tuple[dict[str, float], float]]:
         rows, offsets = grouped(group, len(totals), rank, cap)
         sort_within(rows, offsets, score=table.score)
         ranked = np.split(rows, offsets[1:-1])[: len(totals)]
         return [
             _best_point(table.score[own], hit[own], total, images, target)
-            for own, total in zip(ranked, totals.tolist(), strict=True)
+            for own, total, target in zip(ranked, totals.tolist(), targets, strict=True)
         ]
 
-    overall = best(np.zeros_like(table.label), gt_counts.sum(keepdims=True))
-    points, rounded = zip(*overall, *best(table.label, gt_counts), strict=True)
+    overall = best(np.zeros_like(table.label), gt_counts.sum(keepdims=True), [target])
+    targets = [target._replace(bound=(target.of_classes or {}).get(n, target.bound)) for n in names]
+    points, rounded = zip(*overall, *best(table.label, gt_counts, targets), strict=True)
     return OperatingPoints(
         summary=points[0],
         per_class=dict(zip(names, points[1:], strict=True)),

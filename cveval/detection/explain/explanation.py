@@ -6,14 +6,14 @@ from functools import partial
 from typing import Any
 
 from cveval.annotations.columns import Annotations, Catalog
-from cveval.base.aliases import Array
+from cveval.base.aliases import Array, PathLike
 from cveval.base.options import ProtocolName
 from cveval.base.text import printable
 from cveval.base.threads import thread_count
 from cveval.detection.diagnosis.breakdown import Breakdown, BreakdownOptions, WorstImage, break_down
 from cveval.detection.diagnosis.calibration import Calibration
 from cveval.detection.diagnosis.error_types import ErrorConvention
-from cveval.detection.diagnosis.thresholds import OperatingPoints, choose_target
+from cveval.detection.diagnosis.thresholds import OperatingPoints, choose_target, given_thresholds
 from cveval.detection.diagnosis.verdicts import Verdicts
 from cveval.detection.explain.causes import LikelyCause, likely_causes, misread_shapes
 from cveval.detection.explain.lrp import optimal_lrp
@@ -192,6 +192,7 @@ def explain(
     background_iou: float = 0.1,
     error_convention: ErrorConvention = "protocol",
     score_threshold: float | None = None,
+    thresholds: PathLike | Result | None = None,
     target_precision: float | None = None,
     target_recall: float | None = None,
     target_false_positives: float | None = None,
@@ -217,6 +218,9 @@ def explain(
     score_threshold
         The least score in the confusion matrix, the worst images and the calibration. By default,
         the first two take that of the overall operating point, and the last takes every score.
+    thresholds
+        Apply those that were chosen on another set, overall and for each class: the result of
+        `explain` or `operating_points`, or its saved or JSON file.
     target_precision, target_recall, target_false_positives
         As for `operating_points`.
 
@@ -246,7 +250,7 @@ def explain(
     """
     threads = thread_count(threads)
     target = choose_target(target_precision, target_recall, target_false_positives)
-    rules = BreakdownOptions(hit_iou, background_iou, score_threshold, error_convention, target)
+    rules = BreakdownOptions(hit_iou, background_iou, None, error_convention, target)
     prepare: Callable[[Annotations, Annotations], Inputs]
     steps, warnings = None, list[str]()
     if isinstance(gt, Result):
@@ -265,7 +269,8 @@ def explain(
         result = score_inputs(task.prepare(*sides), threads)
         inputs, prepare = result._inputs("explain"), task.prepare
         warn(dict.fromkeys([*result.warnings, *warnings]))
-    parts = break_down(result._evidence, rules, threads)
+    given = given_thresholds(thresholds, score_threshold, list(result.per_class))
+    parts = break_down(result._evidence, replace(rules, given=given), threads)
     inherited = {one.name: vars(result)[one.name] for one in fields(DetectionResult)}
     inherited["warnings"] = tuple(dict.fromkeys([*result.warnings, *warnings]))
     inherited["settings"] = result.settings | parts.settings | parts.points.settings

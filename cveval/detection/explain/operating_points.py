@@ -2,16 +2,18 @@
 
 import numpy as np
 
+from cveval.base.aliases import PathLike
 from cveval.base.options import number
 from cveval.detection.diagnosis.thresholds import (
     OperatingPoints,
-    Target,
     choose_target,
+    given_thresholds,
     points_in_lane,
 )
 from cveval.detection.headline import usual_iou
 from cveval.detection.result import DetectionResult
 from cveval.errors import InputError, some
+from cveval.results.result import Result
 
 
 def operating_points(
@@ -19,6 +21,7 @@ def operating_points(
     *,
     hit_iou: float | None = None,
     score_threshold: float | None = None,
+    thresholds: PathLike | Result | None = None,
     target_precision: float | None = None,
     target_recall: float | None = None,
     target_false_positives: float | None = None,
@@ -41,6 +44,9 @@ def operating_points(
         The most recall with at least this precision, or at most so many false positives an image.
     target_recall
         The best precision with at least this recall.
+    thresholds
+        Apply those that were chosen on another set, overall and for each class: the result of
+        `explain` or `operating_points`, or its saved or JSON file.
 
     Returns
     -------
@@ -66,10 +72,10 @@ def operating_points(
     if not isinstance(result, DetectionResult):
         raise InputError("operating_points needs the result of scoring detections.")
     target = choose_target(target_precision, target_recall, target_false_positives)
-    if score_threshold is not None:
+    if given := given_thresholds(thresholds, score_threshold, list(result.per_class)):
         if target.bound is not None:
             raise InputError("Give score_threshold or a target that chooses one, and not both.")
-        target = Target("threshold", number("score_threshold", score_threshold))
+        target = given
     protocol = result._evidence.protocol
     hit_iou = usual_iou(protocol) if hit_iou is None else number("hit_iou", hit_iou, 0, 1)
     lanes = np.flatnonzero(np.abs(np.array(protocol.iou_thresholds) - hit_iou) < 1e-9)
