@@ -75,7 +75,7 @@ def test_every_form_and_route(planes, form, options):
         evaluate_masks(*sides)
 
 
-@pytest.mark.parametrize("form", FORMS.keys() - {"lists"})
+@pytest.mark.parametrize("form", sorted(FORMS.keys() - {"lists"}))
 def test_a_device_gives_what_the_host_gives(planes, form):
     pytest.importorskip("torch")
     from tests.far import far
