@@ -25,6 +25,7 @@ from cveval.base.metrics import TALLY
 from cveval.base.options import number, whole
 from cveval.base.threads import stream_tasks, thread_count
 from cveval.errors import InputError, warn
+from cveval.io.given import takes_files
 from cveval.results.result import Intervals, Result
 from cveval.running.runner import Progress
 
@@ -248,6 +249,7 @@ def few_units(result: Result, groups: Array | None) -> tuple[str, ...]:
     return (f"There are only {count} {unit}s to resample, so the intervals are rough.",)
 
 
+@takes_files
 def bootstrap(
     result: R,
     *,

@@ -13,6 +13,7 @@ from cveval.base.aliases import Array, PathLike
 from cveval.base.options import listed
 from cveval.errors import InputError, brief, some
 from cveval.io.column_names import IMAGE
+from cveval.io.paths import is_file
 
 By: TypeAlias = PathLike | Mapping[str, object] | Mapping[int, object]
 NO_GROUP = "(none)"
@@ -83,10 +84,10 @@ def table_of(by: PathLike) -> tuple[str, str] | None:
     """The file and its column, if `by` is of the form FILE or FILE.csv:COLUMN."""
     text = os.fspath(by)
     path, _, column = text.rpartition(":")
-    if os.path.isfile(path) and not os.path.isfile(text):
+    if not column.startswith("//") and is_file(path) and not is_file(text):
         return path, column
-    is_file = not isinstance(by, str) or text.lower().endswith((".csv", ".tsv", ".txt"))
-    return (text, "") if is_file or (text != "folder" and os.path.isfile(text)) else None
+    is_named = not isinstance(by, str) or text.lower().endswith((".csv", ".tsv", ".txt"))
+    return (text, "") if is_named or (text != "folder" and is_file(text)) else None
 
 
 def _natural(name: str) -> tuple[int, str]:

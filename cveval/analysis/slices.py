@@ -9,12 +9,14 @@ from cveval.analysis.bootstrap import FEW_UNITS, Resampling
 from cveval.analysis.groups import By, image_groups
 from cveval.base.threads import thread_count
 from cveval.errors import some, warn
+from cveval.io.given import takes_files
 from cveval.results.result import Result, SliceScores
 from cveval.running.runner import Progress
 
 R = TypeVar("R", bound=Result)
 
 
+@takes_files
 def slices(result: Result, by: By, *, threads: int | None = None) -> dict[str, Any]:
     """A result for each group of images, sequences or samples, as if those were scored alone.
 

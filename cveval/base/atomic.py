@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from cveval.base.aliases import PathLike
+from cveval.base.urls import file_system, protocol_of, url_or_path
 
 
 def write_bytes(path: PathLike, data: bytes) -> None:
@@ -15,12 +16,17 @@ def write_bytes(path: PathLike, data: bytes) -> None:
 
 
 def write_together(files: Mapping[Any, bytes]) -> None:
-    """Replace several files, by path. None is touched until all have been written beside them."""
+    """Replace several files, by path. No local one is touched until all have been written."""
+    files = {url_or_path(path): data for path, data in files.items()}
     partials: dict[PathLike, str] = {}
     path: PathLike = ""
     try:
         for path, data in files.items():
-            _write_beside(path, data, partials)
+            if not protocol_of(os.fspath(path)):
+                _write_beside(path, data, partials)
+        for path, data in files.items():
+            if protocol_of(os.fspath(path)):
+                _upload(os.fspath(path), data)
         for path, partial in partials.items():
             os.replace(partial, os.path.realpath(path))
     except BaseException as error:
@@ -30,6 +36,15 @@ def write_together(files: Mapping[Any, bytes]) -> None:
         if isinstance(error, OSError):
             error.filename = os.fspath(path)
         raise
+
+
+def _upload(url: str, data: bytes) -> None:
+    """An object store shows a file only once all of it has arrived."""
+    with file_system(url) as (system, key):
+        # Buckets have no folders, and `makedirs` would create the bucket itself.
+        if not system.async_impl:
+            system.makedirs(system._parent(key), exist_ok=True)
+        system.pipe_file(key, data)
 
 
 def _write_beside(path: PathLike, data: bytes, partials: dict[PathLike, str]) -> None:

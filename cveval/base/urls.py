@@ -1,13 +1,18 @@
 """Tells a URL from a local path, and hands it to fsspec."""
 
+from __future__ import annotations
+
 import contextlib
 import errno
 import os
 import re
 from collections.abc import Iterator
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from cveval.errors import InputError, import_extra
+
+if TYPE_CHECKING:
+    from cveval.base.aliases import PathLike
 
 # One letter would be a drive of Windows. fsspec chains protocols with "::".
 _PROTOCOL = re.compile(r"(?:\w+::)*[a-zA-Z][\w+.-]+://")
@@ -17,6 +22,11 @@ def protocol_of(path: str) -> str:
     """The start of a URL, such as "s3://". It is empty for a local path."""
     found = "://" in path and _PROTOCOL.match(path)
     return found[0] if found else ""
+
+
+def url_or_path(path: PathLike) -> str:
+    """A path as text. Those of universal_pathlib and cloudpathlib give their URL."""
+    return str(path) if protocol_of(str(path)) else os.fspath(path)
 
 
 @contextlib.contextmanager

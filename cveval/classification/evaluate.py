@@ -5,10 +5,12 @@ from collections.abc import Sequence
 from cveval.base.aliases import ArraySource
 from cveval.classification.result import ClassificationResult
 from cveval.classification.task import AtOnce, ClassificationTask
+from cveval.io.given import takes_files
 from cveval.io.lists import ClassNames
 from cveval.running.runner import Progress, Runner
 
 
+@takes_files
 def evaluate_classification(
     labels: ArraySource,
     scores: ArraySource,

@@ -1,6 +1,5 @@
 """`cveval compare`."""
 
-import os
 import warnings
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +10,8 @@ from cveval.cli.options import given, threads_option
 from cveval.cli.progress import progress_bar
 from cveval.cli.scoring import RESAMPLING, change_gates, resampling_options, showing
 from cveval.errors import InputError, InputWarning, warn
+from cveval.io.given import as_path
+from cveval.io.paths import exists, is_file, is_folder, read_start
 from cveval.running.tasks import TASKS
 
 if TYPE_CHECKING:
@@ -93,10 +94,9 @@ def command(
 
 def _is_archive(path: str) -> bool:
     """Whether a file is a saved result, or was meant for one."""
-    if not os.path.isfile(path):
+    if not is_file(path):
         return path.endswith(".npz")
-    with open(path, "rb") as stream:
-        return stream.read(40).endswith(b"header.npy")
+    return read_start(path, 40).endswith(b"header.npy")
 
 
 def _loaded(paths: list[str], options: dict[str, object]) -> list["Result"]:
@@ -116,11 +116,11 @@ def _loaded(paths: list[str], options: dict[str, object]) -> list["Result"]:
 def _scored(
     gt: str, preds: list[str], task: str | None, options: dict[str, object]
 ) -> list["Result"]:
-    if os.path.exists(gt) and not (os.path.isfile(gt) or os.path.isdir(gt)):
+    if exists(gt) and not (is_file(gt) or is_folder(gt)):
         raise InputError(
             f"{gt}: compare reads the ground truth for each model. Give a file, not a pipe."
         )
-    files = [gt, *(pred for pred in preds if not _is_archive(pred))]
+    files = [as_path(path, "") for path in (gt, *preds) if not _is_archive(path)]
     name = task or next((n for n in TASKS if TASKS[n].recognise(files)), next(iter(TASKS)))
     score = vars(COMMANDS[name].callback)["score"]
     # A saved result may stand for any model, as last month's does for the baseline.

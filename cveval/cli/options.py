@@ -1,10 +1,11 @@
 """Flags that several commands share."""
 
-import os
 from collections.abc import Callable, Mapping
 from typing import Any
 
 import click
+
+from cveval.io.paths import exists
 
 Function = Callable[..., Any]
 Decorator = Callable[[Function], Function]
@@ -40,7 +41,7 @@ def stack(*decorators: Decorator) -> Decorator:
 
 def names_or_file(ctx: click.Context, param: click.Parameter, text: str | None) -> object:
     """The callback of a flag that takes a file, or names written with commas."""
-    if text is None or "," not in text or os.path.exists(text):
+    if text is None or "," not in text or exists(text):
         return text
     return [name.strip() for name in text.split(",")]
 

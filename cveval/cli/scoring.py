@@ -9,11 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
+from cveval.base.urls import protocol_of
 from cveval.cli.cluster import connected, scheduler_option
 from cveval.cli.destinations import check_destinations
 from cveval.cli.options import Decorator, given, stack, threads_option
 from cveval.cli.progress import progress_bar
 from cveval.errors import InputError
+from cveval.io.paths import check_exists, exists, is_folder
 
 if TYPE_CHECKING:
     from cveval.results.result import Result
@@ -228,11 +230,11 @@ def _check_groups(options: dict[str, Any]) -> None:
         from cveval.analysis.groups import table_of
 
         if table := table_of(by):
-            os.stat(table[0])
+            check_exists(table[0])
 
 
 def _check_folder(folder: str) -> None:
-    if folder == "-" or (os.path.exists(folder) and not os.path.isdir(folder)):
+    if folder == "-" or (exists(folder) and not is_folder(folder)):
         raise InputError(f"{folder}: --tables takes a folder, in which it writes several files.")
 
 
@@ -242,7 +244,8 @@ def _write_tables(
     from cveval.base.atomic import write_together
     from cveval.results.export import columns_as_csv
 
-    os.makedirs(folder, exist_ok=True)
+    if not protocol_of(folder):
+        os.makedirs(folder, exist_ok=True)
     texts = {
         os.path.join(folder, f"{name}.csv"): columns_as_csv(result.table(name))
         for name in result._table_makers()

@@ -8,6 +8,7 @@ from cveval.base.options import Angles, BoxFormat, IouType, ProtocolName
 from cveval.detection.result import DetectionResult
 from cveval.detection.task import DetectionTask
 from cveval.formats.read import Given, Names
+from cveval.io.given import takes_files
 from cveval.running.runner import Progress, Runner
 
 if TYPE_CHECKING:
@@ -17,6 +18,7 @@ AnyGroundTruth: TypeAlias = "Given | GroundTruthBatch"
 AnyPredictions: TypeAlias = "Given | Sequence[PathLike] | PredictionBatch"
 
 
+@takes_files
 def evaluate_detections(
     gt: AnyGroundTruth,
     pred: AnyPredictions,

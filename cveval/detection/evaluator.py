@@ -18,6 +18,7 @@ from cveval.detection.options import DetectionOptions
 from cveval.detection.result import DetectionResult, build_result
 from cveval.errors import InputError, check_choice, some, warn
 from cveval.formats.read import Given, Names
+from cveval.io.given import takes_files
 from cveval.results.state import State
 from cveval.running.identity import Key, Unnamed, count_once
 from cveval.running.merging import STATE_LOCK, BaseEvaluator
@@ -68,6 +69,7 @@ class DetectionEvaluator(BaseEvaluator[LazyShard]):
 
     _kind = "DetectionEvaluator"
 
+    @takes_files
     def __init__(
         self,
         gt: Given | None = None,
@@ -98,6 +100,7 @@ class DetectionEvaluator(BaseEvaluator[LazyShard]):
         options = DetectionOptions.from_options(**given, threads=thread_count(threads))
         self._setup = settings_on(None if gt is None else read_any_gt(gt, options), options)
 
+    @takes_files
     def update(
         self,
         pred: PredictionBatch,

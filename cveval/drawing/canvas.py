@@ -8,8 +8,9 @@ import numpy as np
 from cveval.annotations.columns import Catalog
 from cveval.annotations.names import find_images
 from cveval.base.aliases import Array
-from cveval.errors import some
+from cveval.errors import InputError, some
 from cveval.images.sizes import list_images
+from cveval.io.text import read_bytes
 
 # Colours are (blue, green, red), as OpenCV has them.
 Colour = tuple[int, int, int]
@@ -32,9 +33,9 @@ class Photographs:
         if self.paths and (at := find_images(self.catalog, [name])[0]) >= 0:
             try:
                 # `imread` cannot open every path on Windows.
-                data = np.fromfile(self.paths[str(self.catalog.ids[at])], np.uint8)
+                data = np.frombuffer(read_bytes(self.paths[str(self.catalog.ids[at])]), np.uint8)
                 image = cv2.imdecode(data, cv2.IMREAD_COLOR)
-            except (OSError, cv2.error):
+            except (InputError, cv2.error):
                 image = None
         if image is None:
             self.lacking.append(name)

@@ -8,7 +8,8 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.base.threads import map_tasks
-from cveval.io.text import unreadable
+from cveval.io.paths import is_local
+from cveval.io.text import read_each, unreadable
 from cveval.kernels.decimals import PADDING
 from cveval.kernels.text_rows import Words
 
@@ -23,7 +24,8 @@ def read_batches(
 ) -> list[T]:
     """What `parse` makes of each batch of paths and contents. There is at least one batch."""
     # One thread reads: with small files, several would spend their time passing the GIL around.
-    contents = list(map(_read, paths))
+    is_plain = all(map(is_local, paths))
+    contents = list(map(_read, paths)) if is_plain else [data for _, data in read_each(paths)]
     batches, start, size = [], 0, 0
     for stop, content in enumerate(contents[:-1], 1):
         size += len(content)

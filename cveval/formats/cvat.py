@@ -28,7 +28,7 @@ from cveval.formats.common.raw import (
     skipped_shapes,
 )
 from cveval.formats.common.xml import Element, parse_xml
-from cveval.io.text import read_bytes
+from cveval.io.text import read_each
 
 _WITH_AREA = ("box", "polygon", "ellipse", "mask")
 
@@ -36,8 +36,8 @@ _WITH_AREA = ("box", "polygon", "ellipse", "mask")
 @collector_paused()
 def read_cvat(files: Files, context: ReadContext) -> Annotations:
     pages, skipped, declared = [], [], []
-    for path in files.values():
-        root = parse_xml(read_bytes(path), path)
+    for path, content in read_each(files.values()):
+        root = parse_xml(content, path)
         if root.tag != "annotations" or root.find("track") is not None:
             raise InputError(
                 f"{path}: this is not <annotations> with an <image> for each frame. Export it "

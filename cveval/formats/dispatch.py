@@ -13,7 +13,7 @@ from cveval.annotations.columns import Annotations
 from cveval.errors import InputError, check_choice, some
 from cveval.formats.common.context import Files, ReadContext
 from cveval.formats.registry import FORMATS, Format, format_names, reader
-from cveval.io.text import unreadable
+from cveval.io.paths import exists, is_file, is_folder, list_folder, read_start
 
 _HEAD_BYTES = 1 << 13
 _FILES_SAMPLED = 5
@@ -22,10 +22,10 @@ _FILES_SAMPLED = 5
 def read_path(path: str, context: ReadContext) -> Annotations:
     """The annotations in a file or a folder."""
     entries = _candidates(context)
-    if os.path.isdir(path):
+    if is_folder(path):
         inner = (os.path.join(path, name) for entry in entries for name in entry.inside)
-        path = next(filter(os.path.exists, inner), path)
-    if os.path.isdir(path):
+        path = next(filter(exists, inner), path)
+    if is_folder(path):
         entry, files = _in_folder(path, entries, context)
     else:
         entry, files = _of_file(path, entries), {_split_name(path)[0]: path}
@@ -81,7 +81,7 @@ def _split_name(path: str) -> tuple[str, str]:
 
 def _of_file(path: str, entries: list[Format]) -> Format:
     # A pipe can be read once only, so it is not looked at, and is taken for COCO JSON.
-    head = "[" if os.path.exists(path) and not os.path.isfile(path) else _head(path)
+    head = "[" if exists(path) and not is_file(path) else _head(path)
     if head.startswith("PK\x03\x04"):
         raise InputError(f"{path}: this is a zip file or a workbook. Unpack it, or save it as CSV.")
     named = [entry for entry in entries if _split_name(path)[1] in entry.extensions]
@@ -112,7 +112,7 @@ def _in_folder(folder: str, entries: list[Format], context: ReadContext) -> tupl
             if not _is_companion(stem, path, extension):
                 kinds.setdefault(extension, {})[stem] = path
     if not kinds:
-        if context.is_gt or os.listdir(folder) or ".txt" not in extensions:
+        if context.is_gt or list_folder(folder) or ".txt" not in extensions:
             raise InputError(
                 f"{folder}: there are no annotation files here, whose names end in "
                 f"{', '.join(sorted(extensions))}. Check the path."
@@ -148,11 +148,7 @@ def _is_companion(stem: str, path: str, extension: str) -> bool:
 
 def _head(path: str) -> str:
     """The start of a file, for recognition only. Marks are ASCII, so no encoding matters."""
-    try:
-        with open(path, "rb") as stream:
-            head = stream.read(_HEAD_BYTES)
-    except OSError as error:
-        raise unreadable(path, error) from None
+    head = read_start(path, _HEAD_BYTES)
     if head.startswith(b"\x1f\x8b"):
         packed, head = head, b""
         # The reader will say what is damaged.

@@ -23,7 +23,7 @@ from cveval.formats.common.text_rows import (
 )
 from cveval.formats.voc_results import class_files
 from cveval.io.csv_table import as_float, is_number
-from cveval.io.text import read_bytes
+from cveval.io.text import read_each
 
 _HEADER = re.compile(r"(?i)[a-z][a-z _]*\s*:")
 _TASK = re.compile(r"(?i)\Atask1_")
@@ -44,8 +44,7 @@ def read_dota_labels(files: Files, context: ReadContext) -> Annotations:
     """Each line is eight corner numbers, a class and, optionally, whether it is difficult."""
     files = context.select(files)
     labels, counts = _Labels([], [], []), []
-    for path in files.values():
-        content = read_bytes(path)
+    for path, content in read_each(files.values()):
         found = _plain_labels(content) or _any_labels(content, path)
         counts.append(len(found.names))
         labels.add(*found)

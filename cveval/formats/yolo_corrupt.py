@@ -18,6 +18,7 @@ from cveval.formats.yolo_description import look_around
 from cveval.images.pillow import without_pillow_limit
 from cveval.images.sizes import list_images, read_sizes
 from cveval.io.csv_table import as_float
+from cveval.io.paths import open_binary
 
 _LEAST, _MOST = np.float32(-0.01), np.float32(1.01)
 _LEAST_SIDE = 10
@@ -183,7 +184,7 @@ def _file_fault(path: str) -> str | None:
     """Raises if the checksums of a PNG fail. Pillow verifies no other format beyond its header."""
     from PIL import Image
 
-    with open(path, "rb") as stream:
+    with open_binary(path) as stream:
         head = stream.read(4)
         if head == b"\x89PNG":
             with without_pillow_limit():

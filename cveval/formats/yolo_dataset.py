@@ -16,7 +16,7 @@ from cveval.formats.yolo_description import describe, swapped
 from cveval.images.sizes import list_images
 from cveval.io.folders import list_files
 from cveval.io.lists import read_image_set
-from cveval.io.text import unreadable
+from cveval.io.paths import absolute, common_folder, exists, is_file, is_folder, list_folder, normal
 
 _SPLITS = ("train", "val", "valid", "validation", "test", "minival")
 
@@ -48,8 +48,8 @@ def read_yolo_dataset(files: Files, context: ReadContext) -> Annotations:
                 "give the folder of labels as the ground truth, and this file as class_names "
                 "(--class-names)."
             )
-        listed |= os.path.isfile(place)
-        members += _of_list(place, roots, home) if os.path.isfile(place) else _of_folder(place)
+        listed |= is_file(place)
+        members += _of_list(place, roots, home) if is_file(place) else _of_folder(place)
     members, warnings = list({member.stem: member for member in members}.values()), []
     has_images = context.images is None and any(member.image for member in members)
     if has_images and (absent := [m.label or m.stem for m in members if not m.image]):
@@ -64,7 +64,7 @@ def read_yolo_dataset(files: Files, context: ReadContext) -> Annotations:
             'the same path with "labels" in place of "images".'
         )
     # Ultralytics too names an image by its path below the folder that all of them share.
-    shared = os.path.commonpath([os.path.dirname(member.stem) for member in members])
+    shared = common_folder(member.stem for member in members)
     named = {_slashed(member.stem[len(shared) :]).lstrip("/"): member for member in members}
     named = dict(sorted(named.items()))
     if has_images:
@@ -94,9 +94,10 @@ def _slashed(path: str) -> str:
 
 def _roots(home: str, stated: str) -> list[str]:
     """Where "path" may be: from the file, from the working folder, or in Ultralytics' datasets."""
-    roots = [os.path.join(home, stated), stated, home]
+    # A URL that a file states is made a local path here, so that no file leads to another host.
+    roots = [os.path.join(home, stated), stated.replace("://", "/"), home]
     roots += [os.path.join(folder, stated) for folder in ("datasets", "../datasets")]
-    return list(dict.fromkeys(map(os.path.normpath, roots if stated else [home])))
+    return list(dict.fromkeys(map(normal, roots if stated else [home])))
 
 
 def _locate(entry: str, roots: list[str], home: str, whole: str) -> str | None:
@@ -108,12 +109,12 @@ def _locate(entry: str, roots: list[str], home: str, whole: str) -> str | None:
     parts = [part for part in whole.split("/") if part not in ("", ".", "..")]
     ends = ["/".join(parts[start:]) for start in range(len(parts))]
     # A bare "images" is not the same folder if either path tells the splits apart.
-    has_splits = os.path.isdir(os.path.join(home, "images", "train"))
+    has_splits = is_folder(os.path.join(home, "images", "train"))
     if parts[1:][-1:] == ["images"] and (has_splits or re.match("train|val|test", parts[-2])):
         ends.pop()
     places += [os.path.join(root, end) for end in ends for root in (home, *roots)]
-    for place in map(os.path.normpath, places):
-        if os.path.exists(place) or os.path.isdir(swapped(place, "images", "labels") or place):
+    for place in map(normal, places):
+        if exists(place) or is_folder(swapped(place, "images", "labels") or place):
             return place
     return None
 
@@ -121,18 +122,18 @@ def _locate(entry: str, roots: list[str], home: str, whole: str) -> str | None:
 def _labels_of(folder: str) -> str:
     """The folder that holds the labels of a folder of images."""
     labels = swapped(folder, "images", "labels")
-    labels = labels or swapped(os.path.abspath(folder), "images", "labels")
-    return labels if labels and os.path.isdir(labels) else folder
+    labels = labels or swapped(absolute(folder), "images", "labels")
+    return labels if labels and is_folder(labels) else folder
 
 
 def _label_files(folder: str) -> Files:
-    found = list_files(folder, (".txt",)) if os.path.isdir(folder) else {}
+    found = list_files(folder, (".txt",)) if is_folder(folder) else {}
     return {name: min(paths) for name, paths in found.items()}
 
 
 def _of_folder(folder: str) -> Iterator[_Member]:
     images, labels = list_images(folder), _label_files(_labels_of(folder))
-    root, used = os.path.abspath(folder), set()
+    root, used = absolute(folder), set()
     for name, image in images.items():
         # The folder may itself hold "images" and "labels".
         inner = "/labels/".join(f"/{name}".rsplit("/images/", 1))[1:]
@@ -145,10 +146,8 @@ def _of_folder(folder: str) -> Iterator[_Member]:
 
 def _own_files(folder: str, extensions: tuple[str, ...]) -> Files:
     """Not those below it, which for a listed "/a.jpg" are the whole disk. Early extensions win."""
-    try:
-        names = sorted(os.listdir(folder), reverse=True) if os.path.isdir(folder) else []
-    except OSError as error:
-        raise unreadable(folder, error) from None
+    entries = list_folder(folder) if is_folder(folder) else []
+    names = sorted((entry.name for entry in entries), reverse=True)
     return {
         without_extension(name, extensions): os.path.join(folder, name)
         for extension in reversed(extensions)
@@ -168,7 +167,7 @@ def _of_list(path: str, roots: list[str], home: str) -> Iterator[_Member]:
                 "Correct its paths."
             )
         images = _own_files(folder, IMAGE_EXTENSIONS)
-        return os.path.abspath(folder), images, _own_files(_labels_of(folder), (".txt",))
+        return absolute(folder), images, _own_files(_labels_of(folder), (".txt",))
 
     for line in map(_slashed, read_image_set(path)):
         name = base_name(line)

@@ -11,6 +11,7 @@ from cveval.formats.common.context import ReadContext
 from cveval.images.sizes import list_images
 from cveval.io.csv_table import as_float
 from cveval.io.lists import load_structured, read_class_names
+from cveval.io.paths import common_folder, list_folder, normal
 
 _DESCRIPTIONS = ("data.yaml", "data.yml", "dataset.yaml", "dataset.yml")
 _NAME_LISTS = ("classes.txt", "predefined_classes.txt", "_darknet.labels")
@@ -51,7 +52,8 @@ def _numbers(stated: object) -> list[float]:
 
 def look_around(files: list[str], context: ReadContext) -> ReadContext:
     """Fill in the names and images that the caller did not give, from their usual places."""
-    folder = os.path.commonpath(list(map(os.path.abspath, set(map(os.path.dirname, files)))))
+    if not (folder := common_folder(files)):
+        return context
     homes = [folder]
     if context.is_gt:
         if context.images is None and context.image_files is None:
@@ -84,8 +86,8 @@ def _names_in(path: str, context: ReadContext) -> dict[int, str] | None:
 
 def _name_files(folder: str) -> list[str]:
     try:
-        names = sorted(os.listdir(folder))
-    except OSError:
+        names = sorted(entry.name for entry in list_folder(folder))
+    except InputError:
         return []
     return [
         os.path.join(folder, name)
@@ -96,7 +98,5 @@ def _name_files(folder: str) -> list[str]:
 
 def swapped(path: str, old: str, new: str) -> str | None:
     """The path with its last part named `old` renamed, as Ultralytics pairs its folders."""
-    before, found, after = f"{os.sep}{os.path.normpath(path)}{os.sep}".rpartition(
-        f"{os.sep}{old}{os.sep}"
-    )
-    return os.path.normpath(f"{before}{os.sep}{new}{os.sep}{after}"[1:]) if found else None
+    before, found, after = f"{os.sep}{normal(path)}{os.sep}".rpartition(f"{os.sep}{old}{os.sep}")
+    return normal(f"{before}{os.sep}{new}{os.sep}{after}"[1:]) if found else None

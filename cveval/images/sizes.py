@@ -7,9 +7,11 @@ import numpy as np
 
 from cveval.annotations.names import IMAGE_EXTENSIONS
 from cveval.base.aliases import Array
+from cveval.base.threads import map_tasks
 from cveval.errors import InputError
 from cveval.images.pillow import without_pillow_limit
 from cveval.io.folders import list_files
+from cveval.io.paths import is_folder, open_stream, reading_threads
 
 _FORMATS = ("JPEG", "PNG", "BMP", "GIF", "WEBP", "TIFF", "PPM", "JPEG2000")
 # Pillow opens these only in some builds, or with a plugin. The first page of a DNG is a preview.
@@ -20,7 +22,7 @@ _QUARTER_TURNS = (5, 6, 7, 8)
 
 def list_images(folder: str) -> dict[str, str]:
     """The path of each image below a folder, by its name."""
-    if not os.path.isdir(folder):
+    if not is_folder(folder):
         return {}
     return {
         name: min(paths, key=lambda path: (path.lower().endswith(tuple(_OPTIONAL)), path))
@@ -36,7 +38,8 @@ def read_sizes(paths: list[str]) -> Array:
     with without_pillow_limit(), warnings.catch_warnings():
         # Pillow warns of damaged metadata that has no bearing on the size.
         warnings.filterwarnings("ignore", module="PIL")
-        return np.array([_size(path) for path in paths], np.float64).reshape(-1, 2)
+        sizes = map_tasks(_size, paths, reading_threads(paths[:1], 1))
+        return np.array(sizes, np.float64).reshape(-1, 2)
 
 
 def _size(path: str) -> tuple[int, int]:
@@ -48,7 +51,7 @@ def _size(path: str) -> tuple[int, int]:
             return 0, 0
         formats += (optional,)
     try:
-        with Image.open(path, formats=formats) as image:
+        with open_stream(path) as stream, Image.open(stream, formats=formats) as image:
             width, height = image.size
             # Pillow would decode all the pixels of a PNG, to look for EXIF behind them.
             if image.format == "PNG" and "exif" not in image.info:
@@ -59,6 +62,8 @@ def _size(path: str) -> tuple[int, int]:
                 width, height = exif[_WIDTH_TAG], exif[_HEIGHT_TAG]
             turned = exif.get(_ORIENTATION_TAG) in _QUARTER_TURNS
             return (height, width) if turned else (width, height)
+    except InputError:
+        raise
     except Exception as error:  # Pillow raises many kinds on damaged files.
         raise InputError(
             f"{path}: the size of this image cannot be read ({error}). Copy it again, or remove it."

@@ -2,7 +2,6 @@
 
 import copy
 import math
-import os
 import re
 from typing import TYPE_CHECKING
 
@@ -33,6 +32,7 @@ from cveval.images.tiff_void import (
     nodata_values,
 )
 from cveval.io.open_file import OpenFile
+from cveval.io.paths import is_file
 
 if TYPE_CHECKING:
     from tifffile import TiffFile, TiffPage
@@ -159,7 +159,7 @@ def _mask_band(file: OpenFile, masks: list["TiffPage"], shape: tuple[int, ...]) 
     """GDAL keeps it in a page, or else in a `.msk` file beside the TIFF."""
     if masks:
         band = _plane(file, masks[0], 0)
-    elif os.path.isfile(path := f"{file.name}.msk"):
+    elif is_file(path := f"{file.name}.msk"):
         beside = OpenFile(path)
         with (
             damage_reported(path, "TIFF"),

@@ -1,6 +1,5 @@
 """The pixels of a TIFF that GDAL calls masked: by nodata, an alpha band or a mask band."""
 
-import os
 import re
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
@@ -10,6 +9,7 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
 from cveval.images.image import Image, Piecewise, is_among
+from cveval.io.paths import is_file
 from cveval.io.text import read_bytes
 
 if TYPE_CHECKING:
@@ -41,7 +41,7 @@ def nodata_values(page: "TiffPage", path: str) -> list[float]:
     A `.aux.xml` file beside the TIFF goes before its tags, as in GDAL.
     """
     aux = f"{path}.aux.xml"
-    beside = read_bytes(aux).decode("latin-1") if os.path.isfile(aux) else ""
+    beside = read_bytes(aux).decode("latin-1") if is_file(aux) else ""
     texts = _OF_A_BAND.findall(beside) or [page.tags.valueof(_GDAL_NODATA, "")]
     if listed := _OF_ALL_BANDS.search(beside + str(page.tags.valueof(_GDAL_METADATA, ""))):
         texts = listed[1].split() if len(listed[1].split()) == page.samplesperpixel else texts

@@ -40,8 +40,12 @@ class OpenFile:
             return os.pread(self._raw.fileno(), size, start)
         with self._lock:  # Windows has no pread.
             try:
+                # An open `stream` may share the position, so it is put back.
+                position = self._raw.tell()
                 self._raw.seek(start)
-                return self._raw.read(size)
+                data = self._raw.read(size)
+                self._raw.seek(position)
+                return data
             except OSError as error:
                 raise unreadable(self.name, error) from None
 

@@ -4,6 +4,8 @@ A path is a string: a local path, a URL of fsspec's, or either one continued thr
 as in `s3://bucket/gt.zip/val/a.png`. `os.path.join`, `dirname` and `basename` work on all of them.
 """
 
+from __future__ import annotations
+
 import contextlib
 import functools
 import io
@@ -14,11 +16,11 @@ import threading
 from collections.abc import Iterable, Iterator
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
 
-from cveval.base.aliases import PathLike
 from cveval.base.urls import as_os_errors, file_system, protocol_of
 from cveval.errors import InputError
 
 if TYPE_CHECKING:
+    from cveval.base.aliases import PathLike
     from cveval.io.archives import Archive
 
 _ARCHIVE = re.compile(r"\.(?:zip|tar|tgz|tar\.(?:gz|bz2|xz))(?=[/\\]|\Z)", re.IGNORECASE)
@@ -40,6 +42,21 @@ class HeldFile(str):
     def __reduce__(self) -> tuple[Any, ...]:
         # A result may keep the name, but must not store the content.
         return str, (str(self),)
+
+    def for_workers(self) -> HeldFile:
+        """A copy that keeps its content when it is pickled."""
+        return _sent(str(self), self.content)
+
+
+class _SentFile(HeldFile):
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _sent, (str(self), self.content)
+
+
+def _sent(name: str, content: bytes) -> HeldFile:
+    file = _SentFile(name)
+    file.content = content
+    return file
 
 
 class Entry(NamedTuple):
@@ -67,8 +84,9 @@ def is_local(path: PathLike) -> bool:
 
 
 def reading_threads(path: object, threads: int) -> int:
-    """How many files to read at once where `path` is. Remote reads mostly wait."""
-    is_remote = isinstance(path, str) and protocol_of(path)
+    """How many files to read at once beside a path, or a list of some. Remote reads mostly wait."""
+    paths = path if isinstance(path, list) else [path]
+    is_remote = any(isinstance(one, str) and protocol_of(one) for one in paths)
     return max(threads, _REMOTE_THREADS) if is_remote else threads
 
 
@@ -98,7 +116,7 @@ def file_size(path: PathLike) -> int:
         return os.stat(name).st_size if is_local(name) else _info(name)["size"] or 0
 
 
-def list_folder(path: PathLike) -> "list[Entry] | list[os.DirEntry[str]]":
+def list_folder(path: PathLike) -> list[Entry] | list[os.DirEntry[str]]:
     """The files and folders in a folder, in no particular order."""
     with _named(path) as name:
         if is_local(name):
@@ -186,13 +204,15 @@ def real(path: str) -> str:
     return normal(path) if protocol_of(path) else os.path.realpath(path)
 
 
-def common_folder(folders: Iterable[str]) -> str:
-    """The deepest folder that holds all of `folders`, as an absolute path."""
-    paths = list(map(absolute, set(folders)))
-    if not (protocol := protocol_of(paths[0])):
-        return os.path.commonpath([path for path in paths if not protocol_of(path)])
-    own = (path.removeprefix(protocol) for path in paths if path.startswith(protocol))
-    return protocol + posixpath.commonpath(own)
+def common_folder(files: Iterable[str]) -> str:
+    """The deepest folder above all the files, or "" if they are on different drives or stores."""
+    folders = set(map(absolute, set(map(os.path.dirname, files))))
+    drives = {protocol_of(folder) or os.path.splitdrive(folder)[0].lower() for folder in folders}
+    if len(drives) != 1:
+        return ""
+    if protocol := protocol_of(drives.pop()):
+        return protocol + posixpath.commonpath([folder[len(protocol) :] for folder in folders])
+    return os.path.commonpath(list(folders))
 
 
 def without_wrapper(path: str) -> str:
@@ -280,7 +300,7 @@ class _RemoteFile(io.RawIOBase):
         return len(data)
 
 
-def _in_archive(path: str) -> "tuple[Archive, str] | None":
+def _in_archive(path: str) -> tuple[Archive, str] | None:
     """The archive that a path is or leads into, and the rest of the path."""
     for found in () if isinstance(path, HeldFile) else _ARCHIVE.finditer(path):
         name = path[: found.end()]
@@ -313,7 +333,7 @@ def _version(name: str) -> object:
 
 
 @functools.lru_cache(maxsize=8)
-def _archive(name: str, version: object, process: int) -> "Archive":
+def _archive(name: str, version: object, process: int) -> Archive:
     from cveval.io.archives import Archive
 
     with _named(name):

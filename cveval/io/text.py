@@ -4,11 +4,13 @@ import io
 import json
 import os
 import zlib
+from collections.abc import Iterable, Iterator
 
 from cveval.base import limits
 from cveval.base.aliases import PathLike
+from cveval.base.threads import map_tasks
 from cveval.errors import InputError
-from cveval.io.paths import read_start
+from cveval.io.paths import read_start, reading_threads
 from cveval.io.paths import unreadable as unreadable
 
 GZIP_MAGIC = b"\x1f\x8b"
@@ -19,6 +21,16 @@ _ALWAYS_ALLOWED = 1 << 26
 def read_bytes(path: PathLike) -> bytes:
     """The content of a file, or an `InputError` that names it."""
     return read_start(path, None)
+
+
+def read_each(paths: Iterable[str]) -> Iterator[tuple[str, bytes]]:
+    """Each path with the content of its file. Remote files are read several at a time."""
+    paths = list(paths)
+    threads = reading_threads(paths[:1], 1)
+    step = 1 if threads == 1 else 32 * threads
+    for start in range(0, len(paths), step):
+        batch = paths[start : start + step]
+        yield from zip(batch, map_tasks(read_bytes, batch, threads), strict=True)
 
 
 def unpacked(data: bytes, name: str) -> bytes | bytearray:

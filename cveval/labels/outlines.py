@@ -14,6 +14,7 @@ from cveval.errors import InputError, some
 from cveval.images.open import EXTENSIONS, open_image
 from cveval.io.folders import list_files
 from cveval.io.lists import read_image_set
+from cveval.io.paths import is_folder
 from cveval.labels.pair import MaskPair, Outlines
 from cveval.labels.settings import MaskSettings, refuse_options
 
@@ -35,7 +36,7 @@ def outline_pairs(
     from cveval.formats.read import Reading, read_gt
 
     source = os.fspath(gt)
-    if not (isinstance(pred, str | os.PathLike) and os.path.isdir(pred)):
+    if not (isinstance(pred, str | os.PathLike) and is_folder(pred)):
         raise InputError(
             f"{source} holds annotations, so the prediction must be a folder of label images. To "
             "score polygons or RLEs against it, use cveval detect --iou-type segm."
@@ -45,7 +46,7 @@ def outline_pairs(
     refuse_options(f"{source} is painted on a background of 0", clashes)
     listed = None if image_set is None else read_image_set(image_set)
     # YOLO's fractions need sizes, which a bare folder of its labels does not state.
-    is_bare = os.path.isdir(source) and bool(list_files(source, (".txt",)))
+    is_bare = is_folder(source) and bool(list_files(source, (".txt",)))
     is_bare = is_bare and not list_files(source, (".yaml", ".yml", ".json", ".xml"))
     reading = Reading(
         column="masks",

@@ -16,7 +16,7 @@ from cveval.images.open import EXTENSIONS, LOSSY_EXTENSIONS, read_head
 from cveval.images.pairing import pair_files
 from cveval.io.folders import list_files
 from cveval.io.lists import read_image_set
-from cveval.io.text import unreadable
+from cveval.io.paths import check_exists, is_folder, walk
 from cveval.labels.axes import one_hot_axis, score_axes
 from cveval.labels.pair import MaskPair
 from cveval.labels.presets import CITYSCAPES_SUFFIXES
@@ -83,10 +83,10 @@ def are_outlines(gt: object, pred: object) -> bool:
     """Whether `gt` is a file of annotations, or a folder of them, and not label images."""
     if not isinstance(gt, str | os.PathLike):
         return False
-    if not os.path.isdir(gt):
+    if not is_folder(gt):
         return os.fspath(gt).lower().endswith(_ANNOTATION_ENDINGS)
     annotations: list[str] = []
-    for folder, _, names in os.walk(str(os.fspath(gt))):
+    for folder, names in walk(gt):
         own = {name: name.lower() for name in names if name[0] != "."}
         if any(name.endswith(_LABEL_ENDINGS) for name in own.values()):
             # LabelMe saves its files beside the photographs, which may be PNG too.
@@ -107,11 +107,8 @@ def _name_of(path: str) -> str:
 def _folder(side: object) -> str | None:
     if not isinstance(side, str | os.PathLike):
         return None
-    try:
-        os.stat(side)
-    except OSError as error:
-        raise unreadable(side, error) from None
-    return os.fspath(side) if os.path.isdir(side) else None
+    check_exists(side)
+    return os.fspath(side) if is_folder(side) else None
 
 
 def _split(

@@ -11,6 +11,7 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.base.limits import IMAGE_BYTES, PIXELS
 from cveval.images.png import Png, libdeflate
+from cveval.io.paths import HeldFile
 from cveval.kernels.inflate import TABLES_SIZE
 from cveval.kernels.label_changes import LONGEST_ROW, TABLE_SIZE
 from cveval.kernels.label_digest import TOTAL
@@ -77,7 +78,7 @@ def _layouts(settings: MaskSettings) -> int:
 def _png_path(side: object) -> str:
     """Empty for anything else, which the kernel then fails to open."""
     is_png = isinstance(side, str) and side.endswith((".png", ".PNG")) and "\0" not in side
-    return str(side) if is_png else ""
+    return str(side) if is_png and not isinstance(side, HeldFile) else ""
 
 
 def _memory() -> tuple[Space, Array]:

@@ -8,6 +8,7 @@ from typing import NamedTuple, TypeAlias
 
 from cveval.base.options import listed
 from cveval.errors import InputError, brief
+from cveval.io.paths import is_file
 
 Regions: TypeAlias = tuple[tuple[str, tuple[int, ...]], ...]
 
@@ -63,7 +64,7 @@ def nnunet_labels(source: object) -> NnUnetLabels | None:
 
 
 def _is_file(text: str) -> bool:
-    return text.lower().endswith((".json", ".yaml", ".yml")) or os.path.isfile(text)
+    return text.lower().endswith((".json", ".yaml", ".yml")) or is_file(text)
 
 
 def _labels(given: object, name: object, where: str) -> tuple[int, ...]:

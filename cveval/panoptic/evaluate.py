@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 from cveval.base.aliases import PathLike
 from cveval.base.options import Missing
+from cveval.io.given import takes_files
 from cveval.panoptic.quality import (
     PanopticResult,
 )
@@ -12,6 +13,7 @@ from cveval.panoptic.task import PanopticTask
 from cveval.running.runner import Runner
 
 
+@takes_files
 def evaluate_panoptic(
     gt: PanopticSource,
     pred: PanopticSource,

@@ -12,6 +12,7 @@ import numpy as np
 from cveval.base.aliases import Array, PathLike
 from cveval.errors import InputError, brief
 from cveval.io.json_text import parse_documents
+from cveval.io.paths import is_file, is_folder
 from cveval.io.source import Source
 
 # A colour has 24 bits, and a grey file may have 32.
@@ -71,7 +72,7 @@ def read_panoptic(
         raise InputError(f'{name}: it has no list "annotations". Give a COCO panoptic file.')
     for number, record in enumerate(records):
         _check_record(record, name, number)
-    if folder is None or not os.path.isdir(folder):
+    if folder is None or not is_folder(folder):
         found = "it is no file, so" if folder is None else f"{os.fspath(folder)} is no folder, so"
         raise InputError(
             f"{name}: {found} its PNG files cannot be found. Name their folder with "
@@ -119,7 +120,7 @@ def read_panoptic(
 
 def holds_segments(path: str) -> bool:
     """Tell whether a file starts or ends as only a COCO panoptic file does."""
-    if not os.path.isfile(path):
+    if not is_file(path):
         return False
     try:
         file = Source.open(path)

@@ -3,11 +3,13 @@
 from typing import Literal
 
 from cveval.base.aliases import ArraySource
+from cveval.io.given import takes_files
 from cveval.regression.result import RegressionResult
 from cveval.regression.task import RegressionTask
 from cveval.running.runner import Progress, Runner
 
 
+@takes_files
 def evaluate_regression(
     truth: ArraySource,
     predicted: ArraySource,

@@ -9,12 +9,15 @@ from cveval.base.atomic import write_bytes
 from cveval.base.options import whole
 from cveval.base.threads import thread_count
 from cveval.errors import InputError, import_extra
+from cveval.io.given import takes_files
+from cveval.io.paths import exists, is_folder
 from cveval.results.result import Result
 
 if TYPE_CHECKING:
     from cveval.analysis.groups import By
 
 
+@takes_files
 def write_report(
     result: Result,
     path: PathLike,
@@ -72,7 +75,7 @@ def check_ready(photographs: str | None, strict: bool = False) -> None:
     """Refuse before the work. Unless `strict`, `photographs` may be a file of image sizes."""
     for module in ("jinja2", "matplotlib", "cv2"):
         import_extra(module, "report")
-    if photographs is not None and not (os.path.isdir if strict else os.path.exists)(photographs):
+    if photographs is not None and not (is_folder if strict else exists)(photographs):
         raise InputError(f"{photographs}: there is no such folder of images. Check the path.")
 
 

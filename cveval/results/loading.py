@@ -10,6 +10,7 @@ import numpy as np
 from cveval.base.aliases import PathLike
 from cveval.base.metrics import Metric
 from cveval.errors import InputError, brief
+from cveval.io.given import takes_files
 from cveval.io.text import read_bytes
 from cveval.results.result import JSON_FORMAT, Intervals, Result, SliceScores
 from cveval.results.saved import from_bytes
@@ -65,6 +66,7 @@ class JsonResult(Result):
         return {name: chart for name, chart in super()._charts().items() if name == "intervals"}
 
 
+@takes_files
 def load_result(path: PathLike) -> Any:
     """Open a result that `save` or `--save` wrote, in this release or an earlier one.
 

@@ -9,6 +9,7 @@ from cveval.base.lazy import imported
 from cveval.base.options import listed
 from cveval.base.threads import thread_count
 from cveval.errors import InputError, check_choice, warn
+from cveval.io.given import takes_files
 from cveval.io.text import read_bytes
 from cveval.results.packing import pack_value, unpack_value
 from cveval.results.state import State, kind_of
@@ -32,6 +33,7 @@ class TaskEvaluator(BaseEvaluator[KeptUnit]):
 
     _task: Task
 
+    @takes_files
     def update(self, pred: Any, gt: Any, *, image_ids: object = None, **of_batch: Any) -> None:
         """Score one more batch. If that fails, the evaluator is as it was.
 
@@ -132,12 +134,14 @@ class Evaluator(TaskEvaluator):
         own = TASKS[task].evaluator if isinstance(task, str) and task in TASKS else None
         return imported(own)(**options) if own else super().__new__(cls)
 
+    @takes_files
     def __init__(self, task: str, *, threads: int | None = None, **options: Any) -> None:
         check_choice("task", task, TASKS)
         super().__init__(threads)
         self._task = TASKS[task].from_options(**options)
 
     @classmethod
+    @takes_files
     def load(cls, path: PathLike, *, threads: int | None = None) -> Any:
         """Open what any evaluator's `save` wrote, in this release or an earlier one."""
         if (kind := kind_of(read_bytes(path))) not in (cls._kind, None):

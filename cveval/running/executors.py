@@ -8,7 +8,9 @@ from functools import partial
 from types import ModuleType
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from cveval.base.urls import protocol_of
 from cveval.errors import InputError, brief, warn
+from cveval.io.paths import HeldFile
 
 if TYPE_CHECKING:
     from concurrent.futures import Future
@@ -137,6 +139,10 @@ def _result(outcome: tuple[str, R]) -> R:
 def for_workers(given: T) -> T | str:
     """A path made absolute, since workers have their own folders. Anything else is unchanged."""
     if not isinstance(given, str | os.PathLike):
+        return given
+    if isinstance(given, HeldFile):
+        return given.for_workers()
+    if protocol_of(os.fspath(given)):
         return given
     # Not `abspath`, which would read "link/.." as the folder that holds the link.
     return os.path.join(os.getcwd(), given)

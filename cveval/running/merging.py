@@ -10,6 +10,7 @@ from cveval.base.aliases import PathLike
 from cveval.base.atomic import write_bytes
 from cveval.base.threads import thread_count
 from cveval.errors import InputError, brief
+from cveval.io.given import takes_files
 from cveval.io.text import read_bytes
 from cveval.results.state import State, pack, reading
 from cveval.running.ranks import gathered, rank_and_count
@@ -99,6 +100,7 @@ class BaseEvaluator(ABC, Generic[Part]):
         write_bytes(path, self._packed())
 
     @classmethod
+    @takes_files
     def load(cls: type[Self], path: PathLike, *, threads: int | None = None) -> Self:
         """The evaluator that `save` wrote, in this release or an earlier one, ready for more."""
         evaluator = cls.__new__(cls)

@@ -9,6 +9,7 @@ import numpy as np
 
 from cveval.base.threads import stream_tasks, thread_count
 from cveval.errors import warn
+from cveval.io.paths import forget_versions, reading_threads
 from cveval.running.task import MeasuredUnit, Paired, Task, UnitInfo
 
 # It is called with the units done and their total, on any of the threads.
@@ -74,6 +75,7 @@ class Runner(NamedTuple):
 
 def _on_threads(task: Task, units: Sequence[Any], threads: int, add: Callable[..., None]) -> None:
     stop, start = threading.Event(), 0
+    readers = reading_threads([units[0].gt, units[0].pred] if units else [], threads)
     # The quicker way is used if it takes the first unit.
     if len(units) > 4 * threads and (first := task.measure_together(units[:1]))[0] is not None:
         add(first)
@@ -90,7 +92,7 @@ def _on_threads(task: Task, units: Sequence[Any], threads: int, add: Callable[..
         start += size
     work = partial(_measure, task, together, max(1, threads // max(1, len(units))), stop)
     try:
-        stream_tasks(work, batches, threads, add)
+        stream_tasks(work, batches, readers, add)
     finally:
         stop.set()
 
@@ -102,7 +104,13 @@ def _on_workers(task: Task, units: Sequence[Any], executor: Any, add: Callable[.
     size = min(_LARGEST_BATCH, len(units) // _LEAST_REMOTE_JOBS + 1) if are_files else 1
     sent = [unit._replace(gt=for_workers(unit.gt), pred=for_workers(unit.pred)) for unit in units]
     batches = (sent[start : start + size] for start in range(0, len(sent), size))
-    stream_remote(executor, partial(_measure, task, False, 1, None), batches, add)
+    stream_remote(executor, partial(_measure_on_worker, task), batches, add)
+
+
+def _measure_on_worker(task: Task, units: Sequence[Any]) -> list[Any]:
+    # A worker outlives a run, and an archive may have been replaced since the last.
+    forget_versions()
+    return _measure(task, False, 1, None, units)
 
 
 def _measure(

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Literal, overload
 from cveval.base.aliases import PathLike
 from cveval.base.missing import check_missing
 from cveval.base.options import Extent, Missing
+from cveval.io.given import takes_files
 from cveval.labels.settings import USUAL_VOID
 from cveval.running.runner import Runner
 from cveval.segmentation.options import (
@@ -59,6 +60,7 @@ def evaluate_masks(
     soft: bool = False,
     **options: "Unpack[FolderOptions]",
 ) -> "MaskResult | InstanceResult | SoftResult": ...
+@takes_files
 def evaluate_masks(
     gt: LabelImages,
     pred: LabelImages,

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, overload
 
 from cveval.base.aliases import PathLike
 from cveval.base.options import Extent, listed
+from cveval.io.given import takes_files
 from cveval.labels.settings import USUAL_VOID
 from cveval.results.state import State
 from cveval.running.evaluator import KeptUnit, TaskEvaluator
@@ -85,6 +86,7 @@ class MaskEvaluator(TaskEvaluator, Generic[Scores]):
         soft: bool = False,
         **options: "Unpack[ScoringOptions]",
     ) -> None: ...
+    @takes_files
     def __init__(
         self,
         *,
@@ -125,6 +127,7 @@ class MaskEvaluator(TaskEvaluator, Generic[Scores]):
         TaskEvaluator.__init__(self, threads)
         self._task = MaskTask.from_options(**options)
 
+    @takes_files
     def update(  # type: ignore[override]
         self,
         pred: LabelImages,

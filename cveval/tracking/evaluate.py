@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from cveval.base.aliases import PathLike
 from cveval.errors import warn
+from cveval.io.given import takes_files
 from cveval.running.runner import Progress, Runner
 from cveval.tracking.result import TrackingResult
 from cveval.tracking.task import TrackingTask
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
 Tracks: TypeAlias = "PathLike | ArrayLike | Mapping[str, PathLike | ArrayLike]"
 
 
+@takes_files
 def evaluate_tracking(
     gt: Tracks,
     pred: Tracks,

@@ -12,6 +12,7 @@ from typing import Any
 from cveval.base.aliases import PathLike
 from cveval.base.threads import map_tasks
 from cveval.errors import InputError, check_choice, some
+from cveval.io.paths import reading_threads
 from cveval.running.runner import Runner
 from cveval.running.task import Paired, Task, UnitInfo
 from cveval.tracking.checks import check_frames, warnings_about
@@ -103,7 +104,8 @@ def _read(inputs: Sequence[SequenceInput], threads: int) -> list[Video]:
         return checked_rows(raw, side == "gt")
 
     jobs = [(files, side) for files in inputs for side in ("gt", "pred")]
-    sides = map_tasks(read, jobs, threads)
+    readers = reading_threads([getattr(*job) for job in jobs[:2]], threads)
+    sides = map_tasks(read, jobs, readers)
     # An evaluator keeps these, and must not keep the caller's arrays.
     described = (files._replace(gt=None, pred=None) for files in inputs)
     videos = list(map(Video, described, sides[::2], sides[1::2]))

@@ -6,7 +6,6 @@ thresholds that keep it. So the counts at each position are those of the library
 
 import base64
 import json
-import os
 import zlib
 from collections.abc import Iterable, Iterator
 from itertools import chain, zip_longest
@@ -23,6 +22,7 @@ from cveval.detection.prepare import Inputs
 from cveval.drawing import canvas
 from cveval.drawing.canvas import Photographs
 from cveval.drawing.charts import Explorer
+from cveval.io.paths import is_folder
 from cveval.results.result import SliceScores
 
 # A prediction's kind is its error type, or NO_ERROR for a true positive. An object's is this.
@@ -53,7 +53,7 @@ def explorer(
     """`count` is the number of images to hold."""
     verdicts, images = parts.verdicts, inputs.gt.images
     folder = folder or inputs.gt.image_folder
-    photographs = Photographs(folder if folder and os.path.isdir(folder) else None)
+    photographs = Photographs(folder if folder and is_folder(folder) else None)
     grid = score_grid(verdicts.table.score[verdicts.hit | verdicts.false])
     start = parts.shown_threshold()
     grid = grid if start is None else np.union1d(grid, [start])

@@ -24,6 +24,7 @@ from cveval.detection.result import DetectionResult, score_inputs
 from cveval.detection.task import DetectionTask
 from cveval.errors import InputError, warn
 from cveval.formats.read import Given
+from cveval.io.given import takes_files
 from cveval.results.result import SLICE_COLUMNS, Page, Result
 from cveval.results.tables import Columns, Table, as_columns, confusion_rows, format_table
 
@@ -183,6 +184,7 @@ def _point_details(points: OperatingPoints) -> dict[str, object]:
     return {"overall": points.summary, "per_class": points.per_class}
 
 
+@takes_files
 def explain(
     gt: Given | DetectionResult,
     pred: Given | None = None,

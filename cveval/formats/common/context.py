@@ -1,6 +1,5 @@
 """What a reader knows besides its files: which side it reads, and the caller's options."""
 
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,6 +12,7 @@ from cveval.annotations.names import IMAGE_EXTENSIONS, base_name
 from cveval.base.aliases import Array
 from cveval.base.options import BoxFormat, ValRules
 from cveval.errors import InputError
+from cveval.io.paths import absolute, common_folder, is_folder
 
 # Paths by the name of their image: the path below their folder, less the extension.
 Files = dict[str, str]
@@ -67,9 +67,8 @@ class ReadContext:
     def image_folder(self) -> str | None:
         """The folder below which the images are, if that is known."""
         if self.image_files:
-            folders = set(map(os.path.dirname, self.image_files.values()))
-            return os.path.commonpath(list(map(os.path.abspath, folders)))
-        return os.path.abspath(self.images) if self.images and os.path.isdir(self.images) else None
+            return common_folder(self.image_files.values()) or None
+        return absolute(self.images) if self.images and is_folder(self.images) else None
 
     @property
     def format_option(self) -> str:

@@ -14,7 +14,7 @@ from cveval.base.tensors import as_array
 from cveval.errors import InputError, brief, some
 from cveval.io.csv_table import CsvTable
 from cveval.io.npy import NPY_MAGIC, NpyFile
-from cveval.io.text import unreadable
+from cveval.io.paths import exists, is_file, read_start
 
 # Zip archives (.npz, .xlsx, .pt), pickles, Parquet and PNG.
 _OTHER_FORMATS = (b"PK\x03\x04", b"\x80", b"PAR1", b"\x89PNG")
@@ -60,14 +60,10 @@ def text_samples(name: str, texts: Sequence[str]) -> Samples:
 
 def is_table(path: str) -> bool:
     """Whether a file is text, and not an array."""
-    try:
-        # A pipe can be read only once, and so only as text.
-        if os.path.exists(path) and not os.path.isfile(path):
-            return True
-        with open(path, "rb") as stream:
-            head = stream.read(len(NPY_MAGIC))
-    except OSError as error:
-        raise unreadable(path, error) from None
+    # A pipe can be read only once, and so only as text.
+    if exists(path) and not is_file(path):
+        return True
+    head = read_start(path, len(NPY_MAGIC))
     if head.startswith(_OTHER_FORMATS):
         raise InputError(
             f"{path}: this is neither a .npy file nor CSV. Save one array with numpy.save, or "

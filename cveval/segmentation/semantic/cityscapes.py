@@ -7,6 +7,7 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.base.ratios import ratio
 from cveval.errors import InputError
+from cveval.io.paths import is_file
 from cveval.labels.numbering import candidates
 from cveval.labels.presets import CITYSCAPES_LABEL_IDS, CITYSCAPES_SUFFIXES
 from cveval.labels.settings import MaskSettings
@@ -35,7 +36,7 @@ def instance_file(path: str) -> str:
     for suffix in CITYSCAPES_SUFFIXES:
         if stem.endswith(suffix):
             path = stem.rpartition("_")[0] + "_instanceIds" + extension
-            if not os.path.isfile(path):
+            if not is_file(path):
                 raise InputError(
                     f"{path}: instance_weighted needs this file beside the label ids. Unpack all "
                     "of gtFine, or leave out --instance-weighted."

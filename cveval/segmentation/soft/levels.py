@@ -1,6 +1,5 @@
 """From a soft map and its ground truth to a histogram, from which every soft metric comes."""
 
-import os
 import threading
 
 import numpy as np
@@ -10,6 +9,7 @@ from cveval.errors import InputError, brief
 from cveval.images.image import Image, is_among
 from cveval.images.open import read_head
 from cveval.images.png import SIGNATURE, shape_if_whole_bytes
+from cveval.io.paths import file_size
 from cveval.io.text import read_bytes
 from cveval.kernels.levels import (
     BYTE_STEP,
@@ -110,7 +110,7 @@ def _count_small_files(pair: MaskPair, settings: MaskSettings) -> tuple[Array, i
 def _read_if_short(path: str) -> bytes:
     head = read_head(path)
     is_cut = head.startswith(SIGNATURE) and shape_if_whole_bytes(head) is None
-    return read_bytes(path) if is_cut and os.path.getsize(path) <= _LONGEST_FILE else head
+    return read_bytes(path) if is_cut and file_size(path) <= _LONGEST_FILE else head
 
 
 def _foreground_kind(has: list[bool]) -> int:

@@ -10,7 +10,16 @@ from cveval.base.aliases import PathLike
 from cveval.base.options import listed
 from cveval.base.threads import map_tasks
 from cveval.errors import InputError, brief, some
-from cveval.io.text import read_lines, unreadable
+from cveval.io.paths import (
+    absolute,
+    check_exists,
+    is_file,
+    is_folder,
+    list_folder,
+    normal,
+    read_start,
+)
+from cveval.io.text import read_lines
 from cveval.tracking.mot.headers import names_columns
 from cveval.tracking.mot.named_columns import by_video
 from cveval.tracking.mot.reader import read_tracks
@@ -114,17 +123,15 @@ def paired_sequences(
 def shows_tracks(paths: Sequence[str]) -> bool:
     """Tell whether any of these is MOTChallenge's tree, or has a first row in its full form."""
     for path in paths:
-        with suppress(OSError):
-            inside = (
-                [os.path.join(path, n) for n in os.listdir(path)] if os.path.isdir(path) else []
-            )
+        with suppress(InputError):
+            inside = [entry.path for entry in list_folder(path)] if is_folder(path) else []
             for member in [path, *sorted(inside)[:_LOOKED_AT]]:
                 if _ground_truth_in(member):
                     return True
-                if member.endswith(".txt") and os.path.isfile(member):
-                    with open(member, "rb") as stream:
-                        if _MOT_ROW.fullmatch(stream.readline(1 << 10)):
-                            return True
+                if member.endswith(".txt") and is_file(member):
+                    row, end, _ = read_start(member, 1 << 10).partition(b"\n")
+                    if _MOT_ROW.fullmatch(row + end):
+                        return True
     return False
 
 
@@ -166,11 +173,8 @@ def _sequences_of(
     if not isinstance(given, str | os.PathLike):
         return {UNNAMED: given}, True
     path = os.fspath(given)
-    if not os.path.isdir(path):
-        try:
-            os.stat(path)
-        except OSError as error:
-            raise unreadable(path, error) from None
+    if not is_folder(path):
+        check_exists(path)
         return {_name_of(path): path}, True
     if inside := _ground_truth_in(path):
         return {_name_of(inside): inside}, True
@@ -184,7 +188,7 @@ def _sequences_of(
 
 def _name_of(path: str) -> str:
     """NAME.txt, or NAME/gt/gt.txt."""
-    folder, file = os.path.split(os.path.abspath(path))
+    folder, file = os.path.split(absolute(path))
     name = match[1] if (match := _ROWS_FILE.fullmatch(file)) else file
     if name == "gt" and os.path.basename(folder) == "gt":
         return os.path.basename(os.path.dirname(folder)) or name
@@ -193,7 +197,7 @@ def _name_of(path: str) -> str:
 
 def _ground_truth_in(folder: str) -> str | None:
     path = os.path.join(folder, "gt", "gt.txt")
-    return path if os.path.isfile(path) else None
+    return path if is_file(path) else None
 
 
 def _has_tracks(path: str) -> bool:
@@ -210,17 +214,14 @@ def _in_folder(folder: str, depth: int, wanted: Container[str]) -> dict[str, str
 
     A name alone never rules a file out: one that is not `wanted` is then judged by its content.
     """
-    try:
-        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
-    except OSError as error:
-        raise unreadable(folder, error) from None
+    entries = sorted(list_folder(folder), key=lambda entry: entry.name)
     folders, trees = {}, {}
-    for entry in filter(os.DirEntry.is_dir, entries):
+    for entry in (entry for entry in entries if entry.is_dir()):
         files = [os.path.join(entry.path, "gt.txt")]
         if entry.name in wanted or (entry.name[0] != "." and entry.name not in _OTHER_FOLDERS):
             folders[entry.name] = entry.path
             files.append(os.path.join(entry.path, f"{entry.name}.txt"))
-        if file := _ground_truth_in(entry.path) or next(filter(os.path.isfile, files), None):
+        if file := _ground_truth_in(entry.path) or next(filter(is_file, files), None):
             trees[entry.name] = file
     found = dict(trees)
     for entry in entries:
@@ -247,8 +248,7 @@ def _chosen(
     sequences: PathLike | Iterable[str], known: Container[str], warnings: list[str]
 ) -> set[str]:
     """Names, or those of a seqmap."""
-    is_file = isinstance(sequences, str) and os.path.isfile(sequences)
-    if isinstance(sequences, os.PathLike) or (isinstance(sequences, str) and is_file):
+    if isinstance(sequences, os.PathLike) or (isinstance(sequences, str) and is_file(sequences)):
         names = [line.split(",")[0].strip('" ') for _, line in read_lines(sequences)]
         if (
             names
@@ -276,14 +276,14 @@ def _facts(gt: object) -> tuple[tuple[int, str] | None, dict[int, str]]:
     if file != "gt.txt":
         return None, {}
     labels = os.path.join(folder, "labels.txt")
-    names = [name for _, name in read_lines(labels)] if os.path.isfile(labels) else []
-    if os.path.basename(os.path.abspath(folder)) == "gt":
-        folder = os.path.normpath(os.path.join(folder, os.pardir))
+    names = [name for _, name in read_lines(labels)] if is_file(labels) else []
+    if os.path.basename(absolute(folder)) == "gt":
+        folder = normal(os.path.join(folder, os.pardir))
     return _stated_length(os.path.join(folder, "seqinfo.ini")), dict(enumerate(names, 1))
 
 
 def _stated_length(path: str) -> tuple[int, str] | None:
-    for number, line in read_lines(path) if os.path.isfile(path) else ():
+    for number, line in read_lines(path) if is_file(path) else ():
         if match := _LENGTH.fullmatch(line):
             if not re.fullmatch(r"[0-9]{1,18}", match[1]):
                 raise InputError(
