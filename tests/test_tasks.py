@@ -1,4 +1,4 @@
-"""Every task, and a toy one, through every shared feature. A new task needs a line in `SAMPLES`."""
+"""Every task, and a toy one, through every shared feature."""
 
 import csv
 import json
@@ -14,42 +14,15 @@ import numpy as np
 import pytest
 
 import cveval
-from cveval.cli.commands import COMMANDS
 from cveval.results.tables import plain
 from cveval.running.tasks import TASKS
 from tests import toy_task
 from tests.stored.holds import assert_holds
 from tests.streams import quietly
+from tests.task_samples import SAMPLES, Sample, scored
 
 pytestmark = pytest.mark.filterwarnings("ignore::cveval.errors.InputWarning")
 STORED = Path(__file__).parent / "stored" / "saved"
-
-
-class Sample(NamedTuple):
-    task: str
-    gt: str
-    pred: str
-    # For the command, and the same for the evaluator.
-    flags: str = ""
-    options: dict = {}  # noqa: RUF012
-    # Predictions that score otherwise, if the ground truth itself is none.
-    other: str | None = None
-
-
-SAMPLES = {
-    "boxes": Sample("detect", "coco/gt.json", "coco/pred.json", other="coco/pred_b.json"),
-    "semantic": Sample("masks", "masks/gt", "masks/pred"),
-    "surface": Sample("masks", "scans/gt", "scans/pred", "--surface", {"surface": True}),
-    "instances": Sample("masks", "cells/gt", "cells/pred", "--instances", {"instances": True}),
-    "soft": Sample("masks", "saliency/gt", "saliency/pred", "--soft", {"soft": True}),
-    "panoptic": Sample("panoptic", "panoptic/gt.json", "panoptic/pred.json"),
-    "track": Sample("track", "tracks/gt", "tracks/pred"),
-    "classify": Sample(
-        "classify", "classification/labels.csv", "classification/scores.csv", other="even.csv"
-    ),
-    "regress": Sample("regress", "regression/counts.csv", "regression/counts_pred.csv"),
-    "toy": Sample("read", "gt.txt", "pred.txt", "--ignore-case", {"ignore_case": True}),
-}
 
 
 class Case(NamedTuple):
@@ -60,17 +33,6 @@ class Case(NamedTuple):
     result: object
     rival: object
     groups: dict
-
-
-def scored(sample, pred, **running):
-    """What the task's command gives to the flags of output."""
-    command = COMMANDS[sample.task]
-    read = command.make_context(sample.task, [sample.gt, pred, *shlex.split(sample.flags)]).params
-    own = {param.name for param in command.params} - {p.name for p in COMMANDS["show"].params}
-    options = {name: read[name] for name in own - {"scheduler"}}
-    score = command.callback.score.__wrapped__
-    options = {name: value for name, value in options.items() if value not in (None, ())}
-    return score(**options | {"executor": None, "progress": None} | running)
 
 
 @pytest.fixture(scope="module", params=SAMPLES)

@@ -6,7 +6,10 @@ from collections.abc import Iterable, Mapping
 
 import click
 
+from cveval.base.urls import protocol_of
 from cveval.errors import InputError
+from cveval.io.given import unchained
+from cveval.io.paths import absolute, archive_of, is_file, is_folder, is_same_file, read_start, real
 
 # How the JSON, the report, the Markdown, the saved result and the CSV of an earlier run begin.
 # An empty file counts too.
@@ -22,21 +25,24 @@ def check_destinations(
     """A file in an input folder is replaced only if it is an output, or starts with `header`."""
     if paths.count("-") > 1:
         raise click.UsageError("Only one output can go to standard output.")
-    files = [os.path.realpath(path) for path in paths if path and path != "-"]
+    files = [real(path) for path in paths if path and path != "-"]
     if any(files.count(file) > 1 and not file.startswith("/dev/") for file in files):
         raise click.UsageError("Two outputs would go to one file. Give each its own.")
     values = [v for value in options.values() for v in (value if type(value) is tuple else [value])]
     inputs = [value for value in values if isinstance(value, str)]
+    inputs = list(map(unchained, inputs))
     # As in --by FILE.csv:COLUMN.
     inputs += [source.rpartition(":")[0] for source in inputs if ":" in source]
     for path in paths:
         if not path or path == "-":
             continue
-        if not os.path.isdir(os.path.dirname(path) or "."):
+        if archive_of(os.path.dirname(path)):
+            raise InputError(f"{path}: nothing is written into an archive. Write it to a folder.")
+        if not (protocol_of(path) or os.path.isdir(os.path.dirname(path) or ".")):
             raise InputError(f"{path}: its folder does not exist. Create the folder first.")
-        if not os.path.isfile(path):
+        if not (is_file(path) or archive_of(path)):
             continue
-        if any(os.path.isfile(source) and os.path.samefile(path, source) for source in inputs):
+        if any(is_same_file(path, archive_of(source) or source) for source in inputs):
             raise InputError(f"{path}: this is an input too. Write the output to another file.")
         if (folder := _folder_with(path, inputs)) and not _is_output(path, header):
             raise InputError(
@@ -48,19 +54,20 @@ def check_destinations(
 def _folder_with(path: str, inputs: Iterable[str]) -> str | None:
     """An input folder that holds the path: one that was given, or one that a file leads to."""
     for source in inputs:
+        if protocol_of(source) != protocol_of(path):
+            continue
         stem, extension = os.path.splitext(source)
         folders = [source, stem]
         if extension.lower() in (".yaml", ".yml"):
             home = os.path.dirname(source) or "."
             folders += [os.path.join(home, name) for name in ("labels", "images", "val", "valid")]
-        for folder in filter(os.path.isdir, folders):
-            for resolve in (os.path.abspath, os.path.realpath):
+        for folder in filter(is_folder, folders):
+            for resolve in (absolute, real):
                 if resolve(path).startswith(os.path.join(resolve(folder), "")):
                     return folder
     return None
 
 
 def _is_output(path: str, header: str | None) -> bool:
-    with open(path, "rb") as stream:
-        start = stream.read(1 << 14)
+    start = read_start(path, 1 << 14)
     return bool(re.match(_OUR_OWN, start) or (header and start.startswith(header.encode())))

@@ -30,7 +30,7 @@ from cveval.formats.common.raw import (
     skipped_shapes,
 )
 from cveval.io.json_text import parse_documents
-from cveval.io.text import read_bytes
+from cveval.io.text import read_each
 
 _WITHOUT_AREA = ("point", "points", "line", "linestrip")
 # The label of regions that are no objects, which LabelMe's own exports leave out.
@@ -42,13 +42,17 @@ _LEAST_POINTS |= {"rectangle": 2, "circle": 2, "mask": 2}
 @collector_paused()
 def read_labelme(files: Files, context: ReadContext) -> Annotations:
     skipped: list[str] = []
-    pages = [_page(name, path, skipped, context) for name, path in context.select(files).items()]
+    files = context.select(files)
+    contents = zip(files, read_each(files.values()), strict=True)
+    pages = [_page(name, *file, skipped, context) for name, file in contents]
     raw = from_images("labelme", pages, warnings=skipped_shapes(context.source, skipped))
     return assemble(raw, context)
 
 
-def _page(name: str, path: str, skipped: list[str], context: ReadContext) -> RawImage:
-    document, *others = parse_documents(read_bytes(path), path)
+def _page(
+    name: str, path: str, content: bytes, skipped: list[str], context: ReadContext
+) -> RawImage:
+    document, *others = parse_documents(content, path)
     entries = document.get("shapes") if isinstance(document, dict) else None
     if others or not isinstance(entries, list) or not all(isinstance(e, dict) for e in entries):
         raise InputError(

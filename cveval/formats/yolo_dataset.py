@@ -89,13 +89,13 @@ def _entries(description: dict[str, object], path: str, split: str) -> list[str]
 
 
 def _slashed(path: str) -> str:
-    return path.replace("\\", "/")
+    # A URL becomes a relative path, so that no file can send a reader to another host.
+    return path.replace("\\", "/").replace("://", "/")
 
 
 def _roots(home: str, stated: str) -> list[str]:
     """Where "path" may be: from the file, from the working folder, or in Ultralytics' datasets."""
-    # A URL that a file states is made a local path here, so that no file leads to another host.
-    roots = [os.path.join(home, stated), stated.replace("://", "/"), home]
+    roots = [os.path.join(home, stated), stated, home]
     roots += [os.path.join(folder, stated) for folder in ("datasets", "../datasets")]
     return list(dict.fromkeys(map(normal, roots if stated else [home])))
 

@@ -1,19 +1,23 @@
 """NRRD and MetaImage (`.mha`, `.mhd`) files, through SimpleITK."""
 
+import contextlib
 import math
 import os
 import re
 import threading
 import zlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 
+from cveval.base.urls import protocol_of
 from cveval.errors import InputError, brief, import_extra
 from cveval.images.grid import make_grid
 from cveval.images.image import Decoded, check_size, damage_reported, kept_axes
 from cveval.images.segments import flattened, read_segments
-from cveval.io.open_file import HEAD_BYTES, OpenFile
+from cveval.io.open_file import HEAD_BYTES, OpenFile, local_copy
+from cveval.io.paths import is_file
 
 _ZLIB_OR_GZIP = 47
 _SOUND_AXES = re.compile(rb"^NDims *= *[2-5] *\r?$", re.MULTILINE)
@@ -37,8 +41,8 @@ def open_file(file: OpenFile, expect_colour: bool) -> Decoded:
     path, header = file.name, _header(file)
     reader = itk.ImageFileReader()
     reader.SetImageIO("NrrdImageIO" if header.startswith(b"NRRD") else "MetaImageIO")
-    reader.SetFileName(path)
-    with _reading:
+    with _by_name(file, header) as name, _reading:
+        reader.SetFileName(name)
         reader.ReadImageInformation()
         size, channels = reader.GetSize(), reader.GetNumberOfComponents()
         bits = _BITS.search(itk.GetPixelIDValueAsString(reader.GetPixelID()))
@@ -103,22 +107,41 @@ def _header(file: OpenFile) -> bytes:
     return header
 
 
+@contextlib.contextmanager
+def _by_name(file: OpenFile, header: bytes) -> Iterator[str]:
+    """A path at which ITK finds the volume, which it cannot read from a store or an archive."""
+    if file.is_local:
+        yield file.name
+        return
+    with contextlib.ExitStack() as stack:
+        content = file.read(0, file.size)
+        if data := _data_file(file, header):
+            name = os.fsencode(stack.enter_context(local_copy(data.read(0, data.size))))
+            content = _DATA_FILE.sub(
+                lambda line: line[0][: line.start(1) - line.start()] + name + b"\n", header
+            )
+        yield stack.enter_context(local_copy(content))
+
+
+def _data_file(file: OpenFile, header: bytes) -> OpenFile | None:
+    """The file that holds the voxels, if the header names another."""
+    if not (found := _DATA_FILE.search(header)) or found[1].upper() == b"LOCAL":
+        return None
+    name = os.fsdecode(found[1])
+    if protocol_of(name) or not is_file(path := os.path.join(os.path.dirname(file.name), name)):
+        raise InputError(
+            f"{file.name}: its voxels are in {brief(name)}, which is not one file that exists. "
+            "Copy that beside it, or save the volume as one .nrrd or .mha file."
+        )
+    return OpenFile(path)
+
+
 def _checked_data(file: OpenFile, header: bytes, size: int) -> OpenFile:
     """The file that holds the voxels, which is refused if it has less than `size` bytes of them.
 
     ITK gives whatever was in memory for those that a compressed file lacks, and no error.
     """
-    found = _DATA_FILE.search(header)
-    path, start = file.name, len(header)
-    if found and found[1].upper() != b"LOCAL":
-        name = os.fsdecode(found[1])
-        data_file, start = os.path.join(os.path.dirname(path), name), 0
-        if not os.path.isfile(data_file):
-            raise InputError(
-                f"{path}: its voxels are in {brief(name)}, which is not one file that exists. Copy "
-                "that beside it, or save the volume as one .nrrd or .mha file."
-            )
-        file = OpenFile(data_file)
+    file, start = (data, 0) if (data := _data_file(file, header)) else (file, len(header))
     if _DEFLATED.search(header):
         is_short = _inflated_size(file, start, size) < size
     else:

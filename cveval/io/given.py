@@ -46,10 +46,14 @@ def as_path(given: Any, name: str) -> Any:
         return given
     if not isinstance(path := os.fspath(given), str):
         return given
-    if chained := _CHAINED_ARCHIVE.fullmatch(path):
-        path = f"{chained[2]}/{chained[1]}".rstrip("/")
-    path = without_wrapper(path)
+    path = without_wrapper(unchained(path))
     return given if path == os.fspath(given) else path
+
+
+def unchained(path: str) -> str:
+    """fsspec's `zip://gt::a.zip` as `a.zip/gt`, to which the names of files can be joined."""
+    chained = _CHAINED_ARCHIVE.fullmatch(path)
+    return f"{chained[2]}/{chained[1]}".rstrip("/") if chained else path
 
 
 def _is_foreign_path(given: object) -> bool:

@@ -96,5 +96,22 @@ class _View(io.RawIOBase):
         return len(data)
 
 
+@contextlib.contextmanager
+def local_copy(content: bytes) -> Iterator[str]:
+    """A path with this content, for a library that takes only paths. On Linux it is in memory."""
+    if hasattr(os, "memfd_create") and os.path.isdir("/proc/self/fd"):
+        with open(os.memfd_create("cveval"), "wb") as stream:
+            stream.write(content)
+            stream.flush()
+            yield f"/proc/self/fd/{stream.fileno()}"
+        return
+    import tempfile
+
+    with tempfile.TemporaryDirectory() as folder:
+        with open(path := os.path.join(folder, "copy"), "wb") as stream:
+            stream.write(content)
+        yield path
+
+
 def _version(status: os.stat_result) -> tuple[int, int, int]:
     return status.st_ino, status.st_size, status.st_mtime_ns

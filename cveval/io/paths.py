@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from cveval.io.archives import Archive
 
 _ARCHIVE = re.compile(r"\.(?:zip|tar|tgz|tar\.(?:gz|bz2|xz))(?=[/\\]|\Z)", re.IGNORECASE)
+# Hidden files, except those in which Zarr describes a folder.
+_LITTER = re.compile(r"\.(?!z)|__MACOSX")
 _REMOTE_THREADS = 8
 # A large remote file is fetched in blocks, of which the latest are kept.
 _BLOCKS = {"block_size": 1 << 21, "cache_type": "blockcache", "cache_options": {"maxblocks": 64}}
@@ -80,7 +82,7 @@ def unreadable(path: PathLike, error: OSError) -> InputError:
 def is_local(path: PathLike) -> bool:
     """Whether the system itself can open a path, which is then no archive and in none."""
     name = os.fspath(path)
-    return not (isinstance(name, HeldFile) or protocol_of(name) or _in_archive(name))
+    return not (isinstance(name, HeldFile) or protocol_of(name) or archive_of(name))
 
 
 def reading_threads(path: object, threads: int) -> int:
@@ -204,6 +206,23 @@ def real(path: str) -> str:
     return normal(path) if protocol_of(path) else os.path.realpath(path)
 
 
+def is_same_file(one: str, other: str) -> bool:
+    """Whether two paths lead to one file. Open files do if their contents are equal too."""
+    if isinstance(one, HeldFile) and isinstance(other, HeldFile) and one.content != other.content:
+        return False
+    with contextlib.suppress(OSError, ValueError):
+        return os.path.samefile(one, other)
+    return real(one) == real(other)
+
+
+def archive_of(path: str) -> str | None:
+    """The archive that a path is or leads into."""
+    if isinstance(path, HeldFile) or not _ARCHIVE.search(path):
+        return None
+    names = (path[: found.end()] for found in _ARCHIVE.finditer(path))
+    return next(filter(_version, names), None)
+
+
 def common_folder(files: Iterable[str]) -> str:
     """The deepest folder above all the files, or "" if they are on different drives or stores."""
     folders = set(map(absolute, set(map(os.path.dirname, files))))
@@ -217,12 +236,9 @@ def common_folder(files: Iterable[str]) -> str:
 
 def without_wrapper(path: str) -> str:
     """The folder that an archive was made of, if that is all it holds. Other paths stay."""
-    if not _ARCHIVE.search(path):
-        return path
-    with _named(path):
-        inside = _in_archive(path)
-    while inside and not inside[1]:
-        entries = [e for e in list_folder(path) if e.name[0] != "." and e.name != "__MACOSX"]
+    is_archive = archive_of(path) == path.rstrip("/")
+    while is_archive:
+        entries = [entry for entry in list_folder(path) if not _LITTER.match(entry.name)]
         if len(entries) != 1 or not entries[0].is_dir():
             break
         path = entries[0].path
@@ -302,16 +318,14 @@ class _RemoteFile(io.RawIOBase):
 
 def _in_archive(path: str) -> tuple[Archive, str] | None:
     """The archive that a path is or leads into, and the rest of the path."""
-    for found in () if isinstance(path, HeldFile) else _ARCHIVE.finditer(path):
-        name = path[: found.end()]
-        with _opening:
-            if version := _version(name):
-                from cveval.io.archives import inner_path
+    if not (name := archive_of(path)):
+        return None
+    from cveval.io.archives import inner_path
 
-                # A forked process would share the position in the file with its parent.
-                archive = _archive(name, version, os.getpid())
-                return archive, inner_path(path[found.end() :].replace(os.sep, "/"))
-    return None
+    with _opening:
+        # A forked process would share the position in the file with its parent.
+        archive = _archive(name, _version(name), os.getpid())
+    return archive, inner_path(path[len(name) :].replace(os.sep, "/"))
 
 
 def _version(name: str) -> object:
@@ -326,7 +340,7 @@ def _version(name: str) -> object:
         with _named(name), contextlib.suppress(FileNotFoundError):
             if _remote_info(name)["type"] != "directory":
                 # Not every store tells when a file changed, so it is opened again in each run.
-                version = _remote_versions[name] = os.urandom(8).hex()
+                version = _remote_versions.setdefault(name, os.urandom(8).hex())
             else:
                 _remote_versions[name] = None
     return version

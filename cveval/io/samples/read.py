@@ -12,7 +12,7 @@ from cveval.base.aliases import Array
 from cveval.errors import InputError, brief, some
 from cveval.io.column_names import CLASS_SCORE, GT, NEUTRAL, PRED, SAMPLE, column_key
 from cveval.io.csv_table import CsvTable, as_float, is_missing, read_table
-from cveval.io.paths import real
+from cveval.io.paths import is_same_file
 from cveval.io.samples.arrays import Samples, array_samples, is_table, paired, text_samples
 from cveval.io.samples.columns import ColumnChoice, Role
 
@@ -101,7 +101,7 @@ def _check_two_sides(gt: ColumnChoice | Samples, pred: ColumnChoice | Samples) -
     """One file may serve as both sides, but a column must not be compared with itself."""
     if not (isinstance(gt, ColumnChoice) and isinstance(pred, ColumnChoice)):
         return
-    is_same = real(gt.table.name) == real(pred.table.name)
+    is_same = is_same_file(gt.table.name, pred.table.name)
     has_two_sides = len(gt.free) > 1 or gt.gt or gt.pred
     if is_same and has_two_sides and (shared := sorted({*gt.values} & {*pred.values})):
         raise InputError(

@@ -1,0 +1,44 @@
+"""A sample of every task, and a toy one. A new task needs a line in `SAMPLES`."""
+
+import shlex
+from typing import NamedTuple
+
+from cveval.cli.commands import COMMANDS
+
+
+class Sample(NamedTuple):
+    task: str
+    gt: str
+    pred: str
+    # For the command, and the same for the evaluator.
+    flags: str = ""
+    options: dict = {}  # noqa: RUF012
+    # Predictions that score otherwise, if the ground truth itself is none.
+    other: str | None = None
+
+
+SAMPLES = {
+    "boxes": Sample("detect", "coco/gt.json", "coco/pred.json", other="coco/pred_b.json"),
+    "semantic": Sample("masks", "masks/gt", "masks/pred"),
+    "surface": Sample("masks", "scans/gt", "scans/pred", "--surface", {"surface": True}),
+    "instances": Sample("masks", "cells/gt", "cells/pred", "--instances", {"instances": True}),
+    "soft": Sample("masks", "saliency/gt", "saliency/pred", "--soft", {"soft": True}),
+    "panoptic": Sample("panoptic", "panoptic/gt.json", "panoptic/pred.json"),
+    "track": Sample("track", "tracks/gt", "tracks/pred"),
+    "classify": Sample(
+        "classify", "classification/labels.csv", "classification/scores.csv", other="even.csv"
+    ),
+    "regress": Sample("regress", "regression/counts.csv", "regression/counts_pred.csv"),
+    "toy": Sample("read", "gt.txt", "pred.txt", "--ignore-case", {"ignore_case": True}),
+}
+
+
+def scored(sample, pred, /, **running):
+    """What the task's command gives to the flags of output."""
+    command = COMMANDS[sample.task]
+    read = command.make_context(sample.task, [sample.gt, pred, *shlex.split(sample.flags)]).params
+    own = {param.name for param in command.params} - {p.name for p in COMMANDS["show"].params}
+    options = {name: read[name] for name in own - {"scheduler"}}
+    score = command.callback.score.__wrapped__
+    options = {name: value for name, value in options.items() if value not in (None, ())}
+    return score(**options | {"executor": None, "progress": None} | running)
