@@ -35,10 +35,10 @@ def big_endian(data: Array, at: int) -> int:
 
 
 @helper
-def join_pixel_chunks(file: Array, library: Libdeflate, joined: Array) -> int:
+def join_pixel_chunks(file: Array, crc32: int, joined: Array) -> int:
     """Copy the bodies of the IDAT chunks. Returns their length, or 0 if the file is not sound.
 
-    `joined` may be the file's own memory.
+    `crc32` is the address of a C function. `joined` may be the file's own memory.
     """
     start, filled = _SIGNATURE_BYTES, 0
     while start + _FRAME <= file.size:
@@ -46,7 +46,7 @@ def join_pixel_chunks(file: Array, library: Libdeflate, joined: Array) -> int:
         end = start + _FRAME + size
         if end > file.size or kind == _ANIMATION:
             return 0
-        checksum = call_c(library.crc32, 0, address_of(file, start + 4), size + 4, 0, 0, 0)
+        checksum = call_c(crc32, 0, address_of(file, start + 4), size + 4, 0, 0, 0)
         if checksum & LOW_HALF != big_endian(file, end - 4):
             return 0
         if kind == _IEND:
@@ -66,7 +66,7 @@ def join_pixel_chunks(file: Array, library: Libdeflate, joined: Array) -> int:
 @helper
 def inflate(file: Array, library: Libdeflate, joined: Array, rows: Array) -> bool:
     """Whether the file is sound, and its pixel data is exactly as long as `rows`."""
-    size = join_pixel_chunks(file, library, joined)
+    size = join_pixel_chunks(file, library.crc32, joined)
     if size == 0 or rows.size == 0:
         return False
     state = call_c(library.alloc_decompressor, 0, 0, 0, 0, 0, 0)

@@ -5,6 +5,8 @@ No image is ever whole in memory: its rows are counted while they are in the pro
 
 from typing import NamedTuple
 
+import numpy as np
+
 from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline, kernel
 from cveval.jit.primitives import address_of, byte_at, call_c, word_at
@@ -28,7 +30,7 @@ from cveval.kernels.label_changes import (
     write_cells,
 )
 from cveval.kernels.png import ROW_MARGINS
-from cveval.kernels.png_files import LOW_HALF, Libdeflate, big_endian, join_pixel_chunks
+from cveval.kernels.png_files import LOW_HALF, big_endian, join_pixel_chunks
 
 # The layouts whose stored bytes can be labels, as bits.
 GREY, INDEXED, WIDE_GREY, RGB = 1, 2, 4, 8
@@ -45,15 +47,23 @@ _PIECE = 1 << 13
 _LEAST_RATIO, _SMALL = 6, 1 << 13
 # A call ends after this many bytes of files, so that Ctrl-C is soon heard.
 _MOST_READ = 1 << 22
+# Adler-32's modulus, and how many bytes can be summed in 31 bits.
+_PRIME, _ADLER_BLOCK = 65521, 1 << 12
 
 
-class Libc(NamedTuple):
-    """The addresses of these C functions, and the flags for the first."""
+class CFunctions(NamedTuple):
+    """The addresses of C functions. `adler32` is 0 where the system has none.
+
+    `open` takes `flags`, and a path whose characters have `character_bytes` each.
+    """
 
     open: int
     read: int
     close: int
+    crc32: int
+    adler32: int
     flags: int
+    character_bytes: int
 
 
 class Space(NamedTuple):
@@ -68,16 +78,21 @@ class Space(NamedTuple):
 
 
 @helper
-def _load(paths: Array, start: int, libc: Libc, library: Libdeflate, file: Array) -> int:
+def _load(paths: Array, start: int, library: CFunctions, file: Array) -> int:
     """Read a file, and join its stream after its header. Returns the end of that, or 0."""
-    descriptor = call_c(libc.open, address_of(paths, start), libc.flags, 0, 0, 0, 0) & LOW_HALF
+    descriptor = (
+        call_c(library.open, address_of(paths, start), library.flags, 0, 0, 0, 0) & LOW_HALF
+    )
     if descriptor == LOW_HALF:
         return 0
-    size = call_c(libc.read, descriptor, address_of(file, 0), file.size - SLACK, 0, 0, 0)
-    call_c(libc.close, descriptor, 0, 0, 0, 0, 0)
-    if size < _HEADER_END or word_at(file, 0) != _SIGNATURE or word_at(file, 8) != _HEADER:
+    size = call_c(library.read, descriptor, address_of(file, 0), file.size - SLACK, 0, 0, 0)
+    call_c(library.close, descriptor, 0, 0, 0, 0, 0)
+    size &= LOW_HALF  # On Windows it has only 32 bits.
+    if not _HEADER_END <= size <= file.size:
         return 0
-    size = join_pixel_chunks(file[:size], library, file[_HEADER_END:])
+    if word_at(file, 0) != _SIGNATURE or word_at(file, 8) != _HEADER:
+        return 0
+    size = join_pixel_chunks(file[:size], library.crc32, file[_HEADER_END:])
     return _HEADER_END + size if size else 0
 
 
@@ -93,7 +108,25 @@ def _pixel_bytes(file: Array, layouts: int) -> int:
 
 
 @helper
-def _refill(space: Space, side: int, library: Libdeflate, wanted: int) -> int:
+def _adler32(checksum: int, data: Array, start: int, stop: int) -> int:
+    """Continue zlib's checksum over some bytes."""
+    low, high = checksum & 0xFFFF, checksum >> 16
+    while start < stop:
+        size = min(stop - start, _ADLER_BLOCK)
+        # Narrow sums let the loop take more bytes at once.
+        total = weighted = np.int32(0)
+        for at in range(size):
+            byte = byte_at(data, start + at)
+            total = np.int32(total + byte)
+            weighted = np.int32(weighted + byte * (at & _ADLER_BLOCK - 1))
+        low += int(total)
+        high = (high + size * low - int(weighted)) % _PRIME
+        low, start = low % _PRIME, start + size
+    return high << 16 | low
+
+
+@helper
+def _refill(space: Space, side: int, library: CFunctions, wanted: int) -> int:
     """Try to have `wanted` bytes from the start of the next row. Returns the inflater's stage."""
     window, state = space.windows[side], space.states[side]
     wanted = max(wanted, _PIECE)
@@ -105,14 +138,17 @@ def _refill(space: Space, side: int, library: Libdeflate, wanted: int) -> int:
         state[FILLED] -= dropped
     before, stop = state[FILLED], state[_ROW] + wanted
     stage = inflate_more(space.files[side], state[_END], window, stop, state, space.codes[side])
-    added = address_of(window, before), state[FILLED] - before
-    state[_ADLER] = call_c(library.adler32, state[_ADLER], *added, 0, 0, 0) & LOW_HALF
+    if library.adler32:
+        added = address_of(window, before), state[FILLED] - before
+        state[_ADLER] = call_c(library.adler32, state[_ADLER], *added, 0, 0, 0) & LOW_HALF
+    else:
+        state[_ADLER] = _adler32(state[_ADLER], window, before, state[FILLED])
     return stage
 
 
 @helper
 def _count_pair(
-    space: Space, library: Libdeflate, layouts: int, most_bytes: int, cells: Array
+    space: Space, library: CFunctions, layouts: int, most_bytes: int, cells: Array
 ) -> int:
     gt, pred, states = space.files[0], space.files[1], space.states
     step, height = _pixel_bytes(gt, layouts), big_endian(gt, _HEIGHT)
@@ -149,15 +185,14 @@ def count_png_pairs(
     paths: U8_1D,
     layouts: int,
     most_bytes: int,
-    libc: Libc,
-    library: Libdeflate,
+    library: CFunctions,
     space: Out[Space],
     cells: Out[I64_2D],
     found: Out[I64_2D],
 ) -> int:
     """Write the cells of each pair after those of the last, and return how many there are in all.
 
-    `paths` has each ground truth and then its prediction, with a zero byte after each. `found`
+    `paths` has each ground truth and then its prediction, with a null character after each. `found`
     gets each pair's number of cells, and its ground truth's weighted sum, height and width. The
     number is -1 unless both files are sound, have one size and one of `layouts`, inflate to at most
     `most_bytes`, and fit in `space`, whose table starts as zeros.
@@ -170,12 +205,12 @@ def count_png_pairs(
             for place in range(SIDE_STATE):
                 state[place] = 0
             if is_loaded:
-                state[_END] = _load(paths, start, libc, library, space.files[side])
+                state[_END] = _load(paths, start, library, space.files[side])
             state[BIT], state[_ADLER] = 8 * _HEADER_END, 1
             is_loaded, spent = state[_END] > 0, spent + state[_END]
-            while byte_at(paths, start):
-                start += 1
-            start += 1
+            while byte_at(paths, start) | byte_at(paths, start + library.character_bytes - 1):
+                start += library.character_bytes
+            start += library.character_bytes
         count = (
             _count_pair(space, library, layouts, most_bytes, cells[filled:]) if is_loaded else -1
         )

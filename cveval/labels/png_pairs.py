@@ -3,8 +3,10 @@
 import ctypes
 import functools
 import os
+import sys
 import threading
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -24,7 +26,7 @@ from cveval.kernels.png_pairs import (
     SIDE_STATE,
     WIDE_GREY,
     WINDOW_SIZE,
-    Libc,
+    CFunctions,
     Space,
     count_png_pairs,
 )
@@ -47,15 +49,17 @@ def count_plain_files(
     `most_bytes` limits the pixel data of an image.
     """
     paths = [_png_path(one) for pair in sides for one in pair]
-    if not (any(paths) and _layouts(settings) and (libc := _libc()) and (library := libdeflate())):
+    if not (any(paths) and _layouts(settings) and (library := c_functions())):
         return [None] * len(sides)
+    text = "\0".join(paths) + "\0"
+    is_wide = library.character_bytes == 2
+    encoded = text.encode("utf-16-le", "surrogatepass") if is_wide else os.fsencode(text)
     space, cells = _memory()
     found = np.empty((len(sides), 4), np.int64)
     filled = count_png_pairs(
-        np.frombuffer(os.fsencode("\0".join(paths) + "\0"), np.uint8),
+        np.frombuffer(encoded, np.uint8),
         _layouts(settings),
         min(most_bytes, PIXELS.value, IMAGE_BYTES.value),
-        libc,
         library,
         space,
         cells,
@@ -97,13 +101,23 @@ def _memory() -> tuple[Space, Array]:
 
 
 @functools.cache
-def _libc() -> Libc | None:
-    if os.name != "posix":
+def c_functions() -> CFunctions | None:
+    """Find the functions that the kernel calls. Return None where one is hidden."""
+    if sys.platform == "win32":
+        # There the `deflate` package hides its functions.
+        libc, crc32 = ctypes.CDLL("ucrtbase"), ctypes.CDLL("ntdll").RtlComputeCrc32
+        addresses = map(_address, (libc._wopen, libc._read, libc._close, crc32))
+        return CFunctions._make([*addresses, 0, os.O_RDONLY | os.O_BINARY | os.O_NOINHERIT, 2])
+    if (library := libdeflate()) is None:
         return None
-    library = ctypes.CDLL(None)
-    functions = library.open, library.read, library.close
-    addresses = [ctypes.cast(function, ctypes.c_void_p).value or 0 for function in functions]
-    return Libc._make([*addresses, os.O_RDONLY | os.O_CLOEXEC])
+    libc = ctypes.CDLL(None)
+    addresses = map(_address, (libc.open, libc.read, libc.close))
+    flags = os.O_RDONLY | os.O_CLOEXEC
+    return CFunctions._make([*addresses, library.crc32, library.adler32, flags, 1])
+
+
+def _address(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
 def count_wide_files(gt: Png, pred: Png) -> Counted | None:

@@ -13,7 +13,7 @@ from tests.reference.confusion import label_pairs
 from tests.reference.png import filter_rows
 
 pytestmark = pytest.mark.skipif(
-    png_pairs.libdeflate() is None, reason="the deflate package hides its functions"
+    png_pairs.c_functions() is None, reason="the deflate package hides its functions"
 )
 IDS = MaskSettings(instances=True)
 
@@ -56,6 +56,20 @@ def test_images_that_are_longer_than_the_window(tmp_path, height, width):
     assert as_dict(count_files([pair], IDS)[0]) == as_dict(counting.count_piece(*sides))
 
 
+@pytest.mark.parametrize("damage", [0, 1])
+def test_without_an_outside_adler32_the_checksum_is_still_verified(tmp_path, monkeypatch, damage):
+    library = png_pairs.c_functions()._replace(adler32=0)
+    monkeypatch.setattr(png_pairs, "c_functions", lambda: library)
+    # The largest bytes give the largest sums.
+    labels = np.full((40, 9001), 255, np.uint8)
+    labels[::7, ::1000] = np.arange(10)
+    stream = bytearray(zlib.compress(np.pad(labels, ((0, 0), (1, 0))).tobytes()))
+    stream[-3] ^= damage
+    pair = write_pair(tmp_path, "\u0100\u732b", [png_file(9001, 40, bytes(stream))] * 2)
+    for counted in count_files([pair, pair], IDS):
+        assert counted is None if damage else as_dict(counted) == label_pairs(labels, labels)
+
+
 def test_too_many_pairs_of_labels_are_left_to_the_general_path(tmp_path):
     gt, pred = np.indices((256, 256), np.uint8)
     files = [
@@ -83,7 +97,7 @@ def test_batches_with_other_files_among_them(tmp_path, monkeypatch, threads):
     assert (len(opened), seen) == (6, list(range(1, 41)))
     expected = evaluate_masks(*map(list, zip(*sides, strict=True)))
     assert np.array_equal(result.image_counts, expected.image_counts)
-    monkeypatch.setattr(png_pairs, "libdeflate", lambda: None)
+    monkeypatch.setattr(png_pairs, "c_functions", lambda: None)
     assert evaluate_masks(*folders).to_dict() == result.to_dict()
 
 
