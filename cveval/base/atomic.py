@@ -35,6 +35,8 @@ def write_together(files: Mapping[Any, bytes]) -> None:
                 os.unlink(partial)
         if isinstance(error, OSError):
             error.filename = os.fspath(path)
+            if isinstance(error, PermissionError) and os.name == "nt":
+                error.strerror = f"{error.strerror}. If a program has it open, close it there"
         raise
 
 

@@ -2,6 +2,7 @@
 
 import os
 import re
+import sys
 from collections.abc import Iterable, Mapping
 
 import click
@@ -17,6 +18,7 @@ _OUR_OWN = (
     rb'\{\s*"format": \d+,\s*"task"|\s*<!doctype html>|### |PK\x03\x04[\s\S]{26}header\.npy'
     rb"|class,.*\n\(all\),|\Z"
 )
+_DEVICES = "/dev/", "\\\\.\\"
 
 
 def check_destinations(
@@ -25,8 +27,8 @@ def check_destinations(
     """A file in an input folder is replaced only if it is an output, or starts with `header`."""
     if paths.count("-") > 1:
         raise click.UsageError("Only one output can go to standard output.")
-    files = [real(path) for path in paths if path and path != "-"]
-    if any(files.count(file) > 1 and not file.startswith("/dev/") for file in files):
+    files = [_folded(real(path)) for path in paths if path and path != "-"]
+    if any(files.count(file) > 1 and not file.startswith(_DEVICES) for file in files):
         raise click.UsageError("Two outputs would go to one file. Give each its own.")
     values = [v for value in options.values() for v in (value if type(value) is tuple else [value])]
     inputs = [value for value in values if isinstance(value, str)]
@@ -51,6 +53,11 @@ def check_destinations(
             )
 
 
+def _folded(path: str) -> str:
+    """Return the path as the system compares it: macOS and Windows ignore case by default."""
+    return path.lower() if sys.platform in ("darwin", "win32") else path
+
+
 def _folder_with(path: str, inputs: Iterable[str]) -> str | None:
     """An input folder that holds the path: one that was given, or one that a file leads to."""
     for source in inputs:
@@ -63,7 +70,7 @@ def _folder_with(path: str, inputs: Iterable[str]) -> str | None:
             folders += [os.path.join(home, name) for name in ("labels", "images", "val", "valid")]
         for folder in filter(is_folder, folders):
             for resolve in (absolute, real):
-                if resolve(path).startswith(os.path.join(resolve(folder), "")):
+                if _folded(resolve(path)).startswith(_folded(os.path.join(resolve(folder), ""))):
                     return folder
     return None
 

@@ -58,7 +58,9 @@ def main(arguments: list[str] | None = None) -> None:
         warnings.simplefilter("always", InputWarning)
         warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
         try:
-            cveval.main(arguments, prog_name="cveval")
+            # On Windows click expands wildcards, but a script's arguments must reach it as typed.
+            is_run = sys.argv[1:2] == ["run"]
+            cveval.main(arguments, prog_name="cveval", windows_expand_args=not is_run)
         except InputError as error:
             _say(f"error: {error}")
         except OSError as error:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import sysconfig
@@ -47,6 +48,8 @@ def command(script: str, arguments: tuple[str, ...]) -> None:
         if os.name == "posix":
             # The script takes over this process, so signals and the exit status are its own.
             os.execve(words[0], words, environment)
+        # Windows gives Ctrl-C to both processes, and the script may want to save a checkpoint.
+        signal.signal(signal.SIGINT, lambda *_: None)
         status = subprocess.call(words, env=environment)
     except OSError as error:
         os.remove(marker)
@@ -54,7 +57,8 @@ def command(script: str, arguments: tuple[str, ...]) -> None:
     if os.path.exists(marker):
         os.remove(marker)
         click.echo(_UNUSED, err=True)
-    sys.exit(status)
+    # A crash has a status above 2^31, which Python can pass on only as a negative number.
+    sys.exit(status - 2**32 if status >= 2**31 else status)
 
 
 def _program(script: str) -> list[str]:

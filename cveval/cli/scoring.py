@@ -1,6 +1,8 @@
 """What every scoring command shares: where its result goes, and which gates it must pass."""
 
+import errno
 import functools
+import io
 import math
 import os
 import sys
@@ -263,6 +265,16 @@ def _write(path: str, text: str) -> None:
         return
     if sys.stdout is None:
         raise InputError("Standard output is closed. Write the result to a file.")
-    encoding = sys.stdout.encoding or "utf-8"
-    sys.stdout.write(text.encode(encoding, "backslashreplace").decode(encoding))
-    sys.stdout.flush()
+    stream = sys.stdout
+    if sys.platform == "win32" and isinstance(stream, io.TextIOWrapper) and not stream.isatty():
+        # Redirected output would get a legacy code page, and differ from what a file gets.
+        stream.reconfigure(encoding="utf-8", newline="\n")
+    encoding = stream.encoding or "utf-8"
+    try:
+        stream.write(text.encode(encoding, "backslashreplace").decode(encoding))
+        stream.flush()
+    except OSError as error:
+        # This is how Windows reports a pipe whose reader has gone.
+        if sys.platform == "win32" and error.errno == errno.EINVAL:
+            raise BrokenPipeError from None
+        raise
