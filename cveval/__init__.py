@@ -24,6 +24,7 @@ if TYPE_CHECKING:
         greedy_match,
         oriented_box_iou,
     )
+    from cveval.detection3d.evaluate import evaluate_detections_3d
     from cveval.panoptic.evaluate import evaluate_panoptic
     from cveval.regression.evaluate import evaluate_regression
     from cveval.report import write_report
@@ -48,6 +49,7 @@ _HOMES = {
     "dice": "segmentation.functional",
     "evaluate_classification": "classification",
     "evaluate_detections": "detection.evaluate",
+    "evaluate_detections_3d": "detection3d.evaluate",
     "evaluate_masks": "segmentation.evaluate",
     "evaluate_panoptic": "panoptic.evaluate",
     "evaluate_regression": "regression.evaluate",
@@ -76,6 +78,7 @@ __all__ = [
     "dice",
     "evaluate_classification",
     "evaluate_detections",
+    "evaluate_detections_3d",
     "evaluate_masks",
     "evaluate_panoptic",
     "evaluate_regression",

@@ -25,6 +25,7 @@ SAMPLES = {
     "soft": Sample("masks", "saliency/gt", "saliency/pred", "--soft", {"soft": True}),
     "panoptic": Sample("panoptic", "panoptic/gt.json", "panoptic/pred.json"),
     "track": Sample("track", "tracks/gt", "tracks/pred"),
+    "kitti": Sample("detect3d", "kitti/label_2", "kitti/pred", other="kitti/pred_b"),
     "classify": Sample(
         "classify", "classification/labels.csv", "classification/scores.csv", other="even.csv"
     ),

@@ -14,6 +14,7 @@ TASKS: "LazyTable[type[Task]]" = LazyTable(
         "masks": "cveval.segmentation.task:MaskTask",
         "panoptic": "cveval.panoptic.task:PanopticTask",
         "track": "cveval.tracking.task:TrackingTask",
+        "detect3d": "cveval.detection3d.task:Detection3DTask",
         "classify": "cveval.classification.task:ClassificationTask",
         "regress": "cveval.regression.task:RegressionTask",
     }

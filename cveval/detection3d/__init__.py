@@ -1,0 +1,1 @@
+"""3D object detection, by the rules of KITTI and of nuScenes."""
