@@ -20,8 +20,9 @@ from cveval.detection.protocols import NO_CAP, PROTOCOLS, angle_pair, build_prot
 from cveval.errors import InputError, brief, check_choice, warn
 from cveval.geometry.base import full_matrix, one_cell
 from cveval.geometry.boxes import box_similarity
+from cveval.geometry.candidates import reaching
 from cveval.kernels.curves import RankedHits
-from cveval.kernels.matching import Outcomes, match_cells
+from cveval.kernels.matching import Outcomes, match_candidates
 
 _STEP = Interpolation("step", lambda steps, gt_count: float(steps.sum() / gt_count))
 _METHODS = {
@@ -149,13 +150,13 @@ def greedy_match(
     protocol = build_protocol("coco", iou_thresholds=[iou_threshold], area_ranges={})
     hit, ignored = np.zeros((2, pred_count), np.int64)
     matched = np.full((pred_count, 1), -1, np.int32)
-    match_cells(
-        one_cell(pred_count, gt_count),
-        matrix[order].reshape(-1),
-        lanes_of(protocol)[0],
+    lanes, cell = lanes_of(protocol)[0], one_cell(pred_count, gt_count)
+    match_candidates(
+        reaching(cell, matrix[order].reshape(-1), float(lanes.thresholds[0])),
+        lanes,
         np.zeros(gt_count, np.int64),
         np.zeros(gt_count, bool),
-        np.empty((2, gt_count), np.int64),
+        np.zeros(gt_count, np.int64),
         Outcomes(hit, ignored, matched),
     )
     taken = np.empty(pred_count, np.int64)

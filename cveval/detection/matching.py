@@ -11,15 +11,16 @@ from cveval.arrays.grouping import batches, grouped, sort_within
 from cveval.base.aliases import Array
 from cveval.base.threads import stream_tasks
 from cveval.detection.protocols import Protocol
-from cveval.geometry.base import Similarity, most_truths, pieces
-from cveval.kernels.cells import PAIR_START, Cells, Ranked, Sorted, find_cells
-from cveval.kernels.matching import Lanes, Outcomes, mark_ignored, match_cells
+from cveval.geometry.base import Similarity
+from cveval.geometry.candidates import Local, candidates, of_matrices
+from cveval.kernels.cells import Cells, Ranked, Sorted, find_cells
+from cveval.kernels.matching import Candidates, Lanes, Outcomes, mark_ignored, match_candidates
 from cveval.old_pickles import Upgraded
 
 # A task's share of the work, in pairs of boxes.
 _BUDGET = 1 << 20
-# A task with more pairs than four times this takes them in pieces of this size.
-_PIECE = 1 << 19
+# Where a geometry searches for its candidates, so many pairs cost what one does in a matrix.
+_SEARCHED = 8
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -88,7 +89,9 @@ def match_detections(
 ) -> MatchTable:
     """Match two sides that share their catalogs. `with_gt` fills `matched_gt`."""
     matcher = _Matcher(gt, pred, protocol, similarity, with_gt, threads)
-    costs = matcher.pred_counts * (matcher.gt_counts + protocol.geometry.cost)
+    searches = isinstance(matcher.similarity, Local) and matcher.similarity.search
+    compared = matcher.gt_counts // _SEARCHED if searches else matcher.gt_counts
+    costs = matcher.pred_counts * (compared + protocol.geometry.cost)
     report, ranges = progress or (lambda done, total: None), batches(costs, _BUDGET)
     stream_tasks(matcher.match_images, ranges, threads, lambda done: report(done, len(costs)))
     return matcher.table
@@ -110,12 +113,12 @@ class _Matcher:
         self.lanes = lanes_of(protocol)
         # A caller's own similarity may know whole cells only.
         self.in_pieces = similarity is None
-        floor = float(self.lanes[0].thresholds.min())
-        self.similarity = similarity or protocol.similarity(gt, pred, floor)
+        self.floor = float(self.lanes[0].thresholds.min())
+        self.similarity = similarity or protocol.similarity(gt, pred, self.floor)
         self.has_groups = protocol.crowds == "groups" and bool(gt.crowd.any())
         crowd = np.zeros(len(gt), bool) if self.has_groups else gt.crowd
         self.never_counted = crowd | gt.flagged if protocol.ignores_flagged else crowd
-        self.reusable = self.never_counted if protocol.reuse_ignored else crowd
+        self.stays_free = self.never_counted if protocol.reuse_ignored else crowd
         self.labels = gt.label, pred.label
         if protocol.class_agnostic:
             self.labels = np.zeros_like(gt.label), np.zeros_like(pred.label)
@@ -140,49 +143,45 @@ class _Matcher:
             gt_ignored=np.empty((words, len(gt_rows)), np.int64),
             matched_gt=np.full((len(rows), protocol.lane_count), -1, np.int32) if with_gt else None,
         )
+        # In the order of the table: whether an object is never used up, and where it has been.
+        self.reusable = np.empty(len(gt_rows), bool)
+        self.taken = np.zeros((words, len(gt_rows)), np.int64)
 
     def match_images(self, images: tuple[int, int]) -> int:
         """Match a range of images, and give its end."""
         table, pred, (first, stop) = self.table, self.pred, images
         offsets, gt_offsets = self.offsets[first : stop + 1], self.gt_offsets[first : stop + 1]
         pred_part, gt_part = slice(offsets[0], offsets[-1]), slice(gt_offsets[0], gt_offsets[-1])
-        cells, pairs = self._cells(offsets, gt_offsets)
+        cells = self._cells(offsets, gt_offsets)
         rows, gt_rows = table.rows[pred_part], table.gt_rows[gt_part]
         for word, lanes in enumerate(self.lanes):
             ignored, gt_ignored = table.ignored[word], table.gt_ignored[word]
             mark_ignored(rows, pred.area, pred.flagged, lanes, ignored[pred_part])
             mark_ignored(gt_rows, self.gt.area, self.never_counted, lanes, gt_ignored[gt_part])
-        space = np.empty((len(self.lanes), 3, most_truths(cells)), np.int64)
-        if self.in_pieces and pairs > 4 * _PIECE:
-            for piece in pieces(cells, _PIECE):
-                self._match(*piece, space)
-        elif pairs:
-            self._match(cells, pairs, False, space)
+        self.reusable[gt_part] = self.stays_free.take(gt_rows)
+        if self.in_pieces:
+            for pairs in candidates(self.similarity, cells, self.floor):
+                self._match(pairs)
+        else:
+            self._match(of_matrices(self.similarity, cells, self.floor))
         return stop
 
-    def _match(self, cells: Cells, pairs: int, resumes: bool, space: Array) -> None:
-        table, similarities = self.table, np.empty(pairs)
-        self.similarity(cells, similarities)
+    def _match(self, pairs: Candidates) -> None:
+        table = self.table
         if self.has_groups:
-            from cveval.kernels.groups import hide_groups, match_groups
+            from cveval.kernels.groups import match_groups
 
-            covered = similarities.copy()
-            hide_groups(cells, self.gt.crowd, similarities)
+            is_group = self.gt.crowd[table.gt_rows[pairs.gt]]
+            pairs, groups = pairs.take(~is_group), pairs.take(is_group)
         matched_gt = np.empty((0, 0), np.int32) if table.matched_gt is None else table.matched_gt
         for word, lanes in enumerate(self.lanes):
-            lanes = lanes._replace(resumes=True) if resumes else lanes
-            gt_ignored, out = (
-                table.gt_ignored[word],
-                Outcomes(table.hit[word], table.ignored[word], matched_gt),
-            )
-            match_cells(cells, similarities, lanes, gt_ignored, self.reusable, space[word], out)
+            gt_ignored, taken = table.gt_ignored[word], self.taken[word]
+            out = Outcomes(table.hit[word], table.ignored[word], matched_gt)
+            match_candidates(pairs, lanes, gt_ignored, self.reusable, taken, out)
             if self.has_groups:
-                taken = space[word, 2]
-                match_groups(
-                    cells, covered, lanes, gt_ignored, self.gt.crowd, table.score, taken, out
-                )
+                match_groups(groups, lanes, gt_ignored, table.score, taken, out)
 
-    def _cells(self, offsets: Array, gt_offsets: Array) -> tuple[Cells, int]:
+    def _cells(self, offsets: Array, gt_offsets: Array) -> Cells:
         table, pred = self.table, self.pred
         assert pred.score is not None
         sort_within(table.gt_rows, gt_offsets, label=self.gt.label)
@@ -201,4 +200,4 @@ class _Matcher:
             Sorted(table.score, table.label, table.rank, table.gt_label),
             spans,
         )
-        return Cells(spans[:count], table.rows, table.gt_rows), int(spans[count, PAIR_START])
+        return Cells(spans[:count], table.rows, table.gt_rows)

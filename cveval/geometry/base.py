@@ -105,10 +105,10 @@ def most_truths(cells: Cells) -> int:
     return int(cells.spans[:, GT_COUNT].max(initial=0))
 
 
-def pieces(cells: Cells, most_pairs: int) -> Iterator[tuple[Cells, int, bool]]:
+def pieces(cells: Cells, most_pairs: int) -> Iterator[tuple[Cells, int]]:
     """Cells in parts of about `most_pairs` pairs, so that no matrix need be held whole.
 
-    Each comes with its number of pairs, and whether it goes on with the cell of the part before.
+    Each comes with its number of pairs.
     """
     spans = cells.spans
     sizes = spans[:, PRED_COUNT] * spans[:, GT_COUNT]
@@ -123,7 +123,7 @@ def pieces(cells: Cells, most_pairs: int) -> Iterator[tuple[Cells, int, bool]]:
             part[0, PRED_COUNT] = min(step, part[0, PRED_COUNT] - done)
             pairs = part[:, PRED_COUNT] * part[:, GT_COUNT]
             part[:, PAIR_START] = np.cumsum(pairs) - pairs
-            yield cells._replace(spans=part), int(pairs.sum()), done > 0
+            yield cells._replace(spans=part), int(pairs.sum())
 
 
 def one_cell(pred_count: int, gt_count: int) -> Cells:

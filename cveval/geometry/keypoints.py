@@ -11,6 +11,7 @@ from cveval.base.aliases import Array
 from cveval.errors import InputError
 from cveval.geometry.base import Geometry, Similarity, SimilarityOptions, coordinate_columns, pieces
 from cveval.geometry.boxes import complete_boxes
+from cveval.geometry.candidates import Local
 from cveval.kernels.cells import Cells
 from cveval.kernels.keypoints import oks_exponents
 
@@ -39,7 +40,7 @@ def oks_similarity(
     def fill(cells: Cells, out: Array) -> None:
         if len(out) <= most_pairs:
             return fill_piece(cells, out)
-        for piece, pairs, _ in pieces(cells, most_pairs):
+        for piece, pairs in pieces(cells, most_pairs):
             fill_piece(piece, out[:pairs])
             out = out[pairs:]
 
@@ -67,7 +68,23 @@ def oks_similarity(
         out.fill(0)
         out[pairs[:count]] = sums / (np.diff(starts[: count + 1]) - 1)
 
-    return fill
+    def extents(rows: Array, gt_rows: Array) -> tuple[Array, Array]:
+        """A mean reaches the floor only if some point does, which bounds that point's distance."""
+        points, own, box = gt[gt_rows], pred[rows, :, :2], gt_boxes[gt_rows]
+        labelled, scale = points[:, :, 2:] > 0, gt_area[gt_rows, None] + 2.0**-52
+        # An area that is not positive bounds nothing.
+        scale = np.where(scale > 0, scale, np.inf)
+        exponent = 1e-6 - np.log(floor) if floor > 0 else np.inf
+        radius = 1.001 * np.sqrt(2 * scale * variances.max() * exponent)
+        least = np.where(labelled, points[:, :, :2], np.inf).min(axis=1)
+        most = np.where(labelled, points[:, :, :2], -np.inf).max(axis=1)
+        bare = ~labelled.any(axis=1)
+        least = np.where(bare, box[:, :2] - 2 * np.abs(box[:, 2:]), least)
+        most = np.where(bare, box[:, :2] + 2 * np.abs(box[:, 2:]), most)
+        around = np.hstack([own.min(axis=1), own.max(axis=1)])
+        return around, np.hstack([least - radius, most + radius])
+
+    return Local(fill, extents)
 
 
 def _similarity(

@@ -4,12 +4,14 @@ from functools import partial
 
 import numpy as np
 
+from cveval.annotations.boxes import to_xyxy
 from cveval.annotations.columns import Annotations
-from cveval.annotations.masks import complete_masks, with_room
+from cveval.annotations.masks import complete_masks, measure, with_room
 from cveval.base import digests
 from cveval.base.aliases import Array
 from cveval.errors import InputError
 from cveval.geometry.base import Geometry, Similarity, SimilarityOptions, most_truths, rounded
+from cveval.geometry.candidates import Local
 from cveval.kernels.cells import Cells
 from cveval.kernels.instance_masks import TRUTH_FIELDS, Masks, mask_overlaps
 
@@ -34,7 +36,16 @@ def overlap_similarity(
         if dilation_ratio is not None:
             compare(dilation_ratio)
 
-    return fill
+    return Local(fill, lambda rows, gt_rows: (_extents(pred, rows), _extents(gt, gt_rows)))
+
+
+def _extents(masks: Masks, rows: Array) -> Array:
+    """The boxes around the pixels, which need not be the boxes that a file states."""
+    own = masks._replace(reach=np.empty_like(masks.reach))
+    area, boxes = np.zeros(len(masks.kind)), np.zeros((len(masks.kind), 4))
+    boxes[rows] = np.nan
+    measure(own, rows.astype(np.int64), area, boxes, str)
+    return to_xyxy(boxes[rows], "xywh")
 
 
 def _check_equal_sizes(gt: Annotations, pred: Annotations) -> None:

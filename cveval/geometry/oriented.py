@@ -20,6 +20,7 @@ from cveval.geometry.base import (
     coordinate_columns,
     most_truths,
 )
+from cveval.geometry.candidates import Local
 from cveval.kernels import quads as kernels
 from cveval.kernels.cells import Cells
 
@@ -33,7 +34,7 @@ def quad_similarity(gt: Array, pred: Array, crowd: Array, floor: float = 0.0) ->
         space, work = np.empty((7, most_truths(cells))), np.empty(kernels.POINTS_SHAPE)
         kernels.quad_overlaps(cells, pred, gt, crowd, float(floor), space, work, out)
 
-    return fill
+    return Local(fill, lambda rows, gt_rows: (extents(pred[rows]), extents(gt[gt_rows])))
 
 
 def gaussian_similarity(gt: Array, pred: Array) -> Similarity:

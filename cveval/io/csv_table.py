@@ -8,6 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain, compress, islice
 
 import numpy as np
 
@@ -223,37 +224,48 @@ def parse_table(
         raise InputError(f"{name}: this is not a text table. Save it as CSV, in UTF-8.")
     text = text.rstrip("\x1a").replace("\ufeff", "")
     declared = _SEP_LINE.match(text)
-    source = text[declared.end() if declared else 0 :].split("\n")
-    delimiter = declared[1] if declared else _delimiter(source)
-    lines, records = _records(source, delimiter, name)
-    if not records:
+    offset = declared.end() if declared else 0
+    head = [*islice(_lines(text, offset), 4 * _SAMPLE)]
+    delimiter = declared[1] if declared else _delimiter(head)
+    # Rows are made one at a time, so that a wrong one is refused before the rest takes memory.
+    rows = _records(text, offset, delimiter, name)
+    if not (first_rows := [*islice(rows, _SAMPLE)]):
         raise InputError(f"{name}: the file has no rows. Check that it is the right file.")
 
-    sample = [cells_of(record) for record in records[:_SAMPLE]]
+    sample = [cells_of(record) for _, record in first_rows]
     start, titled = _first_row(sample, header, {column_key(name) for name in known})
     names, width = sample[start] if titled else None, len(sample[start])
-    kept = range(start + titled, len(records))
     # Joined files repeat their header. One of numbers or of a single cell may equal real data.
-    repeat = records[start] if names and width > 1 and not is_number(names[-1]) else None
-    rows = [(lines[at], records[at]) for at in kept if records[at] != repeat]
-    lines, records = [line for line, _ in rows], [record for _, record in rows]
-    for row, record in enumerate(records):
-        if (count := record.count(_UNIT) + 1) == width:
+    repeat = first_rows[start][1] if names and width > 1 and not is_number(names[-1]) else None
+    named = len(_trimmed(sample[start]))
+    lines, records = [], []
+    for line, record in chain(first_rows[start + titled :], rows):
+        if record == repeat:
             continue
-        cells = record.split(_UNIT)
-        if "".join(cells[width:]).strip() or count < len(_trimmed(sample[start])):
-            raise InputError(
-                f"{name}, line {lines[row]}: this row has {count} cells, but the first has "
-                f"{width}. Give every row the same columns, and quote cells that hold "
-                f"{delimiter!r}."
-            )
-        records[row] = _UNIT.join((cells + [""] * width)[:width])
-    while width > 1 and not sample[start][width - 1]:
-        parts = [record.rpartition(_UNIT) for record in records]
-        if any(last.strip() for _, _, last in parts):
-            break
-        records, width = [rest for rest, _, _ in parts], width - 1
+        if (count := record.count(_UNIT) + 1) != width:
+            if _filled(record) > width or count < named:
+                raise InputError(
+                    f"{name}, line {line}: this row has {count} cells, but the first has "
+                    f"{width}. Give every row the same columns, and quote cells that hold "
+                    f"{delimiter!r}."
+                )
+            record = record if named < width else _resized(record, width)
+        lines.append(line)
+        records.append(record.rstrip() if named < width else record)
+    if named < width:
+        width = max(named, max(map(_filled, records), default=1))
+        records = [_resized(record, width) for record in records]
     return CsvTable(name, names and names[:width], width, lines, records, delimiter)
+
+
+def _filled(record: str) -> int:
+    """The number of cells up to the last that is not empty. Python takes `_UNIT` for a space."""
+    return record.rstrip().count(_UNIT) + 1
+
+
+def _resized(record: str, width: int) -> str:
+    cells = record.split(_UNIT, width)[:width]
+    return _UNIT.join(cells) + _UNIT * (width - len(cells))
 
 
 def cells_of(record: str) -> list[str]:
@@ -262,7 +274,7 @@ def cells_of(record: str) -> list[str]:
 
 
 def _trimmed(cells: list[str]) -> list[str]:
-    return cells[: max((at + 1 for at, cell in enumerate(cells) if cell), default=0)]
+    return cells[: max(compress(range(1, len(cells) + 1), cells), default=0)]
 
 
 def _delimiter(source: Sequence[str]) -> str:
@@ -285,34 +297,46 @@ def _delimiter(source: Sequence[str]) -> str:
     return ";" if lone else best
 
 
-def _records(source: list[str], delimiter: str, name: str) -> tuple[list[int], list[str]]:
-    """The line numbers of the rows that are not blank, and those rows as records."""
+def _lines(text: str, start: int) -> Iterator[str]:
+    """`text[start:].split("\\n")`, a block at a time."""
+
+    def blocks(start: int) -> Iterator[list[str]]:
+        while (stop := text.find("\n", start + (1 << 16))) >= 0:
+            yield text[start:stop].split("\n")
+            start = stop + 1
+        yield text[start:].split("\n")
+
+    return chain.from_iterable(blocks(start))
+
+
+def _records(text: str, start: int, delimiter: str, name: str) -> Iterator[tuple[int, str]]:
+    """The rows that are not blank, each as its line number and its record."""
+    source = _lines(text, start)
     if delimiter == " ":
-        source = [" ".join(line.split()) for line in source]
-    if not any('"' in line for line in source):
+        source = (" ".join(line.split()) for line in source)
+    if text.find('"', start) < 0:
         # A matrix of scores has no quotes, and `csv` would more than double the time for it.
-        plain = [line.replace(delimiter, _UNIT) for line in source]
-        lines = [line for line, record in enumerate(plain, 1) if record.strip()]
-        return lines, [plain[line - 1] for line in lines]
+        for line, content in enumerate(source, 1):
+            if content and not (record := content.replace(delimiter, _UNIT)).isspace():
+                yield line, record
+        return
     # A quote that is never closed swallows the empty line that is added here.
-    reader = csv.reader([*source, ""], delimiter=delimiter, skipinitialspace=True)
-    lines, records, line = [], [], 1
+    reader = csv.reader(chain(source, [""]), delimiter=delimiter, skipinitialspace=True)
+    line, last = 1, text.count("\n", start) + 1
     try:
         for cells in reader:
-            if cells and reader.line_num > len(source):
+            if cells and reader.line_num > last:
                 raise InputError(
                     f"{name}, line {line}: a quoted cell does not end. Close its quote."
                 )
             if (record := _UNIT.join(cells)).strip():
-                lines.append(line)
-                records.append(record)
+                yield line, record
             line = reader.line_num + 1
     except csv.Error:
         raise InputError(
             f"{name}, line {line}: a quoted cell does not end, or a cell has more than "
             f"{csv.field_size_limit():,} characters. Close its quote, or remove that column."
         ) from None
-    return lines, records
 
 
 def _first_row(sample: list[list[str]], header: bool | None, known: set[str]) -> tuple[int, bool]:

@@ -5,10 +5,11 @@ import math
 import numpy as np
 
 from cveval.base.aliases import Array
-from cveval.jit.kernel import inline, kernel
+from cveval.jit.kernel import helper, inline, kernel
 from cveval.jit.primitives import trailing_zeros, without_lowest_one
-from cveval.jit.types import F64_1D, F64_2D, I32_1D, I64_1D, I64_2D, Bool_1D, Out
+from cveval.jit.types import F64_1D, F64_2D, I32_1D, I64_1D, I64_2D, I64_3D, Bool_1D, Out
 from cveval.kernels.cells import GT_COUNT, GT_START, PAIR_START, PRED_COUNT, PRED_START, Cells
+from cveval.kernels.matching import Candidates
 
 # What `survey_boxes` counts.
 NEGATIVE, TINY, ORDERED, SIZED, OUTSIDE, OUTSIDE_AS_CORNERS, OUTSIDE_AS_CENTRES = range(7)
@@ -16,6 +17,8 @@ SURVEY_SIZE = 7
 # A cell with so many objects is cut into strips, to find the few pairs that can overlap.
 _MANY, _STRIPS = 32, 32
 INDEX_SHAPE = (4, _STRIPS)
+# Finding candidates looks at one point of each prediction, so it pays among fewer objects.
+_SEVERAL = 12
 
 
 @inline
@@ -45,14 +48,20 @@ def _strip(coordinate: float, origin: float, scale: float) -> np.uint32:
 
 
 @inline
-def _index_axis(
-    starts: Array, ends: Array, pad: float, begun: Array, going_on: Array
-) -> tuple[float, float]:
-    """For each strip, a bit for each of up to 64 boxes that start by it, or end in or after it."""
+def _strips_over(starts: Array, ends: Array) -> tuple[float, float]:
+    """Where the strips of one axis begin, and how many fit in a length of 1."""
     origin, end = starts[0], ends[0]
     for box in range(starts.size):
         origin, end = min(origin, starts[box]), max(end, ends[box])
-    scale = _STRIPS / max(end - origin, 1e-9)
+    return origin, _STRIPS / max(end - origin, 1e-9)
+
+
+@helper
+def _index_axis(
+    starts: Array, ends: Array, pad: float, origin: float, scale: float, index: Array
+) -> None:
+    """For each strip, a bit for each of up to 64 boxes that start by it, or end in or after it."""
+    begun, going_on = index[0], index[1]
     for strip in range(_STRIPS):
         begun[strip] = going_on[strip] = 0
     for box in range(starts.size):
@@ -61,7 +70,39 @@ def _index_axis(
     for strip in range(1, _STRIPS):
         begun[strip] |= begun[strip - 1]
         going_on[_STRIPS - 1 - strip] |= going_on[_STRIPS - strip]
-    return origin, scale
+
+
+@inline
+def _load_truths(
+    rows: Array, boxes: Array, crowd: Array, corners: bool, pad: float, space: Array
+) -> None:
+    for g in range(rows.size):
+        edges = _edges(boxes, np.uint32(rows[g]), corners, pad)
+        space[0, g], space[1, g], space[2, g], space[3, g], space[4, g] = edges
+        space[5, g] = crowd[np.uint32(rows[g])]
+
+
+@inline
+def _core(box: tuple[float, ...], pad: float, floor: float) -> tuple[float, ...]:
+    """An object must end after the first two of these and start before the others, to reach `floor`.
+
+    It must share that part of the box's width and of its height. The margin is far more than any
+    rounding, unless the box is tiny beside its coordinates: then touching it is enough.
+    """
+    left, top, right, bottom = box[0], box[1], box[2] + pad, box[3] + pad
+    width, height = right - left, bottom - top
+    least = 1e-6 * (abs(left) + abs(top) + abs(right) + abs(bottom) + pad) + 1e-100
+    share = 0.999 * floor if min(width, height) > least else 0.0
+    across, down = share * width, share * height
+    return left + across, top + down, right - across, bottom - down
+
+
+@inline
+def _add(out: Candidates, count: int, pred: int, gt: int, overlap: float, floor: float) -> int:
+    """Every pair is written, and only one that reaches `floor` is kept, which takes no branch."""
+    at = np.uint64(count)
+    out.pred[at], out.gt[at], out.similarity[at] = pred, gt, overlap
+    return count + (overlap >= floor)
 
 
 @kernel
@@ -83,13 +124,10 @@ def box_overlaps(
     cell, and `index` is of `INDEX_SHAPE`.
     """
     lefts, tops, rights, bottoms = space[0], space[1], space[2], space[3]
-    areas, crowds = space[4], space[5]
     for span in cells.spans:
         gt_count = span[GT_COUNT]
-        for g in range(gt_count):
-            row = cells.gt_rows[span[GT_START] + g]
-            lefts[g], tops[g], rights[g], bottoms[g], areas[g] = _edges(gt_boxes, row, corners, pad)
-            crowds[g] = crowd[row]
+        gt_rows = cells.gt_rows[span[GT_START] :][:gt_count]
+        _load_truths(gt_rows, gt_boxes, crowd, corners, pad, space)
         rows = cells.pred_rows[span[PRED_START] : span[PRED_START] + span[PRED_COUNT]]
         overlaps = out[span[PAIR_START] : span[PAIR_START] + rows.size * gt_count]
         if gt_count < _MANY:
@@ -102,8 +140,10 @@ def box_overlaps(
             overlaps[pair] = 0.0
         for first in range(0, gt_count, 64):
             some = slice(first, min(first + 64, gt_count))
-            x, across = _index_axis(lefts[some], rights[some], pad, index[0], index[1])
-            y, down = _index_axis(tops[some], bottoms[some], pad, index[2], index[3])
+            x, across = _strips_over(lefts[some], rights[some])
+            y, down = _strips_over(tops[some], bottoms[some])
+            _index_axis(lefts[some], rights[some], pad, x, across, index[:2])
+            _index_axis(tops[some], bottoms[some], pad, y, down, index[2:])
             for d in range(rows.size):
                 box = _edges(pred_boxes, rows[d], corners, pad)
                 near = (
@@ -113,6 +153,66 @@ def box_overlaps(
                 while near:
                     g, near = first + trailing_zeros(near), without_lowest_one(near)
                     overlaps[np.uint64(d * gt_count + g)] = _overlap(box, space, g, pad)
+
+
+@kernel
+def box_candidates(
+    cells: Cells,
+    pred_boxes: F64_2D,
+    gt_boxes: F64_2D,
+    crowd: Bool_1D,
+    corners: bool,
+    pad: float,
+    floor: float,
+    space: Out[F64_2D],
+    index: Out[I64_3D],
+    reached: Out[I64_1D],
+    out: Out[Candidates],
+) -> int:
+    """List the pairs that `box_overlaps` would give at least `floor`, and return their number.
+
+    `floor` is above 0. It goes on from the cell and the rank in `reached`, and leaves there where
+    `out` ran short of room. `index` has one of `INDEX_SHAPE` for every 64 objects of a cell.
+    """
+    lefts, tops, rights, bottoms = space[0], space[1], space[2], space[3]
+    count, first_rank = 0, reached[1]
+    for cell in range(reached[0], cells.spans.shape[0]):
+        span = cells.spans[cell]
+        gt_count, pred_start, gt_start = span[GT_COUNT], span[PRED_START], span[GT_START]
+        _load_truths(cells.gt_rows[gt_start:][:gt_count], gt_boxes, crowd, corners, pad, space)
+        words = (gt_count + 63) >> 6 if min(gt_count, span[PRED_COUNT]) >= _SEVERAL else 0
+        x = y = across = down = 0.0
+        if words:
+            x, across = _strips_over(lefts[:gt_count], rights[:gt_count])
+            y, down = _strips_over(tops[:gt_count], bottoms[:gt_count])
+        for word in range(words):
+            some = slice(64 * word, min(64 * word + 64, gt_count))
+            _index_axis(lefts[some], rights[some], pad, x, across, index[word][:2])
+            _index_axis(tops[some], bottoms[some], pad, y, down, index[word][2:])
+        for pred in range(pred_start + first_rank, pred_start + span[PRED_COUNT]):
+            if count + gt_count > out.pred.size:
+                reached[0], reached[1] = cell, pred - pred_start
+                return count
+            box = _edges(pred_boxes, np.uint32(cells.pred_rows[np.uint64(pred)]), corners, pad)
+            if not words:
+                for g in range(gt_count):
+                    count = _add(
+                        out, count, pred, gt_start + g, _overlap(box, space, g, pad), floor
+                    )
+                continue
+            core = _core(box, pad, floor)
+            left, right = _strip(core[0], x, across), _strip(core[2], x, across)
+            top, bottom = _strip(core[1], y, down), _strip(core[3], y, down)
+            for word in range(words):
+                near = index[word, 0, right] & index[word, 1, left]
+                near &= index[word, 2, bottom] & index[word, 3, top]
+                while near:
+                    g, near = 64 * word + trailing_zeros(near), without_lowest_one(near)
+                    overlap = _overlap(box, space, np.uint64(g), pad)
+                    count = _add(out, count, pred, gt_start + g, overlap, floor)
+        first_rank = 0
+    reached[0] = cells.spans.shape[0]
+    return count
 
 
 @kernel

@@ -11,7 +11,7 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.jit.kernel import inline, kernel
 from cveval.jit.primitives import trailing_zeros, without_lowest_one
-from cveval.jit.types import F64_1D, F64_2D, I32_1D, I32_2D, I64_1D, I64_2D, Bool_1D, Out
+from cveval.jit.types import F64_1D, F64_2D, I32_1D, I32_2D, I64_1D, Bool_1D, Out
 from cveval.kernels.cells import GT_COUNT, GT_START, PAIR_START, PRED_COUNT, PRED_START, Cells
 
 
@@ -28,8 +28,24 @@ class Lanes(NamedTuple):
     best_only: bool
     # Of equally similar objects, the first is taken and not the last.
     first_of_equals: bool
-    # The one cell goes on from the call before, whose work space says what is taken.
-    resumes: bool = False
+
+
+class Candidates(NamedTuple):
+    """Pairs that reach the lowest threshold, as positions in `pred_rows` and `gt_rows` of cells.
+
+    Those of one prediction stand together, in the order of the ground truth.
+    """
+
+    pred: I32_1D
+    gt: I32_1D
+    similarity: F64_1D
+
+    @classmethod
+    def of(cls, room: int) -> "Candidates":
+        return cls(np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room))
+
+    def take(self, which: slice | Array) -> "Candidates":
+        return Candidates(self.pred[which], self.gt[which], self.similarity[which])
 
 
 class Outcomes(NamedTuple):
@@ -84,77 +100,74 @@ def lanes_reached(value: float, lanes: Lanes) -> int:
     return reached
 
 
-@inline
-def _list_candidates(similarities: Array, floor: float, lanes: Lanes, listed: Array) -> int:
-    """List the objects that reach `floor`, or only the most similar of them."""
+@kernel
+def list_candidates(cells: Cells, similarities: F64_1D, floor: float, out: Out[Candidates]) -> int:
+    """List the pairs that reach `floor`, and return their number. `out` has room for all."""
     count = 0
-    for start in range(0, similarities.size, 64):
-        # In a large cell nearly all pairs are apart, and this rules them out without a branch.
-        some, reaching = similarities[start : start + 64], 0
-        for place in range(some.size):
-            reaching |= int(some[place] >= floor) << place
-        while reaching:
-            listed[np.uint64(count)] = start + trailing_zeros(reaching)
-            count, reaching = count + 1, without_lowest_one(reaching)
-    for index in range(1, count if lanes.best_only else 0):
-        if _beats(similarities[listed[index]], similarities[listed[0]], lanes.first_of_equals):
-            listed[0] = listed[index]
-    return min(count, 1) if lanes.best_only else count
+    for span in cells.spans:
+        gt_count = span[GT_COUNT]
+        for rank in range(span[PRED_COUNT]):
+            row = similarities[span[PAIR_START] + rank * gt_count :][:gt_count]
+            for start in range(0, gt_count, 64):
+                # In a large cell nearly all pairs are apart, and this skips them without a branch.
+                some, reaching = row[start : start + 64], 0
+                for index in range(some.size):
+                    reaching |= int(some[index] >= floor) << index
+                while reaching:
+                    at, index = np.uint64(count), trailing_zeros(reaching)
+                    out.pred[at] = span[PRED_START] + rank
+                    out.gt[at], out.similarity[at] = span[GT_START] + start + index, some[index]
+                    count, reaching = count + 1, without_lowest_one(reaching)
+    return count
 
 
 @kernel
-def match_cells(
-    cells: Cells,
-    similarities: F64_1D,
+def match_candidates(
+    pairs: Candidates,
     lanes: Lanes,
     gt_ignored: I64_1D,
     reusable: Bool_1D,
-    space: Out[I64_2D],
+    taken: Out[I64_1D],
     out: Out[Outcomes],
 ) -> None:
     """Let each detection in turn take the most similar free truth that reaches the threshold.
 
-    A truth that counts beats any ignored one, and a `reusable` truth is always free. `out.ignored`
+    A truth that counts beats any ignored one, and a `reusable` truth is always free. `taken` has
+    the lanes in which each truth is not, so a later call goes on from this one. `out.ignored`
     comes in as the lanes where a detection is ignored if it hits nothing, and `out.hit` as zeros.
-    `space` has 2 rows as long as the most truths in a cell.
     """
-    taken, listed = space[0], space[1]
-    floor = np.inf
-    for threshold in lanes.thresholds:
-        floor = min(floor, threshold)
-    for span in cells.spans:
-        first, gt_count = span[GT_START], span[GT_COUNT]
-        for gt in range(0 if lanes.resumes else gt_count):
-            taken[gt] = 0
-        for rank in range(span[PRED_COUNT]):
-            start, pred = span[PAIR_START] + rank * gt_count, span[PRED_START] + rank
-            row = similarities[start : start + gt_count]
-            candidates = _list_candidates(row, floor, lanes, listed)
-            hit = on_ignored = 0
-            # Two rounds: among the objects that count, then among all. A lone candidate needs only
-            # the second. Each pass finds the best that still wins a lane, so nothing is sorted.
-            rounds = min(candidates, 2)
-            while rounds:
-                best, won, contenders = -1, 0, 0
-                for index in range(candidates):
-                    gt = listed[index]
-                    ignored = gt_ignored[np.uint64(first + gt)]
-                    free = ~hit & ~taken[np.uint64(gt)] & (~ignored if rounds == 2 else -1)
-                    contenders += free != 0
-                    if free and (best < 0 or _beats(row[gt], row[best], lanes.first_of_equals)):
-                        free &= lanes_reached(row[gt], lanes)
-                        if free:
-                            best, won = gt, free
-                rounds -= best < 0 or contenders == 1
-                if best < 0:
-                    continue
-                hit |= won
-                on_ignored |= won & gt_ignored[first + best]
-                if not reusable[cells.gt_rows[first + best]]:
-                    taken[best] |= won
-                while won and out.matched_gt.shape[0]:
-                    out.matched_gt[pred, lanes.first + trailing_zeros(won)] = first + best
-                    won = without_lowest_one(won)
-            if hit:
-                out.hit[pred] = hit
-                out.ignored[pred] = on_ignored | out.ignored[pred] & ~hit
+    values, following = pairs.similarity, 0
+    while following < values.size:
+        start, pred = following, np.uint32(pairs.pred[np.uint64(following)])
+        following += 1
+        while following < values.size and pairs.pred[np.uint64(following)] == pred:
+            if lanes.best_only and _beats(values[following], values[start], lanes.first_of_equals):
+                start = following
+            following += 1
+        stop = start + 1 if lanes.best_only else following
+        hit = on_ignored = 0
+        # Two rounds: among the objects that count, then among all. A lone candidate needs only
+        # the second. Each pass finds the best that still wins a lane, so nothing is sorted.
+        rounds = min(stop - start, 2)
+        while rounds:
+            best, most, won, contenders = -1, 0.0, 0, 0
+            for pair in range(np.uint64(start), np.uint64(stop)):
+                gt = np.uint32(pairs.gt[pair])
+                free = ~hit & ~taken[gt] & (~gt_ignored[gt] if rounds == 2 else -1)
+                contenders += free != 0
+                if free and (best < 0 or _beats(values[pair], most, lanes.first_of_equals)):
+                    free &= lanes_reached(values[pair], lanes)
+                    if free:
+                        best, most, won = np.int64(gt), values[pair], free
+            rounds -= best < 0 or contenders == 1
+            if best < 0:
+                continue
+            at = np.uint64(best)
+            hit |= won
+            on_ignored |= won & gt_ignored[at]
+            taken[at] |= 0 if reusable[at] else won
+            while won and out.matched_gt.shape[0]:
+                out.matched_gt[pred, lanes.first + trailing_zeros(won)] = best
+                won = without_lowest_one(won)
+        out.hit[pred] = hit
+        out.ignored[pred] = on_ignored | out.ignored[pred] & ~hit

@@ -8,9 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from cveval.base.aliases import Array
-from cveval.jit.kernel import helper, kernel
+from cveval.jit.kernel import helper, inline, kernel
 from cveval.jit.primitives import trailing_zeros, without_lowest_one
-from cveval.jit.types import F64_2D, I32_1D, I64_1D, U8_1D, Out
+from cveval.jit.types import F64_1D, F64_2D, I32_1D, I64_1D, U8_1D, Out
 from cveval.kernels.assignment import COLUMN, EDGE, ROW, Matrices
 
 EPSILON = 2.0**-52
@@ -50,14 +50,24 @@ def _band(value: float, low: float, scale: float, bands: int) -> int:
 
 
 @helper
-def _index_axis(axis: int, count: int, bands: int, search: SearchSpace) -> tuple[float, float]:
-    """Cut an axis into bands and fill its bits. Return where they start, and how many fit in 1."""
+def _index_axis(
+    axis: int, count: int, bands: int, gt_boxes: Array, search: SearchSpace
+) -> tuple[float, float]:
+    """Cut an axis into bands and fill its bits. Return where they start, and how many fit in 1.
+
+    The bands span only what both sides do, so a box that strays from one side does not widen them.
+    """
     corners, words = search.corners, (count + 63) >> 6
     size = bands * words
     started, unended = search.bits[2 * axis * size :], search.bits[(2 * axis + 1) * size :]
     low, high = corners[0, axis], corners[0, axis + 2]
     for column in range(count):
         low, high = min(low, corners[column, axis]), max(high, corners[column, axis + 2])
+    gt_low, gt_high = high, low
+    for row in range(gt_boxes.shape[0]):
+        gt_low = min(gt_low, gt_boxes[row, axis])
+        gt_high = max(gt_high, gt_boxes[row, axis] + gt_boxes[row, axis + 2])
+    low, high = max(low, gt_low), min(high, gt_high)
     scale = bands / max(high - low, EPSILON)
     for place in range(2 * size):
         started[place] = 0
@@ -80,6 +90,30 @@ def _corners(boxes: Array, row: int) -> tuple[float, float, float, float, float]
     return left, top, right, bottom, (right - left) * (bottom - top)
 
 
+@inline
+def _iou(truth: tuple[float, ...], box: tuple[float, ...]) -> tuple[float, bool]:
+    """The IoU of two results of `_corners`, and whether they overlap."""
+    width = min(truth[2], box[2]) - max(truth[0], box[0])
+    height = min(truth[3], box[3]) - max(truth[1], box[1])
+    shared = max(width, 0.0) * max(height, 0.0)
+    union = truth[4] + box[4] - shared
+    is_edge = (shared > 0) & (truth[4] > EPSILON) & (box[4] > EPSILON) & (union > EPSILON)
+    return shared / max(union, EPSILON), is_edge
+
+
+@kernel
+def weigh_pairs(
+    gt_boxes: F64_2D, pred_boxes: F64_2D, row: Out[I32_1D], column: Out[I32_1D], iou: Out[F64_1D]
+) -> int:
+    """Close up a list of pairs of xywh boxes around those that do not overlap; return the rest."""
+    edge = 0
+    for pair in range(row.size):
+        row[edge], column[edge] = row[pair], column[pair]
+        iou[edge], is_edge = _iou(_corners(gt_boxes, row[pair]), _corners(pred_boxes, column[pair]))
+        edge += is_edge
+    return edge
+
+
 @kernel
 def find_overlaps(
     gt_boxes: F64_2D, pred_boxes: F64_2D, search: Out[SearchSpace], out: Out[Matrices]
@@ -98,10 +132,11 @@ def find_overlaps(
             box = corners[place]
             box[0], box[1], box[2], box[3], box[4] = _corners(pred_boxes, start[COLUMN] + place)
         bands, words = min(count, _BANDS), (count + 63) >> 6
-        x, x_scale = _index_axis(0, count, bands, search)
-        y, y_scale = _index_axis(1, count, bands, search)
+        truths = gt_boxes[start[ROW] : stop[ROW]]
+        x, x_scale = _index_axis(0, count, bands, truths, search)
+        y, y_scale = _index_axis(1, count, bands, truths, search)
         for row in range(stop[ROW] - start[ROW]):
-            left, top, right, bottom, area = _corners(gt_boxes, start[ROW] + row)
+            left, top, right, bottom, area = truth = _corners(gt_boxes, start[ROW] + row)
             if edge + count > out.weight.size:
                 return -1
             lefts = _band(right, x, x_scale, bands) * words
@@ -114,13 +149,11 @@ def find_overlaps(
                 while near:
                     column, slot = np.uint64(64 * word + trailing_zeros(near)), np.uint64(edge)
                     near = without_lowest_one(near)
-                    width = min(right, corners[column, 2]) - max(left, corners[column, 0])
-                    height = min(bottom, corners[column, 3]) - max(top, corners[column, 1])
-                    shared = max(width, 0.0) * max(height, 0.0)
-                    union = area + corners[column, 4] - shared
+                    other = corners[column]
+                    box = other[0], other[1], other[2], other[3], other[4]
                     out.row[slot], out.column[slot] = row, column
-                    out.weight[slot] = shared / max(union, EPSILON)
-                    edge += (shared > 0) & (corners[column, 4] > EPSILON) & (union > EPSILON)
+                    out.weight[slot], is_edge = _iou(truth, box)
+                    edge += is_edge
         stop[EDGE] = edge
     return edge
 

@@ -1,15 +1,17 @@
 """The IoU of the boxes that are scored, frame by frame, which every metric reads."""
 
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
+from cveval.annotations.boxes import to_xyxy
 from cveval.arrays.assignment import match_each
 from cveval.arrays.grouping import batches, grouped, numbered
 from cveval.base.aliases import Array
 from cveval.base.threads import map_tasks
 from cveval.errors import InputError
-from cveval.kernels.assignment import Matrices
+from cveval.kernels.assignment import EDGE, Matrices
 from cveval.kernels.track_overlaps import (
     COUNTED,
     DISTRACTOR,
@@ -19,6 +21,7 @@ from cveval.kernels.track_overlaps import (
     keep_scored,
     mark_excused,
     repeated_id,
+    weigh_pairs,
 )
 from cveval.tracking.mot.rows import Coded, TrackRows
 from cveval.tracking.protocols import Part
@@ -28,6 +31,8 @@ HIT_IOU = 0.5 - EPSILON
 # The boxes of a run of frames. Its working arrays then stay in the processor's cache.
 _RUN_BOXES = 1 << 15
 _EDGES_PER_BOX = 4
+# A frame with more predictions is searched by a tree, which is slower to set up than bands.
+_CROWDED = 1 << 10
 
 
 class FrameRun(NamedTuple):
@@ -79,6 +84,8 @@ def overlaps_of(part: Part, threads: int) -> TrackOverlaps:
         return run, np.array(distinct, np.int64), tracks[0], tracks[1]
 
     spans = batches(np.diff(gt.offsets + pred.offsets), _RUN_BOXES)
+    if len(crowded := np.flatnonzero(np.diff(pred.offsets) > _CROWDED)):
+        spans = list(pairwise(np.union1d(spans, [crowded, crowded + 1]).tolist()))
     runs, distinct, gt_tracks, pred_tracks = zip(*map_tasks(link, spans, threads), strict=True)
     # Each run has numbered its own pairs.
     keys, pairs = numbered(np.concatenate(distinct))
@@ -134,6 +141,8 @@ def _scored(gt: _Side, role: Array, pred: _Side) -> tuple[Matrices, Array, Array
 def _all_overlaps(gt: _Side, pred: _Side) -> Matrices:
     starts = np.column_stack([gt.offsets, pred.offsets, np.zeros_like(gt.offsets)])
     gt_boxes, pred_boxes = (side.boxes.take(side.rows, axis=0) for side in (gt, pred))
+    if len(starts) == 2 and len(pred_boxes) > _CROWDED and len(gt_boxes):
+        return _crowded_overlaps(starts, gt_boxes, pred_boxes)
     search = SearchSpace.of(np.diff(pred.offsets).max(initial=0))
     room = _EDGES_PER_BOX * (len(gt_boxes) + len(pred_boxes))
     while True:
@@ -142,3 +151,13 @@ def _all_overlaps(gt: _Side, pred: _Side) -> Matrices:
         if count >= 0:
             return Matrices(starts, row[:count], column[:count], iou[:count])
         room *= 4
+
+
+def _crowded_overlaps(starts: Array, gt_boxes: Array, pred_boxes: Array) -> Matrices:
+    from cveval.arrays.neighbours import touching
+
+    parts = touching(to_xyxy(gt_boxes, "xywh"), to_xyxy(pred_boxes, "xywh"), 1 << 19)
+    row, column = map(np.concatenate, zip(*parts, strict=True))
+    iou = np.empty(len(row))
+    starts[1, EDGE] = count = weigh_pairs(gt_boxes, pred_boxes, row, column, iou)
+    return Matrices(starts, row[:count], column[:count], iou[:count])

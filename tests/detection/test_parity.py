@@ -70,7 +70,7 @@ def test_poses_in_pieces(seed, monkeypatch):
 @pytest.mark.parametrize("spread", [2, 40])
 def test_a_crowded_image(spread, monkeypatch):
     """Piled boxes all compete, and scattered ones leave whole strides of a row without a match."""
-    monkeypatch.setattr(matching, "_PIECE", 1000)
+    monkeypatch.setattr("cveval.geometry.boxes._ROOM", 100)
     rng = np.random.default_rng(spread)
     boxes = np.c_[rng.integers(0, spread, (220, 2)), rng.integers(6, 11, (220, 2))] * 4.0
     rows = [{"image_id": 1, "category_id": 1, "bbox": box} for box in boxes.tolist()]

@@ -135,7 +135,9 @@ def test_matching_in_pieces_changes_nothing(protocol, monkeypatch):
     inputs = task.prepare(*task.read(gt, pred))
     sides = inputs.gt, inputs.pred, inputs.protocol
     whole = matching.match_detections(*sides, with_gt=True)
-    monkeypatch.setattr(matching, "_PIECE", 60)
+    monkeypatch.setattr("cveval.geometry.candidates._PIECE", 60)
+    monkeypatch.setattr("cveval.geometry.candidates._CROWDED", 20)
+    monkeypatch.setattr("cveval.geometry.boxes._ROOM", 1)
     np.testing.assert_equal(vars(matching.match_detections(*sides, with_gt=True)), vars(whole))
 
 

@@ -11,7 +11,8 @@ from cveval.compat.shared.columns import Dicts
 from cveval.detection.matching import lanes_of
 from cveval.detection.protocols import Protocol
 from cveval.geometry.base import full_matrix, one_cell
-from cveval.kernels.matching import Lanes, Outcomes, match_cells
+from cveval.geometry.candidates import reaching
+from cveval.kernels.matching import Lanes, Outcomes, match_candidates
 
 
 def best_first(preds: Dicts, cap: int) -> Dicts:
@@ -84,12 +85,15 @@ def _match(matrix: Array, claims: Array, ignored: Array, crowd: Array, threshold
     words = _lanes(np.asarray(thresholds, np.float64).tobytes())
 
     def greedy(rows: Array) -> Array:
-        count, flat = len(rows), rows.ravel()
+        count = len(rows)
         taken = np.full((count, len(thresholds)), -1, np.int32)
         out = Outcomes(np.zeros(count, np.int64), np.zeros(count, np.int64), taken)
-        cell, space = one_cell(count, len(crowd)), np.empty((2, len(crowd)), np.int64)
         for lanes in words:
-            match_cells(cell, flat, lanes, -ignored.astype(np.int64), crowd, space, out)
+            pairs = reaching(
+                one_cell(count, len(crowd)), rows.ravel(), float(lanes.thresholds.min())
+            )
+            used = np.zeros(len(crowd), np.int64)
+            match_candidates(pairs, lanes, -ignored.astype(np.int64), crowd, used, out)
         return taken
 
     if claims.all():

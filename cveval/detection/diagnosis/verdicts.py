@@ -139,7 +139,7 @@ def _nearest(
 
     def compare(part: tuple[int, int]) -> None:
         some = Cells(spans[slice(*part)], table.rows, gt_rows)
-        for cells, count, _ in pieces(some, _PAIRS_A_TASK):
+        for cells, count in pieces(some, _PAIRS_A_TASK):
             pairs = np.empty(count)
             similarity(cells, pairs)
             find_nearest(cells, pairs, table.label, gt_label, out)
