@@ -113,7 +113,7 @@ def class_positions(known: Catalog, own: Catalog) -> tuple[Array, str | None]:
     if own.ids == names:
         # A name such as "7" may still be an id.
         return by_id if (by_name < 0).all() else by_name, None
-    if known.entries is None and isinstance(known.ids[0], str):
+    if not any("id" in entry for entry in known.entries or ()) and isinstance(known.ids[0], str):
         return by_name, None
     unnamed = np.array([not name for name in names], bool)
     # Of two classes with one name, the id still tells which is meant.

@@ -23,6 +23,10 @@ Member = TypeVar("Member")
 NOMINAL_SIDE = 65536.0
 # The key, in an image's entry, of the classes that were verified to be present or absent there.
 VERIFIED = "verified_category_ids"
+# Likewise, of the classes that were verified to be absent together with all their descendants.
+ABSENT_BRANCHES = "absent_supercategory_ids"
+# The key, in a class's entry, of all the classes above it in a hierarchy.
+ANCESTORS = "ancestor_ids"
 # The key that marks an image which the protocol's own evaluator would not load.
 CORRUPT = "dropped_as_corrupt"
 

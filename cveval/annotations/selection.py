@@ -78,13 +78,28 @@ def is_annotated(gt: Annotations, pred: Annotations) -> Array:
     return np.isin(_pair_keys(gt, pred.image, pred.label), known)
 
 
-def is_listed(gt: Annotations, pred: Annotations, key: str) -> Array:
-    """For each prediction, whether its image's entry lists its class under this key."""
-    lists = [entry.get(key) or () for entry in gt.images.entries or ()]
+def is_listed(gt: Annotations, pred: Annotations, key: str, through: str | None = None) -> Array:
+    """For each prediction, whether its image's entry lists its class under this key.
+
+    With `through`, the image must list one of the classes that the class's entry has under that.
+    """
+    known = _pair_keys(gt, *_listed(gt.images, key, gt.classes))
+    if through is None:
+        return np.isin(_pair_keys(gt, pred.image, pred.label), known)
+    owner, relative = _listed(gt.classes, through, gt.classes)
+    starts, stops = (owner.searchsorted(pred.label, side) for side in ("left", "right"))
+    found, rows = np.zeros(len(pred), bool), np.arange(len(pred))
+    while len(rows := rows[starts[rows] < stops[rows]]):
+        found[rows] |= np.isin(_pair_keys(gt, pred.image[rows], relative[starts[rows]]), known)
+        starts[rows] += 1
+    return found
+
+
+def _listed(catalog: Catalog, key: str, classes: Catalog) -> tuple[Array, Array]:
+    """For each class that an entry lists: the position of the entry, and that of the class."""
+    lists = [entry.get(key) or () for entry in catalog.entries or ()]
     ids: list = [as_id(value) for listed in lists for value in listed]
-    image = np.arange(len(lists)).repeat([len(listed) for listed in lists])
-    known = _pair_keys(gt, image, gt.classes.find(ids))
-    return np.isin(_pair_keys(gt, pred.image, pred.label), known)
+    return np.arange(len(lists)).repeat([len(listed) for listed in lists]), classes.find(ids)
 
 
 def _pair_keys(gt: Annotations, image: Array, label: Array) -> Array:

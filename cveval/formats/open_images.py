@@ -2,10 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 
-from cveval.annotations.columns import VERIFIED, Annotations, Catalog, Id, id_order
+from cveval.annotations.columns import (
+    ABSENT_BRANCHES,
+    ANCESTORS,
+    VERIFIED,
+    Annotations,
+    Catalog,
+    Id,
+    id_order,
+)
 from cveval.annotations.names import find_classes, find_images, without_extension
 from cveval.annotations.slicing import offsets_of, stretches, take_rows
 from cveval.base.aliases import Array
@@ -19,8 +28,9 @@ from cveval.io.text import read_bytes
 def with_labels(gt: Annotations, image_labels: str | None, hierarchy: str | None) -> Annotations:
     """The ground truth as the challenge scores it, with each image's verified classes.
 
-    Boxes and positive labels are copied to every ancestor of their class, and negative labels to
-    every descendant. An image that has only labels is an image too.
+    Boxes and positive labels are copied to every ancestor of their class. A negative label holds
+    for every descendant, which may be thousands, so each class lists its ancestors instead. An
+    image that has only labels is an image too.
     """
     ancestors = {} if hierarchy is None else read_hierarchy(hierarchy)
     if hierarchy is not None and len(gt.classes) and (_find(gt.classes, [*ancestors]) < 0).all():
@@ -41,13 +51,11 @@ def with_labels(gt: Annotations, image_labels: str | None, hierarchy: str | None
         members = _find(gt.classes, list(ancestors))
     place = dict(zip(ancestors, members.tolist(), strict=True))
     upward: list[list[int]] = [[at] for at in range(len(gt.classes))]
-    downward: list[list[int]] = [[at] for at in range(len(gt.classes))]
     for child, parents in ancestors.items():
         for parent in sorted(parents):
             upward[place[child]].append(place[parent])
-            downward[place[parent]].append(place[child])
     if image_labels is not None:
-        gt = _verified(gt, image_places[image], name_places[name], positive, upward, downward)
+        gt = _verified(gt, image_places[image], name_places[name], positive, upward)
     if hierarchy is None:
         return gt
     rows, label = _spread(gt.label, upward)
@@ -163,23 +171,33 @@ def _spread(label: Array, relatives: list[list[int]]) -> tuple[Array, Array]:
 
 
 def _verified(
-    gt: Annotations,
-    image: Array,
-    label: Array,
-    positive: Array,
-    upward: list[list[int]],
-    downward: list[list[int]],
+    gt: Annotations, image: Array, label: Array, positive: Array, upward: list[list[int]]
 ) -> Annotations:
     """Write the classes that were verified, present or absent, into each image's entry."""
-    classes, keys = len(gt.classes), []
-    for chosen, relatives in (positive, upward), (~positive, downward):
-        rows, spread = _spread(label[chosen], relatives)
-        keys.append(image[chosen][rows].astype(np.int64) * classes + spread)
-    owner, member = np.divmod(np.unique(np.concatenate(keys)), max(classes, 1))
+    classes = gt.classes
+    rows, spread = _spread(label[positive], upward)
+    owners = np.concatenate([image[positive][rows], image[~positive]])
+    lists = {VERIFIED: _by_image(gt, owners, np.concatenate([spread, label[~positive]]))}
+    branch = ~positive & np.isin(label, [at for line in upward for at in line[1:]])
+    if branch.any():
+        lists[ABSENT_BRANCHES] = _by_image(gt, image[branch], label[branch])
+        above = [[classes.ids[at] for at in line[1:]] for line in upward]
+        classes = _with_entries(classes, {ANCESTORS: above})
+    return replace(gt, images=_with_entries(gt.images, lists), classes=classes)
+
+
+def _by_image(gt: Annotations, image: Array, label: Array) -> list[list[Id]]:
+    """The ids of each image's classes, in order."""
+    classes = max(len(gt.classes), 1)
+    owner, member = np.divmod(np.unique(image.astype(np.int64) * classes + label), classes)
     ids = [gt.classes.ids[at] for at in member.tolist()]
     starts = np.searchsorted(owner, np.arange(len(gt.images) + 1)).tolist()
+    return [ids[start:stop] for start, stop in pairwise(starts)]
+
+
+def _with_entries(catalog: Catalog, lists: dict[str, list[list[Id]]]) -> Catalog:
     entries = [
-        entry | {VERIFIED: ids[starts[at] : starts[at + 1]]}
-        for at, entry in enumerate(gt.images.entries or [{}] * len(gt.images))
+        entry | {key: values[at] for key, values in lists.items()}
+        for at, entry in enumerate(catalog.entries or [{}] * len(catalog))
     ]
-    return replace(gt, images=replace(gt.images, entries=entries))
+    return replace(catalog, entries=entries)

@@ -7,7 +7,6 @@ from typing import Any
 
 import numpy as np
 
-from cveval.base import limits
 from cveval.base.aliases import Array
 from cveval.errors import InputError, import_extra
 from cveval.images.grid import make_grid
@@ -20,6 +19,9 @@ _BEST_COMPRESSION = 1032
 _UNITS = {1: "m", 2: "mm", 3: "µm"}
 _AXES = "XYZTCCC"
 _SCANNER = 1
+# Beside its voxels, a packed file may hold this much, and as much again as its own size.
+_SPARE_BYTES = 1 << 26
+_BLOCK = 1 << 18
 
 
 def open_file(file: OpenFile, expect_colour: bool) -> Decoded:
@@ -44,13 +46,33 @@ def open_file(file: OpenFile, expect_colour: bool) -> Decoded:
             raise ValueError("it is too short for the size in its header")
         if header.get_data_offset() < kind.sizeof_hdr:
             raise ValueError("its voxels would begin inside its header")
-        # Not mapped into memory: that kills the reader of a file that is being rewritten.
-        voxels = np.asarray(nibabel.arrayproxy.ArrayProxy(stream, header, mmap=False))
+        spare = _SPARE_BYTES + file.size - header.get_data_offset()
+        if spare < 0:
+            raise ValueError("its voxels would begin far beyond its header")
+        stream.seek(header.get_data_offset())
+        voxels = _read_voxels(stream, shape, stored)
         while is_packed and stream.read(1 << 20):  # The checksum comes last.
-            limits.DECOMPRESSED_BYTES.check(stream.tell(), path)
-    if is_scaled and stored.kind in "iu":
-        voxels = _whole_if_meant(voxels, slope)
+            if stream.tell() - end > spare:
+                raise ValueError("it holds far more than the voxels in its header")
+    if is_scaled:
+        voxels = nibabel.volumeutils.apply_read_scaling(
+            voxels, np.float64(slope), np.float64(intercept)
+        )
+        voxels = _whole_if_meant(voxels, slope) if stored.kind in "iu" else voxels
     return _volume(path, voxels, header.get_zooms(), _affines(header), _unit(header))
+
+
+def _read_voxels(stream: Any, shape: tuple[int, ...], stored: np.dtype[Any]) -> Array:
+    """Memory is touched only as bytes arrive, so a header that overstates costs nothing.
+
+    The file is not mapped into memory: that kills the reader of a file that is being rewritten.
+    """
+    content = np.empty(math.prod(shape) * stored.itemsize, np.uint8)
+    for start in range(0, len(content), 16 * _BLOCK):
+        part = content[start : start + 16 * _BLOCK]
+        if stream.readinto(part.data) != len(part):
+            raise ValueError("it is too short for the size in its header")
+    return content.view(stored).reshape(shape, order="F")
 
 
 def from_nibabel(image: Any, name: str) -> Decoded:
@@ -96,10 +118,17 @@ def _whole_if_meant(voxels: Array, slope: float) -> Array:
 
     If every value is the nearest that the file can store to a whole number, that number is meant.
     """
-    whole = np.rint(voxels)
-    least, most = whole.min(), whole.max()
+    least, most = np.rint(voxels.min()), np.rint(voxels.max())
+    if not (least >= -(2**31) and most < 2**31):
+        return voxels
     # The slope itself is rounded to 32 bits.
     room = min(abs(slope) / 2 + 1e-6 * max(most, -least), 0.25)
-    if not (least >= -(2**31) and most < 2**31 and np.abs(voxels - whole).max() <= room):
-        return voxels
-    return whole.astype(np.uint8 if least >= 0 and most < 256 else np.int32)
+    whole = np.empty(voxels.shape, np.uint8 if least >= 0 and most < 256 else np.int32, order="F")
+    given, rounded = voxels.ravel("F"), whole.ravel("F")
+    # In blocks, since whole copies in float64 would take several times the volume.
+    for start in range(0, len(given), _BLOCK):
+        part = slice(start, start + _BLOCK)
+        rounded[part] = np.rint(given[part])
+        if np.abs(given[part] - rounded[part]).max() > room:
+            return voxels
+    return whole

@@ -84,7 +84,7 @@ def _load_truths(
 
 @inline
 def _core(box: tuple[float, ...], pad: float, floor: float) -> tuple[float, ...]:
-    """An object must end after the first two of these and start before the others, to reach `floor`.
+    """To reach `floor`, an object must end after the first two and start before the others.
 
     It must share that part of the box's width and of its height. The margin is far more than any
     rounding, unless the box is tiny beside its coordinates: then touching it is enough.

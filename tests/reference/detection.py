@@ -77,3 +77,9 @@ def page_counts(text: Array, values: Sequence[int], page: int) -> Array:
     """How often each whole page of a text has each of some byte values."""
     pages = text[: len(text) // page * page].reshape(-1, page)
     return np.stack([(pages == value).sum(axis=1) for value in values], axis=1)
+
+
+def touching(queries: Array, boxes: Array) -> tuple[Array, ...]:
+    """The indices of the pairs of xyxy boxes that share a point."""
+    a, b = queries[:, None], boxes[None]
+    return ((a[..., :2] <= b[..., 2:]) & (b[..., :2] <= a[..., 2:])).all(axis=-1).nonzero()

@@ -1,6 +1,6 @@
 """The Open Images challenge: groups, and classes that count only where they were verified."""
 
-from cveval.annotations.columns import VERIFIED, Annotations
+from cveval.annotations.columns import ABSENT_BRANCHES, ANCESTORS, VERIFIED, Annotations
 from cveval.annotations.selection import Sides, is_annotated, is_listed
 from cveval.detection.curves import UNDER_ENVELOPE
 from cveval.detection.protocols.base import ANY_AREA, Protocol, Selection
@@ -10,6 +10,7 @@ from cveval.detection.protocols.voc import VOC07
 def _verified(gt: Annotations, pred: Annotations, protocol: Protocol) -> Sides:
     """Drop predictions that have no extent, or whose class nobody looked for in their image."""
     verified = is_annotated(gt, pred) | is_listed(gt, pred, VERIFIED)
+    verified |= is_listed(gt, pred, ABSENT_BRANCHES, through=ANCESTORS)
     return gt, pred.without(~verified | (pred.boxes[:, 2] <= 0) | (pred.boxes[:, 3] <= 0))
 
 
@@ -20,7 +21,13 @@ CHALLENGE = Protocol(
     iou_thresholds=(0.5,),
     area_ranges=(ANY_AREA,),
     max_dets=(10_000,),
-    selection=Selection("openimages", _verified, _MEANING, image_keys=(VERIFIED,)),
+    selection=Selection(
+        "openimages",
+        _verified,
+        _MEANING,
+        image_keys=(VERIFIED, ABSENT_BRANCHES),
+        class_keys=(ANCESTORS,),
+    ),
     crowds="groups",
     skips_unknown_images=True,
     scale_free=True,
