@@ -100,7 +100,7 @@ def test_threads_and_workers_change_nothing_and_report_progress(case):
 
 def test_a_slice_of_everything_is_the_result(case):
     whole = cveval.slices(case.result, dict.fromkeys(case.groups, "all"))["all"]
-    assert plain(whole.summary) == pytest.approx(plain(case.result.summary), rel=1e-12)
+    assert whole.summary == pytest.approx(case.result.summary, rel=1e-12, nan_ok=True)
     assert whole.per_class.keys() == case.result.per_class.keys()
 
 
@@ -178,7 +178,7 @@ def test_its_evaluator_gives_the_same(case):
     first.save(case.folder / "state.npz")
     second.merge(pickle.loads(pickle.dumps(cveval.Evaluator.load(case.folder / "state.npz"))))
     result = second.sync().compute()
-    assert plain(result.summary) == pytest.approx(plain(case.result.summary), rel=1e-12)
+    assert result.summary == pytest.approx(case.result.summary, rel=1e-12, nan_ok=True)
     assert cveval.bootstrap(result, resamples=40).intervals.summary.keys() == result.summary.keys()
 
 

@@ -57,13 +57,13 @@ class _Scorer:
     """Scores subsets of a result's units or groups, in the metrics that the whole defines."""
 
     def __init__(self, result: Result, groups: Array | None, threads: int) -> None:
-        self.rescore, self.groups, self.threads = result._rescore, groups, threads
+        self.rescore, self.groups, self.threads = result._resample, groups, threads
         self.drawn, self.unit = _drawn(result, groups)
         if self.drawn < 2:
             raise InputError(
                 f"Resampling needs 2 or more {self.unit}s, and there are {self.drawn}."
             )
-        summary, columns = self.rescore(np.arange(result._unit_count()))
+        summary, columns = result._rescore(np.arange(result._unit_count()))
         self.summary, self.columns = list(summary), list(columns)
         self.estimates = np.concatenate([list(summary.values()), *columns.values()])
         # What the whole leaves undefined has no interval, and may be most of a long class list.

@@ -128,6 +128,12 @@ class Comparison(Result):
     def _rescorer(self) -> Rescorer:
         return differences(self.a, self.b, self.metric, self.a._rescore)[1]
 
+    def _resampler(self) -> Rescorer:
+        a, b = self.a, self.b
+        if a._resample is a._rescore and b._resample is b._rescore:
+            return self._rescore
+        return differences(a, b, self.metric, a._resample, b._resample)[1]
+
     def _gt_digests(self) -> Array:
         return self.a._gt_digests()
 
@@ -293,15 +299,17 @@ def _header(first: str) -> list[object]:
     return [first, "A", "B", "B - A", "low", "high", "p", "B is"]
 
 
-def differences(a: Result, b: Result, metric: str, first: Rescorer) -> tuple[list[str], Rescorer]:
+def differences(
+    a: Result, b: Result, metric: str, first: Rescorer, second: Rescorer | None = None
+) -> tuple[list[str], Rescorer]:
     """List the classes of both results, and prepare to score B minus A on some units."""
     # With an inferred number of classes, one model may predict a label that the other never does.
     names = list(dict.fromkeys([*a.per_class, *b.per_class]))
     in_a, in_b = (Catalog([*side.per_class]).find([*names]) for side in (a, b))
-    second, (of_a, of_b) = b._rescore, (find_key(side, metric, "metric").read for side in (a, b))
+    of_a, of_b = (find_key(side, metric, "metric").read for side in (a, b))
 
     def rescore(chosen: Array) -> Rescored:
-        old, new = first(chosen), second(chosen)
+        old, new = first(chosen), (second or b._rescore)(chosen)
         summary = {key: new[0][key] - value for key, value in old[0].items()}
         summary[metric] = of_b(new, chosen) - of_a(old, chosen)
         return summary, {

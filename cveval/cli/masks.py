@@ -100,7 +100,7 @@ def _tolerance(ctx: click.Context, param: click.Parameter, text: str | None) -> 
     help="Whether each plane of an image is a class, and not a slice. Classes may then overlap.",
 )
 @click.option("--instance-weighted", is_flag=True, help="Add Cityscapes' iIoU.")
-@click.option("--soft", is_flag=True, help="PRED is probabilities: score AUROC, AP, MAE and max F.")
+@click.option("--soft", is_flag=True, help="PRED is scores: give AUROC, AP, AUPRO and max F.")
 @click.option("--boundary", is_flag=True, help="Add boundary IoU.")
 @click.option("--surface", is_flag=True, help="Add HD, HD95, ASSD and surface Dice.")
 @click.option("--include-background", is_flag=True, help="Measure the contours of class 0 too.")

@@ -14,7 +14,7 @@ from cveval.images.open import EXTENSIONS, LOSSY_EXTENSIONS, open_image
 from cveval.io.folders import list_files
 from cveval.io.pair_names import pair_names
 
-_CHOOSE = "Choose with {side}_suffix (--{side}-suffix)."
+CHOOSE_SUFFIX = "Choose with {side}_suffix (--{side}-suffix)."
 _MASK_NAME = re.compile(r"(?i)(.+)[-_. ](?:masks?|labels?|gt|seg|segmentation|pred|prediction)")
 _LAST_WORD = re.compile(r"[-_. ][A-Za-z]+$")
 _LARGEST_LOOKED_AT = 1 << 26
@@ -47,7 +47,24 @@ def pair_files(
     not given is inferred, but the first of `usual_suffixes` that the ground truth has is taken.
     `pair_names` has the rule.
     """
-    gt_files, pred_files = list_files(gt, extensions), list_files(pred, extensions)
+    sides = (gt, list_files(gt, extensions)), (pred, list_files(pred, extensions))
+    return pair_listed(
+        *sides, image_set, missing, gt_suffix, pred_suffix, usual_suffixes, extensions
+    )
+
+
+def pair_listed(
+    gt_side: tuple[str, dict[str, list[str]]],
+    pred_side: tuple[str, dict[str, list[str]]],
+    image_set: Sequence[str] | None,
+    missing: str,
+    gt_suffix: str | None,
+    pred_suffix: str | None,
+    usual_suffixes: Sequence[str] = (),
+    extensions: tuple[str, ...] = EXTENSIONS,
+) -> tuple[list[FilePair], list[str]]:
+    """Do as `pair_files` for two folders, each with what `list_files` gave for it."""
+    (gt, gt_files), (pred, pred_files) = gt_side, pred_side
     if gt_suffix is None:
         gt_suffix = next((s for s in usual_suffixes if any(n.endswith(s) for n in gt_files)), None)
     if gt_suffix is None:
@@ -62,7 +79,7 @@ def pair_files(
         )
     free = gt_suffix is None, pred_suffix is None
     partners, (_, suffix), _ = pair_names(
-        gt_files, pred_files, (gt, pred), infer_suffix=free, remedy=_CHOOSE
+        gt_files, pred_files, (gt, pred), infer_suffix=free, remedy=CHOOSE_SUFFIX
     )
     stems = sorted(gt_files)
     if image_set is not None:
@@ -70,8 +87,8 @@ def pair_files(
     pairs = [
         FilePair(
             stem.removesuffix(suffix),
-            _only(gt_files[stem]),
-            _only(pred_files[partners[stem]]) if stem in partners else None,
+            only_file(gt_files[stem]),
+            only_file(pred_files[partners[stem]]) if stem in partners else None,
         )
         for stem in stems
     ]
@@ -136,7 +153,7 @@ def _is_photograph(path: str) -> bool:
     )
 
 
-def _only(paths: list[str]) -> str:
+def only_file(paths: list[str]) -> str:
     """The label file among files of one name. A JPEG beside it is taken for the photograph."""
     for endings in _GIVE_WAY if len(paths) > 1 else ():
         paths = [path for path in paths if not path.lower().endswith(endings)] or paths

@@ -12,6 +12,7 @@ _SUFFIX_START = re.compile(r"(?<=.)[-_. ]|(?<=\d)(?=[A-Za-z])")
 _PREFIX_END = re.compile(r"[-_. ](?=.)|[A-Za-z](?=\d)")
 _WORD_FIRST = re.compile(r"[-_. /]*\d*[^\W\d_]{2}")
 _NO_LETTER = re.compile(r"[\W\d_]")
+_SPLIT = re.compile(r"(?<![a-z])(train|val|test)(?:ing|id|idation)?(?![a-z])")
 _LIKELY_SUFFIXES = 16
 _SIDES = ("gt", "pred")
 
@@ -123,7 +124,10 @@ def _readings(
 
 
 def _are_affixes(gt: Affixes, pred: Affixes, shared: set[str]) -> bool:
-    """Parts such as _01 and _02, or case1_ and case2_, tell cases apart and are no affixes."""
+    """Parts such as _01 and _02, or case1_ and case2_, or val_ and test_, tell cases apart."""
+    splits = [set(_SPLIT.findall(" ".join(side).lower())) for side in (gt, pred)]
+    if all(splits) and splits[0] != splits[1]:
+        return False
     if gt.suffix and pred.suffix and not all(_WORD_FIRST.match(s.suffix) for s in (gt, pred)):
         return False
     if not (gt.prefix and pred.prefix):

@@ -8,7 +8,7 @@ from cveval.kernels.label_digest import COLUMNS, add_product, flat_rows_weight, 
 from cveval.kernels.png import BEFORE, ROW_MARGINS, unfilter_row
 from cveval.kernels.png_files import Libdeflate, inflate
 
-# Every map is put on this scale. A step of 8 bits is exactly `BYTE_STEP` of its levels.
+# Maps of 8 and 16 bits share this scale. A step of 8 bits is exactly `BYTE_STEP` of its levels.
 TOP_LEVEL = 65535
 BYTE_STEP = 257
 # Neighbours often have one level. In counters of their own, they need not wait for each other.
@@ -18,7 +18,7 @@ LANE_SIZE = 264
 # A level takes at most 3 bytes, and each of two counts at most 9.
 MOST_ROW_BYTES = 21
 # Saliency's F-measure weighs precision above recall.
-_BETA_SQUARED = 0.3
+BETA_SQUARED = 0.3
 
 
 @helper
@@ -70,7 +70,8 @@ def count_level_files(
 ) -> int:
     """`count_byte_levels` for files, which returns -1 unless both are sound.
 
-    The weighted sum of the ground truth is added to `total[0]`.
+    The weighted sum of the ground truth is added to `total[0]`. `rows` is left with the pixels
+    of both files, and one other byte before each row.
     """
     if not (inflate(gt, library, joined, rows[0]) and inflate(pred, library, joined, rows[1])):
         return -1
@@ -82,6 +83,9 @@ def count_level_files(
                 rows[side], y, 1, working[2 * side + above], working[2 * side + here]
             ):
                 return -1
+            pixels, kept = working[2 * side + here, BEFORE:], rows[side, y * (width + 1) + 1 :]
+            for x in range(width):
+                kept[x] = pixels[x]
         _add_bytes(working[here], working[2 + here], BEFORE, BEFORE + width, kinds, table)
         summed = weigh_bytes(working[here], BEFORE, BEFORE + width, COLUMNS)
         total[0] = add_product(int(total[0]), summed, flat_rows_weight(y, y + 1))
@@ -93,7 +97,7 @@ def _f_measure(hits: float, predicted: float, positives: float) -> float:
     if hits == 0:
         return 0.0
     precision, recall = hits / predicted, hits / positives
-    return (1 + _BETA_SQUARED) * precision * recall / (_BETA_SQUARED * precision + recall)
+    return (1 + BETA_SQUARED) * precision * recall / (BETA_SQUARED * precision + recall)
 
 
 @kernel
@@ -164,10 +168,21 @@ def pack_levels(rows: I64_2D, data: Out[U8_1D]) -> int:
 
 
 @kernel
-def add_levels(data: U8_1D, starts: I64_1D, stops: I64_1D, pixels: Out[I64_2D]) -> None:
-    """Add what `pack_levels` wrote in some stretches of `data` to `pixels`, of shape (2, 65536)."""
-    for image in range(starts.size):
-        level, at, stop = 0, max(starts[image], 0), min(stops[image], data.size)
+def add_levels(
+    data: U8_1D,
+    overlap: F64_1D,
+    offsets: I64_2D,
+    chosen: I64_1D,
+    pixels: Out[F64_2D],
+) -> None:
+    """Add the histograms of some images to `pixels`, which has a row of three for each level.
+
+    Each row of `offsets` says where an image starts in `data`, which `pack_levels` wrote, and in
+    `overlap`, which has the third number for each level with foreground.
+    """
+    for image in chosen:
+        level, at, stop = 0, max(offsets[image, 0], 0), min(offsets[image + 1, 0], data.size)
+        weighed = max(offsets[image, 1], 0)
         while at + 3 <= stop:
             step, first, second = byte_at(data, at), byte_at(data, at + 1), byte_at(data, at + 2)
             if (step | first | second) < 128:
@@ -176,6 +191,9 @@ def add_levels(data: U8_1D, starts: I64_1D, stops: I64_1D, pixels: Out[I64_2D]) 
                 step, at = _read(data, at, stop)
                 first, at = _read(data, at, stop)
                 second, at = _read(data, at, stop)
-            level = (level + step) & TOP_LEVEL
-            pixels[0, level] += first
-            pixels[1, level] += second
+            level = min((level + step) & TOP_LEVEL, pixels.shape[0] - 1)
+            pixels[level, 0] += first
+            if second and weighed < overlap.size:
+                pixels[level, 1] += second
+                pixels[level, 2] += overlap[weighed]
+                weighed += 1

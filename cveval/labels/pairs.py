@@ -37,7 +37,7 @@ def mask_pairs(
     pred_suffix: str | None = None,
 ) -> tuple[list[MaskPair], list[str]]:
     """The pairs to score, and the warnings about how they were found."""
-    gt_folder, pred_folder = _folder(gt), _folder(pred)
+    gt_folder, pred_folder = as_folder(gt), as_folder(pred)
     if gt_folder and pred_folder:
         pairs, warnings = pair_files(
             gt_folder,
@@ -93,7 +93,7 @@ def are_outlines(gt: object, pred: object) -> bool:
             first = min((name for name in own if own[name].endswith(".json")), default=None)
             return first is not None and b'"shapes"' in read_head(os.path.join(folder, first))
         annotations += [name for name in own.values() if name.endswith(_ANNOTATION_ENDINGS)]
-    if not annotations or not (pred_folder := _folder(pred)):
+    if not annotations or not (pred_folder := as_folder(pred)):
         return False
     # A text file beside JPEG masks is a list of names, unless it is named like an image.
     images = {base_name(name).lower() + ".txt" for name in list_files(pred_folder, EXTENSIONS)}
@@ -104,7 +104,8 @@ def _name_of(path: str) -> str:
     return base_name(path, EXTENSIONS)
 
 
-def _folder(side: object) -> str | None:
+def as_folder(side: object) -> str | None:
+    """The path of a side that is a folder, and otherwise None."""
     if not isinstance(side, str | os.PathLike):
         return None
     check_exists(side)

@@ -291,6 +291,10 @@ class Result(Upgraded):
 
         return rescore
 
+    def _resampler(self) -> Rescorer:
+        """Prepare to score many random subsets. Only their spread counts, so it may round."""
+        return self._rescore
+
     def _unit_scores(self) -> dict[str, Array]:
         """Each unit's own metrics, as columns."""
         rows = [self._rescore(at)[0] for at in np.arange(self._unit_count())[:, None]]
@@ -414,6 +418,10 @@ class Result(Upgraded):
     def _rescore(self) -> Rescorer:
         return self._rescorer()
 
+    @cached_property
+    def _resample(self) -> Rescorer:
+        return self._resampler()
+
     def _kept(self) -> Parts:
         if self._parts is None:
             raise InputError(
@@ -524,6 +532,10 @@ class Slice(Result):
 
     def _rescorer(self) -> Rescorer:
         return lambda chosen: self._whole._rescore(self._positions[chosen])
+
+    def _resampler(self) -> Rescorer:
+        resample = self._whole._resample
+        return lambda chosen: resample(self._positions[chosen])
 
     def _title(self) -> str:
         return f"{len(self._positions):,} {self._unit()}s of: {self._whole._title()}"

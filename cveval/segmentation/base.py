@@ -68,11 +68,7 @@ class LabelTask(Task):
         if batch is None:
             settings = with_segment_names(units, self.settings)
             return Paired(units, warnings, replace(self, settings=settings))
-        from cveval.running.evaluator import checked_ids
-
-        for at, name in enumerate(checked_ids(batch.image_ids, len(units))):
-            units[at] = units[at]._replace(name=str(name))
-        return Paired(units if batch.spacing is None else self._spaced(units, batch.spacing))
+        return Paired(self._of_batch(units, batch))
 
     def measure(self, unit: MaskPair, threads: int, stop: threading.Event | None) -> Any:
         part = self._measure(unit, work := Work(threads, stop, set()))
@@ -83,6 +79,13 @@ class LabelTask(Task):
 
     def _measure(self, pair: MaskPair, work: Work) -> Any:
         raise NotImplementedError
+
+    def _of_batch(self, units: list[Any], batch: Batch) -> list[Any]:
+        from cveval.running.evaluator import checked_ids
+
+        for at, name in enumerate(checked_ids(batch.image_ids, len(units))):
+            units[at] = units[at]._replace(name=str(name))
+        return units if batch.spacing is None else self._spaced(units, batch.spacing)
 
     def _pair_images(self, gt: Any, pred: Any, missing: Missing) -> tuple[list[Any], list[str]]:
         """A task that can use the accelerator on which a batch lies does so here."""

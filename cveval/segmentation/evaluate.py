@@ -178,8 +178,9 @@ def evaluate_masks(
         With `instances`, the objects are the connected components of all that is not 0. Pixels
         touch by faces (1), by edges too (2), or by corners too (3, the default).
     soft
-        Score probabilities, as uint8, uint16 or floats from 0 to 1, against a binary ground
-        truth. `threshold` then applies to the ground truth alone.
+        Score maps, as uint8, uint16 or floats of any range, against a binary ground truth.
+        `threshold` then applies to the ground truth alone. Maps in a folder such as `good` need
+        no masks.
     image_set
         The names of the images to score, or a file that lists them.
     missing
@@ -205,7 +206,7 @@ def evaluate_masks(
         `AJI`, and with `components`, `lesion_Dice`. Beside it are `per_threshold` and `per_image`.
     SoftResult
         For `soft`. `summary` has `auroc`, `average_precision`, `best_Dice`, `best_threshold`,
-        `MAE` and `max_F`. Beside it are `curve` and `per_image`.
+        `aupro`, `image_auroc`, `MAE` and `max_F`. Beside it are `curve` and `per_image`.
 
     Raises
     ------
@@ -217,7 +218,8 @@ def evaluate_masks(
     ----------
     The pooled metrics are those of the VOC and Cityscapes evaluators (cityscapesscripts). HD95
     follows MONAI or MedPy, and surface Dice follows DeepMind's surface-distance. Objects match as
-    in StarDist, AJI is HoVer-Net's, and MAE and max F are those of PySODMetrics.
+    in StarDist, AJI is HoVer-Net's, MAE and max F are those of PySODMetrics, and AUPRO is
+    MVTec AD's.
 
     Examples
     --------

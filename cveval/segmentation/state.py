@@ -21,8 +21,10 @@ from cveval.segmentation.instances.matching import ObjectMatches
 from cveval.segmentation.instances.task import InstanceTask
 from cveval.segmentation.semantic.cityscapes import GROUPS
 from cveval.segmentation.semantic.task import ClassCounts, SemanticTask
-from cveval.segmentation.soft.histograms import unpacked
-from cveval.segmentation.soft.task import SoftMap, SoftTask
+from cveval.segmentation.soft.histograms import Histogram, unpacked
+from cveval.segmentation.soft.maps import SoftMap
+from cveval.segmentation.soft.ranks import Ranked
+from cveval.segmentation.soft.task import SoftTask
 from cveval.segmentation.surface.measure import Contours
 from cveval.segmentation.surface.settings import contour_settings
 
@@ -110,14 +112,40 @@ def _task(stored: dict[str, Any]) -> LabelTask:
 
 
 def _save_soft(state: State, task: SoftTask, parts: list[SoftMap]) -> None:
-    _save_rows(state, "level", [unpacked(part.histogram) for part in parts], 3)
+    pixels, arrays = [part.pixels for part in parts], state.arrays
+    rows = [unpacked(own.data) if isinstance(own, Histogram) else None for own in pixels]
+    _save_rows(state, "level", rows, 3)
+    arrays["regions"] = np.array([part.regions for part in parts], np.float64)
+    arrays["overlaps"] = _stacked([own.overlap for own in pixels], np.float64)
+    if ranked := [side for own in pixels if isinstance(own, Ranked) for side in own[:2]]:
+        counts = [part.counts if isinstance(part.pixels, Ranked) else (0, 0) for part in parts]
+        arrays["score_count"] = np.array(counts, np.int64).ravel()
+        arrays["scores"] = np.concatenate(ranked)
 
 
 def _read_soft(state: State, task: SoftTask, digests: list[int]) -> list[SoftMap]:
-    images = _read_rows(state, "level", len(digests), 3)
-    levels = state.arrays["levels"]
+    images, arrays = _read_rows(state, "level", len(digests), 3), state.arrays
+    levels = arrays["levels"]
     require((levels >= 0).all() and (levels[:, 0] <= TOP_LEVEL).all(), "a level")
-    return list(map(SoftMap.of, images, digests))
+    arrays.setdefault("score_count", np.zeros(2 * len(images), np.int64))
+    counts = state.counts("score_count", 2 * len(images))
+    is_wide = arrays.setdefault("scores", np.empty(0)).dtype == np.float64
+    scores = state.array("scores", np.float64 if is_wide else np.float32, int(counts.sum()))
+    sides = _split(scores, counts)
+    require(np.isfinite(scores).all() and all((s[1:] >= s[:-1]).all() for s in sides), "a score")
+    weighed = counts[1::2] + _lengths([rows[rows[:, 2] > 0] for rows in images])
+    arrays.setdefault("regions", np.full(len(images), np.nan))
+    arrays.setdefault("overlaps", np.zeros(weighed.sum()))
+    regions = state.array("regions", np.float64, len(images)).tolist()
+    overlaps = _split(state.array("overlaps", np.float64, int(weighed.sum())), weighed)
+    return [
+        SoftMap.of_scores(Ranked(false, true, overlap), count, digest)
+        if len(false) + len(true)
+        else SoftMap.of_levels(rows, overlap, count, digest)
+        for rows, false, true, overlap, count, digest in zip(
+            images, sides[::2], sides[1::2], overlaps, regions, digests, strict=True
+        )
+    ]
 
 
 def _save_instances(state: State, task: InstanceTask, parts: list[ObjectMatches]) -> None:

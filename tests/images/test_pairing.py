@@ -63,6 +63,8 @@ def test_pairs(pair, gt, pred, expected):
         ("x/a.png y/a.png", "a.png", "same file name"),
         ("a.png a.bmp", "a.png", "same image"),
         ("case1_0.png case1_1.png", "case2_0.png case2_1.png", "no prediction for 2 of 2"),
+        ("val_1.png val_2.png", "test_1.png test_2.png", "no prediction for 2 of 2"),
+        ("a_train.png b_train.png", "a_val.png b_val.png", "no prediction for 2 of 2"),
         ("cat_mask.png", "dog_mask.png", "no prediction for 1 of 1"),
         ("1.png 2.png", "old_1.png old_2.png new_1.png new_2.png", "no prediction for 2 of 2"),
         ("c1/scan.png c1/seg.png c2/scan.png c2/seg.png", "c1.png c2.png", "--gt-suffix"),

@@ -13,7 +13,7 @@ from cveval.labels.decode import NO_LABEL
 from cveval.labels.pair import MaskPair
 from cveval.labels.planes import Opened, read_planes
 from cveval.labels.settings import MaskSettings
-from cveval.segmentation.soft.levels import _count_small_files
+from cveval.segmentation.soft.levels import _read_small_files
 from tests.png_files import CHANNELS, encode, patches
 from tests.reference.confusion import label_pairs
 from tests.reference.label_digest import pixel_digest
@@ -137,8 +137,8 @@ def test_soft_ground_truth(tmp_path):
         return digest.value
 
     gt = labels((12, 131)) * np.uint8(60)
-    found = _count_small_files(write_pngs(tmp_path, [gt[..., None]] * 2), PLAIN)
-    assert found is None or found[1] == pixel_digest(gt)
+    found = _read_small_files(write_pngs(tmp_path, [gt[..., None]] * 2), PLAIN)
+    assert found is None or found.digest == pixel_digest(gt)
     assert added(gt) == added(gt[:5] * 1.0, gt[5:].astype(int)) == pixel_digest(gt)
     assert added(gt * 300.0) == pixel_digest(gt * 300.0)
     assert added(gt > 0) == pixel_digest(gt > 0)

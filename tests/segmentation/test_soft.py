@@ -8,7 +8,7 @@ from sklearn import metrics
 
 from cveval import InputError, InputWarning, evaluate_masks
 from cveval.labels.pair import MaskPair
-from cveval.segmentation.soft.histograms import Histograms, packed, unpacked
+from cveval.segmentation.soft.histograms import Histogram, Histograms, packed, unpacked
 from cveval.segmentation.task import MaskTask
 from tests.reference.levels import level_counts, packed_levels, saliency_scores
 
@@ -30,7 +30,7 @@ def test_levels_equal_twin(size, run, top):
     gt[-1] = 255
     pred = rng.integers(top + 1, size=size).repeat(run)[:size].astype(np.min_scalar_type(top))
     part = MaskTask.from_options(soft=True).measure(MaskPair("", gt, pred), 1, None)
-    rows = unpacked(part.histogram)
+    rows = unpacked(part.pixels.data)
     assert rows.tolist() == level_counts(gt > 128, pred.astype(int) * (65535 // top))
 
 
@@ -45,14 +45,15 @@ def test_packed_levels_equal_twin():
     expected, chosen = np.zeros((65536, 2), np.int64), np.array([0, 2, 4])
     for at in chosen:
         expected[images[at][:, 0]] += images[at][:, 1:]
-    pooled = Histograms.of([*map(packed, images)]).pooled(chosen)
-    levels, pixels = pooled.levels, (pooled.background, pooled.foreground)
-    assert np.array_equal(levels, np.flatnonzero(expected.any(1))[::-1])
-    assert np.array_equal(pixels, expected[levels].T)
+    steps = Histograms.of([Histogram.of(rows, rows[:, 2] / 2) for rows in images]).steps(chosen)
+    levels = np.flatnonzero(expected.any(1))[::-1]
+    assert np.array_equal(steps.threshold, (levels - 0.5) / 65535)
+    assert np.array_equal([steps.background, steps.foreground], expected[levels].T)
+    assert np.array_equal(steps.overlap, steps.foreground / 2)
 
 
-@pytest.mark.parametrize(("top", "tolerance"), [(255, 1e-14), (65535, 1e-14), (1, 1e-4)])
-def test_equals_scikit_learn(top, tolerance):
+@pytest.mark.parametrize("top", [255, 65535, 1])
+def test_equals_scikit_learn(top):
     gt, pred = maps(0, top)
     summary, pixels = evaluate_masks(gt, pred, soft=True).summary, (gt.ravel(), pred.ravel())
     precision, recall, _ = metrics.precision_recall_curve(*pixels)
@@ -62,16 +63,16 @@ def test_equals_scikit_learn(top, tolerance):
             metrics.average_precision_score(*pixels),
             np.max(2 * precision * recall / (precision + recall)),
         ],
-        abs=tolerance,
+        abs=1e-14,
     )
     cut = evaluate_masks(gt, pred, threshold=summary["best_threshold"] * top)
     assert cut.per_class["foreground"]["Dice"] == summary["best_Dice"]
 
 
-@pytest.mark.parametrize("top", [255, 65535])
+@pytest.mark.parametrize("top", [255, 65535, 1])
 def test_saliency_equals_twin(top):
     gt, pred = maps(3, top)
-    pred[1], pred[2] = top // 3, pred[2] // 2 + 9
+    pred[1], pred[2] = top / 3, pred[2] / 2 + 9
     result = evaluate_masks(gt, pred, soft=True)
     errors, curves = zip(*map(saliency_scores, gt, pred / top), strict=True)
     assert result.image_scores["MAE"] == pytest.approx(errors, abs=1e-14)
@@ -91,7 +92,7 @@ def test_files_equal_arrays(tmp_path, shape, top):
     for write in (lambda path, image: Image.fromarray(image).save(path), cv2.imwrite):
         for path, image in zip(paths, (gt, pred), strict=True):
             write(str(path), image)
-        assert evaluate_masks(*paths, soft=True).summary == expected
+        np.testing.assert_equal(evaluate_masks(*paths, soft=True).summary, expected)
     data = bytearray(paths[1].read_bytes())
     data[-20] ^= 1
     paths[1].write_bytes(data)
@@ -133,7 +134,10 @@ def test_every_way_to_write_the_ground_truth():
     for given in (gt * np.uint8(1), gt * np.uint8(255), gt * np.uint16(65535), gt * 1, gt * 1.0):
         assert evaluate_masks(given, pred, soft=True).summary == expected
     assert evaluate_masks(gt * 7, pred, soft=True, threshold=0).summary == expected
-    assert evaluate_masks(gt, pred / 255, soft=True).summary == expected
+    floats = evaluate_masks(gt, pred / 255, soft=True).summary
+    assert floats == pytest.approx(
+        expected | {"best_threshold": floats["best_threshold"]}, abs=1e-14
+    )
     for void in (np.uint8(255), np.int16(-1)):
         wider = np.concatenate([gt, np.full(gt.shape, void)], 2), np.tile(pred, 2)
         assert evaluate_masks(*wider, soft=True, ignore_index=int(void)).summary == expected
@@ -155,24 +159,16 @@ def test_warnings(gt, pred, words):
 @pytest.mark.parametrize(
     ("gt", "pred", "words"),
     [
-        ([0, 1], [-2.0, 3.0], "sigmoid"),
-        ([0, 1], [0, 200], "uint8"),
+        ([0, 1], [0, np.inf], "infinite"),
+        ([0, 1], [0, 2**53 + 1], "too large"),
         ([0, 1], [0, np.nan], "NaN"),
         ([0, 2, 2], [0.1, 0.5, 0.9], "--threshold 0"),
         ([0, 1, 255], [0.1, 0.5, 0.9], "--ignore-index 255"),
-        ([0, 1, 0, 1], [1e-7, 2e-7, 0.3, 0.9], "finer scale"),
     ],
 )
 def test_refusals(gt, pred, words):
     with pytest.raises(InputError, match=words):
         evaluate_masks(gt, pred, soft=True)
-
-
-def test_ties_that_do_not_move_the_pooled_score_are_no_matter():
-    gt, pred = maps(0, 1)
-    both = [*gt, np.uint8([[0, 1, 0, 1]])], [*pred, np.array([[1e-7, 2e-7, 0.3, 0.9]])]
-    both[1][:4] = 0.01 + 0.9 * pred + np.random.default_rng(0).random(pred.shape) / 20
-    assert not evaluate_masks(*both, soft=True).warnings
 
 
 @pytest.mark.parametrize("options", [{"soft": True}, {"threshold": 127}])
@@ -194,4 +190,4 @@ def test_pictures_of_maps_are_refused(tmp_path, options):
     expected = evaluate_masks(gt, pred, **options).summary
     for alpha in (pred, np.full_like(pred, 255)):
         Image.fromarray(np.dstack([pred] * 3 + [alpha])).save(tmp_path / "a.png")
-        assert evaluate_masks(gt, tmp_path / "a.png", **options).summary == expected
+        np.testing.assert_equal(evaluate_masks(gt, tmp_path / "a.png", **options).summary, expected)

@@ -1,1 +1,1 @@
-"""Soft maps: probabilities against a binary ground truth."""
+"""Soft maps: scores against a binary ground truth."""

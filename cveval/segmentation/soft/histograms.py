@@ -1,23 +1,17 @@
-"""The metrics of soft maps that pool the pixels of several images, and what they need of each.
+"""Pools maps of 8 and 16 bits, each of which is kept as a histogram."""
 
-Only this file and `levels` know that a map is reduced to a histogram of 65,536 levels.
-"""
-
-import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from cveval.base.aliases import Array
-from cveval.base.ratios import ratio
 from cveval.kernels.levels import BYTE_STEP, MOST_ROW_BYTES, TOP_LEVEL, add_levels, pack_levels
+from cveval.segmentation.soft.curves import Steps
 
 
 def packed(rows: Array) -> Array:
-    """Pack the rows that `count_levels` gives into about three bytes each."""
+    """Pack rising rows of (level, background, foreground) into about three bytes each."""
     room = np.empty(MOST_ROW_BYTES * len(rows), np.uint8)
     return room[: pack_levels(rows, room)].copy()
 
@@ -32,60 +26,45 @@ def unpacked(data: Array) -> Array:
     return rows
 
 
-@dataclass(frozen=True, eq=False)
-class Pooled:
-    """The levels that occur in some images, falling, and the pixels of each kind at each."""
+class Histogram(NamedTuple):
+    """The `packed` rows of one map, and `Steps.overlap` for each of its levels with foreground."""
 
-    levels: Array
-    background: Array
-    foreground: Array
+    data: Array
+    overlap: Array
 
-    @cached_property
-    def curve(self) -> dict[str, Array]:
-        """The value of `SoftResult.curve`."""
-        levels, background, foreground = self.levels, self.background, self.foreground
-        negatives, positives = background.sum(), foreground.sum()
-        false, hits = background.cumsum(), foreground.cumsum()
-        step = 1 if (levels % BYTE_STEP).any() else BYTE_STEP
-        return {
-            "threshold": (levels - step / 2) / TOP_LEVEL,
-            "precision": hits / (hits + false),
-            "recall": ratio(hits, np.full(len(hits), positives)),
-            "false_positive_rate": ratio(false, np.full(len(hits), negatives)),
-            "Dice": 2 * hits / (hits + false + positives),
-        }
-
-    def summary(self) -> dict[str, float]:
-        """Give the metrics that pool pixels."""
-        background, foreground, curve = self.background, self.foreground, self.curve
-        negatives, positives = background.sum(), foreground.sum()
-        keys = "auroc", "average_precision", "best_Dice", "best_threshold"
-        summary = dict.fromkeys(keys, math.nan)
-        if positives and negatives:
-            above = foreground.cumsum() - foreground / 2
-            summary["auroc"] = (background * above).sum() / positives / negatives
-        if positives:
-            summary["average_precision"] = (foreground * curve["precision"]).sum() / positives
-            best = curve["Dice"].argmax()
-            summary["best_Dice"] = curve["Dice"][best]
-            summary["best_threshold"] = curve["threshold"][best]
-        return {key: float(value) for key, value in summary.items()}
+    @classmethod
+    def of(cls, rows: Array, overlap: Array) -> "Histogram":
+        return cls(packed(rows), overlap)
 
 
 class Histograms(NamedTuple):
-    """The `packed` rows of all images, end to end, and where those of each image start."""
+    """The histograms of all maps, end to end, and where each starts in both arrays."""
 
     data: Array
+    overlap: Array
     offsets: Array
+    # The threshold just below each level, where levels are not probabilities.
+    thresholds: Array | None = None
 
     @classmethod
-    def of(cls, images: Sequence[Array]) -> "Histograms":
-        offsets = np.cumsum([0, *map(len, images)], dtype=np.int64)
-        return cls(np.concatenate([np.empty(0, np.uint8), *images]), offsets)
+    def of(cls, maps: Sequence[Histogram]) -> "Histograms":
+        sizes = [(0, 0), *((len(one.data), len(one.overlap)) for one in maps)]
+        return cls(
+            np.concatenate([np.empty(0, np.uint8), *(one.data for one in maps)]),
+            np.concatenate([np.empty(0), *(one.overlap for one in maps)]),
+            np.cumsum(sizes, axis=0, dtype=np.int64),
+        )
 
-    def pooled(self, chosen: Array) -> Pooled:
-        """Add up the histograms of some images."""
-        pixels = np.zeros((2, TOP_LEVEL + 1), np.int64)
-        add_levels(self.data, self.offsets[chosen], self.offsets[chosen + 1], pixels)
-        levels = np.flatnonzero(pixels.any(0))[::-1]
-        return Pooled(levels, *pixels.take(levels, axis=1).astype(np.float64))
+    def steps(self, chosen: Array) -> Steps:
+        """Add up the histograms of some maps, and give a step for each level that occurs."""
+        pixels = np.zeros((TOP_LEVEL + 1 if self.thresholds is None else len(self.thresholds), 3))
+        add_levels(self.data, self.overlap, self.offsets, chosen.astype(np.int64), pixels)
+        levels = np.flatnonzero(pixels[:, 0] + pixels[:, 1] > 0)[::-1]
+        background, foreground, overlap = pixels[levels].T
+        if self.thresholds is None:
+            step = 1 if (levels % BYTE_STEP).any() else BYTE_STEP
+            thresholds = (levels - step / 2) / TOP_LEVEL
+        else:
+            thresholds = self.thresholds[levels]
+        false, hits = background.cumsum(), foreground.cumsum()
+        return Steps(thresholds, false, hits, background, foreground, overlap)

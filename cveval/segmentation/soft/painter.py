@@ -7,12 +7,23 @@ from cveval.drawing.canvas import Colour
 from cveval.images.image import Image
 from cveval.labels.counting import whole_labels
 from cveval.labels.pair import MaskPair
+from cveval.labels.pairs import as_folder
+from cveval.labels.settings import MaskSettings
 from cveval.segmentation.gallery import MISSED, WRONG, Painter, Sides, shaded
+from cveval.segmentation.soft.layouts import SoftPair
 from cveval.segmentation.soft.levels import as_probabilities, soft_foreground
 
 
 class SoftPainter(Painter):
     """Draws a map in grey, and tints its errors by their sign."""
+
+    def shown(self, pair: MaskPair) -> tuple[MaskPair, MaskSettings, str]:
+        name, gt, pred = pair.name, str(pair.gt), str(pair.pred)
+        return (
+            SoftPair(name, gt, pred, bool(as_folder(gt))).opened(self.settings),
+            self.settings,
+            "",
+        )
 
     def read(self, pair: MaskPair, gt: Image, pred: Image | None) -> Sides:
         labels, levels = whole_labels(gt, pred, self.settings, 1, set())

@@ -1,6 +1,5 @@
 """The result of an evaluation of soft maps."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
@@ -9,7 +8,6 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.base.metrics import ERROR_RATE, SCORE, THRESHOLD, declare
-from cveval.base.ratios import mean_of_defined
 from cveval.base.text import counted
 from cveval.drawing.charts import Chart, CurveChart, thinned
 from cveval.labels.settings import MaskSettings
@@ -17,7 +15,7 @@ from cveval.results.result import Rescorer
 from cveval.results.tables import Table
 from cveval.running.task import UnitInfo
 from cveval.segmentation.base import LabelResult
-from cveval.segmentation.soft.histograms import Histograms, Pooled
+from cveval.segmentation.soft.pool import SoftPool
 
 if TYPE_CHECKING:
     from cveval.segmentation.gallery import Painter
@@ -27,7 +25,8 @@ if TYPE_CHECKING:
 class SoftResult(LabelResult):
     """The scores of soft maps. There are no classes, so `per_class` is empty.
 
-    `auroc`, `average_precision`, `best_Dice` and `best_threshold` pool the pixels of all images.
+    `auroc`, `average_precision`, `best_Dice`, `best_threshold` and `aupro` pool the pixels of all
+    images. `image_auroc` ranks the images by their highest scores.
     `MAE` and `max_F` are means over images, each stretched to the range 0 to 1.
 
     Attributes
@@ -35,14 +34,16 @@ class SoftResult(LabelResult):
     images
         The `name`, `gt_path` and `pred_path` of each image.
     image_scores
-        For `MAE` and `max_F`, an array of shape (images,).
+        For `MAE`, `max_F` and `max_score`, an array of shape (images,).
     curve
         For each level that occurs, falling: the `threshold` just below it, and the `precision`,
-        `recall`, `false_positive_rate` and `Dice` of the pixels above that.
+        `recall`, `false_positive_rate` and `Dice` of the pixels above that. For floats, these are
+        about 65,536 of the scores of the foreground at most, with the best among them.
     """
 
     task = "soft"
-    _METRICS = declare(SCORE, "auroc average_precision best_Dice max_F") | {
+    _METRICS = declare(SCORE, "auroc average_precision best_Dice aupro image_auroc max_F") | {
+        "max_score": THRESHOLD,
         "best_threshold": THRESHOLD,
         "MAE": ERROR_RATE,
     }
@@ -51,21 +52,21 @@ class SoftResult(LabelResult):
     image_scores: dict[str, Array]
     curve: dict[str, Array]
     _settings: MaskSettings
-    _histograms: Histograms | None = None
-    # Shape (images, 256): each image's F at falling thresholds.
-    _f_curves: Array | None = None
+    _pool: SoftPool | None = None
 
     def _infos(self) -> Sequence[UnitInfo]:
         return self.images
 
     def _rescorer(self) -> Rescorer:
-        histograms, f_curves, errors = self._histograms, self._f_curves, self.image_scores["MAE"]
-        if histograms is None or f_curves is None:
+        if (pool := self._pool) is None:
             return super()._rescorer()
-        return lambda chosen: (
-            soft_summary(histograms.pooled(chosen), errors[chosen], f_curves[chosen]),
-            {},
-        )
+        return lambda chosen: (pool.scores(chosen)[0], {})
+
+    def _resampler(self) -> Rescorer:
+        if self._pool is None:
+            return super()._resampler()
+        pool = self._pool.for_resamples()
+        return lambda chosen: (pool.scores(chosen)[0], {})
 
     def _unit_scores(self) -> dict[str, Array]:
         return self.image_scores
@@ -98,17 +99,12 @@ class SoftResult(LabelResult):
         }
 
     def _title(self) -> str:
-        return f"Soft maps: {counted(len(self.images), 'image')}, as probabilities from 0 to 1"
+        good = sum(info.gt_path is None and info.pred_path is not None for info in self.images)
+        without = f", {good:,} of them good and with no mask" if 0 < good < len(self.images) else ""
+        return f"Soft maps: {counted(len(self.images), 'image')}{without}"
 
     def _details(self) -> dict[str, object]:
         return {"per_image": self.per_image}
 
     def _tables(self) -> list[Table]:
         return self._worst_tables()
-
-
-def soft_summary(pooled: Pooled, errors: Array, f_curves: Array) -> dict[str, float]:
-    """Score some images. One that is all void has an error of NaN, and an F of 0."""
-    scored = np.count_nonzero(~np.isnan(errors))
-    max_f = float(f_curves.sum(0).max() / scored) if scored else math.nan
-    return pooled.summary() | {"MAE": mean_of_defined(errors), "max_F": max_f}

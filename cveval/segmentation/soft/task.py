@@ -2,46 +2,31 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
-from cveval.base.aliases import Array
 from cveval.errors import InputError
-from cveval.kernels.levels import score_soft_map
+from cveval.io.lists import read_image_set
 from cveval.labels.pair import MaskPair
+from cveval.labels.pairs import are_outlines, as_folder
 from cveval.labels.settings import MaskSettings, class_options, refuse_options
-from cveval.running.task import UnitInfo
-from cveval.segmentation.base import LabelTask, Work, gt_digests, image_warnings, open_planes
-from cveval.segmentation.soft.histograms import Histograms, packed, unpacked
-from cveval.segmentation.soft.levels import ROUNDED, count_levels, has_many_ties
-from cveval.segmentation.soft.result import SoftResult, soft_summary
+from cveval.running.task import Paired, UnitInfo
+from cveval.segmentation.base import Batch, LabelTask, Work, gt_digests, image_warnings, open_planes
+from cveval.segmentation.soft.layouts import (
+    SoftPair,
+    numbers_its_defects,
+    soft_pairs,
+    with_good_sizes,
+)
+from cveval.segmentation.soft.levels import read_map
+from cveval.segmentation.soft.maps import SoftMap
+from cveval.segmentation.soft.pool import SoftPool
+from cveval.segmentation.soft.ranks import Ranked
+from cveval.segmentation.soft.result import SoftResult
 
 _INVERTED_BELOW = 0.25
-_THRESHOLDS = 256
-
-
-class SoftMap(NamedTuple):
-    """All that is kept of one map: its packed histogram, its F at each threshold, and its MAE."""
-
-    histogram: Array
-    f_curve: Array
-    error: float
-    digest: int
-    warnings: tuple[str, ...] = ()
-
-    @classmethod
-    def of(cls, rows: Array, digest: int) -> "SoftMap":
-        """Reduce what `count_levels` gives."""
-        if not len(rows):
-            return cls(packed(rows), np.zeros(_THRESHOLDS), math.nan, digest)
-        score_soft_map(rows, np.empty((_THRESHOLDS, 2)), scores := np.empty(_THRESHOLDS + 1))
-        return cls(packed(rows), scores[:-1], float(scores[-1]), digest)
-
-    def content(self) -> tuple[object, object]:
-        rows = unpacked(self.histogram)
-        return rows[:, 1:].sum(0).tobytes(), rows.tobytes()
 
 
 @dataclass(frozen=True)
@@ -57,22 +42,36 @@ class SoftTask(LabelTask):
         own = {name: getattr(settings, name) for name in kept}
         return cls(MaskSettings(ignore_index=None, stored_voids=voids, soft=True, **own))
 
-    def _measure(self, pair: MaskPair, work: Work) -> SoftMap:
-        return SoftMap.of(*count_levels(open_planes(pair, self.settings)[0], self.settings, *work))
+    def pair(
+        self, gt: Any, pred: Any, threads: int, batch: Batch | None = None, **files: Any
+    ) -> Paired:
+        folders = as_folder(gt), as_folder(pred)
+        if folders[0] is None or folders[1] is None or are_outlines(gt, pred):
+            return super().pair(gt, pred, threads, batch, **files)
+        names = None if (listed := files.get("image_set")) is None else read_image_set(listed)
+        chosen = files.get("missing", "error"), files.get("gt_suffix"), files.get("pred_suffix")
+        pairs, warnings = soft_pairs(folders[0], folders[1], names, *chosen)
+        pairs = with_good_sizes(pairs, self.settings) if self.settings.resize else pairs
+        task = self
+        if self.settings.threshold is None and numbers_its_defects(pairs):
+            task = replace(self, settings=replace(self.settings, threshold=0))
+        return Paired(pairs if batch is None else self._of_batch(pairs, batch), warnings, task)
+
+    def _measure(self, pair: MaskPair | SoftPair, work: Work) -> SoftMap:
+        if isinstance(pair, SoftPair):
+            pair = pair.opened(self.settings)
+        return read_map(open_planes(pair, self.settings)[0], self.settings, *work)
 
     def score(self, units: Sequence[UnitInfo], parts: Sequence[SoftMap]) -> SoftResult:
-        histograms = Histograms.of([part.histogram for part in parts])
-        pooled, warnings = histograms.pooled(np.arange(len(parts))), image_warnings(units, parts)
-        rounded = warnings.pop(ROUNDED, None)
-        if rounded and has_many_ties(pooled.background, pooled.foreground):
-            raise InputError(
-                f"{rounded} A finer scale could move auroc by over 0.001. Spread all maps by "
-                "one rising function, such as the sigmoid of a tenth of the logits."
-            )
-        errors = np.array([part.error for part in parts])
-        f_curves = np.reshape([part.f_curve for part in parts], (-1, _THRESHOLDS))
-        summary, settings = soft_summary(pooled, errors, f_curves), self.settings
-        max_f = np.where(np.isnan(errors), math.nan, f_curves.max(1))
+        return self.score_all(units, parts, 1)
+
+    def score_all(
+        self, units: Sequence[UnitInfo], parts: Sequence[SoftMap], threads: int
+    ) -> SoftResult:
+        _check_scales(units, parts)
+        pool, settings = SoftPool.of(parts), self.settings
+        summary, curve = pool.scores(np.arange(len(parts)), threads)
+        max_f = np.where(np.isnan(pool.errors), math.nan, pool.f_curves.max(1))
         return SoftResult(
             summary=summary,
             per_class={},
@@ -83,21 +82,35 @@ class SoftTask(LabelTask):
                 "resize": settings.resize,
                 "extent": settings.extent,
             },
-            warnings=(*warnings.values(), *_warnings(pooled.foreground, summary["auroc"])),
+            warnings=(*image_warnings(units, parts).values(), *_warnings(pool, summary)),
             images=tuple(units),
-            image_scores={"MAE": errors, "max_F": max_f},
-            curve=pooled.curve,
+            image_scores={"MAE": pool.errors, "max_F": max_f, "max_score": pool.peaks},
+            curve=curve,
             _settings=settings,
             _digests=gt_digests(parts),
-            _histograms=histograms,
-            _f_curves=f_curves,
+            _pool=pool,
         )
 
 
-def _warnings(foreground: Array, auroc: float) -> Iterator[str]:
-    if not foreground.any():
+def _check_scales(units: Sequence[UnitInfo], parts: Sequence[SoftMap]) -> None:
+    """Refuse to rank probabilities, which levels are, among scores of another range."""
+    named = [(unit.name, part) for unit, part in zip(units, parts, strict=True)]
+    levels = [(part.peak, name) for name, part in named if not isinstance(part.pixels, Ranked)]
+    for name, part in named if levels else ():
+        low, high = part.pixels.ends() if isinstance(part.pixels, Ranked) else (0, 0)
+        if low < 0 or (high > 1 and max(levels)[0] > 0):
+            raise InputError(
+                f"The map of {name} has scores from {low:g} to {high:g}, but that of "
+                f"{max(levels)[1]} is missing or has 8 or 16 bits, and so is from 0 to 1. "
+                "Give every image a map of floats, on one scale."
+            )
+
+
+def _warnings(pool: SoftPool, summary: dict[str, float]) -> Iterator[str]:
+    auroc = summary["auroc"]
+    if not pool.counts[:, 1].any():
         yield "The ground truth has no foreground, so only MAE means anything. Check its values."
-    elif len(foreground) <= 2:
+    elif pool.has_two_levels():
         yield (
             "The predictions have no more than two levels, so they are masks and not soft maps. "
             "Give the probabilities before any threshold, or leave out soft (--soft)."
