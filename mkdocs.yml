@@ -52,6 +52,7 @@ nav:
       - Python API: api.md
       - Annotation formats: formats.md
       - Label images: label-images.md
+      - Where data may be: locations.md
       - Output: output.md
       - Metrics: metrics.md
       - Performance: performance.md

@@ -12,8 +12,9 @@ from cveval.images.image import (
     damage_reported,
 )
 from cveval.images.png import SIGNATURE, Png
+from cveval.io.folders import ZARR_EXTENSIONS, zarr_metadata
 from cveval.io.open_file import HEAD_BYTES, OpenFile
-from cveval.io.paths import is_local, read_start, unreadable
+from cveval.io.paths import is_folder, is_local, read_start, unreadable, without_wrapper
 
 _READ_BINARY = os.O_RDONLY | getattr(os, "O_BINARY", 0)
 
@@ -49,8 +50,16 @@ IMAGE_FORMATS = (
         "NIfTI", (".nii", ".nii.gz"), rb"(?s)\x1f\x8b|.{344}n\+1\0|.{4}n\+2\0", _in_module("nifti")
     ),
     ImageFormat("MetaImage", (".mha", ".mhd"), rb"(?:\w+ *=.*\n){0,9}NDims *=", _in_module("itk")),
+    # Zarr is a folder, which is opened by its file of metadata.
+    ImageFormat(
+        "Zarr",
+        ZARR_EXTENSIONS,
+        rb'(?s)\s*\{(?:\s*"attributes"|.*"(?:zarr_format|chunk_grid)")',
+        _in_module("zarr"),
+    ),
 )
 EXTENSIONS = tuple(extension for entry in IMAGE_FORMATS for extension in entry.extensions)
+_FILE_EXTENSIONS = tuple(one for one in EXTENSIONS if one not in ZARR_EXTENSIONS)
 
 # Files that are met where labels should be, and what to do about each.
 _MISTAKES = {
@@ -64,7 +73,7 @@ _MISTAKES = {
 
 def read_head(path: str) -> bytes:
     """The start of a file, which for most label images is all of it."""
-    if not is_local(path):
+    if not is_local(path := image_file(path)):
         return read_start(path, HEAD_BYTES)
     try:
         # Fewer system calls than `open` makes: each one hands the GIL to another thread.
@@ -77,9 +86,16 @@ def read_head(path: str) -> bytes:
         raise unreadable(path, error) from None
 
 
+def image_file(path: str) -> str:
+    """The file by which an image is opened: itself, or the metadata of Zarr."""
+    if path.lower().endswith(_FILE_EXTENSIONS) or not is_folder(path):
+        return path
+    return zarr_metadata(without_wrapper(path)) or path
+
+
 def open_image(path: str, *, expect_colour: bool = False) -> Image:
     """Open a file of any of `IMAGE_FORMATS`. Its content decides, not its name."""
-    file = OpenFile(path)
+    file = OpenFile(image_file(path))
     for entry in IMAGE_FORMATS:
         if re.match(entry.start, file.head):
             with damage_reported(path, entry.name):

@@ -17,6 +17,7 @@ import threading
 import zipfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import PurePosixPath
 from typing import IO, Any
 
 from cveval.base import limits
@@ -43,6 +44,8 @@ class Archive:
                 self._list_zip()
             else:
                 self._list_tar()
+        is_in_memory = isinstance(self._stream, io.BytesIO)
+        self.bytes_held = self._stream.seek(0, os.SEEK_END) if is_in_memory else 0
         self._follow_links()
         self._check_expansion(sum(map(self.size, self.files)))
 
@@ -54,19 +57,24 @@ class Archive:
         member = self._member(path)
         return member.file_size if self._zip else member.size
 
-    def read(self, path: str, size: int | None = None) -> bytes:
-        """A file, or its first `size` bytes."""
+    def read(self, path: str, start: int, stop: int | None) -> bytes:
+        """A range of a file."""
         member, name = self._member(path), f"{self.name}/{path}"
-        size = self.size(path) if size is None else min(size, self.size(path))
-        limits.DECOMPRESSED_BYTES.check(size, name)
+        stop = self.size(path) if stop is None else min(stop, self.size(path))
+        limits.DECOMPRESSED_BYTES.check(stop, name)
         with self._lock, self._damage_reported(name):
             opened: Any = self._zip.open(member) if self._zip else self._tar.extractfile(member)
             # With a size, no more is inflated than the archive states.
             with opened:
-                return opened.read(max(size, 1))
+                opened.seek(start)
+                return opened.read(max(stop - start, 0))
 
     def _member(self, path: str) -> Any:
         if path not in self.files:
+            if any(one.as_posix() in self.files for one in PurePosixPath(path).parents):
+                raise OSError(
+                    errno.ENOTDIR, "Not a folder; an archive within an archive is not read"
+                )
             code = errno.EISDIR if path in self.folders else errno.ENOENT
             raise OSError(code, os.strerror(code))
         return self.files[path]

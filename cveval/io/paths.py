@@ -7,7 +7,6 @@ as in `s3://bucket/gt.zip/val/a.png`. `os.path.join`, `dirname` and `basename` w
 from __future__ import annotations
 
 import contextlib
-import functools
 import io
 import os
 import posixpath
@@ -30,9 +29,14 @@ _REMOTE_THREADS = 8
 # A large remote file is fetched in blocks, of which the latest are kept.
 _BLOCKS = {"block_size": 1 << 21, "cache_type": "blockcache", "cache_options": {"maxblocks": 64}}
 _FETCHED_WHOLE = 1 << 25
+_MOST_ARCHIVES, _MOST_HELD = 32, 1 << 28
+# The details of a remote file that change with its content.
+_MARK = re.compile(r"etag|generation|md5|mtime|modified|created", re.IGNORECASE)
 
 # Asking a store about an archive before each of its files would take longer than reading them.
 _remote_versions: dict[str, str | None] = {}
+# Open archives with their versions, the one that was used last at the end.
+_archives: dict[str, tuple[object, Archive]] = {}
 _opening = threading.RLock()
 
 
@@ -140,35 +144,51 @@ def list_folder(path: PathLike) -> list[Entry] | list[os.DirEntry[str]]:
         return [Entry(own, f"{name.removesuffix('/')}/{own}", kind) for own, kind in kinds.items()]
 
 
-def walk(folder: PathLike) -> Iterator[tuple[str, list[str]]]:
-    """A folder and each one below it, with the names of their files."""
-    if is_local(folder):
-        yield from ((path, names) for path, _, names in os.walk(os.fspath(folder)))
-    elif is_folder(folder):
-        entries = [entry for entry in list_folder(folder) if entry.name != "__MACOSX"]
-        yield os.fspath(folder), [entry.name for entry in entries if not entry.is_dir()]
-        for entry in entries:
-            if entry.is_dir():
-                yield from walk(entry.path)
+def walk(folder: PathLike, as_files: tuple[str, ...] = ()) -> Iterator[tuple[str, list[str]]]:
+    """A folder and each one below it, with the names of their files. Links are not followed.
+
+    A folder whose name ends in one of `as_files` counts as a file.
+    """
+    try:
+        entries = list_folder(folder) if is_folder(folder) else []
+    except InputError:  # As in `os.walk`. Whoever reads the folder will say what is wrong.
+        return
+    below = {
+        e.name: e.path for e in entries if e.is_dir() and not e.name.lower().endswith(as_files)
+    }
+    yield os.fspath(folder), [entry.name for entry in entries if entry.name not in below]
+    for name, path in below.items():
+        if name != "__MACOSX" and not os.path.islink(path):
+            yield from walk(path, as_files)
 
 
 def read_start(path: PathLike, size: int | None) -> bytes:
     """Up to `size` bytes of a file, or all of it for None."""
+    return read_range(path, 0, size)
+
+
+def read_range(path: PathLike, start: int, stop: int | None) -> bytes:
+    """What `content[start:stop]` would give, for bounds that are not negative."""
     with _named(path) as name:
         if isinstance(name, HeldFile):
-            return name.content[:size]
+            return name.content[start:stop]
         if inside := _in_archive(name):
             if not inside[1]:
                 raise InputError(f"{name}: an archive is a folder. Add a file's path within it.")
-            return inside[0].read(inside[1], size)
+            return inside[0].read(inside[1], start, stop)
         if not protocol_of(name):
             with open(name, "rb") as stream:
-                return stream.read(size)
+                if start:  # A pipe cannot seek.
+                    stream.seek(start)
+                return stream.read(None if stop is None else stop - start)
         with file_system(name) as (system, key):
             # A store refuses any range of an empty file.
-            if size is None or (system.size(key) or 0) <= size:
-                return system.cat_file(key)[:size]
-            return system.cat_file(key, start=0, end=size)[:size]
+            if not start and (stop is None or (system.size(key) or 0) <= stop):
+                return system.cat_file(key)[:stop]
+            stop = system.size(key) if stop is None else stop
+            data = system.cat_file(key, start=start, end=stop)
+            # A web server may answer with the whole file.
+            return data[start:stop] if len(data) > stop - start else data
 
 
 def open_stream(path: PathLike) -> IO[bytes]:
@@ -322,10 +342,7 @@ def _in_archive(path: str) -> tuple[Archive, str] | None:
         return None
     from cveval.io.archives import inner_path
 
-    with _opening:
-        # A forked process would share the position in the file with its parent.
-        archive = _archive(name, _version(name), os.getpid())
-    return archive, inner_path(path[len(name) :].replace(os.sep, "/"))
+    return _archive(name), inner_path(path[len(name) :].replace(os.sep, "/"))
 
 
 def _version(name: str) -> object:
@@ -336,19 +353,29 @@ def _version(name: str) -> object:
         status = os.stat(name)
         return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
     if (version := _remote_versions.get(name, "")) == "":
-        version = None
         with _named(name), contextlib.suppress(FileNotFoundError):
-            if _remote_info(name)["type"] != "directory":
-                # Not every store tells when a file changed, so it is opened again in each run.
-                version = _remote_versions.setdefault(name, os.urandom(8).hex())
-            else:
-                _remote_versions[name] = None
+            info = _remote_info(name)
+            marks = [str(value) for key, value in info.items() if _MARK.search(key) and value]
+            # If a store does not tell when a file changed, it is opened again in each run.
+            version = f"{info['size']} {sorted(marks) or os.urandom(8).hex()}"
+            version = None if info["type"] == "directory" else version
+        version = _remote_versions.setdefault(name, version or None)
     return version
 
 
-@functools.lru_cache(maxsize=8)
-def _archive(name: str, version: object, process: int) -> Archive:
+def _archive(name: str) -> Archive:
     from cveval.io.archives import Archive
 
-    with _named(name):
-        return Archive(name, _open_remote(name) if protocol_of(name) else open(name, "rb"))
+    # A forked process would share the position in the file with its parent.
+    wanted = _version(name), os.getpid()
+    with _opening, _named(name):
+        version, archive = _archives.pop(name, (None, None))
+        if archive is None or version != wanted:
+            archive = Archive(name, _open_remote(name) if protocol_of(name) else open(name, "rb"))  # noqa: SIM115
+            # The latest three always stay: both sides of a run, and its images.
+            for old in list(_archives)[:-2]:
+                held = archive.bytes_held + sum(one.bytes_held for _, one in _archives.values())
+                if len(_archives) >= _MOST_ARCHIVES or held > _MOST_HELD:
+                    del _archives[old]
+        _archives[name] = wanted, archive
+    return archive

@@ -14,7 +14,7 @@ from cveval.images.image import Decoded, has_channels
 from cveval.images.objects import object_images
 from cveval.images.open import EXTENSIONS, LOSSY_EXTENSIONS, read_head
 from cveval.images.pairing import pair_files
-from cveval.io.folders import list_files
+from cveval.io.folders import ZARR_EXTENSIONS, list_files, zarr_metadata
 from cveval.io.lists import read_image_set
 from cveval.io.paths import check_exists, is_folder, walk
 from cveval.labels.axes import one_hot_axis, score_axes
@@ -85,8 +85,10 @@ def are_outlines(gt: object, pred: object) -> bool:
         return False
     if not is_folder(gt):
         return os.fspath(gt).lower().endswith(_ANNOTATION_ENDINGS)
+    if zarr_metadata(os.fspath(gt)):
+        return False
     annotations: list[str] = []
-    for folder, names in walk(gt):
+    for folder, names in walk(gt, ZARR_EXTENSIONS):
         own = {name: name.lower() for name in names if name[0] != "."}
         if any(name.endswith(_LABEL_ENDINGS) for name in own.values()):
             # LabelMe saves its files beside the photographs, which may be PNG too.
@@ -109,7 +111,7 @@ def as_folder(side: object) -> str | None:
     if not isinstance(side, str | os.PathLike):
         return None
     check_exists(side)
-    return os.fspath(side) if is_folder(side) else None
+    return os.fspath(side) if is_folder(side) and not zarr_metadata(os.fspath(side)) else None
 
 
 def _split(

@@ -7,6 +7,7 @@ from typing import Any
 
 from cveval.errors import InputError
 from cveval.images.open import EXTENSIONS
+from cveval.io.folders import ZARR_EXTENSIONS, zarr_metadata
 from cveval.io.paths import is_folder, walk
 from cveval.labels.settings import USUAL_VOID, mask_settings, refuse_options
 from cveval.running.task import Task
@@ -70,7 +71,9 @@ class MaskTask(Task):
         """Most predicted files are label images. A set of detections has a text file for each."""
 
         def holds_masks(path: str) -> bool:
-            inside = (name.lower() for _, names in walk(path) for name in names)
+            if zarr_metadata(path):
+                return True
+            inside = (name.lower() for _, names in walk(path, ZARR_EXTENSIONS) for name in names)
             own = (name for name in inside if name[0] != "." and not name.endswith(_SIDECARS))
             names = list(islice(own, _FILES_SEEN)) if is_folder(path) else [path.lower()]
             return 2 * sum(name.endswith(EXTENSIONS) for name in names) > len(names)

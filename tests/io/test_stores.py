@@ -11,6 +11,8 @@ import sys
 import threading
 import zipfile
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import numpy as np
@@ -262,6 +264,28 @@ def test_a_large_remote_file_is_read_in_blocks(bucket, datasets, monkeypatch):
     )
     results = [values(cveval.evaluate_masks(f"{r}/gt.tif", f"{r}/pred.tif")) for r in roots]
     assert results[0] == results[1] == results[2]
+
+
+def test_a_web_server_that_ignores_ranges(datasets):
+    pytest.importorskip("aiohttp")
+    handler = partial(SimpleHTTPRequestHandler, directory=datasets / "coco")
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        urls = [f"http://127.0.0.1:{server.server_port}/{side}.json?v=1" for side in ("gt", "pred")]
+        try:
+            result, part = cveval.evaluate_detections(*urls), paths.read_range(urls[0], 5, 9)
+        finally:
+            server.shutdown()
+    gt, pred = datasets / "coco/gt.json", datasets / "coco/pred.json"
+    assert values(result) == values(cveval.evaluate_detections(gt, pred))
+    assert part == gt.read_bytes()[5:9]
+
+
+def test_what_is_no_folder_says_so(tmp_path):
+    inner = zipped({"a.png": b""})
+    outer = stored({"in.zip": inner, "b.txt": b""}, tmp_path / "out.zip")
+    with pytest.raises(InputError, match="an archive within an archive"):
+        cveval.evaluate_masks(f"{outer}/in.zip/a.png", [[0]])
 
 
 def test_an_empty_remote_file_and_the_marker_of_a_folder(bucket):
