@@ -5,9 +5,11 @@ import io
 import os
 import re
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any, TypeVar, cast
 
 from cveval.base.urls import as_os_errors, protocol_of
+from cveval.errors import InputError
 from cveval.io.paths import HeldFile, forget_versions, unreadable, without_wrapper
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -39,6 +41,11 @@ def as_path(given: Any, name: str) -> Any:
     if type(given) is dict and _is_file(next(iter(given.values()), None)):
         return {key: as_path(one, f"{name} {key}") for key, one in given.items()}
     if _is_foreign_path(given):
+        if getattr(given, "storage_options", None):
+            raise InputError(
+                f"{given}: the storage options of a path would be lost. Put them in the "
+                "configuration of fsspec, and give the URL as text."
+            )
         given = str(given)
     elif _is_file(given):
         return _held(given, name)
@@ -57,19 +64,26 @@ def unchained(path: str) -> str:
 
 
 def _is_foreign_path(given: object) -> bool:
-    """Whether it is a path of zipfile, universal_pathlib or cloudpathlib that is not local."""
+    """Whether it is a path of zipfile's, or one of universal_pathlib's that is not local."""
     kind = type(given)
     return hasattr(kind, "read_bytes") and (
-        kind.__module__.startswith("zipfile") or bool(protocol_of(str(given)))
+        kind.__module__.startswith("zipfile")
+        or (hasattr(kind, "storage_options") and bool(protocol_of(str(given))))
     )
 
 
 def _is_file(given: object) -> bool:
     kind = type(given)
-    # The files of `tempfile` and of web frameworks pass their methods on, and are no `IOBase`.
-    is_stream = hasattr(kind, "read") and hasattr(kind, "close") and not hasattr(kind, "shape")
+    # These stand for files, and are no `IOBase`.
     is_wrapper = kind.__module__ in ("tempfile", "codecs") and hasattr(given, "read")
-    return isinstance(given, io.IOBase) or is_stream or is_wrapper or _is_foreign_path(given)
+    is_stream = hasattr(kind, "read") and hasattr(kind, "seek")
+    is_file = isinstance(given, io.IOBase) or is_wrapper or is_stream or _is_unopened(given)
+    return is_file or _is_foreign_path(given)
+
+
+def _is_unopened(given: object) -> bool:
+    """Whether it is what `fsspec.open` gives, which a `with` block opens."""
+    return type(given).__module__ == "fsspec.core" and hasattr(given, "full_name")
 
 
 def _held(file: Any, argument: str) -> HeldFile:
@@ -77,11 +91,11 @@ def _held(file: Any, argument: str) -> HeldFile:
     own = getattr(file, "full_name", None) or getattr(file, "name", None)
     held = HeldFile(own if own and isinstance(own, str) else f"<{argument}>")
     try:
-        with as_os_errors(held):
-            start = file.tell() if getattr(file, "seekable", bool)() else None
-            content = file.read()
+        with as_os_errors(held), file if _is_unopened(file) else nullcontext(file) as stream:
+            start = stream.tell() if getattr(stream, "seekable", bool)() else None
+            content = stream.read()
             if start is not None:
-                file.seek(start)
+                stream.seek(start)
     except OSError as error:
         raise unreadable(held, error) from None
     is_text = isinstance(content, str)

@@ -52,7 +52,7 @@ class OpenFile:
     @contextlib.contextmanager
     def stream(self) -> Iterator[io.BufferedReader]:
         """The file from its start, for one reader at a time."""
-        raw = io.FileIO(self._raw.fileno(), closefd=False) if self.is_local else _View(self)
+        raw: Any = io.FileIO(self._raw.fileno(), closefd=False) if self.is_local else _View(self)
         raw.name = self.name
         with io.BufferedReader(raw) as stream:
             stream.seek(0)

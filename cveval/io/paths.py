@@ -122,7 +122,7 @@ def file_size(path: PathLike) -> int:
         return os.stat(name).st_size if is_local(name) else _info(name)["size"] or 0
 
 
-def list_folder(path: PathLike) -> list[Entry] | list[os.DirEntry[str]]:
+def list_folder(path: PathLike) -> list[Entry | os.DirEntry[str]]:
     """The files and folders in a folder, in no particular order."""
     with _named(path) as name:
         if is_local(name):

@@ -142,7 +142,7 @@ def for_workers(given: T) -> T | str:
         return given
     if isinstance(given, HeldFile):
         return given.for_workers()
-    if protocol_of(os.fspath(given)):
+    if protocol_of(str(given)):
         return given
     # Not `abspath`, which would read "link/.." as the folder that holds the link.
     return os.path.join(os.getcwd(), given)

@@ -72,7 +72,7 @@ def test_an_array_in_every_store(options, tmp_path):
 @pytest.mark.parametrize("options", [{}, {"instances": True}, {"soft": True}, {"surface": True}])
 @pytest.mark.filterwarnings("ignore::cveval.errors.InputWarning")
 def test_folders_of_arrays_pair_with_other_formats(options, tmp_path):
-    gt, pred = ([labels(seed + at) for at in range(3)] for seed in (0, 5))
+    gt, pred = ([labels(seed + at) * 100 for at in range(3)] for seed in (0, 5))
     saved(tmp_path / "gt/0.zarr", gt[0])
     ome(tmp_path / "gt/1.ome.zarr", gt[1], "yx")
     saved(tmp_path / "2.zarr", gt[2])

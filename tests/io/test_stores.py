@@ -164,6 +164,32 @@ def test_open_files_in_lists_options_evaluators_and_workers(datasets):
         cveval.evaluate_masks(gt, pred)
 
 
+def test_nameless_files_are_different_sequences(datasets):
+    evaluator, tracks = cveval.Evaluator("track"), datasets / "tracks"
+    for pred in sorted((tracks / "pred").iterdir()):
+        gt = tracks / "gt" / pred.stem / "gt/gt.txt"
+        evaluator.update(gt=io.BytesIO(gt.read_bytes()), pred=io.BytesIO(pred.read_bytes()))
+    expected = cveval.evaluate_tracking(tracks / "gt", tracks / "pred")
+    assert evaluator.compute().summary["HOTA"] == pytest.approx(expected.summary["HOTA"])
+
+
+def test_a_report_shows_the_images_of_a_store(datasets, tmp_path):
+    root = stored(files_of(datasets / "masks", ["gt", "pred"]), f"{in_memory()}/a.zip")
+    result = cveval.evaluate_masks(f"{root}/gt", f"{root}/pred")
+    cveval.write_report(result, url := f"{in_memory()}/a.html")
+    local = cveval.evaluate_masks(datasets / "masks/gt", datasets / "masks/pred")
+    cveval.write_report(local, tmp_path / "a.html")
+    pages = paths.read_start(url, None), (tmp_path / "a.html").read_bytes()
+    assert pages[0].count(b"data:image") == pages[1].count(b"data:image") > 0
+
+
+def test_a_file_of_fsspec_before_and_after_it_is_opened():
+    fsspec, root = pytest.importorskip("fsspec"), stored({"a": b"1\n2\n"}, in_memory())
+    with fsspec.open(f"{root}/a") as opened:
+        assert cveval.evaluate_regression(opened, [1, 4]).summary["MAE"] == 1
+    assert cveval.evaluate_regression(fsspec.open(f"{root}/a"), [1, 4]).summary["MAE"] == 1
+
+
 def test_two_open_files_of_one_name_are_two_files():
     gt, pred = io.StringIO("id,a,b\nx,1,2\ny,3,5\n"), io.StringIO("id,a,b\nx,2,3\ny,4,6\n")
     gt.name = pred.name = "values.csv"
