@@ -89,7 +89,9 @@ def _is_unopened(given: object) -> bool:
 def _held(file: Any, argument: str) -> HeldFile:
     """What is left to read of a file, which stays open and, if it can, where it was."""
     own = getattr(file, "full_name", None) or getattr(file, "name", None)
-    held = HeldFile(own if own and isinstance(own, str) else f"<{argument}>")
+    is_named = isinstance(own, str) and own[:1] not in ("", "<")
+    held = HeldFile(str(own) if is_named else f"<{argument}>")
+    held.is_named = is_named
     try:
         with as_os_errors(held), file if _is_unopened(file) else nullcontext(file) as stream:
             start = stream.tell() if getattr(stream, "seekable", bool)() else None

@@ -44,6 +44,8 @@ class HeldFile(str):
     """The name of a file that the caller had opened, together with its content."""
 
     content: bytes
+    # False if the name is only that of the argument, which other files will have too.
+    is_named = True
 
     def __reduce__(self) -> tuple[Any, ...]:
         # A result may keep the name, but must not store the content.

@@ -14,6 +14,7 @@ import numpy as np
 
 from cveval.annotations.columns import Catalog
 from cveval.base.aliases import Array
+from cveval.io.paths import HeldFile
 from cveval.results.result import Result
 
 
@@ -46,7 +47,11 @@ class UnitInfo(NamedTuple):
 
     @classmethod
     def of(cls, unit: Any) -> "UnitInfo":
-        gt, pred = (side if isinstance(side, str) else None for side in (unit.gt, unit.pred))
+        # An open file has no path either, and its content must not be kept.
+        gt, pred = (
+            side if isinstance(side, str) and not isinstance(side, HeldFile) else None
+            for side in (unit.gt, unit.pred)
+        )
         return cls(unit.name, gt, pred)
 
 

@@ -170,7 +170,7 @@ def _sequences_of(
         if not named or len(named) < len(given):
             raise InputError(f"{side} must have sequences, each under a name of its own.")
         return named, False
-    if not isinstance(given, str | os.PathLike):
+    if not isinstance(given, str | os.PathLike) or not getattr(given, "is_named", True):
         return {UNNAMED: given}, True
     path = os.fspath(given)
     if not is_folder(path):
