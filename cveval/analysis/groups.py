@@ -1,6 +1,7 @@
 """Which images belong to which slice."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
@@ -14,6 +15,7 @@ from cveval.base.options import listed
 from cveval.errors import InputError, brief, some
 from cveval.io.column_names import IMAGE
 from cveval.io.paths import is_file
+from cveval.io.table_files import is_arrow, read_any_table
 
 By: TypeAlias = PathLike | Mapping[str, object] | Mapping[int, object]
 NO_GROUP = "(none)"
@@ -84,10 +86,19 @@ def table_of(by: PathLike) -> tuple[str, str] | None:
     """The file and its column, if `by` is of the form FILE or FILE.csv:COLUMN."""
     text = os.fspath(by)
     path, _, column = text.rpartition(":")
-    if not column.startswith("//") and is_file(path) and not is_file(text):
+    if not column.startswith("//") and (is_file(path) or _is_shards(path)) and not is_file(text):
         return path, column
-    is_named = not isinstance(by, str) or text.lower().endswith((".csv", ".tsv", ".txt"))
-    return (text, "") if is_named or (text != "folder" and is_file(text)) else None
+    is_named = not isinstance(by, str) or text.lower().endswith(
+        (".csv", ".tsv", ".txt", ".parquet")
+    )
+    return (
+        (text, "") if is_named or (text != "folder" and is_file(text)) or _is_shards(text) else None
+    )
+
+
+def _is_shards(text: str) -> bool:
+    """A bare word is a field, even beside a folder of that name."""
+    return any(mark in text for mark in "/\\.") and is_arrow(text)
 
 
 def _natural(name: str) -> tuple[int, str]:
@@ -96,9 +107,7 @@ def _natural(name: str) -> tuple[int, str]:
 
 
 def _read(path: str, column: str) -> tuple[list[str], list[str]]:
-    from cveval.io.csv_table import read_table
-
-    table = read_table(path, known=(*_IMAGE_COLUMNS, *filter(None, [column])))
+    table = read_any_table(path, known=(*_IMAGE_COLUMNS, *filter(None, [column])))
     image = table.find(*_IMAGE_COLUMNS) or 0
     others = [
         at for at in range(table.width) if at != image and (table.header or "?" * (at + 1))[at]
@@ -118,6 +127,13 @@ def _located(
 ) -> list[tuple[int, object]]:
     """By id or by name, whichever finds more. Images that were not scored are passed over."""
     wanted: list[Id] = [str(key) if (known := as_id(key)) is None else known for key in keys]
+    if all(re.fullmatch(r"[0-9]+\.0+", str(key)) for key in wanted):
+        # pandas writes ids so in a column that once had a gap.
+        wanted = (
+            wanted
+            if (find_images(images, wanted) >= 0).any()
+            else [str(k).partition(".")[0] for k in wanted]
+        )
     by_id, by_name = images.find(wanted), find_images(images, wanted)
     found = by_id if (by_id >= 0).sum() >= (by_name >= 0).sum() else by_name
     if not (found >= 0).any():

@@ -4,9 +4,9 @@ This imports no NumPy, so that the command line can take its choices from here.
 """
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, ValuesView
 from numbers import Integral, Real
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from cveval.errors import InputError, brief
 
@@ -33,6 +33,7 @@ ValRules: TypeAlias = Literal["current", "older"]
 Extent: TypeAlias = Literal["overlap", "union"]
 # What becomes of an image that has ground truth and no prediction.
 Missing: TypeAlias = Literal["error", "skip", "empty"]
+ARROW_EXTENSIONS = (".parquet", ".pq", ".arrow", ".arrows", ".feather", ".ipc")
 
 
 def number(option: str, value: object, least: float = -math.inf, most: float = math.inf) -> float:
@@ -70,3 +71,13 @@ def listed(given: object) -> list[object]:
     return (
         list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
     )
+
+
+def collected(given: Any) -> Any:
+    """Give the members of a generator, or the rows of a lazy frame. Anything else stays."""
+    kind = type(given)
+    if hasattr(kind, "collect_schema") and hasattr(kind, "collect"):
+        return given.collect()
+    if hasattr(kind, "columns") and hasattr(kind, "compute"):
+        return given.compute()
+    return list(given) if isinstance(given, Iterator | ValuesView) else given

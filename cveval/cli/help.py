@@ -8,7 +8,7 @@ _GROUPS = {
     "Reading the input": (
         "gt-format pred-format box-format angles class-names pred-names images image-set split "
         "image-labels hierarchy palette label-map pred-label-map gt-suffix pred-suffix missing "
-        "resize gt-folder pred-folder gt-column pred-column id-column task"
+        "resize gt-folder pred-folder gt-column pred-column id-column gt-file task"
     ),
     "Analysis": (
         "against hit-iou background-iou error-convention score-threshold thresholds "

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     callback=names_or_file,
     help="The sequences to score, or a seqmap file. Default: all.",
 )
+@click.option("--gt-file", metavar="NAME", help="Read in place of each gt.txt, as gt_val_half.txt.")
 @scoring
 def command(gt: str, pred: str, **options: Any) -> "Result":
     """Score multi-object tracking: HOTA, MOTA and IDF1.

@@ -4,6 +4,7 @@ import os
 from typing import Any
 
 from cveval.annotations.selection import Sides
+from cveval.base.options import collected
 from cveval.detection.matching import match_detections
 from cveval.detection.options import DetectionOptions
 from cveval.detection.result import DetectionResult, score_table
@@ -31,6 +32,7 @@ class DetectionTask(DetectionOptions, Task):
     def evaluate(self, gt: Any, pred: Any, runner: Runner) -> DetectionResult:
         """Score both sides, and issue the result's warnings, as `Runner.evaluate` does."""
         threads, executor, progress = runner
+        gt, pred = collected(gt), collected(pred)
         if executor is None:
             inputs, files = self.prepare(*self.read(gt, pred)), None
             sides = inputs.gt, inputs.pred

@@ -31,11 +31,3 @@ def read_by_stems(files: Files, context: ReadContext) -> Annotations:
         return pred
     stems = [str(value) for value in pred.images.ids]
     return replace(pred, images=Catalog(list(stems), list(stems)))
-
-
-def refuse_label_studio(files: Files, context: ReadContext) -> Annotations:
-    """This format is recognised only so that the error can say what to export in its place."""
-    raise InputError(
-        f"{context.source}: this is Label Studio's own JSON, which cveval does not read. In Label "
-        "Studio, choose Export and then COCO, and give the result.json of that export."
-    )

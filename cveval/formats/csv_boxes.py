@@ -1,7 +1,8 @@
-"""CSV with one box a row: Open Images, RetinaNet, and the tables that scripts write."""
+"""Tables with one box a row: Open Images, RetinaNet, and those that scripts write."""
 
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -19,7 +20,7 @@ from cveval.formats.common.box_guessing import (
 )
 from cveval.formats.common.classes import ONLY_CLASS, class_number
 from cveval.formats.common.context import Files, ReadContext
-from cveval.formats.common.raw import RawAnnotations, distinct, flag
+from cveval.formats.common.raw import RawAnnotations, flag
 from cveval.io.column_names import (
     BOXES,
     CLASS,
@@ -35,8 +36,9 @@ from cveval.io.column_names import (
     find_box,
 )
 from cveval.io.csv_table import CsvTable, is_number, read_table
+from cveval.io.table import T, Table
 
-_CLASS = (*CLASS_NAME, *CLASS, "name", *CLASS_NUMBER)
+CLASS_COLUMNS = (*CLASS_NAME, *CLASS, "name", *CLASS_NUMBER)
 # Columns that cannot be the class under another name.
 _NO_CLASS = {"area", "split", "fold", *ROW_NUMBERS, *IMAGE, *SCORE, *DIFFICULT, *CROWD}
 _NO_CLASS |= {start + side for start in ("", "image", "img") for side in ("width", "height")}
@@ -46,30 +48,41 @@ def read_csv_boxes(files: Files, context: ReadContext) -> Annotations:
     if len(files) > 1:
         raise InputError(f"{context.source} holds several tables: {some(files)}. Give one of them.")
     (path,) = files.values()
-    table = read_table(path, header=True, known=(*IMAGE, *_CLASS, *LEFT))
+    table = read_table(path, header=True, known=(*IMAGE, *CLASS_COLUMNS, *LEFT))
     if table.find(*IMAGE) is None:
         table = _without_header(path, context) or table
-    image_column, class_column = _column(table, IMAGE), table.find(*_CLASS)
-    formats, box_columns = _box_columns(table)
-    images, file_names, image = _images(table, image_column)
+    return read_box_table(table, context)[0]
+
+
+def read_box_table(
+    table: T, context: ReadContext, box: tuple[tuple[str, ...], list[int]] | None = None
+) -> tuple[Annotations, T]:
+    """Give the annotations, and the table with only the rows that have an object.
+
+    `box` is the formats that the boxes may have and their four columns, if names do not tell.
+    """
+    images, file_names, image = images_of(table, context.gt)
+    class_column = table.find(*CLASS_COLUMNS)
+    formats, box_columns = box or _box_columns(table)
     sizes = _sizes(table, box_columns, image, len(images))
+    only = _only_class(table, box_columns, context) if class_column is None else ""
 
     # A row with no class and no box lists an image that has no objects.
+    telling = box_columns[0] if class_column is None else class_column
+    if (is_empty := table.is_empty(telling)).any():
+        blanks = table.take(np.flatnonzero(is_empty))
+        if (has_box := ~np.all([blanks.is_empty(at) for at in box_columns], axis=0)).any():
+            raise InputError(
+                f"{blanks.place(int(has_box.argmax()), telling)}: it is empty. Fill it in."
+            )
+        table, image = table.take(np.flatnonzero(~is_empty)), image[~is_empty]
     if class_column is None:
-        only = _only_class(table, box_columns, context)
-        labels = [only if cell else "" for cell in table.texts(box_columns[0])]
+        classes, label = [only][: len(table)], np.zeros(len(table), np.int32)
     else:
-        labels = table.texts(class_column)
-    if "" in labels:
-        for row in (row for row, label in enumerate(labels) if not label):
-            if any(table.row(row)[column] for column in box_columns):
-                empty = box_columns[0] if class_column is None else class_column
-                raise InputError(f"{table.place(row, empty)}: it is empty. Fill it in.")
-        kept = [row for row, label in enumerate(labels) if label]
-        table, image = table.take(kept), image[kept]
-    classes, label = distinct(list(filter(None, labels)))
-    if context.names is None and class_column is not None:
-        context = replace(context, names=_names_beside(table, class_column, context))
+        classes, label = table.coded(class_column)
+        context = replace(
+            context, names=context.names or _names_beside(table, class_column, context)
+        )
 
     boxes = table.numbers(box_columns)
     layouts = [RowLayout(name) for name in formats]
@@ -86,7 +99,7 @@ def read_csv_boxes(files: Files, context: ReadContext) -> Annotations:
         classes=classes,
         label=label,
         boxes=boxes,
-        box_format=settle(layouts, boxes, path).box_format,
+        box_format=settle(layouts, boxes, table.name).box_format,
         normalised=normalised,
         score=None if context.is_gt else table.numbers([_column(table, SCORE)])[:, 0],
         difficult=_flags(table, *DIFFICULT),
@@ -95,14 +108,17 @@ def read_csv_boxes(files: Files, context: ReadContext) -> Annotations:
         sizes=sizes,
         has_category_ids=class_column is not None and class_column == table.find("categoryid"),
     )
-    return assemble(raw, context)
+    return assemble(raw, context), table
 
 
 def _without_header(path: str, context: ReadContext) -> CsvTable | None:
-    """RetinaNet's table: an image, two corners, a class name and, for a prediction, a score."""
+    """RetinaNet's table: an image, two corners, a class name and, for a prediction, a score.
+
+    SKU-110K's ground truth has the width and the height of the image after those.
+    """
     table = read_table(path, header=False)
     is_image = [cell.lower().endswith(IMAGE_EXTENSIONS) for cell in table.texts(0)]
-    if table.width != 7 - context.is_gt or 2 * sum(is_image) <= len(table):
+    if table.width not in ((6, 8) if context.is_gt else (7,)) or 2 * sum(is_image) <= len(table):
         return None
     # Whatever stands above the first image is a title.
     table = table.take(range(is_image.index(True), len(table)))
@@ -114,6 +130,11 @@ def _without_header(path: str, context: ReadContext) -> CsvTable | None:
     box_format = context.box_format or ("xyxy" if (boxes[:, 2:] >= boxes[:, :2]).all() else None)
     box = BOXES.get((str(box_format),), BOXES["xywh", "cxcywh"])
     last = ["class" if at in named else "score" for at in range(5, table.width)]
+    if table.width == 8:
+        sized = set(zip(*map(table.cells, (0, 6, 7)), strict=True))
+        if named != [5] or len(sized) > len(set(table.cells(0))):
+            return None
+        last[1:] = "image_width", "image_height"
     return replace(table, header=["image", *(names[0] for names in box), *last])
 
 
@@ -123,28 +144,35 @@ def _are_numbers(cells: list[str]) -> bool:
     return 2 * sum(map(is_number, filled)) >= len(filled)
 
 
-def _only_class(table: CsvTable, box_columns: list[int], context: ReadContext) -> str:
+def _only_class(table: Table, box_columns: list[int], context: ReadContext) -> str:
     """The class of a table with no column for it, if no column could be that under a new name."""
     keys = [column_key(name) for at, name in enumerate(table.header or ()) if at not in box_columns]
-    if not _NO_CLASS.issuperset(keys):
-        raise _missing(table, f"the class, as one of {', '.join(_CLASS)}")
+    if not _NO_CLASS.issuperset(keys) and not context.pools_classes:
+        raise _missing(table, f"the class, as one of {', '.join(CLASS_COLUMNS)}")
     if (gt := context.gt) is None:
         return ONLY_CLASS
-    if len(used := np.unique(gt.label[gt.label >= 0])) != 1:
+    used = np.unique(gt.label[gt.label >= 0])
+    if len(used) != 1 and not (len(used) and context.pools_classes):
         raise InputError(
             f"{table.name} has no column for the class, but {gt.source} has objects of "
-            f"{len(used)} classes. Add a column named class."
+            f"{len(used)} classes. Add a column named class, or score without classes with "
+            "class_agnostic (--class-agnostic)."
         )
     return (gt.classes.names and gt.classes.names[used[0]]) or str(gt.classes.ids[used[0]])
 
 
-def _names_beside(table: CsvTable, column: int, context: ReadContext) -> dict[int, str] | None:
+def _names_beside(table: Table, column: int, context: ReadContext) -> dict[int, str] | None:
     """The names of class numbers, if another column has them, as in YOLOv5's pandas output."""
-    other = table.find("name")
-    if other is None or other == column:
-        return None
-    pairs = sorted(set(zip(table.texts(column), table.texts(other), strict=True)))
-    names = {number: name for text, name in pairs if (number := class_number(text)) is not None}
+    others = (table.find(name) for name in ("name", *CLASS))
+    found = (_names_in(table, column, at, context) for at in others if at not in (None, column))
+    return next(filter(None, found), None)
+
+
+def _names_in(table: Table, column: int, other: Any, context: ReadContext) -> dict[int, str] | None:
+    (numbers, number), (texts, text) = table.coded(column), table.coded(other)
+    both = np.unique(number.astype(np.int64) * len(texts) + text).tolist()
+    pairs = sorted((numbers[one // len(texts)], texts[one % len(texts)]) for one in both)
+    names = {key: name for cell, name in pairs if (key := class_number(cell)) is not None}
     # Unless each number has a name of its own, the column names something else.
     different = {(text, folded(name)) for text, name in pairs}
     if len(set(names.values())) < len(different) or _are_numbers(list(names.values())):
@@ -156,37 +184,47 @@ def _names_beside(table: CsvTable, column: int, context: ReadContext) -> dict[in
     return dict(sorted(names.items()))
 
 
-def _column(table: CsvTable, names: tuple[str, ...]) -> int:
+def _column(table: Table, names: tuple[str, ...]) -> int:
     if (column := table.find(*names)) is None:
         raise _missing(table, f"one of {', '.join(names)}")
     return column
 
 
-def _box_columns(table: CsvTable) -> tuple[tuple[str, ...], list[int]]:
+def _box_columns(table: Table) -> tuple[tuple[str, ...], list[int]]:
     formats, names = find_box({*map(column_key, table.header or ())})
     if not formats:
         raise _missing(table, "xmin, ymin, xmax and ymax, or else left, top, width and height")
     return formats, [_column(table, (name,)) for name in names]
 
 
-def _missing(table: CsvTable, wanted: str) -> InputError:
+def _missing(table: Table, wanted: str) -> InputError:
     return InputError(
         f"{table.name}: its header has {some(table.header or (), 12)}, but must name {wanted}. "
         "Add a header row, or rename the columns."
     )
 
 
-def _images(table: CsvTable, column: int) -> tuple[list[Id], list[str | None] | None, Array]:
-    cells = table.texts(column)
-    if "" in cells:
-        raise InputError(f"{table.place(cells.index(''), column)}: it is empty. Name the image.")
-    names, image = distinct(cells)
-    if column == table.find("imageid") and all(re.fullmatch(r"0|[1-9]\d{0,17}", n) for n in names):
-        return [int(name) for name in names], None, image
+def images_of(
+    table: Table, gt: Annotations | None
+) -> tuple[list[Id], list[str | None] | None, Array]:
+    """Give the ids of a table's images, their file names if it has any, and each row's index."""
+    column, id_column = _column(table, IMAGE), table.find("imageid")
+    names, image = table.coded(column)
+    if "" in names:
+        row = int((image == names.index("")).argmax())
+        raise InputError(f"{table.place(row, column)}: it is empty. Name the image.")
+    # A data set has both, and predictions may then go by either.
+    takes_ids = column == id_column or not (
+        isinstance(table, CsvTable) or (gt is not None and any(gt.images.names or ()))
+    )
+    if id_column is not None and takes_ids:
+        ids, by_id = (names, image) if column == id_column else table.coded(id_column)
+        if np.array_equal(by_id, image) and all(re.fullmatch(r"0|[1-9]\d{0,17}", n) for n in ids):
+            return list(map(int, ids)), None if column == id_column else [*names], image
     return [without_extension(name) for name in names], [*names], image
 
 
-def _sizes(table: CsvTable, box_columns: list[int], image: Array, count: int) -> Array:
+def _sizes(table: Table, box_columns: list[int], image: Array, count: int) -> Array:
     """Beside two corners, a width and a height are the image's, unless they are the box's."""
     sizes = np.zeros((count, 2))
     found = [table.find(f"image{side}", f"img{side}", side) for side in ("width", "height")]
@@ -200,10 +238,12 @@ def _sizes(table: CsvTable, box_columns: list[int], image: Array, count: int) ->
     return sizes
 
 
-def _flags(table: CsvTable, *names: str) -> Array | None:
+def _flags(table: Table, *names: str) -> Array | None:
     if (column := table.find(*names)) is None:
         return None
-    cells = table.texts(column)
-    values, codes = distinct(cells)
-    flags = [flag(value, table.place(cells.index(value), column), "it") for value in values]
+    values, codes = table.coded(column)
+    firsts = np.unique(codes, return_index=True)[1].tolist()
+    flags = [
+        flag(one, table.place(at, column), "it") for one, at in zip(values, firsts, strict=True)
+    ]
     return np.array(flags, bool)[codes]

@@ -10,13 +10,16 @@ from itertools import islice
 import numpy as np
 
 from cveval.annotations.columns import Annotations
+from cveval.base.options import ARROW_EXTENSIONS
 from cveval.errors import InputError, check_choice, some
 from cveval.formats.common.context import Files, ReadContext
-from cveval.formats.registry import FORMATS, Format, format_names, reader
+from cveval.formats.registry import ARROW_MARK, FORMATS, Format, format_names, reader
 from cveval.io.paths import exists, is_file, is_folder, list_folder, read_start
+from cveval.io.table_files import has_arrow_magic
 
 _HEAD_BYTES = 1 << 13
 _FILES_SAMPLED = 5
+_ABOUT_SHARDS = re.compile(r"(\A|/)(state|dataset_\w+)$")
 
 
 def read_path(path: str, context: ReadContext) -> Annotations:
@@ -35,8 +38,11 @@ def read_path(path: str, context: ReadContext) -> Annotations:
             "the data.yaml as the ground truth, or leave split out."
         )
     # Absurd coordinates overflow on the way, and are refused when the boxes are checked.
-    with np.errstate(all="ignore"):
-        found = reader(entry.read)(files, context)
+    try:
+        with np.errstate(all="ignore"):
+            found = reader(entry.read)(files, context)
+    except InputError as error:
+        raise _foreign(next(iter(files.values()), path), error) from None
     return found if entry.protocol is None else replace(found, protocol=entry.protocol)
 
 
@@ -51,6 +57,13 @@ def read_loaded(given: object, context: ReadContext) -> Annotations:
         f"{context.source}: the format of dicts and lists is COCO's, and not "
         f"{context.format or 'one that has ' + context.column}. Give the path of the files."
     )
+
+
+def _foreign(path: str, otherwise: InputError) -> InputError:
+    """Say what a file is that could not be read, if its kind is known."""
+    from cveval.io.foreign import foreign_error
+
+    return foreign_error(path, "COCO JSON, VOC XML, YOLO text, CSV or Parquet") or otherwise
 
 
 def _candidates(context: ReadContext) -> list[Format]:
@@ -82,15 +95,15 @@ def _split_name(path: str) -> tuple[str, str]:
 def _of_file(path: str, entries: list[Format]) -> Format:
     # A pipe can be read once only, so it is not looked at, and is taken for COCO JSON.
     head = "[" if exists(path) and not is_file(path) else _head(path)
-    if head.startswith("PK\x03\x04"):
-        raise InputError(f"{path}: this is a zip file or a workbook. Unpack it, or save it as CSV.")
     named = [entry for entry in entries if _split_name(path)[1] in entry.extensions]
     marked = _marked(named + entries, [head])
-    if not marked and not named and re.search(r"[\x01-\x08]", head):
-        raise InputError(
+    is_binary = not marked and not named and re.search(r"[\x01-\x08]", head)
+    if is_binary or head.startswith("PK\x03\x04"):
+        unknown = InputError(
             f"{path}: this is a binary file in a format that cveval does not read. Convert it to "
             f"one of: {', '.join(format_names())}."
         )
+        raise _foreign(path, unknown)
     return marked or (named or entries)[-1]
 
 
@@ -111,6 +124,10 @@ def _in_folder(folder: str, entries: list[Format], context: ReadContext) -> tupl
             extension = path[path.rindex(".") :].lower()
             if not _is_companion(stem, path, extension):
                 kinds.setdefault(extension, {})[stem] = path
+    if not kinds.keys().isdisjoint(ARROW_EXTENSIONS):
+        # `datasets` saves JSON about its shards beside them.
+        others = {k: p for k, p in kinds.pop(".json", {}).items() if not _ABOUT_SHARDS.search(k)}
+        kinds |= {".json": others} if others else {}
     if not kinds:
         if context.is_gt or list_folder(folder) or ".txt" not in extensions:
             raise InputError(
@@ -149,6 +166,8 @@ def _is_companion(stem: str, path: str, extension: str) -> bool:
 def _head(path: str) -> str:
     """The start of a file, for recognition only. Marks are ASCII, so no encoding matters."""
     head = read_start(path, _HEAD_BYTES)
+    if has_arrow_magic(head):
+        return ARROW_MARK
     if head.startswith(b"\x1f\x8b"):
         packed, head = head, b""
         # The reader will say what is damaged.

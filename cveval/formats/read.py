@@ -1,6 +1,7 @@
 """Reads either side of a detection task, in whatever format it has."""
 
 import os
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, TypeAlias, cast
@@ -9,12 +10,16 @@ from cveval.annotations.boxes import BOX_FORMATS
 from cveval.annotations.columns import Annotations
 from cveval.base.aliases import PathLike
 from cveval.base.options import BoxFormat, ValRules
-from cveval.errors import InputError, brief, check_choice
+from cveval.errors import InputError, brief, check_choice, some
 from cveval.formats.common.context import ReadContext
 from cveval.formats.dispatch import read_loaded, read_path
+from cveval.io.paths import file_size, is_file, is_folder, list_folder
+from cveval.io.table_files import is_dataset, is_table_of_images
+from cveval.io.text import read_text
 
 Given: TypeAlias = PathLike | Mapping[str, Any] | Sequence[Mapping[str, Any]]
 Names: TypeAlias = PathLike | Iterable[str] | Mapping[int, str]
+_JSON_LINES = re.compile(r"(?i)\.(jsonl|ndjson)(\.gz)?$")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -97,7 +102,10 @@ def listed_files(given: object) -> list[PathLike] | None:
 
 def read_pred(given: Given | Sequence[PathLike], gt: Annotations, reading: Reading) -> Annotations:
     """Predictions in any format, on their own catalogs. `gt` lends the sizes of its images."""
-    files = listed_files(given) or []
+    files = listed_files(given) or _json_lines(given)
+    if files:
+        files = [file for file in files if not _is_empty_shard(os.fspath(file))]
+        given = given if files else []
     if len(files) > 1:
         from cveval.formats.common.multi_file import join_parts
 
@@ -122,6 +130,23 @@ def read_pred(given: Given | Sequence[PathLike], gt: Annotations, reading: Readi
     return pred
 
 
+def _json_lines(given: object) -> list[PathLike]:
+    """List a file of JSON Lines, or those of a folder that holds nothing else, as shards."""
+    if not isinstance(given, str | os.PathLike):
+        return []
+    paths = [os.fspath(given)]
+    if is_folder(given):
+        paths = sorted(entry.path for entry in list_folder(given) if entry.name[0] not in "._")
+    return [*paths] if all(map(_JSON_LINES.search, paths)) else []
+
+
+def _is_empty_shard(path: str) -> bool:
+    """A rank that detects nothing writes no line. Plain JSON would have [], and so is damaged."""
+    if not (_JSON_LINES.search(path) or re.search(r"(?i)\.[ct]sv(\.gz)?$", path)):
+        return False
+    return is_file(path) and file_size(path) < 1 << 10 and not read_text(path).strip('" \n')
+
+
 def _read(given: object, gt: Annotations | None, reading: Reading) -> Annotations:
     """One side: the predictions if there is a `gt`."""
     path = os.fspath(given) if isinstance(given, str | os.PathLike) else None
@@ -142,6 +167,12 @@ def _read(given: object, gt: Annotations | None, reading: Reading) -> Annotation
         gt=gt,
         listed_images=lambda path: read_gt(path, Reading(threads=reading.threads)).images,
     )
+    if isinstance(given, Mapping) and is_dataset(next(iter(given.values()), None)):
+        raise InputError(f"{context.source} has the splits {some(given)}. Give one of them.")
+    if path is None and is_table_of_images(given):
+        from cveval.formats.arrow_boxes import read_held_table
+
+        return read_held_table(given, context)
     return read_loaded(given, context) if path is None else read_path(path, context)
 
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from typing import Any, Literal, NamedTuple
 
 from cveval.base.lazy import imported
+from cveval.base.options import ARROW_EXTENSIONS
 
 
 class Format(NamedTuple):
@@ -36,12 +37,16 @@ def reader(read: Callable[..., Any] | str) -> Callable[..., Any]:
     return imported(f"{__package__}.{read}") if isinstance(read, str) else read
 
 
+_ARROW = "arrow_boxes:read_arrow_boxes"
 _JSON = r"\A\s*[{\[]"
 _LABELME = (
     r'(?s)\A\s*\{(?!.*"(images|annotations|categories)"\s*:\s*\[)'
     r'(.*"shapes"\s*:|(?!.*"category_id").*"image(Data|Path)"\s*:)'
 )
-_LABEL_STUDIO = r'(?s)\A\s*\[.*"(from_name|completed_by|rectanglelabels|polygonlabels)"\s*:'
+# The metadata.jsonl of a Hugging Face folder of images.
+_IMAGE_FOLDER = r'\A\s*\{(?=.*"file_name"\s*:).*"objects"\s*:\s*\[?\s*\{.*"bbox"'
+# `dispatch` shows the start of any Parquet or Arrow file as this.
+ARROW_MARK = "PAR1\x15"
 _CVAT = r"\A\s*(<[?!][^>]*>\s*)*<(\w+:)?annotations\b"
 _BOX_HEADER = r"(?i)\b(x_?min|x1|left|width|w)\W*[,;\t]\W*[a-z]"
 _NUMBERS = r"(?:[-+]?[\d.][\d.e+-]*[ \t,;]+)"
@@ -52,9 +57,16 @@ _DOTA_LABELS = (
 
 # A file goes to the first entry whose mark it has, and failing that to the last with its extension.
 FORMATS = [
+    Format(("parquet",), ARROW_EXTENSIONS, _ARROW, rf"\A{ARROW_MARK}"),
     Format(("labelme",), (".json",), "labelme:read_labelme", _LABELME),
-    Format((), (".json",), "coco_json:refuse_label_studio", _LABEL_STUDIO),
-    Format(("coco",), (".json",), "coco_json:read_coco", _JSON, read_loaded="coco_json:read_one"),
+    Format(("parquet",), (".jsonl",), _ARROW, _IMAGE_FOLDER, inside=("metadata.jsonl",)),
+    Format(
+        ("coco",),
+        (".json", ".jsonl"),
+        "coco_json:read_coco",
+        _JSON,
+        read_loaded="coco_json:read_one",
+    ),
     Format(("yolo",), (), "coco_json:read_by_stems", _JSON, only="pred"),
     Format(("cvat",), (".xml",), "cvat:read_cvat", _CVAT),
     Format(
@@ -70,7 +82,6 @@ FORMATS = [
         (".txt",),
         "dota:read_dota_labels",
         _DOTA_LABELS,
-        only="gt",
         inside=("labelTxt",),
         protocol="dota",
     ),

@@ -35,6 +35,11 @@ def read_labels(files: Files, context: ReadContext) -> Annotations:
 
             return read_task1(stems, rows, context)
         return read_devkit(stems, rows, context)
+    if len(rows) and rows.counts[0] in (8, 9) and context.format in (None, "yolo"):
+        from cveval.formats.dota import read_pixel_corners
+
+        if (oriented := read_pixel_corners(files, rows, context)) is not None:
+            return oriented
     if files and all(class_number(word) is not None for word in rows.words):
         from cveval.formats.yolo_description import look_around
 

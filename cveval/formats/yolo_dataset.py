@@ -19,6 +19,8 @@ from cveval.io.lists import read_image_set
 from cveval.io.paths import absolute, common_folder, exists, is_file, is_folder, list_folder, normal
 
 _SPLITS = ("train", "val", "valid", "validation", "test", "minival")
+# Where yolov5_obb, and Roboflow's export for it, have DOTA's lines in place of YOLO's.
+_DOTA_FOLDER = "labelTxt"
 
 
 class _Member(NamedTuple):
@@ -71,7 +73,13 @@ def read_yolo_dataset(files: Files, context: ReadContext) -> Annotations:
         context = replace(context, image_files={n: m.image for n, m in named.items() if m.image})
     elif listed:
         context = replace(context, listed=list(named))
-    gt = read_labels({name: m.label for name, m in named.items() if m.label}, context)
+    labels = {name: member.label for name, member in named.items() if member.label}
+    if all(_DOTA_FOLDER in _slashed(label).split("/") for label in labels.values()):
+        from cveval.formats.dota import read_dota_labels
+
+        gt = replace(read_dota_labels(labels, context), protocol="dota")
+    else:
+        gt = read_labels(labels, context)
     return replace(gt, warnings=warnings + gt.warnings)
 
 
@@ -121,9 +129,11 @@ def _locate(entry: str, roots: list[str], home: str, whole: str) -> str | None:
 
 def _labels_of(folder: str) -> str:
     """The folder that holds the labels of a folder of images."""
-    labels = swapped(folder, "images", "labels")
-    labels = labels or swapped(absolute(folder), "images", "labels")
-    return labels if labels and is_folder(labels) else folder
+    found = (
+        swapped(folder, "images", name) or swapped(absolute(folder), "images", name)
+        for name in ("labels", _DOTA_FOLDER)
+    )
+    return next((labels for labels in found if labels and is_folder(labels)), folder)
 
 
 def _label_files(folder: str) -> Files:

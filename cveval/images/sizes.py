@@ -2,6 +2,7 @@
 
 import os
 import warnings
+from contextlib import suppress
 
 import numpy as np
 
@@ -42,7 +43,21 @@ def read_sizes(paths: list[str]) -> Array:
         return np.array(sizes, np.float64).reshape(-1, 2)
 
 
+def _tiff_size(path: str) -> tuple[int, int] | None:
+    """Pillow opens no TIFF with many bands, or with floats in colour. None leaves it to Pillow."""
+    from tifffile import TiffFile
+
+    # tifffile raises many kinds on files that are damaged, or of another format.
+    with suppress(Exception), open_stream(path) as stream, TiffFile(stream) as tiff:
+        page = tiff.pages.first
+        size = page.imagewidth, page.imagelength
+        return size[::-1] if page.tags.valueof(_ORIENTATION_TAG) in _QUARTER_TURNS else size
+    return None
+
+
 def _size(path: str) -> tuple[int, int]:
+    if path.lower().endswith((".tif", ".tiff")) and (size := _tiff_size(path)):
+        return size
     from PIL import Image
 
     formats: tuple[str, ...] = _FORMATS

@@ -59,6 +59,9 @@ BOXES = {
     ("cxcywh",): (_names("cx xcenter centerx xc"), _names("cy ycenter centery yc"), *_SIZE),
     ("xywh", "cxcywh"): (("x",), ("y",), *_SIZE),
 }
+# Columns that hold a whole box, and the format that their name stands for, if any.
+WHOLE_BOX = {"bbox": "xywh", "boxes": "xyxy", "box": None, "bboxes": None}
+WHOLE_BOX |= {"xyxy": "xyxy", "tlbr": "xyxy", "tlwh": "xywh"}
 
 
 def find_box(keys: Container[str]) -> tuple[tuple[str, ...], list[str]]:

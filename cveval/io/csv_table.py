@@ -15,10 +15,10 @@ import numpy as np
 from cveval.base.aliases import Array, PathLike
 from cveval.errors import InputError, brief
 from cveval.io.column_names import column_key
+from cveval.io.table import UNIT as _UNIT
+from cveval.io.table import Table
 from cveval.io.text import read_text
 
-# Stands between cells once their quotes are undone.
-_UNIT = "\x1f"
 # Rows that decide the delimiter, the width and the header.
 _SAMPLE = 60
 _SEP_LINE = re.compile(r'\s*"?sep=([,;:|\t ])"?[,;\t ]*(?=\n)', re.IGNORECASE)
@@ -69,7 +69,7 @@ def _is_gap(cell: str) -> bool:
 
 
 @dataclass(frozen=True, eq=False)
-class CsvTable:
+class CsvTable(Table):
     """The data rows of a file, all equally wide. They are split only when cells are asked for."""
 
     name: str
@@ -87,33 +87,14 @@ class CsvTable:
     def __len__(self) -> int:
         return len(self.records)
 
-    @cached_property
-    def _keys(self) -> list[str]:
-        return [column_key(name) for name in self.header or ()]
-
-    def find(self, *names: str) -> int | None:
-        """The column with the first of these names that the header has (see `column_key`)."""
-        keys = self._keys
-        for key in map(column_key, names):
-            if keys.count(key) > 1:
-                raise InputError(f"{self.name}: two columns are named {key!r}. Rename one.")
-            if key in keys:
-                return keys.index(key)
-        return None
-
     def row(self, row: int) -> list[str]:
         """The cells of one row, stripped."""
         return cells_of(self.records[row])
 
-    def texts(self, column: int) -> list[str]:
-        """The cells of one column, stripped."""
-        return list(self.cells(column))
-
     def cells(self, column: int) -> Iterator[str]:
-        """`texts`, for a search that may end early."""
         return (row.split(_UNIT, column + 1)[column].strip() for row in self.records)
 
-    def take(self, rows: Sequence[int]) -> "CsvTable":
+    def take(self, rows: Sequence[int] | Array) -> "CsvTable":
         """The table with only these rows."""
         lines, records = [self.lines[at] for at in rows], [self.records[at] for at in rows]
         return replace(self, lines=lines, records=records)

@@ -9,7 +9,7 @@ from cveval.annotations.names import base_name
 from cveval.base.aliases import Array, PathLike
 from cveval.base.options import Missing
 from cveval.base.tensors import as_array
-from cveval.errors import InputError
+from cveval.errors import InputError, some
 from cveval.images.image import Decoded, has_channels
 from cveval.images.objects import object_images
 from cveval.images.open import EXTENSIONS, LOSSY_EXTENSIONS, read_head
@@ -17,8 +17,10 @@ from cveval.images.pairing import pair_files
 from cveval.io.folders import ZARR_EXTENSIONS, list_files, zarr_metadata
 from cveval.io.lists import read_image_set
 from cveval.io.paths import check_exists, is_folder, walk
+from cveval.io.table_files import is_dataset
 from cveval.labels.axes import one_hot_axis, score_axes
 from cveval.labels.pair import MaskPair
+from cveval.labels.pipelines import is_segments, painted
 from cveval.labels.presets import CITYSCAPES_SUFFIXES
 from cveval.labels.settings import MaskSettings
 
@@ -126,10 +128,17 @@ def _split(
         return [os.fspath(side)]
     if (images := object_images(side, name)) is not None:
         return [*images]
+    if is_dataset(side):
+        raise InputError(
+            f"{name} is a whole data set, with the columns {some(side.features)}. Give the one "  # type: ignore[attr-defined]
+            'that holds its label images, as in dataset["annotation"].'
+        )
     if isinstance(side, Iterable) and not hasattr(side, "shape"):
         if isinstance(side, Mapping | set):
             raise InputError(f"{name} is a {type(side).__name__}. Give a list, in a fixed order.")
         side = list(side)
+        outputs = [side] if is_segments(side) else side
+        side = [painted(one, name, settings) if is_segments(one) else one for one in outputs]
         if not side or _is_image(side[0]):
             return [_member(one, name) for one in side]
     array = as_array(side, name)

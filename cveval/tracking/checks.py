@@ -55,11 +55,23 @@ def warnings_about(videos: Sequence[Video], parts: Sequence[MatchedPart]) -> Ite
     def of_boxes(video: Video) -> str | None:
         return _unusual_boxes(video) or check_fit(video, counts[video.name])
 
-    for check in (_shifted_frames, _frames_of_one_side, of_boxes):
+    for check in (_half_of_the_frames, _shifted_frames, _frames_of_one_side, of_boxes):
         found = {v.name: text for v in videos if len(v.gt) and len(v.pred) and (text := check(v))}
         if found:
             first, *others = found
             yield found[first] + (f" Check {some(others)} too." if others else "")
+
+
+def _half_of_the_frames(video: Video) -> str | None:
+    """ByteTrack and CenterTrack validate on the second half, whose frames they number from 1."""
+    half, last = video.files.half, video.pred.frames.values[-1]
+    if half is None or last > video.gt.frames.values[-1] // 2 + 1:
+        return None
+    return (
+        f"{video.pred.origin.name} ends at frame {last}, half way through {video.gt.origin.name}. "
+        f"If it is of the second half, its ground truth is {half}: pass gt_file (--gt-file) as "
+        "gt_val_half.txt."
+    )
 
 
 def _first_of(side: TrackRows, column: Coded, rank: int) -> str:
@@ -68,6 +80,7 @@ def _first_of(side: TrackRows, column: Coded, rank: int) -> str:
 
 
 def _unusual_ids(sides: Sequence[TrackRows]) -> Iterator[str]:
+    sides = [side for side in sides if len(side) and not isinstance(side.ids.values[0], str)]
     for side in sides:
         if len(side) and (lowest := side.ids.values[0]) < 0:
             yield (

@@ -23,6 +23,7 @@ def evaluate_tracking(
     *,
     protocol: Literal["mot15", "mot17", "mot20", "multiclass"] | None = None,
     sequences: PathLike | Iterable[str] | None = None,
+    gt_file: str | None = None,
     threads: int | None = None,
     executor: object = None,
     progress: Progress = None,
@@ -32,7 +33,7 @@ def evaluate_tracking(
     Parameters
     ----------
     gt, pred
-        A file in the MOTChallenge format, a folder of them, or MOTChallenge's tree of folders.
+        A file in the MOTChallenge format or Parquet, a folder of them, or MOTChallenge's tree.
         Or the rows of one sequence as an array, a tensor or a data frame, or a mapping from the
         names of sequences to such rows. A row is frame, id, left, top, width and height. Then may
         come a flag (0 ignores a ground-truth box) or a score (never used), and a class. A file
@@ -44,6 +45,8 @@ def evaluate_tracking(
         class by itself. By default it is the one that the ground truth shows.
     sequences
         The names of the sequences to score, or a seqmap file. By default, all of `gt`.
+    gt_file
+        The file to read in place of each gt.txt of a tree, such as "gt_val_half.txt".
     threads
         By default, all the cores that this process may use.
     executor
@@ -82,7 +85,7 @@ def evaluate_tracking(
     [3]
     """
     runner, task = Runner.of(threads, executor, progress), TrackingTask(protocol)
-    videos, warnings, _ = task.pair(gt, pred, runner.threads, sequences)
+    videos, warnings, _ = task.pair(gt, pred, runner.threads, sequences, gt_file)
     result = task.match(sorted(videos, key=lambda video: video.name), [*warnings], runner)
     warn(result.warnings)
     return result

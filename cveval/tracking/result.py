@@ -173,7 +173,7 @@ class TrackingResult(Result):
         table: Columns = {}
         for index, name in enumerate(SWITCH_COLUMNS):
             column = table[name] = [row[index] for row in self._switches]
-            if index >= 2 and all(-(2**63) <= int(number) < 2**63 for number in column):
+            if index >= 2 and all(type(one) is int and -(2**63) <= one < 2**63 for one in column):
                 table[name] = np.array(column, np.int64)
         return table
 

@@ -39,9 +39,14 @@ class TrackingTask(Task):
         return shows_tracks(paths)
 
     def pair(  # type: ignore[override]
-        self, gt: Any, pred: Any, threads: int, sequences: PathLike | Iterable[str] | None = None
+        self,
+        gt: Any,
+        pred: Any,
+        threads: int,
+        sequences: PathLike | Iterable[str] | None = None,
+        gt_file: str | None = None,
     ) -> Paired:
-        inputs, warnings = paired_sequences(gt, pred, sequences, threads)
+        inputs, warnings = paired_sequences(gt, pred, sequences, threads, gt_file)
         if isinstance(gt, Mapping):
             # So that `image_ids` go with the keys.
             given = {str(name): at for at, name in enumerate(gt)}

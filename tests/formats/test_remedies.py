@@ -91,7 +91,7 @@ def test_a_flag_that_is_named_settles_it(files, given, remedy, write, cli):
     [
         ("p.json.gz", gzip.compress(json.dumps([RESULT | {"score": "x"}]).encode()), "score is"),
         ("p.json.gz", gzip.compress(json.dumps([RESULT] * 50).encode())[:-20], "damaged gzip"),
-        ("p.parquet", b"PAR1\x15\x04\x15\x10", "a format that cveval does not read"),
+        ("p.parquet", b"PAR1\x15\x04\x15\x10", "damaged or cut short"),
         ("p.json", json.dumps([{"label": [{"rectanglelabels": ["dog"]}]}]), "Label Studio.*COCO"),
     ],
 )

@@ -208,10 +208,8 @@ def test_negative_and_huge_ids_stay_apart(ids, tmp_path):
     with pytest.warns(InputWarning, match="TrackEval"):
         result = score_texts(tmp_path, as_text(rows([1, 1])), pred)
     table = result.table("switches")
-    assert (result.summary["IDF1"], table["previous_pred_id"][0], table["pred_id"][0]) == (
-        0.5,
-        *ids,
-    )
+    found = int(table["previous_pred_id"][0]), int(table["pred_id"][0])
+    assert (result.summary["IDF1"], found) == (0.5, ids)
 
 
 def test_frames_may_be_far_apart_or_start_at_zero():

@@ -18,7 +18,7 @@ from cveval.annotations.columns import (
 )
 from cveval.annotations.ids import image_id
 from cveval.annotations.selection import Sides, narrow, select_image_set
-from cveval.base.options import listed
+from cveval.base.options import collected, listed
 from cveval.base.tensors import as_array
 from cveval.detection.batches.batches import no_objects, read_objects
 from cveval.detection.batches.labels import ObjectClasses, check_shift
@@ -29,6 +29,7 @@ from cveval.detection.protocols import Protocol
 from cveval.errors import InputError, brief, some
 from cveval.formats.arrays.entries import Entries, batch_ids, holds_arrays, read_entries
 from cveval.formats.read import read_gt, read_pred
+from cveval.io.table_files import is_table_of_images
 from cveval.running.identity import Key, as_keys
 
 _OF_GT_FILES = ("gt_format", "split", "image_labels", "hierarchy")
@@ -83,19 +84,22 @@ def _check_unlisted_labels(gt: np.ndarray, pred: np.ndarray, settings: Evaluator
 
 def read_any_gt(given: Any, options: DetectionOptions) -> Annotations:
     """Ground truth in every form: a path, COCO's dict, a loaded `COCO`, or arrays."""
-    if holds_arrays(given):
+    if holds_arrays(given := collected(given)):
         return _whole(settings_on(None, options, is_whole=True), None, given)[0]
     return read_gt(given.dataset if _is_loaded_coco(given) else given, options.reading)
 
 
 def read_sides(gt: Any, pred: Any, options: DetectionOptions) -> Sides:
     """Both sides in every form, as `prepare` takes them."""
+    gt, pred = collected(gt), collected(pred)
     if holds_arrays(gt) and holds_arrays(pred):
         return _whole(settings_on(None, options, is_whole=True), pred, gt)
     gt_side = read_any_gt(gt, options)
     # A wrong option is refused before the larger side is read.
     reading = options.reading_for(gt_side)
     if holds_arrays(pred):
+        if isinstance(pred, list) and is_table_of_images(gt):
+            pred = _in_order_of(gt, read_entries(pred, None, reading.column)[0])
         return _whole(settings_on(gt_side, options, is_whole=True), pred, None)
     results = pred.dataset.get("annotations", []) if _is_loaded_coco(pred) else pred
     side = read_pred(results, gt_side, reading)
@@ -106,6 +110,20 @@ def read_sides(gt: Any, pred: Any, options: DetectionOptions) -> Sides:
         needless = "box_format has no effect"
         side = replace(side, warnings=[text for text in side.warnings if needless not in text])
     return gt_side, side
+
+
+def _in_order_of(gt: object, preds: Entries) -> Entries:
+    """Outputs that name no image go with the rows of a data set, one by one."""
+    if any(one.get("image_id") is not None or one.get("path") for one in preds):
+        return preds
+    from cveval.formats.arrow_boxes import images_in_order
+
+    if len(ids := images_in_order(gt)) != len(preds):
+        raise InputError(
+            f"pred has {len(preds)} images and gt has {len(ids)} rows. Give an output for each "
+            "row, in the same order, or a dict from image ids to outputs."
+        )
+    return [{**one, "image_id": key} for one, key in zip(preds, ids, strict=True)]
 
 
 def _is_loaded_coco(given: object) -> bool:

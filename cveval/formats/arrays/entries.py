@@ -6,12 +6,15 @@ Other packages' objects are known by their attributes, so none of those packages
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, TypeAlias
 
+import numpy as np
+
 from cveval.annotations.bitmaps import RunEnds, run_ends
 from cveval.annotations.columns import Id
 from cveval.annotations.ids import image_id
 from cveval.base.tensors import as_array, on_device, to_host
 from cveval.errors import InputError, brief, some
 from cveval.formats.arrays.frames import frame_entries, frame_entry, is_frame
+from cveval.io.table_files import is_table_of_images
 
 # Beside a caller's keys, one may hold "box_format", the image's "path", and "label_names".
 Entry: TypeAlias = Mapping[str, Any]
@@ -47,21 +50,38 @@ def read_entries(pred: object, gt: object, column: str) -> tuple[Entries, Entrie
 
 def holds_arrays(given: Any) -> bool:
     """Whether this is a batch in any form, and not a path, or COCO's dataset or results."""
+    if is_table_of_images(given):
+        return False
     if is_frame(given) or getattr(given, "ndim", 0) == 3 or _is_one_image(given):
         return True
     if isinstance(given, Mapping) and given.keys().isdisjoint(("annotations", "images")):
         given = list(given.values())
-    return isinstance(given, list | tuple) and bool(given) and _is_one_image(given[0])
+    if not isinstance(given, list | tuple) or not given:
+        return False
+    return _is_one_image(given[0]) or (isinstance(given[0], list) and not given[0])
+
+
+def _is_pipeline_output(given: object) -> bool:
+    """Whether this is the list that a pipeline of Hugging Face gives for an image with objects."""
+    first = given[0] if isinstance(given, list) and given else None
+    return isinstance(first, Mapping) and "label" in first and ("box" in first or "mask" in first)
 
 
 def _is_one_image(given: object) -> bool:
     if isinstance(given, Mapping):
         return "labels" in given and "category_id" not in given
     is_object = hasattr(given, "xyxy") or hasattr(given, "orig_shape")
-    return is_object or is_frame(given) or getattr(given, "ndim", 0) == 2
+    return (
+        is_object or is_frame(given) or _is_pipeline_output(given) or getattr(given, "ndim", 0) == 2
+    )
 
 
 def _entries(given: Any, side: str, column: str) -> list[Entry]:
+    if is_table_of_images(given):
+        raise InputError(
+            f"{side} is a table with lists or structs of objects, which a batch cannot be. Give it "
+            "to evaluate_detections, or to an evaluator as its gt, or give a dict for each image."
+        )
     if is_frame(given):
         return [*frame_entries(given, side)]
     if isinstance(given, str) or not isinstance(given, Iterable) or _is_one_image(given):
@@ -86,6 +106,9 @@ def _entry(one: Any, side: str, at: object, column: str) -> Entry:
     if isinstance(one, dict | Mapping):
         # torchvision's BoundingBoxes know their format.
         own = getattr(getattr(one.get("boxes"), "format", None), "name", None)
+        if type(boxes := one.get("boxes")) is np.ndarray and boxes.dtype == object:
+            # pandas and Arrow give a cell of boxes as an array of arrays.
+            return {**one, "boxes": list(boxes)}
         if own is None or own == "XYXYXYXY":
             return one
         if own.endswith("R"):
@@ -101,6 +124,8 @@ def _entry(one: Any, side: str, at: object, column: str) -> Entry:
         return _of_supervision(one, column)
     if is_frame(one):
         return frame_entry(one, name)
+    if _is_pipeline_output(one) or (isinstance(one, list) and not one):
+        return _of_pipeline(one, name)
     if side == "pred" and hasattr(one, "shape"):
         # It is cut into columns on the host, after one copy.
         return {"rows": one, "name": name}
@@ -121,6 +146,28 @@ def _of_rows(given: object, name: str) -> Entry:
         )
     rows = rows.reshape(-1, 6)
     return {"boxes": rows[:, :4], "scores": rows[:, 4], "labels": rows[:, 5]}
+
+
+def _of_pipeline(objects: list[Any], name: str) -> Entry:
+    """Take the output of a pipeline for object detection, or for instance segmentation."""
+    try:
+        entry = {f"{key}s": [one[key] for one in objects] for key in ("label", "score")}
+        if not objects or "box" in objects[0]:
+            sides = ("xmin", "ymin", "xmax", "ymax")
+            boxes = [[one["box"][side] for side in sides] for one in objects]
+            return entry | {"boxes": boxes, "box_format": "xyxy"}
+        masks = np.array([np.asarray(one["mask"]) > 0 for one in objects])
+    except (KeyError, TypeError, ValueError):
+        raise InputError(
+            f'{name} is {brief(objects)}, but each object of a pipeline has a "label", a "score" '
+            'and either a "mask" or a "box" with xmin, ymin, xmax and ymax. Pass it on unchanged.'
+        ) from None
+    if None in entry["scores"]:
+        raise InputError(
+            f"{name} has masks without scores, as semantic segmentation gives them. Score those "
+            "with evaluate_masks."
+        )
+    return entry | {"masks": masks}
 
 
 def _of_supervision(one: Any, column: str) -> Entry:

@@ -19,6 +19,8 @@ from cveval.formats.common.raw import RawAnnotations
 
 def assemble(raw: RawAnnotations, context: ReadContext) -> Annotations:
     """Ground truth gets sorted catalogs. Predictions keep their own, to be joined later."""
+    if context.gt is not None:
+        raw = replace(raw, images=_named_as(context.gt, raw.images, context.source))
     count, sizes = len(raw.image), raw.sizes
     if context.is_gt or raw.normalised:
         sizes = context.sizes_of(raw.images, sizes)
@@ -68,6 +70,22 @@ def assemble(raw: RawAnnotations, context: ReadContext) -> Annotations:
             "area. For those, give the folder of the images with images (--images)."
         )
     return replace(annotations, warnings=warnings)
+
+
+def _named_as(gt: Annotations, images: list[Id], source: str) -> list[Id]:
+    """The ground truth's names of images that all differ from those by a prefix or a suffix."""
+    own = [name for name in images if isinstance(name, str)]
+    if not own or len(own) < len(images) or (find_images(gt.images, own[:1]) >= 0).any():
+        return images
+    if (image_positions(gt.images, image_catalog(images))[0] >= 0).any():
+        return images
+    from cveval.io.pair_names import pair_names
+
+    pairs = zip(gt.images.ids, gt.images.names or [None] * len(gt.images), strict=True)
+    known = [key if isinstance(key, str) else without_extension(name or "") for key, name in pairs]
+    partners = pair_names({*filter(None, known)}, own, (gt.source, source)).partners
+    theirs = {name: partner for partner, name in partners.items()}
+    return [theirs[name] for name in own] if len(theirs) == len(own) else images
 
 
 def check_units(gt: Annotations, pred: Annotations) -> None:

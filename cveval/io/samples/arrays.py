@@ -5,19 +5,22 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
 from cveval.annotations.names import base_name, composed
 from cveval.base.aliases import Array
+from cveval.base.options import collected
 from cveval.base.tensors import as_array
 from cveval.errors import InputError, brief, some
-from cveval.io.csv_table import CsvTable
+from cveval.io.foreign import foreign_error
 from cveval.io.npy import NPY_MAGIC, NpyFile
 from cveval.io.paths import exists, is_file, read_start
+from cveval.io.table import Table
 
-# Zip archives (.npz, .xlsx, .pt), pickles, Parquet and PNG.
-_OTHER_FORMATS = (b"PK\x03\x04", b"\x80", b"PAR1", b"\x89PNG")
+# Zip archives (.npz, .xlsx, .pt), pickles, HDF5, MATLAB and PNG.
+_OTHER_FORMATS = (b"PK\x03\x04", b"\x80", b"\x89HDF", b"MATLAB", b"\x89PNG")
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,17 +40,18 @@ class Samples:
     synonyms: "Samples | None" = None
     # Of a table: each row's line, its id columns by name, and its unnamed row numbers.
     lines: Sequence[int] | None = None
+    unit: str = "line"
     ids: dict[str, list[str]] = field(default_factory=dict)
     row_numbers: list[str] | None = None
     warnings: tuple[str, ...] = ()
     # Of the ground truth: the whole table, by whose other columns it may be sliced.
-    table: CsvTable | None = None
+    table: Table | None = None
 
     def place(self, *index: int) -> str:
         """Where a row or a value is, for a message."""
         if self.lines is None:
             return f"{self.name}[{', '.join(map(str, index))}]"
-        return f"{self.name}, line {self.lines[index[0]]}"
+        return f"{self.name}, {self.unit} {self.lines[index[0]]}"
 
 
 def text_samples(name: str, texts: Sequence[str]) -> Samples:
@@ -65,7 +69,7 @@ def is_table(path: str) -> bool:
         return True
     head = read_start(path, len(NPY_MAGIC))
     if head.startswith(_OTHER_FORMATS):
-        raise InputError(
+        raise foreign_error(path, "CSV, Parquet or a .npy file") or InputError(
             f"{path}: this is neither a .npy file nor CSV. Save one array with numpy.save, or "
             "the table as CSV."
         )
@@ -77,6 +81,13 @@ def array_samples(source: object, name: str) -> Samples:
     if isinstance(source, str | os.PathLike):
         name = os.fspath(source)
         source = NpyFile(name).read()
+    source = collected(source)
+    if hasattr(source, "column_name") and hasattr(source, "features"):
+        # A column of a Hugging Face data set.
+        side, names = array_samples(list(source), name), getattr(source.features, "names", None)
+        return with_class_names(side, names)
+    if isinstance(source, list) and source and _is_pipeline_output(source[0]):
+        return _of_pipeline(source, name)
     if np.ma.is_masked(source):
         raise InputError(f"{name} is a masked array. Leave the masked samples out of both sides.")
     columns = [composed(str(column)) for column in getattr(source, "columns", ())] or None
@@ -95,6 +106,41 @@ def array_samples(source: object, name: str) -> Samples:
     texts = [one.decode(errors="replace") if isinstance(one, bytes) else str(one) for one in flat]
     side = text_samples(name, texts)
     return replace(side, values=side.values.reshape(members.shape), columns=columns)
+
+
+def with_class_names(side: Samples, names: list[str] | None) -> Samples:
+    """Add the names that a data set gives to its class numbers."""
+    values = side.values
+    if not names or values.dtype.kind != "i" or values.ndim != 1 or side.names is not None:
+        return side
+    if not len(values) or values.min() < 0 or values.max() >= len(names):
+        return side
+    return replace(side, synonyms=text_samples(side.name, [names[at] for at in values.tolist()]))
+
+
+def _is_pipeline_output(one: object) -> bool:
+    first = one[0] if isinstance(one, list) and one else one
+    return isinstance(first, dict) and first.keys() == {"label", "score"}
+
+
+def _of_pipeline(outputs: list[Any], name: str) -> Samples:
+    """Take a classification pipeline's scores if it gave every class, and else its best labels."""
+    if not all(map(_is_pipeline_output, outputs)):
+        raise InputError(
+            f'{name}: not every output has a "label" and a "score". Pass all on unchanged.'
+        )
+    rows = [
+        {one["label"]: one["score"] for one in (row if isinstance(row, list) else [row])}
+        for row in outputs
+    ]
+    classes = sorted(rows[0])
+    is_whole = all(
+        row.keys() == rows[0].keys() and abs(sum(row.values()) - 1) < 1e-4 for row in rows
+    )
+    if len(classes) > 1 and is_whole:
+        scores = np.array([[row[label] for label in classes] for row in rows])
+        return Samples(name, scores, columns=list(map(composed, classes)))
+    return text_samples(name, [max(row, key=row.__getitem__) for row in rows])
 
 
 def _may_hold_text(source: object) -> bool:

@@ -1,13 +1,15 @@
-"""Which columns of a CSV file hold the ids, the ground truth and the predictions."""
+"""Which columns of a table hold the ids, the ground truth and the predictions."""
 
 import math
+import re
 from dataclasses import dataclass
 
 from cveval.errors import InputError, brief, some
 from cveval.io.column_names import CLASS_SCORE, GT, NEUTRAL, PRED, ROW_NUMBERS, SAMPLE, column_key
-from cveval.io.csv_table import CsvTable, as_float, is_missing, is_number
+from cveval.io.csv_table import as_float, is_missing, is_number
 from cveval.io.samples import headings
 from cveval.io.samples.headings import GT_MARKS, PRED_MARKS
+from cveval.io.table import Table
 
 
 @dataclass(frozen=True)
@@ -26,14 +28,22 @@ class Role:
 class ColumnChoice:
     """The columns of one table, sorted by what they hold. Its `warnings` say what was assumed."""
 
-    def __init__(
-        self, table: CsvTable, role: Role, column: str | None, id_column: str | None
-    ) -> None:
+    def __init__(self, table: Table, role: Role, column: str | None, id_column: str | None) -> None:
         self.table, self.role, self.header = table, role, table.header or []
         self.warnings: list[str] = []
         # A column of labels beside the one score that was chosen.
         self.label: int | None = None
-        chosen = None if column is None else self._named(column, role.option)
+        # A list in each row of Parquet has become the columns NAME_0, NAME_1 and so on.
+        listed = (
+            [
+                at
+                for at, name in enumerate(self.header)
+                if re.fullmatch(rf"{re.escape(column)}_\d+", name)
+            ]
+            if column and table.find(column) is None
+            else []
+        )
+        chosen = None if column is None or listed else self._named(column, role.option)
         self.gt, self.pred = self._marked()
         self.neutral = self._find(NEUTRAL)
         self.ids = self._ids(chosen) if id_column is None else [self._named(id_column, "id_column")]
@@ -43,7 +53,9 @@ class ColumnChoice:
         if id_column is not None:
             # Ids that are not joined by are still no values.
             self.free = _less(self.free, self._named_ids(chosen)) or self.free
-        self.values = [chosen] if chosen is not None else self._without_text(self._values())
+        self.values = (
+            [chosen] if chosen is not None else listed or self._without_text(self._values())
+        )
 
     def beside(self, column: int) -> list[int]:
         """The other columns that belong to the same side as this one."""
@@ -65,6 +77,8 @@ class ColumnChoice:
         return some(self.header[at] for at in columns)
 
     def _has_fractions(self, column: int) -> bool:
+        if (values := self.table.stored(column)) is not None:
+            return bool((values != values.round()).any())
         return any(as_float(cell) % 1 > 0 for cell in self.table.cells(column))
 
     def _marked(self) -> tuple[list[int], list[int]]:

@@ -11,10 +11,19 @@ from cveval.annotations.names import composed
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief, some
 from cveval.io.column_names import CLASS_SCORE, GT, NEUTRAL, PRED, SAMPLE, column_key
-from cveval.io.csv_table import CsvTable, as_float, is_missing, read_table
+from cveval.io.csv_table import as_float, is_missing, read_table
 from cveval.io.paths import is_same_file
-from cveval.io.samples.arrays import Samples, array_samples, is_table, paired, text_samples
+from cveval.io.samples.arrays import (
+    Samples,
+    array_samples,
+    is_table,
+    paired,
+    text_samples,
+    with_class_names,
+)
 from cveval.io.samples.columns import ColumnChoice, Role
+from cveval.io.table import Table
+from cveval.io.table_files import arrow_table, is_arrow, is_dataset
 
 # Room for probabilities that were rounded to half precision, or to a few decimals.
 SUM_TOLERANCE = 0.02
@@ -32,13 +41,13 @@ def read_pair(
     sides = [_open(*side, id_column) for side in zip(sources, roles, columns, strict=True)]
     warnings = _drop_series_headers(sides)
     choices = [
-        ColumnChoice(side, role, column, id_column) if isinstance(side, CsvTable) else side
+        ColumnChoice(side, role, column, id_column) if isinstance(side, Table) else side
         for side, role, column in zip(sides, roles, columns, strict=True)
     ]
     _check_two_sides(*choices)
     _check_one_reading(*choices)
     gt, pred = (_samples(side) if isinstance(side, ColumnChoice) else side for side in choices)
-    table = sides[0] if isinstance(sides[0], CsvTable) else None
+    table = sides[0] if isinstance(sides[0], Table) else None
     return replace(gt, warnings=gt.warnings + warnings, table=table), paired(gt, pred)
 
 
@@ -50,12 +59,12 @@ def read_samples(source: object, role: Role, id_column: str | None) -> Samples:
     return _samples(ColumnChoice(side, role, None, id_column))
 
 
-def _open(
-    source: object, role: Role, column: str | None, id_column: str | None
-) -> CsvTable | Samples:
+def _open(source: object, role: Role, column: str | None, id_column: str | None) -> Table | Samples:
+    if is_dataset(source) or (isinstance(source, str | os.PathLike) and is_arrow(source)):
+        return _of_arrow(source, role, column)
     if not (isinstance(source, str | os.PathLike) and is_table(os.fspath(source))):
         if column is not None:
-            raise InputError(f"{role.option} picks a column of CSV, which {role.name} is not.")
+            raise InputError(f"{role.option} picks a column of a table, which {role.name} is not.")
         return array_samples(source, role.name)
     known = [*SAMPLE, *GT, *NEUTRAL, *PRED, *CLASS_SCORE]
     known += ["gt_label", "gt_class", *(name for name in (column, id_column) if name is not None)]
@@ -67,19 +76,31 @@ def _open(
     return table
 
 
-def _drop_series_headers(sides: list[CsvTable | Samples]) -> tuple[str, ...]:
+def _of_arrow(source: object, role: Role, column: str | None) -> Table:
+    """A list of numbers in each row, such as the scores of all classes, becomes columns."""
+    table = arrow_table(source, role.name).without_structs()
+    if not len(table):
+        raise InputError(f"{table.name}: it has no rows. Check that it is the right file.")
+    lists = [at for at in range(table.width) if table.depth(at) == 1]
+    if column is not None:
+        lists = [at for at in lists if at == table.find(column)]
+    for at in reversed(lists):
+        table = table.spread(at)
+    return table
+
+
+def _drop_series_headers(sides: list[Table | Samples]) -> tuple[str, ...]:
     """pandas writes 0 above a series with no name, and never writes a float or a name so."""
     tables = {
         at: side
         for at, side in enumerate(sides)
-        if isinstance(side, CsvTable) and not side.header and side.records[:1] == ["0"]
+        if isinstance(side, Table) and not side.header and side.records[:1] == ["0"]
     }
     likely = [
         t for t in tables.values() if len(t) > 1 and not any(map(_WHOLE.fullmatch, t.records[1:]))
     ]
     rows = [
-        len(side) if isinstance(side, CsvTable) else len(np.atleast_1d(side.values))
-        for side in sides
+        len(side) if isinstance(side, Table) else len(np.atleast_1d(side.values)) for side in sides
     ]
     if len(tables) == 2 and likely and rows[0] == rows[1]:
         dropped = tables
@@ -129,6 +150,8 @@ def _samples(choice: ColumnChoice) -> Samples:
     if choice.role.classes and len(columns) == 1:
         side = _labels_or_scores(table, columns[0])
         side = replace(side, synonyms=_synonyms(side, table, choice.beside(columns[0])))
+        if side.synonyms is None and header:
+            side = with_class_names(side, getattr(table, "class_names", {}).get(header[columns[0]]))
     else:
         side = Samples(
             table.name, table.numbers(columns, blank=math.nan if choice.role.gaps else None)
@@ -146,6 +169,7 @@ def _samples(choice: ColumnChoice) -> Samples:
         columns=titles if len(titles) > 1 else None,
         heading=titles[0] if len(titles) == 1 else None,
         lines=table.lines,
+        unit=table.unit,
         ids={column_key(header[at]) if header else "": table.texts(at) for at in choice.ids},
         row_numbers=table.texts(0) if choice.has_row_numbers else None,
         warnings=tuple(choice.warnings),
@@ -188,8 +212,12 @@ def _probability_run(values: Array) -> slice:
     return slice(None)
 
 
-def _labels_or_scores(table: CsvTable, column: int) -> Samples:
+def _labels_or_scores(table: Table, column: int) -> Samples:
     """Integers for whole numbers and for true and false, floats for scores, or else names."""
+    if (values := table.stored(column)) is not None and np.isfinite(values).all():
+        return Samples(
+            table.name, values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
+        )
     cells = table.texts(column)
     distinct = set(cells)
     if missing := set(filter(is_missing, distinct)):
@@ -213,7 +241,7 @@ def _labels_or_scores(table: CsvTable, column: int) -> Samples:
     return text_samples(table.name, cells)
 
 
-def _synonyms(side: Samples, table: CsvTable, others: list[int]) -> Samples | None:
+def _synonyms(side: Samples, table: Table, others: list[int]) -> Samples | None:
     """A column with a name for each of the side's numbers, or a number for each of its names."""
     for column in others if side.values.dtype.kind == "i" else ():
         try:

@@ -10,6 +10,8 @@ from cveval.base.aliases import PathLike
 from cveval.base.options import listed
 from cveval.base.threads import map_tasks
 from cveval.errors import InputError, brief, some
+from cveval.io.column_names import VIDEO
+from cveval.io.pair_names import pair_names
 from cveval.io.paths import (
     absolute,
     check_exists,
@@ -19,13 +21,16 @@ from cveval.io.paths import (
     normal,
     read_start,
 )
+from cveval.io.table_files import arrow_table, shards_of
 from cveval.io.text import read_lines
 from cveval.tracking.mot.headers import names_columns
 from cveval.tracking.mot.named_columns import by_video
-from cveval.tracking.mot.reader import read_tracks
+from cveval.tracking.mot.reader import read_tracks, refuse_foreign
 from cveval.tracking.mot.rows import RawRows
 
-_ROWS_FILE = re.compile(r"(.+?)\.(?:txt|csv|tsv)(?:\.gz)?", re.IGNORECASE | re.DOTALL)
+_ROWS_FILE = re.compile(
+    r"(.+?)\.(?:txt|csv|tsv|parquet|pq|arrow|feather)(?:\.gz)?", re.IGNORECASE | re.DOTALL
+)
 # What often lies beside sequences: hidden files, lists, notes, and what TrackEval writes.
 _OTHER_FILE = re.compile(
     r"\..*|.*seqmap.*|readme|license|labels|.*_(summary|detailed)", re.IGNORECASE
@@ -36,6 +41,8 @@ _MOT_ROW = re.compile(rb"\d+(\.0*)?, ?-?\d+(\.0*)?(, ?[-+.\de]+){7,8}\s*")
 _METRIC = re.compile(r"\b(?:HOTA|MOTA|IDF1|GT_Dets)")
 _OTHER_FOLDERS = ("seqmaps", "img1", "det", "__MACOSX")
 _LENGTH = re.compile(r"seqlength\s*[=:]\s*(.*)", re.IGNORECASE)
+# What Spark, Dask, pyarrow and `datasets` call the parts of a table.
+_SHARD = re.compile(r"(part|shard|rank|chunk)[-._]?\d|-\d+-of-\d+|=")
 _DEEPEST, _LOOKED_AT = 4, 8
 # The name of a sequence that is only an array.
 UNNAMED = "sequence"
@@ -51,6 +58,8 @@ class SequenceInput(NamedTuple):
     length: tuple[int, str] | None
     # By class, from the labels.txt that CVAT writes beside gt.txt.
     class_names: dict[int, str]
+    # The ground truth of its second half, if that lies beside gt.txt.
+    half: str | None = None
 
 
 class _Side(NamedTuple):
@@ -67,10 +76,16 @@ class _Side(NamedTuple):
 
 
 def paired_sequences(
-    gt: object, pred: object, sequences: PathLike | Iterable[str] | None, threads: int
+    gt: object,
+    pred: object,
+    sequences: PathLike | Iterable[str] | None,
+    threads: int,
+    gt_file: str | None = None,
 ) -> tuple[list[SequenceInput], list[str]]:
     """The sequences in the order of their names, and any warnings."""
     listed_gt = _Side(_called(gt, "gt"), *_sequences_of(gt, "gt", ()))
+    if gt_file is not None:
+        listed_gt = listed_gt._replace(sequences=_with_file(listed_gt, gt_file))
     listed_pred = _Side(_called(pred, "pred"), *_sequences_of(pred, "pred", listed_gt.sequences))
     gt_side, pred_side = _with_tables_split(listed_gt, listed_pred, threads)
     gts, results = dict(gt_side.sequences), dict(pred_side.sequences)
@@ -92,6 +107,10 @@ def paired_sequences(
     elif is_lone and names[0] in ("gt", UNNAMED):
         (old,), (new,) = names, results
         names, gts, facts = [new], {new: gts[old]}, {new: facts[old]}
+    if results and results.keys().isdisjoint(gts) and not pred_side.is_table:
+        if isinstance(first := next(iter(results.values())), str):
+            refuse_foreign(first)
+        results = _named_as(gts, results, (gt_side.name, pred_side.name))
     extra = sorted(results.keys() - gts.keys())
     missing = [name for name in names if name not in results]
     if missing and (extra or not pred_side.is_table):
@@ -118,6 +137,36 @@ def paired_sequences(
         )
     found = [SequenceInput(name, gts[name], results.get(name, []), *facts[name]) for name in names]
     return found, warnings
+
+
+def _named_as(
+    gts: Mapping[str, object], results: dict[str, object], where: tuple[str, str]
+) -> dict[str, object]:
+    """The results under the ground truth's names, if all differ only by a prefix or a suffix."""
+    partners = pair_names(gts.keys(), results.keys(), where).partners
+    is_whole = len(partners) == len(results)
+    return {name: results[partner] for name, partner in partners.items()} if is_whole else results
+
+
+def _with_file(gt: _Side, name: str) -> dict[str, object]:
+    """Another file in place of each gt.txt."""
+    paths = {
+        key: os.path.split(path) for key, path in gt.sequences.items() if isinstance(path, str)
+    }
+    if len(paths) < len(gt.sequences) or any(file != "gt.txt" for _, file in paths.values()):
+        raise InputError(
+            f"gt_file (--gt-file) names a file beside each gt.txt, but {gt.name} is no folder with "
+            "NAME/gt/gt.txt. Leave it out, and give the file itself."
+        )
+    return {key: os.path.join(folder, name) for key, (folder, _) in paths.items()}
+
+
+def _is_one_table(folder: str) -> bool:
+    """Whether a folder holds the shards of one table, and not a file for each sequence."""
+    shards = shards_of(folder)
+    if not shards or all(_SHARD.search(path[len(folder) :]) for path in shards):
+        return bool(shards)
+    return arrow_table(shards[0], folder).find(*VIDEO) is not None
 
 
 def shows_tracks(paths: Sequence[str]) -> bool:
@@ -178,8 +227,12 @@ def _sequences_of(
         return {_name_of(path): path}, True
     if inside := _ground_truth_in(path):
         return {_name_of(inside): inside}, True
+    if _is_one_table(path):
+        return {_name_of(path): path}, True
     if found := _in_folder(path, _DEEPEST, wanted):
         return found, False
+    for entry in sorted(list_folder(path), key=lambda entry: entry.name)[:_LOOKED_AT]:
+        refuse_foreign(entry.path)
     raise InputError(
         f"{path}: there is no sequence in this folder. It must have a file NAME.txt, or a folder "
         "with NAME/gt/gt.txt, for each sequence."
@@ -190,7 +243,7 @@ def _name_of(path: str) -> str:
     """NAME.txt, or NAME/gt/gt.txt."""
     folder, file = os.path.split(absolute(path))
     name = match[1] if (match := _ROWS_FILE.fullmatch(file)) else file
-    if name == "gt" and os.path.basename(folder) == "gt":
+    if name.partition("_")[0] == "gt" and os.path.basename(folder) == "gt":
         return os.path.basename(os.path.dirname(folder)) or name
     return name
 
@@ -268,18 +321,20 @@ def _chosen(
     return set(filter(None, names))
 
 
-def _facts(gt: object) -> tuple[tuple[int, str] | None, dict[int, str]]:
-    """What the files around a gt.txt say: the length of the sequence, and its classes."""
+def _facts(gt: object) -> tuple[tuple[int, str] | None, dict[int, str], str | None]:
+    """What the files around a gt.txt say: its length, its classes, and where its half is."""
     if not isinstance(gt, str | os.PathLike):
-        return None, {}
+        return None, {}, None
     folder, file = os.path.split(os.fspath(gt))
     if file != "gt.txt":
-        return None, {}
+        return None, {}, None
+    half = os.path.join(folder, "gt_val_half.txt")
     labels = os.path.join(folder, "labels.txt")
     names = [name for _, name in read_lines(labels)] if is_file(labels) else []
     if os.path.basename(absolute(folder)) == "gt":
         folder = normal(os.path.join(folder, os.pardir))
-    return _stated_length(os.path.join(folder, "seqinfo.ini")), dict(enumerate(names, 1))
+    length = _stated_length(os.path.join(folder, "seqinfo.ini"))
+    return length, dict(enumerate(names, 1)), half if is_file(half) else None
 
 
 def _stated_length(path: str) -> tuple[int, str] | None:

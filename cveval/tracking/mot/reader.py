@@ -4,6 +4,7 @@ import codecs
 import os
 import re
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from itertools import pairwise
 from typing import Any
 
@@ -11,12 +12,15 @@ import numpy as np
 
 from cveval.annotations.boxes import to_xywh
 from cveval.base.aliases import Array, PathLike
+from cveval.base.options import collected
 from cveval.base.tensors import as_array
 from cveval.base.threads import even_ranges, map_tasks
 from cveval.errors import InputError
-from cveval.io.column_names import column_key
+from cveval.io.column_names import BOXES, LEFT, TRACK, WHOLE_BOX, column_key, find_box
 from cveval.io.csv_table import CsvTable, is_missing, is_number, parse_table
+from cveval.io.foreign import FOREIGN_TO_TRACKING, YOLO_ROW, foreign_error
 from cveval.io.source import Source
+from cveval.io.table_files import arrow_table, is_arrow, is_table_of_images
 from cveval.io.text import decode
 from cveval.kernels.decimals import PADDING
 from cveval.kernels.mot_rows import (
@@ -41,6 +45,8 @@ from cveval.tracking.mot.rows import EXACT_FLOATS, Origin, RawRows
 
 _LONGEST_LINE, _SMALLEST_BLOCK = 1 << 12, 1 << 20
 _PLAIN_LINE = re.compile(rb"[-+.,\w \t]*\r*")
+_SPACE = re.compile(r"(?<![^\W\d]) +| +(?![^\W\d])")
+_PLURALS = {f"{name}s": name for name in (*TRACK, "label", "classid", "score")}
 
 
 def read_tracks(given: object, name: str, is_gt: bool, threads: int) -> RawRows:
@@ -48,14 +54,46 @@ def read_tracks(given: object, name: str, is_gt: bool, threads: int) -> RawRows:
     if isinstance(given, RawRows):
         return given
     if isinstance(given, str | os.PathLike):
-        return _of_file(given, is_gt, threads)
+        if is_arrow(given):
+            return _of_arrow(given, os.fspath(given), is_gt)
+        try:
+            return _of_file(given, is_gt, threads)
+        except InputError:
+            refuse_foreign(os.fspath(given))
+            raise
+    if is_table_of_images(given := collected(given)):
+        return _of_arrow(given, name, is_gt)
     return _of_array(given, name, is_gt)
+
+
+def refuse_foreign(path: str) -> None:
+    """Refuse a file of a kind that is known, and is not read, by saying what it is."""
+    wanted = f"a row for each box, as text, CSV or Parquet: {ROW_FORM}"
+    if error := foreign_error(path, wanted, FOREIGN_TO_TRACKING):
+        raise error from None
+
+
+def _of_arrow(given: object, name: str, is_gt: bool) -> RawRows:
+    """Read Parquet or Arrow, with a box in each row or with lists of them for each frame."""
+    table = arrow_table(given, name).without_structs()
+    table = replace(table, header=[_PLURALS.get(column_key(one), one) for one in table.header])
+    if (track := table.find(*TRACK)) is not None and table.depth(track):
+        table = table.exploded(track, {*WHOLE_BOX, *LEFT})
+        table = table.take(np.flatnonzero(~table.is_empty(table.find(*TRACK) or 0)))
+    if (whole := table.find(*WHOLE_BOX)) is not None and table.depth(whole):
+        box_format = WHOLE_BOX[column_key(table.header[whole])]
+        if box_format and not find_box({*map(column_key, table.header)})[0]:
+            table = table.spread(whole, [names[0] for names in BOXES[(box_format,)]])
+    columns = dict(zip(table.header, map(np.asarray, table.columns), strict=True))
+    return _of_array(columns, name, is_gt)
 
 
 def _of_file(path: PathLike, is_gt: bool, threads: int) -> RawRows:
     source = Source.open(path)
     text = np.empty(source.size + 1 + PADDING, np.uint8)
     source.read_into(text[: source.size], 0)
+    if re.match(YOLO_ROW, text[: min(source.size, 200)].tobytes().decode("latin-1")):
+        refuse_foreign(source.name)
     text[source.size], text[source.size + 1 :] = LINE_FEED, 0
     scanned = scan_text(text, source.name, is_gt, threads)
     return scanned or parse_text(text[: source.size].tobytes(), source.name, is_gt)
@@ -118,6 +156,14 @@ def parse_text(content: bytes, name: str, is_gt: bool) -> RawRows:
     if text.startswith("#") and "frame" in (title := text[1:].partition("\n")[0]).lower():
         below = next(line for line in lines if line.strip())
         lines[0] = title if 0 < title.count(",") == below.count(",") else ""
+    if not re.search("[,;|\t]", text):
+        # A space inside a class's name separates nothing, where one in a header does.
+        lines = [
+            re.sub(_SPACE if line.lstrip()[:1].isdigit() else " +", ",", line.strip())
+            if len(line.split()) >= LEAST_FIELDS
+            else line
+            for line in lines
+        ]
     header = _is_numbering(lines[0].lstrip("\ufeff,").split(",")) or None
     table = parse_table("\n".join(lines), name, header=header, known=KNOWN_NAMES)
     order = column_order(table.header, table.width, name, is_gt)
@@ -126,6 +172,8 @@ def parse_text(content: bytes, name: str, is_gt: bool) -> RawRows:
     def column(at: int) -> Array:
         if at == order.label:
             return _labels(table, at)
+        if at == order.id and _are_text_ids(table.coded(at)[0]):
+            return np.array(table.texts(at), object)
         return _exact(table, at) if at in (order.frame, order.id) else table.numbers([at])[:, 0]
 
     raw = _in_order(origin, order, table.width, column, table.numbers(order.box), is_gt)
@@ -154,6 +202,11 @@ def _labels(table: CsvTable, column: int) -> Array:
     return table.numbers([column], blank=-1)[:, 0]
 
 
+def _are_text_ids(distinct: list[str]) -> bool:
+    """A stray word among numbers is a damaged cell, and does not make names of them."""
+    return not any(map(is_missing, distinct)) and 2 * sum(map(is_number, distinct)) < len(distinct)
+
+
 def _is_name(cell: str) -> bool:
     return any(map(str.isalpha, cell)) and not is_number(cell) and not is_missing(cell)
 
@@ -176,13 +229,15 @@ def _of_array(given: Any, name: str, is_gt: bool) -> RawRows:
         columns = list(table.T if table.size else np.empty((LEAST_FIELDS, 0)))
     if not columns or not len(columns[0]):
         header, columns = None, list(np.empty((LEAST_FIELDS, 0)))
+    if header is not None:
+        header, columns = _with_box_columns(header, columns, name)
     order = column_order(header, len(columns), name, is_gt)
 
     def column(at: int) -> Array:
         values = columns[at]
         if values.dtype.kind in "buif" and values.ndim == 1:
             return values.astype(np.float64) if values.dtype.kind in "bf" else values
-        if at == order.label and all(isinstance(value, str) for value in values):
+        if at in (order.label, order.id) and all(isinstance(value, str) for value in values):
             return values.astype(object)
         raise InputError(f"{name}, column {header[at] if header else at}: it must hold numbers.")
 
@@ -191,11 +246,32 @@ def _of_array(given: Any, name: str, is_gt: bool) -> RawRows:
     return with_named_columns(raw, order, header or (), lambda at: _as_texts(columns[at]))
 
 
+def _with_box_columns(
+    header: list[str], columns: list[Array], name: str
+) -> tuple[list[str], list[Array]]:
+    """Split a column of whole boxes in four, if its name says what the numbers are."""
+    keys = list(map(column_key, header))
+    key = next((key for key in WHOLE_BOX if key in keys), None)
+    if key is None or find_box(keys)[0]:
+        return header, columns
+    at = keys.index(key)
+    boxes = as_array(list(columns[at]), f"{name}, column {header[at]}")
+    if boxes.shape[1:] != (4,) or WHOLE_BOX[key] is None:
+        raise InputError(
+            f"{name}, column {header[at]}: it must hold four numbers in each row, and be named for "
+            "what they are: tlwh (left, top, width, height) or xyxy (two corners)."
+        )
+    sides = [names[0] for names in BOXES[(str(WHOLE_BOX[key]),)]]
+    return [*header[:at], *sides, *header[at + 1 :]], [*columns[:at], *boxes.T, *columns[at + 1 :]]
+
+
 def _named_columns(given: Any, name: str) -> tuple[list[str], list[Array]] | None:
     """Those of a data frame, an Arrow table, a dict of columns or a list of dicts."""
     if isinstance(given, list | tuple) and given and all(isinstance(r, Mapping) for r in given):
         keys = dict.fromkeys(key for row in given for key in row)
         given = {key: [row.get(key) for row in given] for key in keys}
+    if getattr(getattr(given, "dtype", None), "names", None):
+        given = {key: given[key] for key in given.dtype.names}
     # py-motmetrics keeps the frame and the id in the index, as a group by video keeps the video.
     levels = (
         getattr(getattr(given, "index", None), "names", ()) if hasattr(given, "columns") else ()

@@ -66,13 +66,14 @@ class RawRows(NamedTuple):
 class Coded(NamedTuple):
     """A column as its different values, in ascending order, and each row's position among them."""
 
-    # int64, or Python's integers where they need more.
+    # int64, or Python's integers where they need more, or ids that are text.
     values: Array
     codes: Array
 
     @classmethod
     def of(cls, column: Array) -> "Coded":
-        lowest, highest = (int(column.min()), int(column.max())) if len(column) else (0, 0)
+        has_range = len(column) and column.dtype != object
+        lowest, highest = (int(column.min()), int(column.max())) if has_range else (0, 0)
         if column.dtype == object or highest - lowest > _SPARSEST * len(column):
             distinct, codes = numbered(column)
             values, ranks = np.unique(np.array(distinct, column.dtype), return_inverse=True)
