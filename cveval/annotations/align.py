@@ -182,6 +182,10 @@ def _may_be_stems(known: Catalog, positions: Array) -> bool:
     sample = [(stem(names[at]), spelt(at)) for at in positions[:_IDS_SAMPLED].tolist()]
     if not any(number.isdigit() and number != own for number, own in sample):
         return False
+    # A number that is in no name settles it, without making a stem of each.
+    last = spelt(int(positions.max()))
+    if last.isascii() and last.isdigit() and last not in " ".join(filter(None, names)):
+        return False
     return set(map(stem, names)).issuperset(map(spelt, positions.tolist()))
 
 

@@ -19,7 +19,7 @@ libraries (`build`, `shipped`), and Numba is imported only to compile one that n
 import os
 import threading
 from collections.abc import Callable
-from functools import cached_property, update_wrapper
+from functools import cached_property, partial, update_wrapper
 from importlib import import_module
 from typing import Any, Generic, ParamSpec, TypeVar
 
@@ -79,6 +79,13 @@ class Kernel(Generic[P, R]):
         if entry is None:
             entry = self._checked[given] = self.load(self._variant_for(values))
         return entry(values, slots)
+
+    def bound(self, *arguments: object) -> Callable[[], R]:
+        """Check the arguments once, for many calls that differ only in what their arrays hold."""
+        slots: list[object] = []
+        _flatten(arguments, slots)
+        entry: Any = self.load(self._variant_for(arguments))
+        return partial(entry, arguments, slots)
 
     @cached_property
     def signatures(self) -> list[Signature]:

@@ -9,6 +9,7 @@ from pycocotools import mask as official
 
 from cveval import InputWarning
 from cveval.compat import mask
+from cveval.compat.pycocotools import one_mask
 from tests.compat.same import assert_same
 
 STACKS = arrays(
@@ -106,3 +107,55 @@ def test_one_mask_of_many_runs_or_a_damaged_one():
         both(name, rle)
         with pytest.raises(ValueError, match="Mask 0"):
             getattr(mask, name)({"size": [3, 3], "counts": "55"})
+
+
+ODD = [
+    None,
+    0,
+    -1,
+    2**40,
+    2**70,
+    1.5,
+    3.0,
+    True,
+    np.int64(3),
+    np.nan,
+    "",
+    "3",
+    "é",
+    b"",
+    b"9",
+    [],
+    {},
+]
+ODD += [[3, 3], (3, 3), [3], [3, 3, 3], np.array([3, 3]), b"0" * 20_000 + b"9", bytearray(b"9")]
+
+
+def outcome(name, *arguments):
+    try:
+        return getattr(mask, name)(*arguments)
+    except Exception as error:
+        return type(error).__name__
+
+
+def test_the_quick_routes_answer_odd_arguments_as_the_general_ones(monkeypatch):
+    rng, calls = np.random.default_rng(0), []
+
+    def odd(value):
+        return ODD[rng.integers(len(ODD))] if rng.random() < 0.15 else value
+
+    def some_rle():
+        text = bytearray(official.encode(rng.integers(2, size=(3, 3), dtype="u1").T)["counts"])
+        text[rng.integers(len(text))] ^= rng.integers(256) if rng.random() < 0.2 else 0
+        return {"size": odd([odd(3), odd(3)]), "counts": odd(bytes(text))}
+
+    for _ in range(400):
+        rles = [some_rle() for _ in range(rng.integers(1, 3))]
+        polygon = [odd(1), *rng.uniform(-3, 9, rng.integers(4, 9)).tolist()]
+        calls += [(name, one) for name in ("area", "toBbox", "decode") for one in (rles, rles[0])]
+        calls += [("merge", rles, rng.integers(2)), ("frPyObjects", [polygon], odd(5), odd(6))]
+    quick = [outcome(*call) for call in calls]
+    for route in ("measured", "merged", "rasterized"):
+        monkeypatch.setattr(one_mask, route, lambda *_: None)
+    for call, found in zip(calls, quick, strict=True):
+        assert_same(found, outcome(*call))

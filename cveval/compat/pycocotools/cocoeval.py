@@ -28,6 +28,7 @@ from cveval.compat.shared.columns import python_ids
 from cveval.compat.shared.params import Params, categories_of, protocol_of, snapshot
 from cveval.compat.shared.run import Run
 from cveval.compat.shared.steps import NATIVE, PrintedSteps
+from cveval.compat.shared.stored import untouched
 from cveval.compat.shared.summary import print_summary
 from cveval.detection.prepare import complete
 from cveval.errors import InputError, warn
@@ -156,7 +157,7 @@ class COCOeval(PrintedSteps):
         else:
             self._prepare()
             params, sides = snapshot(self.params), [None, None]
-        _warn_of_id_faults(sides[0], vars(self).get("_gts", {}))
+        _warn_of_id_faults(self.cocoGt, sides[0], vars(self).get("_gts", {}))
         if not (is_original(self, *_CELL_METHODS, methods=_METHODS) and _suits(params)):
             return None
         try:
@@ -171,7 +172,7 @@ class COCOeval(PrintedSteps):
     def _prepare_side(self, params: Any, is_gt: bool) -> Annotations | None:
         """Half of `_prepare`. A side that is still stored stays so, and gives its columns."""
         coco, name = (self.cocoGt, "_gts") if is_gt else (self.cocoDt, "_dts")
-        side = stored_columns(coco, params.iouType, *_catalogs(params))
+        side = stored_columns(coco, params.iouType, *_catalogs(params), bool(params.useCats))
         if side is not None and (side.score is None) == is_gt:
             try:
                 side = complete(side, protocol_of(params), thread_count(None))
@@ -212,9 +213,10 @@ def _suits(params: Any) -> bool:
     return bool(known) and all(map(len, lists)) and distinct and params.maxDets[0] >= 0
 
 
-def _warn_of_id_faults(stored: Annotations | None, cells: Any) -> None:
-    ids = [gt["id"] for gts in cells.values() for gt in gts]
-    if 0 in (ids if stored is None or stored.ids is None else stored.ids):
+def _warn_of_id_faults(coco: Any, side: Annotations | None, cells: Any) -> None:
+    ids: Any = [gt["id"] for gts in cells.values() for gt in gts] if side is None else side.ids
+    if 0 in ids:
         warn([f"A true positive on annotation id 0 is lost, as in pycocotools. {NATIVE}"])
-    if len(set(ids)) < len(ids):
+    stored = untouched(coco)
+    if (stored is None or stored.last_with_id is not None) and len(set(ids)) < len(ids):
         warn([f"Of annotations with one id, the last stands for all, as in pycocotools. {NATIVE}"])

@@ -9,20 +9,18 @@ from cveval.annotations import rle
 from cveval.annotations.masks import polygon_masks
 from cveval.base import limits
 from cveval.base.aliases import Array
+from cveval.compat.pycocotools import one_mask
 from cveval.compat.shared.results import check_sizes, measures, rle_masks
 from cveval.errors import InputError, warn
-from cveval.formats.coco.shapes import masks_of
 from cveval.geometry.base import full_matrix
 from cveval.geometry.boxes import box_similarity
 from cveval.geometry.masks import overlap_similarity
-from cveval.kernels.instance_masks import POLYGONS, SPACE_ROWS, Masks, measure_masks
-from cveval.kernels.json_shapes import LONGEST_SIDE
+from cveval.kernels.instance_masks import POLYGONS, Masks
+from cveval.kernels.one_mask import AREA, BOX, EDGES
 
 Rle = dict[str, Any]
 
 __all__ = ["area", "decode", "encode", "frPyObjects", "iou", "merge", "toBbox"]
-
-_ONE, _FIRST = masks_of([{"size": [1, 1], "counts": b"1"}], str), np.zeros(1, np.int64)
 
 
 def encode(bimask: Any) -> Any:
@@ -40,6 +38,10 @@ def encode(bimask: Any) -> Any:
 
 def decode(rleObjs: Any) -> Array:
     """A (height, width) uint8 array for one RLE, or (height, width, n) for a list."""
+    if (bitmap := one_mask.measured(rleObjs, EDGES)) is not None:
+        return bitmap
+    if type(rleObjs) is list and len(rleObjs) == 1 and type(rleObjs[0]) is dict:
+        return decode(rleObjs[0])[:, :, None]
     masks = rle_masks(rleObjs)
     if len(np.unique(masks.size, axis=0) if len(masks.size) > 1 else masks.size) > 1:
         raise ValueError("Masks of different sizes cannot be decoded into one array.")
@@ -51,18 +53,28 @@ def decode(rleObjs: Any) -> Array:
 
 def area(rleObjs: Any) -> Any:
     """The number of set pixels, as uint32: one for one RLE, or an array for a list."""
-    areas = (_measures_of_one(rleObjs) or measures(rle_masks(rleObjs)))[0].astype(np.uint32)
+    if (found := one_mask.measured(rleObjs, AREA)) is not None:
+        return found
+    if (each := one_mask.of_few(rleObjs, AREA)) is not None:
+        return each
+    areas = measures(rle_masks(rleObjs))[0].astype(np.uint32)
     return areas[0] if isinstance(rleObjs, Mapping) else areas
 
 
 def toBbox(rleObjs: Any) -> Array:
     """The xywh box of one RLE, or an (n, 4) array for a list."""
-    boxes = (_measures_of_one(rleObjs) or measures(rle_masks(rleObjs)))[1]
+    if (found := one_mask.measured(rleObjs, BOX)) is not None:
+        return found
+    if (each := one_mask.of_few(rleObjs, BOX)) is not None:
+        return each
+    boxes = measures(rle_masks(rleObjs))[1]
     return boxes[0] if isinstance(rleObjs, Mapping) else boxes
 
 
 def merge(rleObjs: Any, intersect: Any = 0) -> Rle:
     """The union or intersection of a list of RLEs; of size [0, 0] unless they share one size."""
+    if type(rleObjs) is list and (found := one_mask.merged(rleObjs, intersect)):
+        return found
     masks = rle_masks(list(rleObjs))
     if not len(masks.size) or (masks.size != masks.size[0]).any():
         return {"size": [0, 0], "counts": b""}
@@ -120,26 +132,11 @@ def outline(box: Any) -> list[Any]:
     return [left, top, left, bottom, right, bottom, right, top]
 
 
-def _measures_of_one(given: Any) -> tuple[Array, Array] | None:
-    """`measures` for callers that ask mask by mask. None leaves anything unusual to that."""
-    if type(given) is not dict or type(given.get("size")) not in (list, tuple):
-        return None
-    size, counts = given["size"], given.get("counts")
-    text = counts.encode(errors="replace") if type(counts) is str else counts
-    if type(text) is not bytes or [*map(type, size)] != [int, int]:
-        return None
-    if min(size) < 1 or size[0] * size[1] > min(limits.PIXELS.value, LONGEST_SIDE):
-        return None
-    offsets, reach = np.array([0, len(text)], np.int64), np.empty((1, 3), np.int64)
-    sizes, characters = np.array([size], np.int64), np.frombuffer(text, np.uint8)
-    masks = _ONE._replace(size=sizes, text_offsets=offsets, text=characters, reach=reach)
-    areas, boxes = np.array([np.nan]), np.array([[np.nan] * 4])
-    space = np.empty((SPACE_ROWS, 1 << 11), np.int64)
-    return None if measure_masks(masks, _FIRST, 0.0, areas, boxes, space) else (areas, boxes)
-
-
 def _rasterized(objects: list[list[Any]], sizes: list[tuple[Any, Any]]) -> list[Rle]:
     """One RLE for each object's polygons."""
+    quick: list[Any] = list(map(one_mask.rasterized, objects, sizes))
+    if None not in quick:
+        return quick
     masks = polygon_masks(objects)._replace(size=np.array(sizes, np.int64).reshape(-1, 2))
     masks.kind[:] = POLYGONS
     if (masks.size < 0).any() or not np.isfinite(masks.numbers).all():

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cveval.annotations.columns import Annotations, Catalog
+from cveval.annotations.slicing import take_rows
 from cveval.base.aliases import Array
 from cveval.compat.pycocotools.coco import compressed, is_original
 from cveval.compat.shared.columns import Dicts, on_catalogs, packed, positions_in
@@ -93,6 +94,7 @@ class Deferred(Upgraded):
         if params.useCats:
             classes = set(params.catIds)
             annotations = [ann for ann in annotations if ann["category_id"] in classes]
+        annotations = [tables["anns"][ann["id"]] for ann in annotations]
 
         def as_rle(annotation: dict[str, Any]) -> dict[str, Any]:
             return compressed(annotation["segmentation"], self.images[annotation["image_id"]])
@@ -110,7 +112,7 @@ class Deferred(Upgraded):
 
 
 def stored_columns(
-    coco: Any, iou_type: str, images: Catalog, classes: Catalog
+    coco: Any, iou_type: str, images: Catalog, classes: Catalog, by_class: bool = True
 ) -> Annotations | None:
     """The columns of a side whose dicts nobody has seen; None if it takes the dicts."""
     stored = untouched(coco)
@@ -121,9 +123,19 @@ def stored_columns(
             entries = [coco.imgs.get(image, {}) for image in images.ids]
             sizes = [(entry.get("width"), entry.get("height")) for entry in entries]
             images = replace(images, sizes=_column(sizes, 2))
-        return on_catalogs(stored, stored.side(iou_type), images, classes)
+        side = stored.side(iou_type)
     except InputError:
         return None
+    if stored.last_with_id is None:
+        return on_catalogs(stored, side, images, classes)
+    # pycocotools selects ids, image by image, and then loads the last annotation with each.
+    found, labels = positions_in(side.images, images.ids), positions_in(classes, side.classes.ids)
+    rows = stored.by_image(side).rows(found[found >= 0])
+    side = take_rows(
+        side, stored.last_with_id[rows[labels[side.label[rows]] >= 0] if by_class else rows]
+    )
+    side = side.with_images(images, positions_in(images, side.images.ids))
+    return side.with_classes(classes, labels)
 
 
 def row_columns(

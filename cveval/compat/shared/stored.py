@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -9,6 +10,7 @@ import numpy as np
 from cveval.annotations.columns import Annotations, Catalog
 from cveval.annotations.slicing import ByImage
 from cveval.arrays.grouping import numbered
+from cveval.base.aliases import Array
 from cveval.base.threads import thread_count
 from cveval.compat.shared.alike import CountedSource, Layout
 from cveval.compat.shared.results import complete_results
@@ -103,6 +105,19 @@ class Stored:
             self._by_image = ByImage(side)
         return self._by_image
 
+    @cached_property
+    def last_with_id(self) -> Array | None:
+        """For each annotation, the last that has its id. None if no id is repeated."""
+        ids = self.records.columns.get("id")
+        if ids is None or (ids[1:] > ids[:-1]).all():
+            return None
+        distinct, codes = numbered(ids)
+        if len(distinct) == len(ids):
+            return None
+        last = np.zeros(len(distinct), np.intp)
+        np.maximum.at(last, codes, np.arange(len(ids)))
+        return last[codes]
+
     def dataset(self) -> dict[str, Any]:
         """The dicts, made anew."""
         layout = self.layout
@@ -118,9 +133,7 @@ class Stored:
         if is_empty or not all(records.has(key).all() for key in ("image_id", "category_id")):
             return False
         if not self.is_results:
-            ids = records.columns["id"]
-            distinct = (ids[1:] > ids[:-1]).all() or len(np.unique(ids)) == len(ids)
-            return bool(records.has("id").all() and distinct)
+            return records.all_have("id")
         kind = next((k for k in ("bbox", "segmentation", "keypoints") if records.has(k)[0]), None)
         if kind is None or records.has("caption")[0] or not records.has(kind).all():
             return False
