@@ -8,7 +8,7 @@ import numpy as np
 from cveval.analysis.bootstrap import Resampling, Spread, few_units
 from cveval.analysis.comparison import Comparison, differences
 from cveval.analysis.groups import By
-from cveval.analysis.keys import directed, find_key
+from cveval.analysis.keys import change, directed, find_key
 from cveval.analysis.slices import with_slices
 from cveval.analysis.student import holm
 from cveval.base.aliases import Array
@@ -125,7 +125,7 @@ def _paired(a: Result, b: Result, metric: str, first: Rescorer) -> Comparison:
     names, rescore = differences(a, b, metric, first)
     old, new = ({**side.summary, metric: find_key(side, metric, "metric").value} for side in (a, b))
     comparison = Comparison(
-        summary={key: new[key] - value for key, value in old.items()},
+        summary={key: change(a, b, key, value, new[key], None) for key, value in old.items()},
         per_class=rows_by_name(names, rescore(np.arange(a._unit_count()))[1]),
         settings=dict(a.settings),
         warnings=tuple(dict.fromkeys(a.warnings + b.warnings)),

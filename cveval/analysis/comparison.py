@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
-from cveval.analysis.keys import Key, find_key
+from cveval.analysis.keys import Key, change, find_key
 from cveval.annotations.columns import Catalog
 from cveval.base.aliases import Array
 from cveval.base.metrics import Metric
@@ -76,7 +76,7 @@ class Comparison(Result):
     def models(self) -> list[RankedModel]:
         """Best first: each `name`, `summary`, `difference`, `interval`, `verdict` and `p_value`."""
         first = self._sides[0]
-        none = {key: value - value for key, value in first.items()}
+        none = {key: 0.0 if math.isinf(value) else value - value for key, value in first.items()}
         models = [
             RankedModel(self._names[0], first, none, {k: (v, v) for k, v in none.items()}, None)
         ]
@@ -152,13 +152,18 @@ class Comparison(Result):
             return self._conclusion((self._names[0], best))
         a, b = names or "AB"
         low, high = self.intervals.summary[self.metric]
-        change = (
+        if math.isinf(amount := self.summary[self.metric]):
+            return (
+                f"{self.metric} changes by {amount:+} from {a} to {b}, which has no interval. "
+                "For a verdict, choose a finite metric (--metric)."
+            )
+        text = (
             f"{self.metric} changes by {self.summary[self.metric]:+.4f} "
             f"({100 * self.intervals.confidence:g}% interval {low:+.4f} to {high:+.4f})"
         )
         if self.verdict == "undecided":
-            return f"These {self._unit()}s do not tell {a} and {b} apart: {change}."
-        return f"{b} is {self.verdict} than {a}: {change}."
+            return f"These {self._unit()}s do not tell {a} and {b} apart: {text}."
+        return f"{b} is {self.verdict} than {a}: {text}."
 
     def _title(self) -> str:
         what = f"{len(self._names)} models" if self._pairs else "B against A"
@@ -251,9 +256,8 @@ class Comparison(Result):
         for name, (chosen, summary, intervals) in (self._slices or {}).items():
             old = self._added[0].read(self.a._rescore(chosen), chosen)
             ends = intervals.summary[self.metric] if intervals else _UNDEFINED
-            rows.append(
-                [name, len(chosen), old, old + summary[self.metric], summary[self.metric], *ends]
-            )
+            new = self._added[1].read(self.b._rescore(chosen), chosen)
+            rows.append([name, len(chosen), old, new, summary[self.metric], *ends])
         return [Table(f"{self.metric} in slices", rows)] if self._slices else []
 
     def _change_of(self, model: RankedModel) -> list[float]:
@@ -265,9 +269,9 @@ class Comparison(Result):
             ["model", *shown, f"{metric} - first's", "low", "high", "p", "it is"]
         ]
         for one in self.models:
-            *change, p = self._change_of(one) if one.verdict else [math.nan] * 4
+            *difference, p = self._change_of(one) if one.verdict else [math.nan] * 4
             scores = (one.summary[key] for key in shown)
-            rows.append([one.name, *scores, *change, round(p, 4), one.verdict or "the first"])
+            rows.append([one.name, *scores, *difference, round(p, 4), one.verdict or "the first"])
         return rows
 
     def _summary_rows(self) -> list[list[object]]:
@@ -310,8 +314,8 @@ def differences(
 
     def rescore(chosen: Array) -> Rescored:
         old, new = first(chosen), (second or b._rescore)(chosen)
-        summary = {key: new[0][key] - value for key, value in old[0].items()}
-        summary[metric] = of_b(new, chosen) - of_a(old, chosen)
+        summary = {key: change(a, b, key, old[0][key], new[0][key], chosen) for key in old[0]}
+        summary[metric] = change(a, b, metric, of_a(old, chosen), of_b(new, chosen), chosen)
         return summary, {
             key: np.append(new[1][key], np.nan)[in_b] - np.append(column, np.nan)[in_a]
             for key, column in old[1].items()

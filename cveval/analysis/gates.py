@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping
 
 from cveval.analysis.comparison import Comparison
-from cveval.analysis.keys import class_column, directed, find_key
+from cveval.analysis.keys import change, class_column, directed, find_key
 from cveval.base.aliases import Array
 from cveval.base.options import number
 from cveval.errors import InputError, brief
@@ -56,7 +56,9 @@ def failed_gates(
         texts = _out_of_bounds(pair.b, fail_under, fail_over)
         texts += _drops(pair, max_drop or {})
         if fail_on_regression and math.isnan(pair.intervals.summary[pair.metric][0]):
-            texts.append(f"{pair.metric} is undefined, so a regression cannot be ruled out.")
+            is_infinite = any(math.isinf(side[pair.metric]) for side in pair._sides)
+            state = "infinite" if is_infinite else "undefined"
+            texts.append(f"{pair.metric} is {state}, so a regression cannot be ruled out.")
         failures += (f"{name}: {text}" if result._pairs else text for text in texts)
         if fail_on_regression and pair.verdict == "worse":
             failures.append(pair._conclusion((result._names[0], name) if result._pairs else None))
@@ -76,8 +78,10 @@ def _drops(pair: Comparison, bounds: Mapping[str, float]) -> Iterator[str]:
                     yield f"{key} is undefined for A, so its drop cannot be bounded."
             elif math.isnan(after):
                 yield f"{key} was {before:.4g}{where}, and is now undefined."
+            elif math.isnan(drop := -sign * change(pair.a, pair.b, key, before, after, chosen)):
+                yield f"{key} is infinite for both models{where}, so its drop cannot be bounded."
             # A drop of just the bound passes, whatever its last bits.
-            elif (drop := sign * (before - after)) > wanted[pattern] * (1 + 1e-9):
+            elif drop > wanted[pattern] * (1 + 1e-9):
                 yield (
                     f"{key} went from {before:.4g} to {after:.4g}{where}, which is worse by "
                     f"{drop:.4g}. At most {wanted[pattern]:g} is allowed."

@@ -1,5 +1,6 @@
 """The metrics that `--metric` and `--max-drop` can name, beyond the keys of a summary."""
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -39,6 +40,23 @@ def find_key(result: Result, key: str, option: str) -> Key:
     for name, row in list(result.per_class.items())[:1]:
         menu += f", or name a class, as in {brief(f'{next(iter(row))}/{name}')}"
     raise InputError(f"{option}: there is no metric {brief(key)}. Choose from {menu}.")
+
+
+def change(a: Result, b: Result, key: str, old: float, new: float, chosen: Array | None) -> float:
+    """Give B's score minus A's, on the chosen units or on all.
+
+    One infinite unit, such as a perfect image's PSNR, makes a mean infinite. Between two such
+    means, the change is the mean of the units' changes, where equal scores differ by 0.
+    """
+    if not (math.isinf(old) and old == new):
+        return new - old
+    column = key.removeprefix(f"{a._unit()}_")
+    first, second = (side._unit_scores().get(column) for side in (a, b))
+    if first is None or second is None:
+        return math.nan
+    with np.errstate(invalid="ignore"):
+        changes = np.where(first == second, 0, second - first)
+        return float(np.mean(changes if chosen is None else changes[chosen]))
 
 
 def class_column(scores: Rescored, column: str, option: str) -> Array:

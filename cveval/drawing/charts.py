@@ -123,6 +123,8 @@ def ranked_chart(
     if len(names) > MOST_BARS:
         note = f"The {half} best and the {half} worst of {len(names):,}."
         names = names[:half] + names[-half:]
+    if infinite := sum(map(math.isinf, values.values())):
+        note += f" It is infinite for {infinite:,} more."
     top = 1 if metric.bounds[1] == 1 else 0
     return BarChart(f"{key} by {noun}", note, key, {n: values[n] for n in names}, ends, top=top)
 

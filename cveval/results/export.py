@@ -11,7 +11,7 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.base.text import printable
 from cveval.results.result import Result
-from cveval.results.tables import Columns, class_rows, plain, with_ends
+from cveval.results.tables import Columns, class_rows, with_ends
 
 # Control characters, but for a tab and a line feed.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029]")
@@ -32,7 +32,9 @@ def as_csv(result: Result) -> str:
     named = [("(all)", with_ends(result.summary, overall))]
     named += [(k, with_ends(row, by_class.get(k, {}))) for k, row in result.per_class.items()]
     # By place, since a class may be called "(all)" too.
-    rows = plain(class_rows({str(place): row for place, (_, row) in enumerate(named)}))
+    rows = class_rows({str(place): row for place, (_, row) in enumerate(named)})
+    # An infinity stays a number, since text that begins with a minus would be quoted.
+    rows = [[None if cell != cell else cell for cell in row] for row in rows]
     for row, (name, _) in zip(rows[1:], named, strict=True):
         row[0] = name
     csv.writer(text, lineterminator="\n").writerows(map(as_text, row) for row in rows)

@@ -152,7 +152,7 @@ class Result(Upgraded):
         return self._worst_by(self._ranking_metric(), count)
 
     def to_dict(self) -> dict[str, Any]:
-        """The content of `--json`: plain Python values, with None where undefined."""
+        """The content of `--json`: plain values, with None where undefined, and "inf" as text."""
         return plain(
             {
                 "format": JSON_FORMAT,
@@ -160,15 +160,17 @@ class Result(Upgraded):
                 "title": self._title(),
                 "headline": self.headline,
                 "unit": self._unit(),
-                "metrics": self.metrics,
-                "settings": self.settings,
+                # An open bound, of a metric or of a range of areas, is None.
+                "metrics": plain(self.metrics),
+                "settings": plain(self.settings),
                 "summary": self.summary,
                 "per_class": self.per_class,
                 "warnings": self.warnings,
                 **({"intervals": self.intervals._asdict()} if self.intervals else {}),
                 **({"slices": self._slice_details()} if self._slices else {}),
                 **self._details(),
-            }
+            },
+            spell_infinity=True,
         )
 
     def flatten(

@@ -24,15 +24,20 @@ class Table(NamedTuple):
         return "\n".join(filter(None, [printable(self.caption), format_table(self.rows)]))
 
 
-def plain(value: Any) -> Any:
-    """Turn arrays, tuples and NumPy scalars into what strict JSON can hold."""
+def plain(value: Any, spell_infinity: bool = False) -> Any:
+    """Turn arrays, tuples and NumPy scalars into what strict JSON can hold.
+
+    NaN becomes None. So does an infinity, unless it is spelled as "inf" or "-inf".
+    """
     if isinstance(value, np.ndarray | np.generic):
         value = value.tolist()
     if isinstance(value, Mapping):
-        return {str(key): plain(member) for key, member in value.items()}
+        return {str(key): plain(member, spell_infinity) for key, member in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(member) for member in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+        return [plain(member, spell_infinity) for member in value]
+    if not isinstance(value, float) or math.isfinite(value):
+        return value
+    return str(value) if spell_infinity and math.isinf(value) else None
 
 
 def with_ends(
