@@ -40,6 +40,7 @@ nav:
       - Cells and nuclei: pathology.md
       - Soft maps: soft-maps.md
       - Classification: classification.md
+      - Image restoration: restoration.md
       - Training loops: training.md
       - Error analysis: analysis.md
       - Review a model release: release-review.md

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from cveval.panoptic.evaluate import evaluate_panoptic
     from cveval.regression.evaluate import evaluate_regression
     from cveval.report import write_report
+    from cveval.restoration.evaluate import evaluate_restoration
     from cveval.results.loading import load_result
     from cveval.running.evaluator import Evaluator
     from cveval.segmentation.evaluate import evaluate_masks
@@ -53,6 +54,7 @@ _HOMES = {
     "evaluate_masks": "segmentation.evaluate",
     "evaluate_panoptic": "panoptic.evaluate",
     "evaluate_regression": "regression.evaluate",
+    "evaluate_restoration": "restoration.evaluate",
     "evaluate_tracking": "tracking.evaluate",
     "explain": "detection.explain.explanation",
     "failed_gates": "analysis.gates",
@@ -82,6 +84,7 @@ __all__ = [
     "evaluate_masks",
     "evaluate_panoptic",
     "evaluate_regression",
+    "evaluate_restoration",
     "evaluate_tracking",
     "explain",
     "failed_gates",

@@ -30,6 +30,7 @@ SAMPLES = {
         "classify", "classification/labels.csv", "classification/scores.csv", other="even.csv"
     ),
     "regress": Sample("regress", "regression/counts.csv", "regression/counts_pred.csv"),
+    "restore": Sample("restore", "restoration/gt", "restoration/pred", other="restoration/pred_b"),
     "toy": Sample("read", "gt.txt", "pred.txt", "--ignore-case", {"ignore_case": True}),
 }
 

@@ -35,6 +35,7 @@ RUNS = {
     "classify": "classify classification/labels.csv classification/scores.csv",
     "track": "track tracks/gt tracks/pred",
     "regress": "regress regression/depth.npy regression/depth_pred.npy",
+    "restore": "restore restoration/gt restoration/pred --all-conventions",
 }
 # Lines of the release that a wider signature still honours: `pred` has gained a default, and
 # another keyword has moved `**options`, whose place no caller can see.

@@ -31,6 +31,10 @@ Angles: TypeAlias = Literal["cw-radians", "cw-degrees", "ccw-radians", "ccw-degr
 ValRules: TypeAlias = Literal["current", "older"]
 # What is scored of two grids that lie on one lattice.
 Extent: TypeAlias = Literal["overlap", "union"]
+# The names in the table `CONVENTIONS` of restoration.
+SsimConvention: TypeAlias = Literal["wang", "skimage", "torchmetrics", "3dgs"]
+# The axes of one image: its height, its width and its channels.
+ImageLayout: TypeAlias = Literal["HW", "HWC", "CHW"]
 # What becomes of an image that has ground truth and no prediction.
 Missing: TypeAlias = Literal["error", "skip", "empty"]
 ARROW_EXTENSIONS = (".parquet", ".pq", ".arrow", ".arrows", ".feather", ".ipc")

@@ -114,7 +114,7 @@ class Evaluator(TaskEvaluator):
     Parameters
     ----------
     task
-        The name of a command: "detect", "masks", "panoptic", "track", "classify" or "regress".
+        The name of a command that scores, such as "detect", "masks", "classify" or "restore".
         The first two give a `DetectionEvaluator` and a `MaskEvaluator`.
     threads, **options
         Those of the task's own function, such as `evaluate_classification`.

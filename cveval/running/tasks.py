@@ -17,5 +17,6 @@ TASKS: "LazyTable[type[Task]]" = LazyTable(
         "detect3d": "cveval.detection3d.task:Detection3DTask",
         "classify": "cveval.classification.task:ClassificationTask",
         "regress": "cveval.regression.task:RegressionTask",
+        "restore": "cveval.restoration.task:RestorationTask",
     }
 )

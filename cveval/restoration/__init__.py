@@ -1,0 +1,1 @@
+"""Image restoration: PSNR, SSIM and MS-SSIM of pairs of images."""
