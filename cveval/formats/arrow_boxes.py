@@ -9,11 +9,14 @@ from cveval.annotations.columns import Annotations, Id
 from cveval.annotations.slicing import take_rows
 from cveval.base.aliases import Array
 from cveval.errors import InputError, some
+from cveval.formats.coco.reader import pred_annotations
+from cveval.formats.coco.records import NAME_KEYS, PRED_FIELDS, Records
 from cveval.formats.common.box_guessing import looks_normalised
 from cveval.formats.common.context import Files, ReadContext
 from cveval.formats.csv_boxes import CLASS_COLUMNS, images_of, read_box_table
 from cveval.io.column_names import IMAGE, LEFT, SCORE, WHOLE_BOX, column_key, find_box
 from cveval.io.table_files import arrow_table
+from cveval.kernels.json_records import PLACE
 
 if TYPE_CHECKING:
     from cveval.io.arrow_table import ArrowTable
@@ -40,6 +43,8 @@ def read_held_table(given: object, context: ReadContext) -> Annotations:
         if context.is_gt:
             raise InputError(f"{context.source}: it has no rows. Check that it is the right file.")
         return _as_coco([], context)
+    if not context.is_gt and context.column == "boxes" and (side := _of_results(source, context)):
+        return side if len(source.files) == 1 else _without_repeats(side, source.file)
     table = _by_image(source, numbers_rows=context.is_gt)
     listed = (at for at in map(table.find, (*CLASS_COLUMNS, *SCORE, *LEFT)) if at is not None)
     whole = table.find(*WHOLE_BOX)
@@ -59,6 +64,25 @@ def read_held_table(given: object, context: ReadContext) -> Annotations:
     side, table = read_box_table(table, replace(context, column="boxes"), box)
     side = _with_shapes(side, table, context)
     return side if context.is_gt or len(table.files) == 1 else _without_repeats(side, table.file)
+
+
+def _of_results(table: "ArrowTable", context: ReadContext) -> Annotations | None:
+    """Read the columns of COCO's results as their JSON is read. None leaves the table to others."""
+    keys = [key for key, kind in PRED_FIELDS.items() if kind != PLACE]
+    if (
+        not {*keys} <= {*table.header}
+        or not {*table.header}.isdisjoint(NAME_KEYS)
+        or table.class_names
+    ):
+        return None
+    columns = {}
+    for key in keys:
+        values = table.stored(table.header.index(key), 4 if key == "bbox" else 0)
+        if values is None or (key.endswith("_id") and not np.can_cast(values.dtype, np.int64)):
+            return None
+        columns[key] = values.astype(np.int64 if key.endswith("_id") else np.float64)
+    columns["present"] = np.full(len(table), (1 << len(keys)) - 1, np.int16)
+    return pred_annotations(Records(context.source, PRED_FIELDS, columns, None), context.threads)
 
 
 def images_in_order(given: object) -> list[Id]:

@@ -39,6 +39,7 @@ from cveval.io.csv_table import CsvTable, is_number, read_table
 from cveval.io.table import T, Table
 
 CLASS_COLUMNS = (*CLASS_NAME, *CLASS, "name", *CLASS_NUMBER)
+_WHOLE = re.compile(r"0|[1-9]\d{0,17}")
 # Columns that cannot be the class under another name.
 _NO_CLASS = {"area", "split", "fold", *ROW_NUMBERS, *IMAGE, *SCORE, *DIFFICULT, *CROWD}
 _NO_CLASS |= {start + side for start in ("", "image", "img") for side in ("width", "height")}
@@ -219,7 +220,7 @@ def images_of(
     )
     if id_column is not None and takes_ids:
         ids, by_id = (names, image) if column == id_column else table.coded(id_column)
-        if np.array_equal(by_id, image) and all(re.fullmatch(r"0|[1-9]\d{0,17}", n) for n in ids):
+        if np.array_equal(by_id, image) and all(map(_WHOLE.fullmatch, ids)):
             return list(map(int, ids)), None if column == id_column else [*names], image
     return [without_extension(name) for name in names], [*names], image
 

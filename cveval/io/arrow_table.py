@@ -26,8 +26,14 @@ def _is_number(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_floating(kind))
 
 
+def _in_numpy(column: pa.Array) -> Array:
+    """Give numbers of which none is missing. `to_numpy` would take long to import pandas."""
+    return np.from_dlpack(column)
+
+
 def _lengths(column: pa.Array) -> Array:
-    return np.asarray(pc.list_value_length(column).fill_null(0), np.int64)
+    lengths = pc.list_value_length(column)
+    return _in_numpy(lengths.fill_null(0) if lengths.null_count else lengths)
 
 
 def _as_text(column: pa.Array) -> pa.Array:
@@ -116,10 +122,21 @@ class ArrowTable(Table):
         where = f"{self.files[file][0]}, row {self.origins[row] - before}"
         return where if column is None else f"{where}, column {brief(self.header[column])}"
 
-    def stored(self, column: int) -> Array | None:
+    def stored(self, column: int, width: int = 0) -> Array | None:
+        """With a `width`, give a column of lists that all have that many numbers."""
         values = self.columns[column]
-        is_whole = _is_number(values.type) and not pc.any(values.is_null(nan_is_null=True)).as_py()
-        return np.asarray(values) if is_whole else None
+        if width:
+            if not is_list(values.type) or (_lengths(values) != width).any():
+                return None
+            values = values.flatten()
+        if not _is_number(values.type) or values.null_count or not len(values):
+            return None
+        numbers = _in_numpy(values)
+        return (
+            (numbers.reshape(-1, width) if width else numbers)
+            if np.isfinite(numbers).all()
+            else None
+        )
 
     def numbers(self, columns: Iterable[int], *, blank: float | None = None) -> Array:
         columns = list(columns)
@@ -215,7 +232,7 @@ class ArrowTable(Table):
                 f"{self.place(row, column)}: it has {counts[row]} values, where there must be "
                 f"{len(names)}. Correct or remove this row."
             )
-        flat, starts, absent = values.flatten(), counts.cumsum() - counts, counts == 0
+        flat, starts, absent = values.flatten(), counts.cumsum(dtype=np.int64) - counts, counts == 0
         mask = absent if absent.any() else None
         named = list(zip(self.header, self.columns, strict=True))
         named[column : column + 1] = [

@@ -87,5 +87,5 @@ class Table(ABC):
         return np.fromiter((not cell for cell in self.cells(column)), bool, len(self))
 
     def stored(self, column: int) -> Array | None:
-        """Give a column in its own type, if the file stores it as numbers and none is missing."""
+        """Give a column in its own type, if the file stores it as numbers that are all finite."""
         return None

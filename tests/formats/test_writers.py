@@ -16,6 +16,7 @@ pytestmark = pytest.mark.filterwarnings("error")
 CORNERS = [66, 62, 146, 122, 134, 138, 54, 78]
 TEXT = " ".join(map(str, CORNERS))
 RADIANS = float(np.arctan2(3, 4))
+FOUND = {"boxes": [[50, 90, 150, 110]], "scores": [0.9]}
 RESULT = {"pred/Task1_ship.txt": f"a 0.9 {TEXT}"}
 
 
@@ -39,14 +40,13 @@ def exact_map(**options):
     return cveval.evaluate_detections("gt", "pred", **options).summary["mAP"]
 
 
-@pytest.mark.filterwarnings("ignore:pred. there are no predictions")
 @pytest.mark.parametrize("writer", VOC)
 def test_oriented_boxes_in_voc_xml(write, writer):
     page = f"<annotation><object><name>ship</name>{VOC[writer]}</object></annotation>"
     write({"gt/a.xml": page, **RESULT})
     assert exact_map() == pytest.approx(1)
     with pytest.warns(cveval.InputWarning, match="1 boxes are rotated"):
-        cveval.evaluate_detections("gt", [])
+        cveval.evaluate_detections("gt", [{"image_id": "a", "labels": ["ship"], **FOUND}])
 
 
 def test_an_angle_in_degrees_is_refused(write):

@@ -214,7 +214,7 @@ def _probability_run(values: Array) -> slice:
 
 def _labels_or_scores(table: Table, column: int) -> Samples:
     """Integers for whole numbers and for true and false, floats for scores, or else names."""
-    if (values := table.stored(column)) is not None and np.isfinite(values).all():
+    if (values := table.stored(column)) is not None:
         return Samples(
             table.name, values.astype(np.float64 if values.dtype.kind == "f" else np.int64)
         )
