@@ -21,6 +21,9 @@ SAMPLES = {
     "boxes": Sample("detect", "coco/gt.json", "coco/pred.json", other="coco/pred_b.json"),
     "semantic": Sample("masks", "masks/gt", "masks/pred"),
     "surface": Sample("masks", "scans/gt", "scans/pred", "--surface", {"surface": True}),
+    "nnunet": Sample(
+        "masks", "scans/gt", "scans/pred", "--protocol nnunet", {"protocol": "nnunet"}
+    ),
     "instances": Sample("masks", "cells/gt", "cells/pred", "--instances", {"instances": True}),
     "soft": Sample("masks", "saliency/gt", "saliency/pred", "--soft", {"soft": True}),
     "panoptic": Sample("panoptic", "panoptic/gt.json", "panoptic/pred.json"),

@@ -316,9 +316,10 @@ def differences(
         old, new = first(chosen), (second or b._rescore)(chosen)
         summary = {key: change(a, b, key, old[0][key], new[0][key], chosen) for key in old[0]}
         summary[metric] = change(a, b, metric, of_a(old, chosen), of_b(new, chosen), chosen)
-        return summary, {
-            key: np.append(new[1][key], np.nan)[in_b] - np.append(column, np.nan)[in_a]
-            for key, column in old[1].items()
-        }
+        with np.errstate(invalid="ignore"):  # Two infinite distances have no difference.
+            return summary, {
+                key: np.append(new[1][key], np.nan)[in_b] - np.append(column, np.nan)[in_a]
+                for key, column in old[1].items()
+            }
 
     return names, rescore

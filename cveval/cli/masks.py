@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from cveval.base.options import Extent, Missing
+from cveval.cli.destinations import check_destinations
 from cveval.cli.options import Separated, names_or_file
 from cveval.cli.scoring import scoring
-from cveval.segmentation.options import OneSided, Preset, SurfaceConvention
+from cveval.segmentation.options import OneSided, Preset, ProtocolName, SurfaceConvention
 
 if TYPE_CHECKING:
     from cveval.results.result import Result
@@ -73,6 +74,12 @@ def _tolerance(ctx: click.Context, param: click.Parameter, text: str | None) -> 
     help="That data set's names, void and numbering.",
 )
 @click.option(
+    "--protocol",
+    type=click.Choice(get_args(ProtocolName), case_sensitive=False),
+    help="Lead with that toolkit's mean Dice, and average by its rules.",
+)
+@click.option("--nnunet-summary", metavar="FILE.json", help="Write nnU-Net's summary.json.")
+@click.option(
     "--threshold",
     type=float,
     help="Every value above this is foreground, on both sides. With --soft, in GT alone.",
@@ -128,7 +135,8 @@ def _tolerance(ctx: click.Context, param: click.Parameter, text: str | None) -> 
 @click.option(
     "--one-sided",
     type=click.Choice(get_args(OneSided)),
-    help="The distances of a class that an image has on one side only. Default: diagonal.",
+    help="The distances of a class that an image has on one side only. Default: diagonal, "
+    "or infinity under --protocol monai.",
 )
 @click.option("--instances", is_flag=True, help="Each value is an object: score F1, PQ and AJI.")
 @click.option("--components", is_flag=True, help="The objects are connected components.")
@@ -160,4 +168,17 @@ def command(gt: str, pred: str, ignore_index: dict[str, Any], **options: Any) ->
     from cveval.segmentation.evaluate import evaluate_masks
 
     options.pop("images", None)
-    return evaluate_masks(gt, pred, **options, **ignore_index)
+    if (path := options.pop("nnunet_summary", None)) is None:
+        return evaluate_masks(gt, pred, **options, **ignore_index)
+    import json
+
+    from cveval.base.atomic import write_bytes
+
+    if path == "-" or options.get("soft") or options.get("instances"):
+        raise click.UsageError("--nnunet-summary writes the scores of classes, to a file.")
+    # nnU-Net keeps this file among the predictions, so an earlier one may be replaced.
+    inputs = {"gt": gt, "pred": pred, **options}
+    check_destinations([path], inputs, header='{\n    "foreground_mean": {')
+    result = evaluate_masks(gt, pred, **options, **ignore_index)
+    write_bytes(path, json.dumps(result.to_nnunet(), indent=4, sort_keys=True).encode())
+    return result

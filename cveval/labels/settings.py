@@ -64,6 +64,9 @@ class MaskSettings:
     multilabel: bool | None = None
     # Whether `ignore_index` is 255 only because the caller named no void.
     void_is_default: bool = False
+    # The toolkit whose mean Dice is the headline, and whether that mean has class 0.
+    protocol: str | None = None
+    protocol_has_background: bool = False
 
     @property
     def zero_is_a_thing(self) -> bool:
@@ -96,6 +99,7 @@ class MaskSettings:
         """The options as a result shows them."""
         shown = ("reduce_zero_label", "preset", "threshold", "resize", "extent")
         colours = self.palette.colours if self.palette else ()
+        protocol = {"protocol": self.protocol, "include_background": self.protocol_has_background}
         return {
             "ignore_index": self.shown_voids(),
             **{name: getattr(self, name) for name in shown},
@@ -107,6 +111,7 @@ class MaskSettings:
             "regions": {name: list(labels) for name, labels in self.regions} or None,
             "multilabel": bool(self.multilabel),
             "instance_weighted": self.instance_weighted,
+            **(protocol if self.protocol else {}),
         }
 
 

@@ -15,6 +15,7 @@ from cveval.segmentation.options import (
     LabelImages,
     OneSided,
     Preset,
+    ProtocolName,
     SurfaceConvention,
     Tolerance,
 )
@@ -73,6 +74,7 @@ def evaluate_masks(
     pred_label_map: PathLike | Mapping[int, int] | None = None,
     palette: PathLike | Iterable[Sequence[int]] | None = None,
     preset: Preset | None = None,
+    protocol: ProtocolName | None = None,
     threshold: float | None = None,
     resize: bool = False,
     extent: Extent | None = None,
@@ -130,6 +132,9 @@ def evaluate_masks(
         For colour masks, the (R, G, B) of each class, or a file with one such line a class.
     preset
         "voc", "cityscapes" or "ade20k": that data set's names, void and numbering.
+    protocol
+        "nnunet" or "monai": add that toolkit's mean foreground `Dice` as the headline, and
+        average the boundary and surface metrics by its rules.
     threshold
         Make every value above this foreground, on both sides. There is then no void unless
         `ignore_index` is given.
@@ -147,7 +152,7 @@ def evaluate_masks(
         Add `HD`, `HD95`, `ASSD` and `surface_Dice`. Like `boundary_IoU`, each is computed per
         image and class, and averaged over images, then over classes.
     include_background
-        Measure the boundary and surface of class 0 too.
+        Measure the boundary and surface of class 0 too. Under "monai", its `Dice` counts too.
     spacing, tolerance
         A pixel's size along each array axis: by default from the header, or else 1. And, in that
         unit, how far apart surfaces may be for `surface_Dice`: 1 by default. The tolerance may
@@ -157,7 +162,8 @@ def evaluate_masks(
         percentile of both directions pooled ("medpy").
     one_sided
         For a class that an image has on one side only, each distance is the image's "diagonal"
-        (the default), or is left out ("skip"). Its other scores are 0, and it is counted.
+        (the default), is "infinity" (the default under the protocol "monai"), or is left out
+        ("skip"). Its other scores are 0, and it is counted.
     instances, iou_thresholds
         Take each value but 0 for an object, and match objects at these IoUs: 0.5 by default.
         There is then no void unless `ignore_index` is given.

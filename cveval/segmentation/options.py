@@ -12,7 +12,8 @@ if TYPE_CHECKING:
 
 Preset: TypeAlias = Literal["voc", "cityscapes", "ade20k"]
 SurfaceConvention: TypeAlias = Literal["monai", "medpy"]
-OneSided: TypeAlias = Literal["diagonal", "skip"]
+OneSided: TypeAlias = Literal["diagonal", "skip", "infinity"]
+ProtocolName: TypeAlias = Literal["nnunet", "monai"]
 Tolerance: TypeAlias = float | Iterable[float] | Mapping[str, float] | Mapping[int, float]
 
 
@@ -35,6 +36,7 @@ class ScoringOptions(TypedDict, total=False):
     pred_label_map: "PathLike | Mapping[int, int] | None"
     palette: "PathLike | Iterable[Sequence[int]] | None"
     preset: Preset | None
+    protocol: ProtocolName | None
     threshold: float | None
     resize: bool
     extent: Extent | None

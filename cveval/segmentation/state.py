@@ -41,6 +41,8 @@ _LATER_SETTINGS = [
     "extent",
     "multilabel",
     "void_is_default",
+    "protocol",
+    "protocol_has_background",
 ]
 _PAIRED_SETTINGS = ("class_names", "label_map", "pred_label_map")
 

@@ -1,17 +1,18 @@
 """The entry of `cveval masks` in the table of tasks: its options choose one of three."""
 
 from collections.abc import Sequence
-from dataclasses import fields
+from dataclasses import fields, replace
 from itertools import islice
 from typing import Any
 
-from cveval.errors import InputError
+from cveval.errors import InputError, check_choice
 from cveval.images.open import EXTENSIONS
 from cveval.io.folders import ZARR_EXTENSIONS, zarr_metadata
 from cveval.io.paths import is_folder, walk
-from cveval.labels.settings import USUAL_VOID, mask_settings, refuse_options
+from cveval.labels.settings import USUAL_VOID, MaskSettings, mask_settings, refuse_options
 from cveval.running.task import Task
 from cveval.segmentation.base import LabelTask
+from cveval.segmentation.protocols import PROTOCOLS
 from cveval.segmentation.surface.settings import ContourSettings, contour_settings
 
 _FILES_SEEN = 200
@@ -34,11 +35,16 @@ class MaskTask(Task):
         components: bool = False,
         connectivity: int | None = None,
         soft: bool = False,
+        protocol: str | None = None,
         **options: Any,
     ) -> LabelTask:
         """Check those options of `evaluate_masks`, and read the files that they name."""
         of_contours = {name: options.pop(name) for name in _CONTOUR_OPTIONS if name in options}
         settings = mask_settings(**options)
+        if protocol is not None:
+            clashes = {"instances": instances, "soft": soft}
+            refuse_options("protocol scores classes", clashes)
+            settings = _under(protocol, settings, bool(of_contours.get("include_background")))
         contours = contour_settings(settings, **of_contours)
         for option, is_given, needed, is_on in (
             ("iou_thresholds", iou_thresholds is not None, "instances", instances),
@@ -79,3 +85,13 @@ class MaskTask(Task):
             return 2 * sum(name.endswith(EXTENSIONS) for name in names) > len(names)
 
         return all(map(holds_masks, paths[1:]))
+
+
+def _under(protocol: str, settings: MaskSettings, has_background: bool) -> MaskSettings:
+    check_choice("protocol", protocol, PROTOCOLS)
+    clashes = {
+        "empty_score": settings.empty_score is not None,
+        "include_background": has_background and not PROTOCOLS[protocol].offers_background,
+    }
+    refuse_options(f"the protocol {protocol} has its own rule for what a mean leaves out", clashes)
+    return replace(settings, protocol=protocol, protocol_has_background=has_background)

@@ -11,6 +11,7 @@ from cveval.base.aliases import Array
 from cveval.base.ratios import mean_of_defined, precision, ratio, region_metrics
 from cveval.labels.settings import MaskSettings
 from cveval.results.result import Rescored
+from cveval.segmentation.protocols import PROTOCOLS
 from cveval.segmentation.semantic.cityscapes import weighted_iou
 from cveval.segmentation.surface.settings import DISTANCES
 
@@ -28,7 +29,7 @@ class Pool:
     # The scored pixels of each image.
     pixels: Array
     contour_scores: dict[str, Array]
-    # Whether each class has its contours measured.
+    # Whether each class has its contours measured, and counts under a protocol.
     has_contours: Array
 
     def scores(self, chosen: Array) -> Rescored:
@@ -64,6 +65,9 @@ class Pool:
             summary["iIoU"] = mean_of_defined(metrics["iIoU"])
         contours = self._contour_means(own, len(chosen)) if self.contour_scores else {}
         summary |= {key: mean_of_defined(of) for key, of in contours.items() if "_to_" not in key}
+        if settings.protocol:
+            means = self._protocol_means(own, chosen)
+            summary = {"Dice": means["Dice"]} | summary | means
         return summary, metrics | contours
 
     def category_scores(self, chosen: Array) -> dict[str, Array]:
@@ -84,6 +88,23 @@ class Pool:
             np.searchsorted([] if rows is None else rows[:, 0], images)
             for rows in (self.rows, *tables)
         ]
+
+    def _protocol_means(self, own: Array, chosen: Array) -> dict[str, float]:
+        protocol = PROTOCOLS[self.settings.protocol or ""]
+        own = own[self.has_contours[self.rows[own, 1]]]
+        rows, means = self.rows[own], {}
+        columns = {"Dice": protocol.dice(rows)} | {
+            key: column[own]
+            for key, column in self.contour_scores.items()
+            if "_to_" not in key or key in protocol.directed
+        }
+        classes, index = np.unique(rows[:, 1], return_inverse=True)
+        # A whole table is summed in the order that nnU-Net's is, and so to the same last bit.
+        table, case = np.full((len(classes), len(chosen)), np.nan), chosen.searchsorted(rows[:, 0])
+        for key, scores in columns.items():
+            table[index, case] = scores
+            means[key] = protocol.mean(table)
+        return means
 
     def _contour_means(self, own: Array, images: int) -> dict[str, Array]:
         """Average each boundary and surface metric of some rows over images, for each class."""

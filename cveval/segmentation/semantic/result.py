@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,11 +14,12 @@ from cveval.base.metrics import COUNT, ERROR, MISTAKES, SCORE, Metric, declare
 from cveval.base.text import counted
 from cveval.drawing.charts import BarChart, Chart, ConfusionChart, SpreadChart
 from cveval.errors import InputError
-from cveval.labels.settings import MaskSettings
+from cveval.labels.settings import MaskSettings, refuse_options
 from cveval.results.result import Rescorer, Result
 from cveval.results.tables import Columns, Table, class_rows, rows_by_name
 from cveval.running.task import UnitInfo
 from cveval.segmentation.base import SPREAD_NOTE, LabelResult
+from cveval.segmentation.protocols import PROTOCOLS
 from cveval.segmentation.semantic.pooling import Pool
 from cveval.segmentation.surface.settings import DISTANCES
 
@@ -27,7 +28,8 @@ if TYPE_CHECKING:
 
 _VOLUME_ENDINGS = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
 _MOST_CLASSES = 20
-_MEDICAL_ORDER = ("mDice", "surface_Dice", "HD95", "ASSD", "HD")
+_ONE_SIDED = {"diagonal": "the image diagonal", "skip": "no distance", "infinity": "infinity"}
+_MEDICAL_ORDER = ("Dice", "mDice", "surface_Dice", "HD95", "ASSD", "HD")
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -44,10 +46,12 @@ class MaskResult(LabelResult):
         scored pixels. The predicted label may be void. Multi-label masks have none.
     image_mean
         `image_mIoU` and `image_mDice`: the means over images of each image's own metric.
+        `image_class_IoU`: the mean IoU of all pairs of an image and a class that it has.
     images
         The `name`, `gt_path` and `pred_path` of each image.
     image_scores
-        For `mIoU`, `mDice`, `pixel_accuracy` and `pixels`, an array of shape (images,).
+        For `mIoU`, `mDice`, `pixel_accuracy` and `pixels`, an array of shape (images,). Under a
+        protocol, for `Dice` too.
     image_counts
         Shape (rows, 5): (index in `images`, index in `per_class`, hits, true pixels, predicted
         pixels) for each class that an image has on either side, sorted.
@@ -60,7 +64,7 @@ class MaskResult(LabelResult):
     _METRICS = (
         declare(SCORE, "mIoU mDice pixel_accuracy mean_class_accuracy frequency_weighted_IoU")
         | declare(SCORE, "IoU Dice precision recall specificity boundary_IoU surface_Dice")
-        | declare(SCORE, "image_IoU image_Dice image_mIoU image_mDice")
+        | declare(SCORE, "image_IoU image_Dice image_mIoU image_mDice image_class_IoU")
         | declare(SCORE, "iIoU category_mIoU category_iIoU")
         | declare(COUNT, "gt_pixels pred_pixels")
         | declare(MISTAKES, "gt_only_images pred_only_images")
@@ -108,6 +112,28 @@ class MaskResult(LabelResult):
         for number, label, *row in zip(*lists, strict=True):
             found[self.images[number].name][names[label]] = dict(zip(columns, row, strict=True))
         return found
+
+    def to_nnunet(self) -> dict[str, Any]:
+        """The content of nnU-Net's summary.json, with NaN where it has NaN.
+
+        Raises
+        ------
+        InputError
+            For multi-label masks, which nnU-Net does not score.
+        """
+        from cveval.segmentation.semantic.nnunet import nnunet_summary
+
+        settings = self._settings
+        refuse_options("nnU-Net's summary lists labels", {"multilabel": settings.multilabel})
+        if settings.regions:
+            keys = [own if len(own) > 1 else own[0] for _, own in settings.regions]
+            classes = dict(enumerate(map(str, keys)))
+        else:
+            listed = (
+                range(len(self.labels)) if settings.labels else np.unique(self.image_counts[:, 1])
+            )
+            classes = {int(at): str(self.labels[at]) for at in listed if self.labels[at]}
+        return nnunet_summary(self.images, self.image_scores["pixels"], self.image_counts, classes)
 
     def _flat(self, per_class: bool) -> dict[str, float]:
         flat = super()._flat(per_class) | self.image_mean | self._one_sided_cases()
@@ -159,6 +185,8 @@ class MaskResult(LabelResult):
         return self.image_scores
 
     def _gallery_metric(self) -> str:
+        if self._settings.protocol:
+            return "Dice"
         return "mDice" if self._leads_with_dice() else "mIoU"
 
     def _painter(self) -> "Painter":
@@ -183,7 +211,7 @@ class MaskResult(LabelResult):
         }
 
     def _charts(self) -> dict[str, Chart]:
-        """The confusion, each class's spread over images, and Dice in index of IoU for medicine."""
+        """The confusion, each class's spread over images, and Dice in place of IoU for medicine."""
         cells, labels = self.confusion.copy(), self.labels
         is_void = ~np.isin(cells[:, 1], labels)
         cells[:, :2] = np.searchsorted(labels, cells[:, :2])
@@ -208,7 +236,7 @@ class MaskResult(LabelResult):
         for metric in (overlap, "HD95") if len(self.images) > 1 else ():
             if metric not in columns:
                 continue
-            kept, note = is_shown[index] & ~np.isnan(columns[metric]), SPREAD_NOTE
+            kept, note = is_shown[index] & np.isfinite(columns[metric]), SPREAD_NOTE
             images = np.bincount(index[kept])
             commonest = np.argsort(-images, kind="stable")[: np.count_nonzero(images)]
             if len(commonest) > _MOST_CLASSES:
@@ -229,7 +257,8 @@ class MaskResult(LabelResult):
         """Whether this is a medical evaluation, by its options or its files."""
         paths = (image.gt_path or "" for image in self.images[:1])
         is_volume = any(path.lower().endswith(_VOLUME_ENDINGS) for path in paths)
-        return bool(is_volume or self._settings.regions or self.settings.get("surface"))
+        options = self._settings.regions, self._settings.protocol, self.settings.get("surface")
+        return is_volume or any(options)
 
     def _class_keys(self) -> Array:
         """A number for each row of `per_class`: its label, or a region's index."""
@@ -256,6 +285,8 @@ class MaskResult(LabelResult):
             parts[1] = counted(regions, "region")
         elif self._settings.exclude_background:
             parts.append("means without class 0")
+        if self._settings.protocol:
+            parts.append(f"Dice as in {PROTOCOLS[self._settings.protocol].title}")
         if self._settings.multilabel:
             parts.insert(2, "multi-label")
         if self.settings["threshold"] is not None:
@@ -307,8 +338,7 @@ class MaskResult(LabelResult):
                 ("spacing", f"{spacing} ({unit})" if unit else spacing),
                 ("tolerance", tolerance if isinstance(tolerance, str) else f"{tolerance:g}"),
             ]
-            is_skipped = options["one_sided"] == "skip"
-            one_sided += ", and no distance" if is_skipped else ", and the image diagonal"
+            one_sided += f", and {_ONE_SIDED[options['one_sided']]}"
         for key, text in (
             ("gt", "class only in the ground truth"),
             ("pred", "class only predicted"),

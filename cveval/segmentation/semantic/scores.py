@@ -1,7 +1,7 @@
 """From counts to scores."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -9,10 +9,11 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.base.limits import CLASSES
 from cveval.base.ratios import mean_of_defined, ratio, region_metrics
-from cveval.errors import InputError
+from cveval.errors import InputError, some
 from cveval.labels.numbering import AS_STORED, BINARY, candidates
 from cveval.labels.settings import MaskSettings
 from cveval.results.tables import rows_by_name
+from cveval.segmentation.protocols import PROTOCOLS
 from cveval.segmentation.semantic.ambiguities import refuse_ambiguous, refuse_void_among_labels
 from cveval.segmentation.semantic.checks import COUNTS_FROM_1, label_warnings
 from cveval.segmentation.semantic.cityscapes import GROUPS
@@ -80,6 +81,7 @@ def mask_result(
     for scores in image_scores.values():
         scores[pixels == 0] = math.nan
     image_mean = {f"image_{name}": mean_of_defined(s) for name, s in image_scores.items()}
+    image_mean["image_class_IoU"] = mean_of_defined(row_metrics["IoU"][kept])
     image_scores |= {"pixel_accuracy": ratio(image_hits, pixels), "pixels": pixels}
 
     result = MaskResult(
@@ -99,9 +101,30 @@ def mask_result(
         _category_counts=category_rows if settings.categories else None,
         _weighted_counts=weighted_counts,
     )
+    if settings.protocol:
+        protocol, is_counted = PROTOCOLS[settings.protocol], result._pool.has_contours
+        kept = ~np.isnan(scores := protocol.dice(rows))
+        metrics["image_Dice"] = group_means(index[kept], scores[kept], len(names), images, None)
+        kept &= is_counted[index]
+        of_cases = {"Dice": group_means(image[kept], scores[kept], images, 0, None)}
+        absent = [names[at] for at in np.flatnonzero(is_counted & ~present)]
+        said = _absent_classes(absent) if settings.labels or settings.regions else ()
+        result = replace(
+            result,
+            image_scores=of_cases | image_scores,
+            warnings=(*result.warnings, *(() if protocol.classes_first else said)),
+        )
     summary, pooled = result._pool.scores(np.arange(images))
     table = metrics | pooled | {"gt_pixels": gt, "pred_pixels": pred}
     return replace(result, summary=summary, per_class=rows_by_name(names, table))
+
+
+def _absent_classes(names: list[str]) -> Iterator[str]:
+    if names:
+        yield (
+            f"No case has {some(names)} on either side. Dice is the mean of the other classes, "
+            "where nnU-Net gives NaN."
+        )
 
 
 def _sums(groups: Array, pixels: Array, count: int) -> Array:

@@ -212,7 +212,9 @@ class _Measurer(NamedTuple):
             raise InterruptedError
         if not all(len(border.indices) for border in borders):
             diagonal = math.hypot(*np.multiply(self.shape, self.spacing))
-            distance = diagonal if self.options.one_sided == "diagonal" else math.nan
+            distance = {"diagonal": diagonal, "skip": math.nan, "infinity": math.inf}[
+                self.options.one_sided
+            ]
             return [distance] * len(DISTANCES) + [0.0]
         gt, pred = borders
         to_gt, to_pred = distances(pred, gt, self.spacing), distances(gt, pred, self.spacing)
@@ -220,10 +222,14 @@ class _Measurer(NamedTuple):
         ranked = (both,) if self.options.surface_convention == "medpy" else (to_gt, to_pred)
         near = total = 0.0
         tolerance = self.options.tolerance_of(*names)
-        for source, target in (surfels, surfels[::-1]):
-            weights = areas[source.codes]
-            near += weights[distances(source, target, self.spacing) <= tolerance].sum()
-            total += weights.sum()
+        if self.options.counts_voxels:
+            # MONAI compares in float32, which decides a distance that equals the tolerance.
+            near, total = float(np.sum(both.astype(np.float32) <= np.float32(tolerance))), len(both)
+        else:
+            for source, target in (surfels, surfels[::-1]):
+                weights = areas[source.codes]
+                near += weights[distances(source, target, self.spacing) <= tolerance].sum()
+                total += weights.sum()
         hd95 = max(float(np.percentile(side, 95)) for side in ranked)
         return [both.max(), hd95, both.mean(), to_gt.mean(), to_pred.mean(), near / total]
 

@@ -8,6 +8,7 @@ from cveval.base.options import number, numbers
 from cveval.errors import InputError, brief, check_choice, some
 from cveval.labels.settings import MaskSettings
 from cveval.segmentation.options import OneSided, SurfaceConvention
+from cveval.segmentation.protocols import PROTOCOLS
 
 DISTANCES = ("HD", "HD95", "ASSD", "ASD_pred_to_gt", "ASD_gt_to_pred")
 
@@ -25,6 +26,8 @@ class ContourSettings:
     tolerance: float | tuple[tuple[str, float], ...] = 1.0
     surface_convention: str = "monai"
     one_sided: str = "diagonal"
+    # As in `MaskProtocol`.
+    counts_voxels: bool = False
 
     @property
     def metrics(self) -> tuple[str, ...]:
@@ -88,9 +91,11 @@ def contour_settings(
             raise InputError(f"{option} has no effect without {needed} (--{needed}).")
     if include_background and settings.exclude_background:
         raise InputError("include_background and exclude_background contradict each other.")
+    if surface and (protocol := PROTOCOLS.get(settings.protocol or "")):
+        given = {"one_sided": protocol.one_sided, "counts_voxels": protocol.counts_voxels} | given
     if boundary or surface:
         return ContourSettings(bool(boundary), bool(surface), bool(include_background), **given)
-    if include_background:
+    if include_background and not settings.protocol:
         raise InputError(
             "include_background has no effect without boundary or surface: the other metrics "
             "include class 0 unless exclude_background is given."
