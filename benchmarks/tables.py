@@ -40,6 +40,8 @@ OTHERS = [
     ("obb", "458 images, 300,000 oriented boxes", "cveval", {"hotcoco": "hotcoco"}),
     ("dota", "`obb` as DOTA's text files", "cveval", {"dotadevkit": "DOTA's devkit"}),
     ("tracks", "a set the size of MOT20", "cveval", {"trackeval": "TrackEval"}),
+    ("kitti", "3,769 frames of 3D boxes", "cveval", {"kitti-native": "kitti_native_evaluation"}),
+    ("nuscenes-20th", "301 samples of 500 boxes", "cveval", {"nuscenes-devkit": "nuscenes-devkit"}),
     (
         "mosaic",
         "one tiled pair of 40,000 by 40,000",

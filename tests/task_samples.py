@@ -29,6 +29,9 @@ SAMPLES = {
     "panoptic": Sample("panoptic", "panoptic/gt.json", "panoptic/pred.json"),
     "track": Sample("track", "tracks/gt", "tracks/pred"),
     "kitti": Sample("detect3d", "kitti/label_2", "kitti/pred", other="kitti/pred_b"),
+    "nuscenes": Sample(
+        "detect3d", "nuscenes", "nuscenes/results_nusc.json", other="nuscenes/results_b.json"
+    ),
     "classify": Sample(
         "classify", "classification/labels.csv", "classification/scores.csv", other="even.csv"
     ),

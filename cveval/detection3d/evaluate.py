@@ -15,11 +15,12 @@ def evaluate_detections_3d(
     gt: PathLike | Sequence[Mapping[str, Any]],
     pred: PathLike | Sequence[Mapping[str, Any]] | Mapping[str, Any],
     *,
-    protocol: Literal["kitti", "kitti-loose"] | None = None,
+    protocol: Literal["kitti", "kitti-loose", "nuscenes"] | None = None,
     recall_points: Literal[40, 11] | None = None,
     image_set: PathLike | Iterable[str] | None = None,
     classes: PathLike | Sequence[str] | None = None,
     iou_thresholds: float | Sequence[float] | None = None,
+    split: str | None = None,
     threads: int | None = None,
     executor: object = None,
     progress: Progress = None,
@@ -31,7 +32,8 @@ def evaluate_detections_3d(
     gt, pred
         For KITTI: a folder with a text file for each frame, or a list with a dict for each, as
         OpenPCDet and MMDetection3D hold them. Frames are paired by name or `frame_id` where both
-        sides have one, and else by position.
+        sides have one, and else by position. For nuScenes: the data set's folder, or that of one
+        version in it; and a submission, as a file or a dict.
     protocol
         By default, the benchmark whose files these are. "kitti-loose" asks for an IoU of 0.5 for
         cars and 0.25 for the others, from above and in 3D.
@@ -42,6 +44,9 @@ def evaluate_detections_3d(
     classes, iou_thresholds
         The classes of a data set in KITTI's format, and the IoU that a match must exceed: one
         number, or one for each class. A class that is named here and never detected scores 0.
+    split
+        The scenes of nuScenes to score: a split of the devkit, such as "val", or of the version's
+        splits.json. By default, those of `pred`.
     threads
         By default, all the cores that this process may use.
     executor
@@ -54,11 +59,13 @@ def evaluate_detections_3d(
     Detection3DResult
         For KITTI, `summary` has mAP_3d, mAP_bev and mAP_bbox at moderate, and `per_class` has keys
         such as 3d_easy and aos_hard. Scores are fractions, and NaN where the devkit gives none.
+        For nuScenes, `summary` has NDS, mAP, mATE, mASE, mAOE, mAVE and mAAE.
 
     Raises
     ------
     InputError
-        For a missing frame, a size of 0, or a number that is not finite.
+        For a missing frame, a size of 0, or a number that is not finite. For nuScenes, also for a
+        scene that is only partly there, an unknown class or token, or over 500 boxes in a sample.
 
     Examples
     --------
@@ -77,5 +84,6 @@ def evaluate_detections_3d(
         image_set=image_set,
         classes=classes,
         iou_thresholds=iou_thresholds,
+        split=split,
     )
     return runner.score(task, task.pair(gt, pred, runner.threads, is_whole=True))

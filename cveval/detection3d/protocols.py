@@ -77,6 +77,7 @@ PROTOCOLS: LazyTable[Protocol] = LazyTable(
     {
         "kitti": "cveval.detection3d.kitti.protocol:KITTI",
         "kitti-loose": "cveval.detection3d.kitti.protocol:KITTI_LOOSE",
+        "nuscenes": "cveval.detection3d.nuscenes.protocol:NUSCENES",
     }
 )
 

@@ -15,6 +15,7 @@ from cveval.base.text import counted
 from cveval.detection3d.frames import IGNORED, Frames
 from cveval.detection3d.objects import BANDS, Objects
 from cveval.detection3d.protocols import PROTOCOLS, Options, Protocol, Scores
+from cveval.errors import InputError
 from cveval.results.result import Page, Rescorer, Result
 from cveval.results.tables import Columns, Table, rows_by_name
 
@@ -77,6 +78,12 @@ class Detection3DResult(Result):
         It is the one that gives the highest F1 over all classes. No official metric depends on it.
         """
         return self._objects.threshold
+
+    def metrics_summary(self) -> dict[str, Any]:
+        """Give what the devkit of nuScenes writes to metrics_summary.json, without its run time."""
+        if (summary := self._details().get("metrics_summary")) is None:
+            raise InputError("Only nuScenes has a metrics summary. Use --json (to_dict).")
+        return dict(summary)
 
     @property
     def _protocol(self) -> Protocol:

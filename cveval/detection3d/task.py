@@ -38,15 +38,18 @@ class Detection3DTask(Options, Task):
             given["iou_thresholds"] = numbers("iou_thresholds", given["iou_thresholds"], 0, 1)
         if "image_set" in given:
             given["image_set"] = tuple(read_image_set(given["image_set"]))
+        if "split" in given:
+            # `split` is a method of every task.
+            given["split_name"] = str(given.pop("split"))
         return cls(**given)
 
     @staticmethod
     def recognise(paths: Sequence[str]) -> bool:
-        return _is_kitti(paths[0])
+        return _is_nuscenes(paths[0]) or _is_kitti(paths[0])
 
     def pair(self, gt: Any, pred: Any, threads: int, is_whole: bool = False) -> Paired:  # type: ignore[override]
         """`is_whole` says that no other batch will come, so that a missing frame is an error."""
-        task = self._settled(self.protocol or "kitti")
+        task = self._settled(self.protocol or ("nuscenes" if _is_nuscenes(gt) else "kitti"))
         frames = PROTOCOLS[str(task.protocol)].read(task, gt, pred, threads, is_whole)
         return Paired(in_blocks(frames), task=task)
 
@@ -99,6 +102,15 @@ def _class_names(given: Any) -> tuple[str, ...]:
             f"classes is {brief(names)}, but must name each class once, and no DontCare."
         )
     return names
+
+
+def _is_nuscenes(gt: object) -> bool:
+    from cveval.detection3d.nuscenes.tables import versions_in
+
+    try:
+        return isinstance(gt, str | os.PathLike) and bool(versions_in(os.fspath(gt)))
+    except InputError:
+        return False
 
 
 def _is_kitti(path: str) -> bool:

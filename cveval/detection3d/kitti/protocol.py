@@ -53,7 +53,7 @@ def _scorer(options: Options, frames: Frames) -> Callable[[Array], Scores]:
             f"mAP_{kind}": mean_of_defined(columns[f"{kind}_moderate"])
             for kind in ("3d", "bev", "bbox")
         }
-        arrays = {"curves": curves, "truths": truths, "is_scored": is_scored.any(1)}
+        arrays: dict[str, Any] = {"curves": curves, "truths": truths, "is_scored": is_scored.any(1)}
         return Scores(summary, columns, curves[:, MODERATE_3D], arrays)
 
     return score

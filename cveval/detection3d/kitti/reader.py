@@ -104,6 +104,11 @@ def _files(path: str) -> tuple[list[str], list[str]]:
             f"{path}: a pickle can run any code, so cveval opens none. If you trust it, load it "
             "yourself and give the list to cveval.evaluate_detections_3d."
         )
+    if path.lower().endswith(".json"):
+        raise InputError(
+            f"{path}: KITTI's boxes are in text files. For nuScenes, the ground truth must be the "
+            "folder that holds sample_annotation.json, or the one above it."
+        )
     if is_file(path):
         return [os.path.splitext(os.path.basename(path))[0]], [path]
     found = list_files(path, (".txt",))

@@ -1,4 +1,4 @@
-"""Writes the synthetic street scenes in `datasets/kitti`: python -m datasets.make_boxes3d"""
+"""Writes the synthetic street scenes in `datasets/kitti`: python -m datasets.make_kitti"""
 
 import shutil
 from pathlib import Path
