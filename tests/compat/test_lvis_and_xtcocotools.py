@@ -6,6 +6,7 @@ import json
 import numpy as np
 import pytest
 
+from cveval import InputWarning
 from cveval.compat import lvis, xtcocotools
 from tests.coco_sets import official, random_set
 from tests.compat.clients import write
@@ -78,6 +79,26 @@ def test_lvis_reads_edited_entries_and_calls_an_own_summary(real_lvis, tmp_path)
         evaluator.summarize()
         seen.append((before, dict(evaluator.results)))
     assert seen[0] == seen[1] and seen[0][0] != seen[0][1]
+
+
+@pytest.mark.filterwarnings("ignore:The 'warn' method")
+@pytest.mark.parametrize("iou_type", ["bbox", "segm"])
+def test_lvis_takes_the_last_of_annotations_that_share_an_id(iou_type, real_lvis, tmp_path):
+    for seed in range(1, 4):
+        dataset, results = federated_set(seed, iou_type)
+        for at, annotation in enumerate(dataset["annotations"]):
+            annotation["id"] = at % (4 * seed) + 1
+            annotation["area"] *= at % 3 > 0
+        files = write(tmp_path, dataset, results)
+        ours, theirs = (api.LVISEval(files.gt, files.pred, iou_type) for api in (lvis, real_lvis))
+        for evaluator in ours, theirs:
+            evaluator.params.img_ids = evaluator.params.img_ids[seed - 1 :]
+            evaluator.params.cat_ids = evaluator.params.cat_ids[seed // 3 :]
+        theirs.run()
+        with pytest.warns(InputWarning, match="share an id"):
+            ours.run()
+        assert ours.results == theirs.results
+        np.testing.assert_equal(ours.eval["precision"], theirs.eval["precision"])
 
 
 def test_detectron2_gets_the_published_lvis_values(shared_data):

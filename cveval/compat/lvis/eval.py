@@ -1,6 +1,7 @@
 """`lvis.eval`."""
 
 import logging
+import operator
 import os
 from collections import OrderedDict
 from dataclasses import replace
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from cveval.annotations.columns import Annotations, Catalog
 from cveval.base.gc_pause import collector_paused
 from cveval.compat.lvis.results import LVISResults, as_lvis
 from cveval.compat.shared import columns
@@ -16,12 +18,15 @@ from cveval.compat.shared import params as coco_params
 from cveval.compat.shared.curves import entry_curves, table_curves
 from cveval.compat.shared.run import Run
 from cveval.compat.shared.steps import (
+    NATIVE,
     ThreeSteps,
     as_eval,
     warn_of_id_zero,
 )
+from cveval.compat.shared.stored import untouched
 from cveval.compat.shared.summary import caption, frequency_groups, line_value
-from cveval.detection.protocols import NO_CAP
+from cveval.detection.protocols import NO_CAP, Protocol
+from cveval.errors import warn
 
 _STEPS = (
     "_prepare",
@@ -83,10 +88,10 @@ class LVISEval(ThreeSteps):
         params = self._as_coco()
         protocol = coco_params.protocol_of(params)
         catalogs = columns.catalogs(self.lvis_gt, params.imgIds, params.catIds)
-        gt = columns.side_columns(self.lvis_gt, True, protocol, *catalogs)
+        gt = self._ground_truth(protocol, *catalogs)
         pred = columns.side_columns(self.lvis_dt, False, protocol, *catalogs)
         # lvis knows no crowds, and never sees an object without area.
-        gt = replace(gt.without(gt.area <= 0), crowd=np.zeros(len(gt), bool))
+        gt = replace(gt, crowd=np.zeros(len(gt), bool))
         pred = columns.federated(gt, pred.without(pred.area <= 0))
         warn_of_id_zero(gt, "lvis")
         letters = self.params.img_count_lbl
@@ -116,6 +121,25 @@ class LVISEval(ThreeSteps):
             self.results[name] = self._summarize(
                 kind, iou_thr=threshold, area_rng=area, freq_group_idx=group
             )
+
+    def _ground_truth(self, protocol: Protocol, images: Catalog, classes: Catalog) -> Annotations:
+        """Choose the annotations that have an area, and then look each up by id, as lvis does."""
+        if untouched(self.lvis_gt) is not None:
+            # Only a file whose ids all differ is held as columns.
+            gt = columns.side_columns(self.lvis_gt, True, protocol, images, classes)
+            return gt.without(gt.area <= 0)
+        chosen = [
+            row
+            for row in columns.dicts_of(self.lvis_gt, images)
+            if row["category_id"] in classes.positions and row.get("area", 1) > 0
+        ]
+        rows = self.lvis_gt.load_anns([row["id"] for row in chosen])
+        if any(map(operator.is_not, rows, chosen)):
+            warn(
+                [f"Of annotations that share an id, the last stands for all, as in lvis. {NATIVE}"]
+            )
+        rows = [row for row in rows if row["image_id"] in images.positions]
+        return columns.dict_columns(rows, True, protocol, images, classes)
 
     def _summarize(
         self,
