@@ -16,6 +16,8 @@ _UNUSED = (
     "cveval run: nothing used cveval, since the program imported none of pycocotools, "
     "faster_coco_eval, lvis and xtcocotools. Ultralytics does so only with save_json=True."
 )
+_PYTHON_SUFFIXES = (".py", ".pyw", ".pyc", ".pyz", ".zip")
+_SHELL_SUFFIXES = (".sh", ".bash", ".zsh", ".slurm", ".sbatch", ".bat", ".cmd", ".ps1")
 
 
 @click.command(
@@ -28,9 +30,9 @@ _UNUSED = (
 def command(script: str, arguments: tuple[str, ...]) -> None:
     """Run a Python program with cveval in place of pycocotools and its relatives.
 
-    Those are faster_coco_eval, lvis and xtcocotools. SCRIPT is a file, or a command such as yolo
-    or torchrun; `cveval run -m MODULE` runs a module. The processes that it starts are switched
-    too.
+    Those are faster_coco_eval, lvis and xtcocotools. SCRIPT is a Python file, a shell script, or
+    a command such as yolo or torchrun; `cveval run -m MODULE` runs a module. The processes that it
+    starts are switched too.
     """
     from cveval.compat.switch import SHIM
 
@@ -53,7 +55,10 @@ def command(script: str, arguments: tuple[str, ...]) -> None:
         status = subprocess.call(words, env=environment)
     except OSError as error:
         os.remove(marker)
-        raise InputError(f"{words[0]} cannot be run: {error.strerror}. Install it again.") from None
+        remedy = "Install it again."
+        if os.path.isfile(script):
+            remedy = f"Name its interpreter, as in: cveval run bash {script}"
+        raise InputError(f"{words[0]} cannot be run: {error.strerror}. {remedy}") from None
     if os.path.exists(marker):
         os.remove(marker)
         click.echo(_UNUSED, err=True)
@@ -63,6 +68,8 @@ def command(script: str, arguments: tuple[str, ...]) -> None:
 
 def _program(script: str) -> list[str]:
     """The words that start it. A command of this environment comes before any other."""
+    if os.path.isfile(script) and not _is_python(script):
+        return [os.path.abspath(script)]
     is_source = os.path.isfile(script) or os.path.isfile(os.path.join(script, "__main__.py"))
     if is_source or script.startswith("-"):
         return [sys.executable, script]
@@ -71,3 +78,15 @@ def _program(script: str) -> list[str]:
     ):
         return [installed]
     raise InputError(f"{script}: there is no such script or command. Check the path.")
+
+
+def _is_python(path: str) -> bool:
+    """Tell whether a file is for Python, and not a launcher or a binary that starts itself."""
+    suffix = os.path.splitext(path)[1].lower()
+    if suffix in _PYTHON_SUFFIXES or not os.access(path, os.R_OK):
+        return True
+    with open(path, "rb") as stream:
+        start = stream.read(256)
+    if start.startswith(b"#!"):
+        return b"python" in start.splitlines()[0]
+    return suffix not in _SHELL_SUFFIXES and b"\0" not in start

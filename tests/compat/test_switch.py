@@ -70,6 +70,35 @@ if __name__ == "__main__":
     assert outcome.returncode == 7
 
 
+@pytest.mark.skipif(os.name != "posix", reason="It starts shell scripts.")
+@pytest.mark.parametrize(
+    ("name", "first_line", "mode", "status"),
+    [
+        ("test.sh", "#!/bin/sh", 0o755, 7),
+        ("launch", "#!/usr/bin/env sh", 0o755, 7),
+        ("test.sh", "#!/bin/sh", 0o644, 2),
+        ("test.sh", "", 0o755, 2),
+    ],
+)
+def test_a_launcher_is_not_read_as_python(name, first_line, mode, status, tmp_path):
+    code = "import sys, pycocotools.coco as c; print(c.__name__, sys.argv[1]); sys.exit(7)"
+    (tmp_path / name).write_text(f"{first_line}\n'{sys.executable}' -c '{code}' \"$@\"\n")
+    (tmp_path / name).chmod(mode)
+    command = [sys.executable, "-m", "cveval", "run", name, "-x"]
+    outcome = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path)
+    assert outcome.returncode == status
+    if status == 2:
+        assert f"cveval run bash {name}" in outcome.stderr
+    else:
+        assert outcome.stdout.split() == ["cveval.compat.pycocotools.coco", "-x"]
+
+
+def test_a_binary_may_be_named_by_its_path():
+    code = "import pycocotools.coco as c; print(c.__name__)"
+    command = [sys.executable, "-m", "cveval", "run", sys.executable, "-c", code]
+    assert subprocess.check_output(command, text=True).strip() == "cveval.compat.pycocotools.coco"
+
+
 def test_torchmetrics_gives_the_same_numbers(monkeypatch):
     torch = pytest.importorskip("torch")
     module = pytest.importorskip("torchmetrics.detection.mean_ap")
