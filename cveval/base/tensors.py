@@ -70,6 +70,13 @@ def widened(tensor: Tensor) -> Tensor:
     return tensor.float() if "bfloat16" in name or "float8" in name else tensor
 
 
+def comparable(tensor: Tensor) -> Tensor:
+    """Give it in a type that has `<` and `max`, which torch lacks for uint16 and wider."""
+    wider = {"torch.uint16": "int32", "torch.uint32": "int64", "torch.uint64": "float64"}
+    name = str(tensor.dtype)
+    return cast(tensor, wider[name]) if name in wider else widened(tensor)
+
+
 def host_type(tensor: Tensor) -> np.dtype | None:
     """The type that `as_array` would give; None if it is not one of real numbers."""
     name = str(tensor.dtype).removeprefix("torch.")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from cveval.base.tensors import Tensor, host_type, on_device, widened
+from cveval.base.tensors import Tensor, comparable, host_type, on_device, widened
 from cveval.images.objects import grids_matter
 from cveval.labels.axes import (
     possible_class_axes,
@@ -131,13 +131,15 @@ def _shows_only_in_pixels(stack: Tensor, settings: MaskSettings) -> bool:
     threshold = settings.threshold
     if suspect_axes(tuple(stack.shape[1:]), "", settings):
         # An image with any other label is a volume.
-        values = widened(stack).reshape(len(stack), -1)
+        values = comparable(stack).reshape(len(stack), -1)
         is_plain = ((values > 1) & (values < 255)).any(1).all()
         if threshold is not None or settings.voids not in ((), (255,)) or not is_plain:
             return True
     if threshold is None:
         return False
-    return bool(settings.stored_voids or (threshold > 0 and float(stack.max()) > 255 * threshold))
+    if settings.stored_voids:
+        return True
+    return threshold > 0 and float(comparable(stack).max()) > 255 * threshold
 
 
 def _image_shape(stack: Tensor) -> tuple[int, ...]:

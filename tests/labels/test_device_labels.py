@@ -6,6 +6,7 @@ import types
 import numpy as np
 import pytest
 
+from cveval import MaskEvaluator
 from cveval.base.tensors import as_array
 from cveval.labels import device
 from cveval.labels.cells import merge_cells
@@ -73,6 +74,20 @@ def test_a_threshold_cuts_as_on_the_host(dtype, threshold):
 )
 def test_what_is_odd_is_left_to_the_host(gt, pred, options):
     assert device.count_on_device(far(gt), far(pred), mask_settings(**options)) is None
+
+
+@pytest.mark.filterwarnings("ignore::cveval.errors.InputWarning")
+@pytest.mark.parametrize("dtype", [torch.uint16, torch.uint32, torch.uint64])
+@pytest.mark.parametrize("options", [{"num_classes": 3}, {"threshold": 1.5}, {"instances": True}])
+def test_unsigned_labels_score_as_on_the_host(dtype, options):
+    for shape in (2, 4, 20, 20), (2, 3, 20, 20), (2, 20, 20):
+        labels = np.random.default_rng(0).integers(3, size=(2, *shape))
+        sides, summaries = list(torch.from_numpy(labels).to(dtype)), []
+        for given in sides, far(sides):
+            evaluator = MaskEvaluator(**options)
+            evaluator.update(*given)
+            summaries.append(dict(evaluator.compute().summary))
+        np.testing.assert_equal(*summaries)
 
 
 def test_a_side_on_the_host_is_left_there():
