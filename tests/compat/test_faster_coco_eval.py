@@ -65,6 +65,21 @@ def test_every_bit_and_line(iou_type, options, tmp_path):
         assert_alike(files.gt, files.pred, iou_type, **options)
 
 
+@pytest.mark.parametrize("iou_type", ["segm", "boundary"])
+@pytest.mark.parametrize("nothing", [[], [[]], [[1, 2]], [[3, 3, 40, 40]]], ids=str)
+def test_a_segmentation_without_a_polygon_is_an_empty_mask(iou_type, nothing, tmp_path):
+    dataset, _ = random_set(3, "segm")
+    results = [one | {"score": one["id"] % 7 / 7} for one in dataset["annotations"]]
+    for one in dataset["annotations"][::3] + results[::4]:
+        one["segmentation"] = nothing
+    files = write(tmp_path, dataset, results)
+    for sides in (dataset, results), (files.gt, files.pred):
+        with pytest.warns(InputWarning, match="empty mask"):
+            assert_alike(*sides, iou_type)
+    mask = drop_in.mask.decode(drop_in.mask.segmToRle(nothing, 5, 4))
+    assert mask.shape == (4, 5) and not mask.any()
+
+
 def test_ids_and_fields_that_pycocotools_reads_otherwise(tmp_path):
     dataset, results = random_set(3)
     (tmp_path / "none.json").write_text("[]")

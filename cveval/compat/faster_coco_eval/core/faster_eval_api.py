@@ -12,6 +12,7 @@ import numpy as np
 from cveval.base.gc_pause import collector_paused
 from cveval.compat.faster_coco_eval.batches import cells_of, joined_curves
 from cveval.compat.faster_coco_eval.core.cocoeval import Params, logger
+from cveval.compat.faster_coco_eval.core.mask import NO_PIXELS, lacks_outline
 from cveval.compat.shared import columns
 from cveval.compat.shared.columns import Dicts
 from cveval.compat.shared.curves import curves_at
@@ -236,9 +237,12 @@ class COCOeval_faster(ThreeSteps):
             if not self.use_area:
                 oks_area = gt.boxes[:, 3] * gt.boxes[:, 2] * columns.BOX_SHARE
         else:
-            gt = columns.side_columns(self.cocoGt, True, protocol, images, classes, _with_areas)
+            mend = _with_masks if protocol.geometry.column == "masks" else list
+            gt = columns.side_columns(
+                self.cocoGt, True, protocol, images, classes, lambda rows: mend(_with_areas(rows))
+            )
             gt = replace(gt, flagged=gt.crowd)
-            pred = columns.side_columns(self.cocoDt, False, protocol, images, classes)
+            pred = columns.side_columns(self.cocoDt, False, protocol, images, classes, mend)
         if self.lvis_style:
             pred = columns.federated(gt, pred)
         warn_of_id_zero(gt, "faster-coco-eval")
@@ -268,6 +272,18 @@ def _with_areas(rows: Dicts) -> Dicts:
         return rows
     warn(['Ground truth without "area" counts as of area 0, as in faster-coco-eval. Add it.'])
     return [{"area": 0} | row for row in rows]
+
+
+def _with_masks(rows: Dicts) -> Dicts:
+    lacking = [lacks_outline(row.get("segmentation")) for row in rows]
+    if not any(lacking):
+        return rows
+    text = 'A "segmentation" without a polygon is an empty mask, as in faster-coco-eval'
+    warn([f"{text}, so it matches nothing. Give the object a mask, or remove it."])
+    return [
+        row | {"segmentation": NO_PIXELS} if lacks else row
+        for row, lacks in zip(rows, lacking, strict=True)
+    ]
 
 
 def _ignore(text: str) -> None:
