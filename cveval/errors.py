@@ -23,7 +23,11 @@ def warn(messages: Iterable[str]) -> None:
     """Issue each message as an `InputWarning` that points at the caller's own line."""
     level = 1
     frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE):
+    while frame is not None and (
+        frame.f_code.co_filename.startswith(_PACKAGE)
+        # `untraced` calls through this module.
+        or frame.f_globals.get("__name__") == "torch._dynamo.eval_frame"
+    ):
         frame, level = frame.f_back, level + 1
     for message in messages:
         warnings.warn(message, InputWarning, stacklevel=level)

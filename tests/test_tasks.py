@@ -182,6 +182,20 @@ def test_its_evaluator_gives_the_same(case):
     assert cveval.bootstrap(result, resamples=40).intervals.summary.keys() == result.summary.keys()
 
 
+def test_its_evaluator_is_a_metric_of_torchmetrics(case):
+    pytest.importorskip("torchmetrics")
+    from cveval.compat.torchmetrics import EvaluatorMetric
+
+    sample = case.sample
+    options, pred, gt = sample.options, sample.pred, sample.gt
+    if sample.task == "detect":
+        options, pred, gt = {"gt": gt}, by_image(json.loads(Path(pred).read_text())), None
+    metric = EvaluatorMetric(cveval.Evaluator(sample.task, **options))
+    metric.update(pred, gt)
+    values = {key: one.item() for key, one in pickle.loads(pickle.dumps(metric)).compute().items()}
+    assert values == pytest.approx(case.result.flatten(), rel=1e-6, nan_ok=True)
+
+
 def by_image(entries):
     batch = {}
     for entry in entries:

@@ -285,9 +285,20 @@ class DetectionEvaluator(BaseEvaluator[LazyShard]):
         return settings_to_json(self._setup)
 
     def _state(self) -> State:
+        return to_state(self._setup, self._one_shard())
+
+    def _images_state(self) -> State:
+        # A ground truth, or a list of classes, can be far larger than a batch.
+        bare = replace(self._setup, known=None, pred_classes=None, chosen=None, gt=None)
+        return to_state(bare, self._one_shard())
+
+    def _add_images(self, state: State) -> None:
+        self._parts.append(LazyShard(self._setup, from_state(state)[1]))
+
+    def _one_shard(self) -> Shard:
         parts = self._shards()
         images = range(sum(len(part.keys) for part in parts))
-        return to_state(self._setup, self._setup.join(parts, images, thread_count(self._threads)))
+        return self._setup.join(parts, images, thread_count(self._threads))
 
     def _restore(self, state: State) -> None:
         self._setup, shard = from_state(state)

@@ -9,6 +9,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 from cveval.base.aliases import PathLike
 from cveval.base.atomic import write_bytes
 from cveval.base.threads import thread_count
+from cveval.base.untraced import untraced
 from cveval.errors import InputError, brief
 from cveval.io.given import takes_files
 from cveval.io.text import read_bytes
@@ -35,6 +36,12 @@ class BaseEvaluator(ABC, Generic[Part]):
 
     # The name in saved state.
     _kind: ClassVar[str]
+
+    def __init_subclass__(cls, **named: Any) -> None:
+        # Compiling a LightningModule compiles the steps that call these.
+        super().__init_subclass__(**named)
+        for name in vars(cls).keys() & {"update", "compute"}:
+            setattr(cls, name, untraced(vars(cls)[name]))
 
     def __init__(self, threads: int | None) -> None:
         thread_count(threads)
@@ -78,8 +85,7 @@ class BaseEvaluator(ABC, Generic[Part]):
         if count == 1:
             return self
         with STATE_LOCK:
-            before, own = self._snapshot(), object.__new__(type(self))
-            vars(own).update(vars(self))
+            before, own = self._snapshot(), self._emptied()
             received = set(map(id, self._of_other_ranks))
             own._parts = [part for part in before if id(part) not in received]
         ranks = gathered(own, group)
@@ -113,6 +119,23 @@ class BaseEvaluator(ABC, Generic[Part]):
 
     def __setstate__(self, pickled: dict[str, Any]) -> None:
         self._unpack(pickled["state"], f"The pickled {self._kind}", pickled["threads"])
+
+    def _emptied(self: Self) -> Self:
+        """Make an evaluator without images that shares the settings of this one."""
+        other = object.__new__(type(self))
+        vars(other).update(vars(self))
+        other.reset()
+        return other
+
+    def _images_state(self) -> State:
+        """Give the saved form for `_add_images`, which may lack what `_emptied` shares."""
+        return self._state()
+
+    def _add_images(self, state: State) -> None:
+        """Add the images of an evaluator with the same settings."""
+        other = self._emptied()
+        other._restore(state)
+        self._parts += other._snapshot()
 
     def _unpack(self, data: bytes, source: str, threads: int | None) -> None:
         BaseEvaluator.__init__(self, threads)

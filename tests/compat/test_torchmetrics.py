@@ -4,6 +4,7 @@ import copy
 import pickle
 import sys
 import types
+import warnings
 
 import numpy as np
 import pytest
@@ -155,6 +156,91 @@ def test_a_collection_shares_only_equal_matches(original):
     own = collection(MeanAveragePrecision)
     assert_same(fed(own, preds, target), fed(collection(original), preds, target))
     assert list(own.compute_groups.values()) == [["a", "b"], ["c"]]
+
+
+@pytest.mark.parametrize("iou_type", ["bbox", "segm"])
+def test_the_members_of_a_stated_group_keep_their_own_settings(iou_type, original):
+    settings = {
+        "a": {"iou_thresholds": [0.5]},
+        "b": {"iou_thresholds": [0.75], "class_metrics": True},
+        "c": {"average": "micro", "max_detection_thresholds": [1, 2, 100]},
+        "d": {"iou_thresholds": [0.75]},
+    }
+    (preds, target), seen = tensors(3), []
+    for kind, groups in (MeanAveragePrecision, [list(settings)]), (original, False):
+        members = {name: kind(iou_type=iou_type, **own) for name, own in settings.items()}
+        collection = torchmetrics.MetricCollection(members, compute_groups=groups)
+        steps = {"first": fed(collection, preds[:3], target[:3])}
+        steps["member"] = collection["b"].compute()
+        steps["copy"] = fed(collection := pickle.loads(pickle.dumps(collection)), preds, target)
+        collection.reset()
+        steps["forward"] = collection(preds[:2], target[:2])
+        seen.append(steps | {"second": fed(collection, preds[2:], target[2:])})
+    assert_same(*seen)
+
+
+def test_matches_under_other_settings_are_never_scored():
+    members = {"a": MeanAveragePrecision(), "b": MeanAveragePrecision(iou_type="segm")}
+    with pytest.raises(InputError, match="same iou_type"):
+        fed(torchmetrics.MetricCollection(members, compute_groups=[["a", "b"]]), *tensors(3))
+    fed(metric := MeanAveragePrecision(), *tensors(3))
+    metric.iou_thresholds = [0.3]
+    with pytest.raises(InputError, match="other arguments"):
+        fed(metric, *tensors(3))
+
+
+def test_running_scores_its_window(original):
+    preds, target = tensors(3)
+    running = torchmetrics.wrappers.Running(MeanAveragePrecision(), window=2)
+    for at in range(4):
+        (running if at % 2 else running.update)([preds[at]], [target[at]])
+    # Running adds each batch in front of those before it.
+    expected = fed(original(), preds[3:1:-1], target[3:1:-1])
+    assert expected["map"] > 0
+    assert_same(running.compute(), expected)
+    assert_same(running.compute(), expected)
+
+
+def test_update_may_be_called_by_compiled_code(original):
+    (preds, target), metric = tensors(3), MeanAveragePrecision()
+    assert_same(
+        torch.compile(fed, backend="eager")(metric, preds[:2], target[:2]),
+        fed(original(), preds[:2], target[:2]),
+    )
+
+
+def test_ranks_are_gathered_where_they_can_talk(monkeypatch):
+    class Elsewhere(torch.Tensor):
+        device = torch.device("meta")
+
+    def gather(tensor, group):
+        raise LookupError(tensor.device.type)
+
+    preds, target = tensors(3)
+    preds[0]["scores"] = preds[0]["scores"].as_subclass(Elsewhere)
+    metric = MeanAveragePrecision(dist_sync_fn=gather, distributed_available_fn=lambda: True)
+    with pytest.raises(LookupError, match="meta"):
+        fed(metric, preds, target)
+    monkeypatch.setattr(torch.distributed, "is_initialized", lambda: True)
+    monkeypatch.setattr(torch.distributed, "get_backend", lambda group: "nccl")
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 3)
+    assert MeanAveragePrecision()._gathering_device(None) == torch.device("cuda", 3)
+
+
+def test_keys_that_a_transform_left_unfiltered(original):
+    preds, target = tensors(3)
+    for pred, gt in zip(preds, target, strict=True):
+        gt["iscrowd"] = torch.zeros(len(gt["labels"]) + 2).long()
+        gt["difficult"] = pred["area"] = torch.zeros(99)
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", InputWarning)
+        assert_same(fed(MeanAveragePrecision(), preds, target), fed(original(), preds, target))
+    for gt in target:
+        gt["area"] = torch.arange(len(gt["labels"]) + 2) * 700.0
+    with pytest.warns(InputWarning, match="labels_getter"):
+        assert_same(
+            fed(MeanAveragePrecision(), far(preds), far(target)), fed(original(), preds, target)
+        )
 
 
 def test_the_state_does_not_grow_with_the_masks():

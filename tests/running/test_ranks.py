@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 import cveval
@@ -50,6 +52,22 @@ def test_lightning_logs_the_value_of_one_process(ranks):
     for seen in ranks:
         assert seen["12"]["map"] == seen["12"]["logged"] == seen["uneven"] == value
         assert seen["12"]["val/AP"] == pytest.approx(native, rel=1e-7)
+
+
+def test_a_segmentation_module_trains_and_logs_the_value_of_one_process(ranks):
+    labels = two_ranks.scenes()[1]
+    for seen in (rank["trained"] for rank in ranks):
+        summary = cveval.evaluate_masks(labels, np.array(seen["pred"]), num_classes=3).summary
+        for key in ("mIoU", "pixel_accuracy"):
+            assert seen["logged"][f"val/{key}"] == np.float32(summary[key]) > 0.3
+        assert seen["logged"]["fitted_epoch"] == ranks[0]["trained"]["logged"]["fitted_epoch"]
+        # Lightning also advises on the data loader, and torch on Lightning's use of it.
+        assert [text for text in seen["warnings"] if not re.search("workers|treespec", text)] == []
+
+
+def test_a_wrapped_evaluator_joins_a_rank_that_had_no_batch(ranks):
+    native = alone(12)[1]
+    assert [seen["wrapped"] for seen in ranks] == [[native, np.float32(native)]] * 2
 
 
 def test_an_image_that_pads_a_rank_counts_once(ranks):

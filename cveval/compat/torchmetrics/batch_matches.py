@@ -20,6 +20,7 @@ _INDICES, _WORDS = (
     ("image", "label", "rank", "gt_image", "gt_label"),
     ("hit", "ignored", "gt_ignored"),
 )
+_REPEAT = b"+"
 
 
 class BatchMatches(NamedTuple):
@@ -34,9 +35,13 @@ class BatchMatches(NamedTuple):
     ious: list[list[tuple[int, int, Array]]]
 
 
-def flattened(batch: BatchMatches, stamp: bytes) -> Array:
-    """The number of parts, their lengths, and the parts. `stamp` stands for the settings."""
-    parts = [np.frombuffer(stamp, np.uint8), batch.labels, batch.counts]
+def flattened(batch: BatchMatches, stamp: bytes, is_repeat: bool = False) -> Array:
+    """The number of parts, their lengths, and the parts. `stamp` stands for the settings.
+
+    A repeat is a batch that the state holds under other settings too, as in a compute group.
+    """
+    mark = _REPEAT if is_repeat else b""
+    parts = [np.frombuffer(stamp + mark, np.uint8), batch.labels, batch.counts]
     for table, cells in zip(batch.tables, batch.ious, strict=True):
         values = np.concatenate([np.empty(0), *(matrix.ravel() for _, _, matrix in cells)])
         parts += [getattr(table, name) for name in (*_INDICES, *_WORDS)]
@@ -46,16 +51,24 @@ def flattened(batch: BatchMatches, stamp: bytes) -> Array:
     return np.concatenate([lengths, *(part.ravel() for part in parts)], dtype=np.int64)
 
 
-def unflattened(flat: Array, stamp: bytes, words: int) -> Iterator[BatchMatches]:
-    """The batches whose flat forms lie end to end."""
-    while len(flat):
-        ends = np.cumsum([flat[0] + 1, *flat[1 : flat[0] + 1]]).tolist()
-        parts, flat = iter(np.split(flat[: ends[-1]], ends[:-1])[1:]), flat[ends[-1] :]
-        if next(parts).tolist() != list(stamp):
-            raise InputError(
-                "This state was matched under other arguments. Build the metric alike on every "
-                "rank and for every checkpoint, or call reset()."
-            )
+def _parts(flats: Sequence[Array]) -> Iterator[Iterator[Array]]:
+    """Yield the parts of each flat form. An array may hold several, end to end."""
+    for flat in flats:
+        while len(flat):
+            ends = np.cumsum([flat[0] + 1, *flat[1 : flat[0] + 1]]).tolist()
+            yield iter(np.split(flat[: ends[-1]], ends[:-1])[1:])
+            flat = flat[ends[-1] :]
+
+
+def unflattened(flats: Sequence[Array], stamp: bytes, words: int) -> Iterator[BatchMatches]:
+    """Read the flat forms that have this stamp. Every batch must have one."""
+    lacking = 0
+    for parts in _parts(flats):
+        own_stamp = bytes(next(parts).tolist())
+        lacking += len(own_stamp) == len(stamp)
+        if not own_stamp.startswith(stamp):
+            continue
+        lacking -= 1
         batch = BatchMatches(next(parts), next(parts).reshape(-1, 2), [], [])
         for first in parts:
             own = [first, *(next(parts) for _ in _INDICES[1:])]
@@ -69,6 +82,12 @@ def unflattened(flat: Array, stamp: bytes, words: int) -> Iterator[BatchMatches]
                 matrix, values = values[: height * width], values[height * width :]
                 batch.ious[-1].append((image, label, matrix.reshape(height, width)))
         yield batch
+    if lacking:
+        raise InputError(
+            "This state was matched under other arguments. Build the metric alike on every rank "
+            "and for every checkpoint, or call reset(). The members of a compute group need the "
+            "same iou_type and box_format."
+        )
 
 
 class JoinedMatches:

@@ -1,22 +1,24 @@
 """A drop-in for `torchmetrics.detection.MeanAveragePrecision` 1.9."""
 
 import hashlib
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
-from torchmetrics import Metric
 from torchmetrics.utilities import rank_zero_warn
-from torchmetrics.utilities.distributed import gather_all_tensors
 
 from cveval.annotations.boxes import BOX_FORMATS
 from cveval.annotations.columns import Annotations, Catalog
 from cveval.annotations.selection import Sides
 from cveval.base.aliases import Array
 from cveval.base.options import numbers
+from cveval.base.tensors import as_array
 from cveval.base.threads import thread_count
+from cveval.base.untraced import untraced
 from cveval.compat.shared.curves import EvalArrays, curves_at
 from cveval.compat.shared.params import Params, protocol_of
 from cveval.compat.shared.run import cell_matrices
@@ -27,19 +29,34 @@ from cveval.compat.torchmetrics.batch_matches import (
     flattened,
     unflattened,
 )
+from cveval.compat.torchmetrics.host_metric import HostMetric
 from cveval.detection.batches.batches import BatchSide, read_objects
 from cveval.detection.batches.shards import Batch, EvaluatorSettings
 from cveval.detection.matching import match_detections
 from cveval.detection.prepare import complete
 from cveval.detection.protocols import Protocol
 from cveval.errors import InputError, brief, check_choice, warn
-from cveval.formats.arrays.entries import Entries, read_entries
+from cveval.formats.arrays.entries import Entries, Entry, read_entries
 
 _SIZES = ("small", "medium", "large")
 _NATIVE = "`cveval.DetectionEvaluator` gives the right value."
 
 
-class MeanAveragePrecision(Metric):
+@dataclass
+class _Newest:
+    """A metric's last batch, which the other members of its compute group have yet to match."""
+
+    flat: torch.Tensor
+    sides: dict[str, Sides]
+    box_format: str
+    stamps: set[bytes]
+
+
+# By the `id` of `flat`, for as long as the metric that read the batch holds on to it.
+_NEWEST: WeakValueDictionary[int, _Newest] = WeakValueDictionary()
+
+
+class MeanAveragePrecision(HostMetric):
     """COCO's mean average precision, with torchmetrics' arguments, result keys and values.
 
     Each batch is matched as it comes, and only its matches are kept, on the host. Neither
@@ -65,13 +82,12 @@ class MeanAveragePrecision(Metric):
     tensor(0.7000)
     """
 
-    is_differentiable = False
     higher_is_better = True
-    full_state_update = False
     plot_lower_bound = 0.0
     plot_upper_bound = 1.0
     warn_on_many_detections = True
 
+    _state_name, _state_type = "matches", torch.int64
     matches: list[torch.Tensor]
 
     def __init__(
@@ -104,37 +120,42 @@ class MeanAveragePrecision(Metric):
         if len(caps) != 3:
             raise InputError(f"max_detection_thresholds must have length 3, not {len(caps)}.")
         self.max_detection_thresholds = sorted(map(int, caps))
-        self.add_state("matches", default=[], dist_reduce_fx=None)
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        super().__setattr__(name, value)
+        if name == "matches" and value:
+            self._follow()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in super().__getstate__().items() if name != "_newest"}
+
+    @untraced
     def update(
         self, preds: Sequence[Mapping[str, Any]], target: Sequence[Mapping[str, Any]]
     ) -> None:
         """Match a batch: a dict for each image, of `boxes` or `masks`, `labels` and `scores`."""
         sides = self._read(preds, target)
-        gt, pred = sides[self.iou_type[0]]
-        counts = [np.bincount(side.image, minlength=len(gt.images)) for side in (pred, gt)]
-        cap = self.max_detection_thresholds[-1]
-        if self.warn_on_many_detections and counts[0].max(initial=0) > cap:
+        batch, cap = self._match(sides), self.max_detection_thresholds[-1]
+        if self.warn_on_many_detections and batch.counts[:, 0].max(initial=0) > cap:
             rank_zero_warn(
                 f"Encountered more than {cap} detections in a single image, and of each class "
                 "only that many count. Raise `max_detection_thresholds`, or set "
                 "`warn_on_many_detections` to False.",
                 UserWarning,
             )
-        batch = BatchMatches(np.array(gt.classes.ids, np.int64), np.stack(counts, axis=1), [], [])
-        for kind, is_pooled in self._matchings():
-            gt, pred = map(_as_one_class, sides[kind]) if is_pooled else sides[kind]
-            protocol = self._protocol(kind)
-            batch.tables.append(match_detections(gt, pred, protocol, thread_count(None)))
-            batch.ious.append(cell_matrices(gt, pred, protocol) if self.extended_summary else [])
-        self.matches.append(torch.from_numpy(flattened(batch, self._stamp())))
+        self._note_device(preds, target)
+        stamp = self._stamp()
+        self.matches.append(flat := torch.from_numpy(flattened(batch, stamp)))
+        self._newest = _NEWEST[id(flat)] = _Newest(flat, sides, self.box_format, {stamp})
 
+    @untraced
     def compute(self) -> dict[str, Any]:
         """The metrics by torchmetrics' names, as tensors on the CPU; -1 where one is undefined."""
         stamp, words = self._stamp(), -(-self._protocol("bbox").lane_count // 64)
-        held = [[*unflattened(t.cpu().numpy(), stamp, words)] for t in self.matches]
+        held = [tensor.cpu().numpy() for tensor in self.matches]
         # Once synced, each tensor is a rank's.
-        ranks = held if self._is_synced else [[batch for some in held for batch in some]]
+        by_rank = [[flat] for flat in held] if self._is_synced else [held]
+        ranks = [[*unflattened(flats, stamp, words)] for flats in by_rank]
         joined = JoinedMatches(ranks, skips_empty="bbox" not in self.iou_type)
         if joined.skipped_predictions:
             warn([f"Masks in an image without objects are no errors to torchmetrics. {_NATIVE}"])
@@ -145,10 +166,6 @@ class MeanAveragePrecision(Metric):
             prefix = f"{kind}_" if len(self.iou_type) > 1 else ""
             result |= {prefix + name: value for name, value in own.items()}
         return result | {"classes": torch.tensor(joined.labels, dtype=torch.int32)}
-
-    def plot(self, val: Any = None, ax: Any = None) -> Any:
-        """Plot one result or a list of them, by default that of `compute`."""
-        return self._plot(val, ax)
 
     def coco_to_tm(self, *given: Any, **options: Any) -> Any:
         """Two COCO files as the arguments of `update`, read by torchmetrics' own code."""
@@ -162,14 +179,31 @@ class MeanAveragePrecision(Metric):
             "class for that."
         )
 
-    def _apply(self, fn: Callable, exclude_state: Sequence[str] = "") -> torch.nn.Module:
-        return super()._apply(fn, exclude_state=("matches",))
+    @untraced
+    def _follow(self) -> None:
+        """Match the newest batch of a state that another metric has filled, unless that is done.
 
-    def _sync_dist(self, dist_sync_fn: Any = gather_all_tensors, process_group: Any = None) -> None:
-        """One tensor a rank, so that the ranks may have had different numbers of batches."""
-        own = torch.cat([torch.empty(0, dtype=torch.int64), *(t.cpu() for t in self.matches)])
-        ranks = dist_sync_fn(own.to(self.device), group=process_group or self.process_group)
-        self.matches = [tensor.cpu() for tensor in ranks]
+        A collection updates only the first of a compute group, and then gives its state to the
+        others. Where the user stated the group, they may have other thresholds.
+        """
+        newest, stamp = _NEWEST.get(id(self.matches[-1])), self._stamp()
+        if newest is None or stamp in newest.stamps:
+            return
+        if newest.sides.keys() == set(self.iou_type) and newest.box_format == self.box_format:
+            flat = flattened(self._match(newest.sides), stamp, is_repeat=True)
+            self.matches.insert(-1, torch.from_numpy(flat))
+            newest.stamps.add(stamp)
+
+    def _match(self, sides: dict[str, Sides]) -> BatchMatches:
+        gt, pred = sides[self.iou_type[0]]
+        counts = [np.bincount(side.image, minlength=len(gt.images)) for side in (pred, gt)]
+        batch = BatchMatches(np.array(gt.classes.ids, np.int64), np.stack(counts, axis=1), [], [])
+        for kind, is_pooled in self._matchings():
+            gt, pred = map(_as_one_class, sides[kind]) if is_pooled else sides[kind]
+            protocol = self._protocol(kind)
+            batch.tables.append(match_detections(gt, pred, protocol, thread_count(None)))
+            batch.ious.append(cell_matrices(gt, pred, protocol) if self.extended_summary else [])
+        return batch
 
     def _params(self, kind: str = "bbox") -> Params:
         params = Params(kind)
@@ -263,7 +297,6 @@ class MeanAveragePrecision(Metric):
             pred = self._objects(entries[0], preds, "pred", protocol)
             gt = self._objects(entries[1], target, "gt", protocol)
             stated = gt.columns.pop("area", None)
-            pred.columns.pop("area", None)
             settings = EvaluatorSettings(protocol=protocol, box_formats=("xywh", "xywh"))
             read = settings.annotations([Batch([], pred, gt)], images)
             sides[kind] = [
@@ -277,8 +310,7 @@ class MeanAveragePrecision(Metric):
     def _objects(
         self, entries: Entries, given: Entries, side: str, protocol: Protocol
     ) -> BatchSide:
-        objects = read_objects(entries, side, protocol)
-        objects.columns.pop("difficult", None)
+        objects = read_objects([_as_read(entry, side) for entry in entries], side, protocol)
         if objects.columns["labels"].dtype == object:
             raise InputError(f"The labels of {side} are text, but must be whole numbers.")
         if protocol.iou_type == "bbox":
@@ -288,6 +320,26 @@ class MeanAveragePrecision(Metric):
             types = [getattr(entry["boxes"], "dtype", None) for entry in given]
             objects.columns["boxes"] = _xywh(objects, types, self.box_format)
         return objects._replace(box_formats=[None] * len(entries))
+
+
+def _as_read(entry: Entry, side: str) -> Entry:
+    """Leave out what torchmetrics never reads. Of `area` and `iscrowd` it reads one a label."""
+    own = {key: v for key, v in entry.items() if key not in ("area", "iscrowd", "difficult")}
+    for key in ("area", "iscrowd") if side == "gt" else ():
+        if entry.get(key) is None:
+            continue
+        own[key] = values = as_array(entry[key], f'"{key}" of a target')
+        count = math.prod(np.shape(entry.get("labels", ())))
+        if values.ndim == 1 and len(values) > count:
+            own[key] = values[:count]
+            if count and (values != values[0]).any():
+                text = (
+                    f'A target has more "{key}" than labels. The first ones count, as in '
+                    "torchmetrics, but may be of objects that were removed. Filter it with the "
+                    "boxes, as SanitizeBoundingBoxes does if its labels_getter returns it."
+                )
+                warn([text])
+    return own
 
 
 def _grid(name: str, given: object, least: float, most: float, steps: int) -> list[float]:

@@ -165,6 +165,8 @@ def _checked(given: Array, shape: tuple[int, ...], key: str, name: str) -> Array
         array = array.reshape(shape)
     if array.shape != shape:
         remedy = " For another skeleton, give its sigmas." if key == "keypoints" else ""
+        if key in ("area", "iscrowd", "difficult"):
+            remedy = " If a transform removes objects, have it filter this key too."
         raise InputError(
             f"{name} has shape {array.shape}, but must have shape {shape}, with one row for each "
             f"of the image's labels.{remedy}"

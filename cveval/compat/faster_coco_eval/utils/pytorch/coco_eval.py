@@ -10,6 +10,7 @@ import numpy as np
 from cveval.annotations.bitmaps import RunEnds, run_ends, run_lengths
 from cveval.annotations.rle import compress
 from cveval.base.tensors import as_array, framework, on_device, to_host
+from cveval.base.untraced import untraced
 from cveval.compat.faster_coco_eval import COCO, COCOeval_faster
 from cveval.compat.shared.columns import Dicts
 from cveval.compat.switch import real_member
@@ -39,6 +40,7 @@ class FasterCocoEvaluator:
         self.img_ids: list[Any] = []
         self.eval_imgs: dict[str, list[Any]] = {kind: [] for kind in self.iou_types}
 
+    @untraced
     def update(self, predictions: dict[Any, Any]) -> None:
         """Match one batch."""
         ids = list(np.unique(list(predictions)))
