@@ -81,6 +81,7 @@ def test_it_is_a_metric():
     assert fed(running, LOGITS, GT) == mean_iou(slice(2, None))
 
 
+@pytest.mark.filterwarnings("ignore:.*the void label")
 def test_a_collection_shares_only_the_state_of_equal_evaluators():
     voided = MaskEvaluator(num_classes=3, ignore_index=2)
     members = {"a": masks(key="mIoU"), "b": masks(), "c": EvaluatorMetric(voided, key="mIoU")}

@@ -78,7 +78,9 @@ def test_what_is_odd_is_left_to_the_host(gt, pred, options):
 
 @pytest.mark.filterwarnings("ignore::cveval.errors.InputWarning")
 @pytest.mark.parametrize("dtype", [torch.uint16, torch.uint32, torch.uint64])
-@pytest.mark.parametrize("options", [{"num_classes": 3}, {"threshold": 1.5}, {"instances": True}])
+@pytest.mark.parametrize(
+    "options", [{"num_classes": 3}, {"threshold": 1.5, "multilabel": False}, {"instances": True}]
+)
 def test_unsigned_labels_score_as_on_the_host(dtype, options):
     for shape in (2, 4, 20, 20), (2, 3, 20, 20), (2, 20, 20):
         labels = np.random.default_rng(0).integers(3, size=(2, *shape))

@@ -13,7 +13,7 @@ from tests.ultralytics_import import import_ultralytics
 lightning = pytest.importorskip("lightning")
 import torch  # noqa: E402
 
-from tests.running.two_ranks import columns, images  # noqa: E402
+from tests.running.two_ranks import columns, images, scenes  # noqa: E402
 
 pytestmark = pytest.mark.filterwarnings("ignore")
 PRED, GT = columns(images(6))
@@ -44,6 +44,15 @@ def test_lightning(tmp_path):
     trainer = lightning.Trainer(accelerator="cpu", **quiet)
     (logged,) = trainer.validate(recipe("Detector")(torch.nn.Identity()), loader(), verbose=False)
     assert logged["val/AP"] == pytest.approx(expected())
+
+
+def test_lightning_with_a_metric(tmp_path):
+    quiet = {"logger": False, "enable_progress_bar": False, "default_root_dir": tmp_path}
+    _, gt, ids = scenes()
+    batches = torch.utils.data.DataLoader([*zip(pred := gt.clamp(0, 1), gt, ids, strict=True)], 4)
+    module = recipe("Segmenter")(torch.nn.Identity(), 3)
+    (logged,) = lightning.Trainer(accelerator="cpu", **quiet).validate(module, batches, None, False)
+    assert logged["val/mIoU"] == pytest.approx(cveval.evaluate_masks(gt, pred).summary["mIoU"])
 
 
 def test_the_hugging_face_trainer(tmp_path, monkeypatch):
