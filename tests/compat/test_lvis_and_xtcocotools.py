@@ -85,15 +85,15 @@ def test_lvis_reads_edited_entries_and_calls_an_own_summary(real_lvis, tmp_path)
 @pytest.mark.parametrize("iou_type", ["bbox", "segm"])
 def test_lvis_takes_the_last_of_annotations_that_share_an_id(iou_type, real_lvis, tmp_path):
     for step in range(1, 4):
-        dataset, results = federated_set(3, iou_type)
+        dataset, results = federated_set(0, iou_type)
         for at, annotation in enumerate(dataset["annotations"]):
-            annotation["id"] = at % (4 * step) + 1
+            annotation["id"] = at % (2 + step) + 1
             annotation["area"] *= at % 3 > 0
         files = write(tmp_path, dataset, results)
         ours, theirs = (api.LVISEval(files.gt, files.pred, iou_type) for api in (lvis, real_lvis))
         for evaluator in ours, theirs:
             evaluator.params.img_ids = evaluator.params.img_ids[step - 1 :]
-            evaluator.params.cat_ids = evaluator.params.cat_ids[-2 if step > 1 else 0 :]
+            evaluator.params.cat_ids = evaluator.params.cat_ids[step // 3 :]
         theirs.run()
         with pytest.warns(InputWarning, match="share an id"):
             ours.run()

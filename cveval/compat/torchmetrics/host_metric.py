@@ -33,7 +33,7 @@ class HostMetric(Metric):
         try:
             return super().forward(*batch, **named)
         except BaseException:
-            vars(self).update(before)
+            self.__dict__.update(before)
             raise
 
     def reset(self) -> None:
