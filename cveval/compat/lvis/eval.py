@@ -124,8 +124,7 @@ class LVISEval(ThreeSteps):
 
     def _ground_truth(self, protocol: Protocol, images: Catalog, classes: Catalog) -> Annotations:
         """Choose the annotations that have an area, and then look each up by id, as lvis does."""
-        if untouched(self.lvis_gt) is not None:
-            # Only a file whose ids all differ is held as columns.
+        if (stored := untouched(self.lvis_gt)) is not None and stored.last_with_id is None:
             gt = columns.side_columns(self.lvis_gt, True, protocol, images, classes)
             return gt.without(gt.area <= 0)
         chosen = [
@@ -135,9 +134,8 @@ class LVISEval(ThreeSteps):
         ]
         rows = self.lvis_gt.load_anns([row["id"] for row in chosen])
         if any(map(operator.is_not, rows, chosen)):
-            warn(
-                [f"Of annotations that share an id, the last stands for all, as in lvis. {NATIVE}"]
-            )
+            text = "Of annotations that share an id, the last stands for all, as in lvis."
+            warn([f"{text} {NATIVE}"])
         rows = [row for row in rows if row["image_id"] in images.positions]
         return columns.dict_columns(rows, True, protocol, images, classes)
 
