@@ -41,6 +41,7 @@ nav:
       - Soft maps: soft-maps.md
       - Classification: classification.md
       - Image restoration: restoration.md
+      - Image generation: generation.md
       - Training loops: training.md
       - Error analysis: analysis.md
       - Review a model release: release-review.md

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
         oriented_box_iou,
     )
     from cveval.detection3d.evaluate import evaluate_detections_3d
+    from cveval.generation.evaluate import evaluate_generation
     from cveval.panoptic.evaluate import evaluate_panoptic
     from cveval.regression.evaluate import evaluate_regression
     from cveval.report import write_report
@@ -51,6 +52,7 @@ _HOMES = {
     "evaluate_classification": "classification",
     "evaluate_detections": "detection.evaluate",
     "evaluate_detections_3d": "detection3d.evaluate",
+    "evaluate_generation": "generation.evaluate",
     "evaluate_masks": "segmentation.evaluate",
     "evaluate_panoptic": "panoptic.evaluate",
     "evaluate_regression": "regression.evaluate",
@@ -81,6 +83,7 @@ __all__ = [
     "evaluate_classification",
     "evaluate_detections",
     "evaluate_detections_3d",
+    "evaluate_generation",
     "evaluate_masks",
     "evaluate_panoptic",
     "evaluate_regression",

@@ -36,6 +36,7 @@ RUNS = {
     "track": "track tracks/gt tracks/pred",
     "regress": "regress regression/depth.npy regression/depth_pred.npy",
     "restore": "restore restoration/gt restoration/pred --all-conventions",
+    "generation": "generation features/real.npy features/fake.npy --subset-size 20",
 }
 # Lines of the release that a wider signature still honours: `pred` has gained a default, and
 # another keyword has moved `**options`, whose place no caller can see.

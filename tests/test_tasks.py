@@ -69,7 +69,9 @@ def analysed(result, groups):
 
 
 def test_every_task_has_a_sample():
-    assert {sample.task for sample in SAMPLES.values()} >= set(TASKS)
+    assert {sample.task for sample in SAMPLES.values()} >= {
+        name for name in TASKS if TASKS[name].is_paired
+    }
 
 
 def test_it_states_its_metrics(case):

@@ -33,6 +33,8 @@ ValRules: TypeAlias = Literal["current", "older"]
 Extent: TypeAlias = Literal["overlap", "union"]
 # The names in the table `CONVENTIONS` of restoration.
 SsimConvention: TypeAlias = Literal["wang", "skimage", "torchmetrics", "3dgs"]
+# The names in the table `CONVENTIONS` of generation.
+NeighbourConvention: TypeAlias = Literal["prdc", "torch-fidelity"]
 # The axes of one image: its height, its width and its channels.
 ImageLayout: TypeAlias = Literal["HW", "HWC", "CHW"]
 # What becomes of an image that has ground truth and no prediction.

@@ -28,8 +28,11 @@ class _Compare(click.Command):
         which = click.Option(["--task"], type=click.Choice([*TASKS]), help="Default: recognised.")
         own = [which, *super().get_params(ctx)]
         taken, offered = {param.name for param in own} | _OF_ONE_RESULT, dict[str, Any]()
-        for task in TASKS:
-            for flag in COMMANDS[task].params:
+        for params in (COMMANDS[task].params for task in TASKS):
+            # A task that offers no intervals cannot be compared.
+            if not any(p.name == "interval" and p.expose_value for p in params):
+                continue
+            for flag in params:
                 if isinstance(flag, click.Option) and flag.name not in taken:
                     offered.setdefault(str(flag.name), []).append(flag)
         return [*own, *(_as_text(flags) for flags in offered.values())]
@@ -122,6 +125,11 @@ def _scored(
         )
     files = [as_path(path, "") for path in (gt, *preds) if not _is_archive(path)]
     name = task or next((n for n in TASKS if TASKS[n].recognise(files)), next(iter(TASKS)))
+    if not TASKS[name].is_paired:
+        raise InputError(
+            f"compare needs a score for each image, but the two sets of {name} are not paired. "
+            f"Score each model alone, with cveval {name}."
+        )
     score = vars(COMMANDS[name].callback)["score"]
     # A saved result may stand for any model, as last month's does for the baseline.
     calls = [_call_of(name, gt, pred, options) for pred in preds]

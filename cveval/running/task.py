@@ -74,6 +74,8 @@ class Task:
 
     # The class that `Evaluator` gives for this task, as "module:NAME", if it has one of its own.
     evaluator: ClassVar[str | None] = None
+    # False if two whole sets are scored. Slices, intervals and comparisons are then refused.
+    is_paired: ClassVar[bool] = True
 
     @classmethod
     def from_options(cls, **options: Any) -> "Task":

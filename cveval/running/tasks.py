@@ -18,5 +18,6 @@ TASKS: "LazyTable[type[Task]]" = LazyTable(
         "classify": "cveval.classification.task:ClassificationTask",
         "regress": "cveval.regression.task:RegressionTask",
         "restore": "cveval.restoration.task:RestorationTask",
+        "generation": "cveval.generation.task:GenerationTask",
     }
 )

@@ -1,0 +1,1 @@
+"""Image generation: FID, KID and nearest-neighbour metrics of two sets of features."""
