@@ -16,6 +16,7 @@ _TASKS = {
     "masks": _LABELS | {"assignment", "components", "levels"},
     "contours": _LABELS | {"contours"},
     "classify": {"class_scores", "sorting"},
+    "restore": {"png", "ssim"},
     "analysis": _BOXES | {"nearest"},
     "tracking": {"assignment", "boxes", "mot_rows", "sorting", "track_matching", "track_overlaps"},
 }

@@ -47,7 +47,7 @@ def neighbour_scores(
     is_precise, is_recalled = np.zeros(len(fake), bool), np.zeros(len(real), bool)
     inside = np.zeros(len(real), np.int64)
 
-    def count(rows: slice, columns: slice) -> tuple[Array, ...]:
+    def count(rows: slice, columns: slice) -> tuple[Any, ...]:
         distances = search.distances(real[rows], fake[columns])
         return (
             (distances < of_real[edge, rows, None]).any(axis=0),

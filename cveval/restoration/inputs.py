@@ -9,6 +9,7 @@ from cveval.base.aliases import Array
 from cveval.base.tensors import as_array
 from cveval.errors import InputError
 from cveval.images.image import damage_reported
+from cveval.images.npy import NpyImage
 from cveval.images.open import open_image
 from cveval.images.png import Png
 from cveval.io.npy import NPY_MAGIC, NpyFile
@@ -39,7 +40,8 @@ def split_images(given: Any, name: str, layout: str | None) -> list[Any]:
     """List the images of a file, an array or a list, each as a path or an array."""
     if is_path(given):
         path = os.fspath(given)
-        if not _is_npy(path) or len((file := NpyFile(path)).shape) < _stack_axes(layout):
+        is_npy = read_start(path, len(NPY_MAGIC)) == NPY_MAGIC
+        if not is_npy or len((file := NpyFile(path)).shape) < _stack_axes(layout):
             return [path]
         return list(as_array(file.read(), path))
     if isinstance(given, list | tuple) and (not given or _is_image(given[0])):
@@ -68,10 +70,6 @@ def _as_samples(value: Any, name: str) -> Array:
     return as_array(value, name)
 
 
-def _is_npy(path: str) -> bool:
-    return read_start(path, len(NPY_MAGIC)) == NPY_MAGIC
-
-
 def read_pair(unit: Unit, data_range: float | None, layout: str | None) -> ImagePair:
     """Read and check both images. A missing prediction is black."""
     gt = _read(unit.gt, f"The ground truth of image {unit.name}", layout)
@@ -97,9 +95,10 @@ def read_pair(unit: Unit, data_range: float | None, layout: str | None) -> Image
 def _read(source: Array | str, name: str, layout: str | None) -> _Side:
     if not isinstance(source, str):
         return _of_array(source, name, layout)
-    if source.lower().endswith(".npy") or ("." not in source[-5:] and _is_npy(source)):
-        return _of_array(as_array(NpyFile(source).read(), source), source, layout)
     image = open_image(source, expect_colour=True)
+    if isinstance(image, NpyImage):
+        # Its own reading of the axes is that of label images.
+        return _of_array(as_array(NpyFile(source).read(), source), source, layout)
     if isinstance(image, Png) and (image.colour_table is not None or not image.plain_bytes):
         import imagecodecs
 
@@ -114,7 +113,7 @@ def _read(source: Array | str, name: str, layout: str | None) -> _Side:
         with damage_reported(source, "palette"):
             return _Side(source, image.colour_table[samples.astype(np.intp)])
     if len(image.shape) == 2:
-        return _Side(source, np.atleast_3d(samples), image.channels in (2, 4))
+        return _Side(source, np.atleast_3d(samples), layout is None and image.channels in (2, 4))
     stated = {"YXC": "HWC", "CYX": "CHW", "YXS": "HWC", "SYX": "CHW"}.get(image.axes)
     return _of_array(samples, source, stated or layout)
 
@@ -163,7 +162,7 @@ def _opaque(side: _Side, data_range: float) -> Array:
 def _transparent(name: str) -> InputError:
     return InputError(
         f"{name} has transparent pixels, so its scores would depend on the background. Blend "
-        "both images onto one background. If an array's fourth channel is no alpha, pass layout."
+        "both images onto one background. If its last channel is no alpha, pass layout (--layout)."
     )
 
 

@@ -79,7 +79,7 @@ def test_a_palette_stands_for_its_colours(name, tmp_path):
         assert evaluate_restoration(given, np.asarray(image.convert("RGB"))).summary["MSE"] == 0
 
 
-def test_floats_and_bands_need_their_options(tmp_path):
+def test_floats_and_bands_need_their_options():
     expected = pytest.approx(evaluate_restoration(GT, PRED, luma=True).summary)
     assert evaluate_restoration(GT / 255, PRED / 255, data_range=1, luma=True).summary == expected
     assert evaluate_restoration(GT, PRED * 1.0, data_range=255, luma=True).summary == expected
@@ -87,8 +87,18 @@ def test_floats_and_bands_need_their_options(tmp_path):
     assert len(evaluate_restoration(gt, pred, layout="HW").per_image) == 12
     bands = evaluate_restoration(gt, pred, layout="HWC")
     assert "16 bands" in str(bands)
-    tifffile.imwrite(tmp_path / "a.tif", gt, photometric="minisblack", planarconfig="contig")
-    assert evaluate_restoration(tmp_path / "a.tif", pred, layout="HWC").summary == bands.summary
+
+
+@pytest.mark.parametrize("bands", [2, 4, 5])
+@pytest.mark.parametrize("planes", ["contig", "separate"])
+def test_every_band_of_a_tiff_is_scored(bands, planes, tmp_path):
+    gt, pred = noisy_pair((12, 14, bands))
+    stored = gt if planes == "contig" else gt.transpose(2, 0, 1)
+    tifffile.imwrite(tmp_path / "a.tif", stored, photometric="minisblack", planarconfig=planes)
+    found, expected = (
+        evaluate_restoration(side, pred, layout="HWC").summary for side in (tmp_path / "a.tif", gt)
+    )
+    assert found == expected
 
 
 def with_nan():
