@@ -40,7 +40,7 @@ def candidates(similarity: Similarity, cells: Cells, floor: float) -> Iterator[C
         crowded = (gt_counts > _CROWDED) & (spans[:, PRED_COUNT] * gt_counts > _PIECE)
         for span in spans[crowded]:
             yield from _among_neighbours(similarity, cells, span, floor)
-        cells = _laid_out(cells, spans[~crowded]) if crowded.any() else cells
+        cells = laid_out(cells, spans[~crowded]) if crowded.any() else cells
     yield from _among_all(similarity, cells, floor)
 
 
@@ -81,12 +81,13 @@ def _among_neighbours(
         spans = np.ones((len(starts), 5), np.int64)
         spans[:, PRED_START], spans[:, GT_START] = span[PRED_START] + pred[starts], starts
         spans[:, GT_COUNT] = np.diff(starts, append=len(pred))
-        near = _laid_out(cells._replace(gt_rows=gt_rows[gt]), spans)
+        near = laid_out(cells._replace(gt_rows=gt_rows[gt]), spans)
         for found in _among_all(similarity, near, floor):
             yield found._replace(gt=gt[found.gt] + np.int32(span[GT_START]))
 
 
-def _laid_out(cells: Cells, spans: Array) -> Cells:
+def laid_out(cells: Cells, spans: Array) -> Cells:
+    """Give the cells these spans, whose matrices are first placed one after another."""
     pairs = spans[:, PRED_COUNT] * spans[:, GT_COUNT]
     spans[:, PAIR_START] = np.cumsum(pairs) - pairs
     return cells._replace(spans=spans)

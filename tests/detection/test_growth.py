@@ -168,3 +168,11 @@ def test_a_packed_volume_is_not_unpacked_far_past_its_voxels(offset, words, tmp_
     path.write_bytes(gzip.compress(header.binaryblock) + gzip.compress(bytes(1 << 22)) * 100)
     with pytest.raises(InputError, match=words):
         evaluate_masks(path, path)
+
+
+def test_error_analysis_finds_the_same_neighbours_by_the_tree(monkeypatch):
+    sets = [random_set(seed) for seed in range(6)]
+    expected = [score(*sides).table("objects") for sides in sets]
+    monkeypatch.setattr(candidates, "_PIECE", 1)
+    monkeypatch.setattr(candidates, "_CROWDED", 0)
+    np.testing.assert_equal([score(*sides).table("objects") for sides in sets], expected)

@@ -1,5 +1,6 @@
 """The arrays of `COCOeval.eval`, from a match table or from `evalImgs`."""
 
+import math
 from dataclasses import replace
 from typing import Any
 
@@ -20,17 +21,18 @@ def table_curves(table: MatchTable, classes: int, protocol: Protocol) -> EvalArr
     """Precision, recall and scores, in C order and with -1 where there is no ground truth."""
     threads = thread_count(None)
     curves = accumulate(table, classes, protocol, threads, with_scores=True)
-    counted = curves.gt_counts.size * len(protocol.max_dets)
+    absent = np.flatnonzero((curves.gt_counts == 0).repeat(len(protocol.max_dets)))
 
     def official(values: Any) -> Array:
         # One threshold at a time fits the cache. NumPy would copy in runs as short as the caps.
-        out = np.empty(values.shape)
-        for part, given in zip(out, values, strict=True):
-            points = len(given)
-            by_curve = np.moveaxis(given, 0, -1).copy(order="C")
-            by_curve[curves.gt_counts == 0] = -1
-            part.reshape(points, counted)[...] = by_curve.reshape(counted, points).T
-        return out
+        by_curve, (thresholds, points) = values.transpose(2, 4, 3, 0, 1), values.shape[:2]
+        numbers = np.arange(math.prod(by_curve.shape[:3])).reshape(by_curve.shape[:3])
+        index = np.arange(points)[:, None] + numbers.swapaxes(1, 2).ravel() * thresholds * points
+        flat, out = by_curve.reshape(-1), np.empty((thresholds, *index.shape))
+        for threshold, part in enumerate(out):
+            flat[threshold * points :].take(index, out=part, mode="clip")
+            part[:, absent] = -1
+        return out.reshape(values.shape)
 
     arrays = map_tasks(official, [curves.precision, curves.scores, curves.recall[:, None]], threads)
     return {"precision": arrays[0], "scores": arrays[1], "recall": arrays[2][:, 0].copy()}

@@ -1,5 +1,6 @@
 """What became of each prediction at one overlap, by TIDE's error types (Bolya et al., 2020)."""
 
+import sys
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,7 +15,7 @@ from cveval.detection.headline import headline_only
 from cveval.detection.matching import MatchTable, in_lane, match_detections
 from cveval.detection.prepare import Inputs
 from cveval.detection.protocols import Protocol
-from cveval.geometry.base import pieces
+from cveval.geometry.candidates import candidates, laid_out
 from cveval.kernels.cells import Cells
 from cveval.kernels.nearest import OTHER_CLASS, OWN_CLASS, Nearest, find_nearest
 
@@ -138,11 +139,9 @@ def _nearest(
     out = Nearest(np.zeros((len(table.rows), 2)), np.full((len(table.rows), 2), -1, np.int32))
 
     def compare(part: tuple[int, int]) -> None:
-        some = Cells(spans[slice(*part)], table.rows, gt_rows)
-        for cells, count in pieces(some, _PAIRS_A_TASK):
-            pairs = np.empty(count)
-            similarity(cells, pairs)
-            find_nearest(cells, pairs, table.label, gt_label, out)
+        cells = laid_out(Cells(spans, table.rows, gt_rows), spans[slice(*part)].copy())
+        for pairs in candidates(similarity, cells, sys.float_info.min):
+            find_nearest(pairs, table.label, gt_label, out)
 
     map_tasks(compare, batches(spans[:, -1], _PAIRS_A_TASK), threads)
     return Nearest(out.similarity, np.append(places, -1)[out.gt])
