@@ -1,7 +1,6 @@
 """The pairs that can match, which is all that matching sees of a geometry."""
 
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
 
 import numpy as np
 
@@ -16,14 +15,20 @@ _PIECE = 1 << 19
 _CROWDED = 256
 
 
-class Local(NamedTuple):
-    """A similarity that is below its floor for shapes that lie apart."""
+class Local:
+    """A similarity that is below its floor for shapes that lie apart.
 
-    fill: Similarity
-    # From rows of the predictions and of the ground truth: for each, xyxy boxes that must touch.
-    extents: Callable[[Array, Array], tuple[Array, Array]]
-    # Gives the candidates of some cells at a floor, with no matrix between.
-    search: Callable[[Cells, float], Iterator[Candidates]] | None = None
+    `extents` takes rows of the predictions and of the ground truth, and gives for each the xyxy
+    boxes that must touch. `search` gives the candidates of some cells at a floor, with no matrix.
+    """
+
+    def __init__(
+        self,
+        fill: Similarity,
+        extents: Callable[[Array, Array], tuple[Array, Array]],
+        search: Callable[[Cells, float], Iterator[Candidates]] | None = None,
+    ) -> None:
+        self.fill, self.extents, self.search = fill, extents, search
 
     def __call__(self, cells: Cells, out: Array) -> None:
         self.fill(cells, out)

@@ -22,7 +22,7 @@ _SEVERAL = 12
 
 
 @inline
-def _edges(boxes: Array, row: int, corners: bool, pad: float) -> tuple[float, ...]:
+def _edges(boxes: Array, row: int | np.uint32, corners: bool, pad: float) -> tuple[float, ...]:
     """Left, top, right, bottom and area."""
     x, y, third, fourth = boxes[row, 0], boxes[row, 1], boxes[row, 2], boxes[row, 3]
     if corners:
@@ -31,7 +31,7 @@ def _edges(boxes: Array, row: int, corners: bool, pad: float) -> tuple[float, ..
 
 
 @inline
-def _overlap(box: tuple[float, ...], space: Array, g: int, pad: float) -> float:
+def _overlap(box: tuple[float, ...], space: Array, g: int | np.uint64, pad: float) -> float:
     left, top, right, bottom, area = box
     width = min(right, space[2, g]) - max(left, space[0, g]) + pad
     height = min(bottom, space[3, g]) - max(top, space[1, g]) + pad

@@ -158,7 +158,7 @@ def match_candidates(
                 if free and (best < 0 or _beats(values[pair], most, lanes.first_of_equals)):
                     free &= lanes_reached(values[pair], lanes)
                     if free:
-                        best, most, won = np.int64(gt), values[pair], free
+                        best, most, won = int(np.int64(gt)), values[pair], free
             rounds -= best < 0 or contenders == 1
             if best < 0:
                 continue

@@ -105,7 +105,7 @@ def test_a_crowded_image_compares_only_neighbours(iou_type):
         compared.append((cells.spans[:, PRED_COUNT] * cells.spans[:, GT_COUNT]).sum())
         similarity(cells, out)
 
-    counted = similarity._replace(fill=counting, search=None)
+    counted = candidates.Local(counting, similarity.extents)
     list(candidates.candidates(counted, one_cell(count, count), 0.5))
     assert count <= sum(compared) < 3 * count
 

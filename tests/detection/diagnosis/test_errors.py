@@ -7,6 +7,7 @@ import pytest
 
 import cveval
 from cveval.geometry.base import one_cell
+from cveval.geometry.candidates import reaching
 from cveval.kernels.nearest import Nearest, find_nearest
 from tests.coco_sets import random_set, score
 from tests.reference import analysis as reference
@@ -134,7 +135,7 @@ def test_nearest_truths_against_their_twin(seed):
     similarity = rng.choice([0, 0, 0.3, 0.5, 0.5, 1], shape)
     labels = [rng.integers(3, size=count, dtype=np.int32) for count in shape]
     out = Nearest(np.zeros((shape[0], 2)), np.full((shape[0], 2), -1, np.int32))
-    find_nearest(one_cell(*shape), similarity.ravel(), *labels, out)
+    find_nearest(reaching(one_cell(*shape), similarity.ravel(), 0.1), *labels, out)
     np.testing.assert_array_equal(out, reference.nearest(similarity, *labels))
 
 
