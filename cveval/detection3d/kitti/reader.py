@@ -16,8 +16,10 @@ from cveval.detection3d.protocols import Options
 from cveval.errors import InputError, brief, some
 from cveval.io.folders import list_files
 from cveval.io.paths import is_file, is_folder, is_local, reading_threads
-from cveval.io.text import read_text
+from cveval.io.text import read_bytes, read_text
+from cveval.kernels.decimals import PADDING
 from cveval.kernels.kitti import ALPHA, HEIGHT, LENGTH, SCORE, WIDTH, X
+from cveval.kernels.text_rows import Scanned, Words, scan_rows
 
 FIELDS = ["truncation", "occlusion", "alpha", "x1", "y1", "x2", "y2", *"hwlxyz", "ry", "score"]
 # What a detector writes for a coordinate or an angle that it does not estimate.
@@ -33,6 +35,7 @@ _KEYS = {
     "rotation_y": [13],
     "score": [SCORE],
 }
+_MOST_TYPES = 256
 # Where KITTI's own tree and a submission keep the files.
 _INNER_FOLDERS = ("label_2/", "training/label_2/", "data/", "final_result/data/")
 
@@ -135,16 +138,14 @@ def _chosen(
 def _boxes(frames: list[Any], role: str, threads: int) -> Boxes:
     width = SCORE + (role == "pred")
     if frames and isinstance(frames[0], str):
-        # Parsing holds the GIL, so threads help only to wait for a store.
+        # Small local files are read faster than threads can take turns.
         threads = 1 if is_local(frames[0]) else reading_threads(frames[0], threads)
-        read = map_tasks(lambda path: _of_file(path, width), frames, threads)
+        boxes = _scanned(map_tasks(read_bytes, frames, threads), width) or _gathered(
+            map_tasks(lambda path: _of_file(path, width), frames, threads), width
+        )
     else:
         read = [_of_dict(one, width, f"{role}[{at}]") for at, one in enumerate(frames)]
-    types = np.array([name.lower() for names, _ in read for name in names], str)
-    numbers = np.concatenate([np.empty((0, width)), *(numbers for _, numbers in read)])
-    boxes = Boxes(
-        offsets_of([len(names) for names, _ in read]), {"type": types, "numbers": numbers}
-    )
+        boxes = _gathered(read, width)
 
     def where(row: int) -> str:
         frame, index = boxes.frame_of_rows()[row], boxes.indices()[row]
@@ -152,8 +153,39 @@ def _boxes(frames: list[Any], role: str, threads: int) -> Boxes:
             return f"{frames[frame]}, line {_lines(frames[frame])[index][0]}"
         return f"{role}[{frame}], box {index}"
 
-    _check(types, numbers, where)
+    _check(boxes.columns["type"], boxes.columns["numbers"], where)
     return boxes
+
+
+def _gathered(frames: list[tuple[list[str], Array]], width: int) -> Boxes:
+    types = np.array([name.lower() for names, _ in frames for name in names], str)
+    numbers = np.concatenate([np.empty((0, width)), *(numbers for _, numbers in frames)])
+    return Boxes(
+        offsets_of([len(names) for names, _ in frames]), {"type": types, "numbers": numbers}
+    )
+
+
+def _scanned(files: list[bytes], width: int) -> Boxes | None:
+    """The fast path, for files in their plainest form. It leaves all others to `_of_file`."""
+    text = b"\n".join([*files, bytes(PADDING)])
+    most = len(text) // (2 * width) + 1
+    words = Words(
+        np.zeros(2 * _MOST_TYPES, np.int32),
+        np.empty((_MOST_TYPES, 2), np.int64),
+        np.zeros(1, np.int64),
+    )
+    out = Scanned(
+        np.empty(most, np.int32),
+        *(np.empty(size, np.int64) for size in (most * width, most + 1, len(files))),
+    )
+    ends = offsets_of([len(data) + 1 for data in files])[1:]
+    rows = scan_rows(np.frombuffer(text, np.uint8), ends, words, out)
+    if rows < 0 or (np.diff(out.offsets[: rows + 1]) != width).any():
+        return None
+    names = [text[start:stop].decode().lower() for start, stop in words.spans[: words.used[0]]]
+    numbers = out.bits[: rows * width].view(np.float64).reshape(rows, width)
+    columns = {"type": np.array(names, str)[out.word[:rows]], "numbers": numbers}
+    return Boxes(np.append(0, out.file_rows), columns)
 
 
 def _check(types: Array, numbers: Array, where: Callable[[int], str]) -> None:

@@ -69,7 +69,7 @@ def _filtered(boxes: Boxes, poses: Array, racks: Boxes, score: str | None = None
         "attribute_name",
         *filter(None, [score]),
     )
-    columns = {key: own[key][rows] for key in keys}
+    columns = {key: own[key].take(rows, 0) for key in keys}
     columns["yaw"] = _yaw(columns.pop("rotation"))
     columns["index"] = (rows - boxes.offsets[sample[rows]]).astype(np.int32)
     return Boxes(offsets, columns)
