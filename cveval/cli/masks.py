@@ -176,6 +176,8 @@ def command(gt: str, pred: str, ignore_index: dict[str, Any], **options: Any) ->
 
     if path == "-" or options.get("soft") or options.get("instances"):
         raise click.UsageError("--nnunet-summary writes the scores of classes, to a file.")
+    if click.get_current_context().command.name != "masks":
+        raise click.UsageError("--nnunet-summary describes one model. Give it to cveval masks.")
     # nnU-Net keeps this file among the predictions, so an earlier one may be replaced.
     inputs = {"gt": gt, "pred": pred, **options}
     check_destinations([path], inputs, header='{\n    "foreground_mean": {')

@@ -108,8 +108,18 @@ def weigh_levels(pred: U8_1D | U16_1D, runs: I64_2D, extra: Out[F64_1D]) -> int:
     for run in range(runs.shape[0]):
         if runs[run, SIZE] < largest:
             more = 1 / max(runs[run, SIZE], 1) - 1 / largest
-            for level in pred[runs[run, START] : runs[run, STOP]]:
-                extra[level] += more
+            levels = pred[runs[run, START] : runs[run, STOP]]
+            for first in range(0, levels.size, 16):
+                block = levels[first : first + 16]
+                # Maps saturate inside a region, and sums into one level wait for each other.
+                differs = 0
+                for at in range(block.size):
+                    differs |= block[at] ^ block[0]
+                if differs == 0:
+                    extra[block[0]] += more * block.size
+                else:
+                    for at in range(block.size):
+                        extra[block[at]] += more
     return largest
 
 

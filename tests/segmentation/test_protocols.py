@@ -12,6 +12,7 @@ from scipy import ndimage
 import cveval
 from cveval import InputError, InputWarning, MaskEvaluator, evaluate_masks
 from cveval.report import render
+from tests.manual import ROOT
 
 CLASSES = 4
 
@@ -75,6 +76,13 @@ def test_equals_nnunet(cli, nnunet, labels, flags):
     ours = cli("masks", *folders, *flags.split(), *options, "--json", "-").json
     assert path.read_text() == theirs and ours["headline"] == "Dice" and not ours["warnings"]
     assert ours["summary"]["Dice"] == json.loads(theirs)["foreground_mean"]["Dice"]
+
+
+def test_two_models_do_not_share_one_summary(cli, tmp_path):
+    scans = ROOT / "datasets" / "scans"
+    sides = scans / "gt", scans / "pred", scans / "pred"
+    refused = cli("compare", *sides, "--nnunet-summary", tmp_path / "summary.json")
+    assert refused.status == 2 and "one model" in refused.err
 
 
 def test_a_class_that_no_case_has(nnunet):

@@ -66,8 +66,8 @@ class Pool:
         contours = self._contour_means(own, len(chosen)) if self.contour_scores else {}
         summary |= {key: mean_of_defined(of) for key, of in contours.items() if "_to_" not in key}
         if settings.protocol:
-            means = self._protocol_means(own, chosen)
-            summary = {"Dice": means["Dice"]} | summary | means
+            its_own = self._protocol_means(own, chosen)
+            summary = {"Dice": its_own["Dice"]} | summary | its_own
         return summary, metrics | contours
 
     def category_scores(self, chosen: Array) -> dict[str, Array]:

@@ -80,7 +80,7 @@ def read_map(
     pixels = _read_small_files(pair, settings) or _read(pair, settings, threads, stop, warnings)
     gt, pred, _, _, kinds, table, digest = pixels
     where = pair.gt if isinstance(pair.gt, str) else f"ground truth {pair.name}"
-    kind = _checked_foreground(table.any(1).tolist(), where)
+    kind = _checked_foreground(np.count_nonzero(table, 1).astype(bool).tolist(), where)
     roles, counts = _ROLES[kind].take(kinds), table[:_VOID].sum(0)
     runs, regions = _regions(pixels, roles)
     if pred.dtype.kind == "f":

@@ -34,7 +34,7 @@ class SoftMap(NamedTuple):
     @classmethod
     def of_levels(cls, rows: Array, overlap: Array, regions: float, digest: int) -> "SoftMap":
         """Reduce rising rows of (level, background pixels, foreground pixels)."""
-        _, false, true = rows.sum(0).tolist()
+        false, true = int(rows[:, 1].sum()), int(rows[:, 2].sum())
         known = Histogram.of(rows, overlap), (false, true), regions
         if not len(rows):
             return cls(*known, np.zeros(THRESHOLDS), math.nan, math.nan, digest)

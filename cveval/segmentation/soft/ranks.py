@@ -35,8 +35,8 @@ class Ranked(NamedTuple):
 
     def ends(self) -> tuple[float, float]:
         """Give the lowest and the highest score, or NaN for a map that is all void."""
-        ends = np.concatenate([side[[0, -1]] for side in self[:2] if len(side)] or [[np.nan]])
-        return float(ends.min()), float(ends.max())
+        ends = [side.item(at) for side in self[:2] if len(side) for at in (0, -1)] or [np.nan]
+        return float(np.min(ends)), float(np.max(ends))
 
 
 def merged(maps: Sequence[Ranked], totals: Totals, threads: int) -> tuple[list[Sums], Steps]:
@@ -49,10 +49,8 @@ def merged(maps: Sequence[Ranked], totals: Totals, threads: int) -> tuple[list[S
     edges = np.concatenate([[-np.inf], edges, [np.inf]], dtype=edges.dtype)
     # For each map and edge, the scores below it. Background at an edge is counted and not copied,
     # since most of all pixels may have one score.
-    false, true, past = (
-        np.array([np.searchsorted(scores, edges, end) for scores in side])
-        for side, end in ((sides[0], "left"), (sides[1], "left"), (sides[0], "right"))
-    )
+    false, true = (np.array([scores.searchsorted(edges) for scores in side]) for side in sides)
+    past = np.array([scores.searchsorted(edges, "right") for scores in sides[0]])
     false_below, true_below, at_edge = false.sum(0), true.sum(0), (past - false).sum(0)
     kept = -(-totals.positives // CURVE_POINTS)
 
