@@ -1,7 +1,6 @@
 """Which images belong to which slice."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TypeAlias
@@ -127,13 +126,15 @@ def _located(
 ) -> list[tuple[int, object]]:
     """By id or by name, whichever finds more. Images that were not scored are passed over."""
     wanted: list[Id] = [str(key) if (known := as_id(key)) is None else known for key in keys]
-    if all(re.fullmatch(r"[0-9]+\.0+", str(key)) for key in wanted):
-        # pandas writes ids so in a column that once had a gap.
-        wanted = (
-            wanted
-            if (find_images(images, wanted) >= 0).any()
-            else [str(k).partition(".")[0] for k in wanted]
-        )
+    if not (images.find(wanted) >= 0).any() and not (find_images(images, wanted) >= 0).any():
+        from cveval.io.csv_table import as_float
+
+        # pandas writes 7.0 for 7 in a column that once had a gap.
+        numbers = [as_float(str(key)) for key in wanted]
+        wanted = [
+            int(n) if n.is_integer() and n < 2**53 else k
+            for n, k in zip(numbers, wanted, strict=True)
+        ]
     by_id, by_name = images.find(wanted), find_images(images, wanted)
     found = by_id if (by_id >= 0).sum() >= (by_name >= 0).sum() else by_name
     if not (found >= 0).any():

@@ -7,7 +7,6 @@ from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
@@ -32,12 +31,24 @@ def _in_numpy(column: pa.Array) -> Array:
 
 
 def _lengths(column: pa.Array) -> Array:
-    lengths = pc.list_value_length(column)
-    return _in_numpy(lengths.fill_null(0) if lengths.null_count else lengths)
+    if column.null_count or isinstance(column, pa.FixedSizeListArray):
+        import pyarrow.compute as pc
+
+        return np.asarray(pc.list_value_length(column).fill_null(0), np.int64)
+    return np.diff(_in_numpy(column.offsets))
+
+
+def _members(column: pa.Array) -> pa.Array:
+    """Give the members of all lists. `flatten` would take long to import Arrow's functions."""
+    if column.null_count or isinstance(column, pa.FixedSizeListArray):
+        return column.flatten()
+    return column.values[column.offsets[0].as_py() : column.offsets[-1].as_py()]
 
 
 def _as_text(column: pa.Array) -> pa.Array:
     """Give the cells that CSV would have. What is missing, nested or binary is empty."""
+    import pyarrow.compute as pc
+
     if pa.types.is_floating(column.type):
         column = pc.if_else(pc.is_nan(column), None, column)
         # Ids that pandas has made floats would get an exponent.
@@ -78,6 +89,8 @@ class ArrowTable(Table):
 
     @cached_property
     def records(self) -> list[str]:
+        import pyarrow.compute as pc
+
         unit = pa.scalar(UNIT, pa.large_string())
         texts = (pc.replace_substring(_as_text(column), UNIT, " ") for column in self.columns)
         return pc.binary_join_element_wise(*texts, unit).to_pylist()
@@ -103,6 +116,8 @@ class ArrowTable(Table):
         return texts.dictionary.to_pylist(), np.asarray(texts.indices).take(values.indices)
 
     def is_empty(self, column: int) -> Array:
+        import pyarrow.compute as pc
+
         values = self.columns[column]
         empty = (
             values.is_null(nan_is_null=True)
@@ -128,7 +143,7 @@ class ArrowTable(Table):
         if width:
             if not is_list(values.type) or (_lengths(values) != width).any():
                 return None
-            values = values.flatten()
+            values = _members(values)
         if not _is_number(values.type) or values.null_count or not len(values):
             return None
         numbers = _in_numpy(values)

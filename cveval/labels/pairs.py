@@ -7,7 +7,7 @@ import numpy as np
 
 from cveval.annotations.names import base_name
 from cveval.base.aliases import Array, PathLike
-from cveval.base.options import Missing
+from cveval.base.options import ARROW_EXTENSIONS, Missing
 from cveval.base.tensors import as_array
 from cveval.errors import InputError, some
 from cveval.images.image import Decoded, has_channels
@@ -125,6 +125,11 @@ def _split(
 ) -> list[str | Array | Decoded]:
     """The images of one side. `partner` is the shape of the other side's only array."""
     if isinstance(side, str | os.PathLike):
+        if os.fspath(side).lower().endswith(ARROW_EXTENSIONS):
+            raise InputError(
+                f"{os.fspath(side)} is a table, and label images are not read from one. If it is a "
+                'Hugging Face data set, load it, and give its column, as in dataset["annotation"].'
+            )
         return [os.fspath(side)]
     if (images := object_images(side, name)) is not None:
         return [*images]

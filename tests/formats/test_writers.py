@@ -1,5 +1,6 @@
 """One oriented box as each tool writes it, names with affixes, and files that are only named."""
 
+import json
 import pickle
 
 import numpy as np
@@ -133,3 +134,17 @@ def test_the_half_of_a_sequence_and_classes_with_spaces(write):
     write({"train/yard/gt/gt_val_half.txt": rows((1, 2, 3), 90)})
     assert cveval.evaluate_tracking("train", "pred", gt_file="gt_val_half.txt").summary["HOTA"] == 1
     assert cveval.evaluate_tracking("train/yard/gt/gt_val_half.txt", "pred").summary["HOTA"] == 1
+
+
+def test_a_rotation_that_is_text(write):
+    own = {"id": 1, "image_id": 1, "category_id": 1, "bbox": [50, 90, 100, 20]}
+    own["attributes"] = {"rotation": str(np.degrees(RADIANS))}
+    gt = {"images": [{"id": 1, "file_name": "a.png"}], "categories": [{"id": 1, "name": "ship"}]}
+    write({"gt": json.dumps(gt | {"annotations": [own]}), **RESULT})
+    assert exact_map() == pytest.approx(1)
+
+
+def test_a_row_of_tracks_that_starts_with_an_error_is_no_comment(write):
+    write({"gt.txt": "# note\n1,1,5,5,20,40\n2,1,5,5,20,40\n#REF!,1,5,5,20,40"})
+    with pytest.raises(InputError, match="line 4, column 1: '#REF!'"):
+        cveval.evaluate_tracking("gt.txt", "gt.txt")

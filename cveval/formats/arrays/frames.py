@@ -9,23 +9,37 @@ from cveval.arrays.grouping import numbered
 from cveval.base.aliases import Array
 from cveval.errors import InputError, some
 from cveval.io.column_names import (
+    CLASS,
+    CLASS_NAME,
+    CLASS_NUMBER,
     DIFFICULT,
     IMAGE,
     SCORE,
+    WHOLE_BOX,
     column_key,
     find_box,
 )
 
 _IMAGE = ("imageid", *IMAGE)
 _COLUMNS = {
-    "labels": ("labels", "label", "categoryid", "classid", "class", "classname", "category"),
+    "labels": (
+        "labels",
+        "label",
+        "categoryid",
+        "classid",
+        "class",
+        "classname",
+        *CLASS,
+        *CLASS_NAME,
+        *CLASS_NUMBER,
+    ),
     "scores": ("scores", *SCORE),
     "area": ("area",),
     "iscrowd": ("iscrowd",),
     "difficult": DIFFICULT,
 }
 # Columns that hold whole boxes, and their format: None where that is left to `box_format`.
-_WHOLE_BOXES = {"bbox": "xywh", "boxes": None}
+_WHOLE_BOXES = {key: name for key, name in WHOLE_BOX.items() if name} | {"boxes": None}
 
 
 def is_frame(given: object) -> bool:

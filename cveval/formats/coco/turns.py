@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
@@ -25,6 +26,9 @@ def check_turns(records: Records) -> list[str]:
 
 def _degrees(attributes: object) -> float:
     turn = attributes.get("rotation") if isinstance(attributes, Mapping) else None
+    if isinstance(turn, str):
+        with suppress(ValueError):
+            turn = float(turn)
     return turn if isinstance(turn, int | float) and abs(turn) < 2**53 else 0.0
 
 

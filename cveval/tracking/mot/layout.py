@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from cveval.base.aliases import PathLike
-from cveval.base.options import listed
+from cveval.base.options import ARROW_EXTENSIONS, listed
 from cveval.base.threads import map_tasks
 from cveval.errors import InputError, brief, some
 from cveval.io.column_names import VIDEO
@@ -163,6 +163,10 @@ def _with_file(gt: _Side, name: str) -> dict[str, object]:
 
 def _is_one_table(folder: str) -> bool:
     """Whether a folder holds the shards of one table, and not a file for each sequence."""
+    names = [entry.name.lower() for entry in list_folder(folder) if entry.name[0] not in "._"]
+    # `datasets` saves JSON about its shards beside them.
+    if not all(name.endswith((*ARROW_EXTENSIONS, ".json")) or "=" in name for name in names):
+        return False
     shards = shards_of(folder)
     if not shards or all(_SHARD.search(path[len(folder) :]) for path in shards):
         return bool(shards)

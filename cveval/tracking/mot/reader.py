@@ -45,6 +45,8 @@ from cveval.tracking.mot.rows import EXACT_FLOATS, Origin, RawRows
 
 _LONGEST_LINE, _SMALLEST_BLOCK = 1 << 12, 1 << 20
 _PLAIN_LINE = re.compile(rb"[-+.,\w \t]*\r*")
+# A row that starts with a spreadsheet's error, such as #REF!, is damaged and no comment.
+_COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")
 _SPACE = re.compile(r"(?<![^\W\d]) +| +(?![^\W\d])")
 _PLURALS = {f"{name}s": name for name in (*TRACK, "label", "classid", "score")}
 
@@ -149,7 +151,7 @@ def scan_text(text: Array, name: str, is_gt: bool, threads: int) -> RawRows | No
 def parse_text(content: bytes, name: str, is_gt: bool) -> RawRows:
     """The general route: any table that a spreadsheet or a script writes."""
     text = decode(content, name).replace("\r\n", "\n").replace("\r", "\n")
-    lines = ["" if line.lstrip().startswith("#") else line for line in text.split("\n")]
+    lines = ["" if _COMMENT.match(line) else line for line in text.split("\n")]
     if not any(line.strip(",; \t\x1a\ufeff") for line in lines):
         return _of_array([], name, is_gt)
     # NumPy writes a header as a comment.
