@@ -43,8 +43,11 @@ _LABELME = (
     r'(?s)\A\s*\{(?!.*"(images|annotations|categories)"\s*:\s*\[)'
     r'(.*"shapes"\s*:|(?!.*"category_id").*"image(Data|Path)"\s*:)'
 )
-# The metadata.jsonl of a Hugging Face folder of images.
-_IMAGE_FOLDER = r'\A\s*\{(?=.*"file_name"\s*:).*"objects"\s*:\s*\[?\s*\{.*"bbox"'
+# JSON Lines with an image on each: Hugging Face's metadata.jsonl, or torchvision's outputs.
+_IMAGE_LINES = (
+    r'\A\s*\{(?!.*"images"\s*:)(?=.*"(file_name|image_id)"\s*:)'
+    r'(.*"objects"\s*:\s*\[?\s*\{.*"bbox"|(?=.*"labels"\s*:\s*\[).*"boxes"\s*:\s*\[)'
+)
 # `dispatch` shows the start of any Parquet or Arrow file as this.
 ARROW_MARK = "PAR1\x15"
 _CVAT = r"\A\s*(<[?!][^>]*>\s*)*<(\w+:)?annotations\b"
@@ -59,7 +62,7 @@ _DOTA_LABELS = (
 FORMATS = [
     Format(("parquet",), ARROW_EXTENSIONS, _ARROW, rf"\A{ARROW_MARK}"),
     Format(("labelme",), (".json",), "labelme:read_labelme", _LABELME),
-    Format(("parquet",), (".jsonl",), _ARROW, _IMAGE_FOLDER, inside=("metadata.jsonl",)),
+    Format(("parquet",), (".jsonl",), _ARROW, _IMAGE_LINES, inside=("metadata.jsonl",)),
     Format(
         ("coco",),
         (".json", ".jsonl"),

@@ -147,6 +147,8 @@ def test_empty_shards_of_text_and_generators(coco, tmp_path):
         assert scores(gt, pred) == expected
     with pytest.raises(InputError, match=r"cut\.json: the file is empty"):
         scores(gt, ["out/rank0.jsonl", "cut.json"])
+    (tmp_path / "each.jsonl").write_text("\n".join(map(json.dumps, LAYOUTS["lists"](results))))
+    assert scores(gt, "each.jsonl") == expected
     cells = pa.Table.from_pylist(LAYOUTS["lists"](results)).to_pandas().to_dict("records")
     assert scores(gt, iter(cells)) == expected
 
@@ -209,7 +211,9 @@ def test_classification_and_regression(tmp_path, monkeypatch):
     gt, probs = rng.integers(0, 3, 30), rng.dirichlet([1, 1, 1], 30).astype(np.float32)
     ids = pd.Index(range(30), name="id")
     pd.DataFrame({"label": gt, "site": list("ab") * 15}, ids).to_parquet("gt.parquet")
-    pd.DataFrame({"probs": list(probs)}, ids).iloc[::-1].to_parquet("pred.parquet")
+    pd.DataFrame({"probs": list(probs), "embedding": list(probs[::-1])}, ids).iloc[::-1].to_parquet(
+        "pred.parquet"
+    )
     expected = cveval.evaluate_classification(gt, probs).summary
     for options in ({}, {"pred_column": "probs"}):
         result = cveval.evaluate_classification("gt.parquet", "pred.parquet", **options)

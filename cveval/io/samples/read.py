@@ -10,7 +10,7 @@ import numpy as np
 from cveval.annotations.names import composed
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief, some
-from cveval.io.column_names import CLASS_SCORE, GT, NEUTRAL, PRED, SAMPLE, column_key
+from cveval.io.column_names import CLASS_SCORE, GT, NEUTRAL, PRED, ROW_NUMBERS, SAMPLE, column_key
 from cveval.io.csv_table import as_float, is_missing, read_table
 from cveval.io.paths import is_same_file
 from cveval.io.samples.arrays import (
@@ -28,6 +28,7 @@ from cveval.io.table_files import arrow_table, is_arrow, is_dataset
 # Room for probabilities that were rounded to half precision, or to a few decimals.
 SUM_TOLERANCE = 0.02
 _TOTAL = re.compile(r"(grand )?total|sum|mean|average", re.IGNORECASE)
+_VALUES = re.compile("prob|score|logit|conf|pred|label|target|true|truth|output|^y$|^gt")
 _WHOLE = re.compile(r"-?[0-9]{1,18}")
 
 
@@ -81,11 +82,20 @@ def _of_arrow(source: object, role: Role, column: str | None) -> Table:
     table = arrow_table(source, role.name).without_structs()
     if not len(table):
         raise InputError(f"{table.name}: it has no rows. Check that it is the right file.")
-    lists = [at for at in range(table.width) if table.depth(at) == 1]
+    lists = [at for at in range(table.width) if table.depth(at)]
     if column is not None:
-        lists = [at for at in lists if at == table.find(column)]
+        wanted = [at for at in lists if at == table.find(column)]
+    else:
+        wanted = [at for at in lists if _VALUES.search(column_key(table.header[at]))]
+    # Others, such as embeddings, are not what is scored, unless nothing else could be.
+    others = [one for at, one in enumerate(table.header) if at not in lists]
+    if not wanted and {*map(column_key, others)} <= {*SAMPLE, *ROW_NUMBERS}:
+        wanted = lists if len(lists) == 1 else []
     for at in reversed(lists):
-        table = table.spread(at)
+        named = list(zip(table.header, table.columns, strict=True))
+        table = (
+            table.spread(at) if at in wanted else table.with_columns(named[:at] + named[at + 1 :])
+        )
     return table
 
 
