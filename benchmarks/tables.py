@@ -48,6 +48,7 @@ OTHERS = [
         "cveval",
         {"rasterio": "rasterio and `np.bincount`"},
     ),
+    ("lzw", "small LZW TIFFs", "cveval", {"imagecodecs": "cveval with imagecodecs' decoder"}),
     ("soft", "1,000 PNG maps of 512 by 512", "cveval", {"pysodmetrics": "PySODMetrics"}),
     ("anomaly", "200 float maps of 1,024 by 1,024", "cveval", {"scikit-learn": "scikit-learn"}),
     ("surface", "HD95 of one pair of volumes", "cveval", _MEDPY),
