@@ -120,7 +120,6 @@ def test_segmentation():
     assert ap(objects, [[segments[0] | {"score": 0.9}]], iou_type="segm") == pytest.approx(1)
 
 
-@pytest.mark.filterwarnings("ignore:The predictions are hard labels")
 def test_classification(tmp_path):
     features = datasets.Features(label=datasets.ClassLabel(names=NAMES))
     gt = datasets.Dataset.from_dict({"label": [0, 1, 1, 0]}, features)
@@ -131,5 +130,6 @@ def test_classification(tmp_path):
     ]
     best = [[max(output, key=lambda one: one["score"])] for output in outputs]
     for given in (gt, gt["label"], tmp_path / "gt.parquet"):
-        for pred in (outputs, best):
-            assert cveval.evaluate_classification(given, pred).summary["accuracy"] == 0.75
+        assert cveval.evaluate_classification(given, outputs).summary["accuracy"] == 0.75
+        with pytest.warns(cveval.InputWarning, match="hard labels"):
+            assert cveval.evaluate_classification(given, best).summary["accuracy"] == 0.75
