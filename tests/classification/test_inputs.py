@@ -113,7 +113,7 @@ def test_no_samples(scores):
         (GT, SCORES, {"num_classes": 4}, "4 classes, but scores has 3"),
         (GT, SCORES, {"threshold": 0.5}, "one score a sample"),
         (GT, SCORES, {"top_k": 0}, "top_k"),
-        (GT, SCORES, {"gt_column": "a"}, "column of CSV"),
+        (GT, SCORES, {"gt_column": "a"}, "column of a table"),
         ([0, 1], [0.1, 0.9], {"threshold": 2, "logits": True}, "a probability"),
     ],
 )
