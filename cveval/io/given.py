@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 
 from cveval.base.urls import as_os_errors, protocol_of
 from cveval.errors import InputError
-from cveval.io.paths import HeldFile, forget_versions, unreadable, without_wrapper
+from cveval.io.paths import HeldFile, forget_versions, release_archives, unreadable, without_wrapper
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -26,7 +26,10 @@ def takes_files(function: F) -> F:
         code = function.__code__
         names = [*code.co_varnames[: code.co_argcount], *map(str, range(len(values)))]
         options = {name: as_path(value, name) for name, value in options.items()}
-        return function(*map(as_path, values, names), **options)
+        try:
+            return function(*map(as_path, values, names), **options)
+        finally:
+            release_archives()
 
     return cast(F, call)
 

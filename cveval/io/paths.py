@@ -11,6 +11,7 @@ import io
 import os
 import posixpath
 import re
+import sys
 import threading
 from collections.abc import Iterable, Iterator
 from typing import IO, TYPE_CHECKING, Any, NamedTuple
@@ -270,6 +271,12 @@ def without_wrapper(path: str) -> str:
 def forget_versions() -> None:
     """Ask again, at their next use, whether remote archives have changed."""
     _remote_versions.clear()
+
+
+def release_archives() -> None:
+    """Close the archives on Windows, where an open file can be neither replaced nor deleted."""
+    if sys.platform == "win32":
+        _archive.cache_clear()
 
 
 @contextlib.contextmanager

@@ -3,13 +3,16 @@
 import errno
 import io
 import os
+import shutil
 import subprocess
 import sys
 from types import SimpleNamespace
 
 import pytest
 
+import cveval
 from cveval.cli import destinations, scoring
+from cveval.io import paths
 from cveval.io.open_file import OpenFile
 
 
@@ -59,6 +62,20 @@ def test_without_pread_a_read_leaves_a_stream_where_it_was(tmp_path, monkeypatch
         start = stream.read(10)
         assert file.read(700_000, 5) == data[700_000:700_005]
         assert start + stream.read() == data
+
+
+def test_an_archive_is_closed_after_scoring(datasets, tmp_path, monkeypatch):
+    monkeypatch.setattr(paths, "sys", SimpleNamespace(platform="win32"))
+    streams = []
+
+    def remembered(*arguments):
+        streams.append(open(*arguments))  # noqa: SIM115
+        return streams[-1]
+
+    monkeypatch.setattr(paths, "open", remembered, raising=False)
+    archive = shutil.make_archive(tmp_path / "pred", "zip", datasets / "masks" / "pred")
+    cveval.evaluate_masks(datasets / "masks" / "gt", archive)
+    assert [stream.closed for stream in streams if stream.name == archive] == [True]
 
 
 def test_run_passes_wildcards_and_the_status_on(tmp_path):

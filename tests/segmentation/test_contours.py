@@ -6,8 +6,6 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from medpy.metric import binary as medpy
-from surface_distance import lookup_tables
 
 from cveval import InputError, InputWarning, evaluate_masks
 from cveval.labels.pair import MaskPair
@@ -17,6 +15,9 @@ from cveval.segmentation.surface.measure import measure_pair
 from cveval.segmentation.surface.settings import contour_settings
 from cveval.segmentation.surface.surfels import surfel_areas
 from tests.reference import contours as twin
+
+medpy = pytest.importorskip("medpy.metric.binary")
+lookup_tables = pytest.importorskip("surface_distance.lookup_tables")
 
 MEDPY_NAMES = ("HD", "HD95", "ASD_pred_to_gt", "ASD_gt_to_pred")
 SHAPES = st.one_of(
