@@ -59,4 +59,5 @@ nav:
       - Metrics: metrics.md
       - Performance: performance.md
       - Limits: limits.md
+      - Platforms: platforms.md
       - Architecture: architecture.md
