@@ -109,3 +109,20 @@ def test_an_unknown_target_is_refused(sample):
     done = sample.python("-m", "cveval.jit.build", CVEVAL_TARGET="amiga")
     assert done.returncode == 1
     assert done.stderr.startswith("CVEVAL_TARGET is 'amiga', but must be one of linux-x86_64, ")
+
+
+def test_the_first_command_that_compiles_says_why_the_install_built_nothing(tmp_path):
+    (tmp_path / "not-built.txt").write_text("the linker failed")
+    (tmp_path / "a.csv").write_text("id,y_true,score\na,0,0.2\nb,1,0.7\n")
+    program = """
+from cveval.cli.main import main
+from cveval.jit import shipped
+shipped.FOLDER, shipped.host = ".", lambda: shipped.Target(*"abcde")
+main(["classify", "a.csv", "a.csv"])
+"""
+    settings = {"NUMBA_CACHE_DIR": str(tmp_path), "CVEVAL_JIT": "", "NUMBA_BOUNDSCHECK": "0"}
+    options = {"cwd": tmp_path, "env": os.environ | settings, "capture_output": True, "text": True}
+    first, second = (subprocess.run([sys.executable, "-c", program], **options) for _ in range(2))
+    assert (first.returncode, first.stdout, second.stderr) == (0, second.stdout, "")
+    (line,) = first.stderr.splitlines()
+    assert "since the install built no libraries (the linker failed)" in line
