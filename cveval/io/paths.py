@@ -276,7 +276,8 @@ def forget_versions() -> None:
 def release_archives() -> None:
     """Close the archives on Windows, where an open file can be neither replaced nor deleted."""
     if sys.platform == "win32":
-        _archive.cache_clear()
+        with _opening:
+            _archives.clear()
 
 
 @contextlib.contextmanager
