@@ -174,6 +174,8 @@ class Pair:
         (a, of_a), (b, of_b) = self.a(is_chosen), self.b(is_chosen)
         return {"one model": a, "difference": b - a}, {"class": of_b - of_a}
 
+    _resample = _rescore
+
     def _unit_count(self):
         return self.size
 
