@@ -184,6 +184,7 @@ def test_a_member_that_nobody_has_names_the_real_package(monkeypatch):
         switch.real_member("xtcocotools.coco", "COCO", "download")
 
 
+@pytest.mark.skipif(os.name == "nt", reason="its command starts with #!")
 def test_a_command_runs_and_says_if_nothing_used_cveval(tmp_path, cli):
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.greeting = 'hello'")
     (command := tmp_path / "train").write_text(

@@ -1,5 +1,6 @@
 """TIFF files as tifffile, Pillow and GDAL write them."""
 
+import os
 import struct
 import tracemalloc
 
@@ -308,9 +309,10 @@ def test_a_file_that_is_saved_again_gives_the_old_pixels_or_an_error(tmp_path, n
     old = np.random.default_rng(0).integers(200, size=(400, 400), dtype=np.uint8)
     save(path := tmp_path / name, old)
     save(other := tmp_path / f"new_{name}", old + 1)
-    image = open_image(str(path))
-    other.replace(path)
-    assert np.array_equal(image.read(), old)
+    if os.name != "nt":  # Windows refuses to replace an open file.
+        image = open_image(str(path))
+        other.replace(path)
+        assert np.array_equal(image.read(), old)
     image = open_image(str(path))
     save(path, np.r_[old, old])
     with pytest.raises(InputError, match=r"changed while being read|damaged"):
