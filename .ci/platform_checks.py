@@ -20,6 +20,9 @@ from pathlib import Path
 import tomllib
 
 ROOT = Path(__file__).parent.parent
+# These values take the system's sine, logarithm or linear algebra, whose last bit is its own.
+# docs/platforms.md names them too.
+_SYSTEM_MATH = "p_value|interval|FID|KID"
 _SEGMENT, _SIGNATURE = 0x19, 0x1D
 
 
@@ -28,7 +31,7 @@ def requirements(purpose):
     settings = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))
     project = settings["project"]
     oracles = "hypothesis|pandas|pycocotools|pytest$|scikit-learn|scipy|shapely"
-    run = [one for one in project["dependencies"] if not one.startswith("numba")]
+    run = [one for one in project["dependencies"] if not one.startswith("numba")] + ["nibabel"]
     run += [one for one in project["optional-dependencies"]["dev"] if re.match(oracles, one)]
     print(*(settings["build-system"]["requires"] if purpose == "build" else run), sep="\n")
 
@@ -193,18 +196,17 @@ def compare(expected, found):
         dict(_leaves(json.loads(Path(one).read_text()))) for one in (expected, found)
     )
     unlike = [key for key in expected | found if repr(expected.get(key)) != repr(found.get(key))]
-    # Student's t takes the system's sine and logarithm, whose last bit is its own.
     wrong = [
         key
         for key in unlike
-        if not re.search("p_value|interval", str(key[1:]))
+        if not re.search(_SYSTEM_MATH, str(key[1:]))
         or not math.isclose(expected[key], found[key], rel_tol=1e-12, abs_tol=1e-12)
     ]
     for key in wrong[:40]:
         print(*key, f"is {found.get(key)}, not {expected.get(key)}")
     commands = len({key[0] for key in expected})
     print(f"{commands} commands gave {len(expected)} values. Unlike those of Linux on x86-64:")
-    print(f"{len(unlike) - len(wrong)} p-values and limits of intervals in their last digits")
+    print(f"{len(unlike) - len(wrong)} that take the system's mathematics, in their last digits")
     print(f"{len(wrong)} others")
     sys.exit(bool(wrong) or commands < 10)
 

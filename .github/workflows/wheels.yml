@@ -67,7 +67,7 @@ jobs:
         run: pip install --no-deps --no-index --only-binary cveval --find-links dist cveval
       - if: matrix.install == 'source'
         run: pip install --no-deps dist/cveval-*.tar.gz
-      - run: xargs pip install 'cveval[report,volumes,dask]' <<<"$TEST_PACKAGES"
+      - run: xargs pip install 'cveval[report,volumes,remote,dask]' <<<"$TEST_PACKAGES"
       - name: Put the installed package in the place of the source
         run: |
           rm -r cveval
