@@ -1,6 +1,6 @@
 """Types for the annotations of programs that call cveval."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol, TypeAlias, TypedDict
 
 from numpy.typing import ArrayLike
@@ -30,6 +30,8 @@ class _ImageObjects(_WithLabels, total=False):
     boxes: ArrayLike
     masks: ArrayLike | list[dict[str, object]]
     keypoints: ArrayLike
+    # For a video: (n, frames, height, width), or for each track an RLE or None for each frame.
+    tracks: ArrayLike | Sequence[Sequence[dict[str, object] | None]]
     area: ArrayLike
 
 
@@ -44,6 +46,8 @@ class GroundTruth(_ImageObjects, total=False):
 
     iscrowd: ArrayLike
     difficult: ArrayLike
+    # For OVIS: each track's label of each frame.
+    occlusion: ArrayLike | Sequence[Sequence[str | None]]
 
 
 class _Indexed(Protocol):

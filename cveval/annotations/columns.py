@@ -16,6 +16,7 @@ from cveval.kernels.sorting import look_up
 
 if TYPE_CHECKING:
     from cveval.kernels.instance_masks import Masks
+    from cveval.kernels.mask_tracks import Tracks
 
 Id: TypeAlias = int | str
 Member = TypeVar("Member")
@@ -167,8 +168,11 @@ class Annotations:
     quads: Array | None = field(default=None, metadata=_column("quads", np.float64, 4, 2))
     # The angle as written, where the caller had to say what it means; otherwise NaN.
     angle: Array | None = field(default=None, metadata=_column(None, np.float64))
-    # The one ragged column.
+    # Of OVIS's ground truth: how occluded a track is, from 0 to 1; NaN where that is not stated.
+    occlusion: Array | None = field(default=None, metadata=_column("occlusion", np.float64))
+    # The ragged columns. With tracks, each "image" is a video, and `boxes` lie around all frames.
     masks: "Masks | None" = None
+    tracks: "Tracks | None" = None
     # The protocol that this format is scored by unless the caller names one.
     protocol: str = "coco"
     # The format that it was read from.
@@ -198,9 +202,8 @@ class Annotations:
         """Where an object is, for a message."""
         named = self.ids is not None and self.score is None
         what = f"annotation id {brief(self.ids[row])}" if named else f"entry {row}"  # type: ignore[index]
-        image = (
-            f" (image {brief(self.images.ids[self.image[row]])})" if self.image[row] >= 0 else ""
-        )
+        unit, index = "image" if self.tracks is None else "video", self.image[row]
+        image = f" ({unit} {brief(self.images.ids[index])})" if index >= 0 else ""
         return f"{self.source}, {what}{image}"
 
     def with_images(self, images: Catalog, positions: Array) -> "Annotations":

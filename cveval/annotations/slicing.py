@@ -56,6 +56,10 @@ def take_rows(side: Annotations, rows: Array) -> Annotations:
         if (column := getattr(side, name)) is not None
     }
     masks = None if side.masks is None else _take_masks(side.masks, rows)
+    if side.tracks is not None:
+        from cveval.annotations.tracks import take_tracks
+
+        columns["tracks"] = take_tracks(side.tracks, rows)
     return replace(side, masks=masks, **columns)
 
 
@@ -68,6 +72,10 @@ def join_sides(sides: Sequence[Annotations]) -> Annotations:
             columns[name] = np.concatenate([getattr(side, name) for side in filled])
     if any(side.corners is not None for side in filled):
         columns["corners"] = np.concatenate([side.as_corners() for side in filled])
+    if tracks := [side.tracks for side in filled if side.tracks is not None]:
+        offsets = offsets_of(np.concatenate([np.diff(part.offsets) for part in tracks]))
+        frames = _join_masks([part.frames for part in tracks])
+        columns["tracks"] = tracks[0]._replace(offsets=offsets, frames=frames)
     masks = [side.masks for side in filled if side.masks is not None]
     return replace(
         filled[0],

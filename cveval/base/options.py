@@ -11,7 +11,7 @@ from typing import Any, Literal, TypeAlias
 from cveval.errors import InputError, brief
 
 # The names in the tables `GEOMETRIES` and `PROTOCOLS`, for type checkers and for `--help`.
-IouType: TypeAlias = Literal["bbox", "segm", "boundary", "keypoints", "obb"]
+IouType: TypeAlias = Literal["bbox", "segm", "boundary", "keypoints", "obb", "tracks"]
 ProtocolName: TypeAlias = Literal[
     "coco",
     "lvis",
@@ -23,6 +23,8 @@ ProtocolName: TypeAlias = Literal[
     "dota",
     "openimages",
     "crowdpose",
+    "ytvis",
+    "ovis",
 ]
 BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh"]
 # The direction, as seen on the screen, and the unit of the angle of an oriented box.

@@ -109,10 +109,11 @@ detection_options = stack(
 @detection_options
 @scoring
 def command(gt: str, pred: Any, **options: Any) -> "Result":
-    """Score detections: boxes, oriented boxes, instance masks or keypoints.
+    """Score detections: boxes, oriented boxes, keypoints, or masks in images or videos.
 
     GT is the ground truth and PRED the predictions: each a file or a folder, as COCO JSON,
-    VOC XML or devkit results, YOLO text, CVAT XML, LabelMe JSON, DOTA, CSV or plain text.
+    VOC XML or devkit results, YOLO text, CVAT XML, LabelMe JSON, DOTA, CSV or plain text,
+    or as YouTube-VIS or OVIS JSON.
     Several PRED are parts of one set of results, such as one file from each rank.
     """
     from cveval import evaluate_detections

@@ -12,6 +12,7 @@ _TASKS = {
     "segm": _BOXES | {"instance_masks", "json_shapes", "mask_codec"},
     "keypoints": _BOXES | {"json_shapes", "keypoints"},
     "obb": _BOXES | {"json_shapes", "quads"},
+    "tracks": _BOXES | {"instance_masks", "json_lists", "json_shapes", "mask_codec", "mask_tracks"},
     "formats": {"plain_xml", "sorting", "text_rows"},
     "masks": _LABELS | {"assignment", "components", "levels"},
     "contours": _LABELS | {"contours"},

@@ -60,11 +60,12 @@ def evaluate_detections(
         `pred` may also be a list of files that each hold a part of the results; an image whose
         results several files repeat counts once.
     iou_type
-        What is compared: "bbox", "segm", "boundary", "keypoints" or "obb" (oriented boxes).
-        Under "dota" and "crowdpose", which have one each, it need not be given.
+        What is compared: "bbox", "segm", "boundary", "keypoints", "obb" (oriented boxes) or
+        "tracks" (masks through a video). A protocol that has only one needs none to be given.
     protocol
         "coco", "lvis", "voc07", "voc12", "ultralytics", "ultralytics-8.4.175", "ultralytics-8.3",
-        "dota", "openimages" or "crowdpose". By default, the one that goes with the ground truth.
+        "dota", "openimages", "crowdpose", or for videos "ytvis" or "ovis". By default, the one
+        that goes with the ground truth.
     iou_thresholds
         The overlaps at which a prediction is a true positive. COCO's are 0.5, 0.55, ... 0.95.
     max_dets
@@ -87,8 +88,9 @@ def evaluate_detections(
         For Open Images: the CSV file of verified image labels, and the JSON file of the classes.
         That protocol needs the labels; "none" says that the data set has none.
     gt_format, pred_format
-        "coco", "voc", "yolo", "cvat", "labelme", "dota", "csv", "text" or, for predictions,
-        "text-score-last". By default it is recognised; where it cannot be, that is an error.
+        "coco", "voc", "yolo", "cvat", "labelme", "dota", "ytvis", "csv", "text" or, for
+        predictions, "text-score-last". By default it is recognised; if it cannot be, that is an
+        error.
     box_format
         "xyxy", "xywh" or "cxcywh", for plain text and for CSV whose header leaves it open. A pair
         gives the ground truth's and the predictions'.
@@ -118,6 +120,7 @@ def evaluate_detections(
         and ARl ("coco"; keypoints have AR, AR50 and AR75, and "lvis" adds APr, APc and APf); mAP
         (VOC, "dota", "openimages"); mAP50-95, mAP50, mAP75, precision and recall (Ultralytics);
         AP, AP50, AP75, AR, AR50, AR75, AP_easy, AP_medium and AP_hard ("crowdpose").
+        "ytvis" has COCO's, and "ovis" adds AP_light, AP_medium and AP_heavy, and the same of AR.
         A metric is NaN if no ground truth counts towards it, and 0 if there is ground truth but
         no prediction. Of equal scores, the lower image id comes first, then the earlier entry.
 
@@ -130,7 +133,7 @@ def evaluate_detections(
     ----------
     The official evaluators: pycocotools, lvis-api, boundary-iou-api, the PASCAL VOC and DOTA
     devkits, detectron2's `RotatedCOCOeval`, Ultralytics' validator, the Open Images challenge
-    evaluator of the TensorFlow Object Detection API, and xtcocotools.
+    evaluator of the TensorFlow Object Detection API, xtcocotools, YTVOSeval and OVISeval.
 
     Examples
     --------

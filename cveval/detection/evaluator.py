@@ -114,13 +114,15 @@ class DetectionEvaluator(BaseEvaluator[LazyShard]):
             One dict for each image, with `boxes` (n, 4), `scores` (n,) and `labels` (n,), and
             optionally `image_id` and `area`. Other IoU types take, in place of `boxes`, `masks`
             (n, height, width) or `keypoints` (n, points, 3). Oriented `boxes` are (n, 4, 2) or
-            (n, 8) corners, or (n, 5) with `angles`. Arrays may be tensors on any
+            (n, 8) corners, or (n, 5) with `angles`. A video has `tracks`: (n, frames, height,
+            width), or lists with an RLE or None for each frame. Arrays may be tensors on any
             device. They are not changed, and none is kept. Labels may be text. In place of a
             dict, supervision's `Detections`, Ultralytics' `Results`, an (n, 6) array or a data
             frame will do; in place of the list, a mapping from image ids, or one data frame.
         gt
             The same for the ground truth, in the same order, without `scores`, and optionally with
-            `iscrowd` and `difficult`. Leave it out if the evaluator was built on a ground truth.
+            `iscrowd`, `difficult` and, for OVIS, `occlusion`. Leave it out if the evaluator was
+            built on a ground truth.
 
         Raises
         ------

@@ -119,6 +119,7 @@ class _Matcher:
         crowd = np.zeros(len(gt), bool) if self.has_groups else gt.crowd
         self.never_counted = crowd | gt.flagged if protocol.ignores_flagged else crowd
         self.stays_free = self.never_counted if protocol.reuse_ignored else crowd
+        self.outside = as_words(protocol.outside_levels(gt)) if protocol.selection.levels else None
         self.labels = gt.label, pred.label
         if protocol.class_agnostic:
             self.labels = np.zeros_like(gt.label), np.zeros_like(pred.label)
@@ -158,6 +159,8 @@ class _Matcher:
             ignored, gt_ignored = table.ignored[word], table.gt_ignored[word]
             mark_ignored(rows, pred.area, pred.flagged, lanes, ignored[pred_part])
             mark_ignored(gt_rows, self.gt.area, self.never_counted, lanes, gt_ignored[gt_part])
+        if self.outside is not None:
+            table.gt_ignored[:, gt_part] |= self.outside[:, gt_rows]
         self.reusable[gt_part] = self.stays_free.take(gt_rows)
         if self.in_pieces:
             for pairs in candidates(self.similarity, cells, self.floor):

@@ -97,6 +97,11 @@ class DetectionOptions:
 
     def _check_needs(self, protocol: Protocol, gt: Annotations | None) -> None:
         """Refuse ground truth that lacks something on which the protocol's number depends."""
+        if gt is not None and gt.tracks is not None and protocol.geometry.column != "tracks":
+            raise InputError(
+                f"{gt.source}: it has tracks in videos, and protocol {protocol.name} is for "
+                f"images. Use protocol {gt.protocol}."
+            )
         if gt is not None and protocol.pixel_pad and not gt.in_pixels:
             raise InputError(
                 f"{gt.source}: the sizes of its images are unknown, but protocol {protocol.name} "

@@ -132,7 +132,7 @@ class DetectionResult(Result):
         return (
             f"{settings['protocol']} protocol, {settings['iou_type']}{pooled}, "
             f"{self._evidence.protocol.geometry.label} {span}, "
-            f"{settings['image_count']} images"
+            f"{settings['image_count']} {self._evidence.protocol.geometry.unit}s"
         )
 
     def table(self, name: str) -> Columns:

@@ -6,6 +6,7 @@ from cveval.annotations.columns import Annotations, Catalog
 from cveval.errors import InputError, some
 from cveval.formats.coco.reader import read_coco_gt, read_coco_pred
 from cveval.formats.common.context import Files, ReadContext
+from cveval.io.source import Source
 
 
 def read_coco(files: Files, context: ReadContext) -> Annotations:
@@ -21,7 +22,15 @@ def read_coco(files: Files, context: ReadContext) -> Annotations:
 def read_one(given: object, context: ReadContext) -> Annotations:
     """Read a path, a dataset dict or a list of results."""
     read = read_coco_gt if context.is_gt else read_coco_pred
-    return read(given, context.column, context.threads, context.angles)
+    given = Source.open(given) if isinstance(given, str) else given
+    try:
+        return read(given, context.column, context.threads, context.angles)
+    except InputError:
+        from cveval.formats.ytvis import holds_videos, read_videos
+
+        if not holds_videos(given):
+            raise
+    return read_videos(given, context)
 
 
 def read_by_stems(files: Files, context: ReadContext) -> Annotations:

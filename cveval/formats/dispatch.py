@@ -50,7 +50,7 @@ def read_loaded(given: object, context: ReadContext) -> Annotations:
     """Read the dicts and lists of a file that the caller has loaded."""
     if context.split is not None:
         raise InputError("split chooses among the splits of a data.yaml. Leave it out.")
-    for entry in _candidates(context):
+    for entry in reversed(_candidates(context)):
         if entry.read_loaded is not None:
             return reader(entry.read_loaded)(given, context)
     raise InputError(

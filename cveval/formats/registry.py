@@ -63,6 +63,14 @@ FORMATS = [
     Format(("parquet",), ARROW_EXTENSIONS, _ARROW, rf"\A{ARROW_MARK}"),
     Format(("labelme",), (".json",), "labelme:read_labelme", _LABELME),
     Format(("parquet",), (".jsonl",), _ARROW, _IMAGE_LINES, inside=("metadata.jsonl",)),
+    # It has no mark, since COCO files may list videos too. What COCO's reader refuses comes here.
+    Format(
+        ("ytvis",),
+        (".json", ".jsonl"),
+        "ytvis:read_ytvis",
+        columns=("tracks", "boxes", "masks"),
+        read_loaded="ytvis:read_videos",
+    ),
     Format(
         ("coco",),
         (".json", ".jsonl"),

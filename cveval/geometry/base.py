@@ -49,13 +49,19 @@ class Geometry(NamedTuple):
     digest: Callable[[Annotations, Array], list[Array]]
     # The work that one prediction makes, in pairs of boxes.
     cost: int
-    # The shape of one object in a batch; None for masks, which have that of their image.
+    # The shape of one object in a batch; None for masks and tracks, which have their image's.
     shape: Callable[[SimilarityOptions], tuple[int, ...]] | None = None
     # Derives the other columns of a batch, whose boxes are NaN where none was given.
     from_arrays: Callable[[Annotations], Annotations] = lambda side: side
     # What the ground truth of a batch may hold beside the column, areas and flags.
     gt_keys: tuple[str, ...] = ()
+    # What `complete` reads in the entries of images, and an evaluator must therefore keep.
+    image_keys: tuple[str, ...] = ()
     label: str = "IoU"
+    # What holds the objects, for the title of a result.
+    unit: str = "image"
+    # The iou_type that its official evaluator has for it, where another geometry has that name.
+    also_called: str | None = None
     # What a protocol's own way to compare these shapes is stored as, and called by `explain`.
     name: str = ""
     # The options that only this geometry takes, and that its results list.

@@ -10,5 +10,6 @@ GEOMETRIES = LazyTable[Geometry](
         "boundary": "cveval.geometry.masks:BOUNDARIES",
         "keypoints": "cveval.geometry.keypoints:KEYPOINTS",
         "obb": "cveval.geometry.oriented:POLYGONS",
+        "tracks": "cveval.geometry.tracks:TRACKS",
     }
 )

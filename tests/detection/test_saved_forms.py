@@ -22,7 +22,7 @@ def reopened(value):
 
 @pytest.mark.parametrize("name", PROTOCOLS)
 def test_every_protocol_keeps_its_rules(name):
-    for iou_type in PROTOCOLS[name].iou_types or set(GEOMETRIES) - {"keypoints"}:
+    for iou_type in PROTOCOLS[name].iou_types or set(GEOMETRIES) - {"keypoints", "tracks"}:
         protocol = build_protocol(name, iou_type, max_dets=7)
         assert reopened(protocol) == pickle.loads(pickle.dumps(protocol)) == protocol
 

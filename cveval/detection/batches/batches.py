@@ -1,6 +1,6 @@
 """One dict of arrays for each image, as torchvision has them, checked and copied into columns."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain
 from typing import Any, NamedTuple
@@ -29,8 +29,8 @@ class BatchSide(NamedTuple):
     # The number of objects in each image.
     counts: list[int]
     columns: dict[str, Array]
-    # One COCO RLE for each object, if masks are scored.
-    masks: list[Mapping[str, object]]
+    # For each object: its COCO RLE if masks are scored, or the list of its frames if tracks are.
+    masks: list[Any]
     # For each image, the format that its boxes came with, if any.
     box_formats: list[str | None]
 
@@ -55,14 +55,21 @@ def read_objects(entries: Entries, side: str, protocol: Protocol) -> BatchSide:
             arrays = [_from_boxes(one, side, at, protocol) for at, one in enumerate(arrays)]
         columns[key] = _column(arrays, counts, side, given_as, shape)
     given = set(chain.from_iterable(entries))
-    for key in given.intersection(optional):
+    for key in given.intersection(optional, _DEFAULTS):
         columns[key] = _optional_column(entries, counts, side, key)
-    masks = []
+    masks: list[Any] = []
     if geometry.shape is None:
+        key = geometry.column
+        read: Callable[[Any, int, str], list[Any]] = run_lengths
+        if key == "tracks":
+            from cveval.detection.batches.tracks import read_occlusion, read_tracks
+
+            read = read_tracks
+            columns |= {"occlusion": read_occlusion(entries, counts)} if side == "gt" else {}
         for at, (entry, count) in enumerate(zip(entries, counts, strict=True)):
-            if count and "masks" not in entry:
-                raise _lacks(entries, side, "masks", at)
-            masks += run_lengths(entry.get("masks", []), count, f'{side}[{at}]["masks"]')
+            if count and key not in entry:
+                raise _lacks(entries, side, key, at)
+            masks += read(entry.get(key, []), count, f'{side}[{at}]["{key}"]')
     box_formats = [entry.get("box_format") for entry in entries]
     for box_format in filter(None, box_formats):
         check_choice(f'The "box_format" in {side}', box_format, BOX_FORMATS)
@@ -238,7 +245,13 @@ def as_annotations(
     annotations = geometry.from_arrays(annotations)
     area, boxes = annotations.area, annotations.boxes
     np.multiply(boxes[:, 2], boxes[:, 3], out=area, where=np.isnan(area))
-    if masks := [mask for batch in batches for mask in batch.masks]:
+    masks = [mask for batch in batches for mask in batch.masks]
+    if geometry.column == "tracks":
+        from cveval.detection.batches.tracks import with_tracks
+
+        occlusion = column("occlusion", np.float64) if side == "gt" else None
+        return with_tracks(replace(annotations, occlusion=occlusion), masks)
+    if masks:
         from cveval.formats.coco.shapes import masks_of
 
         return replace(annotations, masks=masks_of(masks, annotations.place))

@@ -225,11 +225,13 @@ def _lean(gt: Annotations, protocol: Protocol) -> Annotations:
         return replace(catalog, entries=entries and [{k: e.get(k) for k in keys} for e in entries])
 
     selection = protocol.selection
-    optional = {"masks", *(name for name in COLUMNS if hasattr(Annotations, name))}
-    needed = {protocol.geometry.column, "corners" if protocol.on_corners else None}
+    optional = {"masks", "tracks", *(name for name in COLUMNS if hasattr(Annotations, name))}
+    geometry = protocol.geometry
+    needed = {geometry.column, *geometry.gt_keys, "corners" if protocol.on_corners else None}
+    image_keys = (*selection.image_keys, *geometry.image_keys)
     return replace(
         gt,
-        images=keep(gt.images, (CORRUPT,) if gt.images.corrupt() else selection.image_keys),
+        images=keep(gt.images, (CORRUPT,) if gt.images.corrupt() else image_keys),
         classes=keep(gt.classes, selection.class_keys),
         **dict.fromkeys(optional - needed),  # type: ignore[arg-type]
     )

@@ -167,8 +167,11 @@ def _catalog_from_json(stored: dict[str, Any], sizes: Array | None = None) -> Ca
 def _gt_arrays(gt: Annotations) -> dict[str, Array]:
     arrays = {"image_size": gt.images.sizes}
     arrays |= {one.saved_as: getattr(gt, name) for name, one in COLUMNS.items() if one.saved_as}
-    if gt.masks is not None:
-        kind, *others = mask_columns(gt.masks)
+    masks = gt.masks
+    if gt.tracks is not None:
+        masks, arrays["track_length"] = gt.tracks.frames, np.diff(gt.tracks.offsets)
+    if masks is not None:
+        kind, *others = mask_columns(masks)
         stored = ((kind[:, None] == _mask_kinds()).argmax(axis=1).astype(np.int32), *others)
         arrays |= {f"mask_{name}": a for name, a in zip(_MASK_ARRAYS, stored, strict=True)}
     return {f"truth_{name}": array for name, array in arrays.items() if array is not None}
@@ -186,11 +189,17 @@ def _gt(state: State, classes: Catalog, protocol: Protocol) -> Annotations:
         for name, one in COLUMNS.items()
         if (saved := f"truth_{one.saved_as}") in state.arrays
     }
+    if "truth_track_length" in state.arrays:
+        from cveval.annotations.tracks import build_tracks
+
+        lengths = state.counts("truth_track_length", rows)
+        columns["tracks"] = build_tracks(lengths, _masks(state, int(lengths.sum())))
+    elif "truth_mask_kind" in state.arrays:
+        columns["masks"] = _masks(state, rows)
     gt = Annotations(
         source=about["source"],
         images=images,
         classes=classes,
-        masks=_masks(state, rows) if "truth_mask_kind" in state.arrays else None,
         warnings=about["warnings"],
         format=about.get("format", Annotations.format),
         **columns,

@@ -41,7 +41,7 @@ def build_protocol(
     if max_dets is not None:
         changes["max_dets"] = _caps(max_dets, protocol)
     if area_ranges is not None:
-        changes["area_ranges"] = _ranges(area_ranges, protocol.area_ranges[0])
+        changes["area_ranges"] = _ranges(area_ranges, protocol)
         if protocol.ranges_of != "area" and changes["area_ranges"] != protocol.area_ranges:
             raise InputError(
                 f"Protocol {name} has ranges of {protocol.ranges_of}, not of area. Leave out "
@@ -63,7 +63,9 @@ def implied_iou_type(name: str, iou_type: str) -> str:
     """The default gives way to the one geometry of a protocol that has no other."""
     check_choice("protocol", name, PROTOCOLS)
     only = PROTOCOLS[name].iou_types or ()
-    return only[0] if len(only) == 1 and iou_type == Protocol.iou_type else iou_type
+    if len(only) == 1 and iou_type in (Protocol.iou_type, GEOMETRIES[only[0]].also_called):
+        return only[0]
+    return iou_type
 
 
 def angle_pair(given: object) -> tuple[str, str]:
@@ -100,13 +102,15 @@ def _caps(given: object, protocol: Protocol) -> tuple[int, ...]:
     return tuple(sorted({int(cap) for cap in caps}))
 
 
-def _ranges(given: object, everything: AreaRange) -> tuple[AreaRange, ...]:
+def _ranges(given: object, protocol: Protocol) -> tuple[AreaRange, ...]:
     if not isinstance(given, Mapping):
         raise InputError("area_ranges must map names to ranges, as in {'small': (0, 1024)}.")
-    ranges = {"all": everything}
+    ranges = {"all": protocol.area_ranges[0]}
     for name, bounds in given.items():
         ends = numbers(f"area range {name!r}", bounds, 0, math.inf)
         if len(ends) != 2 or ends[0] > ends[1]:
             raise InputError(f"Area range {name!r} is {brief(bounds)}, but must be (least, most).")
         ranges[str(name)] = (str(name), ends[0], ends[1])
+    levels = dict(protocol.selection.levels)
+    ranges |= {one[0]: one for one in protocol.area_ranges if one[0] in levels}
     return tuple(ranges.values())

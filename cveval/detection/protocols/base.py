@@ -34,6 +34,14 @@ _SPREADS = (0.26, 0.25, 0.25, 0.35, 0.35, 0.79, 0.79, 0.72, 0.72, 0.62, 0.62, 1.
 COCO_SIGMAS = tuple(spread / 10.0 for spread in (*_SPREADS, 0.87, 0.87, 0.89, 0.89))
 
 
+class Level(NamedTuple):
+    """A part of the ground truth, which alone counts in the area range of the same name."""
+
+    name: str
+    # Which objects are not in it. A prediction that matches nothing is false at every level.
+    outside: Callable[[Annotations], Array]
+
+
 class Selection(NamedTuple):
     """Drops or flags objects, by what the ground truth says of their images and classes."""
 
@@ -46,6 +54,7 @@ class Selection(NamedTuple):
     # What an evaluator must keep of the entries of images, and of classes.
     image_keys: tuple[str, ...] = ()
     class_keys: tuple[str, ...] = ()
+    levels: tuple[Level, ...] = ()
 
 
 EVERYTHING = Selection("all", lambda gt, pred, protocol: (gt, pred), "all take part")
@@ -160,6 +169,14 @@ class Protocol(Upgraded):
         """Lane `a * len(iou_thresholds) + t` is area range a at threshold t."""
         return len(self.area_ranges) * len(self.iou_thresholds)
 
+    def outside_levels(self, gt: Annotations) -> Array:
+        """For each lane and object, whether the lane is of a level that the object is not in."""
+        outside = np.zeros((len(self.area_ranges), len(gt)), bool)
+        levels = dict(self.selection.levels)
+        for flags, (name, _, _) in zip(outside, self.area_ranges, strict=True):
+            flags[:] = name in levels and levels[name](gt)
+        return outside.repeat(len(self.iou_thresholds), axis=0)
+
     @property
     def axes(self) -> Axes:
         return Axes(self.iou_thresholds, tuple(one[0] for one in self.area_ranges), self.max_dets)
@@ -209,5 +226,7 @@ PROTOCOLS = LazyTable[Protocol](
         "dota": "cveval.detection.protocols.voc:DOTA",
         "openimages": "cveval.detection.protocols.open_images:CHALLENGE",
         "crowdpose": "cveval.detection.protocols.crowdpose:CROWDPOSE",
+        "ytvis": "cveval.detection.protocols.video:YTVIS",
+        "ovis": "cveval.detection.protocols.video:OVIS",
     }
 )

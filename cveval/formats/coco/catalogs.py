@@ -13,8 +13,10 @@ from cveval.formats.coco.general import as_numbers
 from cveval.formats.coco.records import JsonObject
 
 
-def image_catalog(header: JsonObject, source: str, warnings: list[str]) -> Catalog:
-    ids, entries = _sorted_entries(header, "images", source, warnings)
+def image_catalog(
+    header: JsonObject, source: str, warnings: list[str], key: str = "images"
+) -> Catalog:
+    ids, entries = _sorted_entries(header, key, source, warnings)
     # LVIS gives an address in place of a file name.
     names = [entry.get("file_name") or entry.get("coco_url") for entry in entries]
     return Catalog(ids, _texts(names), _sizes(entries), entries)

@@ -8,7 +8,7 @@ import numpy as np
 from cveval.annotations.columns import as_id
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
-from cveval.formats.coco.records import Columns, RaggedField, Records
+from cveval.formats.coco.records import ID_KEYS, Columns, RaggedField, Records
 from cveval.io.json_text import parse_documents
 from cveval.io.source import Source
 from cveval.kernels.json_records import BOX, FLAG, INTEGER, PLACE
@@ -47,7 +47,7 @@ def convert(
                 )
 
     def place(row: int) -> str:
-        ids = [f"{key} {brief(rows[row][key])}" for key in ("id", "image_id") if key in rows[row]]
+        ids = [f"{key} {brief(rows[row][key])}" for key in ID_KEYS if key in rows[row]]
         return f"{name}, entry {row}" + (f" ({', '.join(ids)})" if ids else "")
 
     columns: Columns = {"present": np.zeros(len(rows), np.int16)}

@@ -14,6 +14,7 @@ from cveval.formats.coco.catalogs import class_catalog, image_catalog
 from cveval.formats.coco.general import convert, load_document
 from cveval.formats.coco.records import (
     GT_FIELDS,
+    ID_KEYS,
     NAME_KEYS,
     PRED_FIELDS,
     RaggedField,
@@ -134,7 +135,7 @@ def gt_annotations(
     records: Records, column: str, images: Catalog, classes: Catalog, warnings: list[str]
 ) -> Annotations:
     source, columns = records.source, records.columns
-    _require(records, "image_id", "category_id")
+    require(records, "image_id", "category_id")
     # An object that counts no points may have none written.
     counted = records.has("num_keypoints") & (columns["num_keypoints"] != 0)
     shapes = _shapes(records, may_lack_points=~counted)
@@ -152,8 +153,8 @@ def gt_annotations(
         source=source,
         images=images,
         classes=classes,
-        image=_listed(records, "image_id", images, "images", warnings),
-        label=_listed(records, "category_id", classes, "categories", warnings),
+        image=listed_in(records, "image_id", images, "images", warnings),
+        label=listed_in(records, "category_id", classes, "categories", warnings),
         boxes=boxes,
         area=area,
         crowd=_flag(records, "iscrowd"),
@@ -166,7 +167,7 @@ def gt_annotations(
 
 
 def pred_annotations(records: Records, threads: int = 1) -> Annotations:
-    _require(records, "image_id", "category_id", "score")
+    require(records, "image_id", "category_id", "score")
     columns, shapes = records.columns, _shapes(records)
     id_columns = [columns["image_id"], columns["category_id"]]
     (image_ids, image), (class_ids, label) = map_tasks(
@@ -208,12 +209,12 @@ def pred_annotations(records: Records, threads: int = 1) -> Annotations:
 
 def place(records: Records, row: int) -> str:
     """Where an entry is, for a message."""
-    keys = [key for key in ("id", "image_id") if key in records.fields and records.has(key)[row]]
+    keys = [key for key in ID_KEYS if key in records.fields and records.has(key)[row]]
     ids = ", ".join(f"{key} {brief(records.columns[key][row])}" for key in keys)
     return f"{records.source}, entry {row}" + (f" ({ids})" if ids else "")
 
 
-def _require(records: Records, *keys: str) -> None:
+def require(records: Records, *keys: str) -> None:
     for key in keys:
         if not records.all_have(key):
             has = records.has(key)
@@ -264,7 +265,9 @@ def _extents(keypoints: Array) -> Array:
     return np.hstack([least, most - least])
 
 
-def _listed(records: Records, key: str, catalog: Catalog, name: str, warnings: list[str]) -> Array:
+def listed_in(
+    records: Records, key: str, catalog: Catalog, name: str, warnings: list[str]
+) -> Array:
     ids, codes = numbered(records.columns[key])
     positions = catalog.find(ids)
     if (positions < 0).any():

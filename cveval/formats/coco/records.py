@@ -21,6 +21,8 @@ JsonObject: TypeAlias = dict[str, Any]
 _SHARED = {"image_id": INTEGER, "category_id": INTEGER, "bbox": BOX}
 _SHAPES = {"segmentation": PLACE, "keypoints": PLACE}
 PRED_FIELDS = _SHARED | {"score": NUMBER} | _SHAPES
+# What names an entry in a message.
+ID_KEYS = ("id", "image_id", "video_id")
 # What some writers add to each result.
 NAME_KEYS = ("file_name", "category_name")
 GT_FIELDS = _SHARED | {"id": INTEGER, "area": NUMBER, "iscrowd": FLAG} | _SHAPES

@@ -64,6 +64,7 @@ def scan(
     shapes: Sequence[RaggedField],
     threads: int,
     block_size: int | None = None,
+    overlap: int | None = None,
 ) -> Records | None:
     """Read a dataset, a list of annotations or JSON Lines; None leaves it to the general reader."""
     if block_size is None:
@@ -71,6 +72,7 @@ def scan(
     try:
         header, start, lines = _find_list(source)
         scanner = _ListScanner(source, fields, shapes, start, lines, block_size)
+        scanner.overlap = overlap or scanner.overlap
         stream_tasks(scanner.guess, range(start, source.size, block_size), threads, scanner.accept)
         if scanner.closed == lines or not scanner.columns:
             return None

@@ -55,6 +55,7 @@ def join_parts(gt: Annotations, parts: Sequence[Annotations], subset: bool) -> A
 def _content(side: Annotations) -> tuple[bytes, ...]:
     columns: list[Array | None] = [getattr(side, name) for name in COLUMNS if name != "corners"]
     columns += [] if side.masks is None else mask_columns(side.masks)
+    columns += [] if side.tracks is None else mask_columns(side.tracks.frames)
     return tuple(column.tobytes() for column in columns if column is not None)
 
 

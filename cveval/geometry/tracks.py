@@ -1,0 +1,70 @@
+"""Tracks of masks in a video, compared by their IoU over all frames together."""
+
+import numpy as np
+
+from cveval.annotations.columns import Annotations
+from cveval.annotations.masks import with_room
+from cveval.annotations.tracks import LENGTH, check_alike, complete_tracks, tracks_of
+from cveval.base.aliases import Array
+from cveval.geometry.base import Geometry, Similarity, SimilarityOptions, most_truths
+from cveval.kernels.cells import Cells
+from cveval.kernels.mask_tracks import digest_tracks, track_ious
+
+
+def track_similarity(
+    gt: Annotations, pred: Annotations, options: SimilarityOptions, floor: float
+) -> Similarity:
+    """Give the similarity of measured tracks. A crowd has the same IoU as any other object."""
+    (gt_offsets, gt_frames), (offsets, frames) = tracks_of(gt), tracks_of(pred)
+
+    def fill(cells: Cells, out: Array) -> None:
+        loaded = np.empty((most_truths(cells), 2), np.int64)
+        with_room(
+            lambda space: track_ious(
+                cells, frames, offsets, gt_frames, gt_offsets, float(floor), loaded, space, out
+            ),
+            lambda _: f"{gt.source}: one frame of a video",
+        )
+
+    return fill
+
+
+def _checked_similarity(
+    gt: Annotations, pred: Annotations, options: SimilarityOptions, floor: float
+) -> Similarity:
+    check_alike(gt, pred)
+    return track_similarity(gt, pred, options, floor)
+
+
+def _digest(side: Annotations, rows: Array) -> list[Array]:
+    (offsets, frames), digests = tracks_of(side), np.empty(len(rows), np.int64)
+    with_room(
+        lambda space: digest_tracks(frames, offsets, rows.astype(np.int64), space, digests),
+        lambda _: f"{side.source}: a mask",
+    )
+    return [digests]
+
+
+def _drawing(side: Annotations, row: int, digits: int) -> object:
+    """A video is shown by its middle frame."""
+    from cveval.annotations import rle
+
+    offsets, frames = tracks_of(side)
+    middle = int(offsets[row] + offsets[row + 1]) // 2
+    return [int(frames.size[middle, 0]), rle.merge(frames, middle, middle + 1).decode()]
+
+
+TRACKS = Geometry(
+    "tracks",
+    _checked_similarity,
+    lambda side, options, threads: complete_tracks(side, threads),
+    _digest,
+    cost=10_000,
+    gt_keys=("occlusion",),
+    image_keys=(LENGTH,),
+    unit="video",
+    also_called="segm",
+    needs_variant=True,
+    drawn_as="masks",
+    drawing=_drawing,
+)
