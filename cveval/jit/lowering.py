@@ -20,6 +20,7 @@ _TYPES = {
     float: types.float64,
     bool: types.boolean,
     None: types.none,
+    primitives.FourFloats: types.UniTuple(types.float64, 4),
     U8_1D: _WRITTEN_BYTES.copy(readonly=True),
     Out[U8_1D]: _WRITTEN_BYTES,
 }
@@ -51,6 +52,25 @@ class _Emitter:
         values = self.builder.sub(self._load(data, position, _HALF), _HALF([ord("0")] * 32))
         flags = self.builder.icmp_unsigned("<", values, _HALF([10] * 32))
         return self.builder.zext(self.builder.bitcast(flags, ir.IntType(32)), _WORD)
+
+    def digit_groups(self, data: Any, position: Any, masks: Any, start: Any) -> Any:
+        builder = self.builder
+        values = builder.and_(self._load(data, position, _HALF), self._load(masks, start, _HALF))
+        # One product joins each pair of neighbours: first digits, then pairs of them.
+        for bits, weight in ((8, 10), (16, 100)):
+            lanes = ir.VectorType(ir.IntType(2 * bits), 128 // bits)
+            joined = builder.mul(builder.bitcast(values, lanes), lanes(weight << bits | 1))
+            values = builder.lshr(joined, lanes(bits))
+        words, floats = ir.VectorType(_WORD, 4), ir.VectorType(ir.DoubleType(), 4)
+        values = builder.bitcast(values, words)
+        high = builder.mul(builder.and_(values, words(2**32 - 1)), words(10_000))
+        values = builder.add(high, builder.lshr(values, words(32)))
+        # As the mantissa of 2**52, a small integer is a double already.
+        biased = builder.bitcast(builder.or_(values, words(1075 << 52)), floats)
+        values = builder.fsub(biased, floats(2.0**52))
+        return cgutils.pack_array(
+            builder, [builder.extract_element(values, _WORD(i)) for i in range(4)]
+        )
 
     def bytes_differ(self, first: Any, start: Any, second: Any, other_start: Any) -> Any:
         blocks = self._load(first, start, _BLOCK), self._load(second, other_start, _BLOCK)

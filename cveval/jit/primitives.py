@@ -11,6 +11,7 @@ import struct
 
 from cveval.jit.types import U8_1D, Bool_1D, Out
 
+FourFloats = tuple[float, float, float, float]
 _MASK = 2**64 - 1
 
 
@@ -50,6 +51,13 @@ def bytes_below(data: U8_1D, position: int, value: int) -> int:
 def digit_bits(data: U8_1D, position: int) -> int:
     """Bit i says whether byte `position + i` is an ASCII digit, for 32 bytes."""
     return _bits(data[position : position + 32] - 48 < 10)
+
+
+def digit_groups(data: U8_1D, position: int, masks: U8_1D, start: int) -> FourFloats:
+    """Mask 32 bytes down to values below 10, and read each eight as the digits of a number."""
+    digits = data[position : position + 32] & masks[start : start + 32]
+    a, b, c, d = (float("".join(map(str, eight))) for eight in digits.reshape(4, 8))
+    return a, b, c, d
 
 
 def bytes_differ(first: U8_1D, first_position: int, second: U8_1D, second_position: int) -> int:

@@ -9,9 +9,12 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline
 from cveval.jit.primitives import (
+    as_branch,
     bits_of_float,
     byte_at,
     digit_bits,
+    digit_groups,
+    float_of_bits,
     leading_zeros,
     multiply_high,
     multiply_low,
@@ -46,7 +49,18 @@ def _power_of_five(exponent: int) -> tuple[int, int]:
 _FIVES = np.array(
     [_power_of_five(exponent) for exponent in range(_LOWEST_POWER, _HIGHEST_POWER + 1)], np.uint64
 ).view(np.int64)
-_TENS = 10 ** np.arange(9, dtype=np.int64)
+# `read_number` loads 32 bytes that have the dot at this place.
+_DOT_AT = 7
+
+
+def _digit_masks() -> Array:
+    """For each count of digits before the dot and each length, which of those bytes to keep."""
+    whole, length, byte = np.ogrid[: _DOT_AT + 1, :32, :32]
+    is_digit = (byte >= _DOT_AT - whole) & (byte < _DOT_AT - whole + length) & (byte != _DOT_AT)
+    return (is_digit * np.uint8(15)).reshape(-1)
+
+
+_DIGIT_MASKS = _digit_masks()
 
 
 @inline
@@ -57,13 +71,6 @@ def few_digits(text: Array, position: int, count: int) -> int:
     word = shift_right(multiply_low(word, 10 << 8 | 1), 8) & 0x00FF00FF00FF00FF
     word = shift_right(multiply_low(word, 100 << 16 | 1), 16) & 0x0000FFFF0000FFFF
     return shift_right(multiply_low(word, 10000 << 32 | 1), 32)
-
-
-@inline
-def _with_digits(digits: int, text: Array, position: int, count: int) -> int:
-    """`digits` and 0 to 8 more. With 19 in all, only an unsigned word holds them."""
-    shifted = multiply_low(digits, _TENS[np.uint64(count)])
-    return wrapping_add(shifted, few_digits(text, position, count))
 
 
 @inline
@@ -136,29 +143,43 @@ def read_any_number(text: Array, position: int) -> tuple[int, int]:
 
 
 @inline
+def _read_plain(text: Array, position: int) -> tuple[int, int]:
+    """Read up to 7 digits before a dot and 23 after it, all at once; or return -1."""
+    others = ~digit_bits(text, position)
+    length = whole = trailing_zeros(others)
+    dot = position + whole
+    leading_zero = (byte_at(text, position) == ZERO) & (whole > 1)
+    if not as_branch(0 < whole <= _DOT_AT <= dot and not leading_zero):
+        return -1, 0
+    if as_branch(byte_at(text, dot) == DOT):
+        length = trailing_zeros(without_lowest_one(others))
+        if not as_branch(whole + 1 < length < whole + 25):
+            return -1, 0
+    if not as_branch(byte_at(text, position + length) | LOWER_CASE != LETTER_E):
+        return -1, 0
+    masks = (whole << 10) + (length << 5)
+    tenths, first, second, third = digit_groups(text, dot - _DOT_AT, _DIGIT_MASKS, masks)
+    # The number is (head + tail) / 1e8. The head is exact, and so is the remainder of a quotient
+    # that is cut to 33 bits and a little too small.
+    head, tail = tenths * 1e7 + first, second * 1e-8 + third * 1e-16
+    quotient = float_of_bits(bits_of_float(head * (1e-8 - 1e-23)) & -(2**20))
+    rest = head - quotient * 1e8 + tail
+    # The rest has had few roundings. If bounds on both sides of it round alike, the number does.
+    low, high = quotient + rest * (1e-8 - 1e-22), quotient + rest * (1e-8 + 1e-22)
+    return position + length if as_branch(high <= low) else -1, bits_of_float(low)
+
+
+@inline
 def read_number(text: Array, position: int) -> tuple[int, int]:
     """Like `read_any_number`, but quick for the usual form: no sign and no exponent."""
-    others = ~digit_bits(text, position)
-    whole = trailing_zeros(others)
-    leading_zero = byte_at(text, position) == ZERO
-    if not 0 < whole <= 7 or leading_zero & (whole > 1):
-        return read_any_number(text, position)
-    digits = few_digits(text, position, whole)
-    dot = position + whole
-    if byte_at(text, dot) != DOT:
-        if byte_at(text, dot) | LOWER_CASE == LETTER_E:
-            return read_any_number(text, position)
-        return dot, bits_of_float(float(digits))
-    length = trailing_zeros(without_lowest_one(others))
-    end, places = position + length, length - whole - 1
-    if places == 0 or length > 20 + leading_zero or byte_at(text, end) | LOWER_CASE == LETTER_E:
-        return read_any_number(text, position)
-    if places <= 8:
-        # Both numbers are exact as doubles, so their quotient is rounded once.
-        scale = _TENS[np.uint64(places)]
-        return end, bits_of_float((digits * scale + few_digits(text, dot + 1, places)) / scale)
-    digits = digits * 10**8 + few_digits(text, dot + 1, 8)
-    digits = _with_digits(digits, text, dot + 9, min(places - 8, 8))
-    if places > 16:
-        digits = _with_digits(digits, text, dot + 17, places - 16)
-    return end, _nearest_double(digits, -places)
+    end, bits = _read_plain(text, position)
+    return (end, bits) if as_branch(end >= 0) else _read_unusual(text, position)
+
+
+@helper
+def _read_unusual(text: Array, position: int) -> tuple[int, int]:
+    if byte_at(text, position) == MINUS:
+        end, bits = _read_plain(text, position + 1)
+        if end >= 0 and bits:
+            return end, bits | _SIGN
+    return read_any_number(text, position)

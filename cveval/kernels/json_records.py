@@ -39,15 +39,21 @@ from cveval.kernels.json_syntax import (
     skip_value,
 )
 
-# What a field holds. Of a PLACE, only the position of its value is kept, for another kernel.
-INTEGER, FLAG, NUMBER, BOX, PLACE = range(5)
+# What a field holds. NUMBERS is a flat list of any length. Of a PLACE, only the position of its
+# value is kept, for another kernel.
+INTEGER, FLAG, NUMBER, BOX, NUMBERS, PLACE = range(6)
 # A row of the table of fields: the key with its quotes as two words, their masks, its length,
 # its kind, and the first of its slots in the output.
 KEY, KEY_REST, MASK, MASK_REST, LENGTH, KIND, SLOT = range(7)
-# A row of `steps`: where the text before a member's value was last seen, and its field.
-_START, _LENGTH, _BIT, _KIND, _SLOT = range(5)
-_MEMBERS = 16
-STEPS_SHAPE = (_MEMBERS, 5)
+# A step of a template: where its text was seen and how long that is, the kind of the value after
+# it, and where in the output that goes for the first row and how much further for each next one.
+_START, _LENGTH, _KIND, _TARGET, _STRIDE = range(5)
+_SKIPPED, _NO_VALUE = PLACE + 1, PLACE + 2
+_MOST_STEPS, _LONGEST_TEXT = 256, 32
+TEMPLATE_SHAPE = (_MOST_STEPS, 5)
+# What a scan has reached: its rows, the position after them, where it gave up, and the place in
+# the output after the last list.
+ROWS, END, TROUBLE, LISTED = range(4)
 # Why a scan ended.
 STOPPED, LIST_CLOSED, GAVE_UP, OUTPUT_FULL = range(4)
 
@@ -95,43 +101,108 @@ def _read_integer(text: Array, position: int, is_flag: bool) -> tuple[int, int]:
 
 
 @inline
-def _read_numbers(text: Array, position: int, count: int, out: Array, start: int) -> int:
-    """Read a lone number if `count` is 1, and else a list of exactly that many."""
-    separator = OPEN_LIST
-    for index in range(start, start + count):
-        if count > 1:
-            if byte_at(text, position) != separator:
-                return ~position
-            position, separator = skip_space(text, position + 1), COMMA
-        position, bits = read_number(text, position)
+def _read_list(text: Array, position: int, out: Array, count: int) -> tuple[int, int]:
+    """Append a flat list of numbers, and give the new count too."""
+    if byte_at(text, position) != OPEN_LIST:
+        return ~position, count
+    position = skip_space(text, position + 1)
+    if byte_at(text, position) == CLOSE_LIST:
+        return position + 1, count
+    while True:
+        position, out[np.uint64(count)] = read_number(text, position)
         if position < 0:
-            return position
-        out[np.uint64(index)] = bits
-        position = skip_space(text, position)
-    if count == 1:
-        return position
-    return position + 1 if byte_at(text, position) == CLOSE_LIST else ~position
+            return position, count
+        position, count = skip_space(text, position), count + 1
+        if not as_branch(byte_at(text, position) == COMMA):
+            return position + 1 if byte_at(text, position) == CLOSE_LIST else ~position, count
+        position = skip_space(text, position + 1)
+
+
+@inline
+def _add_step(
+    template: Array, steps: int, start: int, stop: int, kind: int, target: int, stride: int
+) -> int:
+    """Add the text from `start` to `stop` and the value after it. Returns the number of steps."""
+    while steps < _MOST_STEPS:
+        step, length = template[steps], min(stop - start, _LONGEST_TEXT)
+        step[_START], step[_LENGTH], step[_TARGET], step[_STRIDE] = start, length, target, stride
+        start, steps = start + length, steps + 1
+        step[_KIND] = kind if start == stop else _NO_VALUE
+        if start == stop:
+            break
+    return steps
 
 
 @helper
-def _learn_step(text: Array, start: int, separator: int, fields: Array, step: Array) -> int:
-    """Read from the separator before a key to its value, and note in `step` what was there."""
-    if byte_at(text, start) != separator:
-        return ~start
-    position = skip_space(text, start + 1)
-    field = _find_field(text, position, fields)
-    position = _skip_other_key(text, position) if field < 0 else position + fields[field, LENGTH]
-    if position < 0:
-        return position
-    position = skip_space(text, position)
-    if byte_at(text, position) != COLON:
-        return ~position
-    position = skip_space(text, position + 1)
-    step[_START], step[_LENGTH] = start, position - start
-    step[_BIT], step[_KIND], step[_SLOT] = 0, PLACE, 0
-    if field >= 0:
-        step[_BIT], step[_KIND], step[_SLOT] = 1 << field, fields[field, KIND], fields[field, SLOT]
-    return position
+def _learn(
+    text: Array, position: int, fields: Array, capacity: int, template: Array
+) -> tuple[int, int]:
+    """Check a record, and make its template. Returns the steps, and a bit for each field."""
+    start, separator, steps, found = position, OPEN_OBJECT, 0, 0
+    while byte_at(text, position) == separator:
+        position, separator = skip_space(text, position + 1), COMMA
+        field, kind, target = _find_field(text, position, fields), _SKIPPED, 0
+        if field < 0:
+            position = _skip_other_key(text, position)
+            if position < 0:
+                return position, 0
+        elif found >> field & 1:
+            return ~position, 0
+        else:
+            kind, target = fields[field, KIND], fields[field, SLOT] * capacity
+            position, found = position + fields[field, LENGTH], found | 1 << field
+        position = skip_space(text, position)
+        if byte_at(text, position) != COLON:
+            return ~position, 0
+        position = skip_space(text, position + 1)
+        count = 4 if kind == BOX else 1
+        for index in range(count):
+            if kind == BOX:
+                if byte_at(text, position) != (COMMA if index else OPEN_LIST):
+                    return ~position, 0
+                position = skip_space(text, position + 1)
+            each = NUMBER if kind == BOX else kind
+            steps = _add_step(template, steps, start, position, each, target + index, count)
+            start = skip_value(text, position)
+            if start < 0:
+                return start, 0
+            position = skip_space(text, start)
+        if kind == BOX:
+            if byte_at(text, position) != CLOSE_LIST:
+                return ~position, 0
+            position = skip_space(text, position + 1)
+    steps = _add_step(template, steps, start, position + 1, _NO_VALUE, 0, 0)
+    is_closed = separator == COMMA and byte_at(text, position) == CLOSE_OBJECT
+    return steps if is_closed and steps < _MOST_STEPS else ~position, found
+
+
+@inline
+def _follow(
+    text: Array, position: int, template: Array, steps: int, row: int, out: Array, listed: int
+) -> tuple[int, int]:
+    """Read a record whose text around its values is the template's."""
+    for index in range(steps):
+        step = template[np.uint64(index)]
+        differing = bytes_differ(text, position, text, step[_START]) | -(1 << _LONGEST_TEXT)
+        if not as_branch(trailing_zeros(differing) >= step[_LENGTH]):
+            return ~position, listed
+        position += step[_LENGTH]
+        kind, target = step[_KIND], np.uint64(step[_TARGET] + row * step[_STRIDE])
+        if as_branch(kind == NUMBER):
+            position, out[target] = read_number(text, position)
+        elif kind <= FLAG:
+            position, out[target] = _read_integer(text, position, kind == FLAG)
+        elif kind == NUMBERS:
+            before = listed
+            position, listed = _read_list(text, position, out, listed)
+            out[target] = listed - before
+        elif kind != _NO_VALUE:
+            if kind == PLACE:
+                out[target] = position = skip_space(text, position)
+            position = skip_value(text, position)
+        if not as_branch(position >= 0):
+            break
+    return position, listed
 
 
 @kernel
@@ -140,7 +211,7 @@ def scan_records(
     stop: int,
     fields: I64_2D,
     lines: bool,
-    steps: Out[I64_2D],
+    template: Out[I64_2D],
     present: Out[I16_1D],
     out: Out[I64_1D],
     reached: Out[I64_1D],
@@ -149,59 +220,38 @@ def scan_records(
 
     With `lines`, objects follow each other without commas. Slot s of the fields is the stretch
     of `out` from `s * len(present)`; a box takes four slots, row by row. Bit f of `present[row]`
-    says whether the object has field f, and the value of an absent field is undefined.
-    `reached` gets the number of rows, the position after them, and where the scan gave up.
+    says whether the object has field f, and the value of an absent field is undefined. A field
+    of NUMBERS has their count in its slot, and appends them to `out` from `reached[LISTED]`, where
+    there must be room for one in every two bytes. The rest of `reached` is only written.
 
-    A writer puts the same text between the values of each object. So `steps`, of `STEPS_SHAPE`,
-    remembers that text for each member, and one comparison then stands in for reading it.
+    A writer puts the same text around the values of each object. So that text is checked once and
+    kept in `template`, of `TEMPLATE_SHAPE`, and comparisons then stand in for reading it.
     """
-    capacity = present.size
-    for member in range(_MEMBERS):
-        steps[member, _START], steps[member, _LENGTH] = 0, 65
-    row = position = 0
+    capacity, listed = present.size, reached[LISTED]
+    row = position = steps = found = 0
+    is_new = False
     while True:
         position = skip_space(text, position)
-        reached[0], reached[1] = row, position
-        if position >= stop:
-            return STOPPED
-        if row == capacity:
-            return OUTPUT_FULL
-        found = member = 0
-        while position >= 0 and (member == 0 or byte_at(text, position) != CLOSE_OBJECT):
-            step = steps[np.uint64(member)]
-            same = trailing_zeros(bytes_differ(text, position, text, step[_START]))
-            if as_branch(same >= step[_LENGTH]):
-                position = skip_space(text, position + step[_LENGTH])
-            else:
-                separator = COMMA if member else OPEN_OBJECT
-                position = _learn_step(text, position, separator, fields, step)
-                if position < 0:
-                    break
-            kind, start = step[_KIND], step[_SLOT] * capacity
-            found, member = found | step[_BIT], min(member + 1, _MEMBERS - 1)
-            if kind <= FLAG:
-                position, out[np.uint64(start + row)] = _read_integer(text, position, kind == FLAG)
-            elif kind <= BOX:
-                count = 4 if kind == BOX else 1
-                position = _read_numbers(text, position, count, out, start + row * count)
-            else:
-                if step[_BIT]:
-                    out[start + row] = position
-                position = skip_value(text, position)
-            if position >= 0:
-                position = skip_space(text, position)
-        if position < 0:
+        if position >= stop or row == capacity:
+            status = STOPPED if position >= stop else OUTPUT_FULL
             break
-        present[row] = found
-        row += 1
-        position = skip_space(text, position + 1)
-        if lines:
+        end, total = _follow(text, position, template, steps, row, out, listed)
+        if not as_branch(end > position):
+            if not is_new:
+                end, found = _learn(text, position, fields, capacity, template)
+            if end < 0:
+                status, reached[TROUBLE] = GAVE_UP, ~end
+                break
+            steps, is_new = end, True
             continue
-        if byte_at(text, position) == CLOSE_LIST:
-            reached[0], reached[1] = row, position + 1
-            return LIST_CLOSED
-        if byte_at(text, position) != COMMA:
+        present[np.uint64(row)] = found
+        end = skip_space(text, end)
+        if not (lines or byte_at(text, end) == COMMA or byte_at(text, end) == CLOSE_LIST):
+            status, reached[TROUBLE] = GAVE_UP, end
             break
-        position += 1
-    reached[2] = max(position, ~position)
-    return GAVE_UP
+        position, row, listed, is_new = end + (not lines), row + 1, total, False
+        if not lines and byte_at(text, end) == CLOSE_LIST:
+            status = LIST_CLOSED
+            break
+    reached[ROWS], reached[END], reached[LISTED] = row, position, listed
+    return status

@@ -144,7 +144,7 @@ def skip_value(text: Array, position: int) -> int:
             if byte_at(text, position) != COLON:
                 return ~position
             position += 1
-        elif depth:
+        elif depth and byte_at(text, position) != OPEN_LIST:
             position, finished = _skip_plain_numbers(text, position)
         position = skip_space(text, position)
         byte = byte_at(text, position)

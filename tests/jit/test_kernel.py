@@ -47,6 +47,7 @@ def _every_primitive(data: Out[U8_1D], a: int, b: int, out: Out[I64_1D]) -> None
     out[14] = p.without_lowest_one(a)
     out[15] = p.wrapping_add(a, b)
     out[16] = p.multiply_low(a, b)
+    out[17], out[18], out[19], out[20] = p.digit_groups(data, 6, data[40:], 3)
     p.put_word(data, 9, b)
 
 
@@ -117,7 +118,8 @@ def test_primitives_equal_their_definitions():
     words = [0, 1, -1, -(2**63), *rng.integers(-(2**63), 2**63, 200).tolist()]
     for a, b in zip(words, reversed(words), strict=True):
         data = rng.choice(np.array([0, 47, 48, 57, 58, 129, 130, 200], np.uint8), 80)
-        plain_data, outs = data.copy(), np.zeros((2, 17), np.int64)
+        data[43:75] = rng.choice([0, 9], 32)
+        plain_data, outs = data.copy(), np.zeros((2, 21), np.int64)
         _every_primitive(data, a, b, outs[0])
         _every_primitive.function(plain_data, a, b, outs[1])
         assert outs[0].tolist() == outs[1].tolist()

@@ -36,12 +36,19 @@ class Shapes(TypedDict, total=False):
     keypoints: Array
 
 
+class NumberLists(NamedTuple):
+    """The columns of a flat list of numbers, which is read in one pass with its record."""
+
+    counts: str
+    numbers: str
+
+
 class RaggedField(NamedTuple):
     """How to turn a field of varying length into columns, by each of the two routes."""
 
     key: str
     # From padded text and the position of each row's value, or -1. None declines the text.
-    scan: Callable[[Array, Array], Columns | None]
+    scan: Callable[[Array, Array], Columns | None] | NumberLists
     # From each row's value, or None, and a function that names a row for an error.
     convert: Callable[[Sequence[object], Callable[[int], str]], Columns]
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.base.threads import stream_tasks
-from cveval.formats.coco.records import Columns, JsonObject, RaggedField, Records
+from cveval.formats.coco.records import Columns, JsonObject, NumberLists, RaggedField, Records
 from cveval.io.source import Source
 from cveval.kernels.decimals import PADDING
 from cveval.kernels.json_records import (
@@ -25,9 +25,10 @@ from cveval.kernels.json_records import (
     GAVE_UP,
     LIST_CLOSED,
     NUMBER,
+    NUMBERS,
     OUTPUT_FULL,
     PLACE,
-    STEPS_SHAPE,
+    TEMPLATE_SHAPE,
     scan_records,
 )
 
@@ -168,6 +169,9 @@ class _ListScanner:
         lines: bool,
         block_size: int,
     ) -> None:
+        lists = [shape.key for shape in shapes if isinstance(shape.scan, NumberLists)]
+        assert len(lists) < 2
+        fields, self.has_lists = fields | dict.fromkeys(lists, NUMBERS), bool(lists)
         self.source, self.fields, self.shapes, self.lines = source, fields, shapes, lines
         self.start, self.position, self.closed = start, start, False
         self.block_size, self.overlap = block_size, min(block_size // 32, 1 << 15)
@@ -227,16 +231,17 @@ class _ListScanner:
     def _scan(self, text: Array, start: int, stop: int) -> _Block:
         size = len(text) - PADDING
         capacity = size // _SHORTEST_RECORD + 2
-        present, reached = np.empty(capacity, np.int16), np.empty(3, np.int64)
-        out = np.empty(self.slots * capacity, np.int64)
-        steps = np.empty(STEPS_SHAPE, np.int64)
+        listed = self.slots * capacity
+        present, reached = np.empty(capacity, np.int16), np.array([0, 0, 0, listed], np.int64)
+        out = np.empty(listed + self.has_lists * (size // 2 + 1), np.int64)
+        template = np.empty(TEMPLATE_SHAPE, np.int64)
         status = scan_records(
-            text, stop - start, self.table, self.lines, steps, present, out, reached
+            text, stop - start, self.table, self.lines, template, present, out, reached
         )
-        rows, end, trouble = reached.tolist()
+        rows, end, trouble, listed = reached.tolist()
         cut = trouble >= size - _LONGEST_TOKEN and start + size < self.source.size
         declined = status == OUTPUT_FULL or (status == GAVE_UP and not cut)
-        columns = None if declined else self._columns(text, present[:rows], out, capacity)
+        columns = None if declined else self._columns(text, present[:rows], out[:listed], capacity)
         found = int(np.bitwise_or.reduce(present[:rows]))
         absent = [name for bit, name in enumerate(self.fields) if not found >> bit & 1]
         return _Block(start, stop, start + end, status == LIST_CLOSED, columns, absent)
@@ -245,7 +250,7 @@ class _ListScanner:
         rows, columns, places = len(present), {"present": present}, {}
         for (name, kind), slot in zip(self.fields.items(), self.table[:, -1].tolist(), strict=True):
             values = out[slot * capacity :][: 4 * rows if kind == BOX else rows]
-            if kind == PLACE:
+            if kind in (PLACE, NUMBERS):
                 places[name] = values
             elif kind == BOX:
                 columns[name] = values.view(np.float64).reshape(rows, 4)
@@ -253,6 +258,10 @@ class _ListScanner:
                 columns[name] = values.view(np.float64) if kind == NUMBER else values
         for shape in self.shapes:
             has = present >> list(self.fields).index(shape.key) & 1
+            if isinstance(shape.scan, NumberLists):
+                columns[shape.scan.counts] = places[shape.key] * has
+                columns[shape.scan.numbers] = out[self.slots * capacity :].view(np.float64)
+                continue
             found = shape.scan(text, np.where(has, places[shape.key], -1))
             if found is None:
                 return None

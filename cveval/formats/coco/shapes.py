@@ -9,9 +9,9 @@ from cveval.annotations.masks import build_masks
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
 from cveval.formats.coco.general import as_numbers
-from cveval.formats.coco.records import Columns, RaggedField, Shapes
+from cveval.formats.coco.records import Columns, NumberLists, RaggedField, Shapes
 from cveval.kernels.instance_masks import LENGTHS, NO_MASK, POLYGONS, TEXT, Masks
-from cveval.kernels.json_shapes import LONGEST_SIDE, MaskColumns, scan_masks, scan_number_lists
+from cveval.kernels.json_shapes import LONGEST_SIDE, MaskColumns, scan_masks
 
 Place = Callable[[int], str]
 _MASK_COLUMNS = [f"mask_{name}" for name in MaskColumns._fields]
@@ -117,12 +117,6 @@ def _size(size: Any) -> tuple[int, int] | None:
         return None
 
 
-def _scan_keypoints(text: Array, starts: Array) -> Columns | None:
-    counts, numbers = np.empty(len(starts), np.int64), np.empty(len(text) // 2)
-    total = scan_number_lists(text, starts, counts, numbers)
-    return None if total < 0 else {"keypoint_count": counts, "keypoint_numbers": numbers[:total]}
-
-
 def _convert_keypoints(values: Sequence[object], place: Place) -> Columns:
     lists = []
     for row, value in enumerate(values):
@@ -138,5 +132,5 @@ def _convert_keypoints(values: Sequence[object], place: Place) -> Columns:
 
 SHAPES = (
     RaggedField("segmentation", _scan_masks, _convert_masks),
-    RaggedField("keypoints", _scan_keypoints, _convert_keypoints),
+    RaggedField("keypoints", NumberLists("keypoint_count", "keypoint_numbers"), _convert_keypoints),
 )

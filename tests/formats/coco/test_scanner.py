@@ -1,7 +1,9 @@
 """The scanner against the `json` module: the same columns, or it declines."""
 
 import json
+import math
 import struct
+from fractions import Fraction
 
 import numpy as np
 import pytest
@@ -47,7 +49,7 @@ def test_sound_json_is_scanned_to_the_same_columns(records, layout, block_size):
 
 
 def test_records_that_change_their_layout_are_scanned_to_the_same_columns():
-    """The scanner expects the text of the record before, also past its 16th member."""
+    """The scanner expects the text of the record before, however long that is."""
     rng = np.random.default_rng(1)
     members = [("image_id", 1), ("category_id", 2), ("score", 0.5), ("bbox", [1, 2, 3, 4.5])]
     members += [(key, [key]) for key in ("score_2", "image", "x" * 70, *"abcdefghijklmn")]
@@ -84,6 +86,41 @@ def test_doubles_are_those_of_float():
     numbers += ["0", "-0.0", "0e5", "1E+2", "9999999999999999999", "0.9999999999999999999"]
     expected = np.array([float(number) for number in numbers])
     np.testing.assert_array_equal(scanned_scores(numbers).view(np.int64), expected.view(np.int64))
+
+
+def test_numbers_beside_a_halfway_point_are_rounded_to_the_right_side():
+    """Each is within a unit of its last digit from the middle of two doubles."""
+    rng, numbers = np.random.default_rng(2), []
+    for value in (10 ** rng.uniform(-9, 8, 4000)).tolist():
+        middle = (Fraction(value) + Fraction(math.nextafter(value, math.inf))) / 2
+        places = int(rng.integers(1, 27))
+        for digits in (math.floor(middle * 10**places), math.ceil(middle * 10**places)):
+            whole, part = divmod(digits, 10**places)
+            numbers.append(f"{rng.choice(['', '-'])}{whole}.{part:0{places}}")
+    # Past 19 digits, the slow route of the scanner leaves the closest calls to `json`.
+    scanned = {number: scanned_scores([number]) for number in numbers}
+    read = {number: found[0] for number, found in scanned.items() if found is not None}
+    assert all(number in read for number in numbers if len(number.lstrip("-0.")) <= 19)
+    assert [value.hex() for value in read.values()] == [float(number).hex() for number in read]
+
+
+@pytest.mark.parametrize("count", [0, 1, 100, 300])
+def test_a_record_with_more_members_than_a_template_holds_is_left_to_json(count):
+    record = {"image_id": 1, "category_id": 1} | {f"key{at}": at for at in range(count)}
+    text = json.dumps([record] * 3).encode()
+    assert coco_json.routes_agree(text, PRED_FIELDS, (), 1 << 20) == (count < 256)
+
+
+def test_lists_of_numbers_survive_a_change_of_template():
+    """A record can stop fitting the template after its list has been read."""
+    records = []
+    for at in range(40):
+        records.append({"image_id": 1, "keypoints": [at, -0.5, 1e-7] * (at % 5), "category_id": 1})
+        records[-1].update({"x": 1} if at % 3 else {})
+        if at % 7 == 0:
+            del records[-1]["keypoints"]
+    for block_size in (300, 1 << 20):
+        assert coco_json.routes_agree(json.dumps(records).encode(), PRED_FIELDS, SHAPES, block_size)
 
 
 @pytest.mark.parametrize(
