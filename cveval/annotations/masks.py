@@ -13,12 +13,16 @@ from cveval.base.threads import even_ranges, map_tasks
 from cveval.errors import InputError
 from cveval.kernels import runs
 from cveval.kernels.instance_masks import (
+    IMAGE_UNSIZED,
+    MASK_MISSING,
     NO_MASK,
     NO_USABLE_PART,
+    OTHER_SIZE,
     POLYGONS,
     SPACE_ROWS,
     Masks,
     measure_masks,
+    size_masks,
 )
 
 _AGAIN = "Encode the mask again."
@@ -27,6 +31,12 @@ FAULTS = {
     runs.NEGATIVE_RUN: f"its RLE has a run that is negative or not a whole number. {_AGAIN}",
     runs.WRONG_TOTAL: f"the runs of its RLE do not add up to its height times width. {_AGAIN}",
     NO_USABLE_PART: "its polygon has fewer than three points. Correct or remove this object.",
+}
+_SIZE_FAULTS = {
+    MASK_MISSING: "it has no segmentation. Add one, remove the object, or use iou_type bbox.",
+    IMAGE_UNSIZED: 'a polygon needs the size of its image. Give the image a "width" and "height".',
+    OTHER_SIZE: "its mask is {} high and {} wide, but the image is {} high and {} wide. Resize "
+    "masks to their image before encoding them.",
 }
 
 
@@ -88,10 +98,10 @@ def complete_masks(side: Annotations, scored: bool, threads: int) -> Annotations
 
     def complete(ends: tuple[int, int]) -> None:
         part = slice(*ends)
-        rows = np.flatnonzero((side.image[part] >= 0) & (unknown[part] | scored))
-        masks.size[part] = _sizes(side, given, part, rows, known)
-        masks.reach[part] = given.reach[part]
-        measure(masks, rows + part.start, area, boxes, side.place)
+        checked = (side.image[part] >= 0) & (unknown[part] | scored)
+        _fill_sizes(side, given, part, checked, known, masks.size[part])
+        np.copyto(masks.reach[part], given.reach[part])
+        measure(masks, np.flatnonzero(checked) + part.start, area, boxes, side.place)
 
     map_tasks(complete, even_ranges(len(side), threads, 4096), threads)
     return replace(side, masks=masks, area=area, boxes=boxes)
@@ -112,35 +122,15 @@ def measure(
         raise InputError(f"{place(row)}: {FAULTS[fault]}")
 
 
-def _sizes(side: Annotations, masks: Masks, part: slice, rows: Array, known: Array) -> Array:
-    """The height and width of some masks. In the `rows` of those, they must be the image's."""
-
-    def refuse(wrong: Array, reason: Callable[[int], str]) -> None:
-        if wrong.any() and wrong[rows].any():
-            row = int(rows[wrong[rows].argmax()])
-            raise InputError(f"{side.place(part.start + row)}: {reason(row)}")
-
-    kind, size, of_image = masks.kind[part], masks.size[part], known.take(side.image[part], axis=0)
-    refuse(
-        kind == NO_MASK,
-        lambda _: "it has no segmentation. Add one, remove the object, or use iou_type bbox.",
-    )
-    polygons, unsized = kind == POLYGONS, of_image[:, 0] == 0
-    refuse(
-        polygons & unsized,
-        lambda _: 'a polygon needs the size of its image. Give the image a "width" and "height".',
-    )
-    differs = (size[:, 0] != of_image[:, 0]) | (size[:, 1] != of_image[:, 1])
-    refuse(
-        differs & ~polygons & ~unsized,
-        lambda row: (
-            "its mask is {} high and {} wide, but the image is {} high and {} wide. Resize masks "
-            "to their image before encoding them.".format(*size[row], *of_image[row])
-        ),
-    )
-    sizes = np.where(unsized[:, None], size, of_image) if unsized.any() else of_image
-    if len(rows):
-        pixels = (sizes[:, 0] * sizes[:, 1])[rows]
-        largest = side.place(part.start + int(rows[pixels.argmax()]))
-        limits.PIXELS.check(int(pixels.max()), f"{largest}: its mask")
-    return sizes
+def _fill_sizes(
+    side: Annotations, masks: Masks, part: slice, checked: Array, known: Array, size: Array
+) -> None:
+    """Write the height and width of some masks. Those that are `checked` must fit their image."""
+    stated, image = masks.size[part], side.image[part]
+    status = size_masks(masks.kind[part], stated, image, known, checked, size)
+    row, fault = divmod(status, -8) if status < 0 else (status, 0)
+    if fault:
+        reason = _SIZE_FAULTS[fault].format(*stated[row], *size[row])
+        raise InputError(f"{side.place(part.start + row)}: {reason}")
+    if checked.any():
+        limits.PIXELS.check(int(size[row].prod()), f"{side.place(part.start + row)}: its mask")

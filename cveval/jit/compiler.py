@@ -8,7 +8,7 @@ import numba
 from numba import types
 from numba.extending import register_jitable
 
-from cveval.jit import lowering
+from cveval.jit import lowering, vector_lowering
 from cveval.jit.registry import pending_helpers
 from cveval.jit.signatures import ArgumentType, ArrayType, TupleType
 
@@ -22,6 +22,7 @@ with contextlib.suppress(AttributeError):
 _SCALARS: dict[object, types.Type] = {bool: types.boolean, int: types.int64, float: types.float64}
 
 lowering.register()
+vector_lowering.register()
 
 
 def dispatcher_of(function: Callable[..., object], **options: bool) -> Any:

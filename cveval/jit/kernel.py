@@ -10,8 +10,8 @@ libraries (`build`, `shipped`), and Numba is imported only to compile one that n
 - It allocates nothing: no `np.empty`, no array expression, no `a[:] = b`. Views are fine.
 - Numba lets the compiler assume that signed sums and products do not overflow, and constants that
   do are folded wrongly. Where those must wrap, as in a hash, use `primitives`.
-- It calls only `math`, built-ins, `cveval.jit.primitives`, and `@helper` or `@inline` functions,
-  whose types are inferred.
+- It calls only `math`, built-ins, `cveval.jit.primitives`, `cveval.jit.vectors`, and `@helper` or
+  `@inline` functions, whose types are inferred.
 - It lives in a module of `cveval.kernels`, and takes constants and callees only from that module
   or by `from cveval.kernels.<module> import ...`. Those are the files that its digest covers.
 """

@@ -10,6 +10,7 @@ KERNELS_FOLDER = os.path.join(os.path.dirname(JIT_FOLDER), "kernels")
 KERNEL_IMPORT = re.compile(rb"\nfrom cveval\.kernels\.(\w+) import")
 # These shape the code of every kernel.
 _TOOLS = "compiler", "lowering", "portable_ir", "primitives", "signatures", "types"
+_VECTORS = "vector_lowering", "vectors"
 _LINKING = "linking", "shipped", "targets"
 
 
@@ -19,7 +20,8 @@ def source_digest(module_file: str) -> str | None:
 
     It is None if there are no sources to read, as in a frozen program.
     """
-    files = [module_file, *(os.path.join(JIT_FOLDER, f"{name}.py") for name in _TOOLS + _LINKING)]
+    tools = _TOOLS + _VECTORS + _LINKING
+    files = [module_file, *(os.path.join(JIT_FOLDER, f"{name}.py") for name in tools)]
     sources = b""
     for file in files:
         try:

@@ -7,9 +7,21 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline, kernel
-from cveval.jit.types import F64_1D, F64_2D, I8_1D, I64_1D, I64_2D, U8_1D, Bool_1D, Out, Writes
+from cveval.jit.types import (
+    F64_1D,
+    F64_2D,
+    I8_1D,
+    I32_1D,
+    I64_1D,
+    I64_2D,
+    U8_1D,
+    Bool_1D,
+    Out,
+    Writes,
+)
 from cveval.kernels.cells import GT_COUNT, GT_START, PAIR_START, PRED_COUNT, PRED_START, Cells
 from cveval.kernels.polygons import rasterize
+from cveval.kernels.rle_text import read_runs
 from cveval.kernels.runs import (
     EITHER,
     FAR_VERTEX,
@@ -27,6 +39,8 @@ from cveval.kernels.runs import (
 # How a mask is stored. POLYGONS are parts, each the count of its coordinates and then those.
 NO_MASK, TEXT, LENGTHS, POLYGONS = range(4)
 NO_USABLE_PART = -6
+# What `size_masks` finds wrong.
+MASK_MISSING, IMAGE_UNSIZED, OTHER_SIZE = -1, -2, -3
 # Rows of work space: three for `load_edges`, then the masks being compared.
 SPACE_ROWS = 5
 # What `mask_overlaps` keeps of each truth in a cell.
@@ -73,6 +87,34 @@ def load_edges(masks: Masks, row: int, out: Array, space: Array) -> int:
     return count
 
 
+@kernel
+def size_masks(
+    kind: I8_1D, stated: I64_2D, image: I32_1D, known: I64_2D, checked: Bool_1D, size: Out[I64_2D]
+) -> int:
+    """Give each mask the `known` height and width of its image, or its own where those are 0.
+
+    Of the `checked` masks, returns the row of the largest, or for the first bad one its code less
+    eight times its row.
+    """
+    largest = most_pixels = 0
+    for row in range(kind.size):
+        own = stated[row, 0], stated[row, 1]
+        of_image = known[image[row], 0], known[image[row], 1]
+        height, width = of_image if of_image[0] else own
+        size[row, 0], size[row, 1] = height, width
+        if not checked[row]:
+            continue
+        if kind[row] == NO_MASK:
+            return MASK_MISSING - 8 * row
+        if kind[row] == POLYGONS and not of_image[0]:
+            return IMAGE_UNSIZED - 8 * row
+        if kind[row] != POLYGONS and (height, width) != own:
+            return OTHER_SIZE - 8 * row
+        if height * width > most_pixels:
+            largest, most_pixels = row, height * width
+    return largest
+
+
 @inline
 def _check_polygons(numbers: Array, farthest: float) -> int:
     start, status = 0, NO_USABLE_PART
@@ -101,7 +143,7 @@ def measure_masks(
 
     Returns 0, or for the first bad mask its code less eight times its row.
     """
-    edges = space[3]
+    edges, runs = space[3], space[3].view(np.int32)
     for row in rows:
         needs_area, needs_box = math.isnan(area[row]), math.isnan(boxes[row, 0])
         masks.reach[row, 0] = -1
@@ -111,6 +153,15 @@ def measure_masks(
             if status:
                 return status - 8 * row
             if not (needs_area or needs_box):
+                continue
+        elif masks.kind[row] == TEXT and not needs_box:
+            start, stop = masks.text_offsets[row], masks.text_offsets[row + 1]
+            pixels = masks.size[row, 0] * masks.size[row, 1]
+            count, set_pixels = read_runs(masks.text[start:], stop - start, pixels, runs)
+            if count > 1:
+                masks.reach[row, 0], masks.reach[row, 1] = set_pixels, runs[0]
+                masks.reach[row, 2] = pixels - (count & 1) * runs[count - 1]
+                area[row] = set_pixels if needs_area else area[row]
                 continue
         count = load_edges(masks, row, edges, space)
         if count < 0:
@@ -127,7 +178,7 @@ def measure_masks(
     return 0
 
 
-@helper
+@inline
 def _load_shape(masks: Masks, row: int, ratio: float, out: Array, space: Array) -> int:
     """A mask, or its boundary if `ratio` is not negative."""
     count = load_edges(masks, row, out, space)
@@ -206,7 +257,7 @@ def mask_overlaps(
                     count = _load_shape(pred, row, ratio, edges, space)
                     if count < 0:
                         return NO_ROOM
-                    area = covered(edges[:count])
+                    area = covered(edges[:count]) if ratio >= 0 or area < 0 else area
                     left, top, right, bottom = bounds(edges[: count * by_boxes], pred.size[row, 0])
                 across = max(min(right, facts[_RIGHT]) - max(left, facts[_LEFT]), 0)
                 down = min(bottom, facts[_BOTTOM]) - max(top, facts[_TOP])

@@ -98,16 +98,15 @@ def rasterize(xy: Array, height: int, width: int, edges: Array, columns: Array) 
         # The walk is always computed from its lower end, whichever way the side runs.
         if y > end_y if steep else x > end_x:
             x, y, end_x, end_y = end_x, end_y, x, y
-        slope = (end_x - x) / (end_y - y) if steep else (end_y - y) / (end_x - x)
-        inverse = 1 / slope
+        across, down = (end_x - x) / (end_y - y), (end_y - y) / (end_x - x)
         for column in range(
             _first_column(min(x, end_x), width), _first_column(max(x, end_x), width)
         ):
             centre = _FINE * column + _CENTRE
             if steep:
-                fine = y + _steep_crossing(x, slope, inverse, end_y - y, centre)
+                fine = y + _steep_crossing(x, across, down, end_y - y, centre)
             else:
-                fine = int(_walked(y, slope, centre - x + (slope < 0)))
+                fine = int(_walked(y, down, centre - x + (down < 0)))
             slot = columns[np.uint64(column - left)]
             columns[np.uint64(column - left)] = slot + 1
             edges[np.uint64(slot)] = column * height + _first_column(fine, height)

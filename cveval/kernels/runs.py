@@ -8,16 +8,24 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline
-from cveval.jit.primitives import as_branch, byte_at, bytes_below, trailing_zeros
+from cveval.jit.primitives import as_branch, byte_at, trailing_zeros
+from cveval.jit.vectors import (
+    LANES,
+    convert,
+    flag_bits,
+    lane_numbers,
+    lane_sum,
+    load,
+    maximum,
+    minimum,
+    where,
+)
+from cveval.kernels.rle_text import FIRST_CHARACTER, MORE, PAYLOAD, SIGN, read_runs
 
 NO_ROOM, BAD_CHARACTER, NEGATIVE_RUN, WRONG_TOTAL, FAR_VERTEX = range(-1, -6, -1)
 # Truth tables for `combine`: bit `a + 2 * b` is the result where the masks are a and b.
 BOTH, EITHER, ONE_ONLY = 0b1000, 0b1110, 0b0110
-
-# COCO's text has one character for each five bits of a number, the lowest first.
-_FIRST_CHARACTER, _MORE, _SIGN, _PAYLOAD = 48, 0x20, 0x10, 0x1F
 _LONGEST_SHIFT = 35
-_SHORT_RUNS = (np.arange(_FIRST_CHARACTER + _MORE) - _FIRST_CHARACTER ^ _SIGN) - _SIGN
 
 
 @inline
@@ -45,43 +53,34 @@ def decode_text(text: Array, size: int, pixels: int, edges: Array) -> int:
     """
     if size + 1 > edges.size:
         return NO_ROOM
-    index = count = position = last = before_last = careful_until = 0
+    # The runs lie so far up in the edges that only those already added are overwritten.
+    runs = edges.view(np.int32)[size:]
+    count, position = read_runs(text, size, pixels, runs)[0], 0
+    for index in range(count):
+        edges[index] = position = position + runs[index]
+    return count & -2 if count else _decode_any_text(text, size, pixels, edges)
+
+
+@helper
+def _decode_any_text(text: Array, size: int, pixels: int, edges: Array) -> int:
+    """Like `decode_text`, a character at a time. This also tells what is wrong with a string."""
+    index = count = position = last = before_last = 0
     while index < size:
-        code, is_first = byte_at(text, index) - _FIRST_CHARACTER, index == 0
+        code, is_first = byte_at(text, index) - FIRST_CHARACTER, index == 0
         run = shift = 0
         while code >> 5 == 1 and shift < _LONGEST_SHIFT and index + 1 < size:
-            run |= (code & _PAYLOAD) << shift
+            run |= (code & PAYLOAD) << shift
             index, shift = index + 1, shift + 5
-            code = byte_at(text, index) - _FIRST_CHARACTER
+            code = byte_at(text, index) - FIRST_CHARACTER
         if code >> 5:
             return BAD_CHARACTER
-        run += (((code ^ _SIGN) - _SIGN) << shift) + before_last
+        run += (((code ^ SIGN) - SIGN) << shift) + before_last
         if not 0 <= run <= pixels:
             return NEGATIVE_RUN if run < 0 else WRONG_TOTAL
         # The third run is stored whole, as the first two are.
         index, before_last, last = index + 1, last, 0 if is_first else run
         position += run
         count = add_edge(edges, count, position)
-        # Most runs take one character. Those are taken in pairs, and checked afterwards.
-        while careful_until <= index <= text.size - 64:
-            short = bytes_below(text, index, _FIRST_CHARACTER + _MORE)
-            short &= ~bytes_below(text, index, _FIRST_CHARACTER)
-            taken = min(trailing_zeros(~short), size - index) & -2
-            first, second, end, least = before_last - 1, last - 1, position, 0
-            some = edges[count:]
-            for place in range(0, taken, 2):
-                first += _SHORT_RUNS[np.uint64(byte_at(text, index + place))]
-                second += _SHORT_RUNS[np.uint64(byte_at(text, index + place + 1))]
-                some[np.uint64(place)] = end = end + first + 1
-                some[np.uint64(place + 1)] = end = end + second + 1
-                least |= first | second
-            if least < 0:
-                careful_until = index + taken  # An empty or negative run is left to the step above.
-                break
-            index, count, position = index + taken, count + taken, end
-            before_last, last = first + 1, second + 1
-            if taken < 64:
-                break
     return _close(edges, count, position, pixels)
 
 
@@ -112,9 +111,9 @@ def encode_text(edges: Array, pixels: int, text: Array) -> int:
         position, before_last, last = edge, last, edge - position
         more = True
         while more:
-            code, value = value & _PAYLOAD, value >> 5
-            more = value != (-1 if code & _SIGN else 0)
-            text[length] = _FIRST_CHARACTER + code + (_MORE if more else 0)
+            code, value = value & PAYLOAD, value >> 5
+            more = value != (-1 if code & SIGN else 0)
+            text[length] = FIRST_CHARACTER + code + (MORE if more else 0)
             length += 1
     return length
 
@@ -147,21 +146,22 @@ def bounds(edges: Array, height: int) -> tuple[int, int, int, int]:
 @helper
 def shared_pixels(a: Array, b: Array) -> int:
     """The number of pixels that are set in both masks."""
+    lanes = lane_numbers()
+    totals = convert(lanes * 0, np.int64)
     total = i = j = 0
     while i < a.size and j < b.size:
-        # Masks that are alike move on together, column by column, which a processor can predict.
-        mine, theirs, last = a[i:], b[j:], min(a.size - i, b.size - j) - 2
-        step, start = 0, max(mine[0], theirs[0])
-        while True:
-            a_end, b_end = mine[np.uint64(step + 1)], theirs[np.uint64(step + 1)]
-            total += max(min(a_end, b_end), start) - start
-            if not as_branch(step < last):
+        # Masks that are alike move on together, column by column.
+        while i + LANES < a.size and j + LANES < b.size:
+            # Even lanes hold what two runs share, and odd lanes what the gaps after them do.
+            starts, stops = maximum(load(a, i), load(b, j)), minimum(load(a, i + 1), load(b, j + 1))
+            common, apart = maximum(stops - starts, 0), flag_bits(stops < starts) & 0b10101010
+            if not as_branch(apart == 0):
+                step = trailing_zeros(apart) - 1
+                totals, i, j = totals + where(lanes < step, common, 0), i + step, j + step
                 break
-            a_next, b_next = mine[np.uint64(step + 2)], theirs[np.uint64(step + 2)]
-            if not as_branch(a_end <= b_next and b_end <= a_next):
-                break
-            step, start = step + 2, max(a_next, b_next)
-        i, j = i + step, j + step
+            totals, i, j = totals + common, i + LANES, j + LANES
+        a_end, b_end = a[np.uint64(i + 1)], b[np.uint64(j + 1)]
+        total += max(min(a_end, b_end) - max(a[np.uint64(i)], b[np.uint64(j)]), 0)
         # Then the one that is behind catches up.
         if a_end <= b_end:
             i += 2
@@ -171,7 +171,7 @@ def shared_pixels(a: Array, b: Array) -> int:
             j += 2
             while j < b.size and b[np.uint64(j + 1)] <= a[np.uint64(i)]:
                 j += 2
-    return total
+    return total + lane_sum(where(lanes & 1 < 1, totals, 0))
 
 
 @helper

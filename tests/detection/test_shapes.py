@@ -15,6 +15,9 @@ from cveval.formats.coco.reader import read_coco_gt, read_coco_pred
 from cveval.formats.coco.shapes import masks_of
 from cveval.geometry.base import full_matrix
 from cveval.geometry.masks import overlap_similarity
+from cveval.jit.kernel import kernel
+from cveval.jit.types import I32_1D, U8_1D, Out
+from cveval.kernels.rle_text import read_runs
 from tests.coco_sets import assert_identical, official, random_set, score
 from tests.fuzz import rle_codec
 from tests.reference import instances as twin
@@ -94,6 +97,20 @@ def test_overlaps_equal_the_twin(ratio):
 def test_damaged_strings_are_refused_or_read_as_the_twin_reads_them():
     rng = np.random.default_rng(3)
     assert 300 < sum(rle_codec.trial(rng) for _ in range(2000)) < 1700
+
+
+def test_usual_strings_are_read_in_vectors():
+    @kernel
+    def count_runs(text: U8_1D, size: int, pixels: int, runs: Out[I32_1D]) -> int:
+        return read_runs(text, size, pixels, runs)[0]
+
+    rng = np.random.default_rng(4)
+    for count in range(1, 200):
+        runs = rng.integers(1, 2 ** rng.integers(1, 23, count) + 1).tolist()
+        runs[0] *= count % 3 > 0
+        text, out = twin.compress(runs), np.empty(2000, np.int32)
+        padded = np.frombuffer(text + bytes(72), np.uint8)
+        assert out[: count_runs(padded, len(text), sum(runs), out)].tolist() == runs
 
 
 @pytest.mark.parametrize("seed", range(10))

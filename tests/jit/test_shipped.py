@@ -43,6 +43,7 @@ def test_no_kernel_lives_where_the_build_does_not_look():
 def test_digests_cover_all_that_kernels_import():
     harmless = {"math", "typing", "numpy", "numpy.typing", "cveval.base.aliases"}
     harmless |= {"cveval.jit.kernel", "cveval.jit.primitives", "cveval.jit.types"}
+    harmless |= {"cveval.jit.vectors"}
     for file in Path(KERNELS_FOLDER).glob("*.py"):
         source, imported = file.read_bytes(), set()
         for node in ast.walk(ast.parse(source)):
