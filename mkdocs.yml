@@ -31,6 +31,7 @@ nav:
       - Object detection: detection.md
       - Oriented boxes: oriented-boxes.md
       - Tracking: tracking.md
+      - Video masks: video-masks.md
       - 3D boxes: boxes-3d.md
       - Semantic segmentation: masks.md
       - Panoptic segmentation: panoptic.md

@@ -36,6 +36,7 @@ if TYPE_CHECKING:
     from cveval.segmentation.evaluator import MaskEvaluator
     from cveval.segmentation.functional import dice, mask_iou
     from cveval.tracking.evaluate import evaluate_tracking
+    from cveval.video_masks.evaluate import evaluate_video_masks
 
 old_pickles.install()
 
@@ -58,6 +59,7 @@ _HOMES = {
     "evaluate_regression": "regression.evaluate",
     "evaluate_restoration": "restoration.evaluate",
     "evaluate_tracking": "tracking.evaluate",
+    "evaluate_video_masks": "video_masks.evaluate",
     "explain": "detection.explain.explanation",
     "failed_gates": "analysis.gates",
     "greedy_match": "detection.functional",
@@ -89,6 +91,7 @@ __all__ = [
     "evaluate_regression",
     "evaluate_restoration",
     "evaluate_tracking",
+    "evaluate_video_masks",
     "explain",
     "failed_gates",
     "greedy_match",

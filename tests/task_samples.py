@@ -28,6 +28,7 @@ SAMPLES = {
     "soft": Sample("masks", "saliency/gt", "saliency/pred", "--soft", {"soft": True}),
     "panoptic": Sample("panoptic", "panoptic/gt.json", "panoptic/pred.json"),
     "track": Sample("track", "tracks/gt", "tracks/pred"),
+    "vos": Sample("vos", "video_masks/gt", "video_masks/pred"),
     "kitti": Sample("detect3d", "kitti/label_2", "kitti/pred", other="kitti/pred_b"),
     "nuscenes": Sample(
         "detect3d", "nuscenes", "nuscenes/results_nusc.json", other="nuscenes/results_b.json"

@@ -34,6 +34,7 @@ RUNS = {
     "panoptic": "panoptic panoptic/gt.json panoptic/pred.json",
     "classify": "classify classification/labels.csv classification/scores.csv",
     "track": "track tracks/gt tracks/pred",
+    "vos": "vos video_masks/gt video_masks/pred",
     "regress": "regress regression/depth.npy regression/depth_pred.npy",
     "restore": "restore restoration/gt restoration/pred --all-conventions",
     "generation": "generation features/real.npy features/fake.npy --subset-size 20",

@@ -40,6 +40,7 @@ NeighbourConvention: TypeAlias = Literal["prdc", "torch-fidelity"]
 # The axes of one image: its height, its width and its channels.
 ImageLayout: TypeAlias = Literal["HW", "HWC", "CHW"]
 # What becomes of an image that has ground truth and no prediction.
+VideoMaskProtocol: TypeAlias = Literal["davis", "vos-benchmark"]
 Missing: TypeAlias = Literal["error", "skip", "empty"]
 ARROW_EXTENSIONS = (".parquet", ".pq", ".arrow", ".arrows", ".feather", ".ipc")
 

@@ -11,6 +11,8 @@ if TYPE_CHECKING:
 TASKS: "LazyTable[type[Task]]" = LazyTable(
     {
         "detect": "cveval.detection.task:DetectionTask",
+        # It is asked before "masks", which would take any folders of label images.
+        "vos": "cveval.video_masks.task:VideoMaskTask",
         "masks": "cveval.segmentation.task:MaskTask",
         "panoptic": "cveval.panoptic.task:PanopticTask",
         "track": "cveval.tracking.task:TrackingTask",

@@ -1,0 +1,1 @@
+"""Video object segmentation: the J and F of DAVIS."""

@@ -1,0 +1,219 @@
+"""Folders, archives, arrays and evaluators all give one result, or a clear error."""
+
+import shutil
+import threading
+
+import cv2
+import numpy as np
+import pytest
+from PIL import Image
+
+import cveval
+from cveval import InputError, InputWarning, evaluate_video_masks
+from cveval.video_masks import frames
+from tests.video_masks.sets import sequence, write
+
+SEQUENCES = {name: sequence(seed) for seed, name in enumerate(["bear", "camel", "dog"])}
+GT, PRED = SEQUENCES["bear"]
+
+
+def of_arrays(*names):
+    sides = ({name: SEQUENCES[name][side] for name in names} for side in (0, 1))
+    return evaluate_video_masks(*sides)
+
+
+def assert_same(result, expected):
+    assert result.to_dict() == expected.to_dict() and result.gt_digest == expected.gt_digest
+
+
+@pytest.fixture
+def davis(tmp_path):
+    """The root of DAVIS, and predictions for its val."""
+    root, pred = tmp_path / "DAVIS", tmp_path / "results"
+    for name, sides in SEQUENCES.items():
+        write(root / "Annotations/480p" / name, sides[0])
+        write(root / "Annotations/Full-Resolution" / name, sides[0].repeat(2, axis=1))
+        write(root / "JPEGImages/480p" / name, sides[0], "{:05}.jpg", mode="L")
+        if name != "camel":
+            write(pred / name, sides[1])
+    (root / "ImageSets/2017").mkdir(parents=True)
+    (root / "ImageSets/2017/val.txt").write_text("bear\ndog\n")
+    (root / "ImageSets/2017/train.txt").write_text("camel\n")
+    (pred / "global_results-val.csv").write_text("J&F-Mean\n1.0\n")
+    (pred / "bear/._00001.png").write_text("of macOS")
+    return root, pred
+
+
+def test_the_folders_of_davis(davis):
+    (root, pred), expected = davis, of_arrays("bear", "dog")
+    archives = [shutil.make_archive(one, "zip", one.parent, one.name) for one in davis]
+    for sides in davis, (root / "Annotations", pred), (root / "Annotations/480p", pred), archives:
+        for image_set in None, "val", root / "ImageSets/2017/val.txt", ["dog", "bear"]:
+            assert_same(evaluate_video_masks(*sides, image_set=image_set), expected)
+
+
+def test_the_lists_of_davis_2016(davis):
+    root, pred = davis
+    (root / "ImageSets/2017").rename(root / "ImageSets/480p")
+    line = "/JPEGImages/480p/{0}/{1:05}.jpg /Annotations/480p/{0}/{1:05}.png \n"
+    lines = [line.format(name, at) for name in ("bear", "dog") for at in range(6)]
+    (root / "ImageSets/480p/val.txt").write_text("".join(lines))
+    assert_same(evaluate_video_masks(root, pred), of_arrays("bear", "dog"))
+
+
+def test_one_sequence(davis):
+    root, pred = davis
+    own = root / "Annotations/480p/bear"
+    for sides in (own, pred / "bear"), (own, pred), (root, pred / "bear"), (own, PRED):
+        assert_same(evaluate_video_masks(*sides), of_arrays("bear"))
+    assert_same(evaluate_video_masks(root, pred, image_set="bear"), of_arrays("bear"))
+
+
+def test_a_missing_sequence_is_refused_and_an_extra_one_warns(davis):
+    root, pred = davis
+    with pytest.raises(InputError, match=r"no prediction for 1 of 1 sequences: 'camel'"):
+        evaluate_video_masks(root, pred, image_set="train")
+    with pytest.raises(InputError, match="has no sequence 'test'"):
+        evaluate_video_masks(root, pred, image_set="test")
+    write(pred / "eel", PRED)
+    with pytest.warns(InputWarning, match="no ground truth, which are left out: 'eel'"):
+        evaluate_video_masks(root, pred)
+    shutil.rmtree(pred / "dog")
+    with pytest.raises(InputError, match=r"2 of 3 sequences: 'camel', 'dog'.*--image-set"):
+        evaluate_video_masks(root, pred)
+
+
+def test_compare_recognises_davis_and_masks_points_here(davis, cli):
+    root, pred = davis
+    outcome = cli("compare", root, pred, pred, "--resamples", 40, "--json", "-")
+    assert outcome.json["headline"] == "J&F"
+    assert "cveval vos" in cli("masks", root, pred).err
+    masks = root / "Annotations/480p"
+    assert "cveval vos" in cli("masks", masks, masks).err
+    assert "cveval vos" not in cli("masks", masks, masks, "--threshold", 0).err
+
+
+def test_frames_are_paired_by_their_numbers(tmp_path):
+    gt, pred = sequence(7, frames=23)
+    expected = evaluate_video_masks(gt[::2], pred[::2]).summary
+    write(tmp_path / "gt", gt, "{}.png")
+    for at in range(1, 23, 2):
+        (tmp_path / f"gt/{at}.png").unlink()
+    write(tmp_path / "pred", pred[1:-1], first=1)
+    assert evaluate_video_masks(tmp_path / "gt", tmp_path / "pred").summary == expected
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda gt, pred: (pred / "00002.png").unlink(), "no prediction for 1 frame: '00002.png'"),
+        (lambda gt, pred: (pred / "00000.png").rename(pred / "00006.png"), "as many frames"),
+        (lambda gt, pred: write(pred, PRED[:1], "2.png"), "are the same frame"),
+        (lambda gt, pred: write(gt, GT[:1], "preview.png"), "'preview.png' would be among"),
+        (lambda gt, pred: write(gt / "old", GT), "also folders of frames"),
+        (lambda gt, pred: write(pred, PRED[:, 1:]), "00001.png is 70 x 47 pixels"),
+        (lambda gt, pred: Image.new("RGB", (70, 48), "red").save(pred / "00003.png"), "colour"),
+        (lambda gt, pred: Image.new("L", (70, 48)).save(pred / "00003.png", "JPEG"), "lossy"),
+        (lambda gt, pred: (pred / "00003.png").write_bytes(b""), "00003.png: this file is empty"),
+        (lambda gt, pred: [one.unlink() for one in sorted(gt.iterdir())[1:]], "has 1 frame"),
+        (lambda gt, pred: [one.unlink() for one in pred.iterdir()], "no masks here"),
+    ],
+)
+def test_a_wrong_folder_is_refused(tmp_path, change, message):
+    sides = write(tmp_path / "gt", GT), write(tmp_path / "pred", PRED)
+    change(*sides)
+    with pytest.raises(InputError, match=message):
+        evaluate_video_masks(*sides)
+
+
+def test_damaged_pixels_are_refused(tmp_path):
+    path = write(tmp_path, PRED) / "00002.png"
+    data = bytearray(path.read_bytes())
+    data[-24] ^= 1
+    path.write_bytes(data)
+    with pytest.raises(InputError, match=r"00002\.png: this PNG file is damaged"):
+        evaluate_video_masks(GT, tmp_path)
+
+
+@pytest.mark.parametrize(
+    "save",
+    [
+        lambda ids, path: Image.fromarray(ids).save(path + ".png"),
+        lambda ids, path: Image.fromarray(ids).convert("RGB").save(path + ".png"),
+        lambda ids, path: Image.fromarray(ids).convert("LA").save(path + ".png"),
+        lambda ids, path: Image.fromarray(ids.astype(np.uint16)).save(path + ".png"),
+        lambda ids, path: Image.fromarray(ids).save(path + ".tif"),
+        lambda ids, path: cv2.imwrite(path + ".png", ids),
+        lambda ids, path: np.save(path, ids.astype(np.int64)),
+    ],
+)
+def test_each_writer_gives_the_same(tmp_path, save):
+    for at, frame in enumerate(GT):
+        save(frame, str(tmp_path / str(at)))
+    result, expected = (evaluate_video_masks(gt, PRED) for gt in (tmp_path, GT))
+    assert result.summary == expected.summary and result.gt_digest == expected.gt_digest
+
+
+def test_each_form_of_an_array_gives_the_same():
+    torch, expected = pytest.importorskip("torch"), evaluate_video_masks(GT, PRED)
+    tensor = torch.from_numpy(PRED).long()
+    for pred in (
+        *(tensor, tensor[None], tensor[:, None], tensor[..., None], tensor.bfloat16()),
+        *([tensor], [tensor[:, None]], list(tensor), list(tensor[:, None]), [list(tensor)]),
+        *(np.asfortranarray(PRED), PRED.tolist(), map(Image.fromarray, PRED)),
+    ):
+        assert_same(evaluate_video_masks(GT, pred), expected)
+
+
+@pytest.mark.parametrize(
+    ("pred", "message"),
+    [
+        (PRED[0], r"a sequence is \(frames, height, width\)"),
+        (np.stack([PRED == 1, PRED == 2], axis=1), "a batch as a list"),
+        (PRED[1:], "has 6 frames, but pred has 5"),
+        ([PRED, PRED], "1 sequences of ground truth and 2"),
+        ([], "pred has 0"),
+        ({}, "pred is empty"),
+        (None, "must be an array"),
+    ],
+)
+def test_a_wrong_array_is_refused(pred, message):
+    with pytest.raises(InputError, match=message):
+        evaluate_video_masks(GT, pred)
+
+
+def test_an_evaluator_takes_any_batches():
+    first, second = cveval.Evaluator("vos"), cveval.Evaluator("vos")
+    gt, pred = zip(SEQUENCES["dog"], SEQUENCES["bear"], strict=True)
+    first.update(pred=list(pred), gt=list(gt), image_ids=["dog", "bear"])
+    for name in "camel", "bear":
+        second.update(pred={name: SEQUENCES[name][1]}, gt={name: SEQUENCES[name][0]})
+    first.merge(second)
+    assert_same(first.compute(), of_arrays(*SEQUENCES))
+    first.reset()
+    assert np.isnan(first.compute().summary["J&F"])
+    for gt, pred in SEQUENCES.values():
+        first.update(pred=pred, gt=gt)
+    assert first.compute().summary == of_arrays(*SEQUENCES).summary
+
+
+def test_a_slice_has_the_values_of_its_sequences_alone():
+    slices = cveval.slices(of_arrays(*SEQUENCES), {"bear": "a", "camel": "b", "dog": "a"})
+    assert slices["a"].summary == of_arrays("bear", "dog").summary
+
+
+def test_threads_share_one_long_sequence(monkeypatch):
+    gt, pred = sequence(8, frames=34)
+    expected, count, met = (
+        evaluate_video_masks(gt, pred, threads=1),
+        frames._count,
+        threading.Barrier(3),
+    )
+
+    def count_together(pairs, *others):
+        if len(pairs) == len(gt):
+            met.wait(60)
+        return count(pairs, *others)
+
+    monkeypatch.setattr(frames, "_count", count_together)
+    assert_same(evaluate_video_masks(gt, pred, threads=3), expected)
