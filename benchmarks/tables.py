@@ -40,6 +40,7 @@ OTHERS = [
     ("obb", "458 images, 300,000 oriented boxes", "cveval", {"hotcoco": "hotcoco"}),
     ("dota", "`obb` as DOTA's text files", "cveval", {"dotadevkit": "DOTA's devkit"}),
     ("tracks", "a set the size of MOT20", "cveval", {"trackeval": "TrackEval"}),
+    ("video-masks", "a set the size of DAVIS val", "cveval", {"vos-benchmark": "vos-benchmark"}),
     ("kitti", "3,769 frames of 3D boxes", "cveval", {"kitti-native": "kitti_native_evaluation"}),
     ("nuscenes-20th", "301 samples of 500 boxes", "cveval", {"nuscenes-devkit": "nuscenes-devkit"}),
     (

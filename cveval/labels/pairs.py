@@ -18,6 +18,7 @@ from cveval.io.folders import ZARR_EXTENSIONS, list_files, zarr_metadata
 from cveval.io.lists import read_image_set
 from cveval.io.paths import check_exists, is_folder, walk
 from cveval.io.table_files import is_dataset
+from cveval.io.video_sets import is_video_set
 from cveval.labels.axes import one_hot_axis, score_axes
 from cveval.labels.pair import MaskPair
 from cveval.labels.pipelines import is_segments, painted
@@ -26,6 +27,10 @@ from cveval.labels.settings import MaskSettings
 
 _ANNOTATION_ENDINGS = (".json", ".json.gz", ".xml", ".yaml", ".yml", ".txt")
 _LABEL_ENDINGS = tuple(ending for ending in EXTENSIONS if ending not in LOSSY_EXTENSIONS)
+_VIDEO_HINT = (
+    "{} is laid out as DAVIS or YouTube-VOS, whose values are the objects of each sequence, and "
+    "not classes. For J&F, use cveval vos."
+)
 
 
 def mask_pairs(
@@ -41,16 +46,22 @@ def mask_pairs(
     """The pairs to score, and the warnings about how they were found."""
     gt_folder, pred_folder = as_folder(gt), as_folder(pred)
     if gt_folder and pred_folder:
-        pairs, warnings = pair_files(
-            gt_folder,
-            pred_folder,
-            image_set=None if image_set is None else read_image_set(image_set),
-            missing=missing,
-            gt_suffix=gt_suffix,
-            pred_suffix=pred_suffix,
-            usual_suffixes=CITYSCAPES_SUFFIXES if settings.preset == "cityscapes" else (),
-        )
-        return [MaskPair(*pair) for pair in pairs], warnings
+        # Thresholded or soft, such masks are a fair ground truth for saliency.
+        are_classes = settings.threshold is None and not (settings.soft or settings.instances)
+        hints = [_VIDEO_HINT.format(gt_folder)] if are_classes and is_video_set(gt_folder) else []
+        try:
+            pairs, warnings = pair_files(
+                gt_folder,
+                pred_folder,
+                image_set=None if image_set is None else read_image_set(image_set),
+                missing=missing,
+                gt_suffix=gt_suffix,
+                pred_suffix=pred_suffix,
+                usual_suffixes=CITYSCAPES_SUFFIXES if settings.preset == "cityscapes" else (),
+            )
+        except InputError as error:
+            raise InputError(" ".join([str(error), *hints])) from None
+        return [MaskPair(*pair) for pair in pairs], hints + warnings
     if gt_folder or pred_folder:
         raise InputError(
             f"{gt_folder or pred_folder} is a folder, but the other side is not. "

@@ -146,17 +146,17 @@ def _paired(name: str | int, gt: Video, pred: Video) -> SequencePair:
             f"{gt.where} has {counted(gt.length(), 'frame')}, but the first and the last are never "
             "scored. Give whole sequences. Test sets publish only the first frame."
         )
-    files = [_order(one, video.where) for video, one in ((gt, gt.files), (pred, pred.files))]
-    kinds = Counter(key[::2] for key in files[0])
-    if 1 < len(kinds) < len(files[0]):
-        odd = [one for key, one in files[0].items() if key[::2] != kinds.most_common(1)[0][0]]
+    true, given = _order(gt), _order(pred)
+    kinds = Counter(key[::2] for key in true)
+    if 1 < len(kinds) < len(true):
+        odd = [one for key, one in true.items() if key[::2] != kinds.most_common(1)[0][0]]
         raise InputError(
             f"{gt.where}: {some(odd)} would be among the frames, but the others are named in "
             "another way. Keep only the masks here."
         )
-    pred_files = list(files[1].values())
+    pred_files = list(given.values())
     if gt.files and pred.files:
-        pred_files = _predicted_files(*files, pred.where)
+        pred_files = _predicted_files(true, given, pred.where)
     elif gt.length() != pred.length():
         raise InputError(
             f"{gt.where} has {gt.length()} frames, but {pred.where} has {pred.length()}. Give a "
@@ -164,17 +164,17 @@ def _paired(name: str | int, gt: Video, pred: Video) -> SequencePair:
         )
     own = name if isinstance(name, str) else ""
     where = gt.where, pred.where
-    return SequencePair(own, gt.source, pred.source, list(files[0].values()), pred_files, where)
+    return SequencePair(own, gt.source, pred.source, list(true.values()), pred_files, where)
 
 
-def _order(files: Sequence[str], folder: str) -> dict[tuple[Any, ...], str]:
+def _order(video: Video) -> dict[tuple[Any, ...], str]:
     """Sort files by the numbers in their names, however those are padded."""
     found: dict[tuple[Any, ...], str] = {}
-    for name in files:
+    for name in video.files:
         words: list[Any] = _DIGITS.split(name.rpartition(".")[0])
         words[1::2] = map(int, words[1::2])
         if (other := found.setdefault(tuple(words), name)) != name:
-            raise InputError(f"{folder}: {other} and {name} are the same frame. Keep one of them.")
+            raise InputError(f"{video.where}: {other} and {name} are the same frame. Keep one.")
     return dict(sorted(found.items()))
 
 
