@@ -19,6 +19,9 @@ class Sample(NamedTuple):
 
 SAMPLES = {
     "boxes": Sample("detect", "coco/gt.json", "coco/pred.json", other="coco/pred_b.json"),
+    "videos": Sample(
+        "detect", "videos/gt.json", "videos/results.json", other="videos/results_b.json"
+    ),
     "semantic": Sample("masks", "masks/gt", "masks/pred"),
     "surface": Sample("masks", "scans/gt", "scans/pred", "--surface", {"surface": True}),
     "nnunet": Sample(

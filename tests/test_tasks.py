@@ -5,6 +5,7 @@ import json
 import pickle
 import shlex
 import shutil
+from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -201,12 +202,15 @@ def test_its_evaluator_is_a_metric_of_torchmetrics(case):
 def by_image(entries):
     batch = {}
     for entry in entries:
-        x, y, width, height = entry["bbox"]
-        own = batch.setdefault(entry["image_id"], {"boxes": [], "scores": [], "labels": []})
-        own["boxes"].append([x, y, x + width, y + height])
+        own = batch.setdefault(entry.get("video_id") or entry["image_id"], defaultdict(list))
+        if "segmentations" in entry:
+            own["tracks"].append(entry["segmentations"])
+        else:
+            x, y, width, height = entry["bbox"]
+            own["boxes"].append([x, y, x + width, y + height])
         own["scores"].append(entry["score"])
         own["labels"].append(entry["category_id"])
-    return batch
+    return {key: dict(own) for key, own in batch.items()}
 
 
 def test_an_evaluator_counts_a_repeated_unit_once_and_refuses_two_truths():

@@ -31,7 +31,7 @@ from cveval.kernels.json_records import FLAG, INTEGER, NUMBER, PLACE
 Place = Callable[[int], str]
 _SHARED = {"video_id": INTEGER, "category_id": INTEGER, "segmentations": PLACE}
 _PRED_FIELDS = _SHARED | {"score": NUMBER}
-_GT_FIELDS = _SHARED | {"id": INTEGER, "iscrowd": FLAG, "areas": PLACE, "occlusion": PLACE}
+GT_FIELDS = _SHARED | {"id": INTEGER, "iscrowd": FLAG, "areas": PLACE, "occlusion": PLACE}
 _MASK = next(shape for shape in SHAPES if shape.key == "segmentation")
 # A track takes about 50 kB, and one that reaches past the overlap of two blocks is scanned again.
 _BLOCK, _OVERLAP = 1 << 22, 1 << 19
@@ -86,7 +86,7 @@ def _keys_in(source: Source) -> set[str]:
 
 
 def _read_gt(given: object, context: ReadContext) -> Annotations:
-    records = _records(given, context, _GT_FIELDS, [_FRAMES, _AREAS, _OCCLUSION])
+    records = _records(given, context, GT_FIELDS, GT_SHAPES)
     header, source, columns, warnings = records.header, records.source, records.columns, list[str]()
     if header is None or "videos" not in header:
         raise InputError(
@@ -247,3 +247,4 @@ _AREAS = RaggedField("areas", partial(_scan_by_json, _convert_areas), _convert_a
 _OCCLUSION = RaggedField(
     "occlusion", partial(_scan_by_json, _convert_occlusion), _convert_occlusion
 )
+GT_SHAPES = [_FRAMES, _AREAS, _OCCLUSION]
