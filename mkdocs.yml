@@ -30,6 +30,7 @@ nav:
   - Guides:
       - Object detection: detection.md
       - Oriented boxes: oriented-boxes.md
+      - Video instances: video-instances.md
       - Tracking: tracking.md
       - Video masks: video-masks.md
       - 3D boxes: boxes-3d.md
