@@ -86,6 +86,11 @@ class DetectionOptions:
         name = self.protocol or ("coco" if gt is None else gt.protocol)
         rules = dict(self.rules)
         rules["iou_type"] = implied_iou_type(name, rules["iou_type"])
+        if gt is not None and gt.tracks is not None and rules["iou_type"] != "tracks":
+            raise InputError(
+                f"{gt.source}: it has tracks in videos, but {rules['iou_type']} under protocol "
+                f"{name} is for images. Use protocol {gt.protocol}, and leave out iou_type."
+            )
         self._check_needs(build_protocol(name, rules["iou_type"]), gt)
         if gt is None:
             return build_protocol(name, **rules)
@@ -97,11 +102,6 @@ class DetectionOptions:
 
     def _check_needs(self, protocol: Protocol, gt: Annotations | None) -> None:
         """Refuse ground truth that lacks something on which the protocol's number depends."""
-        if gt is not None and gt.tracks is not None and protocol.geometry.column != "tracks":
-            raise InputError(
-                f"{gt.source}: it has tracks in videos, and protocol {protocol.name} is for "
-                f"images. Use protocol {gt.protocol}."
-            )
         if gt is not None and protocol.pixel_pad and not gt.in_pixels:
             raise InputError(
                 f"{gt.source}: the sizes of its images are unknown, but protocol {protocol.name} "

@@ -186,7 +186,7 @@ def test_files_and_options_that_do_not_go_together(datasets, tmp_path):
         ((pred, gt), {}, "Give the ground truth first"),
         ((tmp_path / "test.json", pred), {}, "kept on its test server"),
         ((gt, pred), {"protocol": "coco"}, "Use protocol ovis"),
-        ((gt, pred), {"iou_type": "boundary"}, "Protocol ovis has no boundary"),
+        ((gt, pred), {"iou_type": "boundary"}, "and leave out iou_type"),
         (images, {"protocol": "ytvis"}, 'has no "videos"'),
         ((images[0], pred), {}, "is the ground truth of images"),
         ((gt, images[1]), {}, 'it has no "video_id"'),
@@ -215,6 +215,12 @@ def test_a_bad_batch_is_refused(tracks, words):
     evaluator = cveval.Evaluator("detect", gt=one_track()[0])
     with pytest.raises(InputError, match=words):
         evaluator.update([{"image_id": 1, "labels": [1], "scores": [1], "tracks": tracks}])
+
+
+def test_tracks_without_a_protocol_name_the_remedy():
+    pred, gt = as_batch(*random_videos(0))
+    with pytest.raises(InputError, match="set protocol to ytvis or ovis"):
+        cveval.Evaluator("detect").update(pred, gt)
 
 
 def test_explain_finds_shifted_classes_and_types_the_errors(datasets):

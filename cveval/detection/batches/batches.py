@@ -121,6 +121,8 @@ def _lacks(entries: Entries, side: str, key: str, at: int) -> InputError:
     remedy = "Add it; for an image without objects, as an empty array."
     if key == "scores":
         remedy = "Check that the predictions are given as pred, and the ground truth as gt."
+    elif key != "labels" and "tracks" in entries[at]:
+        remedy = "To score tracks of masks, set protocol to ytvis or ovis."
     return InputError(f'{side}[{at}] has no "{key}", only {some(entries[at], 8) or "{}"}. {remedy}')
 
 
