@@ -22,7 +22,7 @@ from cveval.formats.coco.general import as_numbers, convert, load_document
 from cveval.formats.coco.reader import listed_in, require
 from cveval.formats.coco.records import Columns, JsonObject, RaggedField, Records
 from cveval.formats.coco.scanner import scan
-from cveval.formats.coco.shapes import SHAPES, assemble_shapes
+from cveval.formats.coco.shapes import assemble_shapes, convert_mask_columns, scan_mask_columns
 from cveval.formats.common.context import Files, ReadContext
 from cveval.io.source import Source
 from cveval.kernels.json_lists import find_members
@@ -32,7 +32,6 @@ Place = Callable[[int], str]
 _SHARED = {"video_id": INTEGER, "category_id": INTEGER, "segmentations": PLACE}
 _PRED_FIELDS = _SHARED | {"score": NUMBER}
 GT_FIELDS = _SHARED | {"id": INTEGER, "iscrowd": FLAG, "areas": PLACE, "occlusion": PLACE}
-_MASK = next(shape for shape in SHAPES if shape.key == "segmentation")
 # A track takes about 50 kB, and one that reaches past the overlap of two blocks is scanned again.
 _BLOCK, _OVERLAP = 1 << 22, 1 << 19
 
@@ -187,9 +186,10 @@ def _members(text: Array, starts: Array) -> tuple[Array, Array, Array] | None:
 
 
 def _scan_frames(text: Array, starts: Array) -> Columns | None:
-    if (found := _members(text, starts)) is None or (masks := _MASK.scan(text, found[2])) is None:
+    if (found := _members(text, starts)) is None:
         return None
-    return masks | {"frame_count": found[0]}
+    masks = scan_mask_columns(text, found[2])
+    return masks and masks | {"frame_count": found[0]}
 
 
 def _convert_frames(values: Sequence[Any], place: Place) -> Columns:
@@ -201,7 +201,8 @@ def _convert_frames(values: Sequence[Any], place: Place) -> Columns:
             )
     counts = np.array([len(value or ()) for value in values], np.int64)
     frames = [None if _is_blank(frame) else frame for value in values for frame in value or ()]
-    return _MASK.convert(frames, frame_place(offsets_of(counts), place)) | {"frame_count": counts}
+    masks = convert_mask_columns(frames, frame_place(offsets_of(counts), place))
+    return masks | {"frame_count": counts}
 
 
 def _is_blank(frame: object) -> bool:

@@ -20,7 +20,7 @@ _NO_NUMBERS = np.empty(0)
 
 def masks_of(segmentations: Sequence[object], place: Place) -> Masks:
     """Unchecked masks from COCO segmentations of any form."""
-    return build_masks(*_convert_masks(segmentations, place).values())
+    return build_masks(*convert_mask_columns(segmentations, place).values())
 
 
 def assemble_shapes(columns: Columns, place: Place, may_lack_points: Array | None = None) -> Shapes:
@@ -51,7 +51,7 @@ def assemble_shapes(columns: Columns, place: Place, may_lack_points: Array | Non
     return shapes
 
 
-def _scan_masks(text: Array, starts: Array) -> Columns | None:
+def scan_mask_columns(text: Array, starts: Array) -> Columns | None:
     rows = len(starts)
     lengths, counts = np.empty((2, rows), np.int64)
     kind, size = np.empty(rows, np.int8), np.empty((rows, 2), np.int64)
@@ -62,7 +62,7 @@ def _scan_masks(text: Array, starts: Array) -> Columns | None:
     return dict(zip(_MASK_COLUMNS, out, strict=True))
 
 
-def _convert_masks(values: Sequence[object], place: Place) -> Columns:
+def convert_mask_columns(values: Sequence[object], place: Place) -> Columns:
     parsed = []
     for row, value in enumerate(values):
         if (mask := _parse_mask(value)) is None:
@@ -131,6 +131,6 @@ def _convert_keypoints(values: Sequence[object], place: Place) -> Columns:
 
 
 SHAPES = (
-    RaggedField("segmentation", _scan_masks, _convert_masks),
+    RaggedField("segmentation", scan_mask_columns, convert_mask_columns),
     RaggedField("keypoints", NumberLists("keypoint_count", "keypoint_numbers"), _convert_keypoints),
 )
