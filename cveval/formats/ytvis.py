@@ -71,7 +71,8 @@ def holds_videos(given: object) -> bool:
 
 def mean_area(areas: Any) -> float:
     """Give the mean of the areas that are neither None nor 0, or 0 if there is none."""
-    return np.float64(np.mean([area for area in areas if area] or 0))
+    present = [area for area in areas if area]
+    return np.array(present).mean() if present else 0
 
 
 def _keys_in(source: Source) -> set[str]:
