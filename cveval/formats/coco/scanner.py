@@ -33,7 +33,7 @@ from cveval.kernels.json_records import (
 )
 
 # Each block costs some time under the GIL, but each thread should have several.
-_BLOCK_SIZES = 1 << 20, 1 << 21
+_BLOCK_SIZES = 1 << 20, 1 << 22
 _SHORTEST_RECORD = len('{"image_id":1,"category_id":1}')
 # A scan that gives up this near the end of its block may only have met a cut token.
 _LONGEST_TOKEN = 16
