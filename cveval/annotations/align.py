@@ -178,10 +178,11 @@ def _may_be_stems(known: Catalog, positions: Array) -> bool:
     def spelt(at: int) -> str:
         return str(known.ids[at]).lstrip("0")
 
-    names = known.names or [None] * len(known)
-    sample = [(stem(names[at]), spelt(at)) for at in positions[:_IDS_SAMPLED].tolist()]
-    if not any(number.isdigit() and number != own for number, own in sample):
+    sample = positions[:_IDS_SAMPLED]
+    pairs = zip(map(stem, known.take(sample).names or ()), map(spelt, sample), strict=False)
+    if not any(number.isdigit() and number != own for number, own in pairs):
         return False
+    names = known.names or []
     # A number that is in no name settles it, without making a stem of each.
     last = spelt(int(positions.max()))
     if last.isascii() and last.isdigit() and last not in " ".join(filter(None, names)):

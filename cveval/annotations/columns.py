@@ -1,10 +1,11 @@
 """One side of an evaluation as columns: what every reader gives and the engine takes."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 from itertools import repeat
+from types import NoneType
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
     from cveval.kernels.mask_tracks import Tracks
 
 Id: TypeAlias = int | str
+# The names and the entries of some members of a catalog.
+Details: TypeAlias = tuple[list[str | None], list[dict[str, Any]]]
 Member = TypeVar("Member")
 # The side of images whose sizes are unknown. As a power of two, it rounds no fraction.
 NOMINAL_SIDE = 65536.0
@@ -60,11 +63,31 @@ class Catalog:
 
     ids: list[Id]
     # File names of images, or names of classes, where the format has them.
-    names: list[str | None] | None = None
+    names: list[str | None] | None = field(default_factory=NoneType)
     # For images: (n, 2) float64 widths and heights, zero where unknown.
     sizes: Array | None = None
     # The entries of a COCO file, for the fields that only one protocol reads.
-    entries: list[dict[str, Any]] | None = None
+    entries: list[dict[str, Any]] | None = field(default_factory=NoneType)
+
+    @classmethod
+    def deferred(
+        cls, ids: list[Id], sizes: Array, details: Callable[[Array], Details]
+    ) -> "Catalog":
+        """Names and entries are asked of `details`, by position, if they are ever used."""
+        catalog = cls.__new__(cls)
+        vars(catalog).update(ids=ids, sizes=sizes, _details=details)
+        return catalog
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> Any:
+            # Those two fields have factories, since a plain default would hide their absence.
+            if name not in ("names", "entries"):
+                raise AttributeError(name)
+            details = vars(self).get("_details")
+            names, entries = details(np.arange(len(self))) if details else (None, None)
+            vars(self).update({"names": names, "entries": entries} | vars(self))
+            return vars(self)[name]
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -98,6 +121,9 @@ class Catalog:
             return [values[at] for at in positions.tolist()]
 
         sizes = None if self.sizes is None else self.sizes[positions]
+        if "entries" not in vars(self) and (details := vars(self).get("_details")):
+            own_names, own_entries = details(positions)
+            return Catalog(pick(self.ids), own_names, sizes, own_entries)
         names = None if self.names is None else pick(self.names)
         entries = None if self.entries is None else pick(self.entries)
         return Catalog(pick(self.ids), names, sizes, entries)

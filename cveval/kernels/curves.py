@@ -74,13 +74,16 @@ def _transpose(space: Array, blocks: int) -> None:
     """In each column of the first two sets of rows, swap bit i of row j with bit j of row i."""
     width, mask = 32, 0xFFFFFFFF
     while width:
-        for row in range(_RANKS):
-            if row & width == 0:
-                upper, lower = space[row], space[row + width]
-                for block in range(blocks):
-                    moved = (shift_right(upper[block], width) ^ lower[block]) & mask
-                    upper[block] ^= moved << width
-                    lower[block] ^= moved
+        row = 0
+        while row < _RANKS:
+            upper, lower = space[row], space[row + width]
+            for block in range(blocks):
+                moved = (shift_right(upper[block], width) ^ lower[block]) & mask
+                upper[block] ^= moved << width
+                lower[block] ^= moved
+            # The next row without that bit. Over a plain range, LLVM would test all rows for
+            # overlap at once, and so never use vectors.
+            row = (row | width) + 1 & ~width
         width >>= 1
         mask ^= mask << width
 
@@ -106,6 +109,7 @@ def trace_curves(
     """
     bits, needed, values, scores = space.bits, space.needed, space.hits[0], space.hits[1]
     with_scores, kept = out.scores.size > 0, bits[_KEPT]
+    of_counted, of_ranks = bits[_COUNTED:], bits[_RANKS:]
     for group in range(ranking.offsets.size - 1):
         start = ranking.offsets[group]
         rows = ranking.rows[start : ranking.offsets[group + 1]]
@@ -114,9 +118,9 @@ def trace_curves(
             bits[place, blocks - 1] = 0 if place < _RANKS else 1 << 62
         for index in range(rows.size):
             row, at = np.uint32(rows[index]), (np.uint64(index & 63), np.uint64(index >> 6))
-            bits[at] = ranking.hit[row] & ~ranking.ignored[row]
-            bits[_COUNTED:][at] = ~ranking.ignored[row]
-            bits[_RANKS:][at] = ranking.rank[row]
+            counts = ~ranking.ignored[row]
+            bits[at], of_counted[at] = ranking.hit[row] & counts, counts
+            of_ranks[at] = ranking.rank[row]
         _transpose(bits, blocks)
         for cap in range(caps.size):
             limit, best_score = min(caps[cap], 1 << 62), 0.0

@@ -2,24 +2,46 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from cveval.annotations.columns import Catalog, Id, as_id, id_order
+from cveval.annotations.columns import Catalog, Details, Id, as_id, id_order
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief, some
 from cveval.formats.coco.general import as_numbers
-from cveval.formats.coco.records import JsonObject
+from cveval.formats.coco.records import JsonObject, ScannedImages
+
+_SIDES = "width", "height"
 
 
 def image_catalog(
     header: JsonObject, source: str, warnings: list[str], key: str = "images"
 ) -> Catalog:
+    if isinstance(scanned := header.get(key), ScannedImages):
+        records = scanned.records
+        order = np.argsort(records.columns["id"], kind="stable")
+        numbers = records.columns["id"][order]
+        if records.all_have("id") and (numbers[1:] > numbers[:-1]).all():
+            sides = [
+                np.where(records.has(side), records.columns[side], 0)[order] for side in _SIDES
+            ]
+            details = partial(_scanned_details, scanned, order)
+            return Catalog.deferred(numbers.tolist(), _known(np.array(sides)), details)
+        header = {key: scanned.entries(np.arange(len(records)))}
     ids, entries = _sorted_entries(header, key, source, warnings)
+    return Catalog(ids, _file_names(entries), _sizes(entries), entries)
+
+
+def _scanned_details(scanned: ScannedImages, order: Array, positions: Array) -> Details:
+    entries = scanned.entries(order[positions])
+    return _file_names(entries), entries
+
+
+def _file_names(entries: list[JsonObject]) -> list[str | None]:
     # LVIS gives an address in place of a file name.
-    names = [entry.get("file_name") or entry.get("coco_url") for entry in entries]
-    return Catalog(ids, _texts(names), _sizes(entries), entries)
+    return _texts([entry.get("file_name") or entry.get("coco_url") for entry in entries])
 
 
 def class_catalog(header: JsonObject, source: str, warnings: list[str]) -> Catalog:
@@ -63,8 +85,12 @@ def _texts(values: list[object]) -> list[str | None]:
 
 def _sizes(entries: list[JsonObject]) -> Array:
     """Boxes need no sizes, so one that is absent or senseless is unknown, not an error."""
-    sides = [[entry.get(key, 0) for entry in entries] for key in ("width", "height")]
+    sides = [[entry.get(key, 0) for entry in entries] for key in _SIDES]
     sizes = as_numbers(sides, (2, len(entries)))
     if sizes is None:
         sizes = np.array([[as_numbers(value, ()) or 0 for value in side] for side in sides], float)
+    return _known(sizes)
+
+
+def _known(sizes: Array) -> Array:
     return np.ascontiguousarray(np.where((sizes > 0).all(axis=0), sizes, 0).T)

@@ -108,7 +108,9 @@ def read_records(
 
             shapes += map(name_field, named)
         if isinstance(given, Source):
-            if (records := scan(given, fields, shapes, threads)) is not None:
+            if (
+                records := scan(given, fields, shapes, threads, scans_images=role == "gt")
+            ) is not None:
                 return records
             given = load_document(given)
         return convert(given, name, fields, shapes)
@@ -137,8 +139,7 @@ def gt_annotations(
     source, columns = records.source, records.columns
     require(records, "image_id", "category_id")
     # An object that counts no points may have none written.
-    counted = records.has("num_keypoints") & (columns["num_keypoints"] != 0)
-    shapes = _shapes(records, may_lack_points=~counted)
+    shapes = _shapes(records, may_lack_points=~_flag(records, "num_keypoints"))
     boxes = _boxes(records, shapes)
     area, stated = columns["area"], records.has("area")
     if not stated.all():
@@ -148,7 +149,8 @@ def gt_annotations(
     if column == "keypoints":
         labelled = (shapes["keypoints"][:, :, 2] > 0).any(axis=1)
         flagged = ~np.where(records.has("num_keypoints"), columns["num_keypoints"] != 0, labelled)
-    is_lvis = bool(images.entries) and "neg_category_ids" in images.entries[0]  # type: ignore[index]
+    first = images.take(np.arange(min(len(images), 1))).entries
+    is_lvis = any("neg_category_ids" in entry for entry in first or ())
     return Annotations(
         source=source,
         images=images,
@@ -225,6 +227,8 @@ def require(records: Records, *keys: str) -> None:
 
 
 def _flag(records: Records, key: str) -> Array:
+    if not records.any_has(key):
+        return np.zeros(len(records), bool)
     return records.has(key) & (records.columns[key] != 0)
 
 

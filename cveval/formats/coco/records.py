@@ -1,5 +1,6 @@
 """The fields of COCO annotations as columns: what the scanner and the general reader both give."""
 
+import json
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,6 +28,7 @@ ID_KEYS = ("id", "image_id", "video_id")
 NAME_KEYS = ("file_name", "category_name")
 GT_FIELDS = _SHARED | {"id": INTEGER, "area": NUMBER, "iscrowd": FLAG} | _SHAPES
 GT_FIELDS |= {"ignore": FLAG, "num_keypoints": INTEGER}
+IMAGE_FIELDS = {"id": INTEGER, "width": NUMBER, "height": NUMBER}
 
 
 class Shapes(TypedDict, total=False):
@@ -71,6 +73,10 @@ class Records:
         """Which rows have this field."""
         return self.columns["present"] & (1 << list(self.fields).index(key)) != 0
 
+    def any_has(self, key: str) -> bool:
+        """Whether some row has this field."""
+        return bool(self._in_any >> list(self.fields).index(key) & 1)
+
     def all_have(self, key: str) -> bool:
         """Whether every row has this field."""
         return bool(self._in_all >> list(self.fields).index(key) & 1)
@@ -78,3 +84,21 @@ class Records:
     @cached_property
     def _in_all(self) -> int:
         return int(np.bitwise_and.reduce(self.columns["present"], initial=-1))
+
+    @cached_property
+    def _in_any(self) -> int:
+        return int(np.bitwise_or.reduce(self.columns["present"]))
+
+
+class ScannedImages(NamedTuple):
+    """A sound list of flat objects in `text`, with where each begins and where the list ends."""
+
+    records: Records
+    text: bytes
+    edges: Array
+
+    def entries(self, rows: Array) -> list[JsonObject]:
+        """Some of the objects, as `json` reads them."""
+        spans = zip(self.edges[rows].tolist(), self.edges[rows + 1].tolist(), strict=True)
+        objects = b",".join(self.text[start:stop].rstrip(b",] \t\n\r") for start, stop in spans)
+        return json.loads(b"[%s]" % objects)

@@ -7,17 +7,27 @@ the block before ended exactly there; otherwise that stretch is scanned again fr
 import codecs
 import contextlib
 import json
+import os
 import re
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.base.threads import stream_tasks
-from cveval.formats.coco.records import Columns, JsonObject, NumberLists, RaggedField, Records
+from cveval.formats.coco.records import (
+    IMAGE_FIELDS,
+    Columns,
+    JsonObject,
+    NumberLists,
+    RaggedField,
+    Records,
+    ScannedImages,
+)
 from cveval.io.source import Source
 from cveval.kernels.decimals import PADDING
 from cveval.kernels.json_records import (
@@ -40,6 +50,9 @@ _LONGEST_TOKEN = 16
 _SPACE = rb"[ \t\n\r]*"
 _LIST_START = re.compile(_SPACE + rb"\[")
 _ANNOTATIONS = re.compile(rb'("annotations"' + _SPACE + rb":)" + _SPACE + rb"\[")
+_IMAGES = re.compile(rb'"images"' + _SPACE + rb":" + _SPACE + rb"\[")
+# For fewer bytes than this, `json` is as quick.
+_SHORTEST_IMAGES = 1 << 14
 _FIRST_KEY = re.compile(_SPACE + rb"\{" + _SPACE + rb'("[^"]*")')
 
 
@@ -65,22 +78,20 @@ def scan(
     shapes: Sequence[RaggedField],
     threads: int,
     block_size: int | None = None,
-    overlap: int | None = None,
+    scans_images: bool = False,
 ) -> Records | None:
-    """Read a dataset, a list of annotations or JSON Lines; None leaves it to the general reader."""
-    if block_size is None:
-        block_size = min(max(source.size // (2 * threads), _BLOCK_SIZES[0]), _BLOCK_SIZES[1])
+    """Read a dataset, a list of annotations or JSON Lines; None leaves it to the general reader.
+
+    With `scans_images`, the header's list of images may be given as `ScannedImages`.
+    """
+    parse = partial(_parse_with_images, threads=threads) if scans_images else _parse
     try:
-        header, start, lines = _find_list(source)
-        scanner = _ListScanner(source, fields, shapes, start, lines, block_size)
-        scanner.overlap = overlap or scanner.overlap
-        stream_tasks(scanner.guess, range(start, source.size, block_size), threads, scanner.accept)
-        if scanner.closed == lines or not scanner.columns:
-            return None
-        rest = source.read(scanner.position, source.size)
+        header, start, lines = _find_list(source, parse)
+        columns, end = _scan_list(source, fields, shapes, start, lines, threads, block_size)
+        rest = source.read(end, source.size)
         if header is not None:
             # A placeholder member makes the rest of the dataset an object of its own.
-            later = _parse(b'{"":[]' + rest)
+            later = parse(b'{"":[]' + rest)
             if "annotations" in later:
                 return None
             header = {key: value for key, value in (header | later).items() if key}
@@ -89,9 +100,44 @@ def scan(
             return None
     except _Declined:
         return None
+    return Records(source.name, fields, columns, header)
+
+
+def _scan_list(
+    source: Source,
+    fields: dict[str, int],
+    shapes: Sequence[RaggedField],
+    start: int,
+    lines: bool,
+    threads: int,
+    block_size: int | None = None,
+) -> tuple[Columns, int]:
+    """The columns of the records from `start`, and the position after their list."""
+    if block_size is None:
+        block_size = min(max(source.size // (2 * threads), _BLOCK_SIZES[0]), _BLOCK_SIZES[1])
+    scanner = _ListScanner(source, fields, shapes, start, lines, block_size)
+    stream_tasks(scanner.guess, range(start, source.size, block_size), threads, scanner.accept)
+    if scanner.closed == lines or not scanner.columns:
+        raise _Declined
     scanner.copy_accepted()
     columns = {name: scanner.columns.pop(name).whole() for name in list(scanner.columns)}
-    return Records(source.name, fields, columns, header)
+    return columns, scanner.position
+
+
+def _parse_with_images(text: bytes, threads: int) -> Any:
+    """Like `_parse`, but a long list of flat images is only scanned, with no dict for each."""
+    if len(text) >= _SHORTEST_IMAGES and (key := _IMAGES.search(text)):
+        with contextlib.suppress(_Declined):
+            source, start = Source.of("", text), key.end()
+            columns, end = _scan_list(source, IMAGE_FIELDS, (), start, False, threads)
+            starts = start + np.flatnonzero(np.frombuffer(text, np.uint8)[start:end] == ord("{"))
+            # A mark in place of the list shows whether this was the dataset's own.
+            mark = os.urandom(16).hex()
+            header = _parse(b'%s"%s"%s' % (text[: start - 1], mark.encode(), text[end:]))
+            records = Records("", IMAGE_FIELDS, columns, None)
+            if len(starts) == len(records) and header.get("images") == mark:
+                return header | {"images": ScannedImages(records, text, np.append(starts, end))}
+    return _parse(text)
 
 
 def _parse(text: bytes) -> Any:
@@ -101,7 +147,9 @@ def _parse(text: bytes) -> Any:
         raise _Declined from None
 
 
-def _find_list(source: Source) -> tuple[JsonObject | None, int, bool]:
+def _find_list(
+    source: Source, parse: Callable[[bytes], Any]
+) -> tuple[JsonObject | None, int, bool]:
     """What comes before the annotations, where they start, and whether they are JSON Lines."""
     head = source.read(0, 1 << 16)
     start = len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
@@ -119,7 +167,7 @@ def _find_list(source: Source) -> tuple[JsonObject | None, int, bool]:
         searched = max(len(head) - 1024, 0)
         head += source.read(len(head), 2 * len(head))
     # This parses only if the key is at the top level.
-    header = _parse(head[start : key.end(1)] + b"[]}")
+    header = parse(head[start : key.end(1)] + b"[]}")
     if head[key.start() - 1 : key.start()] == b"\\":
         raise _Declined
     return header, key.end(), False

@@ -15,7 +15,9 @@ _NOT_ZERO = re.compile(rb'"rotation"\s*:\s*(?!\s|0(\.0)?\s*[,}])')
 
 def check_turns(records: Records) -> list[str]:
     """Warn of rotated boxes whose "bbox" is scored as it stands, as pycocotools scores it."""
-    if not (count := np.count_nonzero(records.columns["turn"] % 180)):
+    if not records.any_has(TURNS.key) or not (
+        count := np.count_nonzero(records.columns["turn"] % 180)
+    ):
         return []
     return [
         f'{records.source}: {count} boxes have a "rotation" in their "attributes", but their '

@@ -2,6 +2,7 @@
 
 import json
 import math
+import pickle
 import struct
 from fractions import Fraction
 
@@ -10,6 +11,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from cveval.formats.coco.reader import read_coco_gt
 from cveval.formats.coco.records import GT_FIELDS, PRED_FIELDS
 from cveval.formats.coco.scanner import scan
 from cveval.formats.coco.shapes import SHAPES
@@ -155,3 +157,69 @@ def test_usual_layouts_stay_on_the_fast_path(layout, iou_type):
 def test_look_alikes_are_not_mistaken_for_the_annotations(text):
     filled = text % (('{"image_id": 1, "category_id": 2, "score": 0.5}',) * 3)
     assert not coco_json.routes_agree(filled.encode(), PRED_FIELDS, (), 1 << 20)
+
+
+def many_images(**changes):
+    """Enough to be scanned, in no order, and as unlike as exports make them."""
+    images = [
+        {"id": 7 * at % 500, "file_name": f"é/{at}, ].jpg", "width": 640, "height": 480.0 + at}
+        for at in range(500)
+    ]
+    images[3] = {"coco_url": "a/b.jpg", "id": images[3]["id"], "width": -1, "tags": [1, [2]]}
+    images[200] |= changes
+    return images
+
+
+@pytest.mark.parametrize("layout", coco_json.LAYOUTS)
+@pytest.mark.parametrize("images_last", [False, True])
+@pytest.mark.parametrize(
+    ("changes", "is_scanned"),
+    [
+        ({}, True),
+        ({"id": 900.0, "file_name": 12}, True),
+        ({"id": 0}, False),
+        ({"id": "a"}, False),
+        ({"width": None}, False),
+        ({"height": "480"}, False),
+        ({"extra": {"id": 1}}, False),
+        ({"file_name": "{.jpg"}, False),
+    ],
+)
+def test_scanned_images_are_those_that_json_reads(
+    tmp_path, layout, images_last, changes, is_scanned
+):
+    members = [("images", many_images(**changes)), ("categories", [{"id": 1}])]
+    members.append(("annotations", [{"image_id": 7, "category_id": 1, "bbox": [1, 2, 3, 4]}]))
+    dataset = dict(reversed(members) if images_last else members)
+    (tmp_path / "gt.json").write_text(json.dumps(dataset, **layout))
+    ours, theirs = read_coco_gt(tmp_path / "gt.json"), read_coco_gt(dataset)
+    assert ("entries" not in vars(ours.images)) == is_scanned
+    assert (ours.image.tolist(), len(ours.warnings)) == (
+        theirs.image.tolist(),
+        len(theirs.warnings),
+    )
+    some = np.array([499 - (changes.get("id") == 0), 0, 21])
+    pairs = [(ours.images.take(some), theirs.images.take(some))]
+    pairs += [
+        (pickle.loads(pickle.dumps(ours.images)), theirs.images),
+        (ours.images, theirs.images),
+    ]
+    for found, expected in pairs:
+        assert (found.ids, found.names) == (expected.ids, expected.names)
+        assert (found.entries, found.sizes.tolist()) == (expected.entries, expected.sizes.tolist())
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"info": {"images": %s}, "images": [{"id": 7}], %s}',
+        '{"x\\"images": %s, "images": [{"id": 7}], %s}',
+        '{"images": %s, "images": [{"id": 7}], %s}',
+        '{"images": %s, %s, "images": [{"id": 7}]}',
+    ],
+)
+def test_look_alikes_are_not_mistaken_for_the_images(tmp_path, text):
+    box = {"image_id": 7, "category_id": 1, "bbox": [1, 2, 3, 4]}
+    rest = json.dumps({"categories": [{"id": 1}], "annotations": [box]})[1:-1]
+    (tmp_path / "gt.json").write_text(text % (json.dumps(many_images()), rest))
+    assert read_coco_gt(tmp_path / "gt.json").images.ids == [7]
