@@ -148,12 +148,12 @@ def _read_plain(text: Array, position: int) -> tuple[int, int]:
     others = ~digit_bits(text, position)
     length = whole = trailing_zeros(others)
     dot = position + whole
-    leading_zero = (byte_at(text, position) == ZERO) & (whole > 1)
-    if not as_branch(0 < whole <= _DOT_AT <= dot and not leading_zero):
+    # Of the bytes from 0x30 to 0x3F, which include the digits, none may follow a first zero.
+    if not as_branch(0 < whole <= _DOT_AT <= dot and word_at(text, position) & 0xF0FF != 0x3030):
         return -1, 0
     if as_branch(byte_at(text, dot) == DOT):
         length = trailing_zeros(without_lowest_one(others))
-        if not as_branch(whole + 1 < length < whole + 25):
+        if not as_branch(unsigned_less(length - whole - 2, 23)):
             return -1, 0
     if not as_branch(byte_at(text, position + length) | LOWER_CASE != LETTER_E):
         return -1, 0

@@ -183,8 +183,8 @@ def _follow(
     """Read a record whose text around its values is the template's."""
     for index in range(steps):
         step = template[np.uint64(index)]
-        differing = bytes_differ(text, position, text, step[_START]) | -(1 << _LONGEST_TEXT)
-        if not as_branch(trailing_zeros(differing) >= step[_LENGTH]):
+        differing = bytes_differ(text, position, text, step[_START]) & (1 << _LONGEST_TEXT) - 1
+        if not as_branch(differing & (1 << step[_LENGTH]) - 1 == 0):
             return ~position, listed
         position += step[_LENGTH]
         kind, target = step[_KIND], np.uint64(step[_TARGET] + row * step[_STRIDE])
