@@ -18,7 +18,7 @@ _TASKS = {
     "contours": _LABELS | {"contours"},
     "classify": {"class_scores", "sorting"},
     "restore": {"png", "ssim"},
-    "vos": {"png", "video_masks"},
+    "vos": {"inflate", "png", "video_masks"},
     "analysis": _BOXES | {"nearest"},
     "tracking": {"assignment", "boxes", "mot_rows", "sorting", "track_matching", "track_overlaps"},
 }

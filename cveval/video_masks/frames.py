@@ -16,8 +16,18 @@ from cveval.errors import InputError, brief
 from cveval.images.image import Image, array_image
 from cveval.images.open import open_image, read_head
 from cveval.images.png import libdeflate, shape_if_whole_bytes
+from cveval.kernels.inflate import SLACK, STATE_SIZE, TABLES_SIZE
 from cveval.kernels.png import ROW_MARGINS
-from cveval.kernels.video_masks import AREA, IDS, STRETCH, Plane, count_frame, inflate_frame
+from cveval.kernels.video_masks import (
+    AREA,
+    IDS,
+    PROBE_BITS,
+    STRETCH,
+    Decoder,
+    Space,
+    count_frame,
+    count_png_frames,
+)
 
 # The tolerance of F, as a share of the diagonal.
 TOLERANCE = 0.008
@@ -67,67 +77,95 @@ def _count(
     stop: threading.Event | None,
     frames: range,
 ) -> Counts:
-    counts = np.zeros((len(frames), 2, IDS, 4), np.int64)
-    gt_reader, pred_reader, digests = _Reader(), _Reader(), []
-    for at, own in zip(frames, counts, strict=True):
-        if stop is not None and stop.is_set():
-            raise InterruptedError
-        true, given = pairs[at]
-        gt = pred = gt_reader.read(true)
-        if given is not None:
-            pred = pred_reader.read(given)
-            if (pred.height, pred.width) != (gt.height, gt.width):
-                raise InputError(
-                    f"{_name(given)} is {pred.width} x {pred.height} pixels, but {_name(true)} is "
-                    f"{gt.width} x {gt.height}. Resize the predictions by nearest neighbour, or "
-                    "give the ground truth of their resolution."
-                )
-        height, width = gt.height, gt.width
-        marks = np.empty((2, height, -(-width // 64)), np.int64)
-        known = np.empty((-(-width // STRETCH), 4), np.int64)
-        digest = count_frame(gt, pred, partners, _reach(height, width), marks, known, own)
-        digests.append((digest, height, width))
+    if stop is not None and stop.is_set():
+        raise InterruptedError
+    own = pairs[frames.start : frames.stop]
+    counts, digests = _count_small_pngs(own, partners) or _count_any(own, partners)
     index, ids = np.nonzero(counts[:, 0, 1:, AREA] + counts[:, 1, 1:, AREA])
-    return Counts(index + frames.start, ids + 1, counts[index, :, ids + 1], np.array(digests))
+    return Counts(index + frames.start, ids + 1, counts[index, :, ids + 1], digests)
+
+
+def _count_any(pairs: Sequence[tuple[Frame, Frame | None]], partners: Array) -> tuple[Array, Array]:
+    counts, digests, space = np.zeros((len(pairs), 2, IDS, 4), np.int64), [], None
+    for (true, given), own in zip(pairs, counts, strict=True):
+        gt = pred = read_ids(true)
+        height, width = gt.shape
+        if given is not None and (pred := read_ids(given)).shape != gt.shape:
+            raise InputError(
+                f"{frame_name(given)} is {pred.shape[1]} x {len(pred)} pixels, but "
+                f"{frame_name(true)} is {width} x {height}. Resize the predictions by nearest "
+                "neighbour, or give the ground truth of their resolution."
+            )
+        if space is None or (space.height, space.width) != gt.shape:
+            space = new_space(height, width, _radius(height, width))
+        digests.append((count_frame(gt.ravel(), pred.ravel(), partners, space, own), height, width))
+    return counts, np.array(digests)
+
+
+def _count_small_pngs(
+    pairs: Sequence[tuple[Frame, Frame | None]], partners: Array
+) -> tuple[Array, Array] | None:
+    """Count files of one size in one call. Give None for all others, and for damage."""
+    files, shape = list[bytes](), None
+    for frame in (one for true, given in pairs for one in (true, given or true)):
+        if not isinstance(frame, str):
+            return None
+        files.append(read_head(frame))
+        if not (own := shape_if_whole_bytes(files[-1])) or own != (shape := shape or own):
+            return None
+    assert shape is not None
+    height, width = shape
+    size = height * (width + 1)
+    if not (library := libdeflate()) or size > min(PIXELS.value, IMAGE_BYTES.value):
+        return None
+    decoder = Decoder(
+        joined=np.empty(max(map(len, files)) + SLACK, np.uint8),
+        rows=np.empty((2, size + 1 + SLACK), np.uint8),
+        state=np.empty(STATE_SIZE, np.int64),
+        codes=np.empty(TABLES_SIZE, np.int32),
+        working=np.zeros((2, width + ROW_MARGINS), np.uint8),
+    )
+    data, offsets = np.frombuffer(b"".join(files), np.uint8), np.cumsum([0, *map(len, files)])
+    space = new_space(height, width, _radius(height, width))
+    counts, digests = np.zeros((len(pairs), 2, IDS, 4), np.int64), np.empty(len(pairs), np.int64)
+    if count_png_frames(data, offsets, library, decoder, partners, space, counts, digests) < 0:
+        return None
+    return counts, np.array([(digest, height, width) for digest in digests.tolist()])
+
+
+def _radius(height: int, width: int) -> int:
+    return math.ceil(TOLERANCE * math.sqrt(height**2 + width**2))
+
+
+def new_space(height: int, width: int, radius: int) -> Space:
+    """Make the memory in which the kernels count frames of one size."""
+    words, margin = -(-width // 64), -(-radius // 64) * 64
+    pitch = 64 * words + margin
+    return Space(
+        *(height, width, radius, pitch, margin, _probes(radius, pitch).copy()),
+        marks=np.zeros((2, (height + 2 * radius + 1) * pitch // 8), np.uint8),
+        words=np.empty((2, height * words), np.int64),
+        word_counts=np.empty(2, np.int64),
+        hits=np.zeros((-(-width // STRETCH), 2, 2), np.int64),
+    )
 
 
 @functools.lru_cache(maxsize=64)
-def _reach(height: int, width: int) -> Array:
-    radius = math.ceil(TOLERANCE * math.sqrt(height**2 + width**2))
-    return np.array([math.isqrt(radius**2 - dy**2) for dy in range(radius + 1)], np.int64)
+def _probes(radius: int, pitch: int) -> Array:
+    """Cover the disc from below, since a hit there also serves the rows that come next."""
+    probes = []
+    for dy in range(radius, -radius - 1, -1):
+        reach = math.isqrt(radius**2 - dy**2)
+        row = (1 << 2 * reach + 1) - 1 << radius - reach
+        for start in range(0, 2 * radius + 1, PROBE_BITS):
+            if mask := row >> start & (1 << PROBE_BITS) - 1:
+                probes.append((dy, start - radius, ((dy + radius) * pitch + start) // 8, mask))
+    return np.array(probes, np.int64)
 
 
-def _name(frame: Frame) -> str:
+def frame_name(frame: Frame) -> str:
+    """Give what messages call a frame."""
     return frame if isinstance(frame, str) else frame[0]
-
-
-class _Reader:
-    """Reads the frames of one side. Each plane lasts until the next is read."""
-
-    def __init__(self) -> None:
-        self.rows = np.empty(0, np.uint8)
-
-    def read(self, frame: Frame) -> Plane:
-        if isinstance(frame, str) and (plane := self._read_small_png(frame)):
-            return plane
-        ids = read_ids(frame)
-        return Plane(ids.reshape(-1), 0, ids.shape[1], *ids.shape)
-
-    def _read_small_png(self, path: str) -> Plane | None:
-        """Give None where the general reader must take over, as for damage."""
-        if not (library := libdeflate()) or not (
-            shape := shape_if_whole_bytes(head := read_head(path))
-        ):
-            return None
-        height, width = shape
-        if (size := height * (width + 1)) > min(PIXELS.value, IMAGE_BYTES.value):
-            return None
-        if len(self.rows) != size:
-            self.rows = np.empty(size, np.uint8)
-        file, working = np.frombuffer(head, np.uint8), np.zeros((2, width + ROW_MARGINS), np.uint8)
-        if inflate_frame(file, library, np.empty_like(file), self.rows, working) < 0:
-            return None
-        return Plane(self.rows, 1, width + 1, height, width)
 
 
 def read_ids(frame: Frame) -> Array:

@@ -10,7 +10,7 @@ from cveval.base.aliases import Array
 from cveval.base.text import counted
 from cveval.errors import InputError, some
 from cveval.kernels.video_masks import AREA, CONTOUR, HITS, IDS, SHARED
-from cveval.video_masks.frames import Counts, count_frames
+from cveval.video_masks.frames import Counts, count_frames, frame_name
 from cveval.video_masks.sequences import SequencePair
 
 _VOID = 255
@@ -127,7 +127,7 @@ def _first_with(counts: Counts, values: set[int], is_scored: Array, pair: Sequen
     rows = np.isin(counts.id, [*values]) & (counts.values[:, 1, AREA] > 0) & is_scored
     frame = pair.frames()[counts.frame[rows][0]][1]
     assert frame is not None
-    return frame if isinstance(frame, str) else frame[0]
+    return frame_name(frame)
 
 
 def _by_object(counts: Counts, side: int, id_of: Array, objects: Array, frames: int) -> Array:

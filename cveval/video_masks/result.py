@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _KEYS = ("J&F", "J", "F", "J_recall", "F_recall", "J_decay", "F_decay")
 # The official script holds the edges of the quarters in 8 bits.
 _MOST_OFFICIAL_FRAMES = 255
-_WORST_OBJECTS = 10
+_ROWS_SHOWN = 10
 
 
 def _statistics(scores: Array) -> tuple[float, float, float]:
@@ -39,6 +39,15 @@ def _means(objects: Array) -> dict[str, float]:
     """Average some columns of `_objects`, each of which is an object."""
     means = [float(np.ascontiguousarray(row).mean()) if len(row) else math.nan for row in objects]
     return dict(zip(_KEYS, [(means[0] + means[1]) / 2, *means], strict=True))
+
+
+def _worst_first(noun: str, scores: dict[str, dict[str, float]], most: int) -> Table:
+    order = np.argsort([row["J&F"] for row in scores.values()], kind="stable")[:most]
+    rows = [[name, *row.values()] for name, row in scores.items()]
+    caption = f"{noun.title()}s, worst first"
+    if len(rows) > most:
+        caption = f"The {most} worst of {counted(len(rows), noun)}"
+    return Table(caption, [[noun, *_KEYS], *(rows[at] for at in order)])
 
 
 def build_result(
@@ -128,12 +137,15 @@ class VideoMaskResult(Result):
         return {"per_sequence": self.per_sequence, "per_object": self.per_object}
 
     def _tables(self) -> list[Table]:
-        ranked = sorted(self.per_object.items(), key=lambda row: row[1]["J&F"])
-        rows = [[name, *row.values()] for name, row in ranked[:_WORST_OBJECTS]]
-        caption = "Objects, worst first"
-        if len(ranked) > len(rows):
-            caption = f"The {len(rows)} worst of {len(ranked):,} objects"
-        return [Table(caption, [["object", *_KEYS], *rows])] if len(rows) > 1 else []
+        both = ("sequence", self.per_sequence), ("object", self.per_object)
+        return [_worst_first(noun, rows, _ROWS_SHOWN) for noun, rows in both if len(rows) > 1]
+
+    def _text(self, per_class: bool) -> str:
+        """Objects stand in for classes."""
+        text, count = super()._text(per_class), len(self.per_object)
+        if per_class and count > _ROWS_SHOWN:
+            text += "\n\n" + _worst_first("object", self.per_object, count).as_text()
+        return text
 
     def _table_makers(self) -> dict[str, Callable[[], Columns]]:
         return super()._table_makers() | {

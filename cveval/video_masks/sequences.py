@@ -119,10 +119,20 @@ def _names_to_score(true: _Side, given: _Side, lists: dict[str, str]) -> list[An
 
 
 def _listed(image_set: PathLike | Iterable[str], lists: dict[str, str]) -> list[str]:
-    if not isinstance(image_set, str | os.PathLike) or is_file(image_set):
+    if not isinstance(image_set, str | os.PathLike):
         return _read_list(image_set)
-    name = os.fspath(image_set)
-    return _read_list(lists[name]) if name in lists else [name]
+    if not is_file(name := os.fspath(image_set)):
+        return _read_list(lists[name]) if name in lists else [name]
+    if _year(absolute(name)) == "2016" and "2017" in map(_year, lists.values()):
+        raise InputError(
+            f"{name} is a list of DAVIS 2016, but the ground truth is of 2017, which has other "
+            "objects. Give the masks of DAVIS 2016, or else a copy of the list in another folder."
+        )
+    return _read_list(name)
+
+
+def _year(list_path: str) -> str:
+    return os.path.basename(os.path.dirname(list_path))
 
 
 def _read_list(source: PathLike | Iterable[str]) -> list[str]:

@@ -2,6 +2,7 @@
 
 import shutil
 import threading
+import zlib
 
 import cv2
 import numpy as np
@@ -126,13 +127,47 @@ def test_a_wrong_folder_is_refused(tmp_path, change, message):
         evaluate_video_masks(*sides)
 
 
-def test_damaged_pixels_are_refused(tmp_path):
-    path = write(tmp_path, PRED) / "00002.png"
-    data = bytearray(path.read_bytes())
-    data[-24] ^= 1
-    path.write_bytes(data)
-    with pytest.raises(InputError, match=r"00002\.png: this PNG file is damaged"):
-        evaluate_video_masks(GT, tmp_path)
+def test_the_fast_reader_accepts_only_what_the_general_one_reads(tmp_path):
+    """One bit of the pixel data is flipped, and its chunk's checksum is mended half of the time."""
+    path, rng = write(tmp_path, GT[:3], mode="L") / "00001.png", np.random.default_rng(0)
+    sound, refused = path.read_bytes(), 0
+    start, end = sound.index(b"IDAT"), len(sound) - 16
+    for turn in range(120):
+        data = bytearray(sound)
+        data[rng.integers(start + 4, end)] ^= 1 << rng.integers(8)
+        if turn % 2:
+            data[end : end + 4] = zlib.crc32(data[start:end]).to_bytes(4, "big")
+        path.write_bytes(data)
+        try:
+            expected = frames.read_ids(str(path))
+        except InputError:
+            refused += 1
+            with pytest.raises(InputError, match=r"00001\.png: this PNG file is damaged"):
+                evaluate_video_masks(tmp_path, tmp_path)
+        else:
+            assert (expected == GT[1]).all()
+    assert refused > 100
+
+
+def test_frames_may_differ_in_size(tmp_path):
+    sides = [[*side[:3], *side[3:].repeat(4, axis=1)] for side in (GT, PRED)]
+    folders = write(tmp_path / "gt", sides[0]), write(tmp_path / "pred", sides[1])
+    later = evaluate_video_masks(*(side[:1] + side[3:] for side in sides)).table("frames")["F"]
+    table = evaluate_video_masks(*folders).table("frames")
+    assert table["F"][table["frame"] > 2].tolist() == later.tolist()
+
+
+def test_a_list_of_2016_does_not_go_with_the_masks_of_2017(davis):
+    shutil.copytree(davis[0] / "ImageSets/2017", davis[0] / "ImageSets/2016")
+    with pytest.raises(InputError, match="masks of DAVIS 2016"):
+        evaluate_video_masks(*davis, image_set=davis[0] / "ImageSets/2016/val.txt")
+
+
+def test_per_class_lists_every_object(tmp_path, cli):
+    for number in range(6):
+        write(tmp_path / f"clip{number}", GT)
+    assert "clip5_2" not in cli("vos", tmp_path, tmp_path).out
+    assert "clip5_2" in cli("vos", tmp_path, tmp_path, "--per-class").out
 
 
 @pytest.mark.parametrize(
@@ -148,9 +183,11 @@ def test_damaged_pixels_are_refused(tmp_path):
     ],
 )
 def test_each_writer_gives_the_same(tmp_path, save):
-    for at, frame in enumerate(GT):
-        save(frame, str(tmp_path / str(at)))
-    result, expected = (evaluate_video_masks(gt, PRED) for gt in (tmp_path, GT))
+    folders = write(tmp_path / "gt", []), write(tmp_path / "pred", [])
+    for folder, side in zip(folders, (GT, PRED), strict=True):
+        for at, frame in enumerate(side):
+            save(frame, str(folder / str(at)))
+    result, expected = evaluate_video_masks(*folders), evaluate_video_masks(GT, PRED)
     assert result.summary == expected.summary and result.gt_digest == expected.gt_digest
 
 

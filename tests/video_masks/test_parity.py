@@ -1,22 +1,13 @@
 """J and F against a twin, TrackEval and the official script's stored values."""
 
 import json
-import math
 
 import numpy as np
 import pytest
 
 import cveval
-from cveval.kernels.video_masks import (
-    AREA,
-    CONTOUR,
-    HITS,
-    IDS,
-    SHARED,
-    STRETCH,
-    Plane,
-    count_frame,
-)
+from cveval.kernels.video_masks import AREA, CONTOUR, HITS, IDS, SHARED, count_frame
+from cveval.video_masks.frames import new_space
 from tests.reference import video_masks as twin
 from tests.video_masks.sets import blocks, sequence
 
@@ -26,18 +17,8 @@ OFFICIAL = {"J&F": "J&F-Mean", "J": "J-Mean", "F": "F-Mean"} | {
 
 
 def counted(gt, pred, partners, radius):
-    (height, width), counts = gt.shape, np.zeros((2, IDS, 4), np.int64)
-    # One side is laid out as a PNG's rows are.
-    led = np.pad(pred, ((0, 0), (1, 0)), constant_values=4)
-    digest = count_frame(
-        Plane(gt.ravel(), 0, width, height, width),
-        Plane(led.ravel(), 1, width + 1, height, width),
-        partners,
-        np.array([math.isqrt(radius**2 - dy**2) for dy in range(radius + 1)]),
-        np.empty((2, height, -(-width // 64)), np.int64),
-        np.empty((-(-width // STRETCH), 4), np.int64),
-        counts,
-    )
+    counts = np.zeros((2, IDS, 4), np.int64)
+    digest = count_frame(gt.ravel(), pred.ravel(), partners, new_space(*gt.shape, radius), counts)
     return counts, digest
 
 
@@ -45,7 +26,10 @@ def counted(gt, pred, partners, radius):
 def test_the_kernel_equals_its_twin(width):
     rng, ids = np.random.default_rng(width), [1, 2, 3, 128, 255]
     for turn in range(30):
-        shape, radius = (rng.choice([1, 2, 9, 30]), width), rng.choice([1, 2, 5, 13, 70])
+        shape, radius = (
+            (int(rng.choice([1, 2, 9, 30])), width),
+            int(rng.choice([1, 2, 5, 28, 64, 70])),
+        )
         gt, partners = blocks(rng, shape, ids), np.arange(IDS, dtype=np.uint8)
         pred = blocks(rng, shape, ids) if turn % 2 else np.roll(gt, (1, 2), (0, 1))
         if turn % 3 == 0:
