@@ -22,14 +22,15 @@ def precision(hits: Array, gt: Array, pred: Array) -> Array:
     return np.where(gt + pred > 0, hits / np.maximum(pred, 1), math.nan)
 
 
+def overlap_metrics(hits: Array, gt: Array, pred: Array) -> dict[str, Array]:
+    """IoU and Dice, from the numbers of shared, true and predicted pixels or samples."""
+    return {"IoU": ratio(hits, gt + pred - hits), "Dice": ratio(2 * hits, gt + pred)}
+
+
 def region_metrics(hits: Array, gt: Array, pred: Array) -> dict[str, Array]:
-    """The ratios of shared, true and predicted pixels or samples."""
-    return {
-        "IoU": ratio(hits, gt + pred - hits),
-        "Dice": ratio(2 * hits, gt + pred),
-        "precision": ratio(hits, pred),
-        "recall": ratio(hits, gt),
-    }
+    """The `overlap_metrics`, with precision and recall."""
+    shares = {"precision": ratio(hits, pred), "recall": ratio(hits, gt)}
+    return overlap_metrics(hits, gt, pred) | shares
 
 
 def quality(counts: Array) -> dict[str, Array]:

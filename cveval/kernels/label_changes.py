@@ -32,7 +32,8 @@ from cveval.kernels.png import (
     pixel_label,
 )
 
-_SLOT_BITS = 15
+# A key first tries one of a few slots, which stay in the processor's cache, and then any slot.
+_FIRST_BITS, _SLOT_BITS = 12, 15
 MOST_PAIRS = 1 << _SLOT_BITS - 1
 # `table` is a hash table of (key, bytes), then the number of slots in use, and then those slots.
 _USED = 2 << _SLOT_BITS
@@ -47,9 +48,15 @@ _GT_SHIFT, _TAKEN = 24, 1 << 48
 _LOW_BITS = 0x7F7F7F
 
 
+@inline
+def _slot_of(key: int, bits: int) -> int:
+    return 2 * shift_right(multiply_low(key, SCATTER), 64 - bits)
+
+
 @helper
 def _find_slot(table: Array, key: int, slot: int) -> int:
     """In a full table, any slot. `apply_row` then gives up."""
+    slot = _slot_of(key, _SLOT_BITS) if table[slot] else slot
     while table[slot] and table[slot] != key:
         slot = slot + 2 & _USED - 1
     if not table[slot] and table[_USED] < MOST_PAIRS:
@@ -60,7 +67,7 @@ def _find_slot(table: Array, key: int, slot: int) -> int:
 
 @inline
 def _add(table: Array, key: int, amount: int) -> None:
-    slot = 2 * shift_right(multiply_low(key, SCATTER), 64 - _SLOT_BITS)
+    slot = _slot_of(key, _FIRST_BITS)
     if table[slot] != key:
         slot = _find_slot(table, key, slot)
     table[np.uint64(slot + 1)] += amount

@@ -113,3 +113,9 @@ def compact(values: Array) -> tuple[Array, Array]:
         if high - low < 8 * values.size:
             return low + np.arange(high - low + 1, dtype=np.int64), values - low
     return np.unique(values, return_inverse=True)
+
+
+def distinct(values: Array) -> Array:
+    """The sorted values, each once. A plain `np.unique` would take 10 ms to import `numpy.ma`."""
+    keys, indices = compact(values.ravel())
+    return keys[np.bincount(indices, minlength=len(keys)) > 0]

@@ -6,6 +6,7 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.errors import InputError, some
+from cveval.labels.cells import distinct
 from cveval.labels.decode import SIDES
 from cveval.labels.numbering import BINARY, LabelNumbering, candidates
 from cveval.labels.settings import MaskSettings
@@ -45,7 +46,8 @@ def refuse_ambiguous(counts: LabelCounts, settings: MaskSettings) -> None:
                 f"num_classes (--num-classes); if a class, {_MAPS[column]}. {USE_THRESHOLD}"
             )
     if settings.void_is_default and any(has_255 := _has_255(counts)):
-        labels = np.setdiff1d(counts.cells[:, :2], 255)
+        labels = distinct(counts.cells[:, :2])
+        labels = labels[labels != 255]
         largest = labels.max(initial=0)
         if largest >= 252 or (all(has_255) and largest >= _GREY_STEP * len(labels) > 0):
             raise InputError(

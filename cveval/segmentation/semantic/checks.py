@@ -6,6 +6,7 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.errors import some
+from cveval.labels.cells import distinct
 from cveval.labels.decode import NO_LABEL
 from cveval.labels.numbering import AS_STORED
 from cveval.labels.settings import MaskSettings
@@ -55,7 +56,7 @@ def label_warnings(counts: LabelCounts, scored: Array, settings: MaskSettings) -
 def _is_inverted(scored: Array) -> bool:
     """Whether a mask of two labels is far worse than chance, and mostly right once inverted."""
     gt, pred, pixels = scored.T
-    labels = np.union1d(gt, pred)
+    labels = distinct(scored[:, :2])
     areas = np.array([pixels[gt == label].sum() for label in labels[:3]])
     if len(labels) != 2 or not areas.all() or areas.sum() < _LEAST_TWIN:
         return False
@@ -82,7 +83,8 @@ def _about_palette(settings: MaskSettings) -> Iterator[str]:
 
 
 def _about_255(counts: LabelCounts, settings: MaskSettings) -> Iterator[str]:
-    for side, values in zip(_SIDES, map(set, counts.stored.T.tolist()), strict=False):
+    for side, stored in zip(_SIDES, counts.stored.T, strict=False):
+        values = set(distinct(stored).tolist())
         if settings.labels is None and max(values) == 255 and values & {252, 253, 254}:
             yield (
                 f"The {side} holds {len(values)} values up to 255, and each is scored as a class "
@@ -153,7 +155,7 @@ def _twins(scored: Array, rows: Array, void: int | None) -> list[tuple[int, int]
         # A small structure loses much to the background, even when it is well found.
         is_twin &= 2 * pixels > np.bincount(index, pixels * (other != 0))[index]
         is_twin &= 5 * pixels > np.bincount(index, pixels)[index]
-    if is_twin.any() and len(np.unique(gt)) > _MANY_LABELS:
+    if is_twin.any() and len(distinct(gt)) > _MANY_LABELS:
         # Among many classes, a model that mistakes one rare object does just the same.
         labels, images = np.unique(rows[rows[:, 3] > 0, 1], return_counts=True)
         is_twin &= np.isin(gt, labels[images >= _LEAST_IMAGES])
@@ -163,7 +165,7 @@ def _twins(scored: Array, rows: Array, void: int | None) -> list[tuple[int, int]
 def _look_like_objects(rows: Array, scored: Array) -> bool:
     gt, pred, pixels = scored.T
     image, label = rows[(rows[:, 1] > 0) & (rows[:, 3] > 0), :2].T
-    if len(label) < _MANY_LABELS * max(1, len(np.unique(image))):
+    if len(label) < _MANY_LABELS * max(1, len(distinct(image))):
         return False
     both = (gt > 0) & (pred > 0)
     shared, either = pixels[both].sum(), pixels[(gt > 0) | (pred > 0)].sum()

@@ -7,15 +7,16 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.base.limits import LABEL_PAIRS
+from cveval.kernels.label_runs import BYTE_PAIRS
 from cveval.kernels.label_sums import sum_by_class
 from cveval.labels.cells import compact, merge_cells, sum_by_pair
 from cveval.labels.decode import NO_LABEL
-from cveval.labels.numbering import LabelNumbering, candidates
+from cveval.labels.numbering import AS_STORED, LabelNumbering, candidates
 from cveval.labels.settings import MaskSettings
 from cveval.running.task import UnitInfo
 
 # Cells wait until there are this many, since NumPy is slow on a few at a time.
-_BATCH_CELLS = 1 << 14
+_BATCH_CELLS = 1 << 13
 
 
 class LabelCounts(NamedTuple):
@@ -51,7 +52,8 @@ class LabelTally:
     def __init__(self, settings: MaskSettings) -> None:
         self.settings = settings
         self.images: list[UnitInfo] = []
-        self.stored = np.empty((0, 3), np.int64)
+        # The pooled cells are the pixels of each pair of bytes, and the cells of wider labels.
+        self._of_bytes, self._wider = np.zeros(BYTE_PAIRS, np.int64), np.empty((0, 3), np.int64)
         self.rows: dict[tuple[LabelNumbering, LabelNumbering], list[Array]] = {
             numberings: [np.empty((0, 5), np.int64)]
             for numberings in product(candidates(settings, "gt"), candidates(settings, "pred"))
@@ -67,11 +69,11 @@ class LabelTally:
         self.images.append(image)
         self._waiting.append(cells)
         self._waiting_cells += len(cells)
-        if self._waiting_cells >= max(_BATCH_CELLS, len(self.stored) // 2):
+        if self._waiting_cells >= max(_BATCH_CELLS, len(self._wider) // 2):
             self.flush()
 
     def flush(self) -> None:
-        """Bring `stored` and `rows` up to date."""
+        """Bring the pooled cells and `rows` up to date."""
         if not self._waiting:
             return
         numbers = np.arange(len(self.images) - len(self._waiting), len(self.images))
@@ -80,11 +82,13 @@ class LabelTally:
         if not (is_labelled := cells[:, 0] != NO_LABEL).all():
             image, cells = image[is_labelled], cells[is_labelled]
         gt, pred, pixels = cells.T.copy()
-        self.stored = merge_cells([self.stored, cells])
+        if ((gt | pred) >> 8).any():
+            self._wider = self._checked(merge_cells([self._wider, cells]))
+        else:
+            np.add.at(self._of_bytes, gt << 8 | pred, pixels)
         self._waiting, self._waiting_cells = [], 0
-        LABEL_PAIRS.check(len(self.stored), f"The set of images up to {self.images[-1].name}")
         for (of_gt, of_pred), rows in list(self.rows.items()):
-            if of_gt.fits(self.stored[:, 0]) and of_pred.fits(self.stored[:, 1]):
+            if of_gt.fits(gt) and of_pred.fits(pred):
                 labels = of_gt.apply(gt), self._pred_labels(of_pred, pred)
                 rows.append(self._class_rows(image, *labels, pixels))
                 if self.groups:
@@ -105,15 +109,25 @@ class LabelTally:
             known = [pair for pair in self.rows if pred_is_indices and pair[1] == first]
             chosen = max(known or self.rows, key=self._agreement)
         of_gt, of_pred = chosen
-        gt, pred, pixels = self.stored.T
-        cells = merge_cells(
-            [np.column_stack([of_gt.apply(gt), self._pred_labels(of_pred, pred), pixels])]
+        pairs = np.flatnonzero(self._of_bytes)
+        stored = np.column_stack([*np.divmod(pairs, 256), self._of_bytes[pairs]])
+        cells = stored = self._checked(
+            merge_cells([stored, self._wider]) if len(self._wider) else stored
         )
-        rows = np.concatenate(self.rows[chosen])
+        if chosen != (AS_STORED, AS_STORED) or len(self._wider):
+            gt, pred, pixels = stored.T
+            labels = of_gt.apply(gt), self._pred_labels(of_pred, pred)
+            cells = merge_cells([np.column_stack([*labels, pixels])])
+        rows = np.concatenate(self.rows[chosen], dtype=np.int64)
         self.rows[chosen] = [rows]
         group_rows = np.concatenate(self.group_rows[chosen])
-        counted = self.stored, cells, rows, group_rows
+        counted = stored, cells, rows, group_rows
         return LabelCounts(list(self.images), *chosen, *counted, pred_is_indices=pred_is_indices)
+
+    def _checked(self, pooled: Array) -> Array:
+        if self.images:
+            LABEL_PAIRS.check(len(pooled), f"The set of images up to {self.images[-1].name}")
+        return pooled
 
     def _pred_labels(self, numbering: LabelNumbering, values: Array) -> Array:
         """A pixel with no prediction is void, or under a threshold, background."""
@@ -131,7 +145,7 @@ class LabelTally:
 
     def _agreement(self, numberings: tuple[LabelNumbering, LabelNumbering]) -> tuple[int, int]:
         """Greater for more hits, and then for fewer misses."""
-        hits, pixels = np.sum([rows[:, 2:4].sum(0) for rows in self.rows[numberings]], 0)
+        hits, pixels = np.sum([rows[:, 2:4].sum(0, np.int64) for rows in self.rows[numberings]], 0)
         return hits, -pixels
 
     def _class_rows(self, image: Array, gt: Array, pred: Array, pixels: Array) -> Array:
@@ -140,6 +154,7 @@ class LabelTally:
         sums, seen = np.zeros((len(labels), 3), np.int64), np.zeros(len(labels) // 64 + 1, np.int64)
         rows = np.empty((len(indices), 5), np.int64)
         count = sum_by_class(image, indices.reshape(2, -1), pixels, void[0], sums, seen, rows)
-        rows = rows[:count].copy()
+        rows = rows[:count]
         rows[:, 1] = labels[rows[:, 1]]
-        return rows
+        # These take most of the memory until they are joined.
+        return rows.astype(np.int32 if abs(rows).max(initial=0) < 2**31 else np.int64)

@@ -36,7 +36,9 @@ class Pool:
         """Score the images with these rising indices, at a cost that grows with those alone."""
         settings, labels = self.settings, self.labels
         own = rows_of(self._offsets[0], chosen)
-        hits, gt, pred = totals(self.rows.take(own, axis=0), len(settings.regions or labels))
+        is_whole = np.array_equal(chosen, np.arange(len(self.pixels)))
+        rows = self.rows if is_whole else self.rows.take(own, axis=0)
+        hits, gt, pred = totals(rows, len(settings.regions or labels))
         metrics = region_metrics(hits, gt, pred) | {"precision": precision(hits, gt, pred)}
         counts = (labels != 0) | (not settings.exclude_background)
         means = {key: of if settings.regions else of[counts] for key, of in metrics.items()}

@@ -8,8 +8,9 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.base.limits import CLASSES
-from cveval.base.ratios import mean_of_defined, ratio, region_metrics
+from cveval.base.ratios import mean_of_defined, overlap_metrics, ratio, region_metrics
 from cveval.errors import InputError, some
+from cveval.labels.cells import distinct
 from cveval.labels.numbering import AS_STORED, BINARY, candidates
 from cveval.labels.settings import MaskSettings
 from cveval.results.tables import rows_by_name
@@ -43,8 +44,10 @@ def mask_result(
         refuse_ambiguous(counts, settings)
     else:
         scored, labels = counts.cells, np.arange(planes.shape[1])
-    label_rows = counts.rows.copy()
-    label_rows[:, 1] = np.searchsorted(labels, label_rows[:, 1])
+    label_rows = counts.rows
+    if not np.array_equal(labels, np.arange(len(labels))):
+        label_rows = label_rows.copy()
+        label_rows[:, 1] = np.searchsorted(labels, label_rows[:, 1])
     is_region = counts.group_rows[:, 1] < len(settings.regions)
     category_rows = counts.group_rows[~is_region] - [0, len(settings.regions), 0, 0, 0]
     rows, names, is_averaged = label_rows, label_names(labels, settings), labels != 0
@@ -70,9 +73,8 @@ def mask_result(
 
     image, index, *columns = rows.T
     present, image_scores = gt + pred > 0, {}
-    row_metrics, kept = region_metrics(*columns), is_averaged[index]
-    for name in ("IoU", "Dice"):
-        scores = row_metrics[name]
+    row_metrics, kept = overlap_metrics(*columns), is_averaged[index]
+    for name, scores in row_metrics.items():
         over_images = group_means(index, scores, len(names), images, settings.empty_score)
         metrics[f"image_{name}"] = np.where(present, over_images, math.nan)
         image_scores[f"m{name}"] = group_means(
@@ -140,7 +142,7 @@ def class_labels(counts: LabelCounts, settings: MaskSettings) -> Array:
         bad = ~np.isin(found, labels)
     else:
         largest = found.max(initial=-1)
-        labels = np.arange(largest + 1) if largest < _DENSE_LABELS else np.unique(found)
+        labels = np.arange(largest + 1) if largest < _DENSE_LABELS else distinct(found)
         CLASSES.check(len(labels), "This set of masks")
         bad = found < 0
     if not bad.any():
