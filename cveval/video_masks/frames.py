@@ -47,6 +47,11 @@ class Counts(NamedTuple):
     # Of each frame's ground truth: the digest of its pixels, its height and its width.
     digests: Array
 
+    @property
+    def is_scored(self) -> Array:
+        """Mark the rows of all frames but the first and the last."""
+        return (self.frame > 0) & (self.frame < len(self.digests) - 1)
+
     def ids(self, side: int, frames: Array | bool = True) -> set[int]:
         """Give the ids of one side, in the rows that `frames` marks."""
         return set(self.id[(self.values[:, side, AREA] > 0) & frames].tolist())
@@ -64,9 +69,7 @@ def count_frames(
     """
     partners = np.arange(IDS, dtype=np.uint8)
     partners[[*swapped]] = swapped[::-1]
-    jobs = [
-        range(len(pairs))[at : at + _FRAMES_A_JOB] for at in range(0, len(pairs), _FRAMES_A_JOB)
-    ]
+    jobs = [range(at, at + _FRAMES_A_JOB) for at in range(0, len(pairs), _FRAMES_A_JOB)]
     counted = map_tasks(partial(_count, pairs, partners, stop), jobs, threads)
     return Counts(*map(np.concatenate, zip(*counted, strict=True)))
 

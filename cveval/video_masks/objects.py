@@ -10,12 +10,12 @@ from cveval.base.aliases import Array
 from cveval.base.text import counted
 from cveval.errors import InputError, some
 from cveval.kernels.video_masks import AREA, CONTOUR, HITS, IDS, SHARED
-from cveval.video_masks.frames import Counts, count_frames, frame_name
+from cveval.video_masks.frames import Counts, Frame, count_frames, frame_name
 from cveval.video_masks.sequences import SequencePair
 
 _VOID = 255
 _UNSWAPPED = (0, 0)
-OTHER_PROTOCOL = "pass protocol (--protocol vos-benchmark)"
+_OTHER_PROTOCOL = "pass protocol (--protocol vos-benchmark)"
 
 
 class ScoredSequence(NamedTuple):
@@ -28,6 +28,8 @@ class ScoredSequence(NamedTuple):
     # The name of each frame's file, on a side that has files.
     gt_files: list[str]
     pred_files: list[str]
+    # The object that the value 255 stands for on each side, or 0.
+    ids_of_255: list[int]
     # Ids of the ground truth that are not scored, and scored ids that it does not have.
     unscored_ids: list[int]
     unused_ids: list[int]
@@ -40,72 +42,68 @@ def score_sequence(
     """Read a sequence, check its ids, and score each object in each frame."""
     frames = pair.frames()
     # The first frames nearly always tell whether 255 on one side is the other side's only id.
-    guess = _swapped(count_frames(frames[:2], _UNSWAPPED, 1, stop), len(frames))
+    guess = _swapped(count_frames(frames[:2], _UNSWAPPED, 1, stop))
     counts = count_frames(frames, guess, threads, stop)
-    if (swapped := _swapped(counts, len(frames))) != guess:
+    if (swapped := _swapped(counts)) != guess:
         counts = count_frames(frames, swapped, threads, stop)
 
-    is_scored = _is_scored(counts, len(frames))
-    true, given = _objects(counts.ids(0)), counts.ids(1, is_scored)
-    # For each stored value of each side, its id. It stays 0 for void.
-    id_of = np.zeros((2, IDS), np.int64)
-    id_of[:, [*true]] = [1 if one == _VOID else one for one in true]
-    if swapped != _UNSWAPPED:
-        id_of[1, swapped[1]] = id_of[0, swapped[0]]
-    elif given > {_VOID} and _VOID in counts.ids(0) - true:
-        given.remove(_VOID)
-
-    def ids_in(rows: Array | bool) -> set[int]:
-        return {int(id_of[0, one]) for one in counts.ids(0, rows) & true}
-
-    everywhere = ids_in(True)
-    if protocol == "davis":
-        ids = set(range(1, 1 + max(ids_in(counts.frame == 0), default=0)))
-        if len(ids - everywhere) > len(everywhere):
-            raise InputError(
-                f"{pair.where[0]} has the ids {some(sorted(everywhere))}. DAVIS would score all of "
-                f"1 to {max(ids)}, and count each unused one as perfect. Number the objects from "
-                f"1, or {OTHER_PROTOCOL}. If these are brightnesses, save the palette's indices."
-            )
-        id_of[1, [*ids - everywhere]] = [*ids - everywhere]
-    else:
-        ids = ids_in(is_scored)
-    if unknown := {one for one in given if not id_of[1, one]}:
+    id_of = _ids_of_values(counts, swapped)
+    everywhere, given = set(id_of[0].tolist()) - {0}, counts.ids(1, counts.is_scored)
+    scored, first = (
+        {int(id_of[0, value]) for value in counts.ids(0, rows)} - {0}
+        for rows in (counts.is_scored, counts.frame == 0)
+    )
+    ids = set(range(1, 1 + max(first, default=0))) if protocol == "davis" else scored
+    unused = sorted(ids - everywhere)
+    if len(unused) > len(everywhere):
         raise InputError(
-            f"{_first_with(counts, unknown, is_scored, pair)} has an id that is no object of its "
-            f"ground truth. The predictions have {some(sorted(given))}, and the objects are "
+            f"{pair.where[0]} has the ids {some(sorted(everywhere))}. DAVIS would score all of "
+            f"1 to {max(ids)}, and count each unused one as perfect. Number the objects from "
+            f"1, or {_OTHER_PROTOCOL}. If these are brightnesses, save the palette's indices."
+        )
+    id_of[1, unused] = unused
+    if given > {_VOID} and _VOID in counts.ids(0) and not id_of[0, _VOID]:
+        # The predictions have copied the ground truth's void.
+        given.remove(_VOID)
+    if unknown := {value for value in given if not id_of[1, value]}:
+        raise InputError(
+            f"{_first_with(counts, unknown, frames)} has an id that is no object of its ground "
+            f"truth. The predictions have {some(sorted(given))}, and the objects are "
             f"{some(sorted(everywhere)) or 'none'}. Give each object the id that it has there: "
             "ids are not matched."
         )
-    if protocol == "davis" and (late := {one for one in given if id_of[1, one] not in ids}):
+    if protocol == "davis" and (late := {value for value in given if id_of[1, value] not in ids}):
         raise InputError(
-            f"{_first_with(counts, late, is_scored, pair)} has an object that is not in the first "
-            f"frame of the ground truth, which DAVIS does not allow: {some(sorted(late))}. To "
-            f"score such objects from where they appear, {OTHER_PROTOCOL}."
+            f"{_first_with(counts, late, frames)} has an object that is not in the first frame of "
+            f"the ground truth, which DAVIS does not allow: {some(sorted(late))}. To score such "
+            f"objects from where they appear, {_OTHER_PROTOCOL}."
         )
+
     objects = np.array(sorted(ids), np.int64)
-    gt, pred = (
-        _by_object(counts, side, id_of[side], objects, len(frames))[:, 1:-1] for side in (0, 1)
-    )
+    gt, pred = (_by_object(counts, side, id_of[side], objects)[:, 1:-1] for side in (0, 1))
     j, f = _scores(gt, pred)
     if protocol != "davis":
         is_early = (gt[..., AREA] + pred[..., AREA]).cumsum(axis=1) == 0
         j[is_early] = f[is_early] = np.nan
-    rows = digests.of_rows(*counts.digests.T, np.arange(len(frames)))
     return ScoredSequence(
         objects,
         j,
         f,
         list(pair.gt_files[1:-1]),
         list(pair.pred_files[1:-1]),
-        unscored_ids=sorted(ids_in(is_scored) - ids),
-        unused_ids=sorted(ids - everywhere),
-        digest=int(rows.sum()) or 1,
+        ids_of_255=id_of[:, _VOID].tolist(),
+        unscored_ids=sorted(scored - ids),
+        unused_ids=unused,
+        digest=int(digests.of_rows(*counts.digests.T, np.arange(len(frames))).sum()) or 1,
     )
 
 
-def _is_scored(counts: Counts, frames: int) -> Array:
-    return (counts.frame > 0) & (counts.frame < frames - 1)
+def _ids_of_values(counts: Counts, swapped: tuple[int, int]) -> Array:
+    """Give the id of each stored value of each side. It is 0 for void, and for what is unknown."""
+    id_of, true = np.zeros((2, IDS), np.int64), [*_objects(counts.ids(0))]
+    id_of[:, true] = [1 if value == _VOID else value for value in true]
+    id_of[1, swapped[1]] = id_of[0, swapped[0]]
+    return id_of
 
 
 def _objects(values: set[int]) -> set[int]:
@@ -113,9 +111,9 @@ def _objects(values: set[int]) -> set[int]:
     return values - {_VOID} or values
 
 
-def _swapped(counts: Counts, frames: int) -> tuple[int, int]:
+def _swapped(counts: Counts) -> tuple[int, int]:
     """Give the true and the predicted value of a lone object, if one is 255 and the other not."""
-    true, given = _objects(counts.ids(0)), counts.ids(1, _is_scored(counts, frames))
+    true, given = _objects(counts.ids(0)), counts.ids(1, counts.is_scored)
     if len(true) == len(given) == 1 and true != given:
         both = (*true, *given)
         if both == (_VOID, 1) or both[1] == _VOID:
@@ -123,18 +121,18 @@ def _swapped(counts: Counts, frames: int) -> tuple[int, int]:
     return _UNSWAPPED
 
 
-def _first_with(counts: Counts, values: set[int], is_scored: Array, pair: SequencePair) -> str:
-    rows = np.isin(counts.id, [*values]) & (counts.values[:, 1, AREA] > 0) & is_scored
-    frame = pair.frames()[counts.frame[rows][0]][1]
+def _first_with(counts: Counts, values: set[int], frames: list[tuple[Frame, Frame | None]]) -> str:
+    rows = np.isin(counts.id, [*values]) & (counts.values[:, 1, AREA] > 0) & counts.is_scored
+    frame = frames[counts.frame[rows][0]][1]
     assert frame is not None
     return frame_name(frame)
 
 
-def _by_object(counts: Counts, side: int, id_of: Array, objects: Array, frames: int) -> Array:
+def _by_object(counts: Counts, side: int, id_of: Array, objects: Array) -> Array:
     """Give the counts of one side, with the shape (objects, frames, 4)."""
     ids = id_of[counts.id]
     rows = np.isin(ids, objects) & (counts.values[:, side, AREA] > 0)
-    dense = np.zeros((len(objects), frames, 4), np.int64)
+    dense = np.zeros((len(objects), len(counts.digests), 4), np.int64)
     dense[objects.searchsorted(ids[rows]), counts.frame[rows]] = counts.values[rows, side]
     return dense
 
@@ -162,13 +160,13 @@ def warnings_about(names: list[str], sequences: list[ScoredSequence]) -> list[st
     if late:
         warnings.append(
             f"DAVIS leaves out {counted(len(late), 'object')} that the first frame does not have: "
-            f"{some(late)}. To score late objects, {OTHER_PROTOCOL}."
+            f"{some(late)}. To score late objects, {_OTHER_PROTOCOL}."
         )
     if unused:
         warnings.append(
             f"The ground truth skips {counted(len(unused), 'id')}: {some(unused)}. DAVIS scores "
             f"each as an object, which is perfect unless it is predicted. To leave them out, "
-            f"{OTHER_PROTOCOL}."
+            f"{_OTHER_PROTOCOL}."
         )
     if empty:
         warnings.append(f"The ground truth has no object to score in {some(empty)}.")

@@ -224,11 +224,9 @@ def _is_sequence(member: Any) -> bool:
     if isinstance(member, list | tuple):
         return bool(member) and len(_shape(member[0])) >= 2
     shape = _shape(member)
-    return (
-        isinstance(member, str | os.PathLike)
-        or (len(shape) > 2 and 1 not in shape[::2])
-        or len(shape) > 3
-    )
+    # A frame may have one channel, as its first or its last axis.
+    is_frame = len(shape) < 3 or (len(shape) == 3 and 1 in (shape[0], shape[2]))
+    return isinstance(member, str | os.PathLike) or not is_frame
 
 
 def _shape(value: Any) -> tuple[int, ...]:
