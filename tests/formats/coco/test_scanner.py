@@ -223,3 +223,12 @@ def test_look_alikes_are_not_mistaken_for_the_images(tmp_path, text):
     rest = json.dumps({"categories": [{"id": 1}], "annotations": [box]})[1:-1]
     (tmp_path / "gt.json").write_text(text % (json.dumps(many_images()), rest))
     assert read_coco_gt(tmp_path / "gt.json").images.ids == [7]
+
+
+def test_a_dataset_is_scanned_wherever_its_first_read_ends():
+    """In one of these, the first 64 KiB end with a brace, as a line of JSON Lines would."""
+    box = {"image_id": 7, "category_id": 1, "bbox": [1, 2, 3, 4]}
+    for padding in range(14):
+        dataset = {"info": "x" * padding, "images": [{"id": 1000 + at} for at in range(5000)]}
+        text = json.dumps(dataset | {"annotations": [box]}).encode()
+        assert coco_json.routes_agree(text, GT_FIELDS, (), 1 << 20)
