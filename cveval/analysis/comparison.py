@@ -204,7 +204,7 @@ class Comparison(Result):
                 charts[name] = chart._replace(axis=f"{chart.axis}, B - A", sign=own)
         return charts
 
-    def _page(self, images: str | None, count: int | None, threads: int) -> Page:
+    def _page(self, threads: int) -> Page:
         both = Table("Models" if self._pairs else "Both models", self._summary_rows())
         tone = {"better": "good", "worse": "bad"}.get(self.verdict, "plain")
         return Page(self._charts(), [both, *self._slice_tables()], [(tone, self._conclusion())])

@@ -10,5 +10,5 @@ def printable(text: str) -> str:
 
 def counted(count: int, noun: str) -> str:
     """Put a count before its noun, as in "1 image" and "1,200 boxes"."""
-    ending = "es" if noun.endswith(("s", "x")) else "s"
+    ending = "es" if noun.endswith(("s", "x", "ch")) else "s"
     return f"{count:,} {noun}{'' if count == 1 else ending}"

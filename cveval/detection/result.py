@@ -210,19 +210,18 @@ class DetectionResult(Result):
             **super()._charts(),
         }
 
-    def _page(self, images: str | None, count: int | None, threads: int) -> Page:
+    def _page(self, threads: int) -> Page:
         from cveval.detection.diagnosis.explorer import explorer
 
         parts, inputs = self._diagnosis(threads), self._evidence.inputs
         notices = [("plain", note) for note in self._notes()]
         page = Page(self._charts_with(parts), self._slice_tables(), notices)
-        if parts is None:
-            return page
-        points = [one._table(per_class=True) for one in (parts.points, parts.given_point) if one]
-        return page._replace(
-            tables=[*page.tables, parts.error_table(), *points],
-            explorer=explorer(inputs, parts, self._slices or {}, images, count) if inputs else None,
-        )
+        if parts is not None:
+            points = [one._table(True) for one in (parts.points, parts.given_point) if one]
+            page.tables.extend([parts.error_table(), *points])
+        if parts is not None and inputs is not None:
+            return page._replace(explorer=explorer(inputs, parts))
+        return page._replace(explorer=self._explorer() if self._evidence.images else None)
 
     def _sources(self) -> dict[str, str]:
         inputs = self._evidence.inputs

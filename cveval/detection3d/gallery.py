@@ -7,7 +7,7 @@ from cveval.base.aliases import Array
 from cveval.detection3d.frames import FN, FP, IGNORED, TP
 from cveval.detection3d.objects import Objects
 from cveval.drawing import canvas
-from cveval.drawing.charts import Gallery, Picture
+from cveval.drawing.pictures import Mark, Panel, Photo, Picture, Shape, Shapes
 
 _FOUND, _FALSE, _MISSED = (120, 200, 80), (90, 90, 240), (40, 190, 250)
 _TRUTH, _IGNORED, _RING = (235, 235, 235), (140, 130, 125), (78, 66, 58)
@@ -30,21 +30,12 @@ _SHIFT = 4
 _ALONG, _ACROSS = np.array([[0, 1, 1, -1, -1, 1, 1], [0, 0, 1, 1, -1, -1, 0]]) / 2
 
 
-def worst_frames(objects: Objects, count: int, unit: str, rule: str) -> Gallery:
-    """Draw the frames with the most errors."""
-    columns, pictures = objects.by_frame(), []
-    for frame in np.argsort(-columns["errors"], kind="stable")[:count].tolist():
-        if columns["errors"][frame]:
-            note = "{} found, {} missed, {} false".format(
-                *(columns[k][frame] for k in ("TP", "FN", "FP"))
-            )
-            uri = canvas.data_uri(_from_above(objects.shown(frame)), False)
-            pictures.append(Picture(objects.frames.names[frame], note, {"from above": uri}))
-    caption = (
-        f"The {unit}s with the most errors by {rule}, at scores from {objects.threshold:.3g}. The "
-        f"vehicle is the triangle and faces up, and the rings are {_RING_STEP} m apart."
-    )
-    return Gallery(caption, {name: canvas.css(c) for name, c in _LEGEND.items()}, pictures, [])
+def draw(objects: Objects, frame: int) -> list[Picture]:
+    """Draw one frame. The vehicle is the triangle, and faces up."""
+    legend = Shapes([Shape("points", [], Mark(k, canvas.css(c))) for k, c in _LEGEND.items()])
+    photo = Photo(_from_above(objects.shown(frame)), is_exact=True)
+    panel = Panel((canvas.LONGER_SIDE,) * 2, [photo, legend])
+    return [Picture({"from above": [panel]}, note=f"rings {_RING_STEP} m apart")]
 
 
 def _from_above(sides: list[tuple[Array, Array]]) -> Array:

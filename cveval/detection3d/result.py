@@ -16,11 +16,12 @@ from cveval.detection3d.frames import IGNORED, Frames
 from cveval.detection3d.objects import BANDS, Objects
 from cveval.detection3d.protocols import PROTOCOLS, Options, Protocol, Scores
 from cveval.errors import InputError
-from cveval.results.result import Page, Rescorer, Result
+from cveval.results.result import Rescorer, Result
 from cveval.results.tables import Columns, Table, rows_by_name
 
 if TYPE_CHECKING:
     from cveval.drawing.charts import Chart
+    from cveval.drawing.explorer import Explorer
 
 _PICTURES = 12
 
@@ -159,9 +160,8 @@ class Detection3DResult(Result):
         chart = CurveChart("Precision and recall", note, ("recall", "precision"), curves)
         return super()._charts() | ({"precision_recall": chart} if curves else {})
 
-    def _page(self, images: str | None, count: int | None, threads: int) -> Page:
-        from cveval.detection3d.gallery import worst_frames
+    def _explorer(self) -> "Explorer":
+        from cveval.detection3d.gallery import draw
 
-        most = _PICTURES if count is None else count
-        gallery = worst_frames(self._objects, most, self._unit(), self._protocol.matched_by)
-        return super()._page(images, count, threads)._replace(gallery=gallery)
+        explorer = super()._explorer()._replace(drawn=_PICTURES)
+        return explorer._replace(draw=lambda at, _: draw(self._objects, at))

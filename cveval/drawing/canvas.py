@@ -1,6 +1,4 @@
-"""What the pictures of the worst images are drawn on, and how they get into the page."""
-
-import base64
+"""What the pictures of the worst images are drawn on."""
 
 import cv2
 import numpy as np
@@ -58,13 +56,6 @@ def backdrop(photograph: Array | None, size: tuple[int, int]) -> Array:
     if photograph is None:
         return np.full((size[1], size[0], 3), BLANK, np.uint8)
     return cv2.resize(photograph, size, interpolation=cv2.INTER_AREA)
-
-
-def data_uri(image: Array, is_photograph: bool) -> str:
-    kind = "jpeg" if is_photograph else "png"
-    options = [cv2.IMWRITE_JPEG_QUALITY, 85] if is_photograph else [cv2.IMWRITE_PNG_COMPRESSION, 6]
-    encoded = cv2.imencode(f".{kind}", image, options)[1].tobytes()
-    return f"data:image/{kind};base64,{base64.b64encode(encoded).decode()}"
 
 
 def css(colour: Colour) -> str:

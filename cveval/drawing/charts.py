@@ -1,4 +1,4 @@
-"""What a plot or a picture shows, as plain values. A result states these, and they are drawn."""
+"""What a plot shows, as plain values. A result states these, and they are drawn."""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -40,9 +40,10 @@ class BarChart(NamedTuple):
     sign: int = 0
     # The axis reaches at least this.
     top: float = 0
-    # For each name, "red", "orange" or "grey"; and the start of each bar's id in the page.
+    # For each name, "red", "orange" or "grey".
     colours: Mapping[str, str] | None = None
-    id_prefix: str = ""
+    # What the names are of, such as "class". In the report, a bar then leads to the explorer.
+    of: str = ""
 
 
 class ReliabilityChart(NamedTuple):
@@ -62,6 +63,21 @@ class SpreadChart(NamedTuple):
     note: str
     axis: str
     values: Mapping[str, Array]
+    # The index of each case's unit, to which its dot leads in the report.
+    units: Mapping[str, Array] | None = None
+    of: str = "class"
+
+
+class ScatterChart(NamedTuple):
+    """A dot for each case. Of many, those farthest from x = y and a sample of the rest."""
+
+    title: str
+    note: str
+    axes: tuple[str, str]
+    x: Array
+    y: Array
+    # The index of each case's unit, to which its dot leads in the report.
+    units: Array | None = None
 
 
 class ConfusionChart(NamedTuple):
@@ -72,35 +88,9 @@ class ConfusionChart(NamedTuple):
     cells: Array
 
 
-Chart: TypeAlias = CurveChart | BarChart | ReliabilityChart | SpreadChart | ConfusionChart
-
-
-class Picture(NamedTuple):
-    """One unit of a gallery. `panels` are data URIs by caption."""
-
-    name: str
-    note: str
-    panels: dict[str, str]
-
-
-class Gallery(NamedTuple):
-    """`legend` has a CSS colour for each meaning, and `notes` say what could not be drawn."""
-
-    caption: str
-    legend: dict[str, str]
-    pictures: list[Picture]
-    notes: list[str]
-
-
-class Explorer(NamedTuple):
-    """What the page's explorer of objects holds."""
-
-    # JSON, deflated and in base 64.
-    data: str
-    # A data URI for each image that is held, or nothing.
-    photographs: list[str]
-    caption: str
-    notes: list[str]
+Chart: TypeAlias = (
+    CurveChart | BarChart | ReliabilityChart | SpreadChart | ScatterChart | ConfusionChart
+)
 
 
 def largest_first(sizes: Mapping[str, float]) -> list[str]:
@@ -126,7 +116,8 @@ def ranked_chart(
     if infinite := sum(map(math.isinf, values.values())):
         note += f" It is infinite for {infinite:,} more."
     top = 1 if metric.bounds[1] == 1 else 0
-    return BarChart(f"{key} by {noun}", note, key, {n: values[n] for n in names}, ends, top=top)
+    shown = {name: values[name] for name in names}
+    return BarChart(f"{key} by {noun}", note, key, shown, ends, top=top, of=noun)
 
 
 def class_chart(rows: Rows, ends: Mapping[str, Ends] | None, key: str, metric: Metric) -> BarChart:

@@ -123,20 +123,33 @@ def ranges(names: Sequence[str], rows: Array, title: str, sign: int) -> Figure:
     return cast(Figure, axes.figure)
 
 
+def dotted(values: Array) -> Array:
+    """Give the indices of the values that get a dot: evenly spaced by rank, with both extremes."""
+    ranks = np.unique(np.linspace(0, len(values) - 1, _MOST_DOTS).round().astype(int))
+    return np.argsort(values, kind="stable")[ranks]
+
+
+def scatter(x: Array, y: Array, titles: tuple[str, str]) -> Figure:
+    """A dot for each pair, over the line where both are equal."""
+    axes, ends = _axes(), [min(x.min(), y.min()), max(x.max(), y.max())]
+    axes.plot(ends, ends, color=MUTED, linewidth=0.9, linestyle="--")
+    axes.scatter(x, y, s=14, color=BLUE, alpha=0.6, linewidths=0, zorder=3)
+    axes.set(xlabel=label(titles[0]), ylabel=label(titles[1]))
+    return cast(Figure, axes.figure)
+
+
 def spread(cases: Mapping[str, Array], title: str) -> Figure:
-    """For each name, a dot for each value, on a box of their quartiles."""
+    """For each name, the dots of its values, on a box of their quartiles."""
     axes = _rows(list(cases), title)
     for row, values in enumerate(cases.values()):
         low, lower, median, upper, high = np.percentile(values, [0, 25, 50, 75, 100])
         axes.plot([low, high], [row, row], color=GREY, linewidth=1, zorder=1)
         axes.barh(row, upper - lower, 0.6, lower, color="#dbe6fb", zorder=2)
         axes.plot([median] * 2, [row - 0.3, row + 0.3], color=INK, zorder=4)
-        ranks = np.unique(np.linspace(0, len(values) - 1, _MOST_DOTS).round().astype(int))
+        shown = values[dotted(values)]
         # Steps of the golden ratio scatter the dots evenly, and alike on every run.
-        places = row + (np.arange(len(ranks)) * 0.618 + 0.5) % 1 * 0.44 - 0.22
-        axes.plot(
-            np.sort(values)[ranks], places, ".", color=BLUE, markersize=5, alpha=0.6, zorder=3
-        )
+        places = row + (np.arange(len(shown)) * 0.618 + 0.5) % 1 * 0.44 - 0.22
+        axes.scatter(shown, places, s=14, color=BLUE, alpha=0.6, linewidths=0, zorder=3)
     top = max(1.0, *map(np.max, cases.values()))
     axes.set_xlim(-0.02 * top, 1.02 * top)
     return cast(Figure, axes.figure)

@@ -15,8 +15,6 @@ class MatrixCell(NamedTuple):
     amount: int
     # Of its whole row.
     share: float
-    # Its row in the cells of the chart.
-    place: int
 
 
 class ShownMatrix(NamedTuple):
@@ -41,7 +39,6 @@ def shown_matrix(chart: ConfusionChart) -> ShownMatrix | None:
         *np.searchsorted(shown, [gt[inside], pred[inside]]),
         amount[inside],
         share[inside],
-        inside,
     )
     cells = sorted(map(MatrixCell, *(column.tolist() for column in columns)))
     return ShownMatrix(note, [chart.names[at] for at in shown], cells)
@@ -49,7 +46,9 @@ def shown_matrix(chart: ConfusionChart) -> ShownMatrix | None:
 
 def short(amount: float) -> str:
     """A count in at most five characters."""
-    for size, suffix in ((1e9, "G"), (1e6, "M"), (1e4, "k")):
-        if amount >= size:
-            return f"{amount / (1e3 if suffix == 'k' else size):.3g}{suffix}"
-    return f"{amount:.0f}"
+    if amount < 1e4:
+        return f"{amount:.0f}"
+    # Rounded first, since that may reach the next unit.
+    amount = float(f"{amount:.3g}")
+    power = min(len(str(int(amount))) - 1, 14) // 3
+    return f"{amount / 1000**power:g}{' kMGT'[power]}"

@@ -1,17 +1,29 @@
 """Draws each kind of chart. This needs Matplotlib."""
 
 import math
-from collections.abc import Mapping
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 from matplotlib.figure import Figure
 
 from cveval.drawing import figures
-from cveval.drawing.charts import BarChart, Chart, ConfusionChart, CurveChart, ReliabilityChart
+from cveval.drawing.charts import (
+    BarChart,
+    Chart,
+    ConfusionChart,
+    CurveChart,
+    ReliabilityChart,
+    ScatterChart,
+    SpreadChart,
+)
 from cveval.drawing.matrix import shown_matrix
 
 _COLOURS = {"red": figures.RED, "orange": figures.LINE_COLOURS[1], "grey": figures.GREY}
+_FARTHEST_DOTS, _OTHER_DOTS = 100, 900
+# It gives the URL of a bar, a dot or a label, if that has one. It takes what the names are of, one
+# name, the index of a dot's unit, and whether this is the label.
+Linker: TypeAlias = Callable[[str, str, int | None, bool], str | None]
 
 
 class Plot(NamedTuple):
@@ -20,13 +32,13 @@ class Plot(NamedTuple):
     figure: Figure
 
 
-def draw_all(charts: Mapping[str, Chart]) -> dict[str, Plot]:
+def draw_all(charts: Mapping[str, Chart], link: Linker = lambda *_: None) -> dict[str, Plot]:
     """Draw the charts that have something to show. The confusion matrix comes last."""
     names = sorted(charts, key=lambda name: name == "confusion")
-    return {name: plot for name in names if (plot := _draw(charts[name]))}
+    return {name: plot for name in names if (plot := _draw(charts[name], link))}
 
 
-def _draw(chart: Chart) -> Plot | None:
+def _draw(chart: Chart, link: Linker) -> Plot | None:
     if isinstance(chart, ConfusionChart):
         shown = shown_matrix(chart)
         return shown and Plot(
@@ -34,13 +46,14 @@ def _draw(chart: Chart) -> Plot | None:
         )
     if isinstance(chart, CurveChart):
         return _curves(chart) if chart.curves else None
+    if isinstance(chart, ScatterChart):
+        return _scatter(chart, link)
     if isinstance(chart, BarChart):
-        figure = _bars(chart)
+        figure = _bars(chart, link)
     elif isinstance(chart, ReliabilityChart):
         figure = figures.reliability(chart.score, chart.precision, chart.sizes)
     else:
-        cases = {name: v[~np.isnan(v)] for name, v in chart.values.items() if not np.isnan(v).all()}
-        figure = figures.spread(cases, chart.axis) if cases else None
+        figure = _spread(chart, link)
     return None if figure is None else Plot(chart.title, chart.note, figure)
 
 
@@ -56,15 +69,53 @@ def _curves(chart: CurveChart) -> Plot:
     return Plot(chart.title, note, figure)
 
 
-def _bars(chart: BarChart) -> Figure | None:
+def _link_rows(figure: Figure, heading: str, names: Iterable[str], link: Linker) -> None:
+    for name, text in zip(names, figure.axes[0].get_yticklabels(), strict=True):
+        text.set(url=link(heading, name, None, True))
+
+
+def _bars(chart: BarChart, link: Linker) -> Figure | None:
     values = {name: value for name, value in chart.values.items() if math.isfinite(value)}
     if not values:
         return None
+    urls = [link(chart.of, name, None, False) for name in values]
     if chart.ends is not None:
         rows = [[value, *chart.ends.get(name, (math.nan,) * 2)] for name, value in values.items()]
-        return figures.ranges(list(values), np.array(rows), chart.axis, chart.sign)
-    colours = [_COLOURS[chart.colours[name]] if chart.colours else figures.BLUE for name in values]
-    figure = figures.bars(list(values), list(values.values()), chart.axis, colours, chart.top)
-    for name, bar in zip(values if chart.id_prefix else (), figure.axes[0].patches, strict=False):
-        bar.set_gid(chart.id_prefix + name)
+        figure = figures.ranges(list(values), np.array(rows), chart.axis, chart.sign)
+        figure.axes[0].collections[-1].set(urls=urls)
+    else:
+        colours = [_COLOURS[chart.colours[n]] if chart.colours else figures.BLUE for n in values]
+        figure = figures.bars(list(values), list(values.values()), chart.axis, colours, chart.top)
+        for url, bar in zip(urls, figure.axes[0].patches, strict=True):
+            bar.set(url=url)
+    _link_rows(figure, chart.of, values, link)
     return figure
+
+
+def _spread(chart: SpreadChart, link: Linker) -> Figure | None:
+    cases = {name: v[~np.isnan(v)] for name, v in chart.values.items() if not np.isnan(v).all()}
+    if not cases:
+        return None
+    figure = figures.spread(cases, chart.axis)
+    _link_rows(figure, chart.of, cases, link)
+    for (name, values), dots in zip(cases.items(), figure.axes[0].collections, strict=True):
+        if chart.units is not None:
+            units = chart.units[name][~np.isnan(chart.values[name])][figures.dotted(values)]
+            dots.set(urls=[link(chart.of, name, unit, False) for unit in units.tolist()])
+    return figure
+
+
+def _scatter(chart: ScatterChart, link: Linker) -> Plot | None:
+    shown, note = np.flatnonzero(np.isfinite(chart.x) & np.isfinite(chart.y)), chart.note
+    if not len(shown):
+        return None
+    if len(shown) > _FARTHEST_DOTS + _OTHER_DOTS:
+        note += f" Of {len(shown):,}, the {_FARTHEST_DOTS} farthest off and {_OTHER_DOTS} others."
+        shown = shown[np.argsort(-np.abs(chart.y[shown] - chart.x[shown]), kind="stable")]
+        others = np.linspace(_FARTHEST_DOTS, len(shown) - 1, _OTHER_DOTS).astype(int)
+        shown = shown[np.r_[:_FARTHEST_DOTS, others]]
+    figure = figures.scatter(chart.x[shown], chart.y[shown], chart.axes)
+    if chart.units is not None:
+        urls = [link("", "", unit, False) for unit in chart.units[shown].tolist()]
+        figure.axes[0].collections[0].set(urls=urls)
+    return Plot(chart.title, note, figure)

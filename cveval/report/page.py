@@ -2,31 +2,36 @@
 
 import base64
 import hashlib
-import io
 import json
 import math
-import re
-import warnings
 from collections.abc import Sequence
-from importlib.resources import files
 from numbers import Real
+from typing import Any, TypeAlias
 
 import jinja2
 import matplotlib
+import numpy as np
 from matplotlib.colors import to_hex
-from matplotlib.figure import Figure
 
 from cveval.base.text import printable
 from cveval.base.version import __version__
-from cveval.drawing.charts import ConfusionChart
+from cveval.drawing.charts import Chart, ConfusionChart
 from cveval.drawing.figures import SHADES
 from cveval.drawing.matrix import short, shown_matrix
 from cveval.drawing.plots import draw_all
 from cveval.errors import warn
+from cveval.report.explorer import pack_explorer
+from cveval.report.joining import asset, joined
+from cveval.report.links import Links
+from cveval.report.svg import Anchors, as_svg
 from cveval.results.result import Result
 from cveval.results.tables import Table, format_table, format_value, plain
 
-_WIDE_INCHES, _WIDE_CHARACTERS, _LONGEST_SETTING = 6, 64, 300
+_WIDE_INCHES, _WIDE_CHARACTERS, _LONGEST_SETTING, _MOST_CONFUSIONS = 6, 56, 300, 50
+# The headings of `confusion_rows`, which is the terminal's form of the matrix.
+_OF_CONFUSIONS = ("true \\ predicted", "most confused")
+# Each cell's value, and the address that it leads to.
+_Rows: TypeAlias = list[list[tuple[object, str]]]
 
 
 def page(
@@ -37,27 +42,30 @@ def page(
     count: int | None,
 ) -> str:
     """Every text from the input passes the template's escaping, or else Matplotlib's."""
-    charts, tables, notices, gallery, explored = result._page(photographs, count, threads)
-    warn(note for each in (gallery, explored) if each for note in each.notes)
+    charts, tables, notices, explorer = result._page(threads)
+    slices = {name: one.images for name, one in (result._slices or {}).items()}
+    packed = explorer and pack_explorer(explorer, slices, photographs, count)
+    warn(packed.warnings if packed else ())
+    anchors = Anchors(links := Links(explorer, slices))
     # The page draws this one itself, so that its cells can be clicked.
     confusion = charts.pop("confusion", None)
     # A user's own style, such as text.usetex, would change or break the page.
     with matplotlib.rc_context(matplotlib.rcParamsDefault):
         plots = [
-            (chart, _svg(chart.figure, name), chart.figure.get_figwidth() > _WIDE_INCHES)
-            for name, chart in draw_all(charts).items()
+            (plot, as_svg(plot.figure, name, anchors), plot.figure.get_figwidth() > _WIDE_INCHES)
+            for name, plot in draw_all(charts, anchors).items()
         ]
-    script = "\n".join(_asset(f"{name}.js") for name in ("page", "viewer", "explorer"))
+    script = joined("main") + ";"
     environment = jinja2.Environment(
         autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     environment.filters |= {"shown": format_value, "text": printable, "sort_key": _sort_key}
     environment.filters |= {"short": short, "shade": _shade}
-    return environment.from_string(_asset("page.html")).render(
+    return environment.from_string(asset("page.html")).render(
         result=result,
         title=result._title(),
         version=__version__,
-        style=_asset("page.css"),
+        style=asset("page.css") + asset("explorer.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
         sources=result._sources(),
@@ -66,33 +74,48 @@ def page(
             *notices,
             *(("warning", warning) for warning in result.warnings),
         ],
-        cards=_cards(result),
+        cards=_cards(result, links),
         plots=plots,
-        classes=Table("", result._class_rows()) if result.per_class else None,
-        tables=[(t, _is_wide(t)) for t in tables if len(t.rows) > 1],
-        gallery=gallery,
-        explorer=explored,
-        matrix=shown_matrix(confusion) if isinstance(confusion, ConfusionChart) else None,
+        classes=_linked(result._class_rows(), links, "class") if result.per_class else None,
+        tables=[
+            (one.caption, _linked(one.rows, links, one.caption, str(one.rows[0][0])), _is_wide(one))
+            for one in tables
+            if len(one.rows) > 1 and not (confusion and one.rows[0][0] in _OF_CONFUSIONS)
+        ],
+        explorer=packed,
         settings=_settings(result),
+        **_matrix(confusion, links),
     )
 
 
-def _asset(name: str) -> str:
-    return files("cveval.report").joinpath(name).read_text("utf-8")
+def _linked(rows: Sequence[Sequence[object]], links: Links, *headings: str) -> _Rows:
+    """Link each row's name and its counts, by the first of the headings that leads somewhere."""
+    header, *body = rows
+    linked: _Rows = [[(cell, "") for cell in header]]
+    for name, *cells in body:
+        heading = next((one for one in headings if links.row(one, str(name))), "")
+        pairs = zip(header[1:], cells, strict=True)
+        counts = [(cell, links.row(heading, str(name), str(column))) for column, cell in pairs]
+        linked.append([(name, links.row(heading, str(name))), *counts])
+    return linked
 
 
-def _svg(figure: Figure, name: str) -> str:
-    """With its text as text, and the same bytes on every run."""
-    stream, style = io.StringIO(), {"svg.fonttype": "none", "svg.hashsalt": name}
-    with matplotlib.rc_context(style), warnings.catch_warnings():  # type: ignore[arg-type]
-        # The browser draws the text, with fonts of its own.
-        warnings.filterwarnings("ignore", "Glyph|Matplotlib currently does not support")
-        metadata = dict.fromkeys(["Creator", "Date", "Format", "Type"])
-        figure.savefig(stream, format="svg", metadata=metadata)
-    text = stream.getvalue()
-    # Each figure numbers its groups from 1, and ids must not repeat in a page.
-    text = re.sub(r'<g id="\w+[.\w]*_\d+"', "<g", text[text.index("<svg") :])
-    return re.sub(r"\n +", "\n", text)
+def _matrix(chart: Chart | None, links: Links) -> dict[str, Any]:
+    """Give the template the matrix, and its largest confusions as a ranked table."""
+    if not isinstance(chart, ConfusionChart):
+        return {"matrix": None}
+    wrong = chart.cells[chart.cells[:, 0] != chart.cells[:, 1]]
+    rows: _Rows = [[("true → predicted", ""), ("count", "")]]
+    for gt, pred, amount in wrong[np.argsort(-wrong[:, 2], kind="stable")[:_MOST_CONFUSIONS]]:
+        pair = chart.names[gt], chart.names[pred]
+        rows.append([(" → ".join(pair), links.cell(*pair)), (int(amount), "")])
+    cut = f": {_MOST_CONFUSIONS} of {len(wrong):,}" if len(wrong) > _MOST_CONFUSIONS else ""
+    return {
+        "matrix": shown_matrix(chart),
+        "cell_address": links.cell,
+        "confusions": rows,
+        "confusions_caption": f"The largest confusions{cut}",
+    }
 
 
 def _sort_key(value: object) -> str:
@@ -107,12 +130,13 @@ def _shade(share: float) -> str:
     return to_hex(SHADES(math.sqrt(share)))
 
 
-def _cards(result: Result) -> list[tuple[str, str, str]]:
-    """The caption, value and interval of each metric of the summary."""
+def _cards(result: Result, links: Links) -> list[tuple[str, str, str, str]]:
+    """The caption, value, interval and address of each metric of the summary."""
     ends, cards = result.intervals.summary if result.intervals else {}, []
     for key, texts in result._cards().items():
         low, high = ends.get(key, (math.nan, math.nan))
-        cards.append((*texts, "" if math.isnan(low) else f"{low:.3f} to {high:.3f}"))
+        interval = "" if math.isnan(low) else f"{format_value(low)} to {format_value(high)}"
+        cards.append((*texts, interval, links.metric(key, result._metric(key).sign)))
     return cards
 
 
@@ -123,4 +147,7 @@ def _is_wide(table: Table) -> bool:
 
 def _settings(result: Result) -> dict[str, str]:
     texts = {k: json.dumps(v, ensure_ascii=False) for k, v in plain(result.settings).items()}
-    return {k: v[:_LONGEST_SETTING] + "…" * (len(v) > _LONGEST_SETTING) for k, v in texts.items()}
+    return {
+        key: text if len(text) <= _LONGEST_SETTING else text[:_LONGEST_SETTING] + "…"
+        for key, text in texts.items()
+    }

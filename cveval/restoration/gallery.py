@@ -1,6 +1,6 @@
 """The worst pairs beside their error maps."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import cv2
@@ -8,8 +8,7 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.drawing import canvas
-from cveval.drawing.charts import Gallery, Picture
-from cveval.errors import InputError
+from cveval.drawing.pictures import Panel, Photo, Picture
 from cveval.restoration.inputs import read_pair
 from cveval.restoration.similarity import ImagePair
 from cveval.running.task import Unit, UnitInfo
@@ -19,27 +18,15 @@ _LARGEST_ERROR = 0.2
 _GAP = 6
 
 
-def gallery(worst: Sequence[tuple[UnitInfo, str]], settings: Mapping[str, Any]) -> Gallery:
-    """Draw each pair, with its note, that came from files. Arrays are not kept."""
-    pictures, notes = [], []
-    for image, note in worst:
-        if not (image.gt_path and image.pred_path):
-            continue
-        try:
-            pair = read_pair(Unit(*image), settings["data_range"], settings["layout"])
-        except (InputError, OSError) as error:
-            notes.append(f"{image.name} is not drawn: {error}")
-            continue
-        picture = _side_by_side(pair.view(settings["luma"], settings["crop_border"]))
-        pictures.append(Picture(image.name, note, {"pair": canvas.data_uri(picture, True)}))
-    shares = np.array([[0, 0.25, 0.5, 1]]) * _LARGEST_ERROR
-    steps = zip(shares[0], _heat(shares)[0].tolist(), strict=True)
-    legend = {f"{share:.0%}": canvas.css(colour) for share, colour in steps}
-    caption = (
-        "The lowest PSNR first: the ground truth, the prediction, and the absolute error as a "
-        "share of the range."
-    )
-    return Gallery(caption, legend, pictures, notes)
+def draw(image: UnitInfo, settings: Mapping[str, Any]) -> list[Picture]:
+    """Draw a pair that came from files. Arrays are not kept."""
+    if not (image.gt_path and image.pred_path):
+        return []
+    pair = read_pair(Unit(*image), settings["data_range"], settings["layout"])
+    picture = _side_by_side(pair.view(settings["luma"], settings["crop_border"]))
+    panel = Panel((picture.shape[1], picture.shape[0]), [Photo(picture)])
+    note = f"ground truth, prediction, and the error up to {_LARGEST_ERROR:.0%} of the range"
+    return [Picture({"pair": [panel]}, note=note)]
 
 
 def _side_by_side(pair: ImagePair) -> Array:

@@ -12,8 +12,9 @@ from cveval.annotations.columns import Catalog
 from cveval.base.aliases import Array
 from cveval.base.metrics import ERROR, SCORE, Metric
 from cveval.base.text import counted
+from cveval.drawing.explorer import Explorer
 from cveval.restoration.conventions import CONVENTIONS
-from cveval.results.result import Page, Rescorer, Result
+from cveval.results.result import Rescorer, Result
 from cveval.results.tables import Columns, Table, as_columns, class_rows
 from cveval.running.task import UnitInfo
 
@@ -118,10 +119,8 @@ class RestorationResult(Result):
             charts[key.lower()] = ranked_chart(values, None, key, self._metric(key), "image")
         return charts
 
-    def _page(self, images: str | None, count: int | None, threads: int) -> Page:
-        from cveval.restoration.gallery import gallery
+    def _explorer(self) -> Explorer:
+        from cveval.restoration.gallery import draw
 
-        psnr, ssim = self._scores["PSNR"], self._scores["SSIM"]
-        order = np.argsort(psnr, kind="stable")[: _PICTURES if count is None else count]
-        worst = [(self._images[at], f"PSNR {psnr[at]:.2f} dB, SSIM {ssim[at]:.4f}") for at in order]
-        return super()._page(images, count, threads)._replace(gallery=gallery(worst, self.settings))
+        explorer = super()._explorer()._replace(drawn=_PICTURES)
+        return explorer._replace(draw=lambda at, _: draw(self._images[at], self.settings))

@@ -30,7 +30,8 @@ from cveval.results.tables import (
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from cveval.drawing.charts import Chart, Explorer, Gallery
+    from cveval.drawing.charts import Chart
+    from cveval.drawing.explorer import Explorer
 
 JSON_FORMAT = 1
 # As many as fit in a terminal.
@@ -74,7 +75,6 @@ class Page(NamedTuple):
     tables: list[Table]
     # What a reader must see first, each after its tone: "good", "bad" or "plain".
     notices: list[tuple[str, str]]
-    gallery: "Gallery | None" = None
     explorer: "Explorer | None" = None
 
 
@@ -396,10 +396,19 @@ class Result(Upgraded):
             charts["classes"] = class_chart(self.per_class, ends, key, self._metric(key))
         return charts
 
-    def _page(self, images: str | None, count: int | None, threads: int) -> Page:
-        """`images` is the folder of pictures to draw on, and `count` how many the page may hold."""
+    def _page(self, threads: int) -> Page:
         notices = [("plain", note) for note in self._notes()]
-        return Page(self._charts(), self._slice_tables() + self._tables(), notices)
+        tables = self._slice_tables() + self._tables()
+        explorer = self._explorer() if self._has_units() else None
+        return Page(self._charts(), tables, notices, explorer)
+
+    def _explorer(self) -> "Explorer":
+        """The units in the report. A task adds to this its items, and how to draw a unit."""
+        from cveval.drawing.explorer import Explorer
+
+        scores, key = self._unit_scores(), self._ranking_metric()
+        order = np.argsort(self._metric(key).sign * scores[key], kind="stable")
+        return Explorer(self._unit(), self._units.labels(), {key: scores[key]} | scores, order)
 
     def _sources(self) -> dict[str, str]:
         """The files that were scored, by their role, where the result knows them."""

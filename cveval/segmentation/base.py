@@ -19,10 +19,11 @@ from cveval.labels.pairs import are_outlines, mask_pairs
 from cveval.labels.planes import Opened, as_images, find_planes
 from cveval.labels.segments import with_segment_names
 from cveval.labels.settings import MaskSettings, refuse_options
-from cveval.results.result import Page, Result
+from cveval.results.result import Result
 from cveval.running.task import Paired, Task, UnitInfo
 
 if TYPE_CHECKING:
+    from cveval.drawing.explorer import Explorer
     from cveval.segmentation.gallery import Painter
 
 SPREAD_NOTE = "A dot is an image, and a box spans the quartiles."
@@ -173,10 +174,17 @@ class LabelResult(Result):
     def _has_units(self) -> bool:
         return True
 
-    def _page(self, images: str | None, count: int | None, threads: int) -> Page:
-        key, infos = self._gallery_metric(), {info.name: info for info in self._infos()}
-        worst = self._worst_by(key, 12 if count is None else count)
-        shown = [(infos[name], f"{key} {score:.4f}") for name, score in worst]
-        caption = f"The {'lowest' if self._metric(key).sign > 0 else 'highest'} {key}."
-        gallery = self._painter().gallery(caption, shown, images)
-        return super()._page(images, count, threads)._replace(gallery=gallery)
+    def _explorer(self) -> "Explorer":
+        key, scores, infos = self._gallery_metric(), self._unit_scores(), self._infos()
+        order = np.argsort(self._metric(key).sign * scores[key], kind="stable")
+        painter = self._painter()
+        return (
+            super()
+            ._explorer()
+            ._replace(
+                columns={key: scores[key]} | scores,
+                order=order,
+                draw=lambda at, photographs: painter.draw(infos[at], photographs),
+                drawn=12,
+            )
+        )

@@ -1,6 +1,5 @@
 """The ground truth, the prediction and the errors of the worst label images."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -10,7 +9,7 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.drawing import canvas
 from cveval.drawing.canvas import Colour, Photographs
-from cveval.drawing.charts import Gallery, Picture
+from cveval.drawing.pictures import Mark, Panel, Photo, Picture, Shape, Shapes
 from cveval.errors import InputError
 from cveval.images.image import Image
 from cveval.labels.counting import open_pair
@@ -41,35 +40,28 @@ class Painter:
 
     settings: MaskSettings
 
-    def gallery(
-        self, caption: str, worst: Sequence[tuple[UnitInfo, str]], folder: str | None
-    ) -> Gallery:
-        """Draw each image, with its note, that came from files. Arrays are not kept."""
-        backdrops, pictures, notes = Photographs(folder), [], []
-        for (name, gt_path, pred_path), note in worst:
-            if not (gt_path and pred_path):
-                continue
-            try:
-                pair, settings, detail = self.shown(MaskPair(name, gt_path, pred_path))
-                gt, pred = open_pair(pair, settings)
-                check_size(gt)
-                sides = self.read(pair, gt, pred)
-            except (InputError, OSError) as error:
-                notes.append(f"{name} is not drawn: {error}")
-                continue
-            extent, where = sides.gt.shape, ""
-            if sides.gt.ndim > 2:
-                sides, extent, where = _worst_slice(sides, gt.grid.spacing if gt.grid else None)
-            size = canvas.fitted(*extent[::-1])
-            layers = self.layers(Sides(*(resize_nearest(side, size[::-1]) for side in sides)))
-            if (image := backdrops.read(name)) is not None:
-                ground = canvas.backdrop(image, size)
-                layers = [cv2.addWeighted(layer, 0.55, ground, 0.45, 0) for layer in layers]
-            uris = (canvas.data_uri(layer, image is not None) for layer in layers)
-            panels = dict(zip(_PANELS, uris, strict=True))
-            pictures.append(Picture(name, note + detail + where, panels))
-        legend = {meaning: canvas.css(colour) for meaning, colour in self.legend().items()}
-        return Gallery(caption, legend, pictures, notes + backdrops.notes())
+    def draw(self, info: UnitInfo, photographs: Photographs) -> list[Picture]:
+        """Draw an image that came from files. Arrays are not kept."""
+        name, gt_path, pred_path = info
+        if not (gt_path and pred_path):
+            return []
+        pair, settings, detail = self.shown(MaskPair(name, gt_path, pred_path))
+        gt, pred = open_pair(pair, settings)
+        check_size(gt)
+        sides = self.read(pair, gt, pred)
+        extent, where = sides.gt.shape, ""
+        if sides.gt.ndim > 2:
+            sides, extent, where = _worst_slice(sides, gt.grid.spacing if gt.grid else None)
+        size = canvas.fitted(*extent[::-1])
+        layers = self.layers(Sides(*(resize_nearest(side, size[::-1]) for side in sides)))
+        if (image := photographs.read(name)) is not None:
+            ground = canvas.backdrop(image, size)
+            layers = [cv2.addWeighted(layer, 0.55, ground, 0.45, 0) for layer in layers]
+        marks = (Mark(meaning, canvas.css(colour)) for meaning, colour in self.legend().items())
+        legend = Shapes([Shape("points", [], mark) for mark in marks])
+        panels = [[Panel(size, [Photo(layer, image is None), legend])] for layer in layers]
+        views = dict(zip(_PANELS[::-1], panels[::-1], strict=True))
+        return [Picture(views, (detail + where).removeprefix(", "))]
 
     def shown(self, pair: MaskPair) -> tuple[MaskPair, MaskSettings, str]:
         """Choose what is drawn of an image, the settings that open it, and the end of its note."""

@@ -191,7 +191,7 @@ class TrackingResult(Result):
         bars = {name: self.per_sequence[name]["HOTA"] for name in ranked}
         charts: dict[str, Chart] = {
             "hota": CurveChart("HOTA by threshold", note, ("IoU threshold", "score"), curves),
-            "sequences": BarChart("HOTA by sequence", order, "HOTA", bars),
+            "sequences": BarChart("HOTA by sequence", order, "HOTA", bars, of="sequence"),
         }
         # A chart without values is left out, and one bar would only repeat the summary.
         return (

@@ -119,8 +119,8 @@ def test_the_tables_of_objects_frames_and_distances(tmp_path):
     distances = plain(result.table("distances"))
     assert distances["distance"] == ["0-10 m", "20-30 m", "30-40 m"]
     assert distances["AP"] == [None, 1, 0] and result.score_threshold == 0.8
-    (picture,) = result._page(None, None, 1).gallery.pictures
-    assert picture.note == "1 found, 1 missed, 1 false"
+    (picture,) = result._explorer().draw(0, None)
+    assert list(picture.views) == ["from above"]
 
 
 def test_a_class_that_is_never_detected_counts_only_if_named(sample):

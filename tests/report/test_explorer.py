@@ -1,23 +1,34 @@
-"""Every control of the explorer, by mouse and by keyboard, on a wide and a narrow screen."""
+"""The explorer of detections, by mouse and by keyboard, on a wide and a narrow screen."""
 
 import json
-import re
 import tracemalloc
 
-import numpy as np
 import pandas as pd
 import pytest
 from PIL import Image
 
 import cveval
 from cveval import slices
-from cveval.compat import mask
+from cveval.detection.diagnosis import explorer
+from cveval.drawing.pictures import TRUTH
+from tests.report.reading import (
+    cards,
+    click,
+    count_colour,
+    found,
+    legend,
+    listing,
+    pixels,
+    point_at,
+    settled,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore::cveval.errors.InputWarning")
-WIDTHS = pytest.mark.parametrize("width", [1280, 400])
-KINDS = ["TP", "FP", "Cls", "Loc", "Both", "Dupe", "Bkg", "FN"]
+WIDTHS = pytest.mark.parametrize("width", [1280, 375])
+TYPES = ["Cls", "Loc", "Both", "Dupe", "Bkg"]
 TIMES = {image: "day" if image % 3 else "night" for image in range(1, 41)}
-READ_COUNTS = """() => $$("#kinds output").map(output => +output.value.replaceAll(",", ""))"""
+READ_COUNTS = """() => Object.fromEntries([...document.querySelectorAll(".bars button")].map(bar =>
+    [bar.querySelector("b").textContent, +bar.querySelector("output").value.replace(",", "")]))"""
 
 
 @pytest.fixture(scope="module")
@@ -32,148 +43,161 @@ def report(result, tmp_path_factory):
     return path
 
 
-def counts(page):
-    return dict(zip(KINDS, page.evaluate(READ_COUNTS), strict=True))
-
-
-def library_counts(result, threshold, name=None):
-    points = cveval.operating_points(result, score_threshold=threshold)
-    point = points.per_class[name] if name else points.summary
+def library_counts(result, threshold):
+    point = cveval.operating_points(result, score_threshold=threshold).summary
     return [point[key] for key in ("hits", "false_positives", "missed")]
 
 
 def page_counts(page):
-    return [counts(page)[kind] for kind in ("TP", "FP", "FN")]
+    counts = page.evaluate(READ_COUNTS)
+    return [counts[kind] for kind in ("TP", "FP", "FN")]
 
 
-def listed(page):
-    """The number of matching objects that the page states, once it has drawn."""
-    page.evaluate("new Promise(requestAnimationFrame)")
-    return int(re.search(r"(\d+) objects?,", page.inner_text("#matching"))[1])
+def ratios(page):
+    return page.locator("#ratios output").all_inner_texts()
 
 
-def pixels(page, selector="#viewer canvas"):
-    page.evaluate("new Promise(requestAnimationFrame)")
-    return page.locator(selector).first.evaluate("canvas => canvas.toDataURL()")
+def type_threshold(page, text):
+    page.fill("#by-typed", text)
+    page.keyboard.press("Enter")
 
 
-def assert_every_position(page, result):
+def assert_positions(page, result):
     seen = page.evaluate(f"""() => {{
         const slider = document.querySelector("#by-threshold"), read = {READ_COUNTS};
-        return Array.from({{length: +slider.max + 1}}, (_, at) => {{
-            slider.value = at;
+        return Array.from({{length: 41}}, (_, at) => {{
+            slider.value = Math.round(slider.max * at / 40);
             slider.dispatchEvent(new Event("input"));
-            return [+document.querySelector("#by-typed").value, ...read()];
+            return [+document.querySelector("#by-typed").value, read()];
         }});
     }}""")
     objects = pd.DataFrame(result.table("objects"))
-    kinds = [objects.outcome == kind for kind in KINDS[:2]] + [
-        objects.error_type == kind for kind in KINDS[2:-1]
-    ]
-    scores = [objects.score[chosen].to_numpy() for chosen in kinds]
-    assert len(seen) > 100
-    for threshold, *shown in seen:
-        assert shown[:-1] == [(own >= threshold).sum() for own in scores]
-        assert [*shown[:2], shown[-1]] == library_counts(result, threshold)
+    for threshold, shown in seen:
+        kept = objects.error_type[objects.score >= threshold]
+        assert [shown[kind] for kind in TYPES] == [(kept == kind).sum() for kind in TYPES]
+        assert [shown[kind] for kind in ("TP", "FP", "FN")] == library_counts(result, threshold)
+        assert shown["Miss"] + shown["Near"] + shown["Low"] == shown["FN"]
 
 
-def test_the_counts_at_every_position_are_those_of_the_library(visit, report, result):
-    assert_every_position(visit(report), result)
+def test_the_counts_along_the_slider_are_those_of_the_library(visit, report, result):
+    assert_positions(visit(report), result)
 
 
-def test_the_counts_are_of_all_images_whatever_the_scores(visit, datasets, tmp_path):
+def test_a_large_set_is_counted_whole_whatever_its_scores(visit, datasets, tmp_path, monkeypatch):
+    monkeypatch.setattr(explorer, "_MOST_EXACT", 10)
+    monkeypatch.setattr("cveval.report.explorer.MOST_ITEMS", 100)
     pred = json.loads((datasets / "coco" / "pred.json").read_text())
-    pred = [one | {"score": round(12 * one["score"] - 5, 1)} for one in pred]
+    pred = [one | {"score": 12.01 * one["score"] - 5} for one in pred]
     result = cveval.evaluate_detections(datasets / "coco" / "gt.json", pred, protocol="voc12")
-    cveval.write_report(result, tmp_path / "a.html", report_images=5)
+    cveval.write_report(result, tmp_path / "a.html", report_images=5, by=TIMES)
     page = visit(tmp_path / "a.html")
-    assert "This page holds 5 of them" in page.inner_text("#explorer")
-    assert page.locator("#scenes figure").count() == 5
-    assert_every_position(page, result)
+    assert "5 have pictures" in page.inner_text("#explorer") and len(cards(page)) == 5
+    assert_positions(page, result)
+    type_threshold(page, "1.234")
+    assert 1.234 < (step := float(page.input_value("#by-typed"))) <= 1.3
+    assert f"{step} is the next" in page.inner_text("#by-message")
+    page.select_option("select[name=slice]", "night")
+    assert page_counts(page) == library_counts(slices(result, TIMES)["night"], step)
 
 
 @WIDTHS
 def test_the_slider(visit, report, result, width):
     page, best = visit(report, width), result.operating_points.summary
     assert page_counts(page) == library_counts(result, best["threshold"])
-    assert page.inner_text("#count-F1") == f"{best['F1']:.4f}"
-    before, start = pixels(page, "#scenes canvas"), float(page.input_value("#by-typed"))
+    assert ratios(page)[2] == f"{best['F1']:.4f}"
+    before, start = pixels(page, "#cards canvas"), float(page.input_value("#by-typed"))
     page.locator("#by-threshold").click(position={"x": 20, "y": 8})
     lower = float(page.input_value("#by-typed"))
     assert lower < start and page_counts(page) == library_counts(result, lower)
-    assert pixels(page, "#scenes canvas") != before
+    assert pixels(page, "#cards canvas") != before
     page.keyboard.press("ArrowRight")
     assert float(page.input_value("#by-typed")) == pytest.approx(lower + 0.001)
     page.keyboard.press("End")
     assert page_counts(page) == library_counts(result, 1)
-    page.fill("#by-typed", "0,25")
-    page.keyboard.press("Enter")
-    assert page_counts(page) == library_counts(result, 0.25)
-    page.click("#reset")
-    assert pixels(page, "#scenes canvas") == before
+    type_threshold(page, "0,2504")
+    assert page_counts(page) == library_counts(result, 0.2504)
+    type_threshold(page, "90")
+    assert "Give a number from 0 to 1" in page.inner_text("#by-message")
+    assert page_counts(page) == library_counts(result, 0.2504)
+    click(page, "#chips >> text=Reset")
+    assert pixels(page, "#cards canvas") == before
+
+
+def test_a_class_at_its_own_threshold_has_the_metrics_of_the_table(visit, report, result):
+    page = visit(report)
+    for name, row in result.operating_points.per_class.items():
+        click(page, f"section:has(h2:has-text('Thresholds for')) a:text-is('{name}')")
+        assert ratios(page) == [f"{row[key]:.4f}" for key in ("precision", "recall", "F1")]
 
 
 @WIDTHS
-def test_the_filters(visit, report, result, width):
-    page, threshold = visit(report, width), result.settings["score_threshold"]
-    night = slices(result, TIMES)["night"]
-    page.select_option("#by-slice", label="night")
-    assert page_counts(page) == library_counts(night, threshold)
-    assert all(int(name[-7:-4]) % 3 == 0 for name in page.locator("#scenes b").all_inner_texts())
-    page.select_option("#by-class", label="car")
-    assert page_counts(page) == library_counts(night, threshold, "car")
-    page.select_option("#by-kind", "TP")
-    assert listed(page) == counts(page)["TP"]
-    page.press("#reset", "Enter")
-    for control in ("#by-class", "#by-kind", "#by-slice"):
-        page.press(control, "ArrowDown")
-    day = slices(result, TIMES)["day"]
-    assert listed(page) == library_counts(day, threshold, min(result.per_class))[0]
-
-
-@WIDTHS
-def test_an_error_bar_shows_its_objects(visit, report, width):
+def test_an_error_type_shows_as_many_objects_as_it_counts(visit, report, result, width):
     page = visit(report, width)
-    everything, expected = listed(page), counts(page)
-    page.click("#more")
-    page.press("#more", "Enter")
-    assert page.locator("#scenes figure").count() == 40 and page.is_hidden("#more")
-    for kind in KINDS:
-        page.click(f"#kinds [data-kind={kind}]")
-        assert (listed(page), page.input_value("#by-kind")) == (expected[kind], kind)
-    page.keyboard.press("Space")
-    assert listed(page) == everything
-    page.click("#cost-Cls")
-    assert listed(page) == expected["Cls"]
-    notes = page.locator("#scenes figcaption span").all_inner_texts()
-    assert sum(int(note.removesuffix(" FP")) for note in notes) == expected["Cls"]
+    for name, error in result.errors.items():
+        assert found(click(page, f".plot a:has(text:text-is('{name}'))")) == error["count"]
+    assert found(click(page, "td a:has-text('Miss:')")) == result.errors["Miss"]["count"]
+    assert {row["error"] for row in listing(page)} == {"Miss"}
+    assert 0 <= page.locator("#cards").bounding_box()["y"] < 400
+
+
+def test_a_class_has_the_errors_on_its_objects(visit, report, result):
+    page, objects = visit(report), pd.DataFrame(result.table("objects"))
+    click(click(page, "#classes a:text-is('car')"), "[data-key='error=Cls']")
+    wrong = objects[(objects.error_type == "Cls") & (objects.gt_class == "car")]
+    wrong = wrong[wrong.score >= result.settings["score_threshold"]]
+    assert [row["true class"] for row in listing(page)] == ["car"] * len(wrong) != []
+    assert page.evaluate(READ_COUNTS)["car → bus"] == len(wrong)
+
+
+def test_the_most_confident_false_positives_come_first(visit, report, result):
+    page, objects = visit(report), pd.DataFrame(result.table("objects"))
+    page.press("[data-key='outcome=FP']", "Enter")
+    false = objects[objects.outcome == "FP"].sort_values("score", ascending=False)
+    assert [row["score"] for row in listing(page)] == [f"{one:.4f}" for one in false.score[:10]]
+    assert cards(page)[:4] == list(dict.fromkeys(false.image))[:4]
+    assert f"class {false['class'].iloc[0]}" in page.inner_text("#cards figcaption")
+    page.press("#more-rows", "Enter")
+    assert len(listing(page)) == found(page) and page.is_hidden("#more-rows")
 
 
 @WIDTHS
-def test_a_confusion_cell_shows_its_objects(visit, report, result, width):
+def test_a_confusion_shows_its_objects(visit, report, result, width):
     page, names = visit(report, width), [*result.per_class, "(background)"]
-    cells = page.locator("#confusion button")
-    for place, (gt, pred, count) in list(enumerate(result.to_dict()["confusion"]))[::3]:
-        cells.nth(place).hover()
-        assert page.inner_text("#tip").startswith(
-            f"Ground truth {names[gt]}, predicted {names[pred]}: {count} ("
-        )
-        page.fill("#by-typed", "0.9")
-        cells.nth(place).click()
-        assert f": {count} object" in page.inner_text("#matching")
-        assert "of which" not in page.inner_text("#matching")
+    cells, confusion = page.locator(".matrix a"), result.to_dict()["confusion"]
+    for index, (gt, pred, count) in list(enumerate(confusion))[::4]:
+        type_threshold(page, "0.9")
+        cells.nth(index).hover()
+        tip = page.inner_text("#tip")
+        assert tip.startswith(f"True {names[gt]}, predicted {names[pred]}: {count} (")
+        cells.nth(index).click()
+        assert found(page) == count
     cells.first.focus()
-    for key in ("ArrowRight", "ArrowDown", "ArrowUp"):
+    for key in ("ArrowRight", "ArrowDown", "ArrowUp", "Enter"):
         page.keyboard.press(key)
-    count = result.confusion_matrix[tuple(result.to_dict()["confusion"][1][:2])]
-    assert f": {count} (" in page.inner_text("#tip")
-    page.keyboard.press("Enter")
-    assert listed(page) == count
+    assert found(page) == confusion[1][2]
+    ranked = [int(text) for text in page.locator("#confusions td + td").all_inner_texts()]
+    assert ranked == sorted((count for gt, pred, count in confusion if gt != pred), reverse=True)
+    assert found(click(page, "#confusions a")) == ranked[0]
+
+
+def test_a_slice_and_a_confusion_combine_in_either_order(visit, report, result):
+    page, counts = visit(report), {}
+    for name in ("day", "night"):
+        links = [f"td a:text-is('{name}')", "#confusions a"]
+        for link in links if name == "day" else links[::-1]:
+            click(page, link)
+        counts[name] = found(page)
+        assert {TIMES[int(row["image"][-7:-4])] for row in listing(page)} == {name}
+        text = page.inner_text("#matching")
+        click(page, "#chips >> text=Reset")
+    whole = found(click(page, "#confusions a"))
+    assert sum(counts.values()) == whole
+    assert text.endswith(f"The slice has 13 images; without it, {whole} objects.")
 
 
 def test_the_tip_belongs_to_what_was_used_last(visit, report):
     page = visit(report)
-    cells = page.locator("#confusion button")
+    cells = page.locator(".matrix a")
     cells.last.hover()
     pointed = page.inner_text("#tip")
     cells.first.focus()
@@ -181,7 +205,7 @@ def test_the_tip_belongs_to_what_was_used_last(visit, report):
     focused = page.inner_text("#tip")
     # What a browser sends, some time after the page has scrolled under the pointer.
     cells.last.dispatch_event("pointerover")
-    page.dispatch_event("#confusion .matrix", "pointerleave")
+    page.dispatch_event(".matrix", "pointerleave")
     assert page.is_visible("#tip") and page.inner_text("#tip") == focused != pointed
     cells.last.hover(position={"x": 3, "y": 3})
     cells.nth(1).blur()
@@ -190,13 +214,33 @@ def test_the_tip_belongs_to_what_was_used_last(visit, report):
     page.wait_for_selector("#tip", state="hidden")
 
 
+def test_back_and_reload_keep_the_filters_and_back_closes_a_picture(visit, report):
+    page = visit(report, 375)
+    everything = found(page)
+    click(click(page, "#classes a:text-is('car')"), "[data-key='outcome=FN']")
+    missed, names = found(page), cards(page)
+    click(click(page, "#cards button"), "[data-action=next]")
+    page.reload()
+    assert settled(page).inner_text("#viewer-name") == names[1]
+    page.go_back()
+    page.wait_for_selector("#viewer", state="hidden")
+    assert (found(page), cards(page)) == (missed, names)
+    # Closing a picture leaves no step behind.
+    click(click(page, "#cards button"), "[data-action=close]")
+    page.wait_for_selector("#viewer", state="hidden")
+    for key in ("outcome", "class"):
+        page.go_back()
+        page.wait_for_selector(f"[data-key='chip {key}']", state="detached")
+    assert found(page) == everything
+
+
 @WIDTHS
 def test_an_image_opens_large(visit, report, result, width):
-    page, (first, second) = visit(report, width), page_names(result)
-    page.locator("#scenes button").first.click()
-    assert page.inner_text("#viewer-name") in first
+    page, names = visit(report, width), [one["name"] for one in result.worst_images(3)]
+    assert cards(page)[:3] == names
+    click(page, "#cards button")
     assert page.locator("#viewer canvas").bounding_box()["width"] >= 0.75 * width
-    whole, name = pixels(page), page.inner_text("#viewer-name")
+    whole = pixels(page)
     for zoom, restore in [
         (lambda: page.click("[data-action=in]"), lambda: page.click("[data-action=out]")),
         (lambda: page.keyboard.press("+"), lambda: page.keyboard.press("-")),
@@ -204,20 +248,14 @@ def test_an_image_opens_large(visit, report, result, width):
             lambda: (page.mouse.move(200, 350), page.mouse.wheel(0, -100)),
             lambda: page.click("[data-action=fit]"),
         ),
-        (page.locator("#viewer-objects button").first.click, lambda: page.keyboard.press("0")),
-        (
-            lambda: page.locator("#viewer-objects button").last.press("Enter"),
-            lambda: page.press("[data-action=fit]", "Enter"),
-        ),
     ]:
         zoom()
         page.wait_for_selector("#viewer-zoom:not(:text-is('100%'))")
         assert pixels(page) != whole
         restore()
         assert pixels(page) == whole
-    for box in ("#viewer-tags", "#viewer-gt", "#viewer-pred"):
-        page.click(box)
-        assert pixels(page) != whole
+    for switch in ("#viewer-tags", "#viewer-legend button"):
+        assert pixels(click(page, switch)) != whole
         page.keyboard.press("Space")
         assert pixels(page) == whole
     page.keyboard.press("+")
@@ -229,53 +267,43 @@ def test_an_image_opens_large(visit, report, result, width):
     page.mouse.move(150, 300)
     page.mouse.up()
     assert len({*views, pixels(page)}) == 3
-    page.click("[data-action=next]")
-    assert name != page.inner_text("#viewer-name") in second
+    # The keys go on after a click on an object, and what was hidden comes back.
+    click(click(page, "#viewer-legend button"), "#viewer-items button")
+    for key in ("PageDown", "PageDown"):
+        page.keyboard.press(key)
+    assert page.inner_text("#viewer-name") == names[2]
     page.keyboard.press("ArrowLeft")
-    page.keyboard.press("PageDown")
-    page.click("[data-action=previous]")
-    assert pixels(page) == whole
+    assert pixels(click(page, "[data-action=previous]")) == whole
     page.keyboard.press("Escape")
-    assert page.is_hidden("#viewer")
+    page.wait_for_url(lambda url: "open" not in url.partition("#")[2])
     page.keyboard.press("Enter")
-    assert page.inner_text("#viewer-name") == name
-    page.click("[data-action=close]")
-    assert page.is_hidden("#viewer")
+    assert page.inner_text("#viewer-name") == names[0]
 
 
-def page_names(result):
-    """The images that tie for the most errors, and those that may come second."""
-    worst = [
-        (one["false_positives"] + one["missed"], one["name"]) for one in result.worst_images(40)
-    ]
-    return ([name for errors, name in worst if errors == worst[at][0]] for at in (0, 1))
-
-
-def test_no_tag_covers_a_small_object_or_another_tag(visit, report):
-    boxes = np.c_[np.random.default_rng(0).uniform(0, 580, (80, 2)), np.full((80, 2), 12)]
-    marks = [{"box": box, "tag": "person 0.91 Bkg", "strong": True} for box in boxes.tolist()]
-    script = """marks => {
-        const pen = new OffscreenCanvas(1, 1).getContext("2d");
-        return placeTags(pen, marks, [0, 0, 600, 600]).map(([place]) => place);
-    }"""
-    tags = np.array(visit(report).evaluate(script, marks))
-    overlaps = cveval.box_iou(tags, np.vstack([tags, boxes]), box_format="xywh")
-    assert len(tags) > 20 and np.count_nonzero(overlaps) == len(tags)
-
-
-@pytest.mark.parametrize("seed", range(3))
-def test_the_outline_of_a_mask_is_its_edge(visit, report, seed):
-    bitmap = np.random.default_rng(seed).random((50, 9)) < [0.5, 0.02, 1, 1, 0, 0.9, 0.5, 0, 1]
-    text = mask.encode(np.asfortranarray(bitmap, np.uint8))["counts"].decode()
-    script = """([height, width, text]) => {
-        const pen = new OffscreenCanvas(1, 1).getContext("2d"), path = maskOutline([height, text]);
-        pen.lineWidth = 0.2;
-        const grid = (rows, columns, dx, dy) => Array.from({length: rows}, (_, y) =>
-            Array.from({length: columns}, (_, x) => pen.isPointInStroke(path, x + dx, y + dy)));
-        return [grid(height + 1, width, 0.5, 0), grid(height, width + 1, 0, 0.5)];
-    }"""
-    for axis, edges in enumerate(visit(report).evaluate(script, [*bitmap.shape, text])):
-        assert edges == np.diff(bitmap, axis=axis, prepend=False, append=False).tolist()
+def test_a_picture_explains_itself(visit, tmp_path):
+    truth = [[100, 100, 200, 200], [600, 100, 200, 200], [500, 500, 2, 2]]
+    gt = {
+        "images": [{"id": 1, "width": 1000, "height": 750}],
+        "categories": [{"id": 1, "name": "dog"}, {"id": 2, "name": "cat"}],
+        "annotations": [{"image_id": 1, "category_id": 1, "bbox": box} for box in truth],
+    }
+    row = {"image_id": 1, "score": 0.9}
+    pred = [row | {"category_id": at + 1, "bbox": truth[at]} for at in (0, 1)]
+    cveval.write_report(cveval.evaluate_detections(gt, pred), tmp_path / "a.html")
+    page = click(visit(tmp_path / "a.html"), "#cards button")
+    assert len(legend(page, "#viewer-legend")) == 4
+    assert (
+        point_at(page, 700, 200, (1000, 750))
+        == [
+            "dog: ground truth, missed",
+            "cat 0.90 Cls, is dog: false positive",
+        ][::-1]
+    )
+    # The tag of the object that was found.
+    tagged = count_colour(page, TRUTH)
+    assert tagged > count_colour(click(page, "#viewer-tags"), TRUTH) + 200
+    click(page, "#viewer-items button:has-text('Miss')")
+    assert page.inner_text("#viewer-zoom") == "625%"
 
 
 def test_a_small_mask_in_a_large_image_costs_little(tmp_path):
@@ -295,10 +323,8 @@ def test_a_small_mask_in_a_large_image_costs_little(tmp_path):
 
 
 def test_photographs(cli, visit, result, datasets, tmp_path):
-    files, names = (
-        [datasets / "coco" / name for name in ("gt.json", "pred.json")],
-        result.table("images")["image"],
-    )
+    files = [datasets / "coco" / name for name in ("gt.json", "pred.json")]
+    names = result.table("images")["image"]
     (tmp_path / "photos").mkdir()
     for name in names[1:]:
         Image.new("RGB", (640, 480), (0, 0, 200)).save(tmp_path / "photos" / name)
@@ -306,45 +332,10 @@ def test_photographs(cli, visit, result, datasets, tmp_path):
         "detect", *files, "--report", tmp_path / "a.html", "--images", tmp_path / "photos"
     )
     assert f"no readable photograph for {names[0]!r}." in outcome.err
-    page = visit(tmp_path / "a.html")
-    corner = """canvas => {
-        const pen = new OffscreenCanvas(1, 1).getContext("2d");
-        pen.drawImage(canvas, -3, -3);
-        return [...pen.getImageData(0, 0, 1, 1).data];
-    }"""
-    thumbnail = page.locator("#scenes canvas").first
-    # It is drawn again once its image has been decoded.
-    page.wait_for_function(f"canvas => ({corner})(canvas)[2] > 100", arg=thumbnail.element_handle())
-    assert thumbnail.evaluate(corner) == pytest.approx([0, 0, 200, 255], abs=4)
+    assert count_colour(visit(tmp_path / "a.html"), "#0000c8", "#cards canvas") > 10_000
 
 
 def test_the_photographs_of_a_yolo_data_set_need_no_flag(cli, datasets, tmp_path):
     folder = datasets / "voc" / "yolo"
     cli("detect", folder / "data.yaml", folder / "predictions", "--report", tmp_path / "a.html")
-    assert (tmp_path / "a.html").read_text("utf-8").count("data:image/jpeg") == 8
-
-
-@WIDTHS
-def test_masks_toggle_between_ground_truth_prediction_and_errors(
-    cli, visit, datasets, tmp_path, width
-):
-    folders = datasets / "masks" / "gt", datasets / "masks" / "pred"
-    cli("masks", *folders, "--report", tmp_path / "a.html", "--report-images", 3)
-    page = visit(tmp_path / "a.html", width)
-
-    def panels():
-        return page.locator("#worst img:visible").evaluate_all(
-            "all => all.map(one => one.dataset.panel)"
-        )
-
-    assert panels() == ["errors"] * 3 and "This page holds 3" in page.inner_text("#worst")
-    page.click("#worst .toggle >> text=ground truth")
-    assert panels() == ["ground truth"] * 3
-    page.keyboard.press("ArrowRight")
-    assert panels() == ["prediction"] * 3
-    page.locator("#worst button").first.click()
-    views = [pixels(page)]
-    page.click("#viewer .toggle >> text=errors")
-    views.append(pixels(page))
-    page.keyboard.press("ArrowLeft")
-    assert pixels(page) == views[0] != views[1]
+    assert "data:image/jpeg" in (tmp_path / "a.html").read_text("utf-8")

@@ -19,8 +19,8 @@ COMMANDS = {
     f"explain {COCO}": {"Error types", "Reliability", "By confidence threshold", "Explorer"},
     f"compare {COCO} coco/pred_b.json --resamples 40": {"Differences", "Both models"},
     f"compare {COCO} coco/pred_b.json coco/pred.json --resamples 40": {"Models"},
-    "masks masks/gt masks/pred": {"IoU by class", "Confusion matrix", "Worst images"},
-    "masks scans/gt scans/pred --surface": {"Worst images"},
+    "masks masks/gt masks/pred": {"IoU by class", "Confusion matrix", "Explorer"},
+    "masks scans/gt scans/pred --surface": {"Explorer"},
     "masks cells/gt cells/pred --instances": set(),
     "panoptic panoptic/gt.json panoptic/pred.json": {"PQ by class"},
     "classify classification/labels.csv classification/scores.csv": {"ROC curves"},
@@ -47,8 +47,7 @@ def test_every_command_has_a_page(command, cli, visit, datasets, tmp_path, monke
     cards = [text.lstrip("+") for text in page.locator("#summary dt + dd").all_inner_texts()]
     values = (math.nan if value is None else value for value in outcome.json["summary"].values())
     assert sorted(cards) == sorted(map(format_value, values))
-    assert page.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
-    for width in (1280, 400):
+    for width in (1280, 375):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
 
@@ -81,13 +80,13 @@ def test_names_stay_text(visit, datasets, tmp_path):
         page = visit(tmp_path / name)
         assert HOSTILE in page.locator("td").all_inner_texts()
         assert (page.locator("script").count(), page.locator("[onerror]").count()) == (scripts, 0)
-    for control in ("#by-slice", "#by-class"):
-        page.select_option(control, label=HOSTILE)
-    page.locator("#confusion button").first.hover()
+    for name in ("slice", "class"):
+        page.select_option(f"select[name={name}]", HOSTILE)
+    page.locator(".matrix a").first.hover()
     assert HOSTILE in page.inner_text("#tip")
-    page.locator("#scenes button").first.click()
+    page.locator("#cards button").first.click()
     assert HOSTILE in page.inner_text("#viewer-name") and HOSTILE in page.inner_text(
-        "#viewer-objects"
+        "#viewer-items"
     )
     assert page.locator("[onerror]").count() == 0
 

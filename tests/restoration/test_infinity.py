@@ -30,7 +30,7 @@ def test_every_output(cli, datasets, tmp_path):
     assert "PSNR is inf, which is over 99" in outcome.err and "in 1 of 8 images" in outcome.out
     assert "(all),inf,,," in (tmp_path / "csv").read_text()
     page = (tmp_path / "report").read_text("utf-8")
-    assert page.count('data-panel="pair"') == 2 and "infinite for 1 more" in page
+    assert "2 have pictures" in page and "infinite for 1 more" in page
     for name in "json", "save":
         loaded = cveval.load_result(tmp_path / name)
         assert loaded.summary["PSNR"] == math.inf

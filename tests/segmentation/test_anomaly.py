@@ -7,6 +7,7 @@ from sklearn import metrics
 
 import cveval
 from cveval import InputError, MaskEvaluator, evaluate_masks
+from cveval.drawing.canvas import Photographs
 from cveval.segmentation.soft import ranks
 from tests.reference.regions import aupro
 
@@ -148,8 +149,7 @@ def test_folders_as_they_are(tmp_path, layout):
     result = evaluate_masks(*folders, soft=True)
     assert_scores(result, gt, pred)
     assert not result.warnings and "2 of them good" in str(result)
-    gallery = result._page(None, None, 1).gallery
-    assert len(gallery.pictures) == 4 and not gallery.notes
+    assert sum(len(result._explorer().draw(at, Photographs(None))) for at in range(len(gt))) == 4
     (evaluator := MaskEvaluator(soft=True)).update(*folders[::-1])
     assert_scores(evaluator.compute(), gt, pred)
 

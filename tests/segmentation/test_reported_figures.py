@@ -14,6 +14,7 @@ from sklearn import metrics
 import cveval
 from cveval import InputError, InputWarning, MaskEvaluator, evaluate_masks
 from cveval.labels import counting
+from tests.report.reading import held
 from tests.streams import assert_same, label_images, quietly
 
 REGIONS = {"WT": [1, 2, 3], "TC": [1, 3], "ET": [3]}
@@ -285,4 +286,5 @@ def test_the_report_of_volumes_leads_with_dice(datasets, tmp_path):
     cveval.write_report(result, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
     assert page.index("mDice") < page.index("HD95 (mm)") < page.index("mIoU")
-    assert "of axis 2" in page and "spread_Dice" in result.plots()
+    assert "of axis 2" in held(tmp_path / "report.html")["pictures"][0]["title"]
+    assert "spread_Dice" in result.plots()

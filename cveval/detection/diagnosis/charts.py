@@ -55,8 +55,7 @@ def error_charts(parts: Breakdown) -> dict[str, Chart]:
             "AP lost",
             {name: error["cost"] for name, error in parts.errors.items()},
             colours=dict(zip(parts.errors, _ERROR_COLOURS, strict=True)),
-            # The explorer finds the bars by these ids.
-            id_prefix="cost-",
+            of="error",
         )
     if (found := parts.calibration) is not None and not math.isnan(found["D_ECE"]):
         note = (

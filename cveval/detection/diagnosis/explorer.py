@@ -1,199 +1,225 @@
-"""What the page's explorer of detections holds: the counts of all images, and the objects of some.
+"""The explorer of detections: every scored prediction and every object that counts."""
 
-The page only adds up these counts. A score is given by its level: the number of the slider's
-thresholds that keep it. So the counts at each position are those of the library.
-"""
-
-import base64
-import json
-import zlib
-from collections.abc import Iterable, Iterator
-from itertools import chain, zip_longest
+import math
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from cveval.base.aliases import Array
-from cveval.base.text import printable
+from cveval.base.ratios import ratio
+from cveval.detection.diagnosis import scenes
 from cveval.detection.diagnosis.breakdown import Breakdown
 from cveval.detection.diagnosis.tables import image_names, score_grid
-from cveval.detection.diagnosis.verdicts import ERROR_TYPES, NO_ERROR
+from cveval.detection.diagnosis.verdicts import BOTH, CLS, ERROR_TYPES, NO_ERROR
+from cveval.detection.headline import counts_by
 from cveval.detection.prepare import Inputs
-from cveval.drawing import canvas
 from cveval.drawing.canvas import Photographs
-from cveval.drawing.charts import Explorer
-from cveval.io.paths import is_folder
-from cveval.results.result import SliceScores
+from cveval.drawing.explorer import Coded, Column, Explorer, Items, Link, Ratios, Threshold
+from cveval.drawing.pictures import MISSED, RIGHT, WRONG, Mark, Panel, Picture, Shapes
 
-# A prediction's kind is its error type, or NO_ERROR for a true positive. An object's is this.
-_GT = NO_ERROR + 1
-_PLAIN_IMAGES, _RICH_IMAGES, _MOST_OBJECTS, _PHOTOGRAPH_SIDE = 500, 100, 60_000, 1024
+_TP, _FP, _FN = range(3)
+# The five types of a false positive, and then why an object is missed.
+_ERRORS = {name: Mark(ERROR_TYPES[name], WRONG) for name in list(ERROR_TYPES)[:NO_ERROR]} | {
+    "Miss": Mark(ERROR_TYPES["Miss"], MISSED),
+    "Near": Mark("missed by a Cls or Loc error", MISSED),
+    "Low": Mark("found below the threshold", MISSED),
+}
+_MISS, _NEAR, _LOW = range(NO_ERROR, len(_ERRORS))
+_OUTCOMES = {
+    "TP": Mark("true positives", RIGHT),
+    "FP": Mark("false positives", WRONG),
+    "FN": Mark("missed objects", MISSED),
+}
+_RATIOS = {
+    "precision": ({"TP": 1}, {"TP": 1, "FP": 1}),
+    "recall": ({"TP": 1}, {"TP": 1, "FN": 1}),
+    "F1": ({"TP": 2}, {"TP": 2, "FP": 1, "FN": 1}),
+}
+# Of more objects than this, the scores and overlaps are rounded, which keeps the page small.
+_MOST_EXACT = 30_000
+_ROUNDED = " Scores are rounded down to the slider's steps, and overlaps to two decimals."
 
 
-class _Marks(NamedTuple):
-    """The scored predictions and then the objects that count, with their rows in their side."""
+class _Objects(NamedTuple):
+    """Predictions and ground truth together. -1 and NaN stand for none."""
 
-    kind: Array
+    image: Array
+    # In its own side's annotations.
+    row: Array
     label: Array
-    level: Array
-    cell: Array
+    # Of the object that a prediction of the wrong class lies on.
+    true_label: Array
+    outcome: Array
+    error: Array
+    # That of ground truth is the score of the prediction that finds it.
     score: Array
     overlap: Array
-    image: Array
-    row: Array
+    # In the confusion matrix.
+    cell: Array
 
 
-def explorer(
-    inputs: Inputs,
-    parts: Breakdown,
-    slices: dict[str, SliceScores],
-    folder: str | None,
-    count: int | None,
-) -> Explorer:
-    """`count` is the number of images to hold."""
-    verdicts, images = parts.verdicts, inputs.gt.images
-    folder = folder or inputs.gt.image_folder
-    photographs = Photographs(folder if folder and is_folder(folder) else None)
-    grid = score_grid(verdicts.table.score[verdicts.hit | verdicts.false])
-    start = parts.shown_threshold()
-    grid = grid if start is None else np.union1d(grid, [start])
-    marks = _marks(parts, grid)
-    memberships, membership = _memberships(slices, len(images))
-
-    is_rich = bool(photographs.paths) or inputs.protocol.geometry.drawn_as == "masks"
-    usual = _RICH_IMAGES if is_rich else _PLAIN_IMAGES
-    held = _choose(inputs, parts, marks, slices, usual if count is None else count)
-    order = np.argsort(marks.image, kind="stable")
-    offsets = np.searchsorted(marks.image[order], np.arange(len(images) + 1))
-    if count is None:
-        held = held[: 1 + np.searchsorted(np.diff(offsets)[held].cumsum(), _MOST_OBJECTS)]
-
-    names, scenes, uris = image_names(images), [], []
-    for place in held:
-        photograph = photographs.read(names[place])
-        own = _Marks(*(column[order[offsets[place] : offsets[place + 1]]] for column in marks))
-        named = {"name": printable(names[place]), "membership": int(membership[place])}
-        scenes.append(named | _scene(inputs, place, own, photograph))
-        uris.append("" if photograph is None else _embedded(photograph))
-    data = {
-        "classes": [printable(name) for name in parts.names],
-        "errorTypes": list(ERROR_TYPES.items())[:NO_ERROR],
-        "similarity": inputs.protocol.geometry.label,
-        "shape": inputs.protocol.geometry.drawn_as,
-        "grid": grid.tolist(),
-        "start": 0 if start is None else int(np.searchsorted(grid, start)),
-        "slices": [printable(name) for name in slices],
-        "memberships": memberships,
-        "counts": _counts(membership[marks.image], marks.label, marks.kind, marks.level),
-        "scenes": scenes,
-    }
-    packed = zlib.compress(json.dumps(data, separators=(",", ":")).encode())
-    caption = (
-        f"The counts are of all {len(images):,} images, at {data['similarity']} "
-        f"{parts.settings['hit_iou']:g}."
+def explorer(inputs: Inputs, parts: Breakdown) -> Explorer:
+    """List the images and their objects, at the overlap and the threshold of the breakdown."""
+    objects, images = _objects(parts), inputs.gt.images
+    links = _threshold_links(parts)
+    grid = score_grid(objects.score)
+    start = grid[0] if (shown := parts.shown_threshold()) is None else shown
+    stated = [link.threshold for link in links.values() if link.threshold is not None]
+    steps = np.union1d(grid, [start, *stated])
+    score, overlap = objects.score, objects.overlap
+    is_exact = len(score) <= _MOST_EXACT
+    if not is_exact:
+        score = np.where(np.isnan(score), np.nan, steps[np.searchsorted(steps, score, "right") - 1])
+        overlap = overlap.round(2)
+    is_gt, similarity = objects.outcome == _FN, inputs.protocol.geometry.label
+    items = Items(
+        "object",
+        objects.image,
+        _columns(objects._replace(score=score, overlap=overlap), parts, similarity),
+        sort="-score",
+        errors=objects.outcome != _TP,
+        bars=("outcome", "error", "wrong class"),
+        marks=_OUTCOMES | _ERRORS,
+        hidden=("wrong class", "true", "predicted"),
+        either={"class": ("class", "true class")},
+        threshold=Threshold("score", steps, start, is_gt, is_exact),
+        ratios=Ratios("outcome", _RATIOS),
     )
-    if len(held) < len(images):
-        caption += (
-            f" This page holds {len(held):,} of them: the worst, and examples of the confusions. "
-            "--report-images sets how many."
-        )
-    else:
-        caption += " This page holds them all."
-    return Explorer(base64.b64encode(packed).decode(), uris, caption, photographs.notes())
+    is_counted = (objects.score >= start) != is_gt
+    hits, false, missed = (
+        counts_by(objects.image, is_counted & (objects.outcome == outcome), len(images))
+        for outcome in (_TP, _FP, _FN)
+    )
+    order = np.lexsort((hits, -(false + missed)))
+    rows = scenes.rows_by_image(objects.image, len(images))
+    verdicts = parts.verdicts
+    ignored = verdicts.table.gt_rows[~verdicts.counted]
+    ignored_of = [ignored[own] for own in scenes.rows_by_image(inputs.gt.image[ignored], len(rows))]
+    names = image_names(images)
+
+    def draw(image: int, photographs: Photographs) -> list[Picture]:
+        photograph = photographs.read(names[image])
+        shown = image, rows[image], ignored_of[image]
+        return [_picture(inputs, parts.names, objects, photograph, *shown)]
+
+    crowding = float(np.mean([len(rows[at]) for at in order[:100]] or [0]))
+    return Explorer(
+        "image",
+        images.labels(),
+        {"FP": false, "FN": missed, "TP": hits, "F1": ratio(2 * hits, 2 * hits + false + missed)},
+        order,
+        [items],
+        draw,
+        drawn=partial(scenes.images_to_draw, inputs, objects=crowding),
+        folder=inputs.gt.image_folder,
+        note=(
+            f"Matched at {similarity} {parts.settings['hit_iou']:g}. Each image's own metrics are "
+            f"for scores from {float(start)!r}." + ("" if is_exact else _ROUNDED)
+        ),
+        links=links | _error_links(float(steps[0])),
+    )
 
 
-def _marks(parts: Breakdown, grid: Array) -> _Marks:
+def _objects(parts: Breakdown) -> _Objects:
     verdicts, table = parts.verdicts, parts.verdicts.table
-    assert parts.cells is not None and verdicts.overlap is not None
-    scored, counted = verdicts.hit | verdicts.false, verdicts.counted
-    nothing = np.zeros(len(counted))
+    assert parts.cells is not None and verdicts.partner is not None and verdicts.overlap is not None
+    found_from, none = verdicts.found_from(), np.full(len(verdicts.counted), -1)
+    is_claimed = np.isin(np.arange(len(none)), verdicts.claim)
+    is_other = (verdicts.kind == CLS) | (verdicts.kind == BOTH)
     sides = (
-        (verdicts.kind, np.full(len(counted), _GT)),
-        (table.label, table.gt_label),
-        [np.searchsorted(grid, score, "right") for score in (table.score, verdicts.found_from())],
-        parts.cells,
-        (table.score, nothing),
-        (np.nan_to_num(verdicts.overlap), nothing),
         (table.image, table.gt_image),
         (table.rows, table.gt_rows),
+        (table.label, table.gt_label),
+        (np.where(is_other, np.append(table.gt_label, -1)[verdicts.partner], -1), none),
+        (np.where(verdicts.hit, _TP, _FP), np.full(len(none), _FN)),
+        (
+            np.where(verdicts.kind == NO_ERROR, -1, verdicts.kind),
+            np.select([found_from > -np.inf, is_claimed], [_LOW, _NEAR], _MISS),
+        ),
+        (table.score, np.where(found_from > -np.inf, found_from, np.nan)),
+        (verdicts.overlap, np.full(len(none), np.nan)),
+        parts.cells,
     )
-    return _Marks(*(np.concatenate([pred[scored], gt[counted]]) for pred, gt in sides))
-
-
-def _memberships(slices: dict[str, SliceScores], images: int) -> tuple[list[list[int]], Array]:
-    """Each set of slices that some image is in, and the place of each image's among those."""
-    own: list[list[int]] = [[] for _ in range(images)]
-    for place, one in enumerate(slices.values()):
-        for image in one.images.tolist():
-            own[image].append(place)
-    places: dict[tuple[int, ...], int] = {}
-    codes = np.array([places.setdefault(tuple(each), len(places)) for each in own], np.intp)
-    return list(map(list, places)), codes
-
-
-def _counts(*columns: Array) -> list[list[int]]:
-    """The columns' distinct rows, and then how often each occurs."""
-    shape = [int(column.max(initial=0)) + 1 for column in columns]
-    codes, counts = np.unique(np.ravel_multi_index(columns, shape), return_counts=True)
-    return [column.tolist() for column in (*np.unravel_index(codes, shape), counts)]
-
-
-def _choose(
-    inputs: Inputs, parts: Breakdown, marks: _Marks, slices: dict[str, SliceScores], count: int
-) -> list[int]:
-    """In turns: the worst images, those of each slice, and an example of each confusion."""
-    images = inputs.gt.images
-    worst = [images.positions[image["image_id"]] for image in parts.worst_images]
-    ranked = np.array(list(dict.fromkeys([*worst, *range(len(images))])), np.intp)
-    of_slices = [ranked[np.isin(ranked, one.images)][:count].tolist() for one in slices.values()]
-    in_cell = np.flatnonzero(marks.cell >= 0)
-    in_cell = in_cell[np.argsort(-marks.score[in_cell], kind="stable")]
-    cell, image = marks.cell[in_cell], marks.image[in_cell]
-    cells, surest = np.unique(cell, return_index=True)
-    largest_first = surest[np.argsort(-parts.confusion[cells, 2], kind="stable")].tolist()
-    shown = np.zeros(len(parts.confusion), bool)
-    # Lazy, so that a cell that a chosen image shows already needs no example.
-    examples = (int(image[at]) for at in largest_first if not shown[cell[at]])
-    chosen: dict[int, None] = {}
-    for place in _in_turns(ranked.tolist(), _in_turns(*of_slices), examples):
-        if len(chosen) == count:
-            break
-        chosen[place], shown[cell[image == place]] = None, True
-    return list(chosen)
-
-
-def _in_turns(*sources: Iterable[int]) -> Iterator[int]:
-    return (one for one in chain.from_iterable(zip_longest(*sources)) if one is not None)
-
-
-def _scene(inputs: Inputs, place: int, own: _Marks, photograph: Array | None) -> dict[str, object]:
-    """One image's size, and its marks as columns."""
-    sides = [inputs.gt if kind == _GT else inputs.pred for kind in own.kind.tolist()]
-    rows = list(zip(sides, own.row.tolist(), strict=True))
-    boxes = np.vstack(
-        [inputs.pred.boxes[own.row[own.kind != _GT]], inputs.gt.boxes[own.row[own.kind == _GT]]]
+    scored = verdicts.hit | verdicts.false
+    objects = _Objects(
+        *(np.concatenate([pred[scored], gt[verdicts.counted]]) for pred, gt in sides)
     )
-    boxes = np.nan_to_num(boxes).clip(-1e9, 1e9)
-    sizes = inputs.gt.images.sizes
-    size = np.zeros(2) if sizes is None else sizes[place]
-    if not (size > 0).all() and photograph is not None:
-        size = np.array(photograph.shape[1::-1])
-    elif not (size > 0).all():
-        size = 1.05 * (boxes[:, :2] + boxes[:, 2:]).max(axis=0, initial=1)
-    digits = 1 if size.max() > 100 else 4
-    columns = (
-        *own[:4],
-        own.score.clip(-1e9, 1e9).round(4),
-        own.overlap.round(3),
-        boxes.round(digits),
-    )
-    shapes = [inputs.protocol.geometry.drawing(side, row, digits) for side, row in rows]
-    marks = [*(each.tolist() for each in columns), shapes]
-    return {"size": size.tolist(), "marks": marks}
+    # Rows in this order compress best.
+    order = np.lexsort((objects.score, objects.outcome == _FN, objects.image))
+    return _Objects(*(column[order] for column in objects))
 
 
-def _embedded(photograph: Array) -> str:
-    height, width = photograph.shape[:2]
-    scale = min(1, _PHOTOGRAPH_SIDE / max(width, height))
-    size = max(1, round(width * scale)), max(1, round(height * scale))
-    return canvas.data_uri(canvas.backdrop(photograph, size), is_photograph=True)
+def _columns(objects: _Objects, parts: Breakdown, similarity: str) -> dict[str, Column]:
+    names, is_wrong = parts.names, objects.error == CLS
+    true, called = objects.true_label[is_wrong].astype(np.int64), objects.label[is_wrong]
+    pairs, pair = np.unique(true * len(names) + called, return_inverse=True)
+    wrong = np.full(len(is_wrong), -1)
+    wrong[is_wrong] = pair
+    cells = np.vstack([parts.confusion[:, :2], [-1, -1]])[objects.cell]
+    return {
+        "class": Coded(names, objects.label),
+        "true class": Coded(names, objects.true_label),
+        "error": Coded(list(_ERRORS), objects.error),
+        "score": objects.score,
+        similarity: objects.overlap,
+        "outcome": Coded(list(_OUTCOMES), objects.outcome),
+        "wrong class": Coded(
+            [" → ".join(names[at] for at in divmod(one, len(names))) for one in pairs.tolist()],
+            wrong,
+        ),
+        "true": Coded(names, cells[:, 0]),
+        "predicted": Coded(names, cells[:, 1]),
+    }
+
+
+def _error_links(lowest: float) -> dict[tuple[str, str], Link]:
+    """Link the bars and the rows of the error types, which count predictions of any score."""
+    links = {}
+    for name, meaning in ERROR_TYPES.items():
+        outcome = {"FalsePos": "FP", "FalseNeg": "FN"}.get(name)
+        link = Link({"outcome": outcome} if outcome else {"error": name}, threshold=lowest)
+        links["error", name] = links["error", f"{name}: {meaning}"] = link
+    return links
+
+
+def _threshold_links(parts: Breakdown) -> dict[tuple[str, str], Link]:
+    """Link each row of the tables of thresholds to its class at its own threshold."""
+    links = {}
+    for points in filter(None, (parts.points, parts.given_point)):
+        caption, (_, *rows) = points._table(per_class=True)
+        for index, (name, threshold, *_) in enumerate(rows):
+            least = float(str(threshold))
+            where = {"class": str(name)} if index else {}
+            links[caption, str(name)] = Link(
+                where, threshold=least if math.isfinite(least) else None
+            )
+    return links
+
+
+def _picture(
+    inputs: Inputs,
+    names: list[str],
+    objects: _Objects,
+    photograph: Array | None,
+    image: int,
+    own: Array,
+    ignored: Array,
+) -> Picture:
+    gt, pred, is_gt, rows = inputs.gt, inputs.pred, objects.outcome[own] == _FN, objects.row[own]
+    boxes = np.vstack([gt.boxes[rows[is_gt]], pred.boxes[rows[~is_gt]]])
+    scene, errors, shapes = scenes.Scene(inputs, image, photograph, boxes), list(_ERRORS), []
+    for row in ignored.tolist():
+        shapes += scene.shapes(gt, row, scenes.NOT_COUNTED, "")
+    for at, _, row, label, true, outcome, error, score, _, _ in zip(
+        own.tolist(), *(column[own].tolist() for column in objects), strict=True
+    ):
+        if outcome == _FN:
+            missed = scenes.NOT_FOUND._replace(row=at)
+            shapes += scene.shapes(gt, row, missed, names[label], scenes.FOUND._replace(row=at))
+            continue
+        tag = f"{names[label]} {score:.2f}" + (f" {errors[error]}" if error >= 0 else "")
+        tag += f", is {names[true]}" if true >= 0 else ""
+        mark = scenes.TRUE_POSITIVE if outcome == _TP else scenes.FALSE_POSITIVE
+        shapes += scene.shapes(pred, row, mark._replace(row=at), tag)
+    return Picture({"objects": [Panel(scene.size, [*scene.ground, Shapes(shapes)])]})

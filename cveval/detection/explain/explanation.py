@@ -118,8 +118,8 @@ class Explanation(DetectionResult):
     def _diagnosis(self, threads: int) -> Breakdown:
         return self._breakdown
 
-    def _page(self, images: str | None, count: int | None, threads: int) -> Page:
-        page, causes = super()._page(images, count, threads), self._cause_table()
+    def _page(self, threads: int) -> Page:
+        page, causes = super()._page(threads), self._cause_table()
         readings = Table("Other readings of the input", causes.rows)
         return page._replace(
             tables=[readings, *page.tables, *self._step_tables(), *self._quality_tables()],

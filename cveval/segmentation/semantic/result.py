@@ -231,7 +231,7 @@ class MaskResult(LabelResult):
             if len(dice) > _MOST_CLASSES:
                 note += f" The {_MOST_CLASSES} worst of {len(dice):,} classes."
                 dice = dict(sorted(dice.items(), key=lambda row: -row[1])[-_MOST_CLASSES:])
-            charts["classes"] = BarChart("Dice by class", note, "Dice", dice)
+            charts["classes"] = BarChart("Dice by class", note, "Dice", dice, of="class")
         columns, index = self._image_class_scores(), self.image_counts[:, 1]
         for metric in (overlap, "HD95") if len(self.images) > 1 else ():
             if metric not in columns:
