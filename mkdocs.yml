@@ -33,6 +33,7 @@ nav:
       - Video instances: video-instances.md
       - Tracking: tracking.md
       - Video masks: video-masks.md
+      - Tracking on KITTI and BDD100K: tracking-driving.md
       - 3D boxes: boxes-3d.md
       - Semantic segmentation: masks.md
       - Panoptic segmentation: panoptic.md

@@ -32,6 +32,8 @@ SAMPLES = {
     "panoptic": Sample("panoptic", "panoptic/gt.json", "panoptic/pred.json"),
     "track": Sample("track", "tracks/gt", "tracks/pred"),
     "vos": Sample("vos", "video_masks/gt", "video_masks/pred"),
+    "track-kitti": Sample("track", "road_tracks/kitti/label_02", "road_tracks/kitti/pred"),
+    "track-bdd100k": Sample("track", "road_tracks/bdd100k/gt", "road_tracks/bdd100k/pred.json"),
     "kitti": Sample("detect3d", "kitti/label_2", "kitti/pred", other="kitti/pred_b"),
     "nuscenes": Sample(
         "detect3d", "nuscenes", "nuscenes/results_nusc.json", other="nuscenes/results_b.json"

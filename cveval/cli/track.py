@@ -16,7 +16,9 @@ if TYPE_CHECKING:
 @click.argument("pred")
 @click.option(
     "--protocol",
-    type=click.Choice(["mot15", "mot17", "mot20", "multiclass"], case_sensitive=False),
+    type=click.Choice(
+        ["mot15", "mot17", "mot20", "multiclass", "kitti", "bdd100k"], case_sensitive=False
+    ),
     help="Whose rules to score by. Default: those that the ground truth shows.",
 )
 @click.option(
@@ -31,7 +33,8 @@ def command(gt: str, pred: str, **options: Any) -> "Result":
     """Score multi-object tracking: HOTA, MOTA and IDF1.
 
     GT and PRED are two files in the MOTChallenge format, or two folders with a file for each
-    sequence. GT may also be MOTChallenge's tree, with NAME/gt/gt.txt.
+    sequence. GT may also be MOTChallenge's tree, with NAME/gt/gt.txt. KITTI's text files and
+    BDD100K's JSON are recognised too.
     """
     from cveval.tracking.evaluate import evaluate_tracking
 

@@ -20,7 +20,8 @@ _TASKS = {
     "restore": {"png", "ssim"},
     "vos": {"inflate", "png", "video_masks"},
     "analysis": _BOXES | {"nearest"},
-    "tracking": {"assignment", "boxes", "mot_rows", "sorting", "track_matching", "track_overlaps"},
+    "tracking": {"assignment", "boxes", "mot_rows", "sorting"}
+    | {"track_json", "track_matching", "track_overlaps"},
 }
 
 

@@ -44,6 +44,17 @@ def repeated_id(track: I32_1D, offsets: I64_1D, last_frame: Out[I64_1D]) -> int:
     return -1
 
 
+@kernel
+def take_corners(boxes: F64_2D, rows: I32_1D, are_corners: bool, out: Out[F64_2D]) -> None:
+    """Gather some xywh or xyxy boxes, as xyxy."""
+    for index in range(rows.size):
+        row = np.uint64(rows[index])
+        left, top = boxes[row, 0], boxes[row, 1]
+        out[index, 0], out[index, 1] = left, top
+        out[index, 2] = boxes[row, 2] + (0.0 if are_corners else left)
+        out[index, 3] = boxes[row, 3] + (0.0 if are_corners else top)
+
+
 @helper
 def _band(value: float, low: float, scale: float, bands: int) -> int:
     return int(min(max((value - low) * scale, 0.0), bands - 1.0))
@@ -66,7 +77,7 @@ def _index_axis(
     gt_low, gt_high = high, low
     for row in range(gt_boxes.shape[0]):
         gt_low = min(gt_low, gt_boxes[row, axis])
-        gt_high = max(gt_high, gt_boxes[row, axis] + gt_boxes[row, axis + 2])
+        gt_high = max(gt_high, gt_boxes[row, axis + 2])
     low, high = max(low, gt_low), min(high, gt_high)
     scale = bands / max(high - low, EPSILON)
     for place in range(2 * size):
@@ -85,8 +96,7 @@ def _index_axis(
 @helper
 def _corners(boxes: Array, row: int) -> tuple[float, float, float, float, float]:
     """The area comes from the corners, where COCO's is the width times the height."""
-    left, top = boxes[row, 0], boxes[row, 1]
-    right, bottom = left + boxes[row, 2], top + boxes[row, 3]
+    left, top, right, bottom = boxes[row, 0], boxes[row, 1], boxes[row, 2], boxes[row, 3]
     return left, top, right, bottom, (right - left) * (bottom - top)
 
 
@@ -105,7 +115,7 @@ def _iou(truth: tuple[float, ...], box: tuple[float, ...]) -> tuple[float, bool]
 def weigh_pairs(
     gt_boxes: F64_2D, pred_boxes: F64_2D, row: Out[I32_1D], column: Out[I32_1D], iou: Out[F64_1D]
 ) -> int:
-    """Close up a list of pairs of xywh boxes around those that do not overlap; return the rest."""
+    """Close up a list of pairs of xyxy boxes around those that do not overlap; return the rest."""
     edge = 0
     for pair in range(row.size):
         row[edge], column[edge] = row[pair], column[pair]
@@ -120,7 +130,7 @@ def find_overlaps(
 ) -> int:
     """Fill in the edges of frames whose rows and columns are given; return their count, or -1.
 
-    That says that there is no room for them. The boxes are xywh, frame by frame.
+    That says that there is no room for them. The boxes are xyxy, frame by frame.
     """
     corners, bits, edge = search.corners, search.bits, 0
     for frame in range(out.starts.shape[0] - 1):
@@ -162,12 +172,12 @@ def find_overlaps(
 def mark_excused(
     frames: Matrices, role: U8_1D, matches: I64_1D, ends: I64_1D, is_scored: Out[U8_1D]
 ) -> None:
-    """Clear `is_scored` for each prediction that is matched with a distractor."""
+    """Set `is_scored` for each prediction that is matched, unless that is with a distractor."""
     for frame in range(ends.size):
         start = frames.starts[frame]
         for match in range(ends[frame - 1] if frame else 0, ends[frame]):
-            if role[start[ROW] + frames.row[matches[match]]] == DISTRACTOR:
-                is_scored[start[COLUMN] + frames.column[matches[match]]] = 0
+            is_object = role[start[ROW] + frames.row[matches[match]]] != DISTRACTOR
+            is_scored[start[COLUMN] + frames.column[matches[match]]] = is_object
 
 
 @kernel

@@ -44,6 +44,8 @@ class TaskEvaluator(BaseEvaluator[KeptUnit]):
         image_ids
             A number or a name for each image, sequence or sample, by which a repeated one counts
             once. Without these, only a unit that its input names is recognised.
+        **of_batch
+            For "track", `frame=` says that this is one frame, and `sequence=` names its video.
         """
         task, runner = self._task, Runner(thread_count(self._threads))
         units, warnings, settled = task.pair(gt, pred, runner.threads, **of_batch)

@@ -11,7 +11,8 @@ from cveval.kernels.boxes import NEGATIVE, ORDERED, TINY
 from cveval.tracking.fit import check_fit
 from cveval.tracking.matching import MatchedPart
 from cveval.tracking.mot.rows import Coded, TrackRows
-from cveval.tracking.protocols import Video
+from cveval.tracking.parts import Video
+from cveval.tracking.protocols import TrackingProtocol
 
 # TrackEval makes a table as long as the highest id, at 16 bytes an entry.
 _HUGE_ID = 10**9
@@ -28,10 +29,18 @@ def check_frames(video: Video) -> None:
                 f"{_first_of(side, side.frames, 0)}: the frame is {lowest}, but frames are "
                 "numbered from 1. Correct or remove this row."
             )
+    if video.gt.listed is not None:
+        frames = video.pred.frames.values if video.pred.listed is None else video.pred.listed
+        if len(extra := np.setdiff1d(frames, video.gt.listed)):
+            raise InputError(
+                f"{video.pred.origin.name}: {video.name} has the frames {some(extra, 3)}, which "
+                f"{video.gt.origin.name} does not list. Number the frames of both sides alike, and "
+                "keep only the predictions of labelled frames."
+            )
     if video.files.length is None:
         return
     length, source = video.files.length
-    first = 0 if 0 in video.gt.frames.values[:1] else 1
+    first = 0 if video.files.counts_from_zero or 0 in video.gt.frames.values[:1] else 1
     for side in (video.gt, video.pred):
         frames, codes = side.frames
         if (outside := (frames < first) | (frames >= first + length)).any():
@@ -39,15 +48,18 @@ def check_frames(video: Video) -> None:
             raise InputError(
                 f"{side.origin.place(row)}: the frame is {frames[codes[row]]}, but by {source} "
                 f"the frames are {first} to {first + length - 1}. Number the frames of both "
-                "sides alike, or correct seqLength."
+                "sides alike, or correct the length."
             )
 
 
-def warnings_about(videos: Sequence[Video], parts: Sequence[MatchedPart]) -> Iterator[str]:
+def warnings_about(
+    videos: Sequence[Video], parts: Sequence[MatchedPart], protocol: TrackingProtocol
+) -> Iterator[str]:
     """Give each kind of warning once, however many sequences raise it."""
     sides = [side for video in videos for side in (video.gt, video.pred)]
     yield from next((side.warnings for side in sides if side.warnings), ())
-    yield from _unusual_ids(sides)
+    if not protocol.named:
+        yield from _unusual_ids([side for side in sides if not side.protocol])
     counts = defaultdict(list)
     for part in parts:
         counts[part.sequence].append(part.tally.counts)
@@ -55,7 +67,9 @@ def warnings_about(videos: Sequence[Video], parts: Sequence[MatchedPart]) -> Ite
     def of_boxes(video: Video) -> str | None:
         return _unusual_boxes(video) or check_fit(video, counts[video.name])
 
-    for check in (_half_of_the_frames, _shifted_frames, _frames_of_one_side, of_boxes):
+    # On a road, long stretches have no object of the classes that a tracker follows.
+    lacking = _unlisted_frames if protocol.named else _frames_of_one_side
+    for check in (_half_of_the_frames, _shifted_frames, lacking, of_boxes):
         found = {v.name: text for v in videos if len(v.gt) and len(v.pred) and (text := check(v))}
         if found:
             first, *others = found
@@ -101,12 +115,26 @@ def _unusual_ids(sides: Sequence[TrackRows]) -> Iterator[str]:
 
 def _shifted_frames(video: Video) -> str | None:
     gt, pred = video.gt.frames.values, video.pred.frames.values
-    if pred[0] == 0 < gt[0] or (gt[0] == 0 < pred[0] and pred[-1] - 1 == gt[-1]):
+    if video.gt.listed is not None:
+        return None
+    # KITTI counts from 0, whether or not that frame has an object.
+    is_early = pred[0] == 0 < gt[0] and not video.gt.protocol
+    if is_early or (gt[0] == 0 < pred[0] and pred[-1] - 1 == gt[-1]):
         return (
             f"{video.pred.origin.name} has the frames {pred[0]} to {pred[-1]}, and its ground "
             f"truth {gt[0]} to {gt[-1]}. Check that both count from the same number."
         )
     return None
+
+
+def _unlisted_frames(video: Video) -> str | None:
+    gt, pred = video.gt, video.pred
+    if pred.listed is None or not len(lacking := np.setdiff1d(gt.frames.values, pred.listed)):
+        return None
+    return (
+        f"{pred.origin.name}: {video.name} lacks the frames {some(lacking, 3)}, whose boxes count "
+        "as missed. TrackEval refuses that. List every frame, also one without labels."
+    )
 
 
 def _frames_of_one_side(video: Video) -> str | None:
@@ -154,12 +182,16 @@ def _lacking(side: TrackRows, sizes: Array, others: Array, other_sizes: Array) -
     return f"{share} frames ({some(others[lacks], 3)})"
 
 
+def _may_be_corners(side: TrackRows) -> bool:
+    return side.corners is None and bool(side.traits[ORDERED] == len(side) >= _FEW)
+
+
 def _unusual_boxes(video: Video) -> str | None:
     for side, other in ((video.pred, video.gt), (video.gt, video.pred)):
         name = side.origin.name
         if side.traits[TINY] == len(side) >= _FEW and not other.traits[TINY]:
             return f"{name}: its boxes seem to be fractions of the image. Write them in pixels."
-        if side.traits[ORDERED] == len(side) >= _FEW and 2 * other.traits[ORDERED] < len(other):
+        if _may_be_corners(side) and 2 * other.traits[ORDERED] < len(other):
             return (
                 f"{name}: its boxes seem to be two corners, but are scored as left, top, width "
                 "and height. Convert them, or add the header frame,id,x1,y1,x2,y2, with y first if "
@@ -172,9 +204,7 @@ def _unusual_boxes(video: Video) -> str | None:
             )
     # Two sides that are misread alike still match, and far too well.
     sides = video.gt, video.pred
-    if len(video.gt.ids.values) >= _SEVERAL and all(
-        s.traits[ORDERED] == len(s) >= _FEW for s in sides
-    ):
+    if len(video.gt.ids.values) >= _SEVERAL and all(map(_may_be_corners, sides)):
         return (
             f"{video.gt.origin.name}: its boxes and those of the predictions seem to be two "
             "corners, but are scored as left, top, width and height. If so, convert both, or add "

@@ -21,7 +21,7 @@ def evaluate_tracking(
     gt: Tracks,
     pred: Tracks,
     *,
-    protocol: Literal["mot15", "mot17", "mot20", "multiclass"] | None = None,
+    protocol: Literal["mot15", "mot17", "mot20", "multiclass", "kitti", "bdd100k"] | None = None,
     sequences: PathLike | Iterable[str] | None = None,
     gt_file: str | None = None,
     threads: int | None = None,
@@ -34,6 +34,7 @@ def evaluate_tracking(
     ----------
     gt, pred
         A file in the MOTChallenge format or Parquet, a folder of them, or MOTChallenge's tree.
+        KITTI's text files and BDD100K's JSON are recognised too.
         Or the rows of one sequence as an array, a tensor or a data frame, or a mapping from the
         names of sequences to such rows. A row is frame, id, left, top, width and height. Then may
         come a flag (0 ignores a ground-truth box) or a score (never used), and a class. A file
@@ -42,7 +43,8 @@ def evaluate_tracking(
     protocol
         "mot15" scores all boxes as one class. "mot17", which is also for MOT16 and DanceTrack, and
         "mot20" score pedestrians, and excuse predictions on distractors. "multiclass" scores each
-        class by itself. By default it is the one that the ground truth shows.
+        class by itself. "kitti" and "bdd100k" score those benchmarks' classes, and excuse
+        predictions in ignored regions. By default it is the one that the ground truth shows.
     sequences
         The names of the sequences to score, or a seqmap file. By default, all of `gt`.
     gt_file

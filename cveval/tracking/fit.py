@@ -8,7 +8,7 @@ import numpy as np
 from cveval.arrays.grouping import grouped
 from cveval.base.aliases import Array
 from cveval.geometry.misreadings import LAYOUTS, BoxLayout, estimate_scale, estimate_stretch
-from cveval.tracking.protocols import Video
+from cveval.tracking.parts import Video
 from cveval.tracking.scores import Counts
 
 # The boxes that it takes to tell a reading from chance, and to expect some matches.
@@ -41,7 +41,8 @@ def check_fit(video: Video, counts: Sequence[Counts]) -> str | None:
     given = pairs.share(overlapping)
     # A reading must fit far better than the plain one, and clearly better than a simpler one.
     best, least = None, max(0.4, 2 * given + 0.1)
-    for finding, remedy, *corners in _readings(video, gt, pred):
+    # The readings are mistakes in MOTChallenge's columns.
+    for finding, remedy, *corners in () if video.pred.protocol else _readings(video, gt, pred):
         if (share := pairs.share(_overlapping(*corners))) > least:
             least = share + 0.1
             best = (

@@ -18,8 +18,8 @@ from cveval.kernels.track_matching import (
 )
 from cveval.kernels.track_overlaps import EPSILON
 from cveval.tracking.overlaps import HIT_IOU, FrameRun, TrackOverlaps, overlaps_of
-from cveval.tracking.protocols import Part
-from cveval.tracking.scores import THRESHOLDS, Counts, Tally
+from cveval.tracking.parts import Part
+from cveval.tracking.scores import NO_BOXES, THRESHOLDS, Counts, Tally
 
 # What it is worth to CLEAR to keep a pair of the previous frame.
 _CONTINUITY = 1000.0
@@ -45,6 +45,8 @@ class MatchedPart(NamedTuple):
 
 def match_part(part: Part, threads: int) -> MatchedPart:
     """The result is the same on any number of threads."""
+    if not len(part.gt) and not len(part.pred):
+        return MatchedPart(part.sequence, part.label, NO_BOXES, [])
     overlaps = overlaps_of(part, threads)
     gt_track, pred_track = overlaps.gt_track, overlaps.pred_track
     shares, near_frames = np.zeros(len(gt_track)), np.zeros(len(gt_track), np.int32)

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cveval.annotations.boxes import to_xyxy
 from cveval.arrays.assignment import match_each
 from cveval.arrays.grouping import batches, grouped, numbered
 from cveval.base.aliases import Array
@@ -21,10 +20,11 @@ from cveval.kernels.track_overlaps import (
     keep_scored,
     mark_excused,
     repeated_id,
+    take_corners,
     weigh_pairs,
 )
 from cveval.tracking.mot.rows import Coded, TrackRows
-from cveval.tracking.protocols import Part
+from cveval.tracking.parts import Part
 
 # TrackEval lets an IoU pass that rounding has left just under one half.
 HIT_IOU = 0.5 - EPSILON
@@ -61,6 +61,7 @@ class _Side(NamedTuple):
     """The rows of frame i are `rows[offsets[i] : offsets[i + 1]]`, in the order of the file."""
 
     boxes: Array
+    are_corners: bool
     rows: Array
     offsets: Array
     # In the order of `rows`.
@@ -69,16 +70,24 @@ class _Side(NamedTuple):
     def cut(self, start: int, stop: int) -> "_Side":
         offsets = self.offsets[start : stop + 1]
         span = slice(offsets[0], offsets[-1])
-        return _Side(self.boxes, self.rows[span], offsets - offsets[0], self.track[span])
+        return self._replace(
+            rows=self.rows[span], offsets=offsets - offsets[0], track=self.track[span]
+        )
+
+    def corners(self) -> Array:
+        """Give the boxes as xyxy, in the order of `rows`."""
+        boxes = np.empty((len(self.rows), 4))
+        take_corners(self.boxes, self.rows, self.are_corners, boxes)
+        return boxes
 
 
 def overlaps_of(part: Part, threads: int) -> TrackOverlaps:
     numbers = Coded.of(np.concatenate([part.gt.frames.values, part.pred.frames.values])).values
-    gt, pred = map_tasks(lambda side: _by_frame(side, numbers), [part.gt, part.pred], threads)
+    sides = [part.gt, part.pred]
+    gt, pred = map_tasks(lambda side: _by_frame(side, numbers, part.by_corners), sides, threads)
 
     def link(span: tuple[int, int]) -> tuple[FrameRun, Array, Array, Array]:
-        truths = gt.cut(*span)
-        frames, keys, *tracks = _scored(truths, part.role.take(truths.rows), pred.cut(*span))
+        frames, keys, *tracks = _scored(part, gt.cut(*span), pred.cut(*span))
         distinct, pair = numbered(keys)
         run = FrameRun(numbers[slice(*span)], frames, pair)
         return run, np.array(distinct, np.int64), tracks[0], tracks[1]
@@ -99,7 +108,7 @@ def overlaps_of(part: Part, threads: int) -> TrackOverlaps:
     )
 
 
-def _by_frame(side: TrackRows, numbers: Array) -> _Side:
+def _by_frame(side: TrackRows, numbers: Array, by_corners: bool) -> _Side:
     frame = numbers.searchsorted(side.frames.values).astype(np.int32)
     frame, ids = frame.take(side.frames.codes), side.ids
     rows, offsets = grouped(frame, len(numbers), frame)
@@ -115,20 +124,22 @@ def _by_frame(side: TrackRows, numbers: Array) -> _Side:
             f"{side.frames.values[side.frames.codes[row]]} twice, here and in "
             f"{side.origin.within(earlier)}. {remedy}"
         )
-    return _Side(side.boxes, rows, offsets, track)
+    if by_corners and side.corners is not None:
+        return _Side(side.corners, True, rows, offsets, track)
+    return _Side(side.boxes, False, rows, offsets, track)
 
 
-def _scored(gt: _Side, role: Array, pred: _Side) -> tuple[Matrices, Array, Array, Array]:
+def _scored(part: Part, gt: _Side, pred: _Side) -> tuple[Matrices, Array, Array, Array]:
     """The frames, the two tracks of each edge as one number, and the track of each box left.
 
-    Predictions are first matched with all the ground truth, and those of a distractor removed.
+    Predictions are first matched with all the ground truth. Those of a distractor are removed,
+    and so are the excusable ones that are left over.
     """
-    frames, is_counted, is_kept = (
-        _all_overlaps(gt, pred),
-        role == COUNTED,
-        np.ones_like(pred.rows, bool),
-    )
-    if (role == DISTRACTOR).any():
+    frames, role = _all_overlaps(gt, pred), part.role.take(gt.rows)
+    is_counted, is_kept = role == COUNTED, np.ones_like(pred.rows, bool)
+    if part.excusable is not None:
+        is_kept = ~part.excusable.take(pred.rows)
+    if (role == DISTRACTOR).any() or not is_kept.all():
         mark_excused(frames, role, *match_each(frames, HIT_IOU), is_kept.view(np.uint8))
     before = [np.cumsum(np.append(False, flags), dtype=np.int64) for flags in (is_counted, is_kept)]
     keys = np.empty(len(frames.weight), np.int64)
@@ -140,7 +151,7 @@ def _scored(gt: _Side, role: Array, pred: _Side) -> tuple[Matrices, Array, Array
 
 def _all_overlaps(gt: _Side, pred: _Side) -> Matrices:
     starts = np.column_stack([gt.offsets, pred.offsets, np.zeros_like(gt.offsets)])
-    gt_boxes, pred_boxes = (side.boxes.take(side.rows, axis=0) for side in (gt, pred))
+    gt_boxes, pred_boxes = gt.corners(), pred.corners()
     if len(starts) == 2 and len(pred_boxes) > _CROWDED and len(gt_boxes):
         return _crowded_overlaps(starts, gt_boxes, pred_boxes)
     search = SearchSpace.of(np.diff(pred.offsets).max(initial=0))
@@ -156,7 +167,7 @@ def _all_overlaps(gt: _Side, pred: _Side) -> Matrices:
 def _crowded_overlaps(starts: Array, gt_boxes: Array, pred_boxes: Array) -> Matrices:
     from cveval.arrays.neighbours import touching
 
-    parts = touching(to_xyxy(gt_boxes, "xywh"), to_xyxy(pred_boxes, "xywh"), 1 << 19)
+    parts = touching(gt_boxes, pred_boxes, 1 << 19)
     row, column = map(np.concatenate, zip(*parts, strict=True))
     iou = np.empty(len(row))
     starts[1, EDGE] = count = weigh_pairs(gt_boxes, pred_boxes, row, column, iou)

@@ -12,9 +12,10 @@ from cveval.base.aliases import Array
 from cveval.errors import InputError, brief, some
 from cveval.io.column_names import column_key
 from cveval.kernels.track_overlaps import COUNTED, DISTRACTOR, IGNORED
-from cveval.tracking.mot.layout import SequenceInput
+from cveval.tracking import regions
 from cveval.tracking.mot.named_columns import ignored_regions
 from cveval.tracking.mot.rows import TrackRows
+from cveval.tracking.parts import Part, Video
 
 PEDESTRIAN, _OTHER_VEHICLE = 1, 6
 _MOT_CLASSES = range(1, 14)
@@ -33,7 +34,20 @@ class TrackingProtocol(NamedTuple):
     # The classes that absorb a prediction, if only pedestrians are scored.
     distractors: tuple[int, ...] | None = None
     by_class: bool = False
+    # The rules of a benchmark with named classes and ignored regions.
+    named: regions.RegionRules | None = None
+    # Whether a class without ground truth counts in the mean over the classes.
+    averages_all: bool = False
+    # The classes that are also scored together, with each box weighing the same.
+    groups: tuple[tuple[str, tuple[str, ...]], ...] = ()
 
+
+_BDD100K_GROUPS = (
+    ("human", ("pedestrian", "rider")),
+    ("vehicle", ("car", "bus", "truck", "train")),
+    ("bike", ("motorcycle", "bicycle")),
+    ("all", tuple(regions.BDD100K.classes)),
+)
 
 PROTOCOLS = {
     protocol.name: protocol
@@ -42,37 +56,22 @@ PROTOCOLS = {
         TrackingProtocol("mot17", "MOT16/17 rules", _DISTRACTORS),
         TrackingProtocol("mot20", "MOT20 rules", (*_DISTRACTORS, _OTHER_VEHICLE)),
         TrackingProtocol("multiclass", "each class by itself", by_class=True),
+        TrackingProtocol("kitti", "KITTI rules", named=regions.KITTI),
+        TrackingProtocol(
+            "bdd100k",
+            "BDD100K rules",
+            named=regions.BDD100K,
+            averages_all=True,
+            groups=_BDD100K_GROUPS,
+        ),
     )
 }
 
 
-class Video(NamedTuple):
-    """A sequence that has been read."""
-
-    files: SequenceInput
-    gt: TrackRows
-    pred: TrackRows
-
-    @property
-    def name(self) -> str:
-        return self.files.name
-
-
-class Part(NamedTuple):
-    """The boxes that are scored together: those of one class in one sequence."""
-
-    sequence: str
-    label: str
-    gt: TrackRows
-    # For each row of `gt`: IGNORED, COUNTED or DISTRACTOR.
-    role: Array
-    pred: TrackRows
-    # Its share of the threads.
-    threads: int = 1
-
-
 def recognise(videos: Sequence[Video], warnings: list[str]) -> TrackingProtocol:
     """The protocol that the ground truth shows. If it shows none, the caller must name one."""
+    if own := _of_format(videos):
+        return own
     for video in videos:
         if video.gt.ambiguity:
             raise InputError(video.gt.ambiguity)
@@ -82,6 +81,18 @@ def recognise(videos: Sequence[Video], warnings: list[str]) -> TrackingProtocol:
     if protocol.distractors is None and not protocol.by_class:
         _check_pooling(videos, warnings)
     return protocol
+
+
+def _of_format(videos: Sequence[Video]) -> TrackingProtocol | None:
+    """Give the protocol whose own format the ground truth is in, if there is one."""
+    sides = {gt.protocol: gt for _, gt, _ in videos if len(gt) or gt.protocol}
+    if len(sides) > 1:
+        first, second, *_ = (gt.origin.name for gt in sides.values())
+        raise InputError(
+            f"{first} and {second} are in the formats of different benchmarks. Score them apart, "
+            "with sequences (--sequences)."
+        )
+    return PROTOCOLS.get(next(iter(sides), ""))
 
 
 def _shown_by(videos: Sequence[Video]) -> TrackingProtocol:
@@ -147,6 +158,8 @@ def parts_of(
 ) -> list[Part]:
     """Class by class. A sequence has a part for each class that is in it, and at least one."""
     names = {label: name for video in videos for label, name in video.files.class_names.items()}
+    if protocol.named:
+        return regions.parts_of(videos, protocol.name, protocol.named, warnings)
     if protocol.by_class:
         return _by_class(videos, names, warnings)
     if protocol.distractors is None:
@@ -196,7 +209,12 @@ def _plain_roles(gt: TrackRows) -> Array:
 
 
 def _as_one_class(videos: Sequence[Video]) -> list[Part]:
-    return [Part(files.name, "all", gt, _plain_roles(gt), pred) for files, gt, pred in videos]
+    parts = []
+    for files, gt, pred in videos:
+        # KITTI's ignored regions all have one id.
+        gt = gt.take(np.flatnonzero(gt.counted)) if gt.protocol else gt
+        parts.append(Part(files.name, "all", gt, _plain_roles(gt), pred))
+    return parts
 
 
 def _roles(gt: TrackRows, protocol: str, distractors: Sequence[int]) -> Array:

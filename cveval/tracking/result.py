@@ -19,16 +19,19 @@ from cveval.base.metrics import (
     declare,
 )
 from cveval.base.text import counted
+from cveval.errors import some
 from cveval.results.result import Result
 from cveval.results.tables import Columns, Table, as_columns, class_rows
 from cveval.tracking.matching import MatchedPart
-from cveval.tracking.protocols import TrackingProtocol, Video
+from cveval.tracking.parts import Video
+from cveval.tracking.protocols import PROTOCOLS, TrackingProtocol
 from cveval.tracking.scores import (
     NO_BOXES,
     SUMMARY,
     THRESHOLDS,
     ClassMetrics,
     Tallies,
+    Tally,
     metrics_of,
     over_classes,
 )
@@ -64,32 +67,47 @@ class MatchedSequences:
     offsets: Array
     label: Array
     tallies: Tallies
+    # Its rules say which classes are listed and averaged.
+    protocol: str = "multiclass"
 
     @property
     def units(self) -> Catalog:
         return Catalog([*self.names])
 
-    def by_class(self, chosen: Array) -> dict[str, ClassMetrics]:
+    def by_class(self, chosen: Array) -> dict[str, Tally]:
         """Pool the chosen sequences, for each class that is in them."""
         starts, sizes = self.offsets[chosen], self.offsets[chosen + 1] - self.offsets[chosen]
         rows = np.arange(sizes.sum()) + (starts - sizes.cumsum() + sizes).repeat(sizes)
         rows = rows[self.label[rows].argsort(kind="stable")]
         labels, firsts = np.unique(self.label[rows], return_index=True)
         return {
-            self.classes[label]: metrics_of(self.tallies.pooled(some), is_pooled=True)
-            for label, some in zip(labels, np.split(rows, firsts[1:]), strict=True)
+            self.classes[label]: self.tallies.pooled(own)
+            for label, own in zip(labels, np.split(rows, firsts[1:]), strict=True)
         }
 
     def score(self, chosen: Array) -> Result:
-        classes = self.by_class(chosen)
-        overall = over_classes(list(classes.values())).metrics
+        classes, rules = _scored(self.by_class(chosen)), PROTOCOLS[self.protocol]
+        overall = over_classes(list(classes.values()), averages_all=rules.averages_all).metrics
         # Scored alone, these sequences would not list a class that is only predicted in them.
         rows = {
             name: one.metrics
             for name, one in classes.items()
-            if one.metrics["gt_count"] or len(self.classes) == 1
+            if one.metrics["gt_count"] or len(self.classes) == 1 or rules.named
         }
         return Result(summary={key: overall[key] for key in SUMMARY}, per_class=rows, settings={})
+
+
+def _scored(tallies: dict[str, Tally]) -> dict[str, ClassMetrics]:
+    return {name: metrics_of(tally, is_pooled=True) for name, tally in tallies.items()}
+
+
+def _by_group(classes: dict[str, Tally], rules: TrackingProtocol) -> dict[str, dict[str, float]]:
+    """Pool the classes of each group, as the sequences of a class are pooled."""
+    pooled = {
+        name: Tallies.of([classes[one] for one in members]).pooled(np.arange(len(members)))
+        for name, members in (rules.groups if classes else ())
+    }
+    return {name: one.metrics for name, one in _scored(pooled).items()}
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -102,6 +120,9 @@ class TrackingResult(Result):
         For each sequence, the metrics of `summary`.
     per_threshold
         For each of the 19 IoU thresholds, HOTA and its parts.
+    per_group
+        Under "bdd100k", the metrics of "human", "vehicle", "bike" and "all", in which each box
+        weighs the same. They are also the table "groups". Under other protocols it is None.
     """
 
     task = "tracking"
@@ -119,6 +140,7 @@ class TrackingResult(Result):
 
     per_sequence: dict[str, dict[str, float]]
     per_threshold: dict[float, dict[str, float]]
+    per_group: dict[str, dict[str, float]] | None = None
     # What the title calls the protocol.
     _rules: str
     # With all the metrics that `per_class` has.
@@ -142,15 +164,26 @@ class TrackingResult(Result):
             f"{counted(boxes, 'ground-truth box')} in {counted(tracks, 'track')}"
         )
 
+    def _text(self, per_class: bool) -> str:
+        # These benchmarks rank by class.
+        return super()._text(per_class or bool(PROTOCOLS[self.settings["protocol"]].named))
+
     def _details(self) -> dict[str, object]:
-        return {"per_sequence": self.per_sequence, "per_threshold": self.per_threshold}
+        groups = {"per_group": self.per_group} if self.per_group else {}
+        return {"per_sequence": self.per_sequence, "per_threshold": self.per_threshold, **groups}
 
     def _class_rows(self) -> list[list[Any]]:
         return _shown(super()._class_rows())
 
     def _tables(self) -> list[Table]:
-        (_, *header), *sequences = _shown(class_rows(self._sequences))
-        tables = [Table("Sequences", [["sequence", *header], *sequences])] if sequences[1:] else []
+        tables = []
+        for title, unit, scores in (
+            ("Groups of classes", "group", self.per_group or {}),
+            ("Sequences", "sequence", self._sequences),
+        ):
+            if len(scores) > 1:
+                (_, *header), *body = _shown(class_rows(scores))
+                tables.append(Table(title, [[unit, *header], *body]))
         tracks = Counter((row[0], row[1], row[3]) for row in self._switches)
         if worst := tracks.most_common(_MOST_TRACKS):
             rows: list[list[object]] = [["sequence", "class", "gt_id", "IDSW"]]
@@ -159,7 +192,9 @@ class TrackingResult(Result):
         return tables
 
     def _table_makers(self) -> dict[str, Callable[[], Columns]]:
+        groups = self.per_group
         return super()._table_makers() | {
+            **({"groups": lambda: as_columns("group", groups)} if groups else {}),
             "sequences": lambda: as_columns("sequence", self._sequences),
             "thresholds": self._threshold_table,
             "switches": self._switch_table,
@@ -225,14 +260,23 @@ def build_result(
         np.cumsum([0, *map(len, of_video.values())]),
         np.array([index[part.label] for part in parts], np.int64),
         Tallies.of([part.tally for part in parts] or [NO_BOXES]),
+        rules.name,
     )
     rows = {
         name: over_classes([metrics_of(part.tally, is_pooled=False) for part in own]).metrics
         for name, own in of_video.items()
     }
-    classes = matched.by_class(np.arange(len(videos))) if videos else {}
-    overall = over_classes(list(classes.values()) or [metrics_of(NO_BOXES, is_pooled=True)])
-    if not overall.metrics["gt_count"]:
+    tallies = matched.by_class(np.arange(len(videos))) if videos else {}
+    classes, nothing = _scored(tallies), [metrics_of(NO_BOXES, is_pooled=True)]
+    overall = over_classes(list(classes.values()) or nothing, averages_all=rules.averages_all)
+    absent = [name for name, one in classes.items() if not one.metrics["gt_count"]]
+    if rules.named:
+        if absent and (rules.averages_all or not overall.metrics["gt_count"]):
+            warnings.append(
+                f"The ground truth has no {some(absent, 8)} that counts under {rules.name}. Each "
+                "scores 0 in the mean over the classes, as in TrackEval."
+            )
+    elif not overall.metrics["gt_count"]:
         warnings.append(
             f"The ground truth has no box that counts under {rules.name}. A box counts if its "
             f"seventh column is not 0{', and its eighth is 1' if rules.distractors else ''}."
@@ -247,6 +291,7 @@ def build_result(
             round(iou, 2): {name: float(curve[level]) for name, curve in overall.curves.items()}
             for level, iou in enumerate(THRESHOLDS.tolist())
         },
+        per_group=_by_group(tallies, rules) or None,
         _rules=rules.label,
         _sequences=rows,
         _switches=tuple((p.sequence, p.label, *switch) for p in parts for switch in p.switches),

@@ -142,11 +142,11 @@ def metrics_of(tally: Tally, *, is_pooled: bool) -> ClassMetrics:
     return ClassMetrics(metrics, curves)
 
 
-def over_classes(classes: Sequence[ClassMetrics]) -> ClassMetrics:
-    """Counts add up. A ratio is the mean over the classes that have ground truth."""
+def over_classes(classes: Sequence[ClassMetrics], *, averages_all: bool = False) -> ClassMetrics:
+    """Counts add up. A ratio is the mean over the classes that have ground truth, or all."""
     if len(classes) == 1:
         return classes[0]
-    present = [one for one in classes if one.metrics["gt_count"]] or classes
+    present = [one for one in classes if averages_all or one.metrics["gt_count"]] or classes
     curves = {name: np.mean([one.curves[name] for one in present], axis=0) for name in _HOTA}
     metrics: dict[str, float] = {}
     for name, value in classes[0].metrics.items():

@@ -1,7 +1,8 @@
 """The task of multi-object tracking, whose unit is a sequence.
 
 The protocol and the classes follow from all sequences together. So the part of a sequence is its
-checked rows, which are matched once all are there, and batches cannot change the rules.
+checked rows, which are matched once all are there, and batches cannot change the rules. An
+evaluator may also take single frames, which are joined into sequences before that.
 """
 
 import threading
@@ -14,13 +15,15 @@ from cveval.base.threads import map_tasks
 from cveval.errors import InputError, check_choice, some
 from cveval.io.paths import reading_threads
 from cveval.running.runner import Runner
-from cveval.running.task import Paired, Task, UnitInfo
+from cveval.running.task import MeasuredUnit, Paired, Task, UnitInfo
 from cveval.tracking.checks import check_frames, warnings_about
+from cveval.tracking.frames import Frame, as_videos, read_frame
 from cveval.tracking.matching import MatchedPart, match_part
 from cveval.tracking.mot.layout import UNNAMED, SequenceInput, paired_sequences, shows_tracks
 from cveval.tracking.mot.reader import read_tracks
 from cveval.tracking.mot.rows import TrackRows, checked_rows
-from cveval.tracking.protocols import PROTOCOLS, Part, Video, parts_of, recognise
+from cveval.tracking.parts import Part, Video
+from cveval.tracking.protocols import PROTOCOLS, parts_of, recognise
 from cveval.tracking.result import TrackingResult, build_result
 
 
@@ -45,7 +48,17 @@ class TrackingTask(Task):
         threads: int,
         sequences: PathLike | Iterable[str] | None = None,
         gt_file: str | None = None,
+        sequence: object = None,
+        frame: object = None,
     ) -> Paired:
+        if sequence is not None or frame is not None:
+            if frame is None or sequences is not None or gt_file is not None:
+                raise InputError(
+                    "One frame needs frame=, and takes neither sequences= nor gt_file=. To name a "
+                    "whole sequence, give each side as {name: rows}."
+                )
+            one = read_frame(gt, pred, sequence, frame)
+            return Paired([MeasuredUnit(one.key, part=one)])
         inputs, warnings = paired_sequences(gt, pred, sequences, threads, gt_file)
         if isinstance(gt, Mapping):
             # So that `image_ids` go with the keys.
@@ -59,23 +72,29 @@ class TrackingTask(Task):
     def id_of(self, unit: UnitInfo) -> str | None:
         return None if unit.name == UNNAMED else unit.name
 
-    def content(self, part: Video) -> tuple[int, int]:
-        return part.gt.digest(), part.pred.digest()
+    def content(self, part: Video | Frame) -> tuple[int, int]:
+        return part.digests if isinstance(part, Frame) else (part.gt.digest(), part.pred.digest())
 
     def score_all(
-        self, units: Sequence[UnitInfo], parts: Sequence[Video], threads: int
+        self, units: Sequence[UnitInfo], parts: Sequence[Video | Frame], threads: int
     ) -> TrackingResult:
         videos = [
             video._replace(files=video.files._replace(name=unit.name))
             for unit, video in zip(units, parts, strict=True)
+            if isinstance(video, Video)
         ]
-        return self.match(videos, [], Runner(threads))
+        warnings: list[str] = []
+        if frames := [part for part in parts if isinstance(part, Frame)]:
+            by_name = bool(self.protocol and PROTOCOLS[self.protocol].named)
+            videos = as_videos(frames, videos, by_name, warnings)
+        return self.match(videos, warnings, Runner(threads))
 
     def match(self, videos: Sequence[Video], warnings: list[str], runner: Runner) -> TrackingResult:
         """Settle the rules, and score the sequences by them. The warnings are not issued."""
         rules = PROTOCOLS[self.protocol] if self.protocol else recognise(videos, warnings)
         matched = _match(parts_of(videos, rules, warnings), runner)
-        return build_result(videos, matched, rules, [*warnings, *warnings_about(videos, matched)])
+        warnings += warnings_about(videos, matched, rules)
+        return build_result(videos, matched, rules, warnings)
 
 
 class _Matching(Task):
@@ -101,7 +120,7 @@ def _read(inputs: Sequence[SequenceInput], threads: int) -> list[Video]:
         files, side = job
         name = side if len(inputs) == 1 else f"{side}[{files.name!r}]"
         raw = read_tracks(getattr(files, side), name, side == "gt", -(-threads // len(jobs)))
-        if raw.videos and len(named := dict.fromkeys(raw.videos)) > 1:
+        if len(named := raw.video_names()) > 1:
             raise InputError(
                 f"{raw.origin.name} is one of several sequences, but has the videos {some(named)}. "
                 "Give one table with all videos, or one for each."

@@ -60,15 +60,19 @@ def write_tree(folder, sequences):
     return folder / "gt", folder / "pred"
 
 
+def oracle(name):
+    """One of the packages that CI installs without their dependencies."""
+    if importlib.util.find_spec(name) is None:
+        stop = pytest.fail if os.environ.get("CI") else pytest.skip
+        stop(f"this needs {name}, as .ci/run installs it with --no-deps")
+    return importlib.import_module(name)
+
+
 def trackeval_scores(folder, frames, benchmark):
     """TrackEval's figures for each sequence of `write_tree`, and for all under "(all)"."""
-    if importlib.util.find_spec("trackeval") is None:
-        stop = pytest.fail if os.environ.get("CI") else pytest.skip
-        stop("this needs: pip install --no-deps trackeval==1.3.0")
     names = sorted(os.listdir(folder / "gt"))
     with contextlib.redirect_stdout(io.StringIO()):
-        import trackeval
-
+        trackeval = oracle("trackeval")
         files = {"GT_FOLDER": str(folder / "gt"), "TRACKERS_FOLDER": str(folder)}
         files |= {"TRACKERS_TO_EVAL": ["pred"], "TRACKER_SUB_FOLDER": "", "SKIP_SPLIT_FOL": True}
         options = {"BENCHMARK": benchmark, "SEQ_INFO": dict.fromkeys(names, frames)}

@@ -264,7 +264,7 @@ def test_classes_that_leave_a_doubt():
         (boxes(1), boxes(0, 2), None, "row 1: the class is 2"),
         (boxes(1, 14), boxes(1), "mot17", "row 1: the class is 14"),
         (boxes(-1), boxes(1), "mot20", "--protocol mot15"),
-        (boxes(1), boxes(1), "kitti", "must be one of"),
+        (boxes(1), boxes(1), "tao", "must be one of"),
         (boxes(-1, -1), boxes(0, 2), None, "ground truth has none"),
         ([*boxes(1), [2, 9, *BOX, 0, 6]], boxes(1), None, "distractor in MOT20 only"),
     ):

@@ -111,3 +111,57 @@ def test_no_sequence_is_dropped_for_its_name(plain, form, tmp_path):
         (tmp_path / file).write_text(text)
     result = evaluate_tracking(tmp_path / "gt", tmp_path / "pred")
     assert (list(result.per_sequence), result.warnings) == (sorted([*names, "plain"]), ())
+
+
+def takes(column, ids):
+    """Two videos, of which the second's predictions lie on the first's objects."""
+    gt, pred = [], []
+    for at, take in enumerate(column):
+        for frame in 1, 2, 3:
+            row = {"frame": frame, "id": ids[at], "y": 0, "w": 9, "h": 9}
+            gt.append(row | {"x": 20 * at, "conf": 1, "class": -1, "take": take})
+            pred.append(row | {"x": 20 - 20 * at, "conf": 1, "class": -1, "take": take})
+    return gt, pred
+
+
+@pytest.mark.parametrize("as_files", [False, True])
+@pytest.mark.parametrize("column", [("a", "b"), (1, 2)])
+@pytest.mark.parametrize(
+    ("ids", "message"), [((1, 1), "only the column 'take' tells"), ((1, 2), "'take' is not known")]
+)
+def test_videos_in_a_column_of_unknown_name_are_not_pooled(
+    ids, message, column, as_files, tmp_path
+):
+    def scored(name, **options):
+        sides = [
+            [{name if key == "take" else key: one for key, one in row.items()} for row in rows]
+            for rows in takes(column, ids)
+        ]
+        for at, rows in enumerate(sides if as_files else ()):
+            lines = [["frame", "id", "x", "y", "w", "h", "conf", "class", name]]
+            lines += [[row[key] for key in lines[0]] for row in rows]
+            sides[at] = tmp_path / f"{at}.csv"
+            sides[at].write_text("".join(",".join(map(str, line)) + "\n" for line in lines))
+        return evaluate_tracking(*sides, **options)
+
+    for protocol in None, "mot15":
+        with pytest.raises(InputError, match=message):
+            scored("take", protocol=protocol)
+    assert scored("video").summary["IDF1"] == 0
+
+
+def test_a_column_that_may_be_of_videos_is_passed_over_only_under_a_named_protocol():
+    gt, pred = (sorted(rows, key=lambda row: row["frame"]) for rows in takes("ab", (1, 2)))
+    with pytest.raises(InputError, match="name the protocol"):
+        evaluate_tracking(gt, pred)
+    assert evaluate_tracking(gt, pred, protocol="mot15").summary["IDF1"] == 1
+
+
+def test_other_unknown_columns_are_passed_over():
+    rows = [
+        {"frame": frame, "id": track, "x": 20 * track, "y": 0, "w": 9, "h": 9}
+        | {"conf": 1, "class": -1, "image": f"{frame}.jpg", "speed": track / 4, "site": "a"}
+        for frame in (1, 2, 3)
+        for track in (1, 2)
+    ]
+    assert evaluate_tracking([row | {"team": row["id"]} for row in rows], rows).summary["IDF1"] == 1

@@ -1,1 +1,1 @@
-"""The files of MOTChallenge, and arrays with the same columns."""
+"""Reads tracks: the files of MOTChallenge, KITTI and BDD100K, tables and arrays."""

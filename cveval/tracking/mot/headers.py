@@ -5,7 +5,16 @@ from typing import NamedTuple
 
 from cveval.base.text import counted
 from cveval.errors import InputError, some
-from cveval.io.column_names import CLASS_NAME, FRAME, IGNORE, TRACK, VIDEO, column_key, find_box
+from cveval.io.column_names import (
+    CLASS_NAME,
+    FRAME,
+    IGNORE,
+    ROW_NUMBERS,
+    TRACK,
+    VIDEO,
+    column_key,
+    find_box,
+)
 from cveval.kernels.mot_rows import LEAST_FIELDS
 
 ROW_FORM = "frame, id, left, top, width, height"
@@ -14,10 +23,10 @@ _CLASS = (
     *("class", "classid", "cls", "category", "categoryid", "label", *CLASS_NAME, "labelid"),
     *("objectclass", "objecttype", "type"),
 )
-_UNUSED = (
-    *("visibility", "vis", "x", "y", "z", "time", "timestamp", "keyframe", "generated"),
-    *("occluded", "occlusion", "truncated", "truncation"),
-)
+_UNUSED = ("visibility", "vis", "x", "y", "z", "time", "timestamp", "keyframe", "generated")
+TRUNCATION, OCCLUSION = ("truncated", "truncation"), ("occluded", "occlusion")
+# Of the columns that say something of a box, beside its place.
+MARKS = (*_FLAG, *_CLASS, *IGNORE, *TRUNCATION, *OCCLUSION)
 KNOWN_NAMES = (*FRAME, *TRACK)
 INDEX_NAMES = (*KNOWN_NAMES, *VIDEO)
 
@@ -36,6 +45,11 @@ class ColumnOrder(NamedTuple):
     # Of ground truth: the opposite of a flag, and unknown names where a flag or a class belongs.
     ignore: int | None = None
     unknown: tuple[int, ...] = ()
+    # Of ground truth: the columns that KITTI's rules read.
+    truncation: int | None = None
+    occlusion: int | None = None
+    # All that have an unknown name, and are not used.
+    unread: tuple[int, ...] = ()
 
     @property
     def is_standard(self) -> bool:
@@ -93,9 +107,20 @@ def column_order(header: Sequence[str] | None, width: int, name: str, is_gt: boo
             f"{name}: the columns {some(header, 10)} are not in MOTChallenge's order, and not all "
             f"of their names are known. Name them {ROW_FORM}."
         )
+    known, used = (
+        (*_UNUSED, *MARKS, *INDEX_NAMES, *ROW_NUMBERS),
+        (order.frame, order.id, *order.box),
+    )
+    unread = [at for at, key in enumerate(keys) if key not in known and at not in used]
+    order = order._replace(unread=tuple(unread))
     if not is_gt:
         return order
     absent = [at for at, found in ((6, order.flag), (7, order.label)) if found is None]
-    known = (*_UNUSED, *_FLAG, *_CLASS, *IGNORE, *VIDEO)
+    known = (*_UNUSED, *MARKS, *VIDEO)
     unknown = [at for at in absent if is_placed and at < width and keys[at] not in known]
-    return order._replace(ignore=find(IGNORE), unknown=tuple(unknown))
+    return order._replace(
+        ignore=find(IGNORE),
+        unknown=tuple(unknown),
+        truncation=find(TRUNCATION),
+        occlusion=find(OCCLUSION),
+    )

@@ -23,14 +23,17 @@ from cveval.io.paths import (
 )
 from cveval.io.table_files import arrow_table, shards_of
 from cveval.io.text import read_lines
+from cveval.tracking.mot import kitti, scalabel
 from cveval.tracking.mot.headers import names_columns
 from cveval.tracking.mot.named_columns import by_video
 from cveval.tracking.mot.reader import read_tracks, refuse_foreign
 from cveval.tracking.mot.rows import RawRows
+from cveval.tracking.mot.unread_columns import checked_for_videos
 
 _ROWS_FILE = re.compile(
     r"(.+?)\.(?:txt|csv|tsv|parquet|pq|arrow|feather)(?:\.gz)?", re.IGNORECASE | re.DOTALL
 )
+_JSON_FILE = re.compile(r"([^.].*?)\.json(?:\.gz)?", re.IGNORECASE | re.DOTALL)
 # What often lies beside sequences: hidden files, lists, notes, and what TrackEval writes.
 _OTHER_FILE = re.compile(
     r"\..*|.*seqmap.*|readme|license|labels|.*_(summary|detailed)", re.IGNORECASE
@@ -60,6 +63,8 @@ class SequenceInput(NamedTuple):
     class_names: dict[int, str]
     # The ground truth of its second half, if that lies beside gt.txt.
     half: str | None = None
+    # Whether the frames of `length` start at 0, as in KITTI's seqmaps.
+    counts_from_zero: bool = False
 
 
 class _Side(NamedTuple):
@@ -90,9 +95,9 @@ def paired_sequences(
     gt_side, pred_side = _with_tables_split(listed_gt, listed_pred, threads)
     gts, results = dict(gt_side.sequences), dict(pred_side.sequences)
     warnings: list[str] = []
-    names = sorted(gts)
+    names, lengths = sorted(gts), kitti.read_seqmap(sequences)
     if sequences is not None:
-        names = sorted(_chosen(sequences, gts, warnings))
+        names = sorted(lengths or _chosen(sequences, gts, warnings))
         gts |= {name: [] for name in results if gt_side.is_table and name not in gts}
         if unknown := [name for name in names if name not in gts]:
             raise InputError(
@@ -136,6 +141,9 @@ def paired_sequences(
             "this, list the others in sequences (--sequences)."
         )
     found = [SequenceInput(name, gts[name], results.get(name, []), *facts[name]) for name in names]
+    for at, one in enumerate(found):
+        if one.name in lengths:
+            found[at] = one._replace(length=lengths[one.name], counts_from_zero=True)
     return found, warnings
 
 
@@ -174,16 +182,20 @@ def _is_one_table(folder: str) -> bool:
 
 
 def shows_tracks(paths: Sequence[str]) -> bool:
-    """Tell whether any of these is MOTChallenge's tree, or has a first row in its full form."""
+    """Tell whether any of these is MOTChallenge's tree, or starts as a format of tracks does."""
     for path in paths:
         with suppress(InputError):
+            if is_folder(os.path.join(path, kitti.FOLDER)):
+                return True
             inside = [entry.path for entry in list_folder(path)] if is_folder(path) else []
             for member in [path, *sorted(inside)[:_LOOKED_AT]]:
                 if _ground_truth_in(member):
                     return True
-                if member.endswith(".txt") and is_file(member):
-                    row, end, _ = read_start(member, 1 << 10).partition(b"\n")
-                    if _MOT_ROW.fullmatch(row + end):
+                if member.endswith((".txt", ".json")) and is_file(member):
+                    head = read_start(member, 1 << 12)
+                    row, end, _ = head.partition(b"\n")
+                    is_mot = member.endswith(".txt") and _MOT_ROW.fullmatch(row + end)
+                    if is_mot or kitti.shows_rows(head) or scalabel.shows_videos(head):
                         return True
     return False
 
@@ -198,7 +210,8 @@ def _with_tables_split(gt: _Side, pred: _Side, threads: int) -> tuple[_Side, _Si
         return read_tracks(given, role, role == "gt", -(-threads // len(lone)))
 
     rows = dict(zip(lone, map_tasks(read, lone, threads), strict=True))
-    videos = {role: set(raw.videos) for role, raw in rows.items() if raw.videos}
+    rows = checked_for_videos(rows)
+    videos = {role: set(names) for role, raw in rows.items() if (names := raw.video_names())}
     for role, raw in rows.items():
         side, other, named = sides[role], pred if role == "gt" else gt, videos.get(role, set())
         # One video is renamed only where the other side knows videos by such names.
@@ -218,7 +231,7 @@ def _sequences_of(
     given: object, side: str, wanted: Container[str]
 ) -> tuple[Mapping[str, object], bool]:
     """By name, and whether it was given as a single sequence."""
-    if isinstance(given, Mapping) and not names_columns(given):
+    if isinstance(given, Mapping) and not (names_columns(given) or scalabel.holds_frames(given)):
         named = {str(name): rows for name, rows in given.items()}
         if not named or len(named) < len(given):
             raise InputError(f"{side} must have sequences, each under a name of its own.")
@@ -246,7 +259,7 @@ def _sequences_of(
 def _name_of(path: str) -> str:
     """NAME.txt, or NAME/gt/gt.txt."""
     folder, file = os.path.split(absolute(path))
-    name = match[1] if (match := _ROWS_FILE.fullmatch(file)) else file
+    name = match[1] if (match := _ROWS_FILE.fullmatch(file) or _JSON_FILE.fullmatch(file)) else file
     if name.partition("_")[0] == "gt" and os.path.basename(folder) == "gt":
         return os.path.basename(os.path.dirname(folder)) or name
     return name
@@ -266,12 +279,26 @@ def _has_tracks(path: str) -> bool:
     return any(map(_NUMBERS.search, lines)) and not _METRIC.search(lines[0])
 
 
+def _has_frames(path: str, is_wanted: bool) -> bool:
+    """Tell a JSON file of a sequence from one of settings or scores."""
+    if not is_file(path):
+        return False
+    return (
+        is_wanted
+        or path.endswith(".gz")
+        or scalabel.has_keys(read_start(path, scalabel.HEAD_BYTES))
+    )
+
+
 def _in_folder(folder: str, depth: int, wanted: Container[str]) -> dict[str, str]:
     """The sequences here, or in the one folder below that has any.
 
     A name alone never rules a file out: one that is not `wanted` is then judged by its content.
     """
     entries = sorted(list_folder(folder), key=lambda entry: entry.name)
+    # KITTI's calib/ and oxts/ have a text file for each sequence too.
+    if any(entry.name == kitti.FOLDER and entry.is_dir() for entry in entries):
+        return _in_folder(os.path.join(folder, kitti.FOLDER), 0, wanted)
     folders, trees = {}, {}
     for entry in (entry for entry in entries if entry.is_dir()):
         files = [os.path.join(entry.path, "gt.txt")]
@@ -289,6 +316,10 @@ def _in_folder(folder: str, depth: int, wanted: Container[str]) -> dict[str, str
             continue
         if found.setdefault(match[1], entry.path) != entry.path:
             raise InputError(f"{entry.path} and {found[match[1]]} are one sequence. Remove one.")
+    for entry in entries:
+        match = _JSON_FILE.fullmatch(entry.name)
+        if match and match[1] not in found and _has_frames(entry.path, match[1] in wanted):
+            found[match[1]] = entry.path
     if list(found) == ["gt"] and not trees:
         return {_name_of(found["gt"]): found["gt"]}
     if found or not depth:

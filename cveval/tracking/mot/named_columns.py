@@ -1,13 +1,16 @@
 """The columns that only a header can point out: of videos, of ignored boxes, and unknown ones."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
 from cveval.arrays.grouping import grouped, numbered
+from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
 from cveval.io.csv_table import as_float, is_missing
 from cveval.tracking.mot.headers import ColumnOrder
+from cveval.tracking.mot.kitti import is_obscured
 from cveval.tracking.mot.rows import RawRows
 
 _FLAG_COLUMN = 6
@@ -44,6 +47,13 @@ def with_named_columns(
                 "count, name it 'flag', and if it has their classes, 'class'. To leave it unused, "
                 "name the protocol (--protocol mot15 or multiclass)."
             )
+    if order.unread and not raw.videos:
+        raw = raw._replace(unread={header[at]: partial(texts, at) for at in order.unread})
+    # KITTI's classes have names, so other tables need not be read for its rules.
+    marks = order.truncation, order.occlusion
+    if marks != (None, None) and raw.labels is not None and raw.labels.dtype == object:
+        levels = (np.zeros(1) if at is None else _levels(texts(at)) for at in marks)
+        raw = raw._replace(obscured=is_obscured(*levels))
     if order.ignore is None:
         return raw
     ignored = np.array(
@@ -56,13 +66,17 @@ def with_named_columns(
     return raw._replace(flags=flags, ambiguity=ignored_regions(marked))
 
 
+def _levels(cells: list[str]) -> Array:
+    return np.array([1.0 if cell.lower() == "true" else as_float(cell) for cell in cells])
+
+
 def ignored_regions(evidence: str) -> str:
     """The refusal of ground truth that has regions to be ignored."""
     return (
         f"{evidence}, which marks an ignored region. VisDrone, KITTI, BDD100K and others drop the "
-        "predictions in such regions, each by its own rule, and no protocol here does. Use the "
-        "benchmark's own evaluator. To count those predictions as false, name the protocol "
-        "(--protocol multiclass, or mot15 for all classes as one)."
+        "predictions in such regions, each by its own rule. Name the protocol (--protocol kitti or "
+        "bdd100k), or use another benchmark's own evaluator. To count those predictions as false, "
+        "pass --protocol multiclass, or mot15 for all classes as one."
     )
 
 
@@ -70,7 +84,10 @@ def by_video(raw: RawRows) -> dict[str, RawRows]:
     """The rows of each sequence that a column of videos names."""
     names, codes = numbered(np.array(raw.videos, object))
     rows, offsets = grouped(codes, len(names), codes)
-    return {name: raw.take(rows[offsets[at] : offsets[at + 1]]) for at, name in enumerate(names)}
+    found = {name: raw.take(rows[offsets[at] : offsets[at + 1]]) for at, name in enumerate(names)}
+    for name, frames in (raw.listed or {}).items():
+        found[name] = (found.get(name) or raw.take(rows[:0]))._replace(listed={name: frames})
+    return found
 
 
 def _one_for_each_frame(videos: list[str], frames: list[float]) -> bool:

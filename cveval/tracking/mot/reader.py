@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -33,6 +34,7 @@ from cveval.kernels.mot_rows import (
     count_lines,
     scan_mot_rows,
 )
+from cveval.tracking.mot import kitti, scalabel
 from cveval.tracking.mot.headers import (
     INDEX_NAMES,
     KNOWN_NAMES,
@@ -48,6 +50,9 @@ _PLAIN_LINE = re.compile(rb"[-+.,\w \t]*\r*")
 # A row that starts with a spreadsheet's error, such as #REF!, is damaged and no comment.
 _COMMENT = re.compile(r"\s*#(?!N/A|[A-Z/0]+[!?])")
 _SPACE = re.compile(r"(?<![^\W\d]) +| +(?![^\W\d])")
+# The formats beside MOTChallenge's: what tells each by the start of a file, and what reads it.
+# A reader that gives None leaves the text to the general route.
+_FORMATS = ((kitti.shows_rows, kitti.scan_text), (scalabel.shows_frames, scalabel.read_text))
 _PLURALS = {f"{name}s": name for name in (*TRACK, "label", "classid", "score")}
 
 
@@ -58,14 +63,12 @@ def read_tracks(given: object, name: str, is_gt: bool, threads: int) -> RawRows:
     if isinstance(given, str | os.PathLike):
         if is_arrow(given):
             return _of_arrow(given, os.fspath(given), is_gt)
-        try:
-            return _of_file(given, is_gt, threads)
-        except InputError:
-            refuse_foreign(os.fspath(given))
-            raise
+        return _of_file(given, is_gt, threads)
+    if scalabel.holds_frames(given):
+        return scalabel.of_frames(given, name, is_gt)
     if is_table_of_images(given := collected(given)):
         return _of_arrow(given, name, is_gt)
-    return _of_array(given, name, is_gt)
+    return of_array(given, name, is_gt)
 
 
 def refuse_foreign(path: str) -> None:
@@ -87,18 +90,29 @@ def _of_arrow(given: object, name: str, is_gt: bool) -> RawRows:
         if box_format and not find_box({*map(column_key, table.header)})[0]:
             table = table.spread(whole, [names[0] for names in BOXES[(box_format,)]])
     columns = dict(zip(table.header, map(np.asarray, table.columns), strict=True))
-    return _of_array(columns, name, is_gt)
+    return of_array(columns, name, is_gt)
 
 
 def _of_file(path: PathLike, is_gt: bool, threads: int) -> RawRows:
     source = Source.open(path)
     text = np.empty(source.size + 1 + PADDING, np.uint8)
     source.read_into(text[: source.size], 0)
-    if re.match(YOLO_ROW, text[: min(source.size, 200)].tobytes().decode("latin-1")):
-        refuse_foreign(source.name)
     text[source.size], text[source.size + 1 :] = LINE_FEED, 0
-    scanned = scan_text(text, source.name, is_gt, threads)
-    return scanned or parse_text(text[: source.size].tobytes(), source.name, is_gt)
+    head = text[: min(source.size, scalabel.HEAD_BYTES)].tobytes()
+    for shows, read in _FORMATS:
+        if shows(head):
+            return read(text, source.name, is_gt) or _parsed(text, source.name, is_gt)
+    if re.match(YOLO_ROW, head[:200].decode("latin-1")):
+        refuse_foreign(source.name)
+    try:
+        return scan_text(text, source.name, is_gt, threads) or _parsed(text, source.name, is_gt)
+    except InputError:
+        refuse_foreign(source.name)
+        raise
+
+
+def _parsed(text: Array, name: str, is_gt: bool) -> RawRows:
+    return parse_text(text[: -1 - PADDING].tobytes(), name, is_gt)
 
 
 def scan_text(text: Array, name: str, is_gt: bool, threads: int) -> RawRows | None:
@@ -145,7 +159,13 @@ def scan_text(text: Array, name: str, is_gt: bool, threads: int) -> RawRows | No
         return None
     flags = None if order.flag is None else marks[FLAG]
     labels = None if order.label is None else marks[CLASS]
-    return RawRows(origin, marks[FRAME], marks[ID], boxes, flags, labels, len(cells))
+    raw = RawRows(origin, marks[FRAME], marks[ID], boxes, flags, labels, len(cells))
+
+    def cells_of(column: str) -> list[str]:
+        return (_parsed(text, name, is_gt).unread or {}).get(column, list)()
+
+    unread = (cells[at].strip() for at in order.unread)
+    return raw._replace(unread={column: partial(cells_of, column) for column in unread})
 
 
 def parse_text(content: bytes, name: str, is_gt: bool) -> RawRows:
@@ -153,7 +173,7 @@ def parse_text(content: bytes, name: str, is_gt: bool) -> RawRows:
     text = decode(content, name).replace("\r\n", "\n").replace("\r", "\n")
     lines = ["" if _COMMENT.match(line) else line for line in text.split("\n")]
     if not any(line.strip(",; \t\x1a\ufeff") for line in lines):
-        return _of_array([], name, is_gt)
+        return of_array([], name, is_gt)
     # NumPy writes a header as a comment.
     if text.startswith("#") and "frame" in (title := text[1:].partition("\n")[0]).lower():
         below = next(line for line in lines if line.strip())
@@ -168,8 +188,13 @@ def parse_text(content: bytes, name: str, is_gt: bool) -> RawRows:
         ]
     header = _is_numbering(lines[0].lstrip("\ufeff,").split(",")) or None
     table = parse_table("\n".join(lines), name, header=header, known=KNOWN_NAMES)
-    order = column_order(table.header, table.width, name, is_gt)
     origin = Origin(name, "line", np.array(table.lines, np.int64))
+    is_wide = table.width >= kitti.USED_FIELDS
+    if is_wide and table.header is None and kitti.shows_rows(" ".join(table.row(0)).encode()):
+        labels = np.array(table.texts(kitti.TYPE), object)
+        numbers = table.numbers(range(kitti.TYPE + 1, kitti.USED_FIELDS))
+        return kitti.as_rows(origin, _exact(table, 0), _exact(table, 1), labels, numbers, is_gt)
+    order = column_order(table.header, table.width, name, is_gt)
 
     def column(at: int) -> Array:
         if at == order.label:
@@ -218,9 +243,9 @@ def _is_numbering(cells: list[str]) -> bool:
     return len(cells) >= LEAST_FIELDS and cells == list(map(str, range(len(cells))))
 
 
-def _of_array(given: Any, name: str, is_gt: bool) -> RawRows:
+def of_array(given: Any, name: str, is_gt: bool) -> RawRows:
     header = None
-    if named := _named_columns(given, name):
+    if named := columns_of(given, name):
         header, columns = named
     else:
         table = as_array(given, name)
@@ -267,7 +292,7 @@ def _with_box_columns(
     return [*header[:at], *sides, *header[at + 1 :]], [*columns[:at], *boxes.T, *columns[at + 1 :]]
 
 
-def _named_columns(given: Any, name: str) -> tuple[list[str], list[Array]] | None:
+def columns_of(given: Any, name: str) -> tuple[list[str], list[Array]] | None:
     """Those of a data frame, an Arrow table, a dict of columns or a list of dicts."""
     if isinstance(given, list | tuple) and given and all(isinstance(r, Mapping) for r in given):
         keys = dict.fromkeys(key for row in given for key in row)
@@ -284,13 +309,13 @@ def _named_columns(given: Any, name: str) -> tuple[list[str], list[Array]] | Non
     names = given if isinstance(given, Mapping) else getattr(given, "column_names", None)
     if (names := getattr(given, "columns", None) if names is None else names) is None:
         return None
-    columns = [_as_column(given[key], name) for key in names]
+    columns = [as_column(given[key], name) for key in names]
     if len({column.shape[:1] for column in columns}) > 1 or any(not c.ndim for c in columns):
         raise InputError(f"{name}: its columns differ in length. Give each a value for every box.")
     return list(map(str, names)), columns
 
 
-def _as_column(values: Any, name: str) -> Array:
+def as_column(values: Any, name: str) -> Array:
     if hasattr(values, "detach"):
         return as_array(values, name)
     try:
@@ -318,5 +343,6 @@ def _in_order(
     """A prediction's seventh column is its score, which no metric uses."""
     flags = column(order.flag) if is_gt and order.flag is not None else None
     labels = None if order.label is None else column(order.label)
-    frames, ids, boxes = column(order.frame), column(order.id), to_xywh(boxes, order.box_format)
-    return RawRows(origin, frames, ids, boxes, flags, labels, width)
+    frames, ids, xywh = column(order.frame), column(order.id), to_xywh(boxes, order.box_format)
+    corners = boxes if order.box_format == "xyxy" else None
+    return RawRows(origin, frames, ids, xywh, flags, labels, width, corners=corners)

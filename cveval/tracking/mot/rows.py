@@ -1,7 +1,8 @@
 """One side of a sequence as checked columns, wherever its numbers came from."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import deflate
 import numpy as np
@@ -55,12 +56,33 @@ class RawRows(NamedTuple):
     videos: list[str] | None = None
     # Why these rows can be scored only by a protocol that the caller names.
     ambiguity: str = ""
+    # The boxes as xyxy, if they were given so: left plus width may miss right by a bit.
+    corners: Array | None = None
+    # True where the ground truth is too truncated or occluded to count for KITTI.
+    obscured: Array | None = None
+    # The protocol whose own format these rows came in.
+    protocol: str = ""
+    # The frames of each video, if the format also lists those without boxes.
+    listed: dict[str, Array] | None = None
+    # For each column of unknown name, what gives its cells.
+    unread: dict[str, Callable[[], list[str]]] | None = None
+
+    def video_names(self) -> list[str]:
+        """List the videos that the rows name, if any."""
+        return [name for name in dict.fromkeys(self.listed or self.videos or ()) if name]
 
     def take(self, rows: Array) -> "RawRows":
         """Some rows, as one sequence."""
-        flags, labels = (None if one is None else one[rows] for one in (self.flags, self.labels))
-        columns = self.frames[rows], self.ids[rows], self.boxes[rows], flags, labels
-        return RawRows(self.origin.take(rows), *columns, self.width, None, self.ambiguity)
+        columns = {name: _taken(getattr(self, name), rows) for name in ROW_COLUMNS}
+        return self._replace(origin=self.origin.take(rows), videos=None, unread=None, **columns)
+
+
+# The fields of `RawRows` that have a value for each row, or are None.
+ROW_COLUMNS = ("frames", "ids", "boxes", "flags", "labels", "corners", "obscured")
+
+
+def _taken(column: Array | None, rows: Array) -> Any:
+    return None if column is None else column.take(rows, axis=0)
 
 
 class Coded(NamedTuple):
@@ -108,6 +130,11 @@ class TrackRows:
     traits: Array
     warnings: tuple[str, ...]
     ambiguity: str
+    # As in `RawRows`, where `listed` is of this sequence alone.
+    corners: Array | None = None
+    obscured: Array | None = None
+    protocol: str = ""
+    listed: Array | None = None
 
     def __len__(self) -> int:
         return len(self.boxes)
@@ -121,6 +148,8 @@ class TrackRows:
             boxes=self.boxes.take(rows, axis=0),
             counted=self.counted[rows],
             label=self.label[rows],
+            corners=_taken(self.corners, rows),
+            obscured=_taken(self.obscured, rows),
         )
 
     def digest(self) -> int:
@@ -131,6 +160,8 @@ class TrackRows:
         digest = deflate.crc32(repr(values).encode())
         for column in (self.boxes, self.frames.codes, self.ids.codes, self.counted, self.label):
             digest = deflate.crc32(column.reshape(-1).view(np.uint8), digest)
+        if self.obscured is not None and self.obscured.any():
+            digest = deflate.crc32(self.obscured.view(np.uint8), digest)
         return (len(self) + 1) << 32 | digest
 
     def of_class(self, name: Id) -> Array:
@@ -176,6 +207,10 @@ def checked_rows(raw: RawRows, is_gt: bool) -> TrackRows:
         traits,
         tuple(warnings),
         raw.ambiguity,
+        raw.corners,
+        raw.obscured,
+        raw.protocol,
+        next(iter(raw.listed.values())) if raw.listed else None,
     )
 
 
