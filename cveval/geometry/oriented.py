@@ -1,5 +1,6 @@
 """Oriented boxes, compared by the IoU of their polygons, or by ProbIoU."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import product
@@ -25,6 +26,8 @@ from cveval.kernels import quads as kernels
 from cveval.kernels.cells import Cells
 
 _SIDES = ("the ground truth's", "the predictions'")
+# The variances of sides of about a third of a pixel, and of 100,000 pixels.
+_LEAST_VARIANCE, _MOST_VARIANCE = 0.01, 1e9
 
 
 def quad_similarity(gt: Array, pred: Array, crowd: Array, floor: float = 0.0) -> Similarity:
@@ -37,12 +40,40 @@ def quad_similarity(gt: Array, pred: Array, crowd: Array, floor: float = 0.0) ->
     return Local(fill, lambda rows, gt_rows: (extents(pred[rows]), extents(gt[gt_rows])))
 
 
-def gaussian_similarity(gt: Array, pred: Array) -> Similarity:
-    """The ProbIoU of the smallest rectangles around (n, 4, 2) corners."""
+def gaussian_similarity(gt: Array, pred: Array, floor: float = 0.0) -> Similarity:
+    """The ProbIoU of the smallest rectangles around (n, 4, 2) corners, searched down to `floor`."""
     gt_gaussians, pred_gaussians = np.empty((len(gt), 6)), np.empty((len(pred), 6))
     kernels.enclosing_gaussians(gt, gt_gaussians)
     kernels.enclosing_gaussians(pred, pred_gaussians)
-    return lambda cells, out: kernels.gaussian_overlaps(cells, pred_gaussians, gt_gaussians, out)
+
+    def fill(cells: Cells, out: Array) -> None:
+        kernels.gaussian_overlaps(cells, pred_gaussians, gt_gaussians, out)
+
+    def reaches(rows: Array, gt_rows: Array) -> tuple[Array, Array]:
+        of_pred = _reach(pred_gaussians[rows], floor, is_gt=False)
+        return of_pred, _reach(gt_gaussians[gt_rows], floor, is_gt=True)
+
+    return Local(fill, reaches) if floor > 0 else fill
+
+
+def _reach(gaussians: Array, floor: float, is_gt: bool) -> Array:
+    """Give the xyxy boxes that must touch for two Gaussians to have a ProbIoU of `floor`.
+
+    Their Bhattacharyya distance is at least d² / 4v, where d is the distance of the means along
+    one axis and v the sum of the variances there. The hundredths allow for ProbIoU's own epsilons
+    and for rounding, unless a shape is huge or both are thin: two points have a ProbIoU of 1
+    wherever they are. So a huge shape, or a thin one of the ground truth, reaches everywhere.
+    """
+    centres, variances, root_determinant = gaussians[:, :2], gaussians[:, 2:4], gaussians[:, 5]
+    farthest = 0.01 - math.log(floor * (2 - floor)) if floor < 1 else 0.01
+    with np.errstate(all="ignore"):
+        total = variances.sum(axis=1)
+        is_bounded = total < _MOST_VARIANCE
+        if is_gt:
+            is_bounded &= root_determinant**2 > _LEAST_VARIANCE * total
+        radii = np.sqrt(4.04 * farthest * variances)
+        boxes = np.hstack([centres - radii, centres + radii])
+    return np.where(is_bounded[:, None], boxes, [-np.inf, -np.inf, np.inf, np.inf])
 
 
 def _quads(side: Annotations) -> Array:
@@ -126,7 +157,7 @@ POLYGONS = Geometry(
     drawing=lambda side, row, digits: np.nan_to_num(_quads(side)[row]).round(digits).tolist(),
 )
 GAUSSIANS = POLYGONS._replace(
-    similarity=lambda gt, pred, _, floor: gaussian_similarity(_quads(gt), _quads(pred)),
+    similarity=lambda gt, pred, _, floor: gaussian_similarity(_quads(gt), _quads(pred), floor),
     label="ProbIoU",
     name="ProbIoU",
 )

@@ -8,7 +8,8 @@ import shapely
 
 from cveval import InputError, InputWarning, oriented_box_iou
 from cveval.annotations.quads import from_angles
-from cveval.geometry.base import full_matrix
+from cveval.geometry.base import full_matrix, one_cell
+from cveval.geometry.candidates import candidates
 from cveval.geometry.oriented import gaussian_similarity, quad_similarity
 from cveval.kernels.quads import count_crossed
 from tests.reference import oriented as reference
@@ -123,6 +124,36 @@ def test_prob_iou_is_its_twins():
     expected = [[reference.prob_iou(one, other) for other in b] for one in a]
     ours = full_matrix(gaussian_similarity(b, a), 12, 12)
     np.testing.assert_allclose(ours, expected, rtol=0, atol=1e-6)
+
+
+@pytest.mark.parametrize("floor", [1e-9, 0.05, 0.5, 0.95])
+@pytest.mark.parametrize("scale", [0.003, 0.3, 1, 2000, 1e12])
+def test_prob_iou_reaches_its_floor_only_where_the_extents_touch(scale, floor):
+    rng, rows = np.random.default_rng(0), np.arange(300)
+    five = rectangles(rng, 600) * [3 * scale, 3 * scale, scale, scale, 1]
+    five[::3, 4], five[::7, 3], five[::11, 2:4] = 0, 0.4, 0
+    five[::5, 3] *= 1e-6
+    # Equal shapes that are moved along an axis come closest to the bound.
+    five[300:450, 1:] = five[:150, 1:]
+    quads = from_angles(five, "cw-radians")
+    similarity = gaussian_similarity(quads[:300], quads[300:], floor)
+    pred, gt = similarity.extents(rows, rows)
+    touch = ((pred[:, None, :2] <= gt[:, 2:]) & (gt[:, :2] <= pred[:, None, 2:])).all(axis=2)
+    reached = full_matrix(similarity, 300, 300) >= floor
+    assert reached.any() and touch[reached].all()
+
+
+def test_a_crowded_image_has_few_pairs_under_prob_iou():
+    quads = from_angles(
+        rectangles(np.random.default_rng(0), 1500) * [50, 50, 1, 1, 1], "cw-radians"
+    )
+    similarity, compared = gaussian_similarity(quads, quads + 1, 0.5), []
+    matrix, fill = full_matrix(similarity, 1500, 1500), similarity.fill
+    similarity.fill = lambda cells, out: (compared.append(len(out)), fill(cells, out))
+    parts = candidates(similarity, one_cell(1500, 1500), 0.5)
+    found = [pair for part in parts for pair in zip(*map(list, part), strict=True)]
+    assert found == [(*at, matrix[tuple(at)]) for at in np.argwhere(matrix >= 0.5).tolist()]
+    assert sum(compared) < 5 * 1500
 
 
 def test_crossed_sides_are_counted():
