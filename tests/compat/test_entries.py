@@ -128,6 +128,19 @@ def test_other_thresholds_and_caps(thresholds, tmp_path):
         assert_same(*(clients.finish(one, "evalImgs") for one in seen))
 
 
+@pytest.mark.parametrize("copied", [lambda found: found, copy.copy, copy.deepcopy])
+def test_results_index_the_images_that_they_were_loaded_with(copied, tmp_path):
+    files, tables = write(tmp_path, *random_set(3)), []
+    for api in compat, pycocotools:
+        found = copied(api.coco.COCO(files.gt).loadRes(clients.results_of(files)))
+        found.dataset["images"].pop()
+        before = found.imgs
+        assert found.imgs is before
+        found.createIndex()
+        tables.append([before, found.imgs])
+    assert_same(*tables)
+
+
 def test_outside_a_loop_entries_are_plain_dicts(tmp_path):
     evaluator = clients.load(compat, write(tmp_path, *random_set(3)), "bbox")
     for _ in range(2):

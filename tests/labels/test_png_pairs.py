@@ -83,6 +83,16 @@ def test_too_many_pairs_of_labels_are_left_to_the_general_path(tmp_path):
     assert len(count_pair(full, IDS).cells) == 256 * 256
 
 
+def test_more_pairs_of_labels_than_have_a_slot_of_their_own(tmp_path):
+    sides = np.indices((100, 100), np.uint8).repeat(8, axis=2)
+    files = [
+        png_file(800, 100, zlib.compress(filter_rows(side, [2] * 100, 1).tobytes()))
+        for side in sides
+    ]
+    for counted in count_files([write_pair(tmp_path, "a", files)] * 2, IDS):
+        assert as_dict(counted) == dict.fromkeys(np.ndindex(100, 100), 8)
+
+
 @pytest.mark.parametrize("threads", [1, 3])
 def test_batches_with_other_files_among_them(tmp_path, monkeypatch, threads):
     rng = np.random.default_rng(0)

@@ -7,6 +7,7 @@ import os
 import sys
 import time
 from collections import defaultdict
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import numpy as np
@@ -59,6 +60,8 @@ class COCO:
     anns: dict[Any, Any]
     imgToAnns: defaultdict[Any, list[Any]]
     catToImgs: defaultdict[Any, list[Any]]
+    # What `imgs` is made from when it is first read, for results that were given as dicts.
+    _images: tuple[Any, ...]
     # The module and the class from which a relative borrows the members that it lacks.
     _REAL: tuple[str, ...] = ()
 
@@ -78,6 +81,9 @@ class COCO:
         self._index(stored)
 
     def __getattr__(self, name: str) -> Any:
+        if name == "imgs" and "_images" in vars(self):
+            self.imgs = _by_id(self._images)
+            return self.imgs
         if name == "download" or (self._REAL and name not in LAZY):
             member = real_member(*self._REAL or ("pycocotools.coco", "COCO"), name)
             return member.__get__(self) if hasattr(member, "__get__") else member
@@ -88,12 +94,7 @@ class COCO:
 
     def createIndex(self) -> None:
         """Rebuild the five tables from `dataset`."""
-        _say(self, "creating index...")
-        self._mend_dataset()
-        tables = _annotation_index(self.dataset) | _header_index(self.dataset)
-        _say(self, "index created!")
-        for name, table in tables.items():
-            setattr(self, name, table)
+        self._make_index(with_images=True)
 
     def info(self) -> None:
         """Print the dataset's "info"."""
@@ -184,6 +185,20 @@ class COCO:
     def _mend_dataset(self) -> None:
         """What a relative changes in `dataset` before it is indexed."""
 
+    def _make_index(self, with_images: bool) -> None:
+        _say(self, "creating index...")
+        self._mend_dataset()
+        tables, images = _annotation_index(self.dataset), self.dataset.get("images", ())
+        if with_images:
+            tables["imgs"] = _by_id(images)
+        else:
+            tables["_images"] = tuple(images)
+            del self.imgs
+        tables["cats"] = _by_id(self.dataset.get("categories", ()))
+        _say(self, "index created!")
+        for name, table in tables.items():
+            setattr(self, name, table)
+
     def _index(self, stored: Stored | None) -> None:
         if stored is None:
             self.createIndex()
@@ -191,7 +206,7 @@ class COCO:
         _say(self, "creating index...")
         for name in LAZY:
             delattr(self, name)
-        vars(self).update(_header_index(stored.header))
+        self.imgs, self.cats = (_by_id(stored.header.get(k, ())) for k in ("images", "categories"))
         self._stored = stored
         _say(self, "index created!")
 
@@ -245,7 +260,7 @@ def load_results(gt: Any, given: Any, pred: Results, may_be_empty: bool = False)
         results = load_json(results) if isinstance(results, str | os.PathLike) else results
         if type(results) is not list:
             raise AssertionError("results in not an array of objects")
-        used = [result["image_id"] for result in results]
+        used = list(map(itemgetter("image_id"), results))
     known = gt.imgs.keys() if is_original(gt, "getImgIds") else set(gt.getImgIds())
     if not known >= set(used or ()):
         raise AssertionError(_OTHER_IMAGES)
@@ -264,7 +279,11 @@ def load_results(gt: Any, given: Any, pred: Results, may_be_empty: bool = False)
     else:
         stored.header = header
     _say(gt, f"DONE (t={time.time() - started:0.2f}s)")
-    pred._index(stored)
+    if stored is None and is_original(pred, "createIndex"):
+        # Each batch of a loop lists all images of the set, and `imgs` is seldom read.
+        pred._make_index(with_images=False)
+    else:
+        pred._index(stored)
     return pred
 
 
@@ -313,11 +332,8 @@ def _look_up(table: dict[Any, Any], ids: Any) -> list[Any] | None:
     return [table[key] for key in ids] if _isArrayLike(ids) else None
 
 
-def _header_index(dataset: dict[str, Any]) -> dict[str, Any]:
-    return {
-        table: {entry["id"]: entry for entry in dataset.get(key, ())}
-        for table, key in (("imgs", "images"), ("cats", "categories"))
-    }
+def _by_id(entries: Any) -> dict[Any, Any]:
+    return {entry["id"]: entry for entry in entries}
 
 
 @collector_paused()

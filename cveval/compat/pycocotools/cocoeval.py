@@ -5,7 +5,7 @@ import datetime
 import time
 from collections import defaultdict
 from functools import partial
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
@@ -36,6 +36,8 @@ from cveval.errors import InputError, warn
 __all__ = ["COCOeval", "Params", "copy", "datetime", "defaultdict", "maskUtils", "np", "time"]
 
 _CELL_METHODS = ("computeIoU", "computeOks", "evaluateImg")
+# The images and the classes that the parameters ask for.
+_Catalogs: TypeAlias = tuple[Catalog, Catalog]
 
 
 class COCOeval(PrintedSteps):
@@ -152,7 +154,8 @@ class COCOeval(PrintedSteps):
         """Prepare both sides and match them. None leaves them prepared, but not matched."""
         if is_original(self, "_prepare", *_CELL_METHODS, methods=_METHODS) and _suits(self.params):
             params = snapshot(self.params)
-            sides = [self._prepare_side(params, is_gt) for is_gt in (True, False)]
+            catalogs = _catalogs(params)
+            sides = [self._prepare_side(params, catalogs, is_gt) for is_gt in (True, False)]
             self.eval = {}
         else:
             self._prepare()
@@ -161,18 +164,18 @@ class COCOeval(PrintedSteps):
         if not (is_original(self, *_CELL_METHODS, methods=_METHODS) and _suits(params)):
             return None
         try:
-            gt = sides[0] or _columns(Rows.of_cells(self._gts), params, is_gt=True)
-            pred = sides[1] or _columns(Rows.of_cells(self._dts), params, is_gt=False)
+            gt = sides[0] or _columns(Rows.of_cells(self._gts), params, _catalogs(params), True)
+            pred = sides[1] or _columns(Rows.of_cells(self._dts), params, _catalogs(params), False)
             run = Run(gt, pred, params)
         except InputError:
             return None
         mark_last_range(vars(self).get("_gts", {}), params)
         return run
 
-    def _prepare_side(self, params: Any, is_gt: bool) -> Annotations | None:
+    def _prepare_side(self, params: Any, catalogs: _Catalogs, is_gt: bool) -> Annotations | None:
         """Half of `_prepare`. A side that is still stored stays so, and gives its columns."""
         coco, name = (self.cocoGt, "_gts") if is_gt else (self.cocoDt, "_dts")
-        side = stored_columns(coco, params.iouType, *_catalogs(params), bool(params.useCats))
+        side = stored_columns(coco, params.iouType, *catalogs, bool(params.useCats))
         if side is not None and (side.score is None) == is_gt:
             try:
                 side = complete(side, protocol_of(params), thread_count(None))
@@ -188,7 +191,7 @@ class COCOeval(PrintedSteps):
         rows = prepared_rows(coco, params, is_gt)
         self._make_later(_dts=rows.cells)
         try:
-            return _columns(rows, params, is_gt)
+            return _columns(rows, params, catalogs, is_gt)
         except InputError:
             return None
 
@@ -196,12 +199,12 @@ class COCOeval(PrintedSteps):
 _METHODS = dict(vars(COCOeval))
 
 
-def _columns(rows: Rows, params: Any, is_gt: bool) -> Annotations:
-    side = row_columns(rows, params.iouType, is_gt, *_catalogs(params))
+def _columns(rows: Rows, params: Any, catalogs: _Catalogs, is_gt: bool) -> Annotations:
+    side = row_columns(rows, params.iouType, is_gt, *catalogs)
     return complete(side, protocol_of(params), thread_count(None))
 
 
-def _catalogs(params: Any) -> tuple[Catalog, Catalog]:
+def _catalogs(params: Any) -> _Catalogs:
     return Catalog(np.array(params.imgIds).tolist()), Catalog(python_ids(params.catIds))
 
 

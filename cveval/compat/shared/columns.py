@@ -154,4 +154,8 @@ def positions_in(catalog: Catalog, ids: list[Any]) -> Array:
 
 def python_ids(ids: Any) -> list[Any]:
     """With NumPy's scalars as Python's own, which compare faster."""
-    return [value.item() if isinstance(value, np.generic) else value for value in ids]
+    # `item` takes ten times as long as `int`.
+    return [
+        int(one) if type(one) is np.int64 else one.item() if isinstance(one, np.generic) else one
+        for one in ids
+    ]

@@ -103,9 +103,14 @@ class PrintedSteps:
 
 def sort_axes(params: Any) -> None:
     """Sort the ids and the caps in place, as `evaluate` does."""
-    params.imgIds, params.maxDets = list(np.unique(params.imgIds)), sorted(params.maxDets)
+    params.imgIds, params.maxDets = _distinct(params.imgIds), sorted(params.maxDets)
     if params.useCats:
-        params.catIds = list(np.unique(params.catIds))
+        params.catIds = _distinct(params.catIds)
+
+
+def _distinct(ids: Any) -> list[Any]:
+    # Without the counts, NumPy would take 10 ms to import `numpy.ma`.
+    return list(np.unique(ids, return_counts=True)[0])
 
 
 def as_eval(curves: EvalArrays, params: Any) -> dict[str, Any]:
