@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     callback=names_or_file,
     help="The sequences to score: a file of names, one of ImageSets such as val, or A,B.",
 )
+@click.option("--images", metavar="FOLDER", help="The frames, to draw the report's masks on.")
 @scoring
 def command(gt: str, pred: str, **options: Any) -> "Result":
     """Score video object segmentation: DAVIS' J&F.
@@ -35,4 +36,5 @@ def command(gt: str, pred: str, **options: Any) -> "Result":
     """
     from cveval.video_masks.evaluate import evaluate_video_masks
 
+    options.pop("images", None)
     return evaluate_video_masks(gt, pred, **options)

@@ -13,18 +13,19 @@ from cveval.base.aliases import Array
 from cveval.base.metrics import SCORE, Metric, declare
 from cveval.base.text import counted
 from cveval.errors import some
-from cveval.results.result import Rescorer, Result
+from cveval.results.result import Page, Rescorer, Result
 from cveval.results.tables import Columns, Table, rows_by_name
 from cveval.running.task import UnitInfo
 from cveval.video_masks.objects import ScoredSequence, warnings_about
 
 if TYPE_CHECKING:
     from cveval.drawing.charts import Chart
+    from cveval.drawing.explorer import Column, Explorer
 
 _KEYS = ("J&F", "J", "F", "J_recall", "F_recall", "J_decay", "F_decay")
 # The official script holds the edges of the quarters in 8 bits.
 _MOST_OFFICIAL_FRAMES = 255
-_ROWS_SHOWN = 10
+_ROWS_SHOWN, _SEQUENCES_DRAWN = 10, 12
 
 
 def _statistics(scores: Array) -> tuple[float, float, float]:
@@ -198,3 +199,21 @@ class VideoMaskResult(Result):
             values = {name: row["J&F"] for name, row in rows.items()}
             charts[noun + "s"] = ranked_chart(values, None, "J&F", SCORE, noun)
         return charts
+
+    def _page(self, threads: int) -> Page:
+        # The explorer lists all sequences and objects.
+        return super()._page(threads)._replace(tables=self._slice_tables())
+
+    def _explorer(self) -> "Explorer":
+        from cveval.drawing.explorer import Items
+        from cveval.video_masks.explorer import MOST_FRAMES, draw
+
+        explorer, counts = super()._explorer(), [len(one.ids) for one in self._sequences]
+        starts = np.cumsum([0, *counts]).tolist()
+        columns: dict[str, Column] = {"object": list(self.per_object), **self._object_scores()}
+        return explorer._replace(
+            items=[Items("object", np.arange(len(counts)).repeat(counts), columns, sort="J&F")],
+            draw=lambda at, images: draw(self._infos[at], self._sequences[at], starts[at], images),
+            drawn=_SEQUENCES_DRAWN,
+            note=f"Up to {MOST_FRAMES} objects of a sequence are drawn, each in its worst frame.",
+        )
