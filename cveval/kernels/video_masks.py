@@ -177,8 +177,8 @@ def _count_side(
     """Count one side, and return a digest of it. A run adds its end, and takes away its start."""
     marks, other_marks, hits = space.marks[side], space.marks[1 - side], space.hits
     digest, width = 0, space.width
-    for stretch in range(hits.shape[0]):
-        hits[stretch, 0, 0] = hits[stretch, 1, 0] = 0
+    for index in range(hits.shape[0]):
+        hits[index, 0, 0] = hits[index, 1, 0] = 0
     for y in range(space.height):
         at = y * stride + width - 1
         label = byte_at(own, at)
