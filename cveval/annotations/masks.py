@@ -103,7 +103,7 @@ def complete_masks(side: Annotations, scored: bool, threads: int) -> Annotations
         np.copyto(masks.reach[part], given.reach[part])
         measure(masks, np.flatnonzero(checked) + part.start, area, boxes, side.place)
 
-    map_tasks(complete, even_ranges(len(side), threads, 4096), threads)
+    map_tasks(complete, even_ranges(len(side), threads, 8192), threads)
     return replace(side, masks=masks, area=area, boxes=boxes)
 
 

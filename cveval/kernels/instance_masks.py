@@ -155,6 +155,7 @@ def measure_masks(
             if not (needs_area or needs_box):
                 continue
         elif masks.kind[row] == TEXT and not needs_box:
+            # The runs alone tell all that is needed.
             start, stop = masks.text_offsets[row], masks.text_offsets[row + 1]
             pixels = masks.size[row, 0] * masks.size[row, 1]
             count, set_pixels = read_runs(masks.text[start:], stop - start, pixels, runs)

@@ -34,9 +34,9 @@ FIRST_CHARACTER, MORE, SIGN, PAYLOAD = 48, 0x20, 0x10, 0x1F
 _EACH_BYTE = 0x0101010101010101
 # How far a string may be read past its end, and its runs written past theirs.
 _SPARE = 72
+_IS_CLEAR = ~np.arange(256)[:, None] >> np.arange(8) & 1
 # For each byte, the positions of its eight bits, with those that are set first.
-_SET_BITS = (~np.arange(256)[:, None] >> np.arange(8) & 1).argsort(kind="stable")
-_SET_BITS = _SET_BITS.astype(np.int32).ravel()
+_SET_BITS = _IS_CLEAR.argsort(kind="stable").astype(np.int32).ravel()
 
 
 @inline
