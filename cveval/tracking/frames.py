@@ -4,6 +4,7 @@ Other packages' objects are known by their attributes, so none of those packages
 """
 
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 import deflate
@@ -19,14 +20,15 @@ from cveval.tracking.mot import scalabel
 from cveval.tracking.mot.headers import MARKS
 from cveval.tracking.mot.layout import UNNAMED, SequenceInput
 from cveval.tracking.mot.reader import as_column, columns_of, of_array
-from cveval.tracking.mot.rows import ROW_COLUMNS, Origin, RawRows, checked_rows
+from cveval.tracking.mot.rows import LARGEST_COORDINATE, ROW_COLUMNS, Origin, RawRows, checked_rows
 from cveval.tracking.parts import Video
 
 # The id that trackers give to a box whose track is not confirmed yet.
 _UNCONFIRMED = -1
 # A tracker needs a few frames to confirm its first track.
 _FEW_FRAMES = 10
-_SINGULAR = {f"{name}s": name for name in (*TRACK, *MARKS)} | {"classes": "class"}
+_SINGULAR = {f"{name}s": name for name in (*TRACK, "label", "classid", "classname", "flag")}
+_SINGULAR["classes"] = "class"
 _KEYS = {*FRAME, *TRACK, *MARKS, *(name for box in BOXES.values() for side in box for name in side)}
 _AS_DICT = 'Name its parts, as in {"xyxy": rows[:, :4], "id": rows[:, 4]}.'
 _NO_ROWS = of_array([], "", False)
@@ -86,6 +88,8 @@ def _side(
             f"frame first. If it has others: {_AS_DICT}"
         )
     is_tracked = is_gt | (raw.ids != _UNCONFIRMED)
+    if raw.ids.dtype == object and not is_gt:
+        is_tracked &= raw.ids != str(_UNCONFIRMED)
     # These are copies, whatever the reader shared with the caller.
     rows = np.flatnonzero(is_tracked)
     raw = raw.take(rows)._replace(listed=None)
@@ -135,16 +139,21 @@ def _rows(given: Any, name: str, number: int, is_gt: bool) -> RawRows:
     return of_array(rows, name, is_gt)
 
 
+@lru_cache(256)
+def _key(name: object) -> str:
+    return _SINGULAR.get(key := column_key(str(name)), key)
+
+
 def _is_of_scalabel(given: Mapping[Any, Any]) -> bool:
     """One of its frames may have no labels at all, but never has ids beside them."""
-    keys = {_SINGULAR.get(key := column_key(str(one)), key) for one in given}
+    keys = set(map(_key, given))
     is_empty = "videoName" in given and given.get("labels") is None
     return (scalabel.is_frame(given) or is_empty) and keys.isdisjoint((*TRACK, *WHOLE_BOX, *LEFT))
 
 
 def _columns(given: Mapping[Any, Any], name: str, number: int, is_gt: bool) -> dict[str, Array]:
     """Make a table of a dict, whose other keys, such as masks or the image's size, are left out."""
-    values = {_SINGULAR.get(key := column_key(str(one)), key): given[one] for one in given}
+    values = {_key(one): given[one] for one in given}
     columns = {
         key: as_column(value, name)
         for key, value in values.items()
@@ -164,8 +173,12 @@ def _columns(given: Mapping[Any, Any], name: str, number: int, is_gt: bool) -> d
         )
     count = columns[box[0]].size
     ids = columns[track] if track else np.full(count, _UNCONFIRMED)
-    if not is_gt and ids.dtype == object and ids.ndim == 1:
-        ids = np.array([_UNCONFIRMED if one is None else one for one in ids.tolist()])
+    ids = ids[:, 0] if ids.shape[1:] == (1,) else ids
+    if not is_gt and ids.ndim == 1 and ids.dtype.kind in "Of":
+        # A data frame has NaN in place of None.
+        ids = as_column(
+            [_UNCONFIRMED if one is None or one != one else one for one in ids.tolist()], name
+        )
     columns[track or "id"] = ids
     if columns.keys().isdisjoint(FRAME):
         columns["frame"] = np.full(count, number)
@@ -187,11 +200,12 @@ def _box_columns(given: Any, box_format: object, key: str, name: str) -> dict[st
 
 def _check(raw: RawRows, is_gt: bool) -> None:
     """Refuse now what would be refused at the end, when the frame can no longer be taken back."""
-    if not len(raw.boxes):
+    columns = (raw.boxes, raw.ids, raw.flags, raw.labels)
+    floats = (one for one in columns if one is not None and one.dtype.kind == "f")
+    is_finite = all(abs(one).max(initial=0) < LARGEST_COORDINATE for one in floats)
+    if is_finite and len(set(raw.ids.tolist())) == len(raw.ids):
         return
     side = checked_rows(raw, is_gt)
-    if len(side.ids.values) == len(side):
-        return
     seen: dict[tuple[int, int], int] = {}
     for row in np.flatnonzero(side.counted & (raw.ids != _UNCONFIRMED)).tolist():
         if (earlier := seen.setdefault((side.ids.codes[row], side.label[row]), row)) != row:

@@ -92,7 +92,16 @@ def _of_format(videos: Sequence[Video]) -> TrackingProtocol | None:
             f"{first} and {second} are in the formats of different benchmarks. Score them apart, "
             "with sequences (--sequences)."
         )
-    return PROTOCOLS.get(next(iter(sides), ""))
+    own = next(iter(sides), "")
+    pred = next((pred for _, _, pred in videos if pred.protocol and len(pred)), None)
+    if own or pred is None:
+        return PROTOCOLS.get(own)
+    if sides:
+        raise InputError(
+            f"{pred.origin.name} is in the format of {pred.protocol}, but {sides[''].origin.name} "
+            f"is not. Name the protocol (--protocol {pred.protocol}, multiclass or mot15)."
+        )
+    return PROTOCOLS[pred.protocol]
 
 
 def _shown_by(videos: Sequence[Video]) -> TrackingProtocol:

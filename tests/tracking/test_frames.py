@@ -168,6 +168,13 @@ def test_boxes_of_no_track_are_left_out():
     assert (row["TP"], row["FP"], row["FN"]) == (1, 0, 11)
 
 
+@pytest.mark.parametrize("ids", [["a", None], ["a", -1], [4, np.nan], [[4], [-1]]])
+def test_an_id_is_missing_in_many_ways(ids):
+    evaluator, gt = cveval.Evaluator("track"), {"boxes": [BOX], "ids": [1], "scores": [0.9]}
+    evaluator.update({"xyxy": [BOX] * 2, "id": ids}, gt, frame=1)
+    assert evaluator.compute().summary["HOTA"] == 1
+
+
 def test_the_frames_of_kitti_and_bdd100k(datasets):
     root, evaluator = datasets / "road_tracks", cveval.Evaluator("track")
     truths = [

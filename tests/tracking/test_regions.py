@@ -236,6 +236,10 @@ def test_mistakes_in_kitti_files(tmp_path):
         scored(tmp_path, [walker], [kitti_line(0, 1, "person", box)])
     with pytest.warns(cveval.InputWarning, match="seem to be detections"):
         scored(tmp_path, [car], [kitti_line(0, -1, "Car", box)] * 2)
+    with pytest.raises(InputError, match="Name the protocol"):
+        scored(tmp_path, ["0,0,0,0,50,50,1,Car\n"], [car])
+    with pytest.warns(cveval.InputWarning, match="ground truth has no"):
+        assert scored(tmp_path, [], [car]).per_class["car"]["FP"] == 1
     assert scored(tmp_path, [car], []).per_class["car"]["FN"] == 1
 
 
@@ -265,6 +269,7 @@ def test_bdd100k_in_every_container(road):
     for content in (
         json.dumps({"config": {}, "frames": frames}, indent=2).encode(),
         "\n".join(map(json.dumps, frames)).encode(),
+        json.dumps([one | {"frameIndex": float(one["frameIndex"])} for one in frames]).encode(),
         older.replace('"crowd"', '"Crowd"').encode("utf-16"),
         gzip.compress(text.replace('"labels": []', '"labels": null').encode()),
     ):
@@ -294,6 +299,10 @@ def test_videos_without_boxes_and_without_frames():
     assert [result.per_class["car"][key] for key in ("TP", "FP")] == [2, 2]
     assert result.summary["IDF1"] == pytest.approx(2 / 3 / 8)
     assert "scores 0 in the mean" in result.warnings[-1]
+    assert evaluate_tracking(gt, []).per_class["car"]["FN"] == 2
+    assert "no ground truth" in evaluate_tracking(video({}), gt).warnings[0]
+    with pytest.raises(InputError, match="has no sequence 'empty'"):
+        evaluate_tracking(video({}), gt, sequences=["empty"])
     assert "lacks the frames 1" in " ".join(
         evaluate_tracking(video({}), video({}, frames=1)).warnings
     )

@@ -1,6 +1,7 @@
 """Which column is which: by MOTChallenge's order, or by the names of a header."""
 
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from cveval.base.text import counted
@@ -68,9 +69,18 @@ def names_columns(names: Iterable[object]) -> bool:
 
 def column_order(header: Sequence[str] | None, width: int, name: str, is_gt: bool) -> ColumnOrder:
     """A header decides where it has names that are known, and the order where it has not."""
+    try:
+        return _order_of(None if header is None else tuple(header), width, is_gt)
+    except InputError as error:
+        raise InputError(f"{name}: {error}") from None
+
+
+# An evaluator asks this for every frame.
+@lru_cache(64)
+def _order_of(header: tuple[str, ...] | None, width: int, is_gt: bool) -> ColumnOrder:
     if width < LEAST_FIELDS:
         raise InputError(
-            f"{name}: a row has {counted(width, 'column')}, but needs at least "
+            f"a row has {counted(width, 'column')}, but needs at least "
             f"{LEAST_FIELDS}. Write {ROW_FORM}."
         )
     keys = [column_key(cell) for cell in header or ()]
@@ -87,7 +97,7 @@ def column_order(header: Sequence[str] | None, width: int, name: str, is_gt: boo
         flag, label = (index if index < width else None for index in (at + 6, at + 7))
         if videos:
             raise InputError(
-                f"{name}: it has a column of videos, but the names of the others are not known: "
+                "it has a column of videos, but the names of the others are not known: "
                 f"{some(header or (), 10)}. Name them {ROW_FORM}."
             )
         return ColumnOrder(at, at + 1, tuple(range(at + 2, at + 6)), flag, label)
@@ -104,7 +114,7 @@ def column_order(header: Sequence[str] | None, width: int, name: str, is_gt: boo
     is_placed = (order.frame, order.id, *order.box) == tuple(range(6))
     if (None in (frame, track) or not box) and (not is_placed or min(videos, default=6) < 6):
         raise InputError(
-            f"{name}: the columns {some(header, 10)} are not in MOTChallenge's order, and not all "
+            f"the columns {some(header, 10)} are not in MOTChallenge's order, and not all "
             f"of their names are known. Name them {ROW_FORM}."
         )
     known, used = (

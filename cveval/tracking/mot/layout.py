@@ -78,6 +78,8 @@ class _Side(NamedTuple):
     is_one: bool
     # Whether a column names the sequences, so that one without boxes cannot be listed.
     is_table: bool = False
+    # Whether it can list such a sequence all the same, as Scalabel's JSON can.
+    lists_all: bool = False
 
 
 def paired_sequences(
@@ -95,10 +97,11 @@ def paired_sequences(
     gt_side, pred_side = _with_tables_split(listed_gt, listed_pred, threads)
     gts, results = dict(gt_side.sequences), dict(pred_side.sequences)
     warnings: list[str] = []
+    may_lack = gt_side.is_table and not gt_side.lists_all
     names, lengths = sorted(gts), kitti.read_seqmap(sequences)
     if sequences is not None:
         names = sorted(lengths or _chosen(sequences, gts, warnings))
-        gts |= {name: [] for name in results if gt_side.is_table and name not in gts}
+        gts |= {name: [] for name in results if may_lack and name not in gts}
         if unknown := [name for name in names if name not in gts]:
             raise InputError(
                 f"{gt_side.name} has no sequence {some(unknown)}. "
@@ -130,7 +133,7 @@ def paired_sequences(
             f"{pred_side.name} has no rows for {some(missing)}, whose boxes count as missed. If "
             "the tracker did not run there, list the others in sequences (--sequences)."
         )
-    if extra and sequences is None and gt_side.is_table:
+    if extra and sequences is None and may_lack:
         raise InputError(
             f"{gt_side.name} has no rows for {some(extra)}, which either has no objects or was not "
             "labelled. List all that are to be scored in sequences (--sequences A,B)."
@@ -217,7 +220,9 @@ def _with_tables_split(gt: _Side, pred: _Side, threads: int) -> tuple[_Side, _Si
         # One video is renamed only where the other side knows videos by such names.
         is_named = len(named) > 1 or len(videos) > 1 or named & other.sequences.keys()
         if is_named or (sides["gt"].is_table and side.is_one and not len(raw.boxes)):
-            sides[role] = _Side(side.name, by_video(raw) if named else {}, False, True)
+            sides[role] = _Side(
+                side.name, by_video(raw) if named else {}, False, True, bool(raw.listed)
+            )
         else:
             sides[role] = side._replace(sequences=dict.fromkeys(side.sequences, raw))
     return sides["gt"], sides["pred"]

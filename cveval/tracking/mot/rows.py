@@ -15,7 +15,7 @@ from cveval.kernels.boxes import SURVEY_SIZE, survey_boxes
 
 # Below this, a float64 holds every whole number.
 EXACT_FLOATS = 2**53
-_LARGEST_COORDINATE = 1e15
+LARGEST_COORDINATE = 1e15
 # The range of values for each row, up to which they are numbered by a table.
 _SPARSEST = 4
 
@@ -173,11 +173,11 @@ def checked_rows(raw: RawRows, is_gt: bool) -> TrackRows:
     """Refuse what is not finite, and cut off fractions where TrackEval does."""
     origin, count, warnings = raw.origin, len(raw.boxes), list[str]()
     traits, nowhere = np.zeros(SURVEY_SIZE, np.int64), np.zeros(count, np.int32)
-    bad = survey_boxes(raw.boxes, nowhere, np.empty((0, 2)), _LARGEST_COORDINATE, traits)
+    bad = survey_boxes(raw.boxes, nowhere, np.empty((0, 2)), LARGEST_COORDINATE, traits)
     if bad >= 0:
         raise InputError(
             f"{origin.place(bad)}: the box is {brief(raw.boxes[bad])}, but must be four finite "
-            f"numbers below {_LARGEST_COORDINATE:g}. Correct or remove this row."
+            f"numbers below {LARGEST_COORDINATE:g}. Correct or remove this row."
         )
 
     def whole(values: Array, what: str) -> Array:

@@ -109,7 +109,7 @@ def scan_text(text: Array, name: str, is_gt: bool) -> RawRows | None:
         if not allowed.issuperset(map(type, values[Coded.of(column).values])):
             return None
     numbers = values[indices].tolist()
-    if not 0 <= min(numbers, default=0) <= max(numbers, default=0) < 2**63:
+    if not 0 <= min(numbers, default=0) <= max(numbers, default=0) < 10**18:
         return None
     corners = boxes[: counts[1]].view(np.float64).copy()
     labels = (
@@ -186,18 +186,18 @@ def _frame(frame: Any, name: str, at: int) -> tuple[str, int, list[Any]]:
             f'{name}, entry {at}: it has no "frameIndex", so this is no file of tracks in the form '
             "of BDD100K. Give the files of box tracking, not those of detection."
         )
-    if type(index) is bool or not isinstance(index, int | np.integer) or not 0 <= index < 2**63:
+    if not _WHOLE.fullmatch(text := str(index).removesuffix(".0")) or int(text) < 0:
         raise InputError(
             f'{name}, entry {at}: its "frameIndex" is {brief(index)}, but must be the number of '
             "the frame in its video. Write a whole number from 0 on."
         )
-    return str(video), int(index), labels
+    return str(video), int(text), labels
 
 
 def _columns(labels: Sequence[Any], is_gt: bool) -> _Labels:
     ids, classes = [one["id"] for one in labels], [one["category"] for one in labels]
     numbers = [number for one in labels for number in _CORNERS(one["box2d"])]
-    for column, allowed in (ids, (str, int, np.integer)), (classes, (str,)):
+    for column, allowed in (ids, (str, int, float, np.integer)), (classes, (str,)):
         if not all(issubclass(kind, allowed) for kind in set(map(type, column))):
             raise TypeError
     counted = None
@@ -211,7 +211,7 @@ def _columns(labels: Sequence[Any], is_gt: bool) -> _Labels:
 
 def _ids(distinct: Iterable[object]) -> Array:
     """The ids are text, but "007" and 7 are one track to TrackEval."""
-    texts = list(map(str, distinct))
+    texts = [str(int(one) if isinstance(one, float) else one) for one in distinct]
     if all(map(_WHOLE.fullmatch, texts)):
         return np.array(list(map(int, texts)), np.int64)
     return np.array(texts, object)
