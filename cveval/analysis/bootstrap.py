@@ -26,7 +26,8 @@ from cveval.base.options import number, whole
 from cveval.base.threads import stream_tasks, thread_count
 from cveval.errors import InputError, warn
 from cveval.io.given import takes_files
-from cveval.results.result import Intervals, Result
+from cveval.results.records import Intervals
+from cveval.results.result import Result
 from cveval.running.runner import Progress
 
 R = TypeVar("R", bound=Result)

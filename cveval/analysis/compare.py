@@ -15,7 +15,8 @@ from cveval.base.aliases import Array
 from cveval.base.threads import thread_count
 from cveval.errors import InputError, some, warn
 from cveval.io.given import takes_files
-from cveval.results.result import Intervals, Rescored, Rescorer, Result
+from cveval.results.records import Intervals
+from cveval.results.result import Rescored, Rescorer, Result
 from cveval.results.tables import rows_by_name
 from cveval.running.runner import Progress
 

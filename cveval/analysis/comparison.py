@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -14,8 +14,14 @@ from cveval.annotations.columns import Catalog
 from cveval.base.aliases import Array
 from cveval.base.metrics import Metric
 from cveval.drawing.charts import BarChart, Chart
-from cveval.results.result import SLICE_COLUMNS, Intervals, Page, Rescored, Rescorer, Result
+from cveval.results.paged import Page
+from cveval.results.records import Intervals
+from cveval.results.result import Rescored, Rescorer, Result
 from cveval.results.tables import Columns, Table, as_columns
+from cveval.results.tabulated import SLICE_COLUMNS
+
+if TYPE_CHECKING:
+    from cveval.drawing.explorer import Explorer
 
 Outcome: TypeAlias = Literal["better", "worse", "undecided"]
 _UNDEFINED = (math.nan, math.nan)
@@ -158,8 +164,8 @@ class Comparison(Result):
                 "For a verdict, choose a finite metric (--metric)."
             )
         text = (
-            f"{self.metric} changes by {self.summary[self.metric]:+.4f} "
-            f"({100 * self.intervals.confidence:g}% interval {low:+.4f} to {high:+.4f})"
+            f"{self.metric} changes by {_signed(amount)} "
+            f"({100 * self.intervals.confidence:g}% interval {_signed(low)} to {_signed(high)})"
         )
         if self.verdict == "undecided":
             return f"These {self._unit()}s do not tell {a} and {b} apart: {text}."
@@ -207,13 +213,25 @@ class Comparison(Result):
     def _page(self, threads: int) -> Page:
         both = Table("Models" if self._pairs else "Both models", self._summary_rows())
         tone = {"better": "good", "worse": "bad"}.get(self.verdict, "plain")
-        return Page(self._charts(), [both, *self._slice_tables()], [(tone, self._conclusion())])
+        page = Page(self._charts(), [both, *self._slice_tables()], [(tone, self._conclusion())])
+        is_listed = self.a._names_units() and self.b._names_units()
+        return page._replace(explorer=self._explorer()) if is_listed else page
+
+    def _explorer(self) -> "Explorer":
+        from cveval.analysis.changed import changed_units
+
+        return self.a._explorer_of_changes(self.b) or changed_units(self.a, self.b, self.metric)
 
     def _sources(self) -> dict[str, str]:
-        a, b = self.a._sources(), self.b._sources()
-        if not (a and b):
-            return {}
-        return {"ground truth": a["ground truth"], "A": a["predictions"], "B": b["predictions"]}
+        """Say which model is A and which is B, by its name and by its predictions."""
+        best = next((name for name, pair in self._rivals().items() if pair.b is self.b), "B")
+        sources = {key: path for key, path in self.a._sources().items() if key == "ground truth"}
+        for letter, name, side in ("A", self._names[0], self.a), ("B", best, self.b):
+            path = side._sources().get("predictions", "")
+            texts = ("" if name == letter else name, "" if path in name else path)
+            if any(texts):
+                sources[letter] = ", of ".join(filter(None, texts))
+        return sources
 
     def _cards(self) -> dict[str, tuple[str, str]]:
         return {
@@ -297,6 +315,11 @@ class Comparison(Result):
         ends, p = intervals.get(metric, _UNDEFINED), round(self.p_values.get(key, math.nan), 4)
         verdict = self._verdict(metric, key, ends).replace("undecided", "")
         return [name, *(side.get(metric, math.nan) for side in values), *ends, p, verdict]
+
+
+def _signed(value: float) -> str:
+    """Write a difference so that a small one keeps its digits, and zero is never negative."""
+    return f"{value:+.1e}" if 0 < abs(value) < 5e-5 else f"{value + 0:+.4f}"
 
 
 def _header(first: str) -> list[object]:

@@ -10,7 +10,8 @@ from cveval.analysis.groups import By, image_groups
 from cveval.base.threads import thread_count
 from cveval.errors import some, warn
 from cveval.io.given import takes_files
-from cveval.results.result import Result, SliceScores
+from cveval.results.records import SliceScores
+from cveval.results.result import Result
 from cveval.running.runner import Progress
 
 R = TypeVar("R", bound=Result)

@@ -20,7 +20,8 @@ from cveval.detection.prepare import Inputs
 from cveval.detection.protocols import Protocol
 from cveval.detection.scores import SomeCurves, read_scores, spread
 from cveval.errors import InputError
-from cveval.results.result import Page, Rescorer, Result
+from cveval.results.paged import Page
+from cveval.results.result import Rescorer, Result
 from cveval.results.tables import Columns, rows_by_name
 
 if TYPE_CHECKING:
@@ -28,6 +29,7 @@ if TYPE_CHECKING:
     from cveval.detection.diagnosis.changes import Model
     from cveval.detection.diagnosis.verdicts import Verdicts
     from cveval.drawing.charts import Chart
+    from cveval.drawing.explorer import Explorer
 
 _OF_OBJECTS = ("objects", "label_errors")
 _MOST_CURVE_BYTES = 1 << 31
@@ -221,13 +223,23 @@ class DetectionResult(Result):
             page.tables.extend([parts.error_table(), *points])
         if parts is not None and inputs is not None:
             return page._replace(explorer=explorer(inputs, parts))
-        return page._replace(explorer=self._explorer() if self._evidence.images else None)
+        return page._replace(explorer=self._explorer() if self._names_units() else None)
+
+    def _names_units(self) -> bool:
+        return self._evidence.images is not None
+
+    def _explorer_of_changes(self, other: "DetectionResult") -> "Explorer | None":
+        from cveval.detection.diagnosis.compared import changed_objects
+
+        if self._evidence.inputs is None or other._evidence.inputs is None:
+            return None
+        return changed_objects(self._at_threshold(), other._at_threshold(), thread_count(None))
 
     def _sources(self) -> dict[str, str]:
         inputs = self._evidence.inputs
-        return (
-            {"ground truth": inputs.gt.source, "predictions": inputs.pred.source} if inputs else {}
-        )
+        if self._files or inputs is None:
+            return super()._sources()
+        return {"ground truth": inputs.gt.source, "predictions": inputs.pred.source}
 
     def _table_makers(self) -> dict[str, Callable[[], Columns]]:
         from cveval.detection.diagnosis import tables

@@ -6,6 +6,8 @@ The page filters, sorts and counts rows. Every other number in it comes from the
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
+import numpy as np
+
 from cveval.base.aliases import Array
 from cveval.drawing.pictures import Mark, Picture
 
@@ -88,6 +90,13 @@ class Items(NamedTuple):
     amounts: Array | None = None
     threshold: Threshold | None = None
     ratios: Ratios | None = None
+
+    def counted(self) -> Array:
+        """Tell which rows count at the first threshold."""
+        if self.threshold is None:
+            return np.ones(len(self.unit), bool)
+        column, _, start, inverted, _ = self.threshold
+        return (np.asarray(self.columns[column]) >= start) != (inverted is not None and inverted)
 
 
 class Explorer(NamedTuple):

@@ -105,9 +105,15 @@ def bars(
     """A bar for each name, with its value at its end. The axis reaches at least `top`."""
     axes = _rows(names, title)
     drawn = axes.barh(range(len(names)), values, height=0.66, color=colours)
-    axes.bar_label(drawn, fmt="%.3f", padding=4, fontsize=8, color=MUTED)
+    axes.bar_label(
+        drawn, [_three_decimals(value) for value in values], padding=4, fontsize=8, color=MUTED
+    )
     axes.set_xlim(min(0, *values), max(top, 1.12 * max(*values, 1e-3)))
     return cast(Figure, axes.figure)
+
+
+def _three_decimals(value: float) -> str:
+    return f"{round(value, 3) + 0:.3f}"
 
 
 def ranges(names: Sequence[str], rows: Array, title: str, sign: int) -> Figure:

@@ -106,6 +106,11 @@ class Picture(NamedTuple):
     # The noun of the table that `rows` and its marks refer to. By default, the first.
     items: str = ""
 
+    def layers(self) -> dict[int, Layer]:
+        """Give each layer once, by its `id`."""
+        panels = (panel for view in self.views.values() for panel in view)
+        return {id(layer): layer for panel in panels for layer in panel.layers}
+
 
 def hue(number: int) -> str:
     """Give a colour to a class or an identity. Neighbours differ most, and none is `WRONG`."""

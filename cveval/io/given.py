@@ -15,10 +15,19 @@ from cveval.io.paths import HeldFile, forget_versions, release_archives, unreada
 F = TypeVar("F", bound=Callable[..., Any])
 
 _CHAINED_ARCHIVE = re.compile(r"(?:zip|tar)://(.*?)::(.+)")
+# What the report calls each argument that is scored.
+_ROLES = (
+    dict.fromkeys(["gt", "truth", "labels"], "ground truth")
+    | dict.fromkeys(["pred", "predicted", "scores"], "predictions")
+    | {"real": "real", "fake": "generated"}
+)
 
 
 def takes_files(function: F) -> F:
-    """Let each argument of a public function be an open file, or an archive of one folder."""
+    """Let each argument of a public function be an open file, or an archive of one folder.
+
+    A result is told which paths it was scored from, so that its report can name them.
+    """
 
     @functools.wraps(function)
     def call(*values: Any, **options: Any) -> Any:
@@ -26,12 +35,29 @@ def takes_files(function: F) -> F:
         code = function.__code__
         names = [*code.co_varnames[: code.co_argcount], *map(str, range(len(values)))]
         options = {name: as_path(value, name) for name, value in options.items()}
+        paths = list(map(as_path, values, names))
         try:
-            return function(*map(as_path, values, names), **options)
+            result = function(*paths, **options)
         finally:
             release_archives()
+        arguments = dict(zip(names, paths, strict=False)) | options
+        if hasattr(result, "_read_from") and (files := _files(names[:2], arguments)):
+            result._read_from(files)
+        return result
 
     return cast(F, call)
+
+
+def _files(names: list[str], arguments: dict[str, Any]) -> dict[str, str]:
+    files = {}
+    for name in names:
+        given = arguments.get(name)
+        # A classifier's list of texts holds labels, and not paths.
+        paths = given if isinstance(given, list | tuple) and name in ("gt", "pred") else [given]
+        if name in _ROLES and paths and isinstance(paths[0], str | os.PathLike):
+            more = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
+            files[_ROLES[name]] = f"{paths[0]}{more}"
+    return files
 
 
 def as_path(given: Any, name: str) -> Any:

@@ -17,6 +17,8 @@ class Store:
 
     def __init__(self) -> None:
         self._content = bytearray()
+        # Equal arrays, such as the ground truth of two models, are kept once.
+        self._starts: dict[bytes, int] = {}
 
     def add(self, numbers: Array) -> dict[str, object]:
         """Keep an array, and give what stands for it in the JSON."""
@@ -28,9 +30,11 @@ class Store:
         # The differences of a sorted column are small. They wrap around, as the page's sums do.
         forms = plain, np.diff(plain, prepend=np.zeros(1, plain.dtype))
         sizes = [len(deflate.zlib_compress(_planes(form[:_SAMPLE]), 6)) for form in forms]
-        start, is_summed = len(self._content), sizes[1] < sizes[0]
-        self._content += _planes(forms[is_summed])
-        return {"array": [start, len(plain), width, is_summed]}
+        is_summed = sizes[1] < sizes[0]
+        if (planes := _planes(forms[is_summed])) not in self._starts:
+            self._starts[planes] = len(self._content)
+            self._content += planes
+        return {"array": [self._starts[planes], len(plain), width, is_summed]}
 
     def text(self, value: object) -> str:
         """Give a value, and the arrays that it refers to, in base 64."""

@@ -30,8 +30,7 @@ class Pictures:
 
     def pack(self, picture: Picture, new_rows: Array) -> dict[str, object]:
         """`new_rows` has the page's row for each of the table's own, and then -1."""
-        panels = [panel for view in picture.views.values() for panel in view]
-        layers = {id(layer): layer for panel in panels for layer in panel.layers}
+        layers = picture.layers()
         index = dict(zip(layers, range(len(layers)), strict=True))
         views = [
             {

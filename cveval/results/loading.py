@@ -12,7 +12,8 @@ from cveval.base.metrics import Metric
 from cveval.errors import InputError, brief
 from cveval.io.given import takes_files
 from cveval.io.text import read_bytes
-from cveval.results.result import JSON_FORMAT, Intervals, Result, SliceScores
+from cveval.results.records import Intervals, SliceScores
+from cveval.results.result import JSON_FORMAT, Result
 from cveval.results.saved import from_bytes
 from cveval.results.state import damage_reported, require
 

@@ -4,22 +4,22 @@ import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, NamedTuple, Protocol, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol, TypeAlias
 
 import numpy as np
 
 from cveval.annotations.columns import Catalog
 from cveval.base.aliases import Array, PathLike
 from cveval.base.metrics import TALLY, Metric
-from cveval.base.text import printable
 from cveval.errors import InputError, check_choice, import_extra
 from cveval.old_pickles import Upgraded
+from cveval.results.paged import Page as Page
+from cveval.results.paged import Paged
+from cveval.results.records import Intervals, SliceScores
 from cveval.results.tables import (
     Columns,
     Table,
     as_columns,
-    class_rows,
-    format_table,
     format_value,
     of_one_type,
     plain,
@@ -30,52 +30,11 @@ from cveval.results.tables import (
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-    from cveval.drawing.charts import Chart
-    from cveval.drawing.explorer import Explorer
-
 JSON_FORMAT = 1
-# As many as fit in a terminal.
-SLICE_COLUMNS = 8
 # A summary, and each metric of the class table as an array in the order of `per_class`.
 Rescored: TypeAlias = tuple[dict[str, float], dict[str, Array]]
 # It takes the rising indices of some units, and is called from several threads.
 Rescorer: TypeAlias = Callable[[Array], Rescored]
-
-
-class Intervals(NamedTuple):
-    """The (low, high) ends of bootstrap intervals, by metric, and how they were drawn."""
-
-    summary: dict[str, tuple[float, float]]
-    per_class: dict[str, dict[str, tuple[float, float]]]
-    confidence: float
-    resamples: int
-    seed: int
-    # What was drawn.
-    unit: str = "image"
-
-    def describe(self) -> str:
-        return (
-            f"{100 * self.confidence:g}% intervals from {self.resamples:,} resamples of the "
-            f"{self.unit}s, seed {self.seed}"
-        )
-
-
-class SliceScores(NamedTuple):
-    """What a result keeps of one group of its units, whose indices are in `images`."""
-
-    images: Array
-    summary: dict[str, float]
-    intervals: Intervals | None
-
-
-class Page(NamedTuple):
-    """What the report shows of a result, beside its summary and its class table."""
-
-    charts: "dict[str, Chart]"
-    tables: list[Table]
-    # What a reader must see first, each after its tone: "good", "bad" or "plain".
-    notices: list[tuple[str, str]]
-    explorer: "Explorer | None" = None
 
 
 class Parts(Protocol):
@@ -88,7 +47,7 @@ class Parts(Protocol):
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
-class Result(Upgraded):
+class Result(Paged, Upgraded):
     """The scores of one evaluation.
 
     Attributes
@@ -124,6 +83,8 @@ class Result(Upgraded):
     _digests: Array | None = None
     # From these come `_units`, `_rescorer` and `_unit_scores`, unless a task has quicker ways.
     _parts: Parts | None = None
+    # The paths that were scored, by their role.
+    _files: dict[str, str] | None = None
 
     @property
     def headline(self) -> str:
@@ -234,17 +195,6 @@ class Result(Upgraded):
 
         return {name: plot.figure for name, plot in draw_all(self._charts()).items()}
 
-    def _repr_html_(self) -> str:
-        from cveval.results.notebook import as_html
-
-        lines = [self._title(), *([self.intervals.describe()] if self.intervals else [])]
-        classes = self._class_rows() if self.per_class else []
-        tables = self._slice_tables() + self._tables()
-        return as_html(lines, self._summary_rows(), classes, tables, self.warnings)
-
-    def __str__(self) -> str:
-        return self._text(per_class=True)
-
     def __repr__(self) -> str:
         shown = ", ".join(f"{key}={format_value(value)}" for key, value in self.summary.items())
         return f"<{type(self).__name__} {shown}>"
@@ -259,10 +209,6 @@ class Result(Upgraded):
 
     def _metric(self, key: str) -> Metric:
         return self._METRICS[key]
-
-    def _unit(self) -> str:
-        """The word for what is scored alone, drawn for intervals and grouped into slices."""
-        return "image"
 
     @cached_property
     def _units(self) -> Catalog:
@@ -302,10 +248,6 @@ class Result(Upgraded):
         rows = [self._rescore(at)[0] for at in np.arange(self._unit_count())[:, None]]
         return {key: np.array([row[key] for row in rows]) for key in self.summary}
 
-    def _ranking_metric(self) -> str:
-        """The column of `_unit_scores` that says which units are the worst."""
-        return self.headline
-
     def _subsets(self, groups: Sequence[Array], threads: int) -> "Iterator[Result]":
         """A result for each group of units."""
         for chosen in groups:
@@ -323,12 +265,16 @@ class Result(Upgraded):
             flat |= {f"{key}/{name}": value for key, value in row.items()}
         return flat
 
-    def _changes(self, other: Any, key: str) -> Columns:
-        """The table of what changed from this result to another of the same ground truth."""
+    def _unit_pair(self, other: Any, key: str) -> tuple[str, Array, Array]:
+        """The units' metric that is nearest to `key`, and its values here and in another result."""
         old, new = self._unit_scores(), other._unit_scores()
         key = key.removeprefix(f"{self._unit()}_")
         key = key if key in old else self._ranking_metric()
-        a, b = np.asarray(old[key], np.float64), np.asarray(new[key], np.float64)
+        return key, np.asarray(old[key], np.float64), np.asarray(new[key], np.float64)
+
+    def _changes(self, other: Any, key: str) -> Columns:
+        """The table of what changed from this result to another of the same ground truth."""
+        key, a, b = self._unit_pair(other, key)
         moved = np.flatnonzero((a != b) & ~(np.isnan(a) & np.isnan(b)))
         moved = moved[np.argsort(-np.abs(b[moved] - a[moved]), kind="stable")]
         names, a, b = self._units.labels(), a[moved], b[moved]
@@ -341,26 +287,9 @@ class Result(Upgraded):
             "difference": b - a,
         }
 
-    def _brief(self) -> tuple[str, list[str], list[Table]]:
-        """The heading, the lines and the tables of `to_markdown`."""
-        header, *rows = self._class_rows()
-        sign = self._metric(header[1]).sign if rows else 0
-        rows = sorted((row for row in rows if row[1] == row[1]), key=lambda row: sign * row[1])
-        classes = Table("Classes, worst first", [row[:SLICE_COLUMNS] for row in (header, *rows)])
-        slices = self._slice_tables(SLICE_COLUMNS)
-        return self._title(), [], [Table("", self._summary_rows()), *slices, classes]
-
-    def _title(self) -> str:
-        """One line that says what was scored, and by which rules."""
-        return self.task
-
     def _details(self) -> dict[str, object]:
         """The keys that this task adds to `to_dict`."""
         return {}
-
-    def _tables(self) -> list[Table]:
-        """The tables that this task shows below the summary."""
-        return []
 
     def _table_makers(self) -> dict[str, Callable[[], Columns]]:
         """What `table` and `--tables` offer, by name. A task adds its own to these."""
@@ -373,55 +302,6 @@ class Result(Upgraded):
             unit = self._unit()
             makers[unit + "s"] = lambda: {unit: self._units.labels(), **self._unit_scores()}
         return makers
-
-    def _charts(self) -> dict[str, "Chart"]:
-        """The plots, by name. A task adds its own to these, or replaces them."""
-        from cveval.drawing.charts import class_chart, interval_chart, slice_chart
-
-        charts: dict[str, Chart] = {}
-        if self.intervals:
-            # A distance on the same axis would crush the fractions.
-            bounds = self._metric(self.headline).bounds
-            shown = {
-                k: v for k, v in self.summary.items() if self._metric(k).bounds[1] == bounds[1]
-            }
-            charts["intervals"] = interval_chart(
-                shown, self.intervals.summary, self.intervals.describe()
-            )
-        if self._slices:
-            rows = self._slice_rows([self.headline])
-            charts["slices"] = slice_chart(rows, self.headline, self._metric(self.headline))
-        for key in list(next(iter(self.per_class.values()), ()))[:1]:
-            ends = self.intervals and self.intervals.per_class
-            charts["classes"] = class_chart(self.per_class, ends, key, self._metric(key))
-        return charts
-
-    def _page(self, threads: int) -> Page:
-        notices = [("plain", note) for note in self._notes()]
-        tables = self._slice_tables() + self._tables()
-        explorer = self._explorer() if self._has_units() else None
-        return Page(self._charts(), tables, notices, explorer)
-
-    def _explorer(self) -> "Explorer":
-        """The units in the report. A task adds to this its items, and how to draw a unit."""
-        from cveval.drawing.explorer import Explorer
-
-        scores, key = self._unit_scores(), self._ranking_metric()
-        order = np.argsort(self._metric(key).sign * scores[key], kind="stable")
-        return Explorer(self._unit(), self._units.labels(), {key: scores[key]} | scores, order)
-
-    def _sources(self) -> dict[str, str]:
-        """The files that were scored, by their role, where the result knows them."""
-        return {}
-
-    def _cards(self) -> dict[str, tuple[str, str]]:
-        """The caption and the value of each metric of the summary, in the report's order."""
-        keys = self.headline, *self.summary
-        return {key: (self._caption(key), format_value(self.summary[key])) for key in keys}
-
-    def _notes(self) -> tuple[str, ...]:
-        """What a reader should know of sound input, below the tables."""
-        return ()
 
     # What follows from that.
 
@@ -441,10 +321,6 @@ class Result(Upgraded):
             )
         return self._parts
 
-    def _caption(self, key: str) -> str:
-        unit = self._metric(key).unit
-        return key.replace("_", " ") + ("" if unit in ("", TALLY) else f" ({unit})")
-
     def _worst_by(self, key: str, count: int) -> list[tuple[str, float]]:
         """Ties keep their order, and a unit with no score is left out."""
         scores, names = self._unit_scores()[key], self._units.labels()
@@ -456,54 +332,6 @@ class Result(Upgraded):
             return []
         key = self._ranking_metric()
         return [Table("", [(f"worst {self._unit()}s", key), *self._worst_by(key, 5)])]
-
-    def _slice_details(self) -> dict[str, object]:
-        return {
-            name: {self._unit() + "s": len(one.images), "summary": one.summary}
-            | ({"intervals": {"summary": one.intervals.summary}} if one.intervals else {})
-            for name, one in (self._slices or {}).items()
-        }
-
-    def _slice_rows(self, keys: Sequence[str]) -> dict[str, dict[str, float]]:
-        """The summary of each slice, headline first, with the interval's ends for `keys`."""
-        rows = {}
-        for name, (units, summary, intervals) in (self._slices or {}).items():
-            ends = {key: intervals.summary[key] for key in keys} if intervals else {}
-            row = {self.headline: summary[self.headline]} | summary
-            rows[name] = {self._unit() + "s": len(units), **with_ends(row, ends)}
-        return rows
-
-    def _slice_tables(self, width: int | None = None) -> list[Table]:
-        header, *rows = class_rows(self._slice_rows([self.headline]))
-        shown = [row[:width] for row in (["slice", *header[1:]], *rows)]
-        return [Table("Slices", shown)] if rows else []
-
-    def _summary_rows(self) -> list[list[object]]:
-        """A header, then one row for each metric of the summary."""
-        if self.intervals is None:
-            return [["metric", "value"], *map(list, self.summary.items())]
-        ends, undefined = self.intervals.summary, (math.nan, math.nan)
-        rows = ([key, value, *ends.get(key, undefined)] for key, value in self.summary.items())
-        return [["metric", "value", "low", "high"], *rows]
-
-    def _class_rows(self) -> list[list[Any]]:
-        """The class table as it is shown: with the interval of its first metric, if any."""
-        ends = self.intervals.per_class if self.intervals else {}
-        first = {name: dict(list(row.items())[:1]) for name, row in ends.items()}
-        rows = {name: with_ends(row, first.get(name, {})) for name, row in self.per_class.items()}
-        return class_rows(rows)
-
-    def _text(self, per_class: bool) -> str:
-        blocks = [printable(self._title())]
-        if per_class and self.per_class:
-            blocks.append(format_table(self._class_rows()))
-        rows = self._summary_rows()
-        if self.intervals:
-            blocks[0] += "\n" + self.intervals.describe()
-        blocks.append(format_table(rows if self.intervals else rows[1:]))
-        blocks += [table.as_text() for table in self._slice_tables(SLICE_COLUMNS) + self._tables()]
-        blocks += map(printable, self._notes())
-        return "\n\n".join(block for block in blocks if block)
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -547,6 +375,9 @@ class Slice(Result):
     def _resampler(self) -> Rescorer:
         resample = self._whole._resample
         return lambda chosen: resample(self._positions[chosen])
+
+    def _sources(self) -> dict[str, str]:
+        return self._whole._sources()
 
     def _title(self) -> str:
         return f"{len(self._positions):,} {self._unit()}s of: {self._whole._title()}"

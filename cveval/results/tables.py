@@ -92,7 +92,8 @@ def format_value(value: object) -> str:
     size = abs(float(value))
     if math.isnan(size):
         return "-"
-    return f"{value:.4f}" if size == 0 or 1e-4 <= size < 1e9 else f"{value:.3e}"
+    # Adding 0 takes the sign from a negative zero.
+    return f"{value + 0:.4f}" if size == 0 or 1e-4 <= size < 1e9 else f"{value:.3e}"
 
 
 def format_table(rows: Sequence[Sequence[object]]) -> str:

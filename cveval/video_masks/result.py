@@ -13,7 +13,8 @@ from cveval.base.aliases import Array
 from cveval.base.metrics import SCORE, Metric, declare
 from cveval.base.text import counted
 from cveval.errors import some
-from cveval.results.result import Page, Rescorer, Result
+from cveval.results.paged import Page
+from cveval.results.result import Rescorer, Result
 from cveval.results.tables import Columns, Table, rows_by_name
 from cveval.running.task import UnitInfo
 from cveval.video_masks.objects import ScoredSequence, warnings_about

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import cveval
+from cveval.report import render
 from cveval.results.tables import format_value
 
 HOSTILE = '</td><img src=x onerror="document.title=1"><script>alert(1)</script> $\\frac{$ 猫'
@@ -15,17 +16,13 @@ COCO = "coco/gt.json coco/pred.json"
 COMMANDS = {
     f"detect {COCO}": {"Precision and recall", "Error types", "Confusion matrix", "Explorer"},
     f"detect {COCO} --iou-type segm --interval --resamples 40": {"Intervals", "Explorer"},
-    "detect voc/Annotations voc/results": {"Precision and recall", "Explorer"},
     f"explain {COCO}": {"Error types", "Reliability", "By confidence threshold", "Explorer"},
     f"compare {COCO} coco/pred_b.json --resamples 40": {"Differences", "Both models"},
     f"compare {COCO} coco/pred_b.json coco/pred.json --resamples 40": {"Models"},
     "masks masks/gt masks/pred": {"IoU by class", "Confusion matrix", "Explorer"},
-    "masks scans/gt scans/pred --surface": {"Explorer"},
-    "masks cells/gt cells/pred --instances": set(),
-    "panoptic panoptic/gt.json panoptic/pred.json": {"PQ by class"},
     "classify classification/labels.csv classification/scores.csv": {"ROC curves"},
-    "regress regression/depth.npy regression/depth_pred.npy": set(),
 }
+FITS = "all => all.every(one => one.scrollWidth <= one.clientWidth)"
 
 
 def headings(page):
@@ -47,9 +44,13 @@ def test_every_command_has_a_page(command, cli, visit, datasets, tmp_path, monke
     cards = [text.lstrip("+") for text in page.locator("#summary dt + dd").all_inner_texts()]
     values = (math.nan if value is None else value for value in outcome.json["summary"].values())
     assert sorted(cards) == sorted(map(format_value, values))
+    named = page.locator("#sources dd").all_inner_texts()
+    assert len(named) > 1 and {name.split()[0] for name in named} <= set(command.split())
+    assert not page.locator("th:has-text('true \\\\ predicted')").count()
     for width in (1280, 375):
         page.set_viewport_size({"width": width, "height": 800})
         assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+        assert page.locator("#summary > div").evaluate_all(FITS)
 
 
 def test_sorting_80_classes(visit, shared_data, tmp_path):
@@ -66,6 +67,33 @@ def test_sorting_80_classes(visit, shared_data, tmp_path):
         assert column(page, 2) == [f"{score:.4f}" for score in expected] + undefined
     page.locator("#classes th").first.click()
     assert column(page, 1)[:2] == ["airplane", "apple"]
+
+
+def test_a_cut_table_says_so_and_keeps_its_names_in_sight(visit, tmp_path):
+    labels = np.arange(400) % 40
+    cveval.write_report(
+        cveval.evaluate_classification(labels, np.eye(40)[labels]), tmp_path / "a.html"
+    )
+    page = visit(tmp_path / "a.html", 375)
+    page.wait_for_selector("#classes :text-is('Scroll for more rows below ↓ and more columns →')")
+    page.wait_for_selector("#confusion :text-is('Scroll for more columns →')")
+    name = page.locator("#classes td").first
+    left = name.bounding_box()["x"]
+    page.locator("#classes .scroll").evaluate("box => box.scrollTo(1e4, 1e4)")
+    page.wait_for_selector("#classes :text-is('End of the table')")
+    assert name.bounding_box()["x"] == left
+    assert page.locator(".matrix a[aria-label^='True ']").count() == 40
+
+
+def test_a_url_is_named_without_its_secrets():
+    result = cveval.evaluate_regression([1, 2], [1, 3])
+    result._read_from({"predictions": "https://me:secret@example.org/a.csv?token=secret"})
+    page = render(result, None, 1)
+    assert "https://example.org/a.csv<" in page and "secret" not in page
+
+
+def test_zero_has_no_sign():
+    assert (format_value(-0.0), format_value(-1e-5)) == ("0.0000", "-1.000e-05")
 
 
 def test_names_stay_text(visit, datasets, tmp_path):

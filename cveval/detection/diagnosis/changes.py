@@ -1,7 +1,7 @@
 """The table of what one detector finds, misses or invents that another does not."""
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +15,8 @@ from cveval.detection.prepare import Inputs
 from cveval.detection.protocols import build_protocol
 from cveval.detection.protocols.base import NO_CAP
 from cveval.results.tables import Columns
+
+KINDS = ("broken", "new FP", "fixed", "removed FP")
 
 
 class Model(NamedTuple):
@@ -33,48 +35,71 @@ class Model(NamedTuple):
         score = np.where(np.isneginf(found), np.nan, found)[order]
         return rows[order], score, ~np.isnan(score) & ~(score < self.threshold)
 
+    def kept(self, chosen: Array) -> Array:
+        """The rows of those of the chosen predictions that the threshold keeps."""
+        return self.verdicts.table.rows[chosen & ~(self.verdicts.table.score < self.threshold)]
+
     def false_positives(self) -> Annotations:
         """Those that the threshold keeps, as plain boxes."""
-        table = self.verdicts.table
-        some = take_rows(
-            replace(self.inputs.pred, masks=None),
-            table.rows[self.verdicts.false & ~(table.score < self.threshold)],
-        )
+        some = take_rows(replace(self.inputs.pred, masks=None), self.kept(self.verdicts.false))
         plain = np.zeros(len(some), bool)
         return replace(some, crowd=plain, flagged=plain, area=np.ones(len(some)))
 
 
-def change_table(a: Model, b: Model, threads: int) -> Columns:
-    """List what B broke, its new false positives, what it fixed, and those that it removed."""
-    (rows, old, has_old), (_, new, has_new) = a.objects(), b.objects()
-    false_a, false_b = a.false_positives(), b.false_positives()
-    gone, come = _unmatched(false_a, false_b, a.verdicts, threads)
-    assert false_a.score is not None and false_b.score is not None
-    broken, fixed = has_old & ~has_new, has_new & ~has_old
-    kinds = {
-        "broken": (a.inputs.gt, rows[broken], old[broken], new[broken]),
-        "new FP": (false_b, come, np.full(len(come), np.nan), false_b.score[come]),
-        "fixed": (a.inputs.gt, rows[fixed], old[fixed], new[fixed]),
-        "removed FP": (false_a, gone, false_a.score[gone], np.full(len(gone), np.nan)),
-    }
+class Changes(NamedTuple):
+    """A row for each object that changed, in the order of `KINDS`, and then the surest first."""
+
+    kind: Array
+    image: Array
+    label: Array
+    score_a: Array
+    score_b: Array
+    boxes: Array
+    # In each model's ground truth, or for a false positive in its predictions. -1 is none.
+    row_a: Array
+    row_b: Array
+
+
+def find_changes(a: Model, b: Model, threads: int) -> Changes:
+    """Find what B broke, its new false positives, what it fixed, and those that it removed."""
+    (rows_a, old, has_old), (rows_b, new, has_new) = a.objects(), b.objects()
+    gone, come = _unmatched(a.false_positives(), b.false_positives(), a.verdicts, threads)
+    gone, come = a.kept(a.verdicts.false)[gone], b.kept(b.verdicts.false)[come]
+    pred_a, pred_b = a.inputs.pred, b.inputs.pred
+    assert pred_a.score is not None and pred_b.score is not None
+    broken, fixed = (
+        (a.inputs.gt, rows_a[own], old[own], new[own], rows_a[own], rows_b[own])
+        for own in (has_old & ~has_new, has_new & ~has_old)
+    )
+    kinds: tuple[tuple[Any, ...], ...] = (
+        broken,
+        (pred_b, come, np.nan, pred_b.score[come], -1, come),
+        fixed,
+        (pred_a, gone, pred_a.score[gone], np.nan, gone, -1),
+    )
     parts = []
-    for side, chosen, score_a, score_b in kinds.values():
-        order = np.argsort(-np.fmax(score_a, score_b), kind="stable")
+    for kind, (side, chosen, *columns) in enumerate(kinds):
+        order = np.argsort(-np.fmax(columns[0], columns[1]), kind="stable")
+        score_a, score_b, *rows = (np.broadcast_to(one, len(chosen))[order] for one in columns)
         at = chosen[order]
-        parts.append(
-            (side.image[at], side.label[at], score_a[order], score_b[order], side.boxes[at])
-        )
-    image, label, score_a, score_b, boxes = map(np.concatenate, zip(*parts, strict=True))
+        where = np.full(len(at), kind), side.image[at], side.label[at]
+        parts.append((*where, score_a, score_b, side.boxes[at], *rows))
+    return Changes(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def change_table(a: Model, b: Model, threads: int) -> Columns:
+    """List the objects that changed, with the threshold of each model."""
+    changes = find_changes(a, b, threads)
     images, classes = image_names(a.inputs.gt.images), a.inputs.gt.classes.labels()
     return {
-        "image": [images[at] for at in image.tolist()],
-        "class": [classes[at] for at in label.tolist()],
-        "change": [kind for kind, (_, chosen, _, _) in kinds.items() for _ in chosen],
-        "score_a": score_a,
-        "score_b": score_b,
-        **dict(zip(("x", "y", "width", "height"), boxes.T, strict=True)),
-        "threshold_a": np.full(len(image), a.threshold),
-        "threshold_b": np.full(len(image), b.threshold),
+        "image": [images[at] for at in changes.image.tolist()],
+        "class": [classes[at] for at in changes.label.tolist()],
+        "change": [KINDS[at] for at in changes.kind.tolist()],
+        "score_a": changes.score_a,
+        "score_b": changes.score_b,
+        **dict(zip(("x", "y", "width", "height"), changes.boxes.T, strict=True)),
+        "threshold_a": np.full(len(changes.kind), a.threshold),
+        "threshold_b": np.full(len(changes.kind), b.threshold),
     }
 
 

@@ -25,8 +25,10 @@ from cveval.detection.task import DetectionTask
 from cveval.errors import InputError, warn
 from cveval.formats.read import Given
 from cveval.io.given import takes_files
-from cveval.results.result import SLICE_COLUMNS, Page, Result
+from cveval.results.paged import Page
+from cveval.results.result import Result
 from cveval.results.tables import Columns, Table, as_columns, confusion_rows, format_table
+from cveval.results.tabulated import SLICE_COLUMNS
 
 _IMAGES_IN_JSON = 20
 
