@@ -12,7 +12,6 @@ from typing import TypeAlias
 import numpy as np
 
 from cveval.base.aliases import Array
-from cveval.jit.kernel import inline
 
 Vector: TypeAlias = Array
 LANES = 8
@@ -46,18 +45,6 @@ def take(vector: Vector, lanes: Vector) -> Vector:
 def where(flags: Vector, vector: Vector, other: Vector | int) -> Vector:
     """Return `vector` in the lanes whose flag is set, and `other` in the rest."""
     return np.where(flags, vector, other).astype(vector.dtype)
-
-
-@inline
-def maximum(vector: Vector, other: Vector | int) -> Vector:
-    """Return the greater of the two in each lane."""
-    return where(vector > other, vector, other)
-
-
-@inline
-def minimum(vector: Vector, other: Vector | int) -> Vector:
-    """Return the lesser of the two in each lane."""
-    return where(vector < other, vector, other)
 
 
 def flag_bits(flags: Vector) -> int:

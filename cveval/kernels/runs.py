@@ -8,18 +8,7 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline
-from cveval.jit.primitives import as_branch, byte_at, trailing_zeros
-from cveval.jit.vectors import (
-    LANES,
-    convert,
-    flag_bits,
-    lane_numbers,
-    lane_sum,
-    load,
-    maximum,
-    minimum,
-    where,
-)
+from cveval.jit.primitives import as_branch, byte_at
 from cveval.kernels.rle_text import FIRST_CHARACTER, MORE, PAYLOAD, SIGN, read_runs
 
 NO_ROOM, BAD_CHARACTER, NEGATIVE_RUN, WRONG_TOTAL, FAR_VERTEX = range(-1, -6, -1)
@@ -146,22 +135,21 @@ def bounds(edges: Array, height: int) -> tuple[int, int, int, int]:
 @helper
 def shared_pixels(a: Array, b: Array) -> int:
     """The number of pixels that are set in both masks."""
-    lanes = lane_numbers()
-    totals = convert(lanes * 0, np.int64)
     total = i = j = 0
     while i < a.size and j < b.size:
-        # Masks that are alike move on together, column by column.
-        while i + LANES < a.size and j + LANES < b.size:
-            # Even lanes hold what two runs share, and odd lanes what the gaps after them do.
-            starts, stops = maximum(load(a, i), load(b, j)), minimum(load(a, i + 1), load(b, j + 1))
-            common, apart = maximum(stops - starts, 0), flag_bits(stops < starts) & 0b10101010
-            if not as_branch(apart == 0):
-                step = trailing_zeros(apart) - 1
-                totals, i, j = totals + where(lanes < step, common, 0), i + step, j + step
+        # Masks that are alike move on together, column by column, which a processor can predict.
+        mine, theirs, last = a[i:], b[j:], min(a.size - i, b.size - j) - 2
+        step, start = 0, max(mine[0], theirs[0])
+        while True:
+            a_end, b_end = mine[np.uint64(step + 1)], theirs[np.uint64(step + 1)]
+            total += max(min(a_end, b_end), start) - start
+            if not as_branch(step < last):
                 break
-            totals, i, j = totals + common, i + LANES, j + LANES
-        a_end, b_end = a[np.uint64(i + 1)], b[np.uint64(j + 1)]
-        total += max(min(a_end, b_end) - max(a[np.uint64(i)], b[np.uint64(j)]), 0)
+            a_next, b_next = mine[np.uint64(step + 2)], theirs[np.uint64(step + 2)]
+            if not as_branch(a_end <= b_next and b_end <= a_next):
+                break
+            step, start = step + 2, max(a_next, b_next)
+        i, j = i + step, j + step
         # Then the one that is behind catches up.
         if a_end <= b_end:
             i += 2
@@ -171,7 +159,7 @@ def shared_pixels(a: Array, b: Array) -> int:
             j += 2
             while j < b.size and b[np.uint64(j + 1)] <= a[np.uint64(i)]:
                 j += 2
-    return total + lane_sum(where(lanes & 1 < 1, totals, 0))
+    return total
 
 
 @helper

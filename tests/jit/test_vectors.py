@@ -15,7 +15,7 @@ def _every_operation(data: U8_1D, numbers: I32_1D, number: int, out: Out[I64_1D]
     v.store(out, 16, (a << lanes | number) & b >> 3)
     v.store(out, 24, v.take(a, b))
     v.store(out, 32, v.where(a > b, lanes, number))
-    v.store(out, 40, v.maximum(a, b) - v.minimum(a, number))
+    v.store(out, 40, v.where(a < number, a, b))
     v.store(out, 48, v.convert(v.load(data, 3), np.int32) - 200)
     wide = v.convert(a, np.int64)
     wide *= 5
