@@ -248,3 +248,16 @@ def test_a_bad_frame_is_refused_at_once(pred, options, message):
     with pytest.raises(InputError, match=message):
         evaluator.update(pred, [], **{"frame": 5} | options)
     assert not evaluator.compute().per_sequence
+
+
+def test_a_live_result_has_the_digest_of_a_file_that_is_sorted_by_id(tmp_path):
+    """MOTChallenge's files list one track after another."""
+    rows = [[frame, track, 50 * track, frame, 10, 20] for track in (1, 2) for frame in (1, 2, 3)]
+    np.savetxt(tmp_path / "a.txt", rows, "%d", ",")
+    evaluator = cveval.Evaluator("track")
+    for frame in (3, 1, 2):
+        own = np.array([row for row in rows if row[0] == frame])
+        side = {"tlwh": own[:, 2:], "ids": own[:, 1]}
+        evaluator.update(side, side, sequence="a", frame=frame)
+    files = cveval.evaluate_tracking({"a": tmp_path / "a.txt"}, {"a": tmp_path / "a.txt"})
+    assert evaluator.compute().gt_digest == files.gt_digest

@@ -8,7 +8,7 @@ import deflate
 import numpy as np
 
 from cveval.annotations.columns import Id
-from cveval.arrays.grouping import numbered
+from cveval.arrays.grouping import grouped, numbered
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
 from cveval.kernels.boxes import SURVEY_SIZE, survey_boxes
@@ -18,6 +18,8 @@ EXACT_FLOATS = 2**53
 LARGEST_COORDINATE = 1e15
 # The range of values for each row, up to which they are numbered by a table.
 _SPARSEST = 4
+# Stored digests depend on this.
+_DIGESTED_ROWS = 1 << 16
 
 
 class Origin(NamedTuple):
@@ -153,15 +155,19 @@ class TrackRows:
         )
 
     def digest(self) -> int:
-        """Digest the rows in their order, since that breaks ties. It is never 0."""
+        """Digest the rows frame by frame, in the order that breaks ties there. It is never 0."""
         # A column of -1 says as little as none.
         classes = [] if self.classes == [-1] else self.classes
         values = self.frames.values.tolist(), self.ids.values.tolist(), classes
         digest = deflate.crc32(repr(values).encode())
-        for column in (self.boxes, self.frames.codes, self.ids.codes, self.counted, self.label):
-            digest = deflate.crc32(column.reshape(-1).view(np.uint8), digest)
+        columns = [self.boxes, self.frames.codes, self.ids.codes, self.counted, self.label]
         if self.obscured is not None and self.obscured.any():
-            digest = deflate.crc32(self.obscured.view(np.uint8), digest)
+            columns.append(self.obscured)
+        rows = grouped(self.frames.codes, len(self.frames.values), self.frames.codes)[0]
+        for start in range(0, len(rows), _DIGESTED_ROWS):
+            for column in columns:
+                some = column.take(rows[start : start + _DIGESTED_ROWS], axis=0)
+                digest = deflate.crc32(some.reshape(-1).view(np.uint8), digest)
         return (len(self) + 1) << 32 | digest
 
     def of_class(self, name: Id) -> Array:
