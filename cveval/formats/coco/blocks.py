@@ -34,7 +34,7 @@ from cveval.kernels.json_records import (
     scan_records,
 )
 
-# Each block costs some time under the GIL, but each thread should have several.
+# Each block costs some time under the GIL, so they are few, and equally many for each thread.
 _BLOCK_SIZES = 1 << 20, 1 << 22
 _SHORTEST_RECORD = len('{"image_id":1,"category_id":1}')
 # A scan that gives up this near the end of its block may only have met a cut token.
@@ -74,7 +74,8 @@ def scan_list(
     A block is read with `overlap` more bytes, in which its last record should end.
     """
     if block_size is None:
-        block_size = min(max(source.size // (2 * threads), _BLOCK_SIZES[0]), _BLOCK_SIZES[1])
+        rounds = source.size // (threads * _BLOCK_SIZES[1]) + 1
+        block_size = max((source.size - start) // (threads * rounds) + 1, _BLOCK_SIZES[0])
     scanner = _ListScanner(source, fields, shapes, start, lines, block_size)
     scanner.overlap = overlap or scanner.overlap
     stream_tasks(scanner.guess, range(start, source.size, block_size), threads, scanner.accept)
