@@ -33,8 +33,8 @@ class Grid(NamedTuple):
     # east and north for a map.
     affines: tuple[Array, ...] = ()
     unit: str = ""
-    # A warning to give if `spacing` is used.
-    warning: str = ""
+    # Whether the file leaves out the distance between its slices, for which `spacing` then has 1.
+    lacks_depth: bool = False
     crs: Crs | None = None
     # By what fraction two spacings may differ. Headers of volumes hold 32-bit floats, which tools
     # round again as they convert between forms.
@@ -42,13 +42,13 @@ class Grid(NamedTuple):
 
 
 def make_grid(
-    spacing: Sequence[float], axes: str, affines: Sequence[Array], unit: str, warning: str = ""
+    spacing: Sequence[float], axes: str, affines: Sequence[Array], unit: str
 ) -> Grid | None:
     """A grid from what a header states, without what cannot be true."""
     if not spacing or not all(1e-30 <= step <= 1e30 for step in spacing):
         return None
     usable = tuple(affine for affine in affines if is_usable(affine, axes))
-    return Grid(tuple(spacing), usable, unit, warning)
+    return Grid(tuple(spacing), usable, unit)
 
 
 def is_usable(affine: Array, axes: str) -> bool:

@@ -70,7 +70,7 @@ def open_file(file: OpenFile, expect_colour: bool) -> Image:
         letters = image.axes or "YX".rjust(len(image.shape), "Z")
         if _orientation(page) > 4:
             letters = letters.translate(str.maketrans("XY", "YX"))
-        image.grid = image.grid or microscope_grid(tiff, page, letters, path)
+        image.grid = image.grid or microscope_grid(tiff, page, letters)
         image.lossy = any(is_lossy(one, file) for one in full)
     return image
 

@@ -6,41 +6,31 @@ import zlib
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
+from cveval.images.jpeg_2000 import is_whole
 from cveval.io.open_file import HEAD_BYTES, OpenFile
 
 if TYPE_CHECKING:
     from tifffile import TiffPage
 
-_LOSSLESS_FRAME, _START_OF_SCAN, _CODING_STYLE = 0xC3, 0xDA, 0x52
+_LOSSLESS_FRAME, _START_OF_SCAN = 0xC3, 0xDA
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 
 
 def is_lossy(page: "TiffPage", file: OpenFile) -> bool:
-    """By its first stored tile or strip, since a writer codes them all alike."""
+    """By its longest tile or strip: a writer codes all alike, but a bit rate cuts only some."""
     if (loses := _CODECS.get(page.keyframe.compression)) is None:
         return False
-    spans = zip(page.dataoffsets, page.databytecounts, strict=True)
-    return any(loses(file.read(*span)) for span in [span for span in spans if span[1]][:1])
-
-
-def _segments(stream: bytes, start: int) -> dict[int, bytes]:
-    """The marker segments of the header of a JPEG or JPEG 2000 stream."""
-    found = {}
-    while stream[start : start + 1] == b"\xff" and _START_OF_SCAN not in found:
-        end = start + 2 + int.from_bytes(stream[start + 2 : start + 4], "big")
-        found[stream[start + 1]], start = stream[start + 4 : end], end
-    return found
+    length, offset = max(zip(page.databytecounts, page.dataoffsets, strict=True), default=(0, 0))
+    return length > 0 and loses(file.read(offset, length))
 
 
 def _jpeg(stream: bytes) -> bool:
-    segments = _segments(stream, 2)
+    segments, start = {}, 2
+    while stream[start : start + 1] == b"\xff" and _START_OF_SCAN not in segments:
+        end = start + 2 + int.from_bytes(stream[start + 2 : start + 4], "big")
+        segments[stream[start + 1]], start = stream[start + 4 : end], end
     # The last four bits of a lossless scan's header say how many bits of a sample it drops.
     return _LOSSLESS_FRAME not in segments or bool(segments[_START_OF_SCAN][-1] & 15)
-
-
-def _jpeg_2000(stream: bytes) -> bool:
-    """Only the 5-3 wavelet is reversible."""
-    return _segments(stream, stream.index(b"\xff\x4f\xff\x51") + 2)[_CODING_STYLE][9] != 1
 
 
 def _webp(stream: bytes) -> bool:
@@ -94,7 +84,7 @@ def _lerc(stream: bytes) -> bool:
 # The codes of the Compression tag that can lose data. Of JPEG XR and Jetraw it is assumed.
 _CODECS: dict[int, Callable[[bytes], bool]] = {
     **dict.fromkeys((6, 7, 33007, 34892), _jpeg),
-    **dict.fromkeys((33003, 33004, 33005, 34712), _jpeg_2000),
+    **dict.fromkeys((33003, 33004, 33005, 34712), lambda stream: not is_whole(stream)),
     **dict.fromkeys((34927, 50001), _webp),
     **dict.fromkeys((50002, 52546), _jpeg_xl),
     34887: _lerc,

@@ -74,7 +74,7 @@ def _crs(keys: dict[int, float]) -> Crs | None:
     return Crs("one without an EPSG code", ((0, -is_geographic), *own)) if own else None
 
 
-def microscope_grid(tiff: "TiffFile", page: "TiffPage", axes: str, path: str) -> Grid | None:
+def microscope_grid(tiff: "TiffFile", page: "TiffPage", axes: str) -> Grid | None:
     """The sizes in OME or ImageJ metadata, in the unit of X. An axis that is not X or Y is Z.
 
     Resolution tags alone are a printer's, and no scale.
@@ -82,15 +82,9 @@ def microscope_grid(tiff: "TiffFile", page: "TiffPage", axes: str, path: str) ->
     sizes = _ome_sizes(tiff.ome_metadata) if tiff.is_ome else _imagej_sizes(tiff, page)
     if not {"X", "Y"} <= sizes.keys():
         return None
-    unit, warning = sizes["X"][1], ""
-    letters = [axis if axis in "XY" else "Z" for axis in axes]
-    if "Z" in letters and "Z" not in sizes:
-        sizes["Z"] = 1.0, unit
-        if set(axes) - set("XYCT"):
-            warning = (
-                f"{path} states the size of its pixels, but not the distance between its slices, "
-                f"which is taken to be 1 {unit}. State all three with spacing (--spacing)."
-            )
+    unit, letters = sizes["X"][1], [axis if axis in "XY" else "Z" for axis in axes]
+    lacks_depth = "Z" not in sizes and not set(axes) <= set("XYCT")
+    sizes.setdefault("Z", (1.0, unit))
     spacing = [
         size
         if own == unit
@@ -99,7 +93,8 @@ def microscope_grid(tiff: "TiffFile", page: "TiffPage", axes: str, path: str) ->
     ]
     if "Z" not in letters and (unit in ("", "inch") or set(spacing) == {1}):
         return None  # These are what writers put where nothing was calibrated.
-    return make_grid(spacing, axes, [], unit, warning)
+    grid = make_grid(spacing, axes, [], unit)
+    return grid and grid._replace(lacks_depth=lacks_depth)
 
 
 def _ome_sizes(xml: str) -> dict[str, tuple[float, str]]:

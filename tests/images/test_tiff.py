@@ -1,5 +1,6 @@
 """TIFF files as tifffile, Pillow and GDAL write them."""
 
+import io
 import os
 import struct
 import tracemalloc
@@ -164,12 +165,14 @@ NANOMETRES = {"axes": "ZYX", "spacing": 2, "unit": "nm", "zunit": "micron"}
 def test_spacing(path, planes, options, expected):
     tifffile.imwrite(path, np.squeeze([LABELS] * planes), resolution=(4, 2), **options)
     grid = open_image(path).grid
-    assert (grid and (grid.spacing, grid.unit, bool(grid.warning))) == expected
+    assert (grid and (grid.spacing, grid.unit, grid.lacks_depth)) == expected
 
 
 def test_the_advice_on_a_missing_slice_distance_works(cli, path):
     tifffile.imwrite(path, np.stack([LABELS] * 5), ome=True, metadata=SIZES | {"axes": "ZYX"})
-    assert "(--spacing)" in cli("masks", path, path, "--surface").err
+    refused = cli("masks", path, path, "--surface")
+    assert refused.status and "(--spacing)" in refused.err
+    assert not evaluate_masks(path, path, boundary=True).warnings
     mended = cli("masks", path, path, "--surface", "--spacing", "2,0.25,0.5")
     assert mended.status == 0 and "warning" not in mended.err
 
@@ -283,6 +286,7 @@ def test_a_damaged_directory_is_an_error(tmp_path, path, planes, layout, damage)
         ("jpeg", {"lossless": True, "bitspersample": 8}),
         ("jpeg2000", {"reversible": True}),
         ("jpeg2000", {"reversible": False, "level": 30}),
+        ("jpeg2000", {"reversible": True, "level": 30}),
         ("webp", {"lossless": True}),
         ("webp", {"lossless": False, "level": 75}),
         ("jpegxl", {"lossless": True}),
@@ -299,6 +303,26 @@ def test_lossy_is_what_the_stream_says(path, codec, options, tile):
     tifffile.imwrite(path, samples, compression=codec, compressionargs=dict(options), tile=tile)
     image = open_image(path)
     assert image.lossy != np.array_equal(image.read(), samples)
+
+
+@pytest.mark.parametrize("progression", ["LRCP", "RLCP", "RPCL", "PCRL", "CPRL"])
+@pytest.mark.parametrize("rates", [[0], [40, 10, 0], [60, 30], [1000]])
+def test_jpeg_2000_that_was_cut_to_a_bit_rate_is_lossy(path, progression, rates):
+    rows, columns = np.ogrid[:96, :176]
+    labels = np.uint8(np.hypot(rows - 40, columns - 90) // 9)
+    colours = np.dstack([labels, labels // 2, 255 - labels])
+    small = {"precinct_size": (64, 32), "codeblock_size": (8, 16), "num_resolutions": 3}
+    for samples, options in (labels, {}), (colours, small):
+        streams = []
+        # The first tile is plain, and so is whole at any rate.
+        for tile in np.zeros_like(samples), samples:
+            options |= {"progression": progression, "quality_layers": rates}
+            Image.fromarray(tile).save(stream := io.BytesIO(), "JPEG2000", **options)
+            streams.append(stream.getvalue())
+        layout = {"shape": (192, *samples.shape[1:]), "dtype": "u1", "tile": labels.shape}
+        tifffile.imwrite(path, iter(streams), compression="jpeg2000", **layout)
+        image = open_image(path)
+        assert image.lossy == bool(rates[-1]) != np.array_equal(image.read()[96:], samples)
 
 
 @pytest.mark.parametrize("name", ["a.tif", "a.npy", "a.png"])

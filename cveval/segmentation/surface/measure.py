@@ -60,7 +60,7 @@ def measure_pair(
             f"{name} has shape {shape}, but boundary and surface need an image or a volume."
         )
     IMAGE_BYTES.check(math.prod(shape), name)
-    spacing, unit = _spacing(images, pair.spacing or options.spacing, options, warnings)
+    spacing, unit = _spacing(images, pair.spacing or options.spacing, options)
     pixels = whole_labels(*images, settings, threads, warnings)
     digest = GtDigest(images[0], settings)
     cells = digest.count(*pixels)
@@ -85,18 +85,18 @@ def measure_pair(
 
 
 def _spacing(
-    images: tuple[Image, Image | None],
-    given: tuple[float, ...] | None,
-    options: ContourSettings,
-    warnings: set[str],
+    images: tuple[Image, Image | None], given: tuple[float, ...] | None, options: ContourSettings
 ) -> tuple[tuple[float, ...] | None, str]:
     """The size of a voxel along each axis, and its unit, as far as they are known."""
     gt, pred = images
     if given is None:
         refuse_planes(gt, "contours")
         for image in [gt] if pred is None or pred.shape != gt.shape else [gt, pred]:
-            if image.grid and image.grid.warning and options.surface:
-                warnings.add(image.grid.warning)
+            if image.grid and image.grid.lacks_depth and options.surface:
+                raise InputError(
+                    f"{image.name} states the size of its pixels, but not the distance between "
+                    "its slices. Give all three with spacing (--spacing), the slices' first."
+                )
             if image.grid and image.grid.spacing:
                 return image.grid.spacing, image.grid.unit
         return None, ""
