@@ -117,7 +117,8 @@ def as_images(gt: Any, pred: Any, settings: MaskSettings) -> tuple[Any, Any]:
     if settings.multilabel:
         return [gt], [pred]
     axes, classes = suspect_axes(shape, "", settings), stated_classes(settings)
-    if axes == [2] and shape[2] <= max(_FEW_PLANES, classes or 0) and shape[2] < min(shape[:2]):
+    is_last = axes == [2] and shape[2] < min(shape[:2])
+    if is_last and (shape[2] <= max(_FEW_PLANES, classes or 0) or _ends_in_planes(gt, settings)):
         return [gt], [pred]
     # A batch of two binary masks is too ordinary to refuse.
     fits = 0 in axes and shape[0] == classes and (shape[0] > 2 or not _has_background(settings))
@@ -177,6 +178,14 @@ def _digest(planes: Array, is_one_hot: bool) -> int:
 def _numbers(side: Any) -> Any:
     """An array or a tensor that can be summed and compared, on the device where it lies."""
     return cast(widened(bare(side)), "int64") if on_device(side) else as_array(side, "A mask")
+
+
+def _ends_in_planes(side: Any, settings: MaskSettings) -> bool:
+    """Whether a binary array goes on along its first axis as an image does, but not its last."""
+    if _has_labels(_numbers(side)):
+        return False
+    samples = as_array(side, "A mask")
+    return not _are_slices(samples, 2, settings) and _are_slices(samples, 0, settings)
 
 
 def _is_multi_hot(side: Any) -> bool:
@@ -270,14 +279,18 @@ def _has_background(settings: MaskSettings) -> bool:
 
 
 def _are_slices(samples: Array, axis: int, settings: MaskSettings) -> bool:
-    """Whether there are many planes, and what lies in one goes on in the next, as in a volume."""
+    """Whether there are many planes, and each is more like the next than like the others."""
     if samples.ndim > 3 or samples.shape[axis] <= _FEW_PLANES:
         return False
     if settings.instances:
         return True  # Small lesions need not go on.
     planes = np.moveaxis(samples > (settings.threshold or 0), axis, 0)
-    areas = [np.count_nonzero(plane) for plane in planes]
-    return bool(3 * np.count_nonzero(planes[1:] & planes[:-1]) >= sum(areas) - max(areas))
+    count, areas = len(planes), [np.count_nonzero(plane) for plane in planes]
+    depths = planes.sum(0, dtype=np.min_scalar_type(count)).astype(np.int64).ravel()
+    # The pixels that neighbours share; their most; and their mean over all orders of the planes.
+    shared, most = np.count_nonzero(planes[1:] & planes[:-1]), sum(areas) - max(areas)
+    in_any_order = int(depths @ depths - sum(areas)) / count
+    return bool(3 * (shared - in_any_order) >= most - in_any_order)
 
 
 def _planes(image: Image, axis: int | None, voids: list[float]) -> tuple[Array, Array]:

@@ -19,6 +19,7 @@ from cveval.regression.sums import sums_of_rows
 # No image is as narrow as this, or so many times as tall as it is wide.
 _NARROW, _TALL = 16, 8
 _CHANNELS = (3, 4)
+_ROUNDING = 1e-9
 
 
 class Layout(NamedTuple):
@@ -97,10 +98,7 @@ def _is_image(gt: Samples, pred: Samples, is_batch: bool) -> bool:
     rows, columns = values.shape
     if not rows or rows >= _TALL * columns:
         return False
-    # Neighbouring rows of an image are alike, and independent samples are not.
-    with np.errstate(all="ignore"):
-        centred = values - values.mean(axis=0, dtype=np.float64)
-    if np.vdot(centred[1:], centred[:-1]) < np.vdot(centred, centred) / 4:
+    if _has_unrelated_neighbours(values):
         sums = sums_of_rows(values.T, pred.values.squeeze().T, None)
         pooled_r2, mean_r2 = (sums.summary(of_outputs)["R2"] for of_outputs in (False, True))
         # By chance alone, the means of columns explain about one part in `rows`.
@@ -111,6 +109,19 @@ def _is_image(gt: Samples, pred: Samples, is_batch: bool) -> bool:
                 "(--multioutput pooled or --multioutput mean)."
             )
     return True
+
+
+@np.errstate(all="ignore")
+def _has_unrelated_neighbours(values: Array) -> bool:
+    """An image goes on down and across. The outputs of a table do not, even if its samples do."""
+    centred = np.subtract(values, values.mean(axis=0, dtype=np.float64), order="C")
+    variation = np.vdot(centred, centred)
+    if np.vdot(centred[1:], centred[:-1]) < variation / 4:
+        return True
+    # A trend that all outputs share says nothing about their order.
+    centred -= centred.mean(axis=1, keepdims=True)
+    flat = centred.ravel()
+    return bool(flat[1:] @ flat[:-1] < flat @ flat / 4 - _ROUNDING * variation)
 
 
 def _numeric(side: Samples) -> Samples:

@@ -141,3 +141,13 @@ def test_an_image_is_pooled_and_what_may_be_either_is_refused():
         evaluate_regression(gt, pred)
     r2 = evaluate_regression(gt, pred, multioutput="mean").summary["R2"]
     assert r2 == pytest.approx(metrics.r2_score(gt, pred))
+
+
+@pytest.mark.parametrize("order", "CF")
+def test_a_wide_table_of_time_series_is_no_image(order):
+    rng = np.random.default_rng(0)
+    walks = rng.normal(size=(200, 41)).cumsum(0)
+    gt = np.asarray(walks[:, 1:] + 3 * walks[:, :1] + 50 * np.arange(40), order=order)
+    pred = gt + rng.normal(0, 9, gt.shape)
+    with pytest.raises(InputError, match=r"200 samples of 40 outputs.*--multioutput mean"):
+        evaluate_regression(gt, pred)

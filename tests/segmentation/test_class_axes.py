@@ -78,6 +78,23 @@ def test_overlapping_planes_are_never_pooled(tmp_path, axis, options):
     assert not evaluate_masks(path, path, **options).warnings
 
 
+@pytest.mark.parametrize("axis", [0, -1])
+def test_many_planes_are_slices_only_if_their_order_matters(axis):
+    rng, (rows, columns) = np.random.default_rng(0), np.ogrid[-24:24, -28:28]
+    discs = [np.hypot(rows - y, columns - x) < 16 for y, x in rng.integers(-6, 7, (12, 2))]
+    planes = np.stack(discs, axis)
+    for side in [[planes], planes[None], planes][: 2 - axis]:
+        with pytest.raises(InputError, match=r"12 planes could be classes.*--multilabel"):
+            evaluate_masks(side, side)
+        assert len(evaluate_masks(side, side, multilabel=True).per_class) == 12
+    ball = [np.hypot(np.hypot(rows, columns), 3 * z) < 16 for z in range(-6, 6)]
+    tube = [np.hypot(rows - z, columns) < 16 for z in range(-6, 6)]
+    for slices in ball, tube, discs[:1] * 12:
+        for side in [np.stack(slices, axis)], np.stack(slices, axis):
+            result = evaluate_masks(side, side)
+            assert result.labels.tolist() == [0, 1] and not result.warnings
+
+
 def test_a_height_map_is_a_binary_volume():
     surface = np.moveaxis(np.eye(30, dtype=np.uint8)[np.arange(400).reshape(20, 20) % 30], -1, 0)
     assert evaluate_masks([surface], [surface]).labels.tolist() == [0, 1]
