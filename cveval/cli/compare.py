@@ -124,7 +124,7 @@ def _scored(
             f"{gt}: compare reads the ground truth for each model. Give a file, not a pipe."
         )
     files = [as_path(path, "") for path in (gt, *preds) if not _is_archive(path)]
-    name = task or next((n for n in TASKS if TASKS[n].recognise(files)), next(iter(TASKS)))
+    name = task or _task_of(files, options)
     if not TASKS[name].is_paired:
         raise InputError(
             f"compare needs a score for each image, but the two sets of {name} are not paired. "
@@ -144,6 +144,25 @@ def _scored(
         except InputError as error:
             hint = "" if task else f" The task was taken to be {name}; --task sets another."
             raise InputError(f"{error}{hint}") from None
+
+
+def _task_of(files: list[str], options: dict[str, object]) -> str:
+    """Recognise the task. Where the files and the flags fit two, the user must say which."""
+    rivals = []
+    for name in TASKS:
+        if not TASKS[name].recognise(files):
+            flags = {param.name for param in COMMANDS[name].params}
+            rivals += (
+                [name] if given(options).keys() <= flags and TASKS[name].may_fit(files) else []
+            )
+        elif rivals:
+            raise InputError(
+                f"{files[0]} could be the ground truth of {name} or of {rivals[0]}. Say which with "
+                f"--task {name} or --task {rivals[0]}."
+            )
+        else:
+            return name
+    return next(iter(TASKS))
 
 
 def _call_of(task: str, gt: str, pred: str, options: dict[str, object]) -> dict[str, Any]:

@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from cveval.errors import InputError
 from cveval.io.paths import absolute, is_file, is_folder, list_folder
 
+# The first and the last frame of a sequence are not scored.
+LEAST_FRAMES = 3
 _MASKS = ("Annotations", "Annotations_unsupervised")
 # In the order in which they are preferred. DAVIS' own figures are for the first.
 _RESOLUTIONS = ("480p", "1080p", "Full-Resolution")
@@ -44,6 +46,15 @@ def is_video_set(path: str) -> bool:
             return False
         is_described = image_sets(masks) or is_file(os.path.join(root, "meta.json"))
         return bool(is_described) and any(name.endswith(".png") for name in _first_frames(masks))
+    except InputError:
+        return False
+
+
+def has_numbered_frames(path: str) -> bool:
+    """Tell whether a path leads to folders of PNG files that are named as a video's frames are."""
+    try:
+        names = _first_frames(masks_folder(path)) if is_folder(path) else ()
+        return sum(name.endswith(".png") and name[:-4].isdigit() for name in names) >= LEAST_FRAMES
     except InputError:
         return False
 

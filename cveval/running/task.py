@@ -87,6 +87,11 @@ class Task:
         """Tell whether a ground truth and its predictions are plainly of this task."""
         return False
 
+    @staticmethod
+    def may_fit(paths: Sequence[str]) -> bool:
+        """Tell whether files that a later task recognises could just as well be of this one."""
+        return False
+
     def pair(self, gt: Any, pred: Any, threads: int, **of_batch: Any) -> Paired:
         """Find the units of both sides. `of_batch` is any further keyword of `update`."""
         raise NotImplementedError

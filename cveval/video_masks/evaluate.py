@@ -22,7 +22,7 @@ def evaluate_video_masks(
     gt: Videos,
     pred: Videos,
     *,
-    protocol: VideoMaskProtocol = "davis",
+    protocol: VideoMaskProtocol | None = None,
     image_set: PathLike | Iterable[str] | None = None,
     threads: int | None = None,
     executor: object = None,
@@ -40,6 +40,7 @@ def evaluate_video_masks(
     protocol
         "davis" scores the ids up to the highest of the first frame, in every frame.
         "vos-benchmark" scores each id of the ground truth, from where either side first has it.
+        By default it is "davis", but an object that the first frame lacks is an error.
     image_set
         The sequences to score: their names, a file that lists them, or the name of such a file in
         the data set's ImageSets, as in "val". By default it is all of `gt`, unless `pred` has just

@@ -37,9 +37,12 @@ class ScoredSequence(NamedTuple):
 
 
 def score_sequence(
-    pair: SequencePair, protocol: str, threads: int, stop: threading.Event | None
+    pair: SequencePair, protocol: str | None, threads: int, stop: threading.Event | None
 ) -> ScoredSequence:
-    """Read a sequence, check its ids, and score each object in each frame."""
+    """Read a sequence, check its ids, and score each object in each frame.
+
+    With no `protocol`, the rules are DAVIS', but only for a sequence whose objects are as in DAVIS.
+    """
     frames = pair.frames()
     # The first frames nearly always tell whether 255 on one side is the other side's only id.
     guess = _swapped(count_frames(frames[:2], _UNSWAPPED, 1, stop))
@@ -53,7 +56,14 @@ def score_sequence(
         {int(id_of[0, value]) for value in counts.ids(0, rows)} - {0}
         for rows in (counts.is_scored, counts.frame == 0)
     )
-    ids = set(range(1, 1 + max(first, default=0))) if protocol == "davis" else scored
+    if protocol is None and (late := scored - first):
+        raise InputError(
+            f"{pair.where[0]} has objects that are not in its first frame: {some(sorted(late))}. "
+            f"DAVIS has none such. To score them from where they appear, {_OTHER_PROTOCOL}; to "
+            "score by the first frame alone, name davis (--protocol davis)."
+        )
+    is_davis = protocol in (None, "davis")
+    ids = set(range(1, 1 + max(first, default=0))) if is_davis else scored
     unused = sorted(ids - everywhere)
     if len(unused) > len(everywhere):
         raise InputError(
@@ -72,7 +82,7 @@ def score_sequence(
             f"{some(sorted(everywhere)) or 'none'}. Give each object the id that it has there: "
             "ids are not matched."
         )
-    if protocol == "davis" and (late := {value for value in given if id_of[1, value] not in ids}):
+    if is_davis and (late := {value for value in given if id_of[1, value] not in ids}):
         raise InputError(
             f"{_first_with(counts, late, frames)} has an object that is not in the first frame of "
             f"the ground truth, which DAVIS does not allow: {some(sorted(late))}. To score such "
@@ -82,7 +92,7 @@ def score_sequence(
     objects = np.array(sorted(ids), np.int64)
     gt, pred = (_by_object(counts, side, id_of[side], objects)[:, 1:-1] for side in (0, 1))
     j, f = _scores(gt, pred)
-    if protocol != "davis":
+    if not is_davis:
         is_early = (gt[..., AREA] + pred[..., AREA]).cumsum(axis=1) == 0
         j[is_early] = f[is_early] = np.nan
     return ScoredSequence(

@@ -14,14 +14,13 @@ from cveval.images.image import has_channels
 from cveval.io.folders import list_files
 from cveval.io.lists import read_image_set
 from cveval.io.paths import absolute, check_exists, is_file, is_folder
-from cveval.io.video_sets import image_sets, masks_folder
+from cveval.io.video_sets import LEAST_FRAMES, image_sets, masks_folder
 from cveval.video_masks.frames import Frame
 
 _EXTENSIONS = (".png", ".bmp", ".tif", ".tiff", ".npy")
 _DIGITS = re.compile(r"([0-9]+)")
 # A line of DAVIS 2016's lists names a frame and its mask.
 _LISTED_FRAME = re.compile(r".*/Annotations/[^/]+/([^/]+)/[^/]+\.png")
-_LEAST_FRAMES = 3
 
 
 class Video(NamedTuple):
@@ -151,7 +150,7 @@ def _chosen(true: _Side, names: list[str]) -> list[str]:
 
 
 def _paired(name: str | int, gt: Video, pred: Video) -> SequencePair:
-    if gt.length() < _LEAST_FRAMES:
+    if gt.length() < LEAST_FRAMES:
         raise InputError(
             f"{gt.where} has {counted(gt.length(), 'frame')}, but the first and the last are never "
             "scored. Give whole sequences. Test sets publish only the first frame."
@@ -275,7 +274,7 @@ def _folder_side(folder: str, is_gt: bool) -> _Side:
         )
     if (loose := videos.pop("", None)) and not videos:
         return _Side(folder, {os.path.basename(absolute(folder)): loose}, is_single=True)
-    if loose and is_gt and loose.length() >= _LEAST_FRAMES:
+    if loose and is_gt and loose.length() >= LEAST_FRAMES:
         raise InputError(
             f"{folder} holds frames, and also folders of frames: {some(sorted(videos))}. Give one "
             "sequence, or a folder of sequences."

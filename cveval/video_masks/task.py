@@ -9,7 +9,7 @@ from cveval.base.aliases import PathLike
 from cveval.base.options import VideoMaskProtocol
 from cveval.errors import check_choice
 from cveval.io.paths import reading_threads
-from cveval.io.video_sets import is_video_set
+from cveval.io.video_sets import has_numbered_frames, is_video_set
 from cveval.running.task import Paired, Task, UnitInfo
 from cveval.video_masks.objects import ScoredSequence, score_sequence
 from cveval.video_masks.result import VideoMaskResult, build_result
@@ -20,14 +20,19 @@ from cveval.video_masks.sequences import SequencePair, paired_sequences
 class VideoMaskTask(Task):
     """The checked options of video object segmentation."""
 
-    protocol: str = "davis"
+    protocol: str | None = None
 
     def __post_init__(self) -> None:
-        check_choice("protocol", self.protocol, get_args(VideoMaskProtocol))
+        if self.protocol is not None:
+            check_choice("protocol", self.protocol, get_args(VideoMaskProtocol))
 
     @staticmethod
     def recognise(paths: Sequence[str]) -> bool:
         return any(map(is_video_set, paths[:1]))
+
+    @staticmethod
+    def may_fit(paths: Sequence[str]) -> bool:
+        return all(map(has_numbered_frames, paths))
 
     def pair(  # type: ignore[override]
         self, gt: Any, pred: Any, threads: int, image_set: PathLike | Iterable[str] | None = None
@@ -54,4 +59,4 @@ class VideoMaskTask(Task):
         self, units: Sequence[UnitInfo], parts: Sequence[ScoredSequence], threads: int
     ) -> VideoMaskResult:
         named = [unit._replace(name=unit.name or str(at)) for at, unit in enumerate(units)]
-        return build_result(named, list(parts), self.protocol)
+        return build_result(named, list(parts), self.protocol or "davis")

@@ -57,9 +57,18 @@ def late_object():
 def test_davis_leaves_out_a_late_object_and_refuses_its_prediction():
     gt = late_object()
     with pytest.warns(InputWarning, match="leaves out 1 object.*'0_2'.*vos-benchmark"):
-        assert list(evaluate_video_masks(gt, gt == 1).per_object) == ["0_1"]
+        assert list(evaluate_video_masks(gt, gt == 1, protocol="davis").per_object) == ["0_1"]
     with pytest.raises(InputError, match=r"frame 3 has an object that is not in the first.*vos-b"):
-        evaluate_video_masks(gt, gt)
+        evaluate_video_masks(gt, gt, protocol="davis")
+
+
+@pytest.mark.parametrize("ids", [[0, 1, 2], [0, 2, 1]])
+def test_a_late_object_needs_a_named_protocol(ids):
+    gt = np.uint8(ids)[late_object()]
+    with pytest.raises(
+        InputError, match=r"not in its first frame.*vos-benchmark.*--protocol davis"
+    ):
+        evaluate_video_masks(gt, gt * (gt == ids[1]))
 
 
 @pytest.mark.parametrize(("start", "expected"), [(2, 3 / 4), (3, 1), (5, 1 / 3)])

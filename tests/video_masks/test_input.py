@@ -94,6 +94,15 @@ def test_compare_recognises_davis_and_masks_points_here(davis, cli):
     assert "cveval vos" not in cli("masks", masks, masks, "--threshold", 0).err
 
 
+def test_compare_asks_which_task_plain_folders_of_frames_are_of(davis, cli, tmp_path):
+    gt = shutil.copytree(davis[0] / "Annotations/480p", tmp_path / "plain")
+    line = "compare", gt, gt, gt, "--resamples", 40, "--json", "-"
+    assert "--task masks or --task vos" in cli(*line).err
+    assert cli(*line, "--task", "vos").json["headline"] == "J&F"
+    for flag in ("--task", "masks"), ("--num-classes", 9):
+        assert cli(*line, *flag).json["headline"] == "mIoU"
+
+
 def test_frames_are_paired_by_their_numbers(tmp_path):
     gt, pred = sequence(7, frames=23)
     expected = evaluate_video_masks(gt[::2], pred[::2]).summary

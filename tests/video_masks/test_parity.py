@@ -68,7 +68,7 @@ def test_each_frame_equals_trackeval(shape):
 def test_the_official_values_to_the_last_bit(shared_data, name):
     folder = shared_data / name
     expected = json.loads((folder / "expected.json").read_text())
-    result = cveval.evaluate_video_masks(folder / "gt", folder / "pred")
+    result = cveval.evaluate_video_masks(folder / "gt", folder / "pred", protocol="davis")
     assert result.summary == {key: expected["summary"][own] for key, own in OFFICIAL.items()}
     assert result.per_object.keys() == expected["objects"].keys()
     table = result.table("frames")
