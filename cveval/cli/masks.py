@@ -5,9 +5,9 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from cveval.base.options import Extent, Missing
+from cveval.base.options import Extent
 from cveval.cli.destinations import check_destinations
-from cveval.cli.options import Separated, names_or_file
+from cveval.cli.options import Separated, missing_option, names_or_file
 from cveval.cli.scoring import scoring
 from cveval.segmentation.options import OneSided, Preset, ProtocolName, SurfaceConvention
 
@@ -151,11 +151,7 @@ def _tolerance(ctx: click.Context, param: click.Parameter, text: str | None) -> 
     help="Overlaps that match two objects. Default: 0.5.",
 )
 @click.option("--image-set", metavar="FILE", help="Score only the images that this file lists.")
-@click.option(
-    "--missing",
-    type=click.Choice(get_args(Missing)),
-    help="What to do with an image that has no prediction. Default: error.",
-)
+@missing_option
 @click.option("--gt-suffix", help="Use only GT files whose names end so. Default: inferred.")
 @click.option("--pred-suffix", help="The same for PRED.")
 @click.option("--images", metavar="FOLDER", help="The images, to draw the report's masks on.")

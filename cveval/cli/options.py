@@ -1,10 +1,11 @@
 """Flags that several commands share."""
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, get_args
 
 import click
 
+from cveval.base.options import Missing
 from cveval.io.paths import exists
 
 Function = Callable[..., Any]
@@ -51,6 +52,11 @@ def given(options: Mapping[str, object]) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None and value != ()}
 
 
+missing_option = click.option(
+    "--missing",
+    type=click.Choice(get_args(Missing)),
+    help="What to do with an image that has no prediction. Default: error.",
+)
 threads_option = click.option(
     "--threads", type=click.IntRange(min=1), help="Threads to use. Default: all usable cores."
 )

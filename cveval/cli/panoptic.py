@@ -1,10 +1,10 @@
 """`cveval panoptic`."""
 
-from typing import TYPE_CHECKING, Any, get_args
+from typing import TYPE_CHECKING, Any
 
 import click
 
-from cveval.base.options import Missing
+from cveval.cli.options import missing_option
 from cveval.cli.scoring import scoring
 
 if TYPE_CHECKING:
@@ -16,11 +16,7 @@ if TYPE_CHECKING:
 @click.argument("pred")
 @click.option("--gt-folder", metavar="FOLDER", help="GT's PNG files. Default: GT less its suffix.")
 @click.option("--pred-folder", metavar="FOLDER", help="The same for PRED.")
-@click.option(
-    "--missing",
-    type=click.Choice(get_args(Missing)),
-    help="What to do with an image that has no prediction. Default: error.",
-)
+@missing_option
 @click.option("--resize", is_flag=True, help="Scale predictions to their ground truth's size.")
 @scoring
 def command(gt: str, pred: str, **options: Any) -> "Result":

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
-from cveval.base.options import ImageLayout, Missing, SsimConvention
+from cveval.base.options import ImageLayout, SsimConvention
+from cveval.cli.options import missing_option
 from cveval.cli.scoring import scoring
 
 if TYPE_CHECKING:
@@ -32,11 +33,7 @@ if TYPE_CHECKING:
     help="The axes of one image of an array, where its shape does not tell.",
 )
 @click.option("--image-set", metavar="FILE", help="Score only the images that this file lists.")
-@click.option(
-    "--missing",
-    type=click.Choice(get_args(Missing)),
-    help="What to do with an image that has no prediction. Default: error.",
-)
+@missing_option
 @click.option("--gt-suffix", metavar="TEXT", help="What ends the names in GT. Default: inferred.")
 @click.option("--pred-suffix", metavar="TEXT", help="The same for PRED.")
 @scoring
