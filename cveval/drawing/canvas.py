@@ -42,7 +42,9 @@ class Photographs:
     def notes(self) -> list[str]:
         if not self.folder or not self.lacking:
             return []
-        return [f"{self.folder} has no readable photograph for {some(self.lacking)}."]
+        return [
+            f"{self.folder} has no readable photograph for {some(list(dict.fromkeys(self.lacking)))}."
+        ]
 
 
 def fitted(width: float, height: float) -> tuple[int, int]:

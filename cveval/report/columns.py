@@ -13,9 +13,15 @@ def is_text(column: Column) -> bool:
     return not isinstance(column, np.ndarray) or column.dtype.kind in "OU"
 
 
-def filters_of(items: Items) -> set[str]:
-    """Name all that a table can be filtered by."""
-    return {name for name, column in items.columns.items() if is_text(column)} | {*items.either}
+def filters_of(items: Items) -> dict[str, set[str]]:
+    """Give all that a table can be filtered by, each with the texts that it accepts."""
+    texts = {
+        name: set(column.names if isinstance(column, Coded) else map(str, column))
+        for name, column in items.columns.items()
+        if is_text(column)
+    }
+    either = items.either.items()
+    return texts | {name: set().union(*(texts[one] for one in names)) for name, names in either}
 
 
 def coded(column: Column) -> Coded:

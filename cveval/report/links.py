@@ -60,11 +60,11 @@ class Links:
             return Link(slice=name) if name in self.slices else None
         if heading in (self.explorer.unit, f"worst {self.explorer.unit}s"):
             return Link(unit=name) if name in self.units else None
-        is_filter = any(heading in filters for filters in self.filters.values())
+        is_filter = any(name in filters.get(heading, ()) for filters in self.filters.values())
         return Link({heading: name}) if is_filter else None
 
     def _address(self, link: Link) -> str:
-        having = [noun for noun, filters in self.filters.items() if filters >= link.where.keys()]
+        having = [noun for noun, own in self.filters.items() if own.keys() >= link.where.keys()]
         if link.where and not having:
             return ""
         noun = link.items or (having[0] if link.where else "")

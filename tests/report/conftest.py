@@ -64,7 +64,7 @@ def visit(browser):
 
     page.set_default_timeout(1000 * HANG_SECONDS)
     page.on("console", lambda message: troubles.append(message.text))
-    page.on("pageerror", troubles.append)
+    page.on("pageerror", lambda error: troubles.append(error.message))
     page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
     page.on("request", lambda request: is_own(request.url) or troubles.append(request.url))
 

@@ -19,6 +19,12 @@ def click(page, selector):
     return settled(page)
 
 
+def go_back(page, gone="#viewer"):
+    """Press Back, and wait until something has gone."""
+    page.evaluate("history.back()")
+    page.wait_for_selector(gone, state="hidden")
+
+
 def found(page):
     """The count that the explorer states."""
     return int(re.match(r"[\d,]+", page.inner_text("#matching"))[0].replace(",", ""))

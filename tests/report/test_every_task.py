@@ -6,7 +6,7 @@ import pytest
 
 import cveval
 from cveval.analysis.slices import with_slices
-from tests.report.reading import cards, click, held, listing
+from tests.report.reading import cards, click, go_back, held, listing
 from tests.streams import quietly
 from tests.task_samples import SAMPLES, scored
 
@@ -42,8 +42,7 @@ def test_a_figure_leads_to_its_units(models, visit, tmp_path):
     click(page, "#listing tbody button")
     assert page.inner_text("#viewer-name") == rows[0][unit]
     assert page.locator("#viewer-metrics dd").count()
-    page.go_back()
-    page.wait_for_selector("#viewer", state="hidden")
+    go_back(page)
 
     # A class, in the tasks that have some.
     click(page, "#chips >> text=Reset")

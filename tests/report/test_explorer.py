@@ -16,6 +16,7 @@ from tests.report.reading import (
     click,
     count_colour,
     found,
+    go_back,
     legend,
     listing,
     pixels,
@@ -137,6 +138,8 @@ def test_an_error_type_shows_as_many_objects_as_it_counts(visit, report, result,
         assert found(click(page, f".plot a:has(text:text-is('{name}'))")) == error["count"]
     assert found(click(page, "td a:has-text('Miss:')")) == result.errors["Miss"]["count"]
     assert {row["error"] for row in listing(page)} == {"Miss"}
+    # Another table has the heading "error" too.
+    assert page.locator("td:has-text('D_ECE'):not(:has(a))").count() == 1
     assert 0 <= page.locator("#cards").bounding_box()["y"] < 400
 
 
@@ -166,6 +169,7 @@ def test_a_confusion_shows_its_objects(visit, report, result, width):
     cells, confusion = page.locator(".matrix a"), result.to_dict()["confusion"]
     for index, (gt, pred, count) in list(enumerate(confusion))[::4]:
         type_threshold(page, "0.9")
+        page.mouse.move(0, 0)
         cells.nth(index).hover()
         tip = page.inner_text("#tip")
         assert tip.startswith(f"True {names[gt]}, predicted {names[pred]}: {count} (")
@@ -222,15 +226,13 @@ def test_back_and_reload_keep_the_filters_and_back_closes_a_picture(visit, repor
     click(click(page, "#cards button"), "[data-action=next]")
     page.reload()
     assert settled(page).inner_text("#viewer-name") == names[1]
-    page.go_back()
-    page.wait_for_selector("#viewer", state="hidden")
+    go_back(page)
     assert (found(page), cards(page)) == (missed, names)
     # Closing a picture leaves no step behind.
     click(click(page, "#cards button"), "[data-action=close]")
     page.wait_for_selector("#viewer", state="hidden")
     for key in ("outcome", "class"):
-        page.go_back()
-        page.wait_for_selector(f"[data-key='chip {key}']", state="detached")
+        go_back(page, f"[data-key='chip {key}']")
     assert found(page) == everything
 
 
@@ -275,7 +277,7 @@ def test_an_image_opens_large(visit, report, result, width):
     page.keyboard.press("ArrowLeft")
     assert pixels(click(page, "[data-action=previous]")) == whole
     page.keyboard.press("Escape")
-    page.wait_for_url(lambda url: "open" not in url.partition("#")[2])
+    page.wait_for_selector("#viewer", state="hidden")
     page.keyboard.press("Enter")
     assert page.inner_text("#viewer-name") == names[0]
 

@@ -10,7 +10,16 @@ from cveval.drawing.pictures import MISSED, WRONG, hue
 from cveval.report import explorer
 from cveval.report.joining import joined
 from tests.report.drawn import RESULT
-from tests.report.reading import cards, click, count_colour, found, legend, listing, point_at
+from tests.report.reading import (
+    cards,
+    click,
+    count_colour,
+    found,
+    go_back,
+    legend,
+    listing,
+    point_at,
+)
 
 
 def written(path):
@@ -84,8 +93,7 @@ def test_an_event_of_a_timeline_opens_its_frames(visit, report):
     page.mouse.down()
     page.mouse.up()
     assert page.inner_text("#viewer-note").startswith("frame 40")
-    page.go_back()
-    page.wait_for_selector("#viewer", state="hidden")
+    go_back(page)
 
 
 def test_a_scale_of_colours_beside_a_photograph(visit, report):

@@ -39,6 +39,7 @@ _RATIOS = {
 # Of more objects than this, the scores and overlaps are rounded, which keeps the page small.
 _MOST_EXACT = 30_000
 _ROUNDED = " Scores are rounded down to the slider's steps, and overlaps to two decimals."
+_NOT_TIDECV = " Errors are counted by the protocol's rules here, and by tidecv's in their table."
 
 
 class _Objects(NamedTuple):
@@ -115,7 +116,9 @@ def explorer(inputs: Inputs, parts: Breakdown) -> Explorer:
         folder=inputs.gt.image_folder,
         note=(
             f"Matched at {similarity} {parts.settings['hit_iou']:g}. Each image's own metrics are "
-            f"for scores from {float(start)!r}." + ("" if is_exact else _ROUNDED)
+            f"for scores from {float(start)!r}."
+            + ("" if is_exact else _ROUNDED)
+            + (_NOT_TIDECV if parts.settings.get("error_convention") == "tidecv" else "")
         ),
         links=links | _error_links(float(steps[0])),
     )

@@ -30,6 +30,7 @@ export function startMatrix() {
   }
   // A finger does not move before it taps, and Safari gives a tapped link no focus.
   matrix.addEventListener("pointerdown", ({ target }) => point(target, "pointer"));
+  matrix.addEventListener("click", ({ target }) => target.href && point(matrix));
   matrix.addEventListener("keydown", event => {
     const step = STEPS[event.key], from = event.target;
     if (!step) return;

@@ -14,7 +14,7 @@ const IN_PLACE = { replaces: true };
 export function makeViewer(data) {
   const dialog = $("#viewer"), canvas = $("canvas", dialog), hidden = new Set();
   const picturesOf = unit => data.pictures.filter(picture => picture.unit === unit);
-  let found, entries, unit = -1, picture, item = null;
+  let found, entries, unit = -1, picture, item = null, isClosing = false;
 
   // The picture that is about a row, or else one of the whole unit.
   function pictureFor(index, row, table = found.table) {
@@ -27,6 +27,9 @@ export function makeViewer(data) {
     go(state, dialog.open ? IN_PLACE : { run: "open" });
   }
   function close() {
+    // Going back takes a moment, and a second step would lose the filters.
+    if (isClosing) return;
+    isClosing = true;
     if (history.state?.run === "open") history.back();
     else go(changed({ open: null, picture: null, item: null }), IN_PLACE);
   }
@@ -74,7 +77,8 @@ export function makeViewer(data) {
     const metrics = data.columns.map(one => element("div", {}, element("dt", {}, one.name), element("dd", {}, textOf(one, unit) || "-")));
     $("#viewer-name").textContent = data.names[unit];
     $("#viewer-note").textContent = [picture?.title, picture?.note, at >= 0 && `${number(at + 1)} of ${number(all.length)}`].filter(Boolean).join(" · ");
-    $("#viewer-none").hidden = Boolean(picture);
+    $("#viewer-none").hidden = Boolean(picture) || !data.pictures.length;
+    dialog.classList.toggle("bare", !picture);
     $("#viewer-metrics").replaceChildren(...metrics);
     for (const control of $$(".of-picture", dialog)) control.hidden = !picture;
     refill($("#viewer-views"), picture ? viewButtons([picture], [scene.view], IN_PLACE) : []);
@@ -95,7 +99,7 @@ export function makeViewer(data) {
   };
   const keys = {
     "+": actions.in, "=": actions.in, "-": actions.out, 0: actions.fit,
-    PageUp: actions.previous, PageDown: actions.next,
+    Escape: close, PageUp: actions.previous, PageDown: actions.next,
     ArrowLeft: () => (stage.isZoomed() ? stage.pan(-PAN, 0) : step(-1)),
     ArrowRight: () => (stage.isZoomed() ? stage.pan(PAN, 0) : step(1)),
     ArrowUp: () => stage.pan(0, -PAN),
@@ -107,7 +111,7 @@ export function makeViewer(data) {
     event.preventDefault();
     keys[event.key]();
   });
-  // Escape closes the dialog by itself, and the address must follow.
+  // A phone's gesture closes the dialog by itself, and the address must follow.
   dialog.addEventListener("close", () => !dialog.open && unit >= 0 && close());
   $("#viewer-tags").addEventListener("change", stage.draw);
 
@@ -117,6 +121,7 @@ export function makeViewer(data) {
     [found, entries, unit] = [nextFound, nextEntries, data.names.indexOf(state.get("open"))];
     picture = picturesOf(unit)[state.get("picture") ?? 0];
     item = state.has("item") ? +state.get("item") : null;
+    isClosing = false;
     if (unit < 0) {
       dialog.close();
       return;
