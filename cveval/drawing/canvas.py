@@ -42,9 +42,8 @@ class Photographs:
     def notes(self) -> list[str]:
         if not self.folder or not self.lacking:
             return []
-        return [
-            f"{self.folder} has no readable photograph for {some(list(dict.fromkeys(self.lacking)))}."
-        ]
+        names = some(list(dict.fromkeys(self.lacking)))
+        return [f"{self.folder} has no readable photograph for {names}."]
 
 
 def fitted(width: float, height: float) -> tuple[int, int]:

@@ -87,7 +87,7 @@ class Geometry(NamedTuple):
     # What some rows add to the table of objects, after their boxes.
     table_columns: Callable[[Annotations, Array], dict[str, Array]] = lambda side, rows: {}
     # How the report draws a shape, and what it needs of one row, rounded to some digits.
-    drawn_as: Literal["boxes", "polygons", "keypoints", "masks"] = "boxes"
+    drawn_as: Literal["boxes", "polygons", "keypoints", "masks", "tracks"] = "boxes"
     drawing: Callable[[Annotations, int, int], object] = lambda side, row, digits: 0
 
     @property

@@ -45,15 +45,6 @@ def _digest(side: Annotations, rows: Array) -> list[Array]:
     return [digests]
 
 
-def _drawing(side: Annotations, row: int, digits: int) -> object:
-    """A video is shown by its middle frame."""
-    from cveval.annotations import rle
-
-    offsets, frames = tracks_of(side)
-    middle = int(offsets[row] + offsets[row + 1]) // 2
-    return [int(frames.size[middle, 0]), rle.merge(frames, middle, middle + 1).decode()]
-
-
 TRACKS = Geometry(
     "tracks",
     _checked_similarity,
@@ -65,6 +56,5 @@ TRACKS = Geometry(
     unit="video",
     also_called="segm",
     needs_variant=True,
-    drawn_as="masks",
-    drawing=_drawing,
+    drawn_as="tracks",
 )

@@ -11,8 +11,9 @@ from cveval.report.columns import filters_of
 class Links:
     """Gives addresses, as scripts/address.js reads them. An empty one leads nowhere."""
 
-    def __init__(self, explorer: Explorer | None, slices: Collection[str]) -> None:
-        self.explorer, self.slices = explorer, slices
+    def __init__(self, explorer: Explorer | None, slices: Collection[str], unit: str) -> None:
+        # `unit` is the word that the result's tables have for one.
+        self.explorer, self.slices, self.unit = explorer, slices, unit
         self.filters = {one.noun: filters_of(one) for one in explorer.items} if explorer else {}
         self.units = set(explorer.names if explorer else ())
 
@@ -24,7 +25,7 @@ class Links:
         if column is None:
             return self._address(link)
         count = self.explorer.counts.get(column)
-        if link.slice is not None and column == self.explorer.unit + "s":
+        if link.slice is not None and column == f"{self.unit}s":
             count = Link(lists_units=True)
         return "" if count is None else self._address(_both(link, count))
 
@@ -58,7 +59,7 @@ class Links:
             return self.explorer.links[heading, name]
         if heading == "slice":
             return Link(slice=name) if name in self.slices else None
-        if heading in (self.explorer.unit, f"worst {self.explorer.unit}s"):
+        if heading in (self.unit, f"worst {self.unit}s"):
             return Link(unit=name) if name in self.units else None
         is_filter = any(name in filters.get(heading, ()) for filters in self.filters.values())
         return Link({heading: name}) if is_filter else None

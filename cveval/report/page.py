@@ -47,7 +47,7 @@ def page(
     slices = {name: one.images for name, one in (result._slices or {}).items()}
     packed = explorer and pack_explorer(explorer, slices, photographs, count)
     warn(packed.warnings if packed else ())
-    anchors = Anchors(links := Links(explorer, slices))
+    anchors = Anchors(links := Links(explorer, slices, result._unit()))
     # The page draws this one itself, so that its cells can be clicked.
     confusion = charts.pop("confusion", None)
     # A user's own style, such as text.usetex, would change or break the page.

@@ -26,7 +26,7 @@ def models(request, datasets):
 
 def test_a_figure_leads_to_its_units(models, visit, tmp_path):
     sample, result, _ = models
-    names, unit = result._units.labels(), result._unit()
+    names = result._units.labels()
     groups = {name: ("even", "odd")[at % 2] for at, name in enumerate(names)}
     cveval.write_report(with_slices(result, groups, 1), tmp_path / "a.html", report_images=3)
     page = visit(tmp_path / "a.html", 375)
@@ -36,6 +36,7 @@ def test_a_figure_leads_to_its_units(models, visit, tmp_path):
     # The count of a slice's units.
     click(page, "section:has(h2:text-is('Slices')) tr:has-text('odd') td:nth-child(2) a")
     rows, odd = listing(page), names[1::2]
+    unit = next(iter(rows[0]))
     assert len(rows) == min(10, len(odd)) and {row[unit] for row in rows} <= set(odd)
     assert f"The slice has {len(odd):,} {unit}" in page.inner_text("#matching")
     assert set(cards(page)) <= set(odd)

@@ -10,6 +10,7 @@ from PIL import Image
 import cveval
 from cveval import slices
 from cveval.detection.diagnosis import explorer
+from cveval.drawing.canvas import Photographs
 from cveval.drawing.pictures import TRUTH
 from tests.report.reading import (
     cards,
@@ -341,3 +342,20 @@ def test_the_photographs_of_a_yolo_data_set_need_no_flag(cli, datasets, tmp_path
     folder = datasets / "voc" / "yolo"
     cli("detect", folder / "data.yaml", folder / "predictions", "--report", tmp_path / "a.html")
     assert "data:image/jpeg" in (tmp_path / "a.html").read_text("utf-8")
+
+
+def test_a_video_shows_each_track_in_the_frames_that_have_it(datasets, tmp_path):
+    gt = json.loads((datasets / "videos/gt.json").read_text())
+    video = gt["videos"][0]
+    for at, name in enumerate(video["file_names"]):
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        Image.new("L", (8, 8), 40 * at).save(tmp_path / name)
+    tracks = [one["segmentations"] for one in gt["annotations"] if one["video_id"] == video["id"]]
+    tracks[0][1] = None
+    result = cveval.evaluate_detections(gt, datasets / "videos/results.json")
+    (picture,) = result._page(1).explorer.draw(0, Photographs(str(tmp_path)))
+    for frame, panel in zip([0, 1, 3, 4], picture.views["objects"], strict=True):
+        photo, drawn = panel.layers
+        assert (panel.title, photo.image[0, 0, 0]) == (f"frame {frame + 1} of 5", 40 * frame)
+        truth = [one for one in drawn.shapes if one.mark.meaning.startswith("ground truth")]
+        assert len(truth) == sum(bool(track[frame]) for track in tracks)

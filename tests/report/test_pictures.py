@@ -66,6 +66,8 @@ def test_units_that_are_not_listed_are_still_counted(visit, tmp_path, monkeypatc
     assert page.inner_text("#matching") == "42 pixels, of which 30 are listed, in 1 image."
     assert "The 2 worst are listed" in page.inner_text("#explorer")
     assert found(click(page, "#classes a:text-is('road')")) == 4
+    click(page, ".plot:has-text('Scatter') a:has(title:text-is('heat'))")
+    assert page.inner_text("#matching") == "heat is not among the 2 images that this page lists."
 
 
 @pytest.mark.parametrize("width", [1280, 375])

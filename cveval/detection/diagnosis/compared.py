@@ -12,7 +12,7 @@ from cveval.detection.diagnosis.tables import image_names
 from cveval.detection.headline import counts_by
 from cveval.drawing.canvas import Photographs
 from cveval.drawing.explorer import Coded, Explorer, Items
-from cveval.drawing.pictures import IGNORED, MISSED, RIGHT, WRONG, Mark, Panel, Picture, Shapes
+from cveval.drawing.pictures import IGNORED, MISSED, RIGHT, WRONG, Mark, Panel, Picture
 
 _BROKEN, _NEW, _FIXED, _REMOVED = range(4)
 _MEANINGS = (
@@ -68,7 +68,7 @@ class _Side:
             is_false = self.kinds[at] in (_NEW, _REMOVED)
             mark = scenes.FALSE_POSITIVE if is_false else scenes.TRUE_POSITIVE
             shapes += scene.shapes(pred, row, mark._replace(row=at), tag)
-        return Panel(scene.size, [*scene.ground, Shapes(shapes)], self.letter)
+        return scene.panel(shapes, self.letter)
 
 
 def changed_objects(a: Model, b: Model, threads: int) -> Explorer:
@@ -83,8 +83,8 @@ def changed_objects(a: Model, b: Model, threads: int) -> Explorer:
         if not worse[image] + better[image]:
             return []
         boxes = np.vstack([*sides[0].boxes(image), *sides[1].boxes(image)])
-        scene = scenes.Scene(a.inputs, image, photographs.read(names[image]), boxes)
-        return [Picture({"objects": [side.panel(image, scene) for side in sides]})]
+        shown = scenes.scenes_of(a.inputs, image, names[image], photographs, boxes, frames=2)
+        return [Picture({"objects": [side.panel(image, one) for one in shown for side in sides]})]
 
     items = Items(
         "change",
@@ -104,7 +104,7 @@ def changed_objects(a: Model, b: Model, threads: int) -> Explorer:
     iou, label = a.verdicts.protocol.iou_thresholds[0], a.inputs.protocol.geometry.label
     kept = ("all scores" if math.isnan(t) else f"scores from {t:.4g}" for *_, t in (a, b))
     return Explorer(
-        "image",
+        a.inputs.protocol.geometry.unit,
         gt.images.labels(),
         {"worse": worse, "better": better},
         order,

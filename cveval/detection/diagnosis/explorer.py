@@ -16,7 +16,7 @@ from cveval.detection.headline import counts_by
 from cveval.detection.prepare import Inputs
 from cveval.drawing.canvas import Photographs
 from cveval.drawing.explorer import Coded, Column, Explorer, Items, Link, Ratios, Threshold
-from cveval.drawing.pictures import MISSED, RIGHT, WRONG, Mark, Panel, Picture, Shapes
+from cveval.drawing.pictures import MISSED, RIGHT, WRONG, Mark, Picture, Shape
 
 _TP, _FP, _FN = range(3)
 # The five types of a false positive, and then why an object is missed.
@@ -100,13 +100,18 @@ def explorer(inputs: Inputs, parts: Breakdown) -> Explorer:
     names = image_names(images)
 
     def draw(image: int, photographs: Photographs) -> list[Picture]:
-        photograph = photographs.read(names[image])
-        shown = image, rows[image], ignored_of[image]
-        return [_picture(inputs, parts.names, objects, photograph, *shown)]
+        own = rows[image]
+        is_gt, at = objects.outcome[own] == _FN, objects.row[own]
+        boxes = np.vstack([inputs.gt.boxes[at[is_gt]], inputs.pred.boxes[at[~is_gt]]])
+        panels = [
+            scene.panel(_shapes(scene, inputs, parts.names, objects, own, ignored_of[image]))
+            for scene in scenes.scenes_of(inputs, image, names[image], photographs, boxes)
+        ]
+        return [Picture({"objects": panels})]
 
     crowding = float(np.mean([len(rows[at]) for at in order[:100]] or [0]))
     return Explorer(
-        "image",
+        unit := inputs.protocol.geometry.unit,
         images.labels(),
         {"FP": false, "FN": missed, "TP": hits, "F1": ratio(2 * hits, 2 * hits + false + missed)},
         order,
@@ -115,7 +120,7 @@ def explorer(inputs: Inputs, parts: Breakdown) -> Explorer:
         drawn=partial(scenes.images_to_draw, inputs, objects=crowding),
         folder=inputs.gt.image_folder,
         note=(
-            f"Matched at {similarity} {parts.settings['hit_iou']:g}. Each image's own metrics are "
+            f"Matched at {similarity} {parts.settings['hit_iou']:g}. Each {unit}'s own metrics are "
             f"for scores from {float(start)!r}."
             + ("" if is_exact else _ROUNDED)
             + (_NOT_TIDECV if parts.settings.get("error_convention") == "tidecv" else "")
@@ -200,18 +205,15 @@ def _threshold_links(parts: Breakdown) -> dict[tuple[str, str], Link]:
     return links
 
 
-def _picture(
+def _shapes(
+    scene: scenes.Scene,
     inputs: Inputs,
     names: list[str],
     objects: _Objects,
-    photograph: Array | None,
-    image: int,
     own: Array,
     ignored: Array,
-) -> Picture:
-    gt, pred, is_gt, rows = inputs.gt, inputs.pred, objects.outcome[own] == _FN, objects.row[own]
-    boxes = np.vstack([gt.boxes[rows[is_gt]], pred.boxes[rows[~is_gt]]])
-    scene, errors, shapes = scenes.Scene(inputs, image, photograph, boxes), list(_ERRORS), []
+) -> list[Shape]:
+    gt, pred, errors, shapes = inputs.gt, inputs.pred, list(_ERRORS), []
     for row in ignored.tolist():
         shapes += scene.shapes(gt, row, scenes.NOT_COUNTED, "")
     for at, _, row, label, true, outcome, error, score, _, _ in zip(
@@ -225,4 +227,4 @@ def _picture(
         tag += f", is {names[true]}" if true >= 0 else ""
         mark = scenes.TRUE_POSITIVE if outcome == _TP else scenes.FALSE_POSITIVE
         shapes += scene.shapes(pred, row, mark._replace(row=at), tag)
-    return Picture({"objects": [Panel(scene.size, [*scene.ground, Shapes(shapes)])]})
+    return shapes

@@ -5,11 +5,14 @@ import { textOf } from "./data.js";
 import { $, button, counted, element, number, refill } from "./dom.js";
 import { earliest } from "./query.js";
 
-export function sentence(data, { table, total, units, first, slice, inAllSlices, unlisted }) {
+export function sentence(data, { table, total, units, first, slice, inAllSlices, unlisted, state }) {
+  const isCut = data.names.length < data.total, worst = `the ${counted(data.names.length, data.unit)} that this page lists`;
+  if (isCut && state.has("only") && !data.names.includes(state.get("only"))) return `${state.get("only")} is not among ${worst}.`;
   const holding = units.filter(unit => first[unit] >= 0).length;
   let text = counted(total, table.noun);
   if (unlisted) text += `, of which ${number(total - unlisted)} are listed`;
   if (!table.isUnits && total) text += `${unlisted ? "," : ""} in ${counted(holding, data.unit)}`;
+  if (isCut && state.get("find")) text += `, among ${worst}`;
   if (!slice) return `${text}.`;
   return `${text}. The slice has ${counted(slice.size, data.unit)}; without it, ${counted(inAllSlices, table.noun)}.`;
 }

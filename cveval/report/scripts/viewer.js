@@ -3,7 +3,7 @@
 import { changed, go } from "./address.js";
 import { viewButtons } from "./cards.js";
 import { describe, textOf } from "./data.js";
-import { $, $$, button, counted, element, number, refill } from "./dom.js";
+import { $, $$, button, counted, element, number, refill, swatch } from "./dom.js";
 import { MATCHING, UNCOUNTED } from "./query.js";
 import { legendOf, sceneOf } from "./scene.js";
 import { makeStage } from "./stage.js";
@@ -50,13 +50,17 @@ export function makeViewer(data) {
     open(unit, row, picture.rows ? picture : own, list);
   });
 
-  function itemList() {
+  function itemList(scene) {
+    const layers = scene?.table === found.table ? scene.panels.flatMap(panel => panel.layers) : [];
+    const marks = layers.flatMap(layer => layer.marks ?? layer.shapes?.map(({ mark }) => mark) ?? []);
+    const colours = new Map(marks.filter(Boolean).map(({ row, colour }) => [row, colour]));
     const { table, status, rowKey } = found, rows = [];
     table.unit.forEach((own, row) => own === unit && status[row] !== UNCOUNTED && rows.push(row));
     rows.sort((a, b) => status[b] - status[a] || rowKey(a) - rowKey(b));
     const lines = rows.slice(0, MOST_ITEMS).map(row => {
       const amount = table.hasAmounts ? ` · ${counted(table.amounts[row], table.noun)}` : "";
       const made = button(`item ${row}`, () => (row === item ? stage.zoomTo(row) : open(unit, row)), describe(table.shown, row) + amount);
+      made.prepend(swatch(colours.get(row) ?? "none"));
       made.className = status[row] === MATCHING ? "" : "faint";
       made.setAttribute("aria-pressed", row === item);
       return element("li", {}, made);
@@ -83,7 +87,7 @@ export function makeViewer(data) {
     for (const control of $$(".of-picture", dialog)) control.hidden = !picture;
     refill($("#viewer-views"), picture ? viewButtons([picture], [scene.view], IN_PLACE) : []);
     refill($("#viewer-legend"), picture ? legendOf([scene], toggle) : []);
-    refill($("#viewer-items"), itemList());
+    refill($("#viewer-items"), itemList(scene));
     // The keys work only while the focus is in the dialog.
     if (!dialog.contains(document.activeElement) || document.activeElement.closest("[hidden]")) dialog.focus();
     return stage.show(scene, scene?.table === found.table ? item : null, isNew);
