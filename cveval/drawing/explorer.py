@@ -41,6 +41,8 @@ class Link(NamedTuple):
     sort: str = ""
     # Whether the table lists the units themselves, and not their items.
     lists_units: bool = False
+    # For a count: the column that must have the name of its row, in place of the row's own filter.
+    named_in: str = ""
 
 
 class Threshold(NamedTuple):

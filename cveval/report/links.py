@@ -27,13 +27,17 @@ class Links:
         count = self.explorer.counts.get(column)
         if link.slice is not None and column == f"{self.unit}s":
             count = Link(lists_units=True)
+        if count is not None and count.named_in:
+            if link.where.keys() != {heading}:
+                return ""
+            link = Link({count.named_in: name})
         return "" if count is None else self._address(_both(link, count))
 
     def metric(self, key: str, sign: int) -> str:
         """Link a metric of the summary to what it counts, or to the units that are worst by it."""
         if self.explorer is None:
             return ""
-        if key in self.explorer.counts:
+        if key in self.explorer.counts and not self.explorer.counts[key].named_in:
             return self._address(self.explorer.counts[key])
         sort = (key if sign > 0 else f"-{key}") if key in self.explorer.columns else ""
         return self._address(Link(sort=sort, lists_units=True))

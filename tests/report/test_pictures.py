@@ -5,10 +5,12 @@ import pytest
 
 import cveval
 from cveval.compat import mask
+from cveval.drawing.explorer import Link
 from cveval.drawing.matrix import short
 from cveval.drawing.pictures import MISSED, WRONG, hue
 from cveval.report import explorer
 from cveval.report.joining import joined
+from cveval.report.links import Links
 from tests.report.drawn import RESULT
 from tests.report.reading import (
     cards,
@@ -134,6 +136,13 @@ def test_the_outline_of_a_mask_is_its_edge(visit, report):
         text = mask.encode(np.asfortranarray(bitmap, np.uint8))["counts"].decode()
         for axis, edges in enumerate(page.evaluate(script, [*bitmap.shape, text])):
             assert edges == np.diff(bitmap, axis=axis, prepend=False, append=False).tolist()
+
+
+def test_a_count_may_filter_by_another_column_than_its_row():
+    counts = {"FP": Link({"true": "cell"}, named_in="predicted")}
+    links = Links(RESULT._explorer()._replace(counts=counts), ["night"], "image")
+    assert links.row("class", "road", "FP") == "#list=pixel&predicted=road&true=cell"
+    assert links.row("slice", "night", "FP") == links.row("class", "absent") == ""
 
 
 def test_a_count_is_shortened_after_it_is_rounded():

@@ -77,7 +77,8 @@ function paintPanel(pen, { panel, cell, whole, scale }, { chosenRow, firstRow, t
   const isFirst = ({ mark }) => mark.row >= 0 && mark.row === (chosenRow ?? firstRow);
   const wanted = shapes.filter(one => one.tag && (!one.mark.isFaint || isFirst(one))).reverse().sort((a, b) => isFirst(b) - isFirst(a));
   const tagged = wanted.map(({ tag, box, mark }) => ({ tag, box: onScreen(box), colour: mark.colour }));
-  paintTags(pen, tagged, shapes.filter(({ mark }) => !mark.isFaint).map(({ box }) => onScreen(box)), cell, tags);
+  const room = [cell[0], top, cell[2], cell[1] + cell[3] - top];
+  paintTags(pen, tagged, shapes.filter(({ mark }) => !mark.isFaint).map(({ box }) => onScreen(box)), room, tags);
   pen.restore();
 }
 
