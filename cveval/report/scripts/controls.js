@@ -4,14 +4,18 @@ import { changed, go } from "./address.js";
 import { $, alphabetical, button, element, number, refill, swatch } from "./dom.js";
 import { thresholdOf } from "./query.js";
 
-const MOST_BARS = 8, MOST_CHOICES = 3000;
+const MOST_BARS = 8, MOST_CHOICES = 1500;
 
 const choose = (name, text) => go(changed({ [name]: text }));
 
 function menu(name, choices, chosen) {
   const select = element("select", { name, onchange: () => choose(name, select.value || null) }, new Option("all", ""));
   select.dataset.key = `menu ${name}`;
-  for (const [text, count] of choices) select.add(new Option(`${text} (${number(count)})`, text));
+  const offered = choices.sort((a, b) => (b[0] === chosen) - (a[0] === chosen) || b[1] - a[1]).slice(0, MOST_CHOICES);
+  offered.sort(([a], [b]) => alphabetical(a, b));
+  select.append(...offered.map(([text, count]) => new Option(`${text} (${number(count)})`, text)));
+  const rest = choices.length - offered.length;
+  if (rest) select.add(element("option", { disabled: true }, `and ${number(rest)} rarer ones`));
   select.value = chosen ?? "";
   return element("label", {}, name, select);
 }
@@ -25,9 +29,9 @@ function choicesOf(filter, counts, chosen, withEmpty = false) {
 function menus(data, { table, state, tallies }) {
   const made = table.filters.flatMap((filter, at) => {
     const hasAllBars = table.bars.includes(filter.name) && filter.texts.length <= MOST_BARS + 1;
-    if (!filter.hasControl || hasAllBars || filter.texts.length > MOST_CHOICES) return [];
+    if (!filter.hasControl || hasAllBars) return [];
     const chosen = state.get(filter.name);
-    return menu(filter.name, choicesOf(filter, tallies[at], chosen).sort(([a], [b]) => alphabetical(a, b)), chosen);
+    return menu(filter.name, choicesOf(filter, tallies[at], chosen), chosen);
   });
   const slices = data.slices.map(({ name, size }) => [name, size]);
   return slices.length ? [...made, menu("slice", slices, state.get("slice"))] : made;

@@ -1,7 +1,7 @@
 // Draws a scene on a canvas: its panels side by side, each with its layers.
 
 import { paintRaster } from "./raster.js";
-import { paintTags } from "./tags.js";
+import { SMALL, paintTags } from "./tags.js";
 
 const GAP = 4, TITLE = 20, LETTERING = 11;
 
@@ -18,8 +18,8 @@ function cellsOf(panels, width, height) {
   return panels.map((_, at) => [(at % columns) * (wide + GAP), Math.floor(at / columns) * (high + head + GAP) + head, wide, high]);
 }
 
-function paintShape(pen, { kind, at, path, mark, tag }, scale, isChosen) {
-  const isGuide = !mark.meaning && !mark.text, width = isChosen ? 3.5 : mark.isFaint || isGuide ? 1 : 2;
+function paintShape(pen, { kind, at, path, mark, tag }, scale, isChosen, isSmall) {
+  const isGuide = !mark.meaning && !mark.text, width = isChosen ? 3.5 : mark.isFaint || isGuide ? 1 : isSmall ? 1.5 : 2;
   pen.globalAlpha = mark.isFaint && !isChosen ? 0.45 : 1;
   pen.fillStyle = mark.colour;
   pen.lineJoin = "round";
@@ -32,10 +32,10 @@ function paintShape(pen, { kind, at, path, mark, tag }, scale, isChosen) {
     pen.fillRect(at[0], at[1], Math.max(at[2], 1 / scale), at[3]);
   } else if (kind === "points") {
     pen.strokeStyle = "#000c";
-    pen.lineWidth = 3 / scale;
+    pen.lineWidth = (isSmall ? 1.5 : 3) / scale;
     for (let index = 0; index < at.length; index += 2) {
       pen.beginPath();
-      pen.arc(at[index], at[index + 1], (width + 2) / scale, 0, 2 * Math.PI);
+      pen.arc(at[index], at[index + 1], (isSmall ? width : width + 2) / scale, 0, 2 * Math.PI);
       pen.stroke();
       pen.fill();
     }
@@ -69,7 +69,7 @@ function paintPanel(pen, { panel, cell, whole, scale }, { chosenRow, firstRow, t
     }
     pen.save();
     pen.transform(scale, 0, 0, scale, whole[0], whole[1]);
-    for (const shape of layer.shapes ?? []) paintShape(pen, shape, scale, shape.mark.row === chosenRow);
+    for (const shape of layer.shapes ?? []) paintShape(pen, shape, scale, shape.mark.row === chosenRow, cell[2] < SMALL);
     pen.restore();
   }
   const onScreen = ([x, y, w, h]) => [whole[0] + x * scale, whole[1] + y * scale, w * scale, h * scale];

@@ -1,6 +1,6 @@
 // Works out what one view of a picture shows under the present filters, and its legend.
 
-import { element, swatch } from "./dom.js";
+import { alphabetical, element, swatch } from "./dom.js";
 import { outlineOf } from "./outlines.js";
 import { MATCHING, UNCOUNTED, usualStatus } from "./query.js";
 
@@ -57,7 +57,7 @@ export function sceneOf(data, found, picture, viewName, hidden = new Set()) {
 // The entries of a legend for some scenes. `wrap(mark, ...children)` may make a control of one.
 export function legendOf(scenes, wrap = (_, ...children) => element("span", {}, ...children)) {
   const merged = key => [...new Map(scenes.flatMap(scene => [...scene[key]])).values()];
-  const marks = merged("legend").map(mark => wrap(mark, swatch(mark.colour, mark.isDashed ? "dashed" : ""), mark.meaning));
+  const marks = merged("legend").sort((a, b) => alphabetical(a.meaning, b.meaning)).map(mark => wrap(mark, swatch(mark.colour, mark.isDashed ? "dashed" : ""), mark.meaning));
   const scales = merged("scales").map(({ name, scale: [[low, high], colours] }) => {
     return element("span", {}, `${name}: ${low} `, swatch(`linear-gradient(to right, ${colours})`, "gradient"), high);
   });

@@ -2,8 +2,8 @@
 
 import { clamp } from "./dom.js";
 
-// A narrower picture gets smaller lettering.
-const SMALL = 320;
+// A narrower picture gets smaller lettering and thinner lines.
+export const SMALL = 320;
 
 const meets = (a, b) => a[0] < b[0] + b[2] && b[0] < a[0] + a[2] && a[1] < b[1] + b[3] && b[1] < a[1] + a[3];
 
