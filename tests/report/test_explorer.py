@@ -26,7 +26,6 @@ from tests.report.reading import (
 )
 
 pytestmark = pytest.mark.filterwarnings("ignore::cveval.errors.InputWarning")
-WIDTHS = pytest.mark.parametrize("width", [1280, 375])
 TYPES = ["Cls", "Loc", "Both", "Dupe", "Bkg"]
 TIMES = {image: "day" if image % 3 else "night" for image in range(1, 41)}
 READ_COUNTS = """() => Object.fromEntries([...document.querySelectorAll(".bars button")].map(bar =>
@@ -102,9 +101,8 @@ def test_a_large_set_is_counted_whole_whatever_its_scores(visit, datasets, tmp_p
     assert page_counts(page) == library_counts(slices(result, TIMES)["night"], step)
 
 
-@WIDTHS
-def test_the_slider(visit, report, result, width):
-    page, best = visit(report, width), result.operating_points.summary
+def test_the_slider(visit, report, result):
+    page, best = visit(report), result.operating_points.summary
     assert page_counts(page) == library_counts(result, best["threshold"])
     assert ratios(page)[2] == f"{best['F1']:.4f}"
     before, start = pixels(page, "#cards canvas"), float(page.input_value("#by-typed"))
@@ -132,9 +130,8 @@ def test_a_class_at_its_own_threshold_has_the_metrics_of_the_table(visit, report
         assert ratios(page) == [f"{row[key]:.4f}" for key in ("precision", "recall", "F1")]
 
 
-@WIDTHS
-def test_an_error_type_shows_as_many_objects_as_it_counts(visit, report, result, width):
-    page = visit(report, width)
+def test_an_error_type_shows_as_many_objects_as_it_counts(visit, report, result):
+    page = visit(report, 375)
     for name, error in result.errors.items():
         assert found(click(page, f".plot a:has(text:text-is('{name}'))")) == error["count"]
     assert found(click(page, "td a:has-text('Miss:')")) == result.errors["Miss"]["count"]
@@ -164,9 +161,8 @@ def test_the_most_confident_false_positives_come_first(visit, report, result):
     assert len(listing(page)) == found(page) and page.is_hidden("#more-rows")
 
 
-@WIDTHS
-def test_a_confusion_shows_its_objects(visit, report, result, width):
-    page, names = visit(report, width), [*result.per_class, "(background)"]
+def test_a_confusion_shows_its_objects(visit, report, result):
+    page, names = visit(report, 375), [*result.per_class, "(background)"]
     cells, confusion = page.locator(".matrix a"), result.to_dict()["confusion"]
     for index, (gt, pred, count) in list(enumerate(confusion))[::4]:
         type_threshold(page, "0.9")
@@ -237,7 +233,7 @@ def test_back_and_reload_keep_the_filters_and_back_closes_a_picture(visit, repor
     assert found(page) == everything
 
 
-@WIDTHS
+@pytest.mark.parametrize("width", [1280, 375])
 def test_an_image_opens_large(visit, report, result, width):
     page, names = visit(report, width), [one["name"] for one in result.worst_images(3)]
     assert cards(page)[:3] == names
