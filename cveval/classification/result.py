@@ -34,6 +34,7 @@ from cveval.results.tables import Columns, Table, confusion_rows, rows_by_name
 
 if TYPE_CHECKING:
     from cveval.drawing.charts import Chart
+    from cveval.drawing.explorer import Explorer
 
 _RATES = ("TPR", "FPR", "FNR", "TNR")
 
@@ -225,6 +226,15 @@ class ClassificationResult(Result):
                 "Precision and recall", note, ("recall", "precision"), curves, steps=True
             ),
         }
+
+    def _explorer(self) -> "Explorer":
+        from cveval.classification.explorer import with_samples
+        from cveval.drawing.samples import with_images
+
+        samples = self._samples()
+        explorer = with_images(super()._explorer(), samples.names.distinct_ids())
+        confidence = samples.decisions.confidence
+        return with_samples(explorer, list(self.per_class), self.gt, self.pred, confidence)
 
     def _details(self) -> dict[str, Any]:
         cells = self._cells()

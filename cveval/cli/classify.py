@@ -10,10 +10,13 @@ from cveval.cli.scoring import scoring
 if TYPE_CHECKING:
     from cveval.results.result import Result
 
-column_options = stack(
+sample_options = stack(
     click.option("--gt-column", metavar="NAME", help="The CSV column that holds the ground truth."),
     click.option("--pred-column", metavar="NAME", help="The one that holds the predictions."),
     click.option("--id-column", metavar="NAME", help="The one that joins the rows of both files."),
+    click.option(
+        "--images", metavar="FOLDER", help="The images that the ids name, for the report."
+    ),
 )
 
 
@@ -29,7 +32,7 @@ column_options = stack(
     "--threshold", type=float, help="For one column of scores: positive above this. Default: 0.5."
 )
 @click.option("--top-k", type=Separated(int, "K,K,..."), help="For top-k accuracy. Default: 5.")
-@column_options
+@sample_options
 @scoring
 def command(labels: str, scores: str, **options: Any) -> "Result":
     """Score a classifier: accuracy, F1, AUROC and log loss.
@@ -39,4 +42,5 @@ def command(labels: str, scores: str, **options: Any) -> "Result":
     """
     from cveval.classification import evaluate_classification
 
+    options.pop("images", None)
     return evaluate_classification(labels, scores, **options)

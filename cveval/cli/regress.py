@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cveval.cli.classify import column_options
+from cveval.cli.classify import sample_options
 from cveval.cli.scoring import scoring
 
 if TYPE_CHECKING:
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     type=click.Choice(["mean", "pooled"]),
     help="R2 of two axes. Default: the mean of a table's columns; pooled over an image.",
 )
-@column_options
+@sample_options
 @scoring
 def command(truth: str, predicted: str, **options: Any) -> "Result":
     """Score predicted quantities: MAE, MSE, RMSE, MAPE and R2.
@@ -30,4 +30,5 @@ def command(truth: str, predicted: str, **options: Any) -> "Result":
     """
     from cveval.regression.evaluate import evaluate_regression
 
+    options.pop("images", None)
     return evaluate_regression(truth, predicted, **options)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 import numpy as np
 
@@ -17,6 +17,11 @@ from cveval.regression.sums import ErrorSums, sums_of_rows
 from cveval.results.result import Result
 from cveval.results.tables import Columns, rows_by_name
 
+if TYPE_CHECKING:
+    from cveval.drawing.charts import Chart
+    from cveval.drawing.explorer import Explorer
+
+_MOST_PLOTS = 6
 _METRICS = declare(ERROR, "MAE MSE RMSE MAPE") | {"R2": OPEN_SCORE}
 
 
@@ -80,14 +85,18 @@ class Values(Measured):
 
     def columns(self) -> Columns:
         """Give the true value, the predicted one and the signed error, for each output."""
-        gt, pred = (self._shown(side, slice(None)) for side in (self.gt, self.pred))
-        width = gt.shape[1]
-        endings = [f"_{name}" for name in self.outputs or range(width)] if width > 1 else [""]
+        gt, pred, outputs = self.sides()
+        endings = [f"_{name}" for name in outputs] if len(outputs) > 1 else [""]
         return {
             key + ending: values[:, at]
             for key, values in {"true": gt, "predicted": pred, "error": pred - gt}.items()
             for at, ending in enumerate(endings)
         }
+
+    def sides(self) -> tuple[Array, Array, list[str]]:
+        """Give both sides, with NaN where a value is masked out, and the name of each column."""
+        gt, pred = (self._shown(side, slice(None)) for side in (self.gt, self.pred))
+        return gt, pred, self.outputs or list(map(str, range(gt.shape[1])))
 
     def _shown(self, side: Array, rows: slice) -> Array:
         values = side[rows].astype(np.float64)
@@ -156,6 +165,34 @@ class RegressionResult(Result):
             scores = makers["samples"]
             makers["samples"] = lambda: {"sample": [], **values.columns(), **scores()}
         return makers
+
+    def _charts(self) -> dict[str, "Chart"]:
+        from cveval.drawing.charts import ScatterChart, ranked_chart
+
+        charts = super()._charts()
+        if isinstance(self._parts, ImageSums) and self._unit_count() > 1:
+            errors = dict(zip(self._units.labels(), self._unit_scores()["MAE"], strict=True))
+            charts["images"] = ranked_chart(errors, None, "MAE", _METRICS["MAE"], "image")
+        if isinstance(self._parts, Values):
+            gt, pred, outputs = self._parts.sides()
+            note = "A dot for each sample."
+            if len(outputs) > _MOST_PLOTS:
+                note += f" The first {_MOST_PLOTS} of {len(outputs):,} outputs are plotted."
+            for at, name in enumerate(outputs[:_MOST_PLOTS]):
+                key, of = (f"values_{at}", f": {name}") if len(outputs) > 1 else ("values", "")
+                dots = gt[:, at], pred[:, at], np.arange(len(gt))
+                title = f"Predicted against true{of}"
+                charts[key] = ScatterChart(title, note, ("true", "predicted"), *dots)
+        return charts
+
+    def _explorer(self) -> "Explorer":
+        from cveval.drawing.samples import with_images
+        from cveval.regression.explorer import value_items
+
+        measured = self._measured()
+        explorer = with_images(super()._explorer(), measured.names.distinct_ids())
+        items = [value_items(*measured.sides())] if isinstance(measured, Values) else []
+        return explorer._replace(items=items)
 
     def _title(self) -> str:
         title = f"Regression: {self.settings['value_count']:,} values"
