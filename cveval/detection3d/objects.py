@@ -7,12 +7,17 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.base.ratios import ratio
-from cveval.detection3d.frames import BOX_FIELDS, FN, FP, IGNORED, OUTCOMES, TP, Frames, offsets_of
+from cveval.detection3d.frames import BOX_FIELDS, FP, IGNORED, OUTCOMES, TP, Frames, offsets_of
 from cveval.results.tables import Columns
 
 # In metres. The last band has no end.
 _BAND_STARTS = (0, 10, 20, 30, 40, 50)
 BANDS = [*(f"{start}-{start + 10} m" for start in _BAND_STARTS[:-1]), f"{_BAND_STARTS[-1]}+ m"]
+
+
+def band_of(distances: Array) -> Array:
+    """Give the index in `BANDS` of each distance, or -1 for NaN."""
+    return np.where(np.isnan(distances), -1, np.digitize(distances, _BAND_STARTS) - 1)
 
 
 class Objects:
@@ -39,22 +44,29 @@ class Objects:
         ends = np.flatnonzero(np.append(scores[1:] != scores[:-1], True))
         return float(scores[ends[np.argmax(hits[ends] / (ends + 1 + self.counts.sum()))]])
 
+    def distances(self) -> tuple[Array, Array]:
+        """Give the distance from the vehicle of each truth and of each prediction."""
+        gt, pred = (np.hypot(*side["box"][:, :2].T) for side in (self.gt, self.pred))
+        pred[self.is_hit] = gt[self.found]
+        return gt, pred
+
+    def offsets(self) -> Array:
+        """Give the distance of each TP from its truth, and NaN for the other predictions."""
+        offsets = np.full(len(self.is_hit), np.nan)
+        moved = self.pred["box"][self.is_hit, :2] - self.gt["box"][self.found, :2]
+        offsets[self.is_hit] = np.hypot(*moved.T)
+        return offsets
+
     def by_frame(self) -> dict[str, Array]:
         columns = self._grouped(self.gt_frame, self.pred_frame, len(self.frames.names))
         return {"errors": columns["FP"] + columns["FN"], **columns}
 
     def by_distance(self) -> Columns:
         """Give a row for each class and band that holds a box."""
-        gt, pred = (np.hypot(*side["box"][:, :2].T) for side in (self.gt, self.pred))
-        pred[self.is_hit] = gt[self.found]
         count = len(self.classes) * len(BANDS)
         gt, pred = (
-            np.where(
-                np.isnan(far),
-                count,
-                side["label"].astype(int) * len(BANDS) + np.digitize(far, _BAND_STARTS) - 1,
-            )
-            for side, far in ((self.gt, gt), (self.pred, pred))
+            np.where(np.isnan(far), count, side["label"].astype(int) * len(BANDS) + band_of(far))
+            for side, far in zip((self.gt, self.pred), self.distances(), strict=True)
         )
         columns = self._grouped(gt, pred, count + 1)
         columns["recall"] = ratio(columns["TP"], columns["gt"])
@@ -78,10 +90,8 @@ class Objects:
         def named(names: Sequence[str], key: str) -> list[str]:
             return [names[at] for at in both(self.pred[key], self.gt[key][left]).tolist()]
 
-        gt_index, offset = np.full(len(self.is_hit), -1), np.full(len(self.is_hit), np.nan)
+        gt_index = np.full(len(self.is_hit), -1)
         gt_index[self.is_hit] = self.gt["index"][self.found]
-        moved = self.pred["box"][self.is_hit, :2] - self.gt["box"][self.found, :2]
-        offset[self.is_hit] = np.hypot(*moved.T)
         box = both(self.pred["box"], self.gt["box"][left])
         return {
             unit: [self.frames.names[at] for at in frame[order].tolist()],
@@ -91,17 +101,9 @@ class Objects:
             "pred_index": both(self.pred["index"], nothing),
             "gt_index": both(gt_index, self.gt["index"][left]),
             "distance": np.hypot(box[:, 0], box[:, 1]),
-            "offset": both(offset, nothing * np.nan),
+            "offset": both(self.offsets(), nothing * np.nan),
             **dict(zip(BOX_FIELDS, box.T, strict=True)),
         }
-
-    def shown(self, frame: int) -> list[tuple[Array, Array]]:
-        """Give the truths and the predictions of a frame at `threshold`, with their outcomes."""
-        gt, pred = (s.between(frame, frame + 1).columns for s in (self.frames.gt, self.frames.pred))
-        kept = pred["score"] >= self.threshold
-        outcomes = np.where(gt["outcome"] == IGNORED, IGNORED, FN)
-        outcomes[pred["match"][kept & (pred["outcome"] == TP)]] = TP
-        return [(gt["box"], outcomes), (pred["box"][kept], pred["outcome"][kept])]
 
     def _grouped(self, gt_group: Array, pred_group: Array, count: int) -> dict[str, Array]:
         """The counts at `threshold`, and AP: the mean over the truths of the precision at each."""

@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from cveval.drawing.charts import Chart
     from cveval.drawing.explorer import Explorer
 
-_PICTURES = 12
-
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
 class Detection3DResult(Result):
@@ -161,7 +159,6 @@ class Detection3DResult(Result):
         return super()._charts() | ({"precision_recall": chart} if curves else {})
 
     def _explorer(self) -> "Explorer":
-        from cveval.detection3d.gallery import draw
+        from cveval.detection3d.explorer import with_objects
 
-        explorer = super()._explorer()._replace(drawn=_PICTURES)
-        return explorer._replace(draw=lambda at, _: draw(self._objects, at))
+        return with_objects(super()._explorer(), self._objects, self._protocol.matched_by)

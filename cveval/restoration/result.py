@@ -120,7 +120,7 @@ class RestorationResult(Result):
         return charts
 
     def _explorer(self) -> Explorer:
-        from cveval.restoration.gallery import draw
+        from cveval.restoration.explorer import draw
 
         explorer = super()._explorer()._replace(drawn=_PICTURES)
         return explorer._replace(draw=lambda at, _: draw(self._images[at], self.settings))
