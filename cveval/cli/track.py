@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     help="The sequences to score, or a seqmap file. Default: all.",
 )
 @click.option("--gt-file", metavar="NAME", help="Read in place of each gt.txt, as gt_val_half.txt.")
+@click.option("--images", metavar="FOLDER", help="The frames, to draw the report's boxes on.")
 @scoring
 def command(gt: str, pred: str, **options: Any) -> "Result":
     """Score multi-object tracking: HOTA, MOTA and IDF1.
@@ -38,4 +39,5 @@ def command(gt: str, pred: str, **options: Any) -> "Result":
     """
     from cveval.tracking.evaluate import evaluate_tracking
 
+    options.pop("images", None)
     return evaluate_tracking(gt, pred, **options)

@@ -1,5 +1,6 @@
 """Matches the tracks of one class in one sequence, and leaves the counts of every metric."""
 
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -75,15 +76,21 @@ def match_part(part: Part, threads: int) -> MatchedPart:
     return MatchedPart(part.sequence, part.label, tally, switches)
 
 
+def clear_matches(overlaps: TrackOverlaps) -> Iterator[tuple[FrameRun, int, Matches]]:
+    """Give each run, the step of `follow_tracks` at which it starts, and CLEAR's matches in it."""
+    memory = new_memory(_CONTINUITY, len(overlaps.gt_track))
+    for run in overlaps.runs:
+        step = int(memory.steps[-1])
+        yield run, step, match_each(run.frames, HIT_IOU, memory._replace(key=run.pair))
+
+
 def _clear(part: Part, overlaps: TrackOverlaps) -> tuple[Array, float, list[Switch]]:
     """What `follow_tracks` knows of each track at the end, the IoU of all matches, the switches."""
     gt_ids, pred_ids = part.gt.ids.values, part.pred.ids.values
     gt_track, pred_track = overlaps.gt_track, overlaps.pred_track
     tracks, iou_sum = np.zeros((len(gt_ids), 4), np.int64), np.zeros(1)
-    memory, switches = new_memory(_CONTINUITY, len(gt_track)), list[Switch]()
-    for numbers, frames, pair in overlaps.runs:
-        step = int(memory.steps[-1])
-        edges, ends = match_each(frames, HIT_IOU, memory._replace(key=pair))
+    switches: list[Switch] = []
+    for (numbers, frames, pair, _, _), step, (edges, ends) in clear_matches(overlaps):
         found = np.empty((len(edges), 3), np.int32)
         count = follow_tracks(frames, pair, edges, ends, step, gt_track, tracks, iou_sum, found)
         frame, old, new = found[:count].T

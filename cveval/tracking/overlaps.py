@@ -43,6 +43,9 @@ class FrameRun(NamedTuple):
     frames: Matrices
     # The pair of each edge.
     pair: Array
+    # The track of each row and of each column of the matrices.
+    gt_track: Array
+    pred_track: Array
 
 
 class TrackOverlaps(NamedTuple):
@@ -86,16 +89,16 @@ def overlaps_of(part: Part, threads: int) -> TrackOverlaps:
     sides = [part.gt, part.pred]
     gt, pred = map_tasks(lambda side: _by_frame(side, numbers, part.by_corners), sides, threads)
 
-    def link(span: tuple[int, int]) -> tuple[FrameRun, Array, Array, Array]:
+    def link(span: tuple[int, int]) -> tuple[FrameRun, Array]:
         frames, keys, *tracks = _scored(part, gt.cut(*span), pred.cut(*span))
         distinct, pair = numbered(keys)
-        run = FrameRun(numbers[slice(*span)], frames, pair)
-        return run, np.array(distinct, np.int64), tracks[0], tracks[1]
+        return FrameRun(numbers[slice(*span)], frames, pair, *tracks), np.array(distinct, np.int64)
 
     spans = batches(np.diff(gt.offsets + pred.offsets), _RUN_BOXES)
     if len(crowded := np.flatnonzero(np.diff(pred.offsets) > _CROWDED)):
         spans = list(pairwise(np.union1d(spans, [crowded, crowded + 1]).tolist()))
-    runs, distinct, gt_tracks, pred_tracks = zip(*map_tasks(link, spans, threads), strict=True)
+    runs, distinct = zip(*map_tasks(link, spans, threads), strict=True)
+    gt_tracks, pred_tracks = [run.gt_track for run in runs], [run.pred_track for run in runs]
     # Each run has numbered its own pairs.
     keys, pairs = numbered(np.concatenate(distinct))
     for run, start in zip(runs, np.cumsum([0, *map(len, distinct)]), strict=False):

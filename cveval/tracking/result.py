@@ -20,10 +20,11 @@ from cveval.base.metrics import (
 )
 from cveval.base.text import counted
 from cveval.errors import some
+from cveval.results.paged import Page
 from cveval.results.result import Result
 from cveval.results.tables import Columns, Table, as_columns, class_rows
 from cveval.tracking.matching import MatchedPart
-from cveval.tracking.parts import Video
+from cveval.tracking.parts import Part, Video
 from cveval.tracking.protocols import PROTOCOLS, TrackingProtocol
 from cveval.tracking.scores import (
     NO_BOXES,
@@ -38,6 +39,8 @@ from cveval.tracking.scores import (
 
 if TYPE_CHECKING:
     from cveval.drawing.charts import Chart
+    from cveval.drawing.explorer import Explorer
+    from cveval.tracking.traces import Trace
 
 SWITCH_COLUMNS = ("sequence", "class", "frame", "gt_id", "previous_pred_id", "pred_id")
 # The columns that are printed, of a class or of a sequence.
@@ -55,6 +58,7 @@ _SHOWN = (
     "FN",
 )
 _MOST_BARS, _MOST_TRACKS = 20, 5
+_WORST_TRACKS = "The ground-truth tracks with the most identity switches"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -95,6 +99,27 @@ class MatchedSequences:
             if one.metrics["gt_count"] or len(self.classes) == 1 or rules.named
         }
         return Result(summary={key: overall[key] for key in SUMMARY}, per_class=rows, settings={})
+
+
+@dataclass(eq=False, repr=False)
+class History:
+    """The boxes that were matched, until a report or a saved result needs their traces."""
+
+    parts: Sequence[Part] = ()
+    traces: "list[Trace] | None" = None
+
+    def traced(self) -> "list[Trace]":
+        """Give the traces, which are far smaller, and let go of the boxes."""
+        from cveval.tracking.traces import traces_of
+
+        # In this order, another thread cannot take the parts away unnoticed.
+        parts = self.parts
+        if self.traces is None:
+            self.traces, self.parts = traces_of(parts), ()
+        return self.traces
+
+    def _saved_fields(self) -> dict[str, Any]:
+        return {"traces": self.traced()}
 
 
 def _scored(tallies: dict[str, Tally]) -> dict[str, ClassMetrics]:
@@ -147,6 +172,7 @@ class TrackingResult(Result):
     _sequences: dict[str, dict[str, float]]
     # The values of `SWITCH_COLUMNS`.
     _switches: tuple[tuple[str, str, int, int, int, int], ...]
+    _history: History | None = None
 
     def _unit(self) -> str:
         return "sequence"
@@ -188,8 +214,24 @@ class TrackingResult(Result):
         if worst := tracks.most_common(_MOST_TRACKS):
             rows: list[list[object]] = [["sequence", "class", "gt_id", "IDSW"]]
             rows += ([*track, count] for track, count in worst)
-            tables.append(Table("The ground-truth tracks with the most identity switches", rows))
+            cut = f": {len(worst)} of {len(tracks):,}" if len(worst) < len(tracks) else ""
+            tables.append(Table(_WORST_TRACKS + cut, rows))
         return tables
+
+    def _page(self, threads: int) -> Page:
+        page = super()._page(threads)
+        if page.explorer is None:
+            return page
+        # The explorer lists them all.
+        tables = [one for one in page.tables if not one.caption.startswith(_WORST_TRACKS)]
+        return page._replace(tables=tables)
+
+    def _explorer(self) -> "Explorer":
+        from cveval.tracking.explorer import with_tracks
+
+        # MOTChallenge's tree has the frames beside the ground truth.
+        explorer = super()._explorer()._replace(folder=self._sources().get("ground truth"))
+        return with_tracks(explorer, self._switches, self._history and self._history.traced())
 
     def _table_makers(self) -> dict[str, Callable[[], Columns]]:
         groups = self.per_group
@@ -244,6 +286,7 @@ def _shown(rows: list[list[Any]]) -> list[list[Any]]:
 def build_result(
     videos: Sequence[Video],
     parts: Sequence[MatchedPart],
+    history: History,
     rules: TrackingProtocol,
     warnings: list[str],
 ) -> TrackingResult:
@@ -295,6 +338,7 @@ def build_result(
         _rules=rules.label,
         _sequences=rows,
         _switches=tuple((p.sequence, p.label, *switch) for p in parts for switch in p.switches),
+        _history=history,
         _parts=matched,
         _digests=np.array([[video.gt.digest()] * 2 for video in videos], np.uint64).reshape(-1, 2),
     )

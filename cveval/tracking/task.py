@@ -24,7 +24,7 @@ from cveval.tracking.mot.reader import read_tracks
 from cveval.tracking.mot.rows import TrackRows, checked_rows
 from cveval.tracking.parts import Part, Video
 from cveval.tracking.protocols import PROTOCOLS, parts_of, recognise
-from cveval.tracking.result import TrackingResult, build_result
+from cveval.tracking.result import History, TrackingResult, build_result
 
 
 @dataclass(frozen=True)
@@ -92,9 +92,10 @@ class TrackingTask(Task):
     def match(self, videos: Sequence[Video], warnings: list[str], runner: Runner) -> TrackingResult:
         """Settle the rules, and score the sequences by them. The warnings are not issued."""
         rules = PROTOCOLS[self.protocol] if self.protocol else recognise(videos, warnings)
-        matched = _match(parts_of(videos, rules, warnings), runner)
+        parts = parts_of(videos, rules, warnings)
+        matched = _match(parts, runner)
         warnings += warnings_about(videos, matched, rules)
-        return build_result(videos, matched, rules, warnings)
+        return build_result(videos, matched, History(parts), rules, warnings)
 
 
 class _Matching(Task):

@@ -53,7 +53,7 @@ def test_the_report_has_the_thresholds_and_the_sequences(result, tmp_path):
     assert list(result.plots()) == ["hota", "sequences"]
     cveval.write_report(result, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
-    assert all(text in page for text in ("HOTA by threshold", "station", "identity switches"))
+    assert all(text in page for text in ("HOTA by threshold", "station", "#list=switch"))
 
 
 def test_an_interval_over_two_sequences_is_called_rough(result):
