@@ -15,7 +15,7 @@ def side_by_side(
     first: Explorer, second: Explorer, of_a: Sequence[Picture], of_b: Sequence[Picture]
 ) -> list[Picture]:
     """Pair pictures that have one title, and then the others in their order."""
-    left, right = [_detached(first, one) for one in of_a], [_detached(second, one) for one in of_b]
+    left, right = _distinct(first, of_a), _distinct(second, of_b)
     titles = {one.title for one in left} & {one.title for one in right}
     left, right = (
         sorted(side, key=lambda one: (one.title not in titles, one.title in titles and one.title))
@@ -24,6 +24,12 @@ def side_by_side(
     pairs = list(zip_longest(left, right))
     more = f"{_MOST_PICTURES} of {len(pairs)} pictures" if len(pairs) > _MOST_PICTURES else ""
     return [_joined(a, b)._replace(note=more) for a, b in pairs[:_MOST_PICTURES]]
+
+
+def _distinct(explorer: Explorer, pictures: Sequence[Picture]) -> list[Picture]:
+    """Detach pictures, and leave out one that repeats a title for another table."""
+    tables = {one.title: one.items for one in reversed(pictures)}
+    return [_detached(explorer, one) for one in pictures if one.items == tables[one.title]]
 
 
 def _detached(explorer: Explorer, picture: Picture) -> Picture:

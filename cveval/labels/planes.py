@@ -81,7 +81,7 @@ def find_planes(gt: Image, pred: Image | None, settings: MaskSettings, is_volume
         if len(fitting) == 1 and not any(plane_clashes(settings).values()):
             # Two planes of two classes may be two slices of a background and a foreground.
             is_plain = shape[fitting[0]] > 2 or len(shape) > 3 or "C" in gt.axes or is_one
-            if is_plain or not _has_background(settings):
+            if is_plain or not has_background(settings):
                 return _as_told(gt, pred, settings)
         is_filled = fitting or gt_samples.any() or pred_samples.any()
         if is_filled and (fitting or not all(_are_slices(gt_samples, n, settings) for n in ends)):
@@ -121,7 +121,7 @@ def as_images(gt: Any, pred: Any, settings: MaskSettings) -> tuple[Any, Any]:
     if is_last and (shape[2] <= max(_FEW_PLANES, classes or 0) or _ends_in_planes(gt, settings)):
         return [gt], [pred]
     # A batch of two binary masks is too ordinary to refuse.
-    fits = 0 in axes and shape[0] == classes and (shape[0] > 2 or not _has_background(settings))
+    fits = 0 in axes and shape[0] == classes and (shape[0] > 2 or not has_background(settings))
     if fits and _is_multi_hot(gt) and not _has_labels(_numbers(pred)):
         raise InputError(
             f"The ground truth has shape {shape} and no label above 1, so it could be one image "
@@ -274,7 +274,8 @@ def _are_scores(samples: Array, settings: MaskSettings) -> bool:
     return samples.dtype.kind == "f" and bool(samples.min() < 0 or (samples % 1).any())
 
 
-def _has_background(settings: MaskSettings) -> bool:
+def has_background(settings: MaskSettings) -> bool:
+    """Tell whether class 0 has no name, or that of a background."""
     return dict(settings.class_names).get(0, "0").lower() in _BACKGROUND_NAMES
 
 

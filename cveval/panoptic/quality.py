@@ -1,57 +1,32 @@
-"""From the overlaps of segments to panoptic quality, by the rules of panopticapi."""
+"""From the outcomes of segments to panoptic quality, and its result."""
 
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from cveval.annotations.columns import Catalog, distinct_names
+from cveval.annotations.names import base_name
 from cveval.arrays.grouping import rows_of
 from cveval.base.aliases import Array
 from cveval.base.metrics import OUTCOMES, SCORE, declare
 from cveval.base.ratios import quality
 from cveval.base.text import counted
+from cveval.panoptic.matching import Outcomes, Sides
 from cveval.panoptic.reader import Category
+from cveval.results.paged import Page
 from cveval.results.result import Rescored, Rescorer, Result
 from cveval.results.tables import Table, rows_by_name
+from cveval.running.task import UnitInfo
+
+if TYPE_CHECKING:
+    from cveval.drawing.explorer import Explorer
 
 _COUNTS = ("TP", "FP", "FN")
-
-
-class Segments(NamedTuple):
-    """For each segment of one side: its image, its index among the classes, its area and kind."""
-
-    image: Array
-    label: Array
-    area: Array
-    is_crowd: Array
-
-
-class Overlaps(NamedTuple):
-    """The pixels that two segments share, by image, true id and predicted id. Void is -1."""
-
-    gt: Array
-    pred: Array
-    pixels: Array
-
-
-class Outcomes(NamedTuple):
-    """Each counted segment, by image: its class, its index in TP, FP and FN, and a match's IoU."""
-
-    image: Array
-    label: Array
-    kind: Array
-    iou: Array
-
-    def totals(self, groups: Array, count: int) -> Array:
-        """Give each group of these segments a row of (TP, FP, FN, summed IoU)."""
-        counts = np.bincount(3 * groups + self.kind, minlength=3 * count).reshape(-1, 3)
-        # bincount adds in order, as the official loop does.
-        return np.column_stack([counts, np.bincount(groups, self.iou, count)])
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -80,6 +55,9 @@ class PanopticResult(Result):
     _outcomes: Outcomes | None = None
     # Each image's entry in the ground truth.
     _entries: list[dict[str, Any]] | None = None
+    # For the report.
+    _sides: Sides | None = None
+    _images: tuple[UnitInfo, ...] = ()
 
     @cached_property
     def _units(self) -> Catalog:
@@ -103,6 +81,35 @@ class PanopticResult(Result):
     def _unit_scores(self) -> dict[str, Array]:
         return _columns(self.image_counts)
 
+    def _explorer(self) -> "Explorer":
+        from cveval.panoptic.explorer import SegmentExplorer
+
+        explorer = super()._explorer()._replace(names=self._file_names())
+        if self._sides is None:
+            return explorer
+        kinds = dict.fromkeys(self.things, "thing") | dict.fromkeys(self.stuff, "stuff")
+        classes = {name: kinds.get(name, "") for name in self.per_class}
+        own = SegmentExplorer(self._sides, classes, self._images, self.settings["resize"])
+        return own.added_to(explorer)
+
+    def _page(self, threads: int) -> Page:
+        """The page calls an image by its file's name, where the terminal has its id."""
+        names = dict(zip(self.image_names, self._file_names(), strict=True))
+        worst = [
+            Table("", [header, *((names[str(id)], score) for id, score in rows)])
+            for header, *rows in (table.rows for table in self._worst_tables())
+        ]
+        return super()._page(threads)._replace(tables=self._slice_tables() + worst)
+
+    def _file_names(self) -> list[str]:
+        """Name each image as the ground truth's "images" do, or else after its PNG."""
+        names = list(self.image_names)
+        for at, (_, path, _) in enumerate(self._images):
+            names[at] = base_name(path) if path else names[at]
+        for at, entry in enumerate(self._entries or ()):
+            names[at] = str(entry.get("file_name") or names[at])
+        return distinct_names(names, self.image_names)
+
     def _title(self) -> str:
         images, kinds = len(self.image_names), (self.things, self.stuff)
         things, stuff = (sum(not math.isnan(self.per_class[n]["PQ"]) for n in k) for k in kinds)
@@ -120,29 +127,6 @@ class PanopticResult(Result):
     def _class_rows(self) -> list[list[Any]]:
         header, *rows = super()._class_rows()
         return [header, *(row for row in rows if not math.isnan(row[1]))]
-
-
-def match_segments(gt: Segments, pred: Segments, overlaps: Overlaps, classes: int) -> Outcomes:
-    """Find the matches, the false predictions and the missed segments."""
-    of_gt, of_pred, pixels = (column[overlaps.pred >= 0] for column in overlaps)
-    on_void = np.bincount(of_pred, pixels * (of_gt < 0), len(pred.area))
-    of_gt, of_pred, pixels = (column[of_gt >= 0] for column in (of_gt, of_pred, pixels))
-    alike = gt.label[of_gt] == pred.label[of_pred]
-    iou = pixels / (pred.area[of_pred] + gt.area[of_gt] - pixels - on_void[of_pred])
-    hits = alike & ~gt.is_crowd[of_gt] & (iou > 0.5)
-
-    # Of an image's crowds of one class, only the last in the file excuses a prediction.
-    crowds = np.flatnonzero(gt.is_crowd)[::-1]
-    _, last = np.unique(gt.image[crowds] * classes + gt.label[crowds], return_index=True)
-    on_crowd = np.bincount(of_pred, pixels * (alike & np.isin(of_gt, crowds[last])), len(pred.area))
-    false, missed = (on_void + on_crowd) / pred.area <= 0.5, ~gt.is_crowd
-    false[of_pred[hits]] = missed[of_gt[hits]] = False
-    kinds = (gt, of_gt[hits]), (pred, np.flatnonzero(false)), (gt, np.flatnonzero(missed))
-    image = np.concatenate([side.image[rows] for side, rows in kinds])
-    label = np.concatenate([side.label[rows] for side, rows in kinds])
-    kind, ious = np.arange(3).repeat([len(rows) for _, rows in kinds]), np.zeros(len(image))
-    ious[kind == 0], order = iou[hits], np.argsort(image, kind="stable")
-    return Outcomes(image[order], label[order], kind[order], ious[order])
 
 
 def panoptic_result(

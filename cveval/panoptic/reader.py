@@ -14,6 +14,7 @@ from cveval.errors import InputError, brief
 from cveval.io.json_text import parse_documents
 from cveval.io.paths import is_file, is_folder
 from cveval.io.source import Source
+from cveval.labels.settings import MaskSettings
 
 # A colour has 24 bits, and a grey file may have 32.
 ID_LIMIT = 1 << 32
@@ -116,6 +117,11 @@ def read_panoptic(
     categories, listed = _categories(document, name), cast(Any, document).get("images")
     entries = (one for one in listed if isinstance(one, Mapping)) if type(listed) is list else ()
     return columns, categories, {_as_text(entry.get("id")): dict(entry) for entry in entries}
+
+
+def reading(resize: bool) -> MaskSettings:
+    """Give the settings under which the PNG files are read."""
+    return MaskSettings(ignore_index=None, resize=resize, instances=True, panoptic=True)
 
 
 def holds_segments(path: str) -> bool:

@@ -20,15 +20,16 @@ from cveval.images.pairing import FilePair
 from cveval.labels.cells import Counted
 from cveval.labels.counting import count_files, count_pair
 from cveval.labels.pair import MaskPair
-from cveval.labels.settings import MaskSettings
-from cveval.panoptic.quality import (
-    Overlaps,
-    PanopticResult,
-    Segments,
-    match_segments,
-    panoptic_result,
+from cveval.panoptic.matching import Overlaps, Segments, Sides, match_segments
+from cveval.panoptic.quality import PanopticResult, panoptic_result
+from cveval.panoptic.reader import (
+    ID_LIMIT,
+    Category,
+    Panoptic,
+    holds_segments,
+    read_panoptic,
+    reading,
 )
-from cveval.panoptic.reader import ID_LIMIT, Category, Panoptic, holds_segments, read_panoptic
 from cveval.running.task import Paired, Task, UnitInfo
 
 
@@ -122,10 +123,10 @@ class PanopticTask(Task):
     def measure(
         self, unit: PanopticImage, threads: int, stop: threading.Event | None
     ) -> SegmentCounts:
-        return _checked(unit, count_pair(MaskPair(*unit[:3]), self._reading(), threads, stop))
+        return _checked(unit, count_pair(MaskPair(*unit[:3]), reading(self.resize), threads, stop))
 
     def measure_together(self, units: Sequence[PanopticImage]) -> list[SegmentCounts | None]:
-        counted = count_files([MaskPair(*unit[:3]) for unit in units], self._reading())
+        counted = count_files([MaskPair(*unit[:3]) for unit in units], reading(self.resize))
         return [one and _checked(unit, one) for unit, one in zip(units, counted, strict=True)]
 
     def id_of(self, unit: UnitInfo) -> int | str:
@@ -144,7 +145,7 @@ class PanopticTask(Task):
         image, cells = _stacked([part.cells for part in parts], 3)
         gt_id, pred_id, pixels = cells.T
         gt, gt_ids, of_gt = _segments([own.gt for own in listed], image, gt_id)
-        pred, _, of_pred = _segments([own.pred for own in listed], image, pred_id)
+        pred, pred_ids, of_pred = _segments([own.pred for own in listed], image, pred_id)
         gt_area = np.bincount(of_gt + 1, pixels, len(gt.area) + 1)[1:]
         pred = pred._replace(area=np.bincount(of_pred + 1, pixels, len(pred.area) + 1)[1:])
         gt = gt._replace(area=np.where(np.isnan(gt.area), gt_area, gt.area))
@@ -158,18 +159,18 @@ class PanopticTask(Task):
         )
         order = np.lexsort((pred_id, image * ID_LIMIT + gt_id))
         overlaps = Overlaps(of_gt[order], of_pred[order], pixels[order])
+        sides = Sides(gt, pred, overlaps, (gt_ids, pred_ids))
         return panoptic_result(
             categories,
-            match_segments(gt, pred, overlaps, len(categories)),
+            match_segments(sides, len(categories)),
             tuple(unit.name for unit in units),
             settings={"missing": self.missing, "resize": self.resize},
             warnings=warnings,
+            _sides=sides,
+            _images=tuple(units),
             _entries=[own.entry for own in listed],
             _digests=np.array([(part.digest,) * 2 for part in parts], np.uint64).reshape(-1, 2),
         )
-
-    def _reading(self) -> MaskSettings:
-        return MaskSettings(ignore_index=None, resize=self.resize, instances=True, panoptic=True)
 
 
 def _pairs(gt: Panoptic, pred: Panoptic, missing: str) -> tuple[list[FilePair], list[str]]:

@@ -11,6 +11,7 @@ import numpy as np
 from cveval.annotations.columns import Catalog
 from cveval.base.aliases import Array
 from cveval.base.options import Missing
+from cveval.drawing.charts import Chart, SpreadChart
 from cveval.errors import InputError, some
 from cveval.images.image import Image
 from cveval.labels.decode import open_labels
@@ -20,13 +21,14 @@ from cveval.labels.planes import Opened, as_images, find_planes
 from cveval.labels.segments import with_segment_names
 from cveval.labels.settings import MaskSettings, refuse_options
 from cveval.results.result import Result
-from cveval.running.task import Paired, Task, UnitInfo
+from cveval.running.task import Collector, Paired, Task, UnitInfo
 
 if TYPE_CHECKING:
     from cveval.drawing.explorer import Explorer
-    from cveval.segmentation.gallery import Painter
 
 SPREAD_NOTE = "A dot is an image, and a box spans the quartiles."
+# That is 12 MB, which bounds what a report adds to a result.
+_MOST_KEPT_CELLS = 1 << 19
 
 
 class Batch(NamedTuple):
@@ -34,6 +36,25 @@ class Batch(NamedTuple):
 
     image_ids: list[object] | None
     spacing: object
+
+
+class ImageCells(NamedTuple):
+    """The cells of every image, one after the other, and how many each has. Only reports use it."""
+
+    cells: Array
+    lengths: Array
+
+    @classmethod
+    def of(cls, images: Sequence[Array | None]) -> "ImageCells | None":
+        """Give None if an image lacks its cells, or if all together have too many to keep."""
+        kept = [cells for cells in images if cells is not None]
+        lengths = np.fromiter(map(len, kept), np.int64, len(kept))
+        is_whole = 0 < len(kept) == len(images) and lengths.sum() <= _MOST_KEPT_CELLS
+        return cls(np.concatenate(kept), lengths) if is_whole else None
+
+    def images(self) -> Array:
+        """Give the image of each cell."""
+        return np.arange(len(self.lengths)).repeat(self.lengths)
 
 
 class Work(NamedTuple):
@@ -115,6 +136,20 @@ class LabelTask(Task):
         return Paired(pairs, warnings, replace(self, settings=settings))
 
 
+class CellCollector(Collector):
+    """Keeps the `cells` of the parts for the report, until they are too many."""
+
+    _cells_seen = 0
+
+    def add(self, info: UnitInfo, part: Any) -> None:
+        self._cells_seen += 0 if part.cells is None else len(part.cells)
+        is_kept = self._cells_seen <= _MOST_KEPT_CELLS or self._needs_cells(part)
+        super().add(info, part if is_kept else part._replace(cells=None))
+
+    def _needs_cells(self, part: Any) -> bool:
+        return False
+
+
 def open_planes(
     pair: MaskPair, settings: MaskSettings, spacing: Sequence[float] | None = None
 ) -> tuple[MaskPair, Opened | None]:
@@ -158,13 +193,13 @@ def gt_digests(parts: Iterable[Any]) -> Array:
 class LabelResult(Result):
     """The base of the results of label images."""
 
+    _cells: ImageCells | None = None
+
     def _infos(self) -> Sequence[UnitInfo]:
         raise NotImplementedError
 
-    def _painter(self) -> "Painter":
-        raise NotImplementedError
-
-    def _gallery_metric(self) -> str:
+    def _worst_first_by(self) -> str:
+        """The column of `_unit_scores` by which the report orders the images."""
         return self._ranking_metric()
 
     @cached_property
@@ -175,16 +210,16 @@ class LabelResult(Result):
         return True
 
     def _explorer(self) -> "Explorer":
-        key, scores, infos = self._gallery_metric(), self._unit_scores(), self._infos()
+        key, scores = self._worst_first_by(), self._unit_scores()
         order = np.argsort(self._metric(key).sign * scores[key], kind="stable")
-        painter = self._painter()
-        return (
-            super()
-            ._explorer()
-            ._replace(
-                columns={key: scores[key]} | scores,
-                order=order,
-                draw=lambda at, photographs: painter.draw(infos[at], photographs),
-                drawn=12,
-            )
+        columns = {key: scores[key]} | scores
+        return super()._explorer()._replace(columns=columns, order=order)
+
+    def _spread(self, keys: Sequence[str]) -> dict[str, Chart]:
+        """Chart those of these metrics that the images have, with a dot for each image."""
+        scores, units = self._unit_scores(), np.arange(self._unit_count())
+        cases = {key: scores[key] for key in keys if key in scores}
+        chart = SpreadChart(
+            "Scores over images", SPREAD_NOTE, "score", cases, dict.fromkeys(cases, units), of=""
         )
+        return {"spread": chart} if len(units) > 1 else {}

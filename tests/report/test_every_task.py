@@ -35,7 +35,7 @@ def test_a_figure_leads_to_its_units(models, visit, tmp_path):
 
     # The count of a slice's units.
     click(page, "section:has(h2:text-is('Slices')) tr:has-text('odd') td:nth-child(2) a")
-    rows, odd = listing(page), names[1::2]
+    rows, odd = listing(page), result._explorer().names[1::2]
     unit = next(iter(rows[0]))
     assert len(rows) == min(10, len(odd)) and {row[unit] for row in rows} <= set(odd)
     assert f"The slice has {len(odd):,} {unit}" in page.inner_text("#matching")

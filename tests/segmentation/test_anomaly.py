@@ -149,7 +149,7 @@ def test_folders_as_they_are(tmp_path, layout):
     result = evaluate_masks(*folders, soft=True)
     assert_scores(result, gt, pred)
     assert not result.warnings and "2 of them good" in str(result)
-    assert sum(len(result._explorer().draw(at, Photographs(None))) for at in range(len(gt))) == 4
+    assert sum(len(result._explorer().draw(at, Photographs(None))) for at in range(len(gt))) == 6
     (evaluator := MaskEvaluator(soft=True)).update(*folders[::-1])
     assert_scores(evaluator.compute(), gt, pred)
 

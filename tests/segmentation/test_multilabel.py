@@ -11,6 +11,7 @@ from sklearn import metrics
 
 import cveval
 from cveval import InputError, InputWarning, MaskEvaluator, evaluate_masks
+from tests.report.reading import held
 from tests.streams import assert_same, quietly
 
 
@@ -114,7 +115,7 @@ def test_files_and_their_report(planes, tmp_path, cli, name):
     page = tmp_path / "report.html"
     flags = "--interval", "--per-class", "--tables", tmp_path / "tables", "--report", page
     assert "multi-label" in cli("masks", *folders, "--multilabel", *flags).out
-    assert ", class 0" in page.read_text("utf-8") and "not drawn" not in page.read_text("utf-8")
+    assert "class 0" in {picture["title"] for picture in held(page)["pictures"]}
 
 
 @pytest.mark.parametrize("options", [{"multilabel": True}, {"num_classes": 3}])

@@ -263,7 +263,7 @@ def test_every_route_gives_the_same_result(datasets, dask_client, tmp_path, samp
     assert_same(quietly(first.merge(MaskEvaluator.load(tmp_path / "state.npz")).compute), expected)
     assert expected.table("images")["image"] == list(expected.per_image)
     cveval.write_report(expected, tmp_path / "report.html")
-    assert "data:image/png" in (tmp_path / "report.html").read_text("utf-8")
+    assert held(tmp_path / "report.html")["pictures"]
 
 
 @pytest.mark.parametrize(("sample", "options"), KINDS[:4])
@@ -286,5 +286,8 @@ def test_the_report_of_volumes_leads_with_dice(datasets, tmp_path):
     cveval.write_report(result, tmp_path / "report.html")
     page = (tmp_path / "report.html").read_text("utf-8")
     assert page.index("mDice") < page.index("HD95 (mm)") < page.index("mIoU")
-    assert "of axis 2" in held(tmp_path / "report.html")["pictures"][0]["title"]
+    assert (
+        "of axis 2"
+        in held(tmp_path / "report.html")["pictures"][0]["views"][0]["panels"][0]["title"]
+    )
     assert "spread_Dice" in result.plots()

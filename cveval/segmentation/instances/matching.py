@@ -9,10 +9,9 @@ import numpy as np
 from cveval.arrays.assignment import heaviest_matching
 from cveval.base.aliases import Array
 from cveval.errors import InputError
-from cveval.images.image import is_among
 from cveval.labels.cells import count_cells, merge_cells
-from cveval.labels.counting import count_pair, open_pair, whole_labels
-from cveval.labels.decode import NO_LABEL, void_values
+from cveval.labels.counting import count_pair
+from cveval.labels.decode import NO_LABEL
 from cveval.labels.pair import MaskPair
 from cveval.labels.settings import MaskSettings
 
@@ -30,13 +29,15 @@ class ObjectMatches(NamedTuple):
     aggregated: tuple[float, float]
     digest: int
     warnings: tuple[str, ...] = ()
+    # For the report's list of objects. Saved state has none.
+    cells: Array | None = None
 
     def content(self) -> tuple[object, object]:
         hits, _, missed, _ = self.counts[0]
         return hits + missed, (self.counts.tobytes(), self.largest)
 
 
-class _ObjectOverlaps:
+class ObjectOverlaps:
     """The objects of both sides, and the `pixels` and `iou` where a `row` meets a `column`."""
 
     def __init__(self, cells: Array, voids: Sequence[int]) -> None:
@@ -89,13 +90,12 @@ def match_pair(
     """Match the objects of one image. The outcome depends on no other image."""
     if settings.connectivity is None:
         cells, digest = count_pair(pair, settings, threads, stop, warnings)
-        found = _ObjectOverlaps(cells, [NO_LABEL, *settings.voids])
     else:
         from cveval.segmentation.instances.components import component_images
 
         gt, pred, digest = component_images(pair, settings, threads, warnings)
-        either = (gt > 0) | (pred > 0)
-        found = _ObjectOverlaps(count_cells(gt[either], pred[either]), [-1])
+        cells = foreground_cells(gt, pred)
+    found = ObjectOverlaps(cells, void_ids(settings))
     sides = ("ground truth", pair.gt, found.gt_ids), ("prediction", pair.pred, found.pred_ids)
     for side, source, ids in sides:
         if len(ids) and ids[0] < 0:
@@ -110,30 +110,16 @@ def match_pair(
         counts.append((len(hits), false, missed, found.iou[hits].sum()))
         dice.append((2 * found.pixels[hits] / found.areas[hits]).sum())
     largest = tuple(tuple(ids[-2:].tolist()) for *_, ids in sides)
-    return ObjectMatches(
-        np.array(counts, np.float64), largest, np.array(dice), found.aggregated(), digest
-    )
+    totals = np.array(counts, np.float64), largest, np.array(dice), found.aggregated()
+    return ObjectMatches(*totals, digest, cells=cells)
 
 
-def object_outcomes(
-    pair: MaskPair, settings: MaskSettings, threshold: float
-) -> tuple[Array, Array, Array]:
-    """For a picture: the objects of both sides, and what became of the one at each pixel.
+def foreground_cells(gt: Array, pred: Array) -> Array:
+    """Count the cells of two images of components, where either has one."""
+    either = (gt > 0) | (pred > 0)
+    return count_cells(gt[either], pred[either])
 
-    That is -1 for a true positive, 1 for a false negative and 2 for a false positive. Void ground
-    truth is -1.
-    """
-    if settings.connectivity is None:
-        images = open_pair(pair, settings)
-        gt, pred = (side.astype(np.int64) for side in whole_labels(*images, settings, 1, set()))
-        for ids, image, void in zip((gt, pred), images, (-1, 0), strict=True):
-            ids[is_among(ids, [*settings.voids, *void_values(image, settings)])] = void
-    else:
-        from cveval.segmentation.instances.components import component_images
 
-        gt, pred, _ = component_images(pair, settings, 1, set())
-    found = _ObjectOverlaps(count_cells(gt, pred), [-1])
-    hits = found.hits(threshold)
-    is_false = np.isin(pred, found.false_ids(hits))
-    is_found = np.isin(gt, found.gt_ids[found.row[hits]])
-    return gt, pred, np.select([is_false, is_found, gt > 0], [2, -1, 1]).astype(np.int8)
+def void_ids(settings: MaskSettings) -> list[int]:
+    """Give the values that mark void in an image's cells."""
+    return [NO_LABEL, *settings.voids] if settings.connectivity is None else [-1]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -11,15 +12,15 @@ from cveval.base.aliases import Array
 from cveval.base.metrics import SCORE, declare
 from cveval.base.ratios import mean_of_defined, precision, quality, ratio
 from cveval.base.text import counted
-from cveval.drawing.charts import Chart, CurveChart, SpreadChart
+from cveval.drawing.charts import Chart, CurveChart
 from cveval.labels.settings import MaskSettings
 from cveval.results.result import Rescorer
 from cveval.results.tables import Table
 from cveval.running.task import UnitInfo
-from cveval.segmentation.base import SPREAD_NOTE, LabelResult
+from cveval.segmentation.base import LabelResult
 
 if TYPE_CHECKING:
-    from cveval.segmentation.gallery import Painter
+    from cveval.drawing.explorer import Explorer
 
 # Those of a result that was stored without any, and so has no files to draw.
 _NO_SETTINGS = MaskSettings()
@@ -82,13 +83,24 @@ class InstanceResult(LabelResult):
 
         return rescore
 
+    def _unit_scores(self) -> dict[str, Array]:
+        return self._image_scores
+
+    @cached_property
+    def _image_scores(self) -> dict[str, Array]:
+        return super()._unit_scores()
+
     def _ranking_metric(self) -> str:
         return "PQ"
 
-    def _painter(self) -> "Painter":
-        from cveval.segmentation.instances.painter import InstancePainter
+    def _explorer(self) -> "Explorer":
+        from cveval.segmentation.instances.explorer import ObjectExplorer
 
-        return InstancePainter(self._settings, next(iter(self.per_threshold)))
+        threshold, counts = next(iter(self.per_threshold)), self.image_counts[:, 0, :3]
+        own = ObjectExplorer(
+            self._settings, threshold, self._infos(), counts.astype(np.int64), self._cells
+        )
+        return own.added_to(super()._explorer())
 
     def _charts(self) -> dict[str, Chart]:
         """The scores by threshold, and their spread over images."""
@@ -101,13 +113,7 @@ class InstanceResult(LabelResult):
             }
             axes = "IoU threshold", "score"
             charts["thresholds"] = CurveChart("Scores by IoU", "Pooled over images.", axes, curves)
-        if len(images := list(self.per_image.values())) > 1:
-            metrics = [key for key in ("F1", "PQ", "lesion_Dice", "AJI") if key in images[0]]
-            cases: dict[str, Array] = {
-                key: np.array([image[key] for image in images]) for key in metrics
-            }
-            charts["spread"] = SpreadChart("Scores over images", SPREAD_NOTE, "score", cases)
-        return charts
+        return charts | self._spread(("F1", "PQ", "lesion_Dice", "AJI"))
 
     def _title(self) -> str:
         images, thresholds = len(self.image_names), list(self.per_threshold)

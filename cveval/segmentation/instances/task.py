@@ -13,7 +13,15 @@ from cveval.labels.decode import SIDES
 from cveval.labels.pair import MaskPair
 from cveval.labels.settings import MaskSettings, class_options, refuse_options
 from cveval.running.task import UnitInfo
-from cveval.segmentation.base import LabelTask, Work, gt_digests, image_warnings, open_planes
+from cveval.segmentation.base import (
+    CellCollector,
+    ImageCells,
+    LabelTask,
+    Work,
+    gt_digests,
+    image_warnings,
+    open_planes,
+)
 from cveval.segmentation.device_batches import reduced
 from cveval.segmentation.instances.matching import ObjectMatches, match_pair
 from cveval.segmentation.instances.result import InstanceResult, instance_metrics, instance_summary
@@ -68,6 +76,9 @@ class InstanceTask(LabelTask):
         )
         return cls(settings, thresholds)
 
+    def collector(self) -> CellCollector:
+        return CellCollector(self)
+
     def _pair_images(self, gt: Any, pred: Any, missing: Missing) -> tuple[list[Any], list[str]]:
         gt, pred, _ = reduced(gt, pred, self.settings)
         return super()._pair_images(gt, pred, missing)
@@ -114,6 +125,7 @@ class InstanceTask(LabelTask):
             _settings=settings,
             _dice=dice,
             _aji=aji,
+            _cells=ImageCells.of([found.cells for found in parts]),
             _digests=gt_digests(parts),
         )
 

@@ -24,11 +24,12 @@ from cveval.segmentation.semantic.pooling import Pool
 from cveval.segmentation.surface.settings import DISTANCES
 
 if TYPE_CHECKING:
-    from cveval.segmentation.gallery import Painter
+    from cveval.drawing.explorer import Explorer
 
 _VOLUME_ENDINGS = (".nii", ".nii.gz", ".nrrd", ".nhdr", ".mha", ".mhd")
 _MOST_CLASSES = 20
 _ONE_SIDED = {"diagonal": "the image diagonal", "skip": "no distance", "infinity": "infinity"}
+_ONE_SIDED_CASES = {"gt": "class only in the ground truth", "pred": "class only predicted"}
 _MEDICAL_ORDER = ("Dice", "mDice", "surface_Dice", "HD95", "ASSD", "HD")
 
 
@@ -184,18 +185,54 @@ class MaskResult(LabelResult):
     def _unit_scores(self) -> dict[str, Array]:
         return self.image_scores
 
-    def _gallery_metric(self) -> str:
+    def _worst_first_by(self) -> str:
         if self._settings.protocol:
             return "Dice"
         return "mDice" if self._leads_with_dice() else "mIoU"
 
-    def _painter(self) -> "Painter":
-        from cveval.segmentation.semantic.painter import ClassPainter, PlanePainter
+    def _explorer(self) -> "Explorer":
+        from cveval.drawing.explorer import Link
+        from cveval.segmentation.semantic import explorer
+        from cveval.segmentation.semantic.painter import ClassPainter
 
-        names = dict(zip(self.labels.tolist(), self._label_names(), strict=True))
-        if self._settings.multilabel:
-            return PlanePainter(self._settings, names, self.per_image_class)
-        return ClassPainter(self._settings, names, self.settings)
+        names, settings, key = list(self.per_class), self._settings, self._worst_first_by()
+        labels = explorer.Labels(settings, self.settings, self.labels, self._pair_names())
+        scores = self._image_class_scores()
+        first = ("Dice", "HD95") if self._leads_with_dice() else ()
+        scores = {name: scores[name] for name in (*first, *scores) if name in scores}
+        nouns = ("structure", "voxel") if self._has_volumes() else ("mask", "pixel")
+        is_judged = self._pool.has_contours | (not self.contour_scores)
+        tables = [explorer.class_items(nouns[0], self.image_counts, names, scores, is_judged)]
+        note = f"A {nouns[0]} is one {'region' if settings.regions else 'class'} in one image."
+        pairs = np.empty((0, 4), np.int64)
+        if self._cells is not None:
+            pairs = explorer.pair_counts(self._cells, labels)
+            tables.append(explorer.pair_items(nouns[1], pairs, labels))
+        elif not settings.multilabel:
+            note += " Each image's confusions were not kept, so one leads to its true class."
+        painter = ClassPainter(
+            labels,
+            self.images,
+            self.image_counts,
+            pairs,
+            tables,
+            names,
+            key,
+            self.image_scores[key],
+        )
+        sides = {"gt_only_images": "missed", "pred_only_images": "false"}
+        counts = {name: Link({"outcome": outcome}) for name, outcome in sides.items()}
+        # A distance is of a structure, and not of an image.
+        counts |= {
+            name: Link(sort=("-" if name in DISTANCES else "") + name)
+            for name in self.contour_scores
+        }
+        links = {
+            ("contours", f"cases of a {text}"): counts[f"{side}_only_images"]
+            for side, text in _ONE_SIDED_CASES.items()
+        }
+        whole = super()._explorer()._replace(items=tables, note=note, links=links, counts=counts)
+        return whole._replace(draw=painter.draw, drawn=painter.count)
 
     def _table_makers(self) -> dict[str, Callable[[], Columns]]:
         return super()._table_makers() | {"image_classes": self._image_class_table}
@@ -216,10 +253,9 @@ class MaskResult(LabelResult):
         is_void = ~np.isin(cells[:, 1], labels)
         cells[:, :2] = np.searchsorted(labels, cells[:, :2])
         cells[is_void, 1] = len(labels)
-        names = [*self._label_names(), "(void)"]
         charts = super()._charts()
         if not self._settings.multilabel:
-            charts["confusion"] = ConfusionChart("Pixels.", names, cells)
+            charts["confusion"] = ConfusionChart("Pixels.", self._pair_names(), cells)
         overlap = "Dice" if self._leads_with_dice() else "IoU"
         is_shown = self._class_keys() != 0
         is_shown |= bool(self._settings.regions) or not self._settings.exclude_background
@@ -244,9 +280,11 @@ class MaskResult(LabelResult):
                     f" Of {len(commonest):,} classes, the {_MOST_CLASSES} that most images have."
                 )
             shown = sorted(commonest[:_MOST_CLASSES])
-            cases = {names[at]: columns[metric][kept & (index == at)] for at in shown}
-            axis = self._caption(metric)
-            charts[f"spread_{metric}"] = SpreadChart(f"{metric} over images", note, axis, cases)
+            rows = {names[at]: kept & (index == at) for at in shown}
+            cases = {name: columns[metric][own] for name, own in rows.items()}
+            units = {name: self.image_counts[own, 0] for name, own in rows.items()}
+            title, axis = f"{metric} over images", self._caption(metric)
+            charts[f"spread_{metric}"] = SpreadChart(title, note, axis, cases, units)
         return charts
 
     def _cards(self) -> dict[str, tuple[str, str]]:
@@ -255,10 +293,12 @@ class MaskResult(LabelResult):
 
     def _leads_with_dice(self) -> bool:
         """Whether this is a medical evaluation, by its options or its files."""
-        paths = (image.gt_path or "" for image in self.images[:1])
-        is_volume = any(path.lower().endswith(_VOLUME_ENDINGS) for path in paths)
         options = self._settings.regions, self._settings.protocol, self.settings.get("surface")
-        return is_volume or any(options)
+        return self._has_volumes() or any(options)
+
+    def _has_volumes(self) -> bool:
+        paths = (image.gt_path or "" for image in self.images[:1])
+        return any(path.lower().endswith(_VOLUME_ENDINGS) for path in paths)
 
     def _class_keys(self) -> Array:
         """A number for each row of `per_class`: its label, or a region's index."""
@@ -267,6 +307,10 @@ class MaskResult(LabelResult):
     def _label_names(self) -> list[str]:
         """The name of each of `labels`."""
         return label_names(self.labels, self._settings)
+
+    def _pair_names(self) -> list[str]:
+        """The names on the axes of the confusion matrix."""
+        return [*self._label_names(), "(void)"]
 
     def _image_class_scores(self) -> dict[str, Array]:
         """Columns that go with `image_counts`."""
@@ -339,10 +383,7 @@ class MaskResult(LabelResult):
                 ("tolerance", tolerance if isinstance(tolerance, str) else f"{tolerance:g}"),
             ]
             one_sided += f", and {_ONE_SIDED[options['one_sided']]}"
-        for key, text in (
-            ("gt", "class only in the ground truth"),
-            ("pred", "class only predicted"),
-        ):
+        for key, text in _ONE_SIDED_CASES.items():
             rows.append((f"cases of a {text}", self._one_sided_cases()[f"{key}_only_images"]))
         return [*rows, ("such a case scores", one_sided)]
 

@@ -25,9 +25,11 @@ from cveval.labels.planes import (
     plane_settings,
     read_planes,
 )
-from cveval.running.task import Collector, MeasuredUnit, Paired, UnitInfo
+from cveval.running.task import MeasuredUnit, Paired, UnitInfo
 from cveval.segmentation.base import (
     Batch,
+    CellCollector,
+    ImageCells,
     LabelTask,
     Work,
     gt_digests,
@@ -183,8 +185,8 @@ class SemanticTask(LabelTask):
         return self._count(pair, work)._replace(digest=digest, weighted=weighted)
 
 
-class SemanticCollector(Collector):
-    """Pools the cells as they come, since those of all images would take too much memory."""
+class SemanticCollector(CellCollector):
+    """Pools the cells as they come, since those of all images may take too much memory."""
 
     task: SemanticTask
 
@@ -195,8 +197,11 @@ class SemanticCollector(Collector):
     def add(self, info: UnitInfo, part: ClassCounts) -> None:
         if part.cells is not None:
             self.tally.add(info, part.cells)
-        # A one-hot image may turn out to be of a multi-label set.
-        super().add(info, part if ONE_HOT in part.readings else ClassCounts(None, *part[1:]))
+        super().add(info, part)
+
+    def _needs_cells(self, part: ClassCounts) -> bool:
+        """A one-hot image may turn out to be of a multi-label set."""
+        return ONE_HOT in part.readings
 
     def result(self, warnings: Sequence[str]) -> MaskResult:
         settings, options, parts = self.task.settings, self.task.contours, self.parts
@@ -210,6 +215,8 @@ class SemanticCollector(Collector):
         warnings = [*warnings, *image_warnings(self.infos, parts).values()]
         weighted = [part.weighted for part in parts]
         result = mask_result(counts, settings, warnings, weighted, gt_digests(parts))
+        if not settings.multilabel:
+            result = replace(result, _cells=ImageCells.of([part.cells for part in parts]))
         if options is None:
             return result
         from cveval.segmentation.semantic.contours import with_contours
@@ -222,7 +229,8 @@ class SemanticCollector(Collector):
         for info, part in zip(self.infos, self.parts, strict=True):
             if part.planes is not None:
                 tables.append(part.planes)
-            elif part.cells is not None and settings.labels and self.task.contours is None:
+            elif ONE_HOT in part.readings and settings.labels and self.task.contours is None:
+                assert part.cells is not None
                 tables.append(plane_counts(part.cells, settings.labels))
             else:
                 raise InputError(

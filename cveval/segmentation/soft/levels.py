@@ -159,14 +159,10 @@ def soft_foreground(gt: Array, image: Image, settings: MaskSettings) -> tuple[Ar
     return kinds == _foreground_kind(np.isin(range(_VOID), kinds).tolist()), kinds == _VOID
 
 
-def as_probabilities(pred: Array, image: Image | None, settings: MaskSettings) -> Array:
-    """A map from 0 to 1. One with other scores is stretched, as it is for its MAE."""
+def as_values(pred: Array, image: Image | None, settings: MaskSettings) -> Array:
+    """Give a map as floats. Levels of 8 or 16 bits are from 0 to 1."""
     scores = _as_scores(pred, image, settings)
-    if scores.dtype.kind != "f":
-        return scores / np.float32(np.iinfo(scores.dtype).max)
-    scores = np.nan_to_num(scores)
-    low, high = scores.min(), scores.max()
-    return scores if low >= 0 and high <= 1 else (scores - low) / (high - low or 1)
+    return scores if scores.dtype.kind == "f" else scores / np.float32(np.iinfo(scores.dtype).max)
 
 
 def _read_small_files(pair: MaskPair, settings: MaskSettings) -> _Pixels | None:

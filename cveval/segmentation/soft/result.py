@@ -18,7 +18,7 @@ from cveval.segmentation.base import LabelResult
 from cveval.segmentation.soft.pool import SoftPool
 
 if TYPE_CHECKING:
-    from cveval.segmentation.gallery import Painter
+    from cveval.drawing.explorer import Explorer
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -74,21 +74,24 @@ class SoftResult(LabelResult):
     def _ranking_metric(self) -> str:
         return "MAE"
 
-    def _painter(self) -> "Painter":
-        from cveval.segmentation.soft.painter import SoftPainter
+    def _explorer(self) -> "Explorer":
+        from cveval.segmentation.soft.explorer import MapExplorer
 
-        return SoftPainter(self._settings)
+        foreground = None if self._pool is None else self._pool.counts[:, 1]
+        own = MapExplorer(self._settings, self.images, self.image_scores, foreground)
+        return own.added_to(super()._explorer())
 
     def _charts(self) -> dict[str, Chart]:
-        """The curves over all thresholds."""
+        """The spread over images, and the curves over all thresholds."""
+        charts = super()._charts() | self._spread(("MAE", "max_F"))
         if np.isnan(self.summary["auroc"]):
-            return super()._charts()
+            return charts
         curve = {key: thinned(values) for key, values in self.curve.items()}
         scores = {key: (curve["threshold"], curve[key]) for key in ("Dice", "precision", "recall")}
         precision = {"pixels": (curve["recall"], curve["precision"])}
         roc = {"pixels": (np.r_[0, curve["false_positive_rate"]], np.r_[0, curve["recall"]])}
         note = "Over the pixels of all images."
-        return super()._charts() | {
+        return charts | {
             "thresholds": CurveChart("Dice by threshold", note, ("threshold", "score"), scores),
             "precision_recall": CurveChart(
                 "Precision and recall", note, ("recall", "precision"), precision, steps=True
