@@ -10,6 +10,7 @@ from cveval.base.aliases import Array
 from cveval.base.text import counted
 from cveval.errors import InputError, some
 from cveval.kernels.video_masks import AREA, CONTOUR, HITS, IDS, SHARED
+from cveval.video_masks.colours import check_colours
 from cveval.video_masks.frames import Counts, Frame, count_frames, frame_name
 from cveval.video_masks.sequences import SequencePair
 
@@ -92,6 +93,8 @@ def score_sequence(
     objects = np.array(sorted(ids), np.int64)
     gt, pred = (_by_object(counts, side, id_of[side], objects)[:, 1:-1] for side in (0, 1))
     j, f = _scores(gt, pred)
+    if swapped == _UNSWAPPED and j.size:
+        check_colours(*frames[1 + j.sum(axis=0).argmin()], everywhere, given)
     if not is_davis:
         is_early = (gt[..., AREA] + pred[..., AREA]).cumsum(axis=1) == 0
         j[is_early] = f[is_early] = np.nan

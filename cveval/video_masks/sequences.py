@@ -100,11 +100,21 @@ def paired_sequences(
         )
         for name in names
     ]
+    warnings = []
     if extra and image_set is None and not true.is_single:
-        return pairs, [
+        warnings.append(
             f"{given.where} has sequences with no ground truth, which are left out: {some(extra)}."
-        ]
-    return pairs, []
+        )
+    if short := [one.where[1] for one in pairs if _lacks_only_the_last(one)]:
+        warnings.append(
+            f"The predictions in {some(short, 3)} end one frame early. If they leave out the first "
+            "frame, they are scored one frame off: name each as its ground truth."
+        )
+    return pairs, warnings
+
+
+def _lacks_only_the_last(pair: SequencePair) -> bool:
+    return bool(pair.pred_files and pair.pred_files[0] and not pair.pred_files[-1])
 
 
 def _names_to_score(true: _Side, given: _Side, lists: dict[str, str]) -> list[Any]:

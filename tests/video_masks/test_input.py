@@ -263,3 +263,31 @@ def test_threads_share_one_long_sequence(monkeypatch):
 
     monkeypatch.setattr(frames, "_count", count_together)
     assert_same(evaluate_video_masks(gt, pred, threads=3), expected)
+
+
+def test_a_palette_in_another_order_is_refused(tmp_path):
+    gt = np.zeros((4, 20, 30), np.uint8)
+    gt[:, :5, :5], gt[:, 10:, 10:20] = 1, 2
+    colours, swap = np.uint8([[0, 0, 0], [128, 0, 0], [0, 128, 0]]), np.uint8([0, 2, 1])
+
+    def saved(name, frames, palette):
+        (tmp_path / name).mkdir()
+        for at, frame in enumerate(frames):
+            image = Image.fromarray(frame)
+            image.putpalette(palette.tobytes())
+            image.save(tmp_path / name / f"{at}.png")
+        return tmp_path / name
+
+    folder = saved("gt", gt, colours)
+    with pytest.raises(InputError, match="at other indices of its palette"):
+        evaluate_video_masks(folder, saved("renumbered", swap[gt], colours[swap]))
+    assert evaluate_video_masks(folder, saved("recoloured", gt, colours[swap])).summary["J"] == 1
+    assert evaluate_video_masks(folder, saved("confused", swap[gt], colours)).summary["J"] == 0
+
+
+def test_predictions_that_may_be_one_frame_early_warn(tmp_path):
+    gt, pred = sequence(7)
+    folder = write(tmp_path / "gt", gt)
+    assert not evaluate_video_masks(folder, write(tmp_path / "a", pred[1:], first=1)).warnings
+    with pytest.warns(InputWarning, match="end one frame early"):
+        evaluate_video_masks(folder, write(tmp_path / "b", pred[1:]))
