@@ -190,6 +190,8 @@ def _unusual_boxes(video: Video) -> str | None:
     for side, other in ((video.pred, video.gt), (video.gt, video.pred)):
         name = side.origin.name
         if side.traits[TINY] == len(side) >= _FEW and not other.traits[TINY]:
+            if not side.boxes[:, 2:].any():
+                return f"{name}: its boxes have no size. Write each object's box in the image."
             return f"{name}: its boxes seem to be fractions of the image. Write them in pixels."
         if _may_be_corners(side) and 2 * other.traits[ORDERED] < len(other):
             return (

@@ -17,7 +17,7 @@ from cveval.base.tensors import as_array
 from cveval.errors import InputError, brief, check_choice, some
 from cveval.io.column_names import BOXES, FRAME, LEFT, TRACK, WHOLE_BOX, column_key, find_box
 from cveval.tracking.mot import scalabel
-from cveval.tracking.mot.headers import MARKS
+from cveval.tracking.mot.headers import CLASSES, MARKS
 from cveval.tracking.mot.layout import UNNAMED, SequenceInput
 from cveval.tracking.mot.reader import as_column, columns_of, of_array
 from cveval.tracking.mot.rows import LARGEST_COORDINATE, ROW_COLUMNS, Origin, RawRows, checked_rows
@@ -27,8 +27,8 @@ from cveval.tracking.parts import Video
 _UNCONFIRMED = -1
 # A tracker needs a few frames to confirm its first track.
 _FEW_FRAMES = 10
-_SINGULAR = {f"{name}s": name for name in (*TRACK, "label", "classid", "classname", "flag")}
-_SINGULAR["classes"] = "class"
+_SINGULAR = {f"{name}s": name for name in (*TRACK, *CLASSES, "flag")}
+_SINGULAR |= {"classes": "class", "categories": "category"}
 _KEYS = {*FRAME, *TRACK, *MARKS, *(name for box in BOXES.values() for side in box for name in side)}
 _AS_DICT = 'Name its parts, as in {"xyxy": rows[:, :4], "id": rows[:, 4]}.'
 _NO_ROWS = of_array([], "", False)
@@ -64,6 +64,12 @@ def read_frame(gt: object, pred: object, sequence: object, frame: object) -> Fra
     found, names, has_untracked = _side(pred, f"pred of {place}", number, False)
     digests = _digest(truth), _digest(found)
     return Frame(name, number, truth, found, (gt_names, names), has_untracked, digests)
+
+
+def lacks_frames(given: object) -> bool:
+    """Tell whether what was given as a whole sequence is a dict of one frame's boxes and ids."""
+    keys = set(map(_key, given)) if isinstance(given, Mapping) else set()
+    return keys.isdisjoint(FRAME) and not (keys.isdisjoint(WHOLE_BOX) or keys.isdisjoint(TRACK))
 
 
 def _side(
@@ -221,6 +227,18 @@ def _digest(raw: RawRows | None) -> int:
     marks = (raw.ids, raw.flags, raw.labels, raw.obscured)
     text = repr([None if one is None else one.tolist() for one in marks]).encode()
     return deflate.crc32(text) << 32 | deflate.crc32(raw.boxes.tobytes())
+
+
+def refuse_frames_as_sequences(videos: Sequence[Video]) -> None:
+    """Frames that are scored apart can have no identity switch, and so look far too good."""
+    numbers = [
+        {*one.gt.frames.values[:2].tolist(), *one.pred.frames.values[:2].tolist()} for one in videos
+    ]
+    if all(len(own) < 2 for own in numbers) and len(set().union(*numbers)) > 1:
+        raise InputError(
+            f"Each of the {len(videos)} sequences is a single frame. To give one video a frame at "
+            "a time, pass frame= to update, and its name as sequence=."
+        )
 
 
 def as_videos(

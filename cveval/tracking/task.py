@@ -17,7 +17,13 @@ from cveval.io.paths import reading_threads
 from cveval.running.runner import Runner
 from cveval.running.task import MeasuredUnit, Paired, Task, UnitInfo
 from cveval.tracking.checks import check_frames, warnings_about
-from cveval.tracking.frames import Frame, as_videos, read_frame
+from cveval.tracking.frames import (
+    Frame,
+    as_videos,
+    lacks_frames,
+    read_frame,
+    refuse_frames_as_sequences,
+)
 from cveval.tracking.matching import MatchedPart, match_part
 from cveval.tracking.mot.layout import UNNAMED, SequenceInput, paired_sequences, shows_tracks
 from cveval.tracking.mot.reader import read_tracks
@@ -59,6 +65,11 @@ class TrackingTask(Task):
                 )
             one = read_frame(gt, pred, sequence, frame)
             return Paired([MeasuredUnit(one.key, part=one)])
+        if lacks_frames(gt):
+            raise InputError(
+                "gt has boxes and ids, but no frames. Add a column of frames, or give an evaluator "
+                "one frame at a time, with frame=."
+            )
         inputs, warnings = paired_sequences(gt, pred, sequences, threads, gt_file)
         if isinstance(gt, Mapping):
             # So that `image_ids` go with the keys.
@@ -83,6 +94,7 @@ class TrackingTask(Task):
             for unit, video in zip(units, parts, strict=True)
             if isinstance(video, Video)
         ]
+        refuse_frames_as_sequences(videos)
         warnings: list[str] = []
         if frames := [part for part in parts if isinstance(part, Frame)]:
             by_name = bool(self.protocol and PROTOCOLS[self.protocol].named)

@@ -261,3 +261,20 @@ def test_a_live_result_has_the_digest_of_a_file_that_is_sorted_by_id(tmp_path):
         evaluator.update(side, side, sequence="a", frame=frame)
     files = cveval.evaluate_tracking({"a": tmp_path / "a.txt"}, {"a": tmp_path / "a.txt"})
     assert evaluator.compute().gt_digest == files.gt_digest
+
+
+@pytest.mark.parametrize("key", ["labels", "category_ids", "categories"])
+def test_classes_are_read_under_any_plural(key):
+    evaluator, boxes = cveval.Evaluator("track"), {"xyxy": [BOX, [20, 0, 29, 9]], "id": [1, 2]}
+    evaluator.update(pred=boxes | {key: [2, 0]}, gt=boxes | {key: [0, 2]}, frame=0)
+    assert evaluator.compute().summary["IDF1"] == 0
+
+
+def test_frames_that_come_as_sequences_are_refused():
+    evaluator, boxes = cveval.Evaluator("track"), {"xyxy": [BOX], "id": [1]}
+    with pytest.raises(InputError, match=r"no frames.*frame="):
+        evaluator.update(pred=boxes, gt=boxes)
+    for frame in 1, 2, 3:
+        evaluator.update(pred=[[frame, frame, *BOX]], gt=[[frame, 1, *BOX]])
+    with pytest.raises(InputError, match=r"3 sequences is a single frame.*frame="):
+        evaluator.compute()

@@ -318,6 +318,7 @@ def test_videos_without_boxes_and_without_frames():
         (video({"category": 3}), "entry 0: the label"),
         (video({"box2d": [0, 0, 9, 9]}), "entry 0: the label"),
         (video({"box2d": {"x1": 0, "y1": 0, "x2": 1e999, "y2": 9}}), "finite"),
+        (video({"box2d": None, "bbox": [0, 0, 9, 9]}), 'none has a "box2d"'),
         (video({}, {}), "in frame 0 twice"),
         ([*video({}), 7], "entry 2: 7 is no frame"),
         ([{"name": "a.jpg", "labels": video({})[0]["labels"]}], "not those of detection"),

@@ -20,14 +20,14 @@ from cveval.kernels.mot_rows import LEAST_FIELDS
 
 ROW_FORM = "frame, id, left, top, width, height"
 _FLAG = ("flag", "notignored", "consider", "mark", "conf", "confidence", "score")
-_CLASS = (
+CLASSES = (
     *("class", "classid", "cls", "category", "categoryid", "label", *CLASS_NAME, "labelid"),
     *("objectclass", "objecttype", "type"),
 )
 _UNUSED = ("visibility", "vis", "x", "y", "z", "time", "timestamp", "keyframe", "generated")
 TRUNCATION, OCCLUSION = ("truncated", "truncation"), ("occluded", "occlusion")
 # Of the columns that say something of a box, beside its place.
-MARKS = (*_FLAG, *_CLASS, *IGNORE, *TRUNCATION, *OCCLUSION)
+MARKS = (*_FLAG, *CLASSES, *IGNORE, *TRUNCATION, *OCCLUSION)
 KNOWN_NAMES = (*FRAME, *TRACK)
 INDEX_NAMES = (*KNOWN_NAMES, *VIDEO)
 
@@ -106,7 +106,7 @@ def _order_of(header: tuple[str, ...] | None, width: int, is_gt: bool) -> Column
         1 if track is None else track,
         tuple(map(keys.index, box)) if box else (2, 3, 4, 5),
         find(_FLAG),
-        find(_CLASS),
+        find(CLASSES),
         # MOTChallenge's x and y are a corner.
         formats[0] if box else "xywh",
         videos,

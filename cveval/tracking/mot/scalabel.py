@@ -12,7 +12,7 @@ from cveval.annotations.boxes import to_xywh
 from cveval.arrays.grouping import numbered
 from cveval.base.aliases import Array
 from cveval.base.gc_pause import collector_paused
-from cveval.errors import InputError, brief
+from cveval.errors import InputError, brief, some
 from cveval.io.json_text import parse_documents
 from cveval.kernels.decimals import PADDING
 from cveval.tracking.mot.rows import Coded, Origin, RawRows
@@ -78,7 +78,7 @@ def read_text(text: Array, name: str, is_gt: bool) -> RawRows:
 
 
 def scan_text(text: Array, name: str, is_gt: bool) -> RawRows | None:
-    """The fast route: UTF-8 with nothing missing or repeated. It gives None for any other text."""
+    """The fast route: UTF-8 with boxes, and nothing missing or repeated. Else it gives None."""
     from cveval.formats.buffers import new_words, word_texts
     from cveval.kernels import track_json as scanner
 
@@ -93,7 +93,7 @@ def scan_text(text: Array, name: str, is_gt: bool) -> RawRows | None:
     words, counts = new_words(room), np.zeros(2, np.int64)
     boxes, marks, frames = (np.empty((room, width), np.int64) for width in (4, 3, 3))
     end = scanner.scan_frames(text, keys, words, scanner.Scanned(boxes, marks, frames, counts))
-    if end != len(text) - PADDING:
+    if end != len(text) - PADDING or not counts[1]:
         return None
     # An absent value has the number -1, which takes the last.
     values = np.fromiter(json.loads(f"[{','.join([*word_texts(text, words), 'null'])}]"), object)
@@ -137,6 +137,8 @@ def of_frames(given: Any, name: str, is_gt: bool) -> RawRows:
         raise InputError(f'{name}: its "frames" is {brief(frames)}, but must be a list.')
     read = [_frame(frame, name, at) for at, frame in enumerate(frames)]
     videos, indices, labels = zip(*read, strict=True) if read else ((), (), ())
+    if not any(labels):
+        _refuse_other_shapes(frames, name)
     try:
         columns = _columns([label for own in labels for label in own], is_gt)
     except _MALFORMED:
@@ -148,6 +150,16 @@ def of_frames(given: Any, name: str, is_gt: bool) -> RawRows:
             'text, and a "box2d" with the numbers x1, y1, x2 and y2. Correct or remove it.'
         ) from None
     return _as_rows(name, videos, indices, np.array(list(map(len, labels)), np.int64), columns)
+
+
+def _refuse_other_shapes(frames: Sequence[Any], name: str) -> None:
+    """Labels of which none has a box are of another task, or keep their boxes under another key."""
+    for at, frame in enumerate(frames):
+        for label in frame.get("labels") or ():
+            raise InputError(
+                f'{name}, entry {at}: a label has {some(label)}, but none has a "box2d". Give the '
+                "files of box tracking, with x1, y1, x2 and y2 under that key."
+            )
 
 
 def _as_rows(
