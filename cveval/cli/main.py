@@ -1,5 +1,6 @@
 """The entry point: finds the command, and turns every failure into a message and a status."""
 
+import functools
 import gc
 import os
 import sys
@@ -56,7 +57,9 @@ def main(arguments: list[str] | None = None) -> None:
     compile_listeners[:] = [_announce_compiling]
     with warnings.catch_warnings():
         warnings.simplefilter("always", InputWarning)
-        warnings.showwarning = lambda message, *_, **__: _say(f"warning: {message}")
+        # A saved result brings the warnings that its analysis may give again.
+        say_once = functools.cache(_say)
+        warnings.showwarning = lambda message, *_, **__: say_once(f"warning: {message}")
         try:
             # On Windows click expands wildcards, but a script's arguments must reach it as typed.
             is_run = sys.argv[1:2] == ["run"]

@@ -7,7 +7,12 @@ import click
 
 from cveval.base.options import Extent
 from cveval.cli.destinations import check_destinations
-from cveval.cli.options import Separated, missing_option, names_or_file
+from cveval.cli.options import (
+    Separated,
+    names_or_file,
+    pairing_options,
+    resize_option,
+)
 from cveval.cli.scoring import scoring
 from cveval.segmentation.options import OneSided, Preset, ProtocolName, SurfaceConvention
 
@@ -84,7 +89,7 @@ def _tolerance(ctx: click.Context, param: click.Parameter, text: str | None) -> 
     type=float,
     help="Every value above this is foreground, on both sides. With --soft, in GT alone.",
 )
-@click.option("--resize", is_flag=True, help="Scale predictions to their ground truth's size.")
+@resize_option
 @click.option(
     "--extent",
     type=click.Choice(get_args(Extent)),
@@ -150,10 +155,7 @@ def _tolerance(ctx: click.Context, param: click.Parameter, text: str | None) -> 
     type=Separated(float, "0.5,0.75"),
     help="Overlaps that match two objects. Default: 0.5.",
 )
-@click.option("--image-set", metavar="FILE", help="Score only the images that this file lists.")
-@missing_option
-@click.option("--gt-suffix", help="Use only GT files whose names end so. Default: inferred.")
-@click.option("--pred-suffix", help="The same for PRED.")
+@pairing_options
 @click.option("--images", metavar="FOLDER", help="The images, to draw the report's masks on.")
 @scoring
 def command(gt: str, pred: str, ignore_index: dict[str, Any], **options: Any) -> "Result":

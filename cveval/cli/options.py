@@ -57,6 +57,15 @@ missing_option = click.option(
     type=click.Choice(get_args(Missing)),
     help="What to do with an image that has no prediction. Default: error.",
 )
+pairing_options = stack(
+    click.option("--image-set", metavar="FILE", help="Score only the images that this file lists."),
+    missing_option,
+    click.option("--gt-suffix", metavar="TEXT", help="What ends GT's names. Default: inferred."),
+    click.option("--pred-suffix", metavar="TEXT", help="The same for PRED."),
+)
+resize_option = click.option(
+    "--resize", is_flag=True, help="Scale predictions to their ground truth's size."
+)
 threads_option = click.option(
     "--threads", type=click.IntRange(min=1), help="Threads to use. Default: all usable cores."
 )

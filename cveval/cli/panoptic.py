@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cveval.cli.options import missing_option
+from cveval.cli.options import missing_option, resize_option
 from cveval.cli.scoring import scoring
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 @click.option("--gt-folder", metavar="FOLDER", help="GT's PNG files. Default: GT less its suffix.")
 @click.option("--pred-folder", metavar="FOLDER", help="The same for PRED.")
 @missing_option
-@click.option("--resize", is_flag=True, help="Scale predictions to their ground truth's size.")
+@resize_option
 @scoring
 def command(gt: str, pred: str, **options: Any) -> "Result":
     """Score panoptic segmentation: PQ, SQ and RQ.

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any, get_args
 import click
 
 from cveval.base.options import ImageLayout, SsimConvention
-from cveval.cli.options import missing_option
+from cveval.cli.options import pairing_options
 from cveval.cli.scoring import scoring
 
 if TYPE_CHECKING:
@@ -32,10 +32,7 @@ if TYPE_CHECKING:
     type=click.Choice(get_args(ImageLayout)),
     help="The axes of one image of an array, where its shape does not tell.",
 )
-@click.option("--image-set", metavar="FILE", help="Score only the images that this file lists.")
-@missing_option
-@click.option("--gt-suffix", metavar="TEXT", help="What ends the names in GT. Default: inferred.")
-@click.option("--pred-suffix", metavar="TEXT", help="The same for PRED.")
+@pairing_options
 @scoring
 def command(gt: str, pred: str, **options: Any) -> "Result":
     """Score restored or rendered images: PSNR, SSIM, MAE and MSE.
