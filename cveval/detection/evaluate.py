@@ -23,7 +23,7 @@ def evaluate_detections(
     gt: AnyGroundTruth,
     pred: AnyPredictions,
     *,
-    iou_type: IouType = "bbox",
+    iou_type: IouType | None = None,
     protocol: ProtocolName | None = None,
     iou_thresholds: float | Sequence[float] | None = None,
     max_dets: int | Sequence[int] | None = None,
@@ -61,7 +61,7 @@ def evaluate_detections(
         results several files repeat counts once.
     iou_type
         What is compared: "bbox", "segm", "boundary", "keypoints", "obb" (oriented boxes) or
-        "tracks" (masks through a video). A protocol that has only one needs none to be given.
+        "tracks" (masks through a video). By default "bbox", or a protocol's only one.
     protocol
         "coco", "lvis", "voc07", "voc12", "ultralytics", "ultralytics-8.4.175", "ultralytics-8.3",
         "dota", "openimages", "crowdpose", or for videos "ytvis" or "ovis". By default, the one

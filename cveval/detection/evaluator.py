@@ -74,7 +74,7 @@ class DetectionEvaluator(BaseEvaluator[LazyShard]):
         self,
         gt: Given | None = None,
         *,
-        iou_type: IouType = "bbox",
+        iou_type: IouType | None = None,
         protocol: ProtocolName | None = None,
         iou_thresholds: float | Sequence[float] | None = None,
         max_dets: int | Sequence[int] | None = None,

@@ -48,15 +48,14 @@ class DetectionOptions:
         classes: object = None,
         **rest: Any,
     ) -> Options:
-        iou_type = "bbox" if iou_type is None else iou_type
-        check_choice("iou_type", iou_type, GEOMETRIES)
+        if iou_type is not None:
+            check_choice("iou_type", iou_type, GEOMETRIES)
         if protocol is None and any(rest.get(key) is not None for key in _OF_OPEN_IMAGES):
             protocol = _protocol_for_labels(None)
-        if protocol is not None:
-            iou_type = implied_iou_type(protocol, iou_type)
+        implied = implied_iou_type(protocol or "coco", iou_type)
         if not isinstance(image_set := rest.get("image_set"), Iterable | os.PathLike | None):
             raise InputError(f"image_set is {brief(image_set)}, but must be names, or their file.")
-        reading, rules = Reading.from_options(column=GEOMETRIES[iou_type].column, **rest)
+        reading, rules = Reading.from_options(column=GEOMETRIES[implied].column, **rest)
         if reading.image_labels is not None or reading.hierarchy is not None:
             _protocol_for_labels(protocol)
         rules.pop("column", None)
@@ -64,7 +63,7 @@ class DetectionOptions:
             reading = replace(reading, angles=angle_pair(rules["angles"]))
         if protocol is not None:
             own = PROTOCOLS[protocol]
-            if caveat := build_protocol(protocol, iou_type).caveat:
+            if caveat := build_protocol(protocol, implied).caveat:
                 raise InputError(caveat)
             reading = replace(
                 reading,
@@ -76,7 +75,8 @@ class DetectionOptions:
         return cls(
             reading=reading,
             protocol=protocol,
-            rules=rules | {"iou_type": iou_type},
+            # With no protocol, the ground truth may still choose the geometry.
+            rules=rules | {"iou_type": iou_type if protocol is None else implied},
             image_ids=None if image_ids is None else listed(image_ids),
             classes=None if classes is None else listed(classes),
         )

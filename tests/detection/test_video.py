@@ -231,3 +231,10 @@ def test_explain_finds_shifted_classes_and_types_the_errors(datasets):
     shifted = [one | {"category_id": one["category_id"] - 1} for one in json.loads(results)]
     cause = quietly(cveval.explain, gt, shifted).likely_causes[0]
     assert "shifted by one" in cause["cause"] and cause["AP"] == sound.summary["AP"]
+
+
+@pytest.mark.parametrize("protocol", [None, "ytvis"])
+def test_boxes_that_are_asked_for_are_not_scored_as_masks(datasets, protocol):
+    files = datasets / "videos/gt.json", datasets / "videos/results.json"
+    with pytest.raises(InputError, match=r"bbox.*Use protocol"):
+        cveval.evaluate_detections(*files, iou_type="bbox", protocol=protocol)

@@ -59,13 +59,13 @@ def build_protocol(
     return replace(protocol, **changes)
 
 
-def implied_iou_type(name: str, iou_type: str) -> str:
-    """The default gives way to the one geometry of a protocol that has no other."""
+def implied_iou_type(name: str, iou_type: str | None) -> str:
+    """The default is boxes, or else the one geometry of a protocol that has no other."""
     check_choice("protocol", name, PROTOCOLS)
     only = PROTOCOLS[name].iou_types or ()
-    if len(only) == 1 and iou_type in (Protocol.iou_type, GEOMETRIES[only[0]].also_called):
+    if len(only) == 1 and iou_type in (None, GEOMETRIES[only[0]].also_called):
         return only[0]
-    return iou_type
+    return iou_type or Protocol.iou_type
 
 
 def angle_pair(given: object) -> tuple[str, str]:
