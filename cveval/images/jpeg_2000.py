@@ -19,6 +19,8 @@ _HIGH_THROUGHPUT, _SIGNED = 0x40, 0x80
 _PROGRESSIONS = ((0, 1, 2, 3), (1, 0, 2, 3), (1, 3, 2, 0), (3, 2, 1, 0), (2, 3, 1, 0))
 _START_OF_PACKET = re.compile(rb"(?s)(\xff\x91....)?")
 _END_OF_HEADER = re.compile(rb"(\xff\x92)?")
+# Its resolution, its component, and its top left corner.
+_Precinct = tuple[int, int, tuple[int, int]]
 
 
 class _Bits:
@@ -156,8 +158,8 @@ def _first_tile(stream: bytes) -> tuple[dict[int, bytes], bytes]:
     return segments, b"".join(parts)
 
 
-def _precincts(segments: dict[int, bytes]) -> Iterator[tuple[tuple[object, ...], list[_Band]]]:
-    """Give the resolution, the component and the position of each, with its bands."""
+def _precincts(segments: dict[int, bytes]) -> Iterator[tuple[_Precinct, list[_Band]]]:
+    """Give each precinct of the first tile, with its bands."""
     style, sizes = segments[_STYLE], struct.unpack_from(">2x8IH", segments[_SIZES])
     width, height, levels = min(sizes[0], sizes[4]), min(sizes[1], sizes[5]), style[5]
     for component, resolution in product(range(sizes[8]), range(levels + 1)):

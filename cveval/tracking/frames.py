@@ -231,9 +231,7 @@ def _digest(raw: RawRows | None) -> int:
 
 def refuse_frames_as_sequences(videos: Sequence[Video]) -> None:
     """Frames that are scored apart can have no identity switch, and so look far too good."""
-    numbers = [
-        {*one.gt.frames.values[:2].tolist(), *one.pred.frames.values[:2].tolist()} for one in videos
-    ]
+    numbers = [{*gt.frames.values[:2], *pred.frames.values[:2]} for _, gt, pred in videos]
     if all(len(own) < 2 for own in numbers) and len(set().union(*numbers)) > 1:
         raise InputError(
             f"Each of the {len(videos)} sequences is a single frame. To give one video a frame at "

@@ -94,7 +94,8 @@ def score_sequence(
     gt, pred = (_by_object(counts, side, id_of[side], objects)[:, 1:-1] for side in (0, 1))
     j, f = _scores(gt, pred)
     if swapped == _UNSWAPPED and j.size:
-        check_colours(*frames[1 + j.sum(axis=0).argmin()], everywhere, given)
+        worst = frames[1 + int(j.sum(axis=0).argmin())]
+        check_colours(*worst, everywhere, given)
     if not is_davis:
         is_early = (gt[..., AREA] + pred[..., AREA]).cumsum(axis=1) == 0
         j[is_early] = f[is_early] = np.nan
