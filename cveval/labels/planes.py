@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -29,6 +30,7 @@ ONE_HOT, OVERLAPPING, LOGITS, PROBABILITIES = "one-hot", "overlapping", "logits"
 GT_1, GT_255, CLASS_AXIS = "0 and 1", "0 and 255", "class axis"
 
 _FEW_PLANES = 8
+_SAMPLED = 1 << 24
 # Resampling and half precision take probabilities about this far past 0 and 1.
 _OVERSHOOT = 0.01
 _BACKGROUND_NAMES = ("background", "bg", "_background_", "__background__", "0")
@@ -59,7 +61,8 @@ def find_planes(gt: Image, pred: Image | None, settings: MaskSettings, is_volume
     if not (ends := [axis for axis in ends if not is_space(gt, axis)]):
         return Opened(gt, pred)
     is_long = min(shape) > _FEW_PLANES and stated_classes(settings) not in shape
-    if is_long and "C" not in gt.axes and math.prod(shape) > READ_AT_ONCE:
+    is_huge = is_long and "C" not in gt.axes and math.prod(shape) > READ_AT_ONCE
+    if is_huge and not _starts_as_planes(gt, ends[0], settings):
         return Opened(gt, pred)  # It is read in pieces.
     remedy = _SCORE_APART if settings.soft or settings.instances else SAY_WHICH
     gt, pred = _in_memory(gt), pred and _in_memory(pred)
@@ -292,6 +295,20 @@ def _are_slices(samples: Array, axis: int, settings: MaskSettings) -> bool:
     shared, most = np.count_nonzero(planes[1:] & planes[:-1]), sum(areas) - max(areas)
     in_any_order = int(depths @ depths - sum(areas)) / count
     return bool(3 * (shared - in_any_order) >= most - in_any_order)
+
+
+def _starts_as_planes(image: Image, axis: int, settings: MaskSettings) -> bool:
+    """Judge an image that may be too large to hold by a sample of its first planes or rows."""
+    shape = image.shape
+    if len(shape) != 3:
+        return False
+    if axis:
+        sample = next(iter(image.strips(max(1, _SAMPLED // math.prod(shape[1:])))))
+    else:
+        step = 1 + math.isqrt(2 * _FEW_PLANES * math.prod(shape[1:]) // _SAMPLED)
+        first = islice(image.strips(1), 2 * _FEW_PLANES)
+        sample = np.concatenate([plane[:, ::step, ::step].copy() for plane in first])
+    return _is_binary(sample, image, settings) and not _are_slices(sample, axis, settings)
 
 
 def _planes(image: Image, axis: int | None, voids: list[float]) -> tuple[Array, Array]:

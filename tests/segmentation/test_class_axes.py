@@ -79,7 +79,11 @@ def test_overlapping_planes_are_never_pooled(tmp_path, axis, options):
 
 
 @pytest.mark.parametrize("axis", [0, -1])
-def test_many_planes_are_slices_only_if_their_order_matters(axis):
+@pytest.mark.parametrize("is_huge", [False, True])
+def test_many_planes_are_slices_only_if_their_order_matters(axis, is_huge, monkeypatch):
+    if is_huge:
+        monkeypatch.setattr("cveval.labels.planes.READ_AT_ONCE", 1000)
+        monkeypatch.setattr("cveval.labels.planes._SAMPLED", 15_000)
     rng, (rows, columns) = np.random.default_rng(0), np.ogrid[-24:24, -28:28]
     discs = [np.hypot(rows - y, columns - x) < 16 for y, x in rng.integers(-6, 7, (12, 2))]
     planes = np.stack(discs, axis)
