@@ -74,6 +74,9 @@ class DetectionResult(Result):
             raise InputError("This stored result does not name its images. Score it again.")
         return self._evidence.images
 
+    def _unit(self) -> str:
+        return self._evidence.protocol.geometry.unit
+
     def _unit_count(self) -> int:
         return self.settings["image_count"]
 
@@ -86,7 +89,7 @@ class DetectionResult(Result):
         return ImageRescorer(self._evidence, self._unit_count())
 
     def _unit_scores(self) -> dict[str, Array]:
-        columns = self._table_makers()["images"]()
+        columns = self._table_makers()[f"{self._unit()}s"]()
         return {key: values for key, values in columns.items() if isinstance(values, np.ndarray)}
 
     def _ranking_metric(self) -> str:
@@ -134,7 +137,7 @@ class DetectionResult(Result):
         return (
             f"{settings['protocol']} protocol, {settings['iou_type']}{pooled}, "
             f"{self._evidence.protocol.geometry.label} {span}, "
-            f"{settings['image_count']} {self._evidence.protocol.geometry.unit}s"
+            f"{settings['image_count']} {self._unit()}s"
         )
 
     def table(self, name: str) -> Columns:
@@ -170,7 +173,8 @@ class DetectionResult(Result):
             return super()._changes(other, key)
         from cveval.detection.diagnosis.changes import change_table
 
-        return change_table(self._at_threshold(), other._at_threshold(), thread_count(None))
+        models = self._at_threshold(), other._at_threshold()
+        return self._headed(change_table(*models, thread_count(None)))
 
     def _at_threshold(self) -> "Model":
         """This model at the threshold that `explain` used, or else at that of its best F1."""
@@ -247,13 +251,20 @@ class DetectionResult(Result):
         inputs = self._evidence.inputs
         images = self._evidence.images or Catalog(list(range(self.settings["image_count"])))
         makers = super()._table_makers() | {
-            "images": lambda: tables.image_table(*self._lane(), images),
+            f"{self._unit()}s": lambda: self._headed(tables.image_table(*self._lane(), images)),
             "thresholds": lambda: tables.threshold_table(*self._lane()),
         }
         if inputs is not None:
-            makers["objects"] = lambda: tables.object_table(inputs, self._verdicts())
-            makers["label_errors"] = lambda: tables.label_error_table(inputs, self._verdicts())
+            makers["objects"] = lambda: self._headed(tables.object_table(inputs, self._verdicts()))
+            makers["label_errors"] = lambda: self._headed(
+                tables.label_error_table(inputs, self._verdicts())
+            )
         return makers
+
+    def _headed(self, columns: Columns) -> Columns:
+        """Call the columns of the image by the word for the unit, which may be "video"."""
+        headings = {"image": self._unit(), "image_id": f"{self._unit()}_id"}
+        return {headings.get(name, name): column for name, column in columns.items()}
 
 
 def build_result(

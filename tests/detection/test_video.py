@@ -127,7 +127,7 @@ def test_a_sound_set_gives_no_warning_and_names_its_videos():
     result = cveval.evaluate_detections(*one_track())
     assert not result.warnings and str(result).startswith("ytvis protocol, tracks, IoU 0.5 to")
     objects = result.table("objects")
-    assert objects["image"] == ["1"] and objects["iou"].tolist() == [1]
+    assert objects["video"] == ["1"] and objects["iou"].tolist() == [1]
     assert [objects[key][0] for key in ("x", "y", "width", "height")] == [1, 2, 7, 10]
 
 

@@ -100,8 +100,9 @@ class Breakdown:
             [image["name"], image["hits"], image["false_positives"], image["missed"]]
             for image in self.worst_images[:count]
         ]
-        header = ["image", "true positives", "false positives", "missed"]
-        return Table(f"Worst images, for {self.at()}", [header, *rows])
+        unit = self.verdicts.protocol.geometry.unit
+        header = [unit, "true positives", "false positives", "missed"]
+        return Table(f"Worst {unit}s, for {self.at()}", [header, *rows])
 
     def matrix(self) -> Array:
         matrix = np.zeros((len(self.names),) * 2, np.int64)

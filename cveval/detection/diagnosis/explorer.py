@@ -16,7 +16,8 @@ from cveval.detection.headline import counts_by
 from cveval.detection.prepare import Inputs
 from cveval.drawing.canvas import Photographs
 from cveval.drawing.explorer import Coded, Column, Explorer, Items, Link, Ratios, Threshold
-from cveval.drawing.pictures import MISSED, RIGHT, WRONG, Mark, Picture, Shape
+from cveval.drawing.pictures import MISSED, RIGHT, WRONG, Mark, Panel, Picture, Shape
+from cveval.drawing.timelines import Curve, series
 
 _TP, _FP, _FN = range(3)
 # The five types of a false positive, and then why an object is missed.
@@ -56,6 +57,8 @@ class _Objects(NamedTuple):
     # That of ground truth is the score of the prediction that finds it.
     score: Array
     overlap: Array
+    # The row of the ground truth that a prediction has that overlap with.
+    partner: Array
     # In the confusion matrix.
     cell: Array
 
@@ -107,7 +110,10 @@ def explorer(inputs: Inputs, parts: Breakdown) -> Explorer:
             scene.panel(_shapes(scene, inputs, parts.names, objects, own, ignored_of[image]))
             for scene in scenes.scenes_of(inputs, image, names[image], photographs, boxes)
         ]
-        return [Picture({"objects": panels})]
+        views = {"objects": panels}
+        if inputs.protocol.geometry.drawn_as == "tracks":
+            views |= _by_frame(inputs, parts.names, objects, own)
+        return [Picture(views)]
 
     crowding = float(np.mean([len(rows[at]) for at in order[:100]] or [0]))
     return Explorer(
@@ -147,6 +153,7 @@ def _objects(parts: Breakdown) -> _Objects:
         ),
         (table.score, np.where(found_from > -np.inf, found_from, np.nan)),
         (verdicts.overlap, np.full(len(none), np.nan)),
+        (np.append(table.gt_rows, -1)[verdicts.partner], none),
         parts.cells,
     )
     scored = verdicts.hit | verdicts.false
@@ -205,6 +212,22 @@ def _threshold_links(parts: Breakdown) -> dict[tuple[str, str], Link]:
     return links
 
 
+def _by_frame(
+    inputs: Inputs, names: list[str], objects: _Objects, own: Array
+) -> dict[str, list[Panel]]:
+    """Plot the IoU of each predicted track of a video with the object that it is about."""
+    from cveval.geometry.tracks import frame_ious
+
+    curves = []
+    for at in own[objects.partner[own] >= 0].tolist():
+        ious = frame_ious(inputs.gt, objects.partner[at], inputs.pred, objects.row[at])
+        mark = scenes.TRUE_POSITIVE if objects.outcome[at] == _TP else scenes.FALSE_POSITIVE
+        text = f"{names[objects.label[at]]} {objects.score[at]:.2f}, IoU {objects.overlap[at]:.2f}"
+        curves.append(Curve(np.arange(len(ious)) + 1, ious, mark._replace(text=text, row=at)))
+    length = max((len(curve.frames) for curve in curves), default=0)
+    return {"IoU by frame": [series(curves, 1, length, "IoU")]} if curves else {}
+
+
 def _shapes(
     scene: scenes.Scene,
     inputs: Inputs,
@@ -216,7 +239,7 @@ def _shapes(
     gt, pred, errors, shapes = inputs.gt, inputs.pred, list(_ERRORS), []
     for row in ignored.tolist():
         shapes += scene.shapes(gt, row, scenes.NOT_COUNTED, "")
-    for at, _, row, label, true, outcome, error, score, _, _ in zip(
+    for at, _, row, label, true, outcome, error, score, *_ in zip(
         own.tolist(), *(column[own].tolist() for column in objects), strict=True
     ):
         if outcome == _FN:

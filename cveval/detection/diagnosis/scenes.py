@@ -23,6 +23,7 @@ from cveval.drawing.pictures import (
     Shape,
     Shapes,
 )
+from cveval.drawing.videos import frame_names
 from cveval.geometry.base import Geometry
 
 TRUE_POSITIVE = Mark("true positive", RIGHT)
@@ -92,7 +93,7 @@ def scenes_of(
         for side in (inputs.gt, inputs.pred)
     )
     # A video is named by the folder of its frames.
-    files = [one for one in photographs.paths if f"/{one}".rpartition("/")[0].endswith(f"/{name}")]
+    files = frame_names(photographs, name, len(inputs.gt.images) == 1)
     files = files if len(files) == length else [f"{name}/"] * length
     return [
         scene(photographs.read(files[at]))._replace(frame=at, title=f"frame {at + 1} of {length}")
