@@ -41,7 +41,7 @@ class _Rows(NamedTuple):
 
     frame: Array
     # In its own side's boxes.
-    index: Array
+    row: Array
     label: Array
     outcome: Array
     # That of ground truth is the score of the prediction that finds it, or NaN.
@@ -135,7 +135,7 @@ def _from_above(objects: Objects, rows: _Rows, frame: int) -> Picture:
         side, otherwise = objects.gt, _FOUND._replace(row=at) if outcome == FN else None
         if outcome != FN:
             side, tag = objects.pred, f"{tag} {rows.score[at]:.2f}"
-        outline, mark = _outline(side["box"][rows.index[at]]), _MARKS[outcome]._replace(row=at)
+        outline, mark = _outline(side["box"][rows.row[at]]), _MARKS[outcome]._replace(row=at)
         shapes.append(Shape("polygon", outline, mark, tag, otherwise))
     near = [shape for shape in shapes if np.abs(shape.at).max() < _FARTHEST]
     points = np.concatenate([shape.at for shape in near])

@@ -35,16 +35,18 @@ def draw(image: UnitInfo, settings: Mapping[str, Any]) -> list[Picture]:
         height, width = errors[part].shape
         is_exact = height * width <= _MOST_EXACT_PIXELS
         layers: dict[str, Layer] = {
-            f"ground truth{where}": Photo(gt[part], is_exact),
+            "ground truth": Photo(gt[part], is_exact),
             "prediction": Photo(pred[part], is_exact),
-            "error": Heat(errors[part], "absolute error", (0, _LARGEST_ERROR * pair.data_range)),
+            f"error{where}": Heat(
+                errors[part], "absolute error", (0, _LARGEST_ERROR * pair.data_range)
+            ),
         }
         return [Panel((width, height), [layer], title) for title, layer in layers.items()]
 
     views = {"whole": panels(np.s_[:, :])}
     if max(errors.shape) > 2 * _PATCH:
         top, left = _worst_patch(errors)
-        where = f" from x {left + border}, y {top + border}"
+        where = f" at {left + border}, {top + border}"
         views["worst part"] = panels(np.s_[top : top + _PATCH, left : left + _PATCH], where)
     return [Picture(views)]
 

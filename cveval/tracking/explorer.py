@@ -62,8 +62,8 @@ def with_tracks(
     )
     rows = {(*row[:3], str(row[3])): at for at, row in enumerate(switches)}
     listed: list[list[Listed]] = [[] for _ in units]
-    for trace, *first_rows in zip(traces, tables[0][1], tables[2][1], strict=True):
-        listed[units[trace.sequence]].append(Listed(trace, *first_rows, rows))
+    for trace, first_track, first_span in zip(traces, tables[0][1], tables[2][1], strict=True):
+        listed[units[trace.sequence]].append(Listed(trace, first_track, first_span, rows))
     ranks, drawn = np.asarray(tracks.columns["rank"]), min(_PICTURES, len(units))
 
     def draw(unit: int, photographs: Photographs) -> list[Picture]:

@@ -192,7 +192,7 @@ def _moment(part: Listed, moment: Moment, frames: _Frames) -> Picture:
     gt, pred, first, last, _ = (int(column[span]) for column in trace.spans)
     if len(moment.spans) > 1:
         marks = {gt: _TRACK}, {int(trace.spans.pred[moment.spans[0]]): _OLD, pred: _NEW}
-        title, row, items = f"frame {first}", part.switch_row(span), "switch"
+        title, row, items = f"switch at frame {first}", part.switch_row(span), "switch"
     else:
         marks = ({gt: _FN}, {}) if pred < 0 else ({}, {pred: _FP})
         title, row, items = _between(first, last), part.first_span + span, "box"
@@ -201,13 +201,13 @@ def _moment(part: Listed, moment: Moment, frames: _Frames) -> Picture:
         Panel(
             (_SIDE, _SIDE),
             [*(frames.under(one) if has_room else ()), Shapes(list(_boxes(trace, one, *marks)))],
-            "frame {}, at x {:.0f}, y {:.0f}".format(
-                one.frame, *np.add(one.window[:2], one.window[2] / 2)
-            ),
+            f"frame {one.frame}",
         )
         for one in moment.close_ups
     ]
-    note = "" if has_room else "without the image, to keep the page small"
+    left, top, side = moment.close_ups[-1].window
+    note = f"at x {left + side / 2:.0f}, y {top + side / 2:.0f}"
+    note += "" if has_room else "; without the image, to keep the page small"
     return Picture({"close-up": panels}, title, note, [row], items)
 
 

@@ -231,7 +231,8 @@ class TrackingResult(Result):
 
         # MOTChallenge's tree has the frames beside the ground truth.
         explorer = super()._explorer()._replace(folder=self._sources().get("ground truth"))
-        return with_tracks(explorer, self._switches, self._history and self._history.traced())
+        traces = self._history.traced() if self._history else None
+        return with_tracks(explorer, self._switches, traces)
 
     def _table_makers(self) -> dict[str, Callable[[], Columns]]:
         groups = self.per_group

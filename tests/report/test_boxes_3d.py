@@ -61,3 +61,13 @@ def test_a_count_leads_to_its_objects(datasets, visit, tmp_path):
     assert {"the vehicle", "ground truth, missed"} <= set(legend(page))
     click(page, "section:has-text('AP by distance') td:nth-child(2) a")
     assert found(page) == bands["gt"][0] + bands["FP"][0] > 0
+
+
+@pytest.mark.filterwarnings("ignore::cveval.errors.InputWarning")
+def test_without_predictions_every_object_is_missed(datasets, tmp_path):
+    for path in (datasets / "kitti/label_2").iterdir():
+        (tmp_path / path.name).touch()
+    result = cveval.evaluate_detections_3d(datasets / "kitti/label_2", tmp_path)
+    (items,) = result._explorer().items
+    assert items.counted().sum() == result.table("frames")["FN"].sum() == len(items.unit)
+    cveval.write_report(result, tmp_path / "a.html", report_images=1)

@@ -20,7 +20,7 @@ def test_the_worst_part_is_shown_pixel_for_pixel(tmp_path, shape):
     (picture,) = result._explorer().draw(0, Photographs(None))
     assert picture.views["whole"][2].layers[0].values.sum() == 30 * 100
     top, panels = max(4, shape[0] - 100), picture.views["worst part"]
-    assert panels[0].title == f"ground truth from x 300, y {top}"
+    assert panels[2].title == f"error at 300, {top}"
     for panel, image in zip(panels[:2], (gt, pred), strict=True):
         (photo,) = panel.layers
         assert photo.is_exact and np.array_equal(photo.image, image[top:-4, 300:-4])

@@ -4,6 +4,7 @@ import json
 import pickle
 import shutil
 from dataclasses import replace
+from pathlib import Path
 
 import cv2
 import numpy as np
@@ -86,9 +87,15 @@ def test_they_do_so_with_ties_and_empty_frames(seed, monkeypatch):
     assert list(map(bool, drawn)) == [True] * 4 + [False]
 
 
-@pytest.mark.parametrize("route", ["call", "frames", "pickle"])
+@pytest.mark.parametrize("route", ["call", "frames", "pickle", "stored"])
 def test_a_switch_is_named_and_drawn(route):
-    result = cveval.evaluate_tracking(GT, PRED)
+    sides = [np.array(side, float) for side in (GT, PRED)]
+    result = cveval.evaluate_tracking(*sides)
+    # The boxes are drawn later, and must not be the caller's.
+    for side in sides:
+        side[:] = 0
+    if route == "stored":
+        result = cveval.load_result(Path(__file__).parents[1] / "stored/saved/track-traces-v1.npz")
     if route == "frames":
         evaluator = cveval.Evaluator("track")
         for frame in range(1, 10):
@@ -114,7 +121,7 @@ def test_a_switch_is_named_and_drawn(route):
         "track 1, frame 6: from id 7 to id 8",
     ]
     before, after = close_up.views["close-up"]
-    assert (before.title, after.title) == ("frame 3, at x 25, y 40", "frame 6, at x 25, y 40")
+    assert (before.title, after.title, close_up.note) == ("frame 3", "frame 6", "at x 25, y 40")
     assert [shape.tag for shape in after.layers[0].shapes] == ["track 1", "id 8"]
     assert (missed.rows, false.rows) == ([1], [3])
 
@@ -217,5 +224,5 @@ def test_a_count_leads_to_its_rows_and_a_switch_to_its_frames(datasets, visit, t
         assert follow_counts(page, f"#summary dt:text-is('{name}') + dd a") == 1
     frame = listing(page)[0]["frame"]
     click(page, "#listing tbody button")
-    assert page.inner_text("#viewer-note").startswith(f"frame {frame} ")
+    assert page.inner_text("#viewer-note").startswith(f"switch at frame {frame} ")
     assert {"id before the switch", "id after the switch"} <= set(legend(page, "#viewer-legend"))
