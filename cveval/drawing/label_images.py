@@ -1,7 +1,7 @@
 """What the pictures of all tasks of label images share: reading, slicing, and the three views."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple, TypeAlias
@@ -13,12 +13,13 @@ from cveval.drawing.canvas import Photographs
 from cveval.drawing.pictures import IGNORED, Layer, Mark, Panel, Photo, Picture, Raster
 from cveval.errors import InputError
 from cveval.images.image import Image
-from cveval.labels.cells import count_cells
+from cveval.labels.cells import count_cells, merge_cells
 
 # It takes the values of both sides, pixel by pixel, and gives a value for each pixel.
 OfPixels: TypeAlias = Callable[[Array, Array], Array]
 
 VOID = Mark("void", IGNORED)
+CHANGED = "its files have changed since it was scored."
 # The longer side to which an image is reduced as it is read, so that a mosaic is never held.
 SIDE = 1280
 _MOST_HELD, _LEAST_MARGIN, _OVER_PHOTO = 1 << 29, 16, 0.55
@@ -141,6 +142,18 @@ def read_sides(
             side[own[y], columns[x]] = values[y, x]
     note = f"{width:,} by {height:,} pixels, reduced so that errors stay" if scale < 1 else ""
     return Plane(small[0], small[1], (width, height), note=note)
+
+
+def checked(
+    strips: Iterable[tuple[Array, Array]], is_as_scored: Callable[[Array], bool]
+) -> Iterator[tuple[Array, Array]]:
+    """Pass strips on, and refuse them at the end if their cells are not those that were scored."""
+    cells = np.empty((0, 3), np.int64)
+    for strip in strips:
+        cells = merge_cells([cells, count_cells(*strip)])
+        yield strip
+    if not is_as_scored(cells):
+        raise InputError(CHANGED)
 
 
 def with_photograph(sides: Plane | Volume, photographs: Photographs, name: str) -> Plane | Volume:

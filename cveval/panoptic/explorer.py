@@ -11,9 +11,10 @@ from cveval.base.aliases import Array
 from cveval.drawing import segments
 from cveval.drawing.canvas import Photographs
 from cveval.drawing.explorer import Coded, Column, Explorer, Items, Link
-from cveval.drawing.label_images import VOID, read_sides, with_photograph
+from cveval.drawing.label_images import VOID, checked, read_sides, with_photograph
 from cveval.drawing.pictures import Mark, Picture, hue
 from cveval.drawing.segments import FN, FP, OUTCOMES, TP, UNCOUNTED, Region
+from cveval.labels.cells import sum_by_pair
 from cveval.labels.counting import label_strips, open_pair
 from cveval.labels.pair import MaskPair
 from cveval.panoptic.matching import Sides, judge
@@ -69,7 +70,14 @@ class SegmentExplorer:
         gt[0] = Region(UNCOUNTED, VOID)
         settings = reading(self.resize)
         images = open_pair(MaskPair(names[unit], gt_path, pred_path), settings)
-        strips = label_strips(*images, settings, 1, set())
+        areas = self.sides.pred.area[self.sides.pred.image == unit].tolist()
+
+        def is_as_scored(cells: Array) -> bool:
+            ids, _, pixels = sum_by_pair(cells[:, 1], cells[:, 1], cells[:, 2]).T
+            found = dict(zip(ids[ids != 0].tolist(), pixels[ids != 0].tolist(), strict=True))
+            return found == dict(zip(pred, areas, strict=True))
+
+        strips = checked(label_strips(*images, settings, 1, set()), is_as_scored)
         sides = read_sides(strips, images[0], segments.in_errors(gt, pred))
         plane = with_photograph(sides, photographs, names[unit]).cut(np.logical_or)
         return [

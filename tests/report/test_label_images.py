@@ -151,6 +151,14 @@ def test_an_image_with_no_prediction_comes_first(tmp_path, options):
     assert pictures(evaluate_masks([tmp_path / "gt/0.png"], [gt], **options)) == []
 
 
+def test_a_prediction_that_was_overwritten_is_not_drawn(tmp_path):
+    gt = np.eye(8, dtype=np.uint8)
+    result = scored(tmp_path, [gt], [gt[::-1]])
+    shutil.copy(tmp_path / "gt/0.png", tmp_path / "pred")
+    with pytest.warns(cveval.InputWarning, match="0 is not drawn: its files have changed"):
+        cveval.write_report(result, tmp_path / "a.html")
+
+
 def test_photographs_lie_under_every_view(tmp_path):
     gt = np.eye(8, dtype=np.uint8)
     picture = pictures(scored(tmp_path, [gt], [gt.T]), folder=str(tmp_path / "gt"))[0]
@@ -321,6 +329,9 @@ def test_panoptic_segments_are_those_that_were_counted(datasets, tmp_path):
     assert (
         areas(pictures(result)[0])["not counted"] and "no prediction" in pictures(result, 5)[0].note
     )
+    shutil.copy(tmp_path / "pred/street_1.png", tmp_path / "pred/street_2.png")
+    with pytest.raises(InputError, match="changed"):
+        pictures(result, 1)
     assert replace(result, _sides=None)._explorer().draw is None
 
 

@@ -11,7 +11,14 @@ from cveval.base.aliases import Array
 from cveval.drawing import segments
 from cveval.drawing.canvas import Photographs
 from cveval.drawing.explorer import Coded, Column, Explorer, Items, Link
-from cveval.drawing.label_images import VOID, Volume, drawn_rows, read_sides, with_photograph
+from cveval.drawing.label_images import (
+    CHANGED,
+    VOID,
+    Volume,
+    drawn_rows,
+    read_sides,
+    with_photograph,
+)
 from cveval.drawing.pictures import Mark, Picture, hue
 from cveval.drawing.segments import FN, FP, OUTCOMES, TP, UNCOUNTED, Region
 from cveval.errors import InputError
@@ -76,7 +83,7 @@ class ObjectExplorer:
         found = ObjectOverlaps(cells, void_ids(self.settings))
         objects = self._objects(found)
         if (np.bincount(objects.outcome, minlength=3) != self.counts[unit]).any():
-            raise InputError("its files have changed since it was scored.")
+            raise InputError(CHANGED)
         rows = np.searchsorted(self._items.unit, unit) + (
             np.arange(len(objects.outcome)) if self.cells else objects.outcome
         )

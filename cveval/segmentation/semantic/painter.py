@@ -11,11 +11,13 @@ from cveval.base.aliases import Array
 from cveval.drawing.canvas import Photographs
 from cveval.drawing.explorer import Items
 from cveval.drawing.label_images import (
+    CHANGED,
     VOID,
     OfPixels,
     Plane,
     Volume,
     check_size,
+    checked,
     drawn_rows,
     read_sides,
     with_photograph,
@@ -23,12 +25,11 @@ from cveval.drawing.label_images import (
 from cveval.drawing.pictures import MISSED, RIGHT, WRONG, Mark, Picture, Raster, hue
 from cveval.errors import InputError
 from cveval.images.image import Image, is_among
-from cveval.labels.cells import distinct
+from cveval.labels.cells import distinct, sum_by_pair
 from cveval.labels.counting import label_strips, open_pair
 from cveval.labels.decode import NO_LABEL, void_values
 from cveval.labels.pair import MaskPair
 from cveval.labels.planes import has_background, plane_settings, read_planes
-from cveval.labels.settings import MaskSettings
 from cveval.results.tables import format_value
 from cveval.running.task import UnitInfo
 from cveval.segmentation.base import open_planes
@@ -93,7 +94,9 @@ class ClassPainter:
         pair = MaskPair(name, gt_path, pred_path)
         if settings.multilabel:
             return list(self._planes(pair, rows, photographs))
-        read = self._read(pair, settings, self.labels, photographs)
+        read = self._read(
+            pair, self.labels, photographs, self.pairs[pairs, 1:] if len(pairs) else None
+        )
         drawn, more = self._worst(rows)
         by_class = (self._of_class(read, row, more) for row in drawn)
         if isinstance(read.sides, Volume):
@@ -146,8 +149,10 @@ class ClassPainter:
 
     @staticmethod
     def _read(
-        pair: MaskPair, settings: MaskSettings, labels: Labels, photographs: Photographs
+        pair: MaskPair, labels: Labels, photographs: Photographs, expected: Array | None
     ) -> _Read:
+        """`expected` is the image's rows of (true index, predicted index, pixels), if known."""
+        settings = labels.settings
         images = open_pair(pair, settings)
 
         def marked(values: Array, image: Image | None) -> Array:
@@ -161,7 +166,12 @@ class ClassPainter:
             true, predicted = indices(gt, pred)
             return (true != predicted) & (true != labels.void)
 
-        sides = read_sides(label_strips(*images, settings, 1, set()), images[0], is_wrong)
+        def is_as_scored(cells: Array) -> bool:
+            own = sum_by_pair(*indices(*cells.T[:2]), cells[:, 2])
+            return expected is None or np.array_equal(own[own[:, 0] != labels.void], expected)
+
+        strips = checked(label_strips(*images, settings, 1, set()), is_as_scored)
+        sides = read_sides(strips, images[0], is_wrong)
         return _Read(with_photograph(sides, photographs, pair.name), indices)
 
     def _planes(self, pair: MaskPair, rows: Array, photographs: Photographs) -> Iterator[Picture]:
@@ -170,13 +180,13 @@ class ClassPainter:
         opened = open_planes(pair, settings)[1]
         assert opened is not None
         check_size(opened.gt)
-        planes, binary = list(read_planes(opened, settings)[0]), plane_settings(settings)
+        planes = list(read_planes(opened, settings)[0])
         if len(planes) != len(self.names):
-            raise InputError("its planes have changed since it was scored.")
-        labels = Labels(binary, {}, np.arange(2), [])
+            raise InputError(CHANGED)
+        labels = Labels(plane_settings(settings), {}, np.arange(2), [])
         for row in drawn:
             index = self.counts[row, 1]
-            read = self._read(MaskPair(pair.name, *planes[index]), binary, labels, photographs)
+            read = self._read(MaskPair(pair.name, *planes[index]), labels, photographs, None)
             classes = np.array([-1, index, self.labels.void])
             yield self._of_class(read._replace(classes=classes), row, more)
 
