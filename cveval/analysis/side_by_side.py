@@ -16,10 +16,11 @@ def side_by_side(
 ) -> list[Picture]:
     """Pair pictures that have one title, and then the others in their order."""
     left, right = _distinct(first, of_a), _distinct(second, of_b)
-    titles = {one.title for one in left} & {one.title for one in right}
+    of_both = {one.title for one in left} & {one.title for one in right}
+    # B's order, which has its worst first.
+    ranks = {one.title: at for at, one in enumerate(right) if one.title in of_both}
     left, right = (
-        sorted(side, key=lambda one: (one.title not in titles, one.title in titles and one.title))
-        for side in (left, right)
+        sorted(side, key=lambda one: ranks.get(one.title, len(of_b))) for side in (left, right)
     )
     pairs = list(zip_longest(left, right))
     more = f"{_MOST_PICTURES} of {len(pairs)} pictures" if len(pairs) > _MOST_PICTURES else ""

@@ -1,4 +1,4 @@
-"""What the pictures of the worst images are drawn on."""
+"""Finds the photographs that pictures are drawn on."""
 
 import cv2
 import numpy as np
@@ -9,11 +9,6 @@ from cveval.base.aliases import Array
 from cveval.errors import InputError, some
 from cveval.images.sizes import list_images
 from cveval.io.text import read_bytes
-
-# Colours are (blue, green, red), as OpenCV has them.
-Colour = tuple[int, int, int]
-BLANK: Colour = (48, 38, 32)
-LONGER_SIDE = 640
 
 
 class Photographs:
@@ -44,20 +39,3 @@ class Photographs:
             return []
         names = some(list(dict.fromkeys(self.lacking)))
         return [f"{self.folder} has no readable photograph for {names}."]
-
-
-def fitted(width: float, height: float) -> tuple[int, int]:
-    """The width and height at which an image is drawn."""
-    scale = LONGER_SIDE / max(width, height)
-    return max(1, round(width * scale)), max(1, round(height * scale))
-
-
-def backdrop(photograph: Array | None, size: tuple[int, int]) -> Array:
-    """The photograph at this width and height, or a plain ground."""
-    if photograph is None:
-        return np.full((size[1], size[0], 3), BLANK, np.uint8)
-    return cv2.resize(photograph, size, interpolation=cv2.INTER_AREA)
-
-
-def css(colour: Colour) -> str:
-    return "#" + bytes(colour[::-1]).hex()

@@ -19,6 +19,7 @@ from cveval.labels.cells import count_cells, merge_cells
 OfPixels: TypeAlias = Callable[[Array, Array], Array]
 
 VOID = Mark("void", IGNORED)
+NO_PREDICTION = "no prediction"
 CHANGED = "its files have changed since it was scored."
 # The longer side to which an image is reduced as it is read, so that a mosaic is never held.
 SIDE = 1280
@@ -57,7 +58,7 @@ class Plane(NamedTuple):
         ground = [self.photo] if self.photo else []
         layers = {"errors": errors, "ground truth": [gt], "prediction": [pred]}
         views = {n: [Panel(self.size, [*ground, *own], self.where)] for n, own in layers.items()}
-        return Picture(views, note=" · ".join(filter(None, [note, self.note])))
+        return noted(Picture(views, note=note), self.note)
 
 
 @dataclass
@@ -140,7 +141,7 @@ def read_sides(
         for side, values in zip(small, (gt, pred), strict=True):
             side[own[is_first]] = values[is_first][:, starts_column]
             side[own[y], columns[x]] = values[y, x]
-    note = f"{width:,} by {height:,} pixels, reduced so that errors stay" if scale < 1 else ""
+    note = f"reduced from {width:,} by {height:,}" if scale < 1 else ""
     return Plane(small[0], small[1], (width, height), note=note)
 
 
@@ -161,6 +162,11 @@ def with_photograph(sides: Plane | Volume, photographs: Photographs, name: str) 
     if isinstance(sides, Volume) or (photograph := photographs.read(name)) is None:
         return sides
     return sides._replace(photo=Photo(photograph))
+
+
+def noted(picture: Picture, note: str) -> Picture:
+    """Add to the note of a picture."""
+    return picture._replace(note=" · ".join(filter(None, [picture.note, note])))
 
 
 def check_size(image: Image) -> None:

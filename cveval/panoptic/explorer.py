@@ -11,7 +11,14 @@ from cveval.base.aliases import Array
 from cveval.drawing import segments
 from cveval.drawing.canvas import Photographs
 from cveval.drawing.explorer import Coded, Column, Explorer, Items, Link
-from cveval.drawing.label_images import VOID, checked, read_sides, with_photograph
+from cveval.drawing.label_images import (
+    NO_PREDICTION,
+    VOID,
+    checked,
+    noted,
+    read_sides,
+    with_photograph,
+)
 from cveval.drawing.pictures import Mark, Picture, hue
 from cveval.drawing.segments import FN, FP, OUTCOMES, TP, UNCOUNTED, Region
 from cveval.labels.cells import sum_by_pair
@@ -80,9 +87,7 @@ class SegmentExplorer:
         strips = checked(label_strips(*images, settings, 1, set()), is_as_scored)
         sides = read_sides(strips, images[0], segments.in_errors(gt, pred))
         plane = with_photograph(sides, photographs, names[unit]).cut(np.logical_or)
-        return [
-            segments.outlined(plane, gt, pred, note + ("" if pred_path else " · no prediction"))
-        ]
+        return [noted(segments.outlined(plane, gt, pred, note), "" if pred_path else NO_PREDICTION)]
 
     @staticmethod
     def _counted(gt: dict[int, Region], pred: dict[int, Region]) -> list[int]:

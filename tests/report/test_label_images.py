@@ -108,7 +108,7 @@ def test_a_confusion_leads_to_its_images_and_the_pointer_names_both_classes(visi
     tips = point_at(page, 20, 20, (80, 60))
     assert {"wrong class: road → car", "ground truth: road", "prediction: car"} == set(tips)
     click(page, "#viewer-views >> text=prediction")
-    assert legend(page, "#viewer-legend") == ["background", "road", "car"]
+    assert set(legend(page, "#viewer-legend")) == {"background", "road", "car"}
     page.go_back()
     page.wait_for_selector("#viewer", state="hidden")
     click(page, "#classes a:text-is('car')")
@@ -130,7 +130,7 @@ def test_a_thin_crack_in_a_mosaic_is_drawn_from_strips(visit, tmp_path, monkeypa
     monkeypatch.setattr(counting, "STRIP_PIXELS", 1_003_000)
     picture = pictures(result)[0]
     assert areas(picture)["missed"] == areas(picture, "ground truth")["1"] == 960
-    assert "4,000 by 3,000 pixels" in picture.note
+    assert "reduced from 4,000 by 3,000" in picture.note
     cveval.write_report(result, tmp_path / "a.html")
     assert count_colour(visit(tmp_path / "a.html", 375), MISSED, "#cards canvas", within=30) > 50
 

@@ -13,9 +13,11 @@ from cveval.drawing.canvas import Photographs
 from cveval.drawing.explorer import Coded, Column, Explorer, Items, Link
 from cveval.drawing.label_images import (
     CHANGED,
+    NO_PREDICTION,
     VOID,
     Volume,
     drawn_rows,
+    noted,
     read_sides,
     with_photograph,
 )
@@ -91,17 +93,19 @@ class ObjectExplorer:
         stored = void_values(image, self.settings) if self.settings.connectivity is None else []
         gt |= dict.fromkeys([*void_ids(self.settings), *stored], Region(UNCOUNTED, VOID))
         sides = read_sides(strips, image, segments.in_errors(gt, pred))
-        note = segments.tally(objects.outcome) + ("" if pred_path else " · no prediction")
+        lacking = "" if pred_path else NO_PREDICTION
         if not (isinstance(sides, Volume) and len(rows)):
             plane = with_photograph(sides, photographs, name).cut(np.logical_or)
-            return [segments.outlined(plane, gt, pred, note)]
+            return [
+                noted(segments.outlined(plane, gt, pred, segments.tally(objects.outcome)), lacking)
+            ]
         drawn, more = drawn_rows(np.lexsort((-objects.pixels, objects.outcome == TP)))
         pictures = []
         for at in drawn:
             outcome, gt_id, pred_id, *_ = (column[at] for column in objects)
             side, id = (1, pred_id) if outcome == FP else (0, gt_id)
             plane = sides.cut(lambda *both, side=side, id=id: both[side] == id)
-            picture = segments.outlined(plane, gt, pred, more)
+            picture = noted(segments.outlined(plane, gt, pred, more), lacking)
             title = f"{'prediction' if side else 'object'} {id}"
             pictures.append(picture._replace(title=title, rows=[rows[at]]))
         return pictures

@@ -12,6 +12,7 @@ from cveval.drawing.canvas import Photographs
 from cveval.drawing.explorer import Items
 from cveval.drawing.label_images import (
     CHANGED,
+    NO_PREDICTION,
     VOID,
     OfPixels,
     Plane,
@@ -19,6 +20,7 @@ from cveval.drawing.label_images import (
     check_size,
     checked,
     drawn_rows,
+    noted,
     read_sides,
     with_photograph,
 )
@@ -79,40 +81,49 @@ class ClassPainter:
     tables: Sequence[Items]
     # The name of each row of `per_class`.
     names: list[str]
-    # The metric by which images are ranked, and each one's value.
+    # The metric by which images are ranked, and the result's `image_scores`.
     metric: str
-    scores: Array
+    scores: dict[str, Array]
 
     def draw(self, unit: int, photographs: Photographs) -> list[Picture]:
         """Draw an image that came from files. Arrays are not kept."""
-        (name, gt_path, pred_path), settings = self.infos[unit], self.labels.settings
-        rows, pairs = (np.flatnonzero(own[:, 0] == unit) for own in (self.counts, self.pairs))
+        name, gt_path, pred_path = self.infos[unit]
+        rows = np.flatnonzero(self.counts[:, 0] == unit)
         predicted = self.counts[rows, 1][self.counts[rows, 4] > 0]
         has_nothing = not len(predicted) or (not predicted.any() and self._fills_with_0)
         if not (gt_path and len(rows) and (pred_path or has_nothing)):
             return []
-        pair = MaskPair(name, gt_path, pred_path)
+        pictures = self._pictures(MaskPair(name, gt_path, pred_path), unit, rows, photographs)
+        return [one if pred_path else noted(one, NO_PREDICTION) for one in pictures]
+
+    def _pictures(
+        self, pair: MaskPair, unit: int, rows: Array, photographs: Photographs
+    ) -> Iterator[Picture]:
+        settings, pairs = self.labels.settings, np.flatnonzero(self.pairs[:, 0] == unit)
         if settings.multilabel:
-            return list(self._planes(pair, rows, photographs))
-        read = self._read(
-            pair, self.labels, photographs, self.pairs[pairs, 1:] if len(pairs) else None
+            yield from self._planes(pair, rows, photographs)
+            return
+        expected = self.pairs[pairs, 1:] if len(pairs) else None
+        read, (drawn, more) = (
+            self._read(pair, self.labels, photographs, expected),
+            self._worst(rows),
         )
-        drawn, more = self._worst(rows)
-        by_class = (self._of_class(read, row, more) for row in drawn)
+        if isinstance(read.sides, Volume) or settings.regions:
+            yield from (self._of_class(read, row, more) for row in drawn)
         if isinstance(read.sides, Volume):
-            return [*by_class, *self._confusions(read, pairs)]
-        plane, note = read.cut(), self._note(unit)
-        pictures = list(by_class) if settings.regions else [self._of_image(plane, rows, note)]
-        return [*pictures, self._of_pairs(plane, pairs, note)] if len(pairs) else pictures
+            yield from self._confusions(read, pairs)
+            return
+        plane = read.cut()
+        note = f"{self.metric} {format_value(self.scores[self.metric][unit].item())}"
+        if not settings.regions:
+            yield self._of_image(plane, rows, note)
+        if len(pairs):
+            yield self._of_pairs(plane, pairs, note)
 
     def count(self, photographs: Photographs) -> int:
         """Choose how many images are drawn: more of small ones, which cost little."""
-        pixels = self.counts[:, 3].sum() // max(1, len(self.infos))
+        pixels = self.scores["pixels"].sum() // max(1, len(self.infos))
         return int(np.clip(_DRAWN_PIXELS // max(1, pixels), 12, 24 if photographs.folder else 60))
-
-    def _note(self, unit: int) -> str:
-        note = f"{self.metric} {format_value(self.scores[unit].item())}"
-        return note if self.infos[unit].pred_path else f"{note} · no prediction"
 
     @cached_property
     def _fills_with_0(self) -> bool:
@@ -134,7 +145,8 @@ class ClassPainter:
 
     @cached_property
     def _is_worst_of_class(self) -> Array:
-        return _firsts(self.counts[:, 1], self._ranking)
+        distances = np.asarray(self.tables[0].columns.get("HD95", -self._ranking))
+        return _firsts(self.counts[:, 1], self._ranking) | _firsts(self.counts[:, 1], -distances)
 
     @cached_property
     def _is_largest_of_pair(self) -> Array:

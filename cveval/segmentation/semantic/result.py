@@ -218,7 +218,7 @@ class MaskResult(LabelResult):
             tables,
             names,
             key,
-            self.image_scores[key],
+            self.image_scores,
         )
         sides = {"gt_only_images": "missed", "pred_only_images": "false"}
         counts = {name: Link({"outcome": outcome}) for name, outcome in sides.items()}

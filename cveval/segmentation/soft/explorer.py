@@ -8,7 +8,14 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.drawing.canvas import Photographs
 from cveval.drawing.explorer import Coded, Column, Explorer, Items
-from cveval.drawing.label_images import VOID, Plane, Volume, check_size, with_photograph
+from cveval.drawing.label_images import (
+    NO_PREDICTION,
+    VOID,
+    Plane,
+    Volume,
+    check_size,
+    with_photograph,
+)
 from cveval.drawing.pictures import MISSED, TRUTH, WRONG, Heat, Layer, Mark, Picture, Raster
 from cveval.labels.counting import open_pair, whole_labels
 from cveval.labels.pairs import as_folder
@@ -78,4 +85,4 @@ class MapExplorer:
         ]
         heat = Heat(plane.pred, "prediction", limits, opacity=plane.opacity)
         truth = plane.raster(plane.gt, _TRUTH, "ground truth")
-        return [plane.picture(layers, truth, heat, "" if pred_path else "no prediction")]
+        return [plane.picture(layers, truth, heat, "" if pred_path else NO_PREDICTION)]
