@@ -87,7 +87,7 @@ def _switch_items(switches: Sequence[tuple[Any, ...]], units: dict[str, int]) ->
         "track": track,
         "from id": old,
         "to id": new,
-        "frame": np.array(frame, np.int64),
+        "frame": np.array(frame),
         "class": label,
         "track's IDSW": np.array([counts[key] for key in keys], np.int64),
     }

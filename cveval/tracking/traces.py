@@ -92,6 +92,10 @@ class Trace(NamedTuple):
 def traces_of(parts: Sequence[Part]) -> list[Trace]:
     """Trace the parts that have boxes. They share the close-ups by their numbers of switches."""
     parts = [part for part in parts if len(part.gt) + len(part.pred)]
+    sides = (side for part in parts for side in (part.gt, part.pred) if len(side))
+    # No array holds such frames. The report then lists only the switches.
+    if any(int(side.frames.values[-1]) >= 2**63 for side in sides):
+        return []
     traces = list(map(_trace, parts))
     weights = [_LONGEST + len(trace.spans.switches()[0]) for trace in traces]
     total = sum(weights)
@@ -105,6 +109,7 @@ def _trace(part: Part) -> Trace:
     overlaps, truths, false, frames = overlaps_of(part, 1), [], [], []
     for run, step, (edges, ends) in clear_matches(overlaps):
         starts, hits = run.frames.starts, np.diff(ends, prepend=0)
+        numbers = run.numbers.astype(np.int64)
         gt_counts, pred_counts = np.diff(starts[:, [ROW, COLUMN]], axis=0).T
         rows = starts[:-1, ROW].repeat(hits) + run.frames.row[edges]
         columns = starts[:-1, COLUMN].repeat(hits) + run.frames.column[edges]
@@ -113,11 +118,9 @@ def _trace(part: Part) -> Trace:
         # To CLEAR, a frame that has no box on one side is no gap.
         has_both = (gt_counts > 0) & (pred_counts > 0)
         steps = step + has_both.cumsum() - has_both
-        truths.append(
-            [run.gt_track, partner, run.numbers.repeat(gt_counts), steps.repeat(gt_counts)]
-        )
-        false.append(np.delete([run.pred_track, run.numbers.repeat(pred_counts)], columns, axis=1))
-        frames.append(np.column_stack([run.numbers, hits, gt_counts - hits, pred_counts - hits]))
+        truths.append([run.gt_track, partner, numbers.repeat(gt_counts), steps.repeat(gt_counts)])
+        false.append(np.delete([run.pred_track, numbers.repeat(pred_counts)], columns, axis=1))
+        frames.append(np.column_stack([numbers, hits, gt_counts - hits, pred_counts - hits]))
     gt, partner, frame, steps = _by_track(np.hstack(truths))
     pred, pred_frame = _by_track(np.hstack(false))
     counts = np.vstack(frames)

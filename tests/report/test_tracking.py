@@ -210,6 +210,18 @@ def test_what_is_not_drawn_is_said(monkeypatch):
     assert "most identity switches: 5 of 30" in str(result)
 
 
+@quiet
+@pytest.mark.parametrize(("start", "tables"), [(17 * 10**17, 4), (10**20, 1)])
+def test_frames_may_be_timestamps(tmp_path, start, tables):
+    for name, rows in ("gt.txt", GT), ("pred.txt", PRED):
+        lines = (",".join(map(str, [start + 10**8 * frame, *rest])) for frame, *rest in rows)
+        (tmp_path / name).write_text("\n".join(lines))
+    result = cveval.evaluate_tracking(tmp_path / "gt.txt", tmp_path / "pred.txt")
+    cveval.write_report(pickle.loads(pickle.dumps(result)), tmp_path / "a.html")
+    data = held(tmp_path / "a.html")
+    assert len(data["tables"]) == tables and str(start + 6 * 10**8) in json.dumps(data)
+
+
 def test_a_result_that_was_stored_without_traces_lists_its_switches():
     explorer = replace(cveval.evaluate_tracking(GT, PRED), _history=None)._explorer()
     assert [rows_of(items)[0]["frame"] for items in explorer.items] == ["6"]
