@@ -40,8 +40,7 @@ def write_report(
     by
         Show slices, and filter by them. As for `slices`.
     report_images
-        How many images the page holds. By default up to 500 of detections, or 100 with photographs
-        or masks, and 12 label images.
+        How many images, sequences or samples get pictures. By default from 12 to 500, by the task.
     threads
         By default, all the cores that this process may use.
 

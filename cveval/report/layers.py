@@ -10,6 +10,7 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.base.text import printable
 from cveval.drawing.pictures import Heat, Layer, Mark, Photo, Picture, Raster, Shapes
+from cveval.labels.cells import compact
 from cveval.report.arrays import Store
 
 PHOTO_SIDE, RASTER_SIDE, HEAT_SIDE = 1024, 1280, 640
@@ -121,12 +122,13 @@ def _regions(layer: Raster) -> tuple[Array, list[Mark]]:
     labels, edges = layer.labels, _edges(layer.labels.shape, RASTER_SIDE)
     values = np.array(sorted(layer.key), np.int64)
     small = labels[np.ix_(*edges)].astype(np.int64)
-    if errors := [value for value, mark in layer.key.items() if mark.is_error]:
+    errors = [value for value, mark in layer.key.items() if mark.is_error]
+    if errors and small.shape != labels.shape:
         is_error = np.isin(labels, errors)
         worst = _pooled(np.where(is_error, labels, labels.min()), edges, np.maximum)
         small = np.where(_pooled(is_error, edges, np.maximum), worst, small)
-    present, codes = np.unique(small, return_inverse=True)
-    is_drawn = np.isin(present, values)
+    present, codes = compact(small.ravel())
+    is_drawn = np.isin(present, values) & (np.bincount(codes, minlength=len(present)) > 0)
     marks = [layer.key[value] for value in present[is_drawn].tolist()]
     return (is_drawn.cumsum() * is_drawn)[codes].reshape(small.shape), marks
 

@@ -44,6 +44,7 @@ def test_a_class_leads_to_its_rows_worst_first(visit, report):
     assert [row["IoU"] for row in listing(page)] == ["0.9900", "0.8000", "0.7000", "0.6000"]
     click(page, "#tabs >> text=images")
     assert [row["mIoU"] for row in listing(page)] == ["0.6000", "0.7000", "0.8000", "0.1000"]
+    assert listing(click(page, "#lists >> text=switches"))[0]["frame"] == "40"
 
 
 def test_a_confusion_of_pixels_shows_their_count(visit, report):

@@ -33,7 +33,7 @@ function card(data, found, entry, scene, open) {
   // Panels side by side, and timelines, need more of the row.
   const shape = scene.panels.reduce((sum, { size }) => sum + size[0] / size[1], 0);
   const hasLettering = scene.panels.some(({ layers }) => layers.some(({ shapes }) => shapes?.some(({ kind }) => kind === "label")));
-  const span = scene.panels.length > 2 ? "whole" : scene.panels.length > 1 || hasLettering || shape > 2.6 ? "broad" : "";
+  const span = scene.panels.length > (hasLettering ? 1 : 2) ? "whole" : scene.panels.length > 1 || hasLettering || shape > 2.6 ? "broad" : "";
   if (span) canvas.style.setProperty("--shape", clamp(shape * 0.92, span === "whole" ? 3 : 1.4, 6));
   canvas.draw = () => paint(canvas, scene, { tags: found.followsRows ? 2 : 1, firstRow: scene.table === found.table ? entry.row : null });
   return element("figure", { className: span }, opener, caption(data, found, entry));

@@ -49,9 +49,11 @@ export async function startExplorer() {
     if (shownFor !== asked.toString()) {
       shownFor = asked.toString();
       const filters = changed({ view: null }, asked).toString();
-      if (filters !== limits?.filters) limits = { filters, cards: FIRST_CARDS, rows: FIRST_ROWS };
       found = query(data, state);
       entries = picturesOf(data, found);
+      // Pictures of many panels take a row each.
+      const cards = entries[0]?.picture.views[0].panels.length > 2 ? FIRST_CARDS / 2 : FIRST_CARDS;
+      if (filters !== limits?.filters) limits = { filters, cards, rows: FIRST_ROWS };
       showControls(data, found, show);
       $("#matching").textContent = sentence(data, found);
       whileBusy(list());

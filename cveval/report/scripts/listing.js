@@ -17,16 +17,18 @@ export function sentence(data, { table, total, units, first, slice, inAllSlices,
   return `${text}. The slice has ${counted(slice.size, data.unit)}; without it, ${counted(inAllSlices, table.noun)}.`;
 }
 
-function tabs(data, { table, listsUnits }) {
-  const tab = (noun, isChosen, changes) => {
-    const made = button(`tab ${noun[0]}`, () => go(changed({ sort: null, ...changes })), noun[1]);
-    made.setAttribute("aria-pressed", isChosen);
-    return made;
-  };
-  const list = one => (one === data.tables[0] ? null : one.noun[0]);
-  const made = data.tables.map(one => tab(one.noun, one === table && (one.isUnits || !listsUnits), { list: list(one), rows: null }));
-  if (!data.tables.some(one => one.isUnits)) made.push(tab(data.unit, listsUnits, { rows: "units" }));
-  return made.length > 1 ? made : [];
+function tab(key, noun, isChosen, changes) {
+  const made = button(`${key} ${noun[0]}`, () => go(changed({ sort: null, ...changes })), noun[1]);
+  made.setAttribute("aria-pressed", isChosen);
+  return made;
+}
+
+// One choice is of the table of items, and the other of whether its rows or their units are listed.
+function showTabs(data, { table, listsUnits }) {
+  const lists = data.tables.map((one, at) => tab("list", one.noun, one === table, { list: at ? one.noun[0] : null, rows: null }));
+  const rows = [tab("rows", table.noun, !listsUnits, { rows: null }), tab("rows", data.unit, listsUnits, { rows: "units" })];
+  refill($("#lists"), lists.length > 1 ? lists : []);
+  refill($("#tabs"), table.isUnits ? [] : rows);
 }
 
 // Each column has a name, and gives its text for a unit and the first of its matching rows.
@@ -58,7 +60,7 @@ export function showListing(data, found, limit, open) {
     return element("tr", {}, element("td", {}, name), ...cells);
   });
   const headings = [{ name: data.unit[0], isFixed: true }, ...columns].map(one => heading(one, found.state.get("sort")));
-  refill($("#tabs"), tabs(data, found));
+  showTabs(data, found);
   refill($("#listing thead"), [element("tr", {}, ...headings)]);
   refill($("#listing tbody"), lines);
   const all = listsUnits ? found.units.length : found.rows.length;

@@ -130,7 +130,10 @@ export function makeViewer(data) {
       dialog.close();
       return;
     }
-    if (!dialog.open) dialog.showModal();
+    if (!dialog.open) {
+      dialog.showModal();
+      dialog.focus();
+    }
     const isNew = unit !== before.unit || picture !== before.picture;
     if (isNew) hidden.clear();
     const drawn = render(isNew);
