@@ -14,15 +14,11 @@ _MOST_PICTURES = 3
 def side_by_side(
     first: Explorer, second: Explorer, of_a: Sequence[Picture], of_b: Sequence[Picture]
 ) -> list[Picture]:
-    """Pair pictures that have one title, and then the others in their order."""
+    """Pair the pictures that have one title, in B's order. If none have, pair them in order."""
     left, right = _distinct(first, of_a), _distinct(second, of_b)
-    of_both = {one.title for one in left} & {one.title for one in right}
-    # B's order, which has its worst first.
-    ranks = {one.title: at for at, one in enumerate(right) if one.title in of_both}
-    left, right = (
-        sorted(side, key=lambda one: ranks.get(one.title, len(of_b))) for side in (left, right)
-    )
-    pairs = list(zip_longest(left, right))
+    by_title = {one.title: one for one in reversed(left)}
+    alike = [(by_title.pop(one.title), one) for one in right if one.title in by_title]
+    pairs = alike or list(zip_longest(left, right))
     more = f"{_MOST_PICTURES} of {len(pairs)} pictures" if len(pairs) > _MOST_PICTURES else ""
     return [_joined(a, b)._replace(note=more) for a, b in pairs[:_MOST_PICTURES]]
 

@@ -1,4 +1,4 @@
-"""Finds the photographs that pictures are drawn on."""
+"""Finds and reads the photographs that pictures are drawn on."""
 
 import cv2
 import numpy as np

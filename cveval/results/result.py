@@ -13,7 +13,6 @@ from cveval.base.aliases import Array, PathLike
 from cveval.base.metrics import TALLY, Metric
 from cveval.errors import InputError, check_choice, import_extra
 from cveval.old_pickles import Upgraded
-from cveval.results.paged import Page as Page
 from cveval.results.paged import Paged
 from cveval.results.records import Intervals, SliceScores
 from cveval.results.tables import (

@@ -95,6 +95,17 @@ def test_what_both_models_share_is_shown_once():
     assert [one.layers[1].shapes[0].mark.meaning for one in (a, b)] == ["missed", "found"]
 
 
+def test_a_picture_that_only_one_model_has_is_left_out():
+    def titled(*titles):
+        return [Picture({"view": [Panel((1, 1), [Shapes([])])]}, title) for title in titles]
+
+    side = explorer_of()
+    both = side_by_side(side, side, titled("liver", "frame 3", "lung"), titled("lung", "liver"))
+    assert [one.title for one in both] == ["lung", "liver"]
+    (one,) = side_by_side(side, side, titled("slice 3"), titled("slice 8"))
+    assert [panel.title for panel in one.views["view"]] == ["A, slice 3", "B, slice 8"]
+
+
 def test_classes_are_compared_by_their_score_or_by_their_errors():
     unit, names = np.array([0, 0, 1]), ["cat", "dog", "cat"]
     scores = (np.array(one) for one in ([0.5, 0.5, 0.5], [0.5, 0.25, 0.75]))
