@@ -19,6 +19,7 @@ RACED += ["semantic-voc2012-300", "street", "scenes", "slide", "panoptic"]
 
 _COCO_API = {"pycocotools": "pycocotools", "faster-coco-eval": "faster-coco-eval"}
 _MEDPY = {"medpy": "MedPy", "medpy-cropped": "MedPy, cropped to each class first"}
+_SCIKIT_IMAGE = {"scikit-image": "scikit-image, Gaussian"}
 # A benchmark, its job, our entrant, and what each other entrant is called.
 OTHERS = [
     *((name, "as above", "cveval", _COCO_API) for name in ("coco-taco", "bbox", "segm")),
@@ -40,6 +41,14 @@ OTHERS = [
     ("obb", "458 images, 300,000 oriented boxes", "cveval", {"hotcoco": "hotcoco"}),
     ("dota", "`obb` as DOTA's text files", "cveval", {"dotadevkit": "DOTA's devkit"}),
     ("tracks", "a set the size of MOT20", "cveval", {"trackeval": "TrackEval"}),
+    ("tracks-kitti", "KITTI's files and rules", "cveval", {"trackeval": "TrackEval"}),
+    ("tracks-bdd100k", "BDD100K's files and rules", "cveval", {"trackeval": "TrackEval"}),
+    (
+        "ytvis",
+        "75 MB of video instances",
+        "cveval",
+        {"pycocotools": "the fork's method on pycocotools"},
+    ),
     ("video-masks", "a set the size of DAVIS val", "cveval", {"vos-benchmark": "vos-benchmark"}),
     ("kitti", "3,769 frames of 3D boxes", "cveval", {"kitti-native": "kitti_native_evaluation"}),
     ("nuscenes-20th", "301 samples of 500 boxes", "cveval", {"nuscenes-devkit": "nuscenes-devkit"}),
@@ -52,6 +61,19 @@ OTHERS = [
     ("lzw", "small LZW TIFFs", "cveval", {"imagecodecs": "cveval with imagecodecs' decoder"}),
     ("soft", "1,000 PNG maps of 512 by 512", "cveval", {"pysodmetrics": "PySODMetrics"}),
     ("anomaly", "200 float maps of 1,024 by 1,024", "cveval", {"scikit-learn": "scikit-learn"}),
+    (
+        "parquet",
+        "`bbox`'s predictions from Parquet",
+        "cveval",
+        {"cveval, from JSON": "cveval from JSON"},
+    ),
+    ("ssim-arrays", "SSIM of 2K colour pairs", "cveval", _SCIKIT_IMAGE),
+    (
+        "ssim-folders",
+        "the same, from PNG files",
+        "cveval",
+        _SCIKIT_IMAGE | {"torchmetrics": "torchmetrics"},
+    ),
     ("surface", "HD95 of one pair of volumes", "cveval", _MEDPY),
     ("spine", "HD95 of a public spine scan", "cveval", _MEDPY),
     (

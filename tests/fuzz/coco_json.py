@@ -6,7 +6,13 @@ from functools import cache
 import numpy as np
 
 from cveval.formats.coco.general import convert, load_document
-from cveval.formats.coco.records import GT_FIELDS, NAME_KEYS, PRED_FIELDS
+from cveval.formats.coco.records import (
+    GT_FIELDS,
+    IMAGE_FIELDS,
+    NAME_KEYS,
+    PRED_FIELDS,
+    ScannedImages,
+)
 from cveval.formats.coco.scanner import scan
 from cveval.formats.coco.shapes import SHAPES
 from cveval.formats.coco.stated_names import name_field
@@ -63,3 +69,26 @@ def trial(rng):
         wanted = (*wanted, *map(name_field, NAME_KEYS))
     block_size = int(rng.choice([100, 700, 1 << 20]))
     return routes_agree(damage(rng, text, PIECES), fields, wanted, block_size, threads=1)
+
+
+@cache
+def _dataset_of_many_images(seed):
+    images = [{"id": 3 * at % 400, "file_name": f"{at}.jpg", "width": 9.5} for at in range(400)]
+    return json.dumps({"images": images}, **LAYOUTS[seed])[:-1].encode()
+
+
+def images_trial(rng):
+    """Whether a damaged list of images was scanned. If it was, `json` must give the same."""
+    head = damage(rng, _dataset_of_many_images(int(rng.integers(3))), PIECES)
+    source = Source.of("test", head + b',"annotations":[{"image_id":3,"category_id":1}]}')
+    records = scan(source, GT_FIELDS, (), 1, scans_images=True)
+    scanned = records and records.header and records.header.get("images")
+    if not isinstance(scanned, ScannedImages):
+        return False
+    expected = load_document(source)["images"]
+    assert repr(scanned.entries(np.arange(len(expected)))) == repr(expected)
+    general = convert(expected, "test", IMAGE_FIELDS, ())
+    for key in IMAGE_FIELDS:
+        np.testing.assert_array_equal(scanned.records.has(key), has := general.has(key))
+        np.testing.assert_array_equal(scanned.records.columns[key][has], general.columns[key][has])
+    return True

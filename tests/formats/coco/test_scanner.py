@@ -70,6 +70,11 @@ def test_damaged_json_is_declined_or_read_as_json_reads_it():
     assert 400 < accepted < 3600
 
 
+def test_damaged_images_are_left_to_json_or_read_as_it_reads_them():
+    rng = np.random.default_rng(0)
+    assert 40 < sum(coco_json.images_trial(rng) for _ in range(600)) < 560
+
+
 def scanned_scores(numbers):
     text = ",".join(f'{{"image_id":1,"category_id":1,"score":{number}}}' for number in numbers)
     records = scan(Source.of("test", f"[{text}]".encode()), PRED_FIELDS, (), 2)
