@@ -24,7 +24,9 @@ def _write(folder: Path) -> None:
 def _cveval(folder: Path) -> float:
     import cveval
 
-    return cveval.evaluate_video_masks(folder / "gt", folder / "pred").summary["J&F"]
+    # One synthetic object is hidden in its first frame, and the peer scores it from the next.
+    result = cveval.evaluate_video_masks(folder / "gt", folder / "pred", protocol="vos-benchmark")
+    return result.summary["J&F"]
 
 
 def _vos_benchmark(folder: Path) -> float:
