@@ -330,7 +330,9 @@ class Result(Paged, Upgraded):
         if self._unit_count() < 2:
             return []
         key = self._ranking_metric()
-        return [Table("", [(f"worst {self._unit()}s", key), *self._worst_by(key, 5)])]
+        kind = int if self._metric(key).unit == TALLY else float
+        rows = [(name, kind(score)) for name, score in self._worst_by(key, 5)]
+        return [Table("", [(f"worst {self._unit()}s", key), *rows])]
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)

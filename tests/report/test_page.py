@@ -146,3 +146,9 @@ def test_without_the_extra_the_work_is_not_begun(cli, tmp_path, monkeypatch):
     outcome = cli("detect", "absent.json", "absent.json", "--report", tmp_path / "a.html")
     assert outcome.status == 2
     assert "cveval[report]" in outcome.err
+
+
+def test_the_worst_units_show_a_count_as_a_whole_number(datasets):
+    result = cveval.evaluate_detections_3d(datasets / "kitti/label_2", datasets / "kitti/pred")
+    ((_, (header, *rows)),) = result._worst_tables()
+    assert header[1] == "errors" and all(format_value(count).isdigit() for _, count in rows)
