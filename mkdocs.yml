@@ -29,13 +29,12 @@ nav:
   - Home: index.md
   - Guides:
       - Object detection: detection.md
+      - Semantic segmentation: masks.md
       - Oriented boxes: oriented-boxes.md
       - Video instances: video-instances.md
       - Tracking: tracking.md
       - Video masks: video-masks.md
-      - Tracking on KITTI and BDD100K: tracking-driving.md
       - 3D boxes: boxes-3d.md
-      - Semantic segmentation: masks.md
       - Panoptic segmentation: panoptic.md
       - Medical images: medicine.md
       - Surface distances: surfaces.md
@@ -57,9 +56,11 @@ nav:
       - Python API: api.md
       - Annotation formats: formats.md
       - Label images: label-images.md
+      - Tables and text files: tables.md
       - Where data may be: locations.md
       - Output: output.md
       - Metrics: metrics.md
+      - Exactness: exactness.md
       - Performance: performance.md
       - Limits: limits.md
       - Platforms: platforms.md

@@ -1,4 +1,4 @@
-"""The saved form of a `MaskEvaluator`. docs/training.md describes it, and it is a promise."""
+"""The saved form of a `MaskEvaluator`. docs/output.md describes it, and it is a promise."""
 
 from collections.abc import Callable, Sequence
 from itertools import product

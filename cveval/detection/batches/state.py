@@ -1,4 +1,4 @@
-"""The saved form of a `DetectionEvaluator`. docs/training.md describes it, and it is a promise."""
+"""The saved form of a `DetectionEvaluator`. docs/output.md describes it, and it is a promise."""
 
 from typing import TYPE_CHECKING, Any
 
