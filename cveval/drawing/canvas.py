@@ -6,7 +6,7 @@ import numpy as np
 from cveval.annotations.columns import Catalog
 from cveval.annotations.names import find_images
 from cveval.base.aliases import Array
-from cveval.errors import InputError, some
+from cveval.errors import InputError
 from cveval.images.sizes import list_images
 from cveval.io.text import read_bytes
 
@@ -14,8 +14,9 @@ from cveval.io.text import read_bytes
 class Photographs:
     """Finds photographs by name in a folder. Nothing outside that folder is ever opened."""
 
-    def __init__(self, folder: str | None) -> None:
-        self.folder = folder
+    def __init__(self, folder: str | None, is_guess: bool = False) -> None:
+        # A folder that the user did not name need not hold any.
+        self.folder, self.is_guess = folder, is_guess
         self.lacking: list[str] = []
         self.paths = list_images(folder) if folder else {}
         self.catalog = Catalog(list(self.paths))
@@ -34,8 +35,7 @@ class Photographs:
             self.lacking.append(name)
         return image
 
-    def notes(self) -> list[str]:
-        if not self.folder or not self.lacking:
-            return []
-        names = some(list(dict.fromkeys(self.lacking)))
-        return [f"{self.folder} has no readable photograph for {names}."]
+    def missed(self) -> list[str]:
+        """Name those that were asked for in vain, unless none were to be expected."""
+        is_expected = self.paths or (self.folder and not self.is_guess)
+        return list(dict.fromkeys(self.lacking)) if is_expected else []

@@ -10,7 +10,7 @@ from cveval.base.aliases import Array
 from cveval.base.text import counted, printable
 from cveval.drawing.canvas import Photographs
 from cveval.drawing.explorer import Coded, Explorer, Items
-from cveval.errors import InputError
+from cveval.errors import InputError, some
 from cveval.io.paths import is_folder
 from cveval.report.arrays import Store
 from cveval.report.columns import coded, is_text
@@ -27,7 +27,7 @@ class Packed(NamedTuple):
     # Data URIs.
     photos: list[str]
     caption: str
-    # What could not be drawn.
+    # What could not be drawn, and why. They name paths, so they are not for the page.
     warnings: list[str]
 
 
@@ -48,9 +48,9 @@ def pack_explorer(
         strict=True,
     )
 
-    folder = folder or explorer.folder
-    photographs = Photographs(folder if folder and is_folder(folder) else None)
-    packer, pictures, warnings, drawn = Pictures(store), [], [], 0
+    where = folder or explorer.folder
+    photographs = Photographs(where if where and is_folder(where) else None, is_guess=not folder)
+    packer, pictures, failures, drawn = Pictures(store), [], {}, 0
     nouns = [items.noun for items in tables]
     usual = explorer.drawn(photographs) if callable(explorer.drawn) else explorer.drawn
     most = usual if count is None else count
@@ -58,7 +58,7 @@ def pack_explorer(
         try:
             own = explorer.draw(unit, photographs) if explorer.draw else ()
         except (InputError, OSError) as error:
-            warnings.append(f"{explorer.names[unit]} is not drawn: {error}")
+            failures[explorer.names[unit]] = str(error)
             continue
         drawn += bool(own)
         for picture in own:
@@ -86,8 +86,26 @@ def pack_explorer(
         "pictures": pictures,
         "styles": list(packer.styles),
     }
-    caption = f"{explorer.note} {_coverage(explorer.unit, total, len(listed), drawn, most)}".strip()
-    return Packed(store.text(data), list(packer.photos), caption, warnings + photographs.notes())
+    notes, warnings = _not_drawn(explorer.unit, failures, photographs)
+    coverage = _coverage(explorer.unit, total, len(listed), drawn, most)
+    caption = " ".join(filter(None, [explorer.note, coverage, *notes]))
+    return Packed(store.text(data), list(packer.photos), caption, warnings)
+
+
+def _not_drawn(
+    unit: str, failures: dict[str, str], photographs: Photographs
+) -> tuple[list[str], list[str]]:
+    """Give notes for the page, and warnings. `failures` has the cause for each unit's name."""
+    notes, warnings = [], []
+    if failures:
+        (name, cause), *others = failures.items()
+        notes.append(f"The files of {some(failures)} could not be read as they were scored.")
+        more = f" {counted(len(others), f'other {unit}')} could not be drawn either."
+        warnings.append(f"{name} is not drawn: {cause}" + (more if others else ""))
+    if missed := photographs.missed():
+        notes.append(f"There is no readable photograph for {some(missed)}.")
+        warnings.append(f"{photographs.folder} has no readable photograph for {some(missed)}.")
+    return notes, warnings
 
 
 def _coverage(unit: str, total: int, listed: int, drawn: int, most: int) -> str:

@@ -67,9 +67,7 @@ def with_tracks(
     ranks, drawn = np.asarray(tracks.columns["rank"]), min(_PICTURES, len(units))
 
     def draw(unit: int, photographs: Photographs) -> list[Picture]:
-        # The ground truth's own folder is only a guess, and need not hold any frames.
-        is_expected = bool(photographs.paths) or photographs.folder != explorer.folder
-        return draw_sequence(listed[unit], ranks, photographs, drawn, is_expected)
+        return draw_sequence(listed[unit], ranks, photographs, drawn)
 
     return explorer._replace(
         items=[tracks, *explorer.items, gaps._replace(sort="-frames lost"), boxes],

@@ -60,18 +60,15 @@ class Listed(NamedTuple):
 
 
 def draw_sequence(
-    parts: Sequence[Listed], ranks: Array, photographs: Photographs, among: int, is_expected: bool
+    parts: Sequence[Listed], ranks: Array, photographs: Photographs, among: int
 ) -> list[Picture]:
-    """Draw one of `among` sequences. `ranks` orders the rows of the table of tracks.
-
-    If its frames are expected, the lack of one is noted.
-    """
+    """Draw one of `among` sequences. `ranks` orders the rows of the table of tracks."""
     if not parts:
         return []
     counts = np.vstack([part.trace.frames for part in parts])
     ends = int(counts[:, 0].min()), int(counts[:, 0].max())
     timelines = _timelines(parts, ranks, ends, _MOST_SPANS // among)
-    frames = _Frames(photographs, [part.trace for part in parts], among, is_expected)
+    frames = _Frames(photographs, [part.trace for part in parts], among)
     # In turns, so that each class has frames under its first moments.
     moments = sorted(
         ((at, part, one) for part in parts for at, one in enumerate(part.trace.moments)),
@@ -158,11 +155,9 @@ def _between(first: int, last: int) -> str:
 class _Frames:
     """Cuts close-ups from the frames of one sequence, until its share of them is spent."""
 
-    def __init__(
-        self, photographs: Photographs, traces: list[Trace], among: int, is_expected: bool
-    ) -> None:
+    def __init__(self, photographs: Photographs, traces: list[Trace], among: int) -> None:
         self.photographs, self.room = photographs, _MOST_PHOTOS // among
-        self.sequence, self.is_expected = traces[0].sequence, is_expected
+        self.sequence = traces[0].sequence
         names = frame_names(photographs, self.sequence, among == 1)
         numbered = {int(end[0]): name for name in names if (end := _NUMBER.search(name))}
         # Files count from 0 or from 1, whatever the rows do. CenterTrack made the halves.
@@ -173,7 +168,7 @@ class _Frames:
     def under(self, close_up: CloseUp) -> list[Photo]:
         """Give the part of the frame that a close-up shows, if there is one."""
         name = self.names.get(close_up.frame)
-        if name is None and self.is_expected:
+        if name is None:
             where = f", frame {close_up.frame}" if self.names else ""
             self.photographs.lacking.append(self.sequence + where)
         if name is None or (image := self.photographs.read(name)) is None:

@@ -1,5 +1,6 @@
 """A comparison shows A and B side by side on what changed."""
 
+import shutil
 from collections import Counter
 
 import numpy as np
@@ -117,3 +118,13 @@ def test_classes_are_compared_by_their_score_or_by_their_errors():
     tables = (Items("box", unit, {"class": one}, errors=errors) for one in (names, ["cat"] * 3))
     (changes,) = _class_changes(*map(explorer_of, tables))
     assert [changes.columns[f"errors {side}"].tolist() for side in "AB"] == [[1, 1], [2, 0]]
+
+
+@pytest.mark.filterwarnings("error:.*no readable photograph")
+def test_trackers_scored_on_copies_of_the_ground_truth_need_no_frames(datasets, tmp_path):
+    gt = datasets / "tracks/gt"
+    shutil.copytree(gt, tmp_path / "gt")
+    a = cveval.evaluate_tracking(gt, gt)
+    b = cveval.evaluate_tracking(tmp_path / "gt", datasets / "tracks/pred")
+    cveval.write_report(cveval.compare(a, b, resamples=40), tmp_path / "a.html", report_images=1)
+    assert "no readable photograph" not in (tmp_path / "a.html").read_text("utf-8")

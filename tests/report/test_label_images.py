@@ -159,6 +159,22 @@ def test_a_prediction_that_was_overwritten_is_not_drawn(tmp_path):
         cveval.write_report(result, tmp_path / "a.html")
 
 
+def test_files_that_are_gone_give_one_warning_and_no_path_in_the_page(tmp_path):
+    gt = [np.eye(8, dtype=np.uint8)] * 9
+    result = scored(tmp_path, gt, gt)
+    for at in range(8):
+        (tmp_path / f"pred/{at}.png").unlink()
+    (tmp_path / "photographs").mkdir()
+    with pytest.warns(cveval.InputWarning) as caught:
+        cveval.write_report(result, tmp_path / "a.html", images=tmp_path / "photographs")
+    gone, lacking = (str(one.message) for one in caught)
+    assert "0.png" in gone and gone.endswith("7 other images could not be drawn either.")
+    assert str(tmp_path / "photographs") in lacking
+    text = (tmp_path / "a.html").read_text("utf-8")
+    assert "and 3 more could not be read" in text and "no readable photograph for" in text
+    assert "0.png" not in text and str(tmp_path / "photographs") not in text
+
+
 def test_photographs_lie_under_every_view(tmp_path):
     gt = np.eye(8, dtype=np.uint8)
     picture = pictures(scored(tmp_path, [gt], [gt.T]), folder=str(tmp_path / "gt"))[0]
