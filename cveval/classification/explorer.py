@@ -3,6 +3,7 @@
 import numpy as np
 
 from cveval.base.aliases import Array
+from cveval.drawing.confusions import confusion_column
 from cveval.drawing.explorer import Coded, Column, Explorer, Items, Link
 from cveval.drawing.pictures import RIGHT, WRONG, Mark
 
@@ -20,16 +21,12 @@ def with_samples(
 ) -> Explorer:
     """List each sample with both of its classes. Hard labels have no confidence."""
     is_wrong = gt != pred
-    pairs, pair = np.unique((gt * len(classes) + pred)[is_wrong], return_inverse=True)
-    confusion = np.full(len(gt), -1)
-    confusion[is_wrong] = pair
-    names = [" → ".join(classes[at] for at in divmod(one, len(classes))) for one in pairs.tolist()]
     columns: dict[str, Column] = {
         "true": Coded(classes, gt),
         "predicted": Coded(classes, pred),
         **({} if confidence is None else {"confidence": confidence}),
         "outcome": Coded(list(_OUTCOMES), ~is_wrong),
-        "confusion": Coded(names, confusion),
+        "confusion": confusion_column(classes, gt, pred, is_wrong),
     }
     items = Items(
         explorer.unit,

@@ -17,6 +17,7 @@ from matplotlib.colors import to_hex
 from cveval.base.text import printable
 from cveval.base.version import __version__
 from cveval.drawing.charts import Chart, ConfusionChart
+from cveval.drawing.confusions import confusion_name
 from cveval.drawing.figures import SHADES
 from cveval.drawing.matrix import short, shown_matrix
 from cveval.drawing.plots import draw_all
@@ -109,7 +110,7 @@ def _matrix(chart: Chart | None, links: Links) -> dict[str, Any]:
     rows: _Rows = [[("true → predicted", ""), ("count", "")]]
     for gt, pred, amount in wrong[np.argsort(-wrong[:, 2], kind="stable")[:_MOST_CONFUSIONS]]:
         pair = chart.names[gt], chart.names[pred]
-        rows.append([(" → ".join(pair), links.cell(*pair)), (int(amount), "")])
+        rows.append([(cell, links.cell(*pair)) for cell in (confusion_name(*pair), int(amount))])
     cut = f": {_MOST_CONFUSIONS} of {len(wrong):,}" if len(wrong) > _MOST_CONFUSIONS else ""
     return {
         "matrix": shown_matrix(chart),

@@ -3,11 +3,13 @@
 import json
 import math
 import sys
+from itertools import product
 
 import numpy as np
 import pytest
 
 import cveval
+from cveval.drawing.confusions import confusion_name
 from cveval.report import render
 from cveval.results.tables import format_value
 
@@ -152,3 +154,20 @@ def test_the_worst_units_show_a_count_as_a_whole_number(datasets):
     result = cveval.evaluate_detections_3d(datasets / "kitti/label_2", datasets / "kitti/pred")
     ((_, (header, *rows)),) = result._worst_tables()
     assert header[1] == "errors" and all(format_value(count).isdigit() for _, count in rows)
+
+
+def test_the_arrow_of_a_confusion_points_at_the_prediction_in_any_script(browser):
+    script = """([text, at]) => {
+        document.body.textContent = text;
+        const range = new Range(), left = index => {
+            range.setStart(document.body.firstChild, index);
+            range.setEnd(document.body.firstChild, index + 1);
+            return range.getBoundingClientRect().left;
+        };
+        return left(at + 2) > left(at) ? "→" : "←";
+    }"""
+    page, names = browser.new_page(), ["cat", "חתול", "كلب 2", "7", "(background)"]
+    for true, predicted in product(names, names):
+        text, at = confusion_name(true, predicted), len(true) + 1
+        assert text[at] == page.evaluate(script, [text, at]), text
+    page.close()

@@ -15,6 +15,7 @@ from cveval.detection.diagnosis.verdicts import BOTH, CLS, ERROR_TYPES, NO_ERROR
 from cveval.detection.headline import counts_by
 from cveval.detection.prepare import Inputs
 from cveval.drawing.canvas import Photographs
+from cveval.drawing.confusions import confusion_column
 from cveval.drawing.explorer import Coded, Column, Explorer, Items, Link, Ratios, Threshold
 from cveval.drawing.pictures import MISSED, RIGHT, WRONG, Mark, Panel, Picture, Shape
 from cveval.drawing.timelines import Curve, series
@@ -167,10 +168,6 @@ def _objects(parts: Breakdown) -> _Objects:
 
 def _columns(objects: _Objects, parts: Breakdown, similarity: str) -> dict[str, Column]:
     names, is_wrong = parts.names, objects.error == CLS
-    true, called = objects.true_label[is_wrong].astype(np.int64), objects.label[is_wrong]
-    pairs, pair = np.unique(true * len(names) + called, return_inverse=True)
-    wrong = np.full(len(is_wrong), -1)
-    wrong[is_wrong] = pair
     cells = np.vstack([parts.confusion[:, :2], [-1, -1]])[objects.cell]
     return {
         "class": Coded(names, objects.label),
@@ -179,10 +176,7 @@ def _columns(objects: _Objects, parts: Breakdown, similarity: str) -> dict[str, 
         "score": objects.score,
         similarity: objects.overlap,
         "outcome": Coded(list(_OUTCOMES), objects.outcome),
-        "wrong class": Coded(
-            [" → ".join(names[at] for at in divmod(one, len(names))) for one in pairs.tolist()],
-            wrong,
-        ),
+        "wrong class": confusion_column(names, objects.true_label, objects.label, is_wrong),
         "true": Coded(names, cells[:, 0]),
         "predicted": Coded(names, cells[:, 1]),
     }

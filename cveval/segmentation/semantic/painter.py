@@ -9,6 +9,7 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.drawing.canvas import Photographs
+from cveval.drawing.confusions import confusion_name
 from cveval.drawing.explorer import Items
 from cveval.drawing.label_images import (
     CHANGED,
@@ -251,7 +252,7 @@ class ClassPainter:
         for row in drawn:
             pair = self.pairs[row, 1:3]
             plane = read.cut(lambda gt, pred, of=pair: (gt == of[0]) & (pred == of[1]))  # type: ignore[misc]
-            title = " → ".join(self.labels.names[at] for at in pair)
+            title = confusion_name(*(self.labels.names[at] for at in pair))
             yield self._of_pairs(plane, rows, note)._replace(title=title, rows=[row])
 
     def _errors(self, plane: Plane, *rows_of: Callable[[int, int], int]) -> list[Raster]:
@@ -281,7 +282,7 @@ class ClassPainter:
     def _error(self, gt: int, pred: int) -> Mark:
         is_missed, names = pred in (self._background, self.labels.void), self.labels.names
         mark = _FALSE if gt == self._background else _MISSED if is_missed else _CONFUSED
-        return mark._replace(text=f"{mark.meaning}: {names[gt]} → {names[pred]}")
+        return mark._replace(text=f"{mark.meaning}: {confusion_name(names[gt], names[pred])}")
 
     def _sides(self, plane: Plane, row_of: dict[int, int]) -> tuple[Raster, Raster]:
         """Draw each class in its own colour, which is the same in every picture."""
