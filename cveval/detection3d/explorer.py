@@ -8,25 +8,21 @@ from cveval.base.aliases import Array
 from cveval.base.text import counted
 from cveval.detection3d.frames import FN, FP, IGNORED, OUTCOMES, TP
 from cveval.detection3d.objects import BANDS, Objects, band_of
-from cveval.drawing import pictures
-from cveval.drawing.explorer import Coded, Column, Explorer, Items, Link, Ratios, Threshold
+from cveval.drawing.explorer import Coded, Column, Explorer, Items, Link, Threshold
+from cveval.drawing.objects import (
+    FALSE_POSITIVE,
+    FOUND,
+    NOT_COUNTED,
+    NOT_FOUND,
+    RATIOS,
+    TRUE_POSITIVE,
+    kept_scores,
+)
 from cveval.drawing.pictures import Mark, Panel, Picture, Shape, Shapes
 
-_MARKS = {
-    TP: Mark("true positive", pictures.RIGHT),
-    FP: Mark("false positive", pictures.WRONG, is_error=True),
-    FN: Mark("ground truth, missed", pictures.MISSED, is_error=True, is_dashed=True),
-}
-_FOUND = Mark("ground truth, found", pictures.TRUTH, is_dashed=True)
-_IGNORED = Mark("ground truth, ignored", pictures.IGNORED, is_dashed=True)
+_MARKS = {TP: TRUE_POSITIVE, FP: FALSE_POSITIVE, FN: NOT_FOUND}
 _VEHICLE, _RING = Mark("the vehicle", "#6ea8fe"), Mark("", "#3b4557")
-_RATIOS = {
-    "precision": ({"TP": 1}, {"TP": 1, "FP": 1}),
-    "recall": ({"TP": 1}, {"TP": 1, "FN": 1}),
-}
-# Of more objects than this, the scores are rounded down to the slider's steps, and
-# lengths to a few digits, which keeps the page small.
-_MOST_EXACT, _STEPS = 30_000, 500
+_STEPS = 500
 _MOST_PICTURES, _MOST_BOXES, _SIZE = 100, 15_000, (800, 600)
 # In metres: between two rings, around the outermost box, and the farthest that is drawn.
 _RING_STEP, _MARGIN, _FARTHEST = 10, 4, 250
@@ -56,10 +52,9 @@ def with_objects(explorer: Explorer, objects: Objects, matched_by: str) -> Explo
     rows, start = _rows(objects), float(np.nan_to_num(objects.threshold))
     scores = np.append(rows.score[rows.outcome != FN], start)
     steps = np.union1d(np.quantile(scores, np.linspace(0, 1, _STEPS), method="lower"), start)
-    score, distance, offset = rows.score, rows.distance, rows.offset
-    is_exact = len(score) <= _MOST_EXACT
+    score, is_exact = kept_scores(rows.score, steps)
+    distance, offset = rows.distance, rows.offset
     if not is_exact:
-        score = np.where(np.isnan(score), np.nan, steps[steps.searchsorted(score, "right") - 1])
         distance, offset = distance.round(1), offset.round(2)
     columns: dict[str, Column] = {
         "class": Coded(objects.classes, rows.label),
@@ -81,7 +76,7 @@ def with_objects(explorer: Explorer, objects: Objects, matched_by: str) -> Explo
         | dict.fromkeys(BANDS, Mark("", _VEHICLE.colour)),
         hidden=("distance", "counts as"),
         threshold=Threshold("score", steps, start, rows.outcome == FN, is_exact),
-        ratios=Ratios("outcome", _RATIOS),
+        ratios=RATIOS,
     )
     crowding = max(1, len(score) // max(1, len(explorer.names)))
     return explorer._replace(
@@ -129,10 +124,10 @@ def _from_above(objects: Objects, rows: _Rows, frame: int) -> Picture:
     for box in truths["box"][truths["outcome"] == IGNORED]:
         # KITTI's DontCare has a box in the image only.
         if (box[3:5] > 0).all():
-            shapes.append(Shape("polygon", _outline(box), _IGNORED))
+            shapes.append(Shape("polygon", _outline(box), NOT_COUNTED))
     for at in range(*rows.frame.searchsorted([frame, frame + 1])):
         outcome, tag = int(rows.outcome[at]), objects.classes[rows.label[at]]
-        side, otherwise = objects.gt, _FOUND._replace(row=at) if outcome == FN else None
+        side, otherwise = objects.gt, FOUND._replace(row=at) if outcome == FN else None
         if outcome != FN:
             side, tag = objects.pred, f"{tag} {rows.score[at]:.2f}"
         outline, mark = _outline(side["box"][rows.row[at]]), _MARKS[outcome]._replace(row=at)

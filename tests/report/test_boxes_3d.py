@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 import cveval
-from cveval.detection3d import explorer as module
 from cveval.detection3d.frames import OUTCOMES
 from cveval.drawing.canvas import Photographs
 from tests.report.counts import follow_counts
@@ -20,7 +19,7 @@ CAR = "Car 0 0 0 100 100 200 200 1.5 2 4 {right} 1.5 {ahead} -1.5707963"
 @pytest.mark.parametrize("most_exact", [0, 30_000])
 @pytest.mark.parametrize("name", SETS)
 def test_the_objects_add_up_to_the_tables(datasets, monkeypatch, name, most_exact):
-    monkeypatch.setattr(module, "_MOST_EXACT", most_exact)
+    monkeypatch.setattr("cveval.drawing.objects._MOST_EXACT", most_exact)
     result = cveval.evaluate_detections_3d(*(datasets / side for side in SETS[name]))
     (items,), bands = result._explorer().items, result.table("distances")
     label, band = (

@@ -9,7 +9,6 @@ from PIL import Image
 
 import cveval
 from cveval import slices
-from cveval.detection.diagnosis import explorer
 from cveval.drawing.canvas import Photographs
 from cveval.drawing.pictures import TRUTH
 from tests.report.reading import (
@@ -85,7 +84,7 @@ def test_the_counts_along_the_slider_are_those_of_the_library(visit, report, res
 
 
 def test_a_large_set_is_counted_whole_whatever_its_scores(visit, datasets, tmp_path, monkeypatch):
-    monkeypatch.setattr(explorer, "_MOST_EXACT", 10)
+    monkeypatch.setattr("cveval.drawing.objects._MOST_EXACT", 10)
     monkeypatch.setattr("cveval.report.explorer.MOST_ITEMS", 100)
     pred = json.loads((datasets / "coco" / "pred.json").read_text())
     pred = [one | {"score": 12.01 * one["score"] - 5} for one in pred]

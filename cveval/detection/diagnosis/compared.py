@@ -12,6 +12,12 @@ from cveval.detection.diagnosis.tables import image_names
 from cveval.detection.headline import counts_by
 from cveval.drawing.canvas import Photographs
 from cveval.drawing.explorer import Coded, Explorer, Items
+from cveval.drawing.objects import (
+    FALSE_POSITIVE,
+    FOUND,
+    NOT_FOUND,
+    TRUE_POSITIVE,
+)
 from cveval.drawing.pictures import IGNORED, MISSED, RIGHT, WRONG, Mark, Panel, Picture
 
 _BROKEN, _NEW, _FIXED, _REMOVED = range(4)
@@ -57,16 +63,16 @@ class _Side:
             if at < 0:
                 shapes += scene.shapes(gt, row, _SAME_GT._replace(text=f"{name}: unchanged"), "")
             elif self.kinds[at] == lost:
-                shapes += scene.shapes(gt, row, scenes.NOT_FOUND._replace(row=at), f"{name} missed")
+                shapes += scene.shapes(gt, row, NOT_FOUND._replace(row=at), f"{name} missed")
             else:
-                shapes += scene.shapes(gt, row, scenes.FOUND._replace(row=at), "")
+                shapes += scene.shapes(gt, row, FOUND._replace(row=at), "")
         for row in self.kept[image].tolist():
             tag, at = f"{self.names[pred.label[row]]} {pred.score[row]:.2f}", int(self.of_pred[row])
             if at < 0:
                 shapes += scene.shapes(pred, row, _SAME_PRED._replace(text=f"{tag}: unchanged"), "")
                 continue
             is_false = self.kinds[at] in (_NEW, _REMOVED)
-            mark = scenes.FALSE_POSITIVE if is_false else scenes.TRUE_POSITIVE
+            mark = FALSE_POSITIVE if is_false else TRUE_POSITIVE
             shapes += scene.shapes(pred, row, mark._replace(row=at), tag)
         return scene.panel(shapes, self.letter)
 

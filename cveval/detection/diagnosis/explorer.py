@@ -16,7 +16,16 @@ from cveval.detection.headline import counts_by
 from cveval.detection.prepare import Inputs
 from cveval.drawing.canvas import Photographs
 from cveval.drawing.confusions import confusion_column
-from cveval.drawing.explorer import Coded, Column, Explorer, Items, Link, Ratios, Threshold
+from cveval.drawing.explorer import Coded, Column, Explorer, Items, Link, Threshold
+from cveval.drawing.objects import (
+    FALSE_POSITIVE,
+    FOUND,
+    NOT_COUNTED,
+    NOT_FOUND,
+    RATIOS,
+    TRUE_POSITIVE,
+    kept_scores,
+)
 from cveval.drawing.pictures import MISSED, RIGHT, WRONG, Mark, Panel, Picture, Shape
 from cveval.drawing.timelines import Curve, series
 
@@ -33,13 +42,6 @@ _OUTCOMES = {
     "FP": Mark("false positives", WRONG),
     "FN": Mark("missed objects", MISSED),
 }
-_RATIOS = {
-    "precision": ({"TP": 1}, {"TP": 1, "FP": 1}),
-    "recall": ({"TP": 1}, {"TP": 1, "FN": 1}),
-    "F1": ({"TP": 2}, {"TP": 2, "FP": 1, "FN": 1}),
-}
-# Of more objects than this, the scores and overlaps are rounded, which keeps the page small.
-_MOST_EXACT = 30_000
 _ROUNDED = " Scores are rounded down to the slider's steps, and overlaps to two decimals."
 _NOT_TIDECV = " Errors are counted by the protocol's rules here, and by tidecv's in their table."
 
@@ -72,11 +74,8 @@ def explorer(inputs: Inputs, parts: Breakdown) -> Explorer:
     start = grid[0] if (shown := parts.shown_threshold()) is None else shown
     stated = [link.threshold for link in links.values() if link.threshold is not None]
     steps = np.union1d(grid, [start, *stated])
-    score, overlap = objects.score, objects.overlap
-    is_exact = len(score) <= _MOST_EXACT
-    if not is_exact:
-        score = np.where(np.isnan(score), np.nan, steps[np.searchsorted(steps, score, "right") - 1])
-        overlap = overlap.round(2)
+    score, is_exact = kept_scores(objects.score, steps)
+    overlap = objects.overlap if is_exact else objects.overlap.round(2)
     is_gt, similarity = objects.outcome == _FN, inputs.protocol.geometry.label
     items = Items(
         "object",
@@ -89,7 +88,7 @@ def explorer(inputs: Inputs, parts: Breakdown) -> Explorer:
         hidden=("wrong class", "true", "predicted"),
         either={"class": ("class", "true class")},
         threshold=Threshold("score", steps, start, is_gt, is_exact),
-        ratios=Ratios("outcome", _RATIOS),
+        ratios=RATIOS,
     )
     is_counted = (objects.score >= start) != is_gt
     hits, false, missed = (
@@ -215,7 +214,7 @@ def _by_frame(
     curves = []
     for at in own[objects.partner[own] >= 0].tolist():
         ious = frame_ious(inputs.gt, objects.partner[at], inputs.pred, objects.row[at])
-        mark = scenes.TRUE_POSITIVE if objects.outcome[at] == _TP else scenes.FALSE_POSITIVE
+        mark = TRUE_POSITIVE if objects.outcome[at] == _TP else FALSE_POSITIVE
         text = f"{names[objects.label[at]]} {objects.score[at]:.2f}, IoU {objects.overlap[at]:.2f}"
         curves.append(Curve(np.arange(len(ious)) + 1, ious, mark._replace(text=text, row=at)))
     length = max((len(curve.frames) for curve in curves), default=0)
@@ -232,16 +231,16 @@ def _shapes(
 ) -> list[Shape]:
     gt, pred, errors, shapes = inputs.gt, inputs.pred, list(_ERRORS), []
     for row in ignored.tolist():
-        shapes += scene.shapes(gt, row, scenes.NOT_COUNTED, "")
+        shapes += scene.shapes(gt, row, NOT_COUNTED, "")
     for at, _, row, label, true, outcome, error, score, *_ in zip(
         own.tolist(), *(column[own].tolist() for column in objects), strict=True
     ):
         if outcome == _FN:
-            missed = scenes.NOT_FOUND._replace(row=at)
-            shapes += scene.shapes(gt, row, missed, names[label], scenes.FOUND._replace(row=at))
+            missed = NOT_FOUND._replace(row=at)
+            shapes += scene.shapes(gt, row, missed, names[label], FOUND._replace(row=at))
             continue
         tag = f"{names[label]} {score:.2f}" + (f" {errors[error]}" if error >= 0 else "")
         tag += f", is {names[true]}" if true >= 0 else ""
-        mark = scenes.TRUE_POSITIVE if outcome == _TP else scenes.FALSE_POSITIVE
+        mark = TRUE_POSITIVE if outcome == _TP else FALSE_POSITIVE
         shapes += scene.shapes(pred, row, mark._replace(row=at), tag)
     return shapes

@@ -12,11 +12,6 @@ from cveval.base.aliases import Array
 from cveval.detection.prepare import Inputs
 from cveval.drawing.canvas import Photographs
 from cveval.drawing.pictures import (
-    IGNORED,
-    MISSED,
-    RIGHT,
-    TRUTH,
-    WRONG,
     Mark,
     Panel,
     Photo,
@@ -26,11 +21,6 @@ from cveval.drawing.pictures import (
 from cveval.drawing.videos import frame_names
 from cveval.geometry.base import Geometry
 
-TRUE_POSITIVE = Mark("true positive", RIGHT)
-FALSE_POSITIVE = Mark("false positive", WRONG, is_error=True)
-FOUND = Mark("ground truth, found", TRUTH, is_dashed=True)
-NOT_FOUND = Mark("ground truth, missed", MISSED, is_error=True, is_dashed=True)
-NOT_COUNTED = Mark("ground truth, ignored", IGNORED, is_dashed=True)
 _PLAIN_IMAGES, _RICH_IMAGES, _VIDEOS, _MOST_OBJECTS = 500, 100, 24, 40_000
 
 
