@@ -8,6 +8,7 @@ import numpy as np
 from cveval.analysis.side_by_side import side_by_side
 from cveval.annotations.columns import Catalog
 from cveval.base.aliases import Array
+from cveval.base.metrics import TALLY
 from cveval.drawing.explorer import Coded, Column, Explorer, Items
 from cveval.drawing.pictures import IGNORED, RIGHT, WRONG, Mark, Picture
 from cveval.results.result import Result
@@ -26,6 +27,8 @@ def changed_units(a: Result, b: Result, metric: str) -> Explorer:
     """List the units that B scores otherwise than A, and draw them under both."""
     first, second = a._explorer(), b._explorer()
     key, old, new = a._unit_pair(b, metric)
+    if a._metric(key).unit == TALLY and np.isfinite([old, new]).all():
+        old, new = old.astype(np.int64), new.astype(np.int64)
     moved = _changes("change", np.arange(len(old)), {}, key, old, new, a._metric(key).sign)
     with np.errstate(invalid="ignore"):
         difference = new - old

@@ -22,7 +22,7 @@ class Links:
         link = self._named(heading, name)
         if link is None or self.explorer is None:
             return ""
-        if column is None:
+        if column is None or column == "count":
             return self._address(link)
         count = self.explorer.counts.get(column)
         if link.slice is not None and column == f"{self.unit}s":

@@ -128,3 +128,14 @@ def test_trackers_scored_on_copies_of_the_ground_truth_need_no_frames(datasets, 
     b = cveval.evaluate_tracking(tmp_path / "gt", datasets / "tracks/pred")
     cveval.write_report(cveval.compare(a, b, resamples=40), tmp_path / "a.html", report_images=1)
     assert "no readable photograph" not in (tmp_path / "a.html").read_text("utf-8")
+
+
+def test_a_count_that_changed_stays_a_whole_number(datasets):
+    folder = datasets / "kitti"
+    a, b = (
+        cveval.evaluate_detections_3d(folder / "label_2", folder / n) for n in ("pred", "pred_b")
+    )
+    columns = cveval.compare(a, b, resamples=40)._explorer().columns
+    assert {name: one.dtype.kind for name, one in columns.items()} == dict.fromkeys(
+        ["errors A", "errors B", "B - A"], "i"
+    )

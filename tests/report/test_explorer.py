@@ -135,6 +135,11 @@ def test_an_error_type_shows_as_many_objects_as_it_counts(visit, report, result)
         assert found(click(page, f".plot a:has(text:text-is('{name}'))")) == error["count"]
     assert found(click(page, "td a:has-text('Miss:')")) == result.errors["Miss"]["count"]
     assert {row["error"] for row in listing(page)} == {"Miss"}
+    assert found(click(page, "td:has-text('Dupe:') + td a")) == result.errors["Dupe"]["count"]
+    # An image's own metrics do not follow the slider, and say so.
+    click(page, "#cards button")
+    assert page.locator("#viewer-metrics dt").first.inner_text() == "for score from"
+    go_back(page)
     # Another table has the heading "error" too.
     assert page.locator("td:has-text('D_ECE'):not(:has(a))").count() == 1
     assert 0 <= page.locator("#cards").bounding_box()["y"] < 400

@@ -17,6 +17,7 @@ from cveval.drawing.pictures import MISSED, Photo, Raster
 from cveval.errors import InputError
 from cveval.labels import counting
 from cveval.segmentation import base
+from tests.report.counts import follow_counts
 from tests.report.reading import cards, click, count_colour, found, held, legend, listing, point_at
 
 pytestmark = pytest.mark.filterwarnings("ignore::cveval.errors.InputWarning")
@@ -356,3 +357,11 @@ def test_a_comparison_draws_an_image_once(datasets, tmp_path):
     comparison = cveval.compare(perfect, sample(datasets, "masks"), resamples=40)
     cveval.write_report(comparison, tmp_path / "a.html", report_images=2)
     assert len(held(tmp_path / "a.html")["pictures"]) == 2
+
+
+def test_a_count_of_pixels_leads_to_that_many(visit, tmp_path):
+    gt, pred = np.uint8([[0, 1, 1, 255, 255, 1]]), np.uint8([[1, 1, 0, 1, 0, 255]])
+    cveval.write_report(scored(tmp_path, [gt], [pred]), tmp_path / "a.html")
+    page = visit(tmp_path / "a.html")
+    assert follow_counts(page, "#classes td:not(:first-child) a") == 4
+    assert follow_counts(page, "#confusions td:last-child a") == 3

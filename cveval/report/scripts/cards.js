@@ -23,6 +23,7 @@ function caption(data, found, { picture, unit, row }) {
     lines.push((isOne ? "" : `${counted(found.amounts[unit], table.noun)}, first: `) + describe(table.shown, row, 3));
   } else if (found.isMoved) lines.push(`${counted(found.errors[unit], ["error", "errors"])} among ${counted(found.amounts[unit], table.noun)}`);
   else lines.push(describe(data.columns, unit, 3));
+  if (lines[1].startsWith(`${lines[0]} · `)) lines.shift();
   return element("figcaption", {}, element("b", {}, data.names[unit]), ...lines.filter(Boolean).map(line => element("span", {}, line)));
 }
 

@@ -78,7 +78,10 @@ export function makeViewer(data) {
   }
   function render(isNew) {
     const scene = picture && sceneOf(data, found, picture, found.state.get("view"), hidden), [all, at] = neighbours();
-    const metrics = data.columns.map(one => element("div", {}, element("dt", {}, one.name), element("dd", {}, textOf(one, unit) || "-")));
+    const pairs = data.columns.map(one => [one.name, textOf(one, unit) || "-"]), { threshold } = found.table;
+    // The picture follows the slider, and these do not.
+    if (found.isMoved) pairs.unshift([`for ${threshold.column} from`, threshold.start]);
+    const metrics = pairs.map(([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value)));
     $("#viewer-name").textContent = data.names[unit];
     $("#viewer-note").textContent = [picture?.title, picture?.note, at >= 0 && `${number(at + 1)} of ${number(all.length)}`].filter(Boolean).join(" · ");
     $("#viewer-none").hidden = Boolean(picture) || !data.pictures.length;

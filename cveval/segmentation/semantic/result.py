@@ -222,6 +222,11 @@ class MaskResult(LabelResult):
         )
         sides = {"gt_only_images": "missed", "pred_only_images": "false"}
         counts = {name: Link({"outcome": outcome}) for name, outcome in sides.items()}
+        if not settings.regions:
+            counts |= {
+                "gt_pixels": Link(named_in="true"),
+                "pred_pixels": Link(named_in="predicted"),
+            }
         # A distance is of a structure, and not of an image.
         counts |= {
             name: Link(sort=("-" if name in DISTANCES else "") + name)
