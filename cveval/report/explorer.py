@@ -99,7 +99,7 @@ def _not_drawn(
     notes, warnings = [], []
     if failures:
         (name, cause), *others = failures.items()
-        notes.append(f"The files of {some(failures)} could not be read as they were scored.")
+        notes.append(f"{some(failures)} could not be drawn from the files.")
         more = f" {counted(len(others), f'other {unit}')} could not be drawn either."
         warnings.append(f"{name} is not drawn: {cause}" + (more if others else ""))
     if missed := photographs.missed():

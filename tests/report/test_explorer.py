@@ -222,6 +222,10 @@ def test_the_tip_belongs_to_what_was_used_last(visit, report):
 def test_back_and_reload_keep_the_filters_and_back_closes_a_picture(visit, report):
     page = visit(report, 375)
     everything = found(page)
+    page.evaluate("history.replaceState(null, '', '#slice=gone')")
+    page.reload()
+    assert (found(settled(page)), page.inner_text("#chips")) == (everything, "")
+    page.evaluate("history.replaceState(null, '', '#all')")
     click(click(page, "#classes a:text-is('car')"), "[data-key='outcome=FN']")
     missed, names = found(page), cards(page)
     click(click(page, "#cards button"), "[data-action=next]")

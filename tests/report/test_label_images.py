@@ -172,7 +172,7 @@ def test_files_that_are_gone_give_one_warning_and_no_path_in_the_page(tmp_path):
     assert "0.png" in gone and gone.endswith("7 other images could not be drawn either.")
     assert str(tmp_path / "photographs") in lacking
     text = (tmp_path / "a.html").read_text("utf-8")
-    assert "and 3 more could not be read" in text and "no readable photograph for" in text
+    assert "and 3 more could not be drawn" in text and "no readable photograph for" in text
     assert "0.png" not in text and str(tmp_path / "photographs") not in text
 
 

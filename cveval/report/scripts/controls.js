@@ -63,8 +63,9 @@ function ratio([name, above, below]) {
 }
 
 // Each filter that applies, as a button that removes it.
-function chips({ state, active, table, from }) {
-  const labels = [...active.map(({ name }) => [name, name]), ["slice", "slice"], ["only", "only"], ["find", "name has"]];
+function chips({ state, active, table, from, slice }) {
+  // An address may be older than the page, and name a slice that it lacks.
+  const labels = [...active.map(({ name }) => [name, name]), ...(slice ? [["slice", "slice"]] : []), ["only", "only"], ["find", "name has"]];
   const texts = labels.filter(([key]) => state.has(key)).map(([key, label]) => [key, `${label}: ${state.get(key)}`]);
   if (table.threshold && from !== table.threshold.start) texts.push(["from", `${table.threshold.column} from ${from}`]);
   const remove = next => {
