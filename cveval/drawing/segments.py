@@ -66,6 +66,11 @@ def outlined(
     return plane.picture(errors, true, predicted, note)
 
 
+def worst_first(outcomes: Array, iou: Array, pixels: Array) -> Array:
+    """Give a key that is lowest for the largest errors, and then for the poorest matches."""
+    return np.where(outcomes == TP, iou.round(3), -pixels.astype(np.float64))
+
+
 def tally(outcomes: Array) -> str:
     """Count the outcomes of a unit in words."""
     matched, false, missed = np.bincount(outcomes, minlength=3).tolist()

@@ -131,9 +131,10 @@ class SegmentExplorer:
             "kind": [kinds[at] for at in label.tolist()],
             "pixels": area.astype(np.int64),
             "id": id,
+            "rank": segments.worst_first(outcome, iou, area),
         }
         errors = outcome != TP
-        return Items("segment", image, columns, "-pixels", errors, ("outcome",), OUTCOMES)
+        return Items("segment", image, columns, "rank", errors, ("outcome",), OUTCOMES, ("rank",))
 
     def _regions(self, side: int, unit: int) -> dict[int, Region]:
         """Give the segments of the ground truth (0) or of the prediction (1), by their ids."""

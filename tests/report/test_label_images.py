@@ -365,3 +365,14 @@ def test_a_count_of_pixels_leads_to_that_many(visit, tmp_path):
     page = visit(tmp_path / "a.html")
     assert follow_counts(page, "#classes td:not(:first-child) a") == 4
     assert follow_counts(page, "#confusions td:last-child a") == 3
+
+
+def test_the_largest_errors_come_first_and_then_the_poorest_matches(datasets):
+    files = (datasets / "panoptic" / name for name in ("gt.json", "pred.json"))
+    for result in evaluate_panoptic(*files), sample(datasets, "cells", instances=True):
+        (items,) = result._explorer().items
+        order = np.argsort(items.columns[items.sort], kind="stable")
+        errors, matches = np.split(order, [items.errors.sum()])
+        assert len(errors) > 1 and items.errors[errors].all()
+        assert (np.diff(items.columns["pixels"][errors]) <= 0).all()
+        assert (np.diff(items.columns["IoU"][matches].round(3)) >= 0).all()

@@ -99,7 +99,8 @@ class ObjectExplorer:
             return [
                 noted(segments.outlined(plane, gt, pred, segments.tally(objects.outcome)), lacking)
             ]
-        drawn, more = drawn_rows(np.lexsort((-objects.pixels, objects.outcome == TP)))
+        rank = segments.worst_first(objects.outcome, objects.iou, objects.pixels)
+        drawn, more = drawn_rows(np.argsort(rank, kind="stable"))
         pictures = []
         for at in drawn:
             outcome, gt_id, pred_id, *_ = (column[at] for column in objects)
@@ -134,8 +135,9 @@ class ObjectExplorer:
             outcome, gt_id, pred_id, iou, pixels = map(np.concatenate, zip(*objects, strict=True))
             columns = {"outcome": Coded(names, outcome), "IoU": iou, "pixels": pixels}
             columns["id"] = np.where(outcome == FP, pred_id, gt_id)
+            columns["rank"] = segments.worst_first(outcome, iou, pixels)
             unit = images.repeat([len(own.outcome) for own in objects])
-            items = Items("object", unit, columns, "-pixels")
+            items = Items("object", unit, columns, "rank", hidden=("rank",))
         return items._replace(errors=outcome != TP, bars=("outcome",), marks=OUTCOMES)
 
     def _objects(self, found: ObjectOverlaps) -> _Objects:
