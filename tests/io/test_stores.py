@@ -23,6 +23,7 @@ from cveval import InputError
 from cveval.cli.commands import COMMANDS
 from cveval.io import paths
 from cveval.results.tables import plain
+from tests.report.reading import held
 from tests.stores import files_of, in_memory, s3_server, stored, tarred, zipped
 from tests.task_samples import SAMPLES, Sample, scored
 
@@ -179,8 +180,8 @@ def test_a_report_shows_the_images_of_a_store(datasets, tmp_path):
     cveval.write_report(result, url := f"{in_memory()}/a.html")
     local = cveval.evaluate_masks(datasets / "masks/gt", datasets / "masks/pred")
     cveval.write_report(local, tmp_path / "a.html")
-    pages = paths.read_start(url, None), (tmp_path / "a.html").read_bytes()
-    assert pages[0].count(b"data:image") == pages[1].count(b"data:image") > 0
+    (tmp_path / "stored.html").write_bytes(paths.read_start(url, None))
+    assert held(tmp_path / "stored.html")["pictures"] == held(tmp_path / "a.html")["pictures"] != []
 
 
 def test_a_file_of_fsspec_before_and_after_it_is_opened():
