@@ -35,7 +35,7 @@ from cveval.kernels.json_records import (
 )
 
 # Each block costs some time under the GIL, so they are few, and equally many for each thread.
-_BLOCK_SIZES = 1 << 20, 1 << 22
+_BLOCK_SIZES = 1 << 20, 3 << 20
 _SHORTEST_RECORD = len('{"image_id":1,"category_id":1}')
 # A scan that gives up this near the end of its block may only have met a cut token.
 _LONGEST_TOKEN = 16
@@ -141,8 +141,13 @@ class _ListScanner:
         self.copies: deque[tuple[Array, Array]] = deque()
         self.buffers = threading.local()
         # A writer starts all annotations with the same key, and nested objects rarely with that.
-        first = _FIRST_KEY.match(source.read(start, start + 4096))
+        first = _FIRST_KEY.match(head := source.read(start, start + (1 << 14)))
         self.record_start = re.compile(rb"\{" + SPACE + (re.escape(first[1]) if first else b'"'))
+        # Spare room is not free where the system gives whole huge pages. So there is room for twice
+        # as many records as the first ones suggest, until that proves too little.
+        self.shortest = max(
+            len(head) // (2 * len(self.record_start.findall(head)) + 2), _SHORTEST_RECORD
+        )
 
     def guess(self, start: int) -> _Block:
         """Scan the annotations that seem to begin in the block at `start`."""
@@ -190,8 +195,8 @@ class _ListScanner:
         return text
 
     def _scan(self, text: Array, start: int, stop: int) -> _Block:
-        size = len(text) - PADDING
-        capacity = size // _SHORTEST_RECORD + 2
+        size, shortest = len(text) - PADDING, self.shortest
+        capacity = size // shortest + 2
         listed = self.slots * capacity
         present, reached = np.empty(capacity, np.int16), np.array([0, 0, 0, listed], np.int64)
         out = np.empty(listed + self.has_lists * (size // 2 + 1), np.int64)
@@ -199,6 +204,9 @@ class _ListScanner:
         status = scan_records(
             text, stop - start, self.table, self.lines, template, present, out, reached
         )
+        if status == OUTPUT_FULL and shortest > _SHORTEST_RECORD:
+            self.shortest = _SHORTEST_RECORD
+            return self._scan(text, start, stop)
         rows, end, trouble, listed = reached.tolist()
         cut = trouble >= size - _LONGEST_TOKEN and start + size < self.source.size
         declined = status == OUTPUT_FULL or (status == GAVE_UP and not cut)

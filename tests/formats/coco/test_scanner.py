@@ -237,3 +237,10 @@ def test_a_dataset_is_scanned_wherever_its_first_read_ends():
         dataset = {"info": "x" * padding, "images": [{"id": 1000 + at} for at in range(5000)]}
         text = json.dumps(dataset | {"annotations": [box]}).encode()
         assert coco_json.routes_agree(text, GT_FIELDS, (), 1 << 20)
+
+
+def test_records_may_be_far_shorter_than_the_first():
+    record = {"image_id": 1, "category_id": 1}
+    text = json.dumps([record | {"note": "x" * 20_000}] + [record] * 3000).encode()
+    for block_size in (30_000, 1 << 20):
+        assert coco_json.routes_agree(text, PRED_FIELDS, (), block_size)
