@@ -28,7 +28,7 @@ if TYPE_CHECKING:
 
 SPREAD_NOTE = "A dot is an image, and a box spans the quartiles."
 # That is 12 MB, which bounds what a report adds to a result.
-_MOST_KEPT_CELLS = 1 << 19
+_MOST_KEPT_CELLS, _CELL_BYTES = 1 << 19, 24
 
 
 class Batch(NamedTuple):
@@ -43,14 +43,6 @@ class ImageCells(NamedTuple):
 
     cells: Array
     lengths: Array
-
-    @classmethod
-    def of(cls, images: Sequence[Array | None]) -> "ImageCells | None":
-        """Give None if an image lacks its cells, or if all together have too many to keep."""
-        kept = [cells for cells in images if cells is not None]
-        lengths = np.fromiter(map(len, kept), np.int64, len(kept))
-        is_whole = 0 < len(kept) == len(images) and lengths.sum() <= _MOST_KEPT_CELLS
-        return cls(np.concatenate(kept), lengths) if is_whole else None
 
     def images(self) -> Array:
         """Give the image of each cell."""
@@ -139,12 +131,29 @@ class LabelTask(Task):
 class CellCollector(Collector):
     """Keeps the `cells` of the parts for the report, until they are too many."""
 
-    _cells_seen = 0
+    def __init__(self, task: Task) -> None:
+        super().__init__(task)
+        # This grows in place, where joining arrays at the end would take twice the memory.
+        self._cells: bytearray | None = bytearray()
+        self._lengths: list[int] = []
 
     def add(self, info: UnitInfo, part: Any) -> None:
-        self._cells_seen += 0 if part.cells is None else len(part.cells)
-        is_kept = self._cells_seen <= _MOST_KEPT_CELLS or self._needs_cells(part)
-        super().add(info, part if is_kept else part._replace(cells=None))
+        if self._cells is not None and part.cells is not None:
+            self._cells += np.asarray(part.cells, np.int64).tobytes()
+            self._lengths.append(len(part.cells))
+        if part.cells is None or len(self._cells or ()) > _CELL_BYTES * _MOST_KEPT_CELLS:
+            self._cells = None
+        super().add(info, part if self._needs_cells(part) else part._replace(cells=None))
+
+    def result(self, warnings: Sequence[str]) -> Result:
+        return replace(super().result(warnings), _cells=self._image_cells())  # type: ignore[call-arg]
+
+    def _image_cells(self) -> ImageCells | None:
+        """Give None if an image lacks its cells, or if all together have too many to keep."""
+        if self._cells is None or not self._lengths:
+            return None
+        cells = np.frombuffer(self._cells, np.int64).reshape(-1, 3)
+        return ImageCells(cells, np.array(self._lengths, np.int64))
 
     def _needs_cells(self, part: Any) -> bool:
         return False

@@ -15,7 +15,6 @@ from cveval.labels.settings import MaskSettings, class_options, refuse_options
 from cveval.running.task import UnitInfo
 from cveval.segmentation.base import (
     CellCollector,
-    ImageCells,
     LabelTask,
     Work,
     gt_digests,
@@ -125,7 +124,6 @@ class InstanceTask(LabelTask):
             _settings=settings,
             _dice=dice,
             _aji=aji,
-            _cells=ImageCells.of([found.cells for found in parts]),
             _digests=gt_digests(parts),
         )
 

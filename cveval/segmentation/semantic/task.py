@@ -29,7 +29,6 @@ from cveval.running.task import MeasuredUnit, Paired, UnitInfo
 from cveval.segmentation.base import (
     Batch,
     CellCollector,
-    ImageCells,
     LabelTask,
     Work,
     gt_digests,
@@ -216,7 +215,7 @@ class SemanticCollector(CellCollector):
         weighted = [part.weighted for part in parts]
         result = mask_result(counts, settings, warnings, weighted, gt_digests(parts))
         if not settings.multilabel:
-            result = replace(result, _cells=ImageCells.of([part.cells for part in parts]))
+            result = replace(result, _cells=self._image_cells())
         if options is None:
             return result
         from cveval.segmentation.semantic.contours import with_contours
