@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -144,3 +145,16 @@ def test_many_boxes_on_the_border_draw_a_warning(dataset):
     for others in (f"0 {BOX} 0.1\n" * 30, "0 0.9 0.5 0.22 0.2 0.1"):
         dataset({"pred/b.txt": clipped + others})
         assert not evaluate_detections("data.yaml", "pred", protocol="ultralytics").warnings
+
+
+@pytest.mark.parametrize("last", [[5, 5, 10, 10], [95, 5, 10, 10]])
+def test_clipped_boxes_are_counted_once_each_and_to_the_last(last):
+    """Two corners of one box are on the border. A box that leaves its image shows no clipping."""
+    box = {"image_id": 1, "category_id": 1, "bbox": [0, 0, 100, 30], "score": 0.5}
+    images = [{"id": 1, "width": 100, "height": 50}]
+    gt = {"images": images, "categories": [{"id": 1}], "annotations": [box]}
+    pred = [box, box | {"bbox": [5, 5, 10, 10]}] * 5000 + [box | {"bbox": last}]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        found = cveval.evaluate_detections(gt, pred, protocol="ultralytics").warnings
+    assert any("5000 of 10001 predictions lie" in one for one in found) == (last[0] == 5)

@@ -33,6 +33,7 @@ _MASKS = (
 )
 # The least share and the least number of predictions on the border that draw a warning.
 _CLIPPED_SHARE, _CLIPPED_COUNT = 0.2, 5
+_BLOCK = 1 << 13
 
 
 def check_saved(pred: Annotations, protocol: Protocol) -> list[str]:
@@ -49,15 +50,21 @@ def check_saved(pred: Annotations, protocol: Protocol) -> list[str]:
     if geometry.clipped_points is None or sizes is None or not len(pred) or not len(sizes):
         return []
     points = geometry.clipped_points(pred)
-    sized = (pred.image >= 0) & (sizes[pred.image, 0] > 0)
-    points, limits = points[sized, :, :2], sizes[pred.image[sized], None]
-    # Text has six digits, and JSON three decimals.
-    margin, rounding = np.minimum(points, limits - points), 2e-6 * limits + 2e-3
-    count = np.count_nonzero((margin <= rounding).any(axis=(1, 2)))
-    if count < max(_CLIPPED_COUNT, _CLIPPED_SHARE * len(points)) or (margin < -rounding).any():
+    sized, count = np.flatnonzero((pred.image >= 0) & (sizes[:, 0] > 0).take(pred.image)), 0
+    # Block by block, which stays in the cache, and one point outside its image settles it.
+    for start in range(0, len(sized), _BLOCK):
+        rows = sized[start : start + _BLOCK]
+        own = points.take(rows, axis=0)[:, :, :2].reshape(len(rows), -1)
+        limits = np.tile(sizes.take(pred.image.take(rows), axis=0), points.shape[1])
+        # Text has six digits, and JSON three decimals.
+        margin, rounding = np.minimum(own, limits - own), 2e-6 * limits + 2e-3
+        if (margin < -rounding).any():
+            return []
+        count += len(set((np.flatnonzero(margin <= rounding) // own.shape[1]).tolist()))
+    if count < max(_CLIPPED_COUNT, _CLIPPED_SHARE * len(sized)):
         return []
     return [
-        f"{pred.source}: {count} of {len(points)} predictions lie on the border of their image. "
+        f"{pred.source}: {count} of {len(sized)} predictions lie on the border of their image. "
         "Ultralytics' val scores them before it clips them for its files, so its own mAP can "
         "differ, even in the second decimal. For that very number, score val's tensors: see "
         '"Coming from Ultralytics" in the manual.'
