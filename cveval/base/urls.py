@@ -24,6 +24,14 @@ def protocol_of(path: str) -> str:
     return found[0] if found else ""
 
 
+def without_secrets(text: str) -> str:
+    """Take the password and the query, which may be a signature, out of each URL in a text."""
+    if "://" not in text:
+        return text
+    text = re.sub(r"(?<=://)[^/@\s]*:[^/@\s]*@", "", text)
+    return re.sub(r"(://[^\s?]*)\?\S*[^\s:,.]", r"\1", text)
+
+
 def url_or_path(path: PathLike) -> str:
     """A path as text. Those of universal_pathlib and cloudpathlib give their URL."""
     return str(path) if protocol_of(str(path)) else os.fspath(path)

@@ -4,7 +4,6 @@ import base64
 import hashlib
 import json
 import math
-import re
 from collections.abc import Sequence
 from numbers import Real
 from typing import Any, TypeAlias
@@ -70,7 +69,7 @@ def page(
         style=asset("page.css") + asset("explorer.css"),
         script=script,
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
-        sources={role: _without_secrets(path) for role, path in result._sources().items()},
+        sources=result._sources(),
         notices=[
             *(("bad", f"Gate failed: {failure}") for failure in failures),
             *notices,
@@ -118,11 +117,6 @@ def _matrix(chart: Chart | None, links: Links) -> dict[str, Any]:
         "confusions": rows,
         "confusions_caption": f"The largest confusions{cut}",
     }
-
-
-def _without_secrets(path: str) -> str:
-    """A page is passed on, so a URL loses its password and its signed query."""
-    return re.sub(r"(?<=://)[^/@]*:[^/@]*@|\?[^\s,]*", "", path) if "://" in path else path
 
 
 def _sort_key(value: object) -> str:

@@ -7,6 +7,7 @@ import numpy as np
 
 from cveval.annotations.columns import Catalog
 from cveval.base.aliases import Array
+from cveval.base.urls import without_secrets
 from cveval.results.tables import Table, format_value
 from cveval.results.tabulated import Tabulated
 
@@ -98,5 +99,10 @@ class Paged(Tabulated):
         return self._files or {}
 
     def _read_from(self, files: dict[str, str]) -> None:
-        """Note the files of a result that was just made. `takes_files` calls this."""
-        vars(self)["_files"] = files
+        """Note the files of a result that was just made. `takes_files` calls this.
+
+        Reports and summaries are passed on, so they must hold no secret of a URL.
+        """
+        own = vars(self)
+        own["_files"] = {role: without_secrets(path) for role, path in files.items()}
+        own["warnings"] = tuple(map(without_secrets, own.get("warnings", ())))

@@ -400,3 +400,19 @@ for pred in sys.argv[2:]:
     sides = datasets / "masks/gt", datasets / "masks/pred", archive
     out = subprocess.run([sys.executable, "-c", code, *sides], capture_output=True, check=True)
     assert list(map(json.loads, out.stdout.splitlines())) == [[], ["cveval.io.archives"]]
+
+
+def test_no_output_that_is_passed_on_holds_the_password_of_a_url(datasets, tmp_path):
+    import fsspec
+
+    results = json.loads((datasets / "coco/pred.json").read_text())
+    results[0]["category_id"] = 999
+    fsspec.filesystem("memory").pipe("me:hunter2@host/pred.json", json.dumps(results).encode())
+    with pytest.warns(cveval.InputWarning, match="not scored"):
+        result = cveval.evaluate_detections(
+            datasets / "coco/gt.json", "memory://me:hunter2@host/pred.json"
+        )
+    cveval.write_report(result, tmp_path / "a.html")
+    page = (tmp_path / "a.html").read_text(encoding="utf-8")
+    for text in (page, result.to_markdown(), json.dumps(result.to_dict())):
+        assert "host/pred.json" in text and "hunter2" not in text
