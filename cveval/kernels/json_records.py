@@ -101,8 +101,8 @@ def _read_integer(text: Array, position: int, is_flag: bool) -> tuple[int, int]:
 
 
 @inline
-def _read_list(text: Array, position: int, out: Array, count: int) -> tuple[int, int]:
-    """Append a flat list of numbers, and give the new count too."""
+def read_list(text: Array, position: int, out: Array, count: int) -> tuple[int, int]:
+    """Append the bits of a flat list of numbers. Returns the end, and the new count."""
     if byte_at(text, position) != OPEN_LIST:
         return ~position, count
     position = skip_space(text, position + 1)
@@ -194,7 +194,7 @@ def _follow(
             position, out[target] = _read_integer(text, position, kind == FLAG)
         elif kind == NUMBERS:
             before = listed
-            position, listed = _read_list(text, position, out, listed)
+            position, listed = read_list(text, position, out, listed)
             out[target] = listed - before
         elif kind != _NO_VALUE:
             if kind == PLACE:

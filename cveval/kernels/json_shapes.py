@@ -9,14 +9,13 @@ from cveval.jit.kernel import helper, kernel
 from cveval.jit.primitives import (
     byte_at,
     bytes_equal,
-    float_of_bits,
     put_word,
     trailing_zeros,
     word_at,
 )
 from cveval.jit.types import F64_1D, I8_1D, I64_1D, I64_2D, U8_1D, Out
-from cveval.kernels.decimals import read_number
 from cveval.kernels.instance_masks import LENGTHS, NO_MASK, POLYGONS, TEXT
+from cveval.kernels.json_records import read_list
 from cveval.kernels.json_syntax import (
     BACKSLASH,
     CLOSE_LIST,
@@ -47,19 +46,8 @@ class MaskColumns(NamedTuple):
 @helper
 def _read_list(text: Array, position: int, out: Array, count: int) -> tuple[int, int]:
     """Append a flat list of numbers. Returns the next token's position, or -1, and the count."""
-    if byte_at(text, position) != OPEN_LIST:
-        return -1, count
-    position = skip_space(text, position + 1)
-    while byte_at(text, position) != CLOSE_LIST:
-        position, bits = read_number(text, position)
-        if position < 0:
-            return -1, count
-        out[np.uint64(count)] = float_of_bits(bits)
-        count += 1
-        position = skip_space(text, position)
-        if byte_at(text, position) == COMMA:
-            position = skip_space(text, position + 1)
-    return skip_space(text, position + 1), count
+    end, count = read_list(text, position, out.view(np.int64), count)
+    return skip_space(text, end) if end >= 0 else -1, count
 
 
 @helper
