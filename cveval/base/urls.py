@@ -28,7 +28,8 @@ def without_secrets(text: str) -> str:
     """Take the password and the query, which may be a signature, out of each URL in a text."""
     if "://" not in text:
         return text
-    text = re.sub(r"(?<=://)[^/@\s]*:[^/@\s]*@", "", text)
+    # A web address may hold a token alone, where Azure's stores have the name of a container.
+    text = re.sub(r"(https?://)[^/\s]*@|(://)[^/\s]*:[^/\s]*@", r"\1\2", text)
     return re.sub(r"(://[^\s?]*)\?\S*[^\s:,.]", r"\1", text)
 
 

@@ -20,6 +20,7 @@ import pytest
 
 import cveval
 from cveval import InputError
+from cveval.base.urls import without_secrets
 from cveval.cli.commands import COMMANDS
 from cveval.io import paths
 from cveval.results.tables import plain
@@ -416,3 +417,15 @@ def test_no_output_that_is_passed_on_holds_the_password_of_a_url(datasets, tmp_p
     page = (tmp_path / "a.html").read_text(encoding="utf-8")
     for text in (page, result.to_markdown(), json.dumps(result.to_dict())):
         assert "host/pred.json" in text and "hunter2" not in text
+
+
+@pytest.mark.parametrize(
+    ("url", "shown"),
+    [
+        ("https://token@host/a.json", "https://host/a.json"),
+        ("sftp://me@work:p@ss@host/a@2.json", "sftp://host/a@2.json"),
+        ("abfs://container@account/a.json", "abfs://container@account/a.json"),
+    ],
+)
+def test_each_form_of_a_secret_is_taken_out_of_a_url(url, shown):
+    assert without_secrets(f"{url}: it is odd.") == f"{shown}: it is odd."
