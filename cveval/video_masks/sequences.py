@@ -105,16 +105,7 @@ def paired_sequences(
         warnings.append(
             f"{given.where} has sequences with no ground truth, which are left out: {some(extra)}."
         )
-    if short := [one.where[1] for one in pairs if _lacks_only_the_last(one)]:
-        warnings.append(
-            f"The predictions in {some(short, 3)} end one frame early. If they leave out the first "
-            "frame, they are scored one frame off: name each as its ground truth."
-        )
     return pairs, warnings
-
-
-def _lacks_only_the_last(pair: SequencePair) -> bool:
-    return bool(pair.pred_files and pair.pred_files[0] and not pair.pred_files[-1])
 
 
 def _names_to_score(true: _Side, given: _Side, lists: dict[str, str]) -> list[Any]:
@@ -198,14 +189,20 @@ def _order(video: Video) -> dict[tuple[Any, ...], str]:
 
 
 def _predicted_files(gt: dict[Any, str], pred: dict[Any, str], folder: str) -> list[str]:
-    """Further frames may be predicted, since some data sets label only every fifth."""
-    true, given = list(gt.values()), list(pred.values())
-    if len(gt) == len(pred) and gt.keys() != pred.keys():
+    """Further frames may be predicted, since some data sets label only every fifth.
+
+    The first and the last are not scored, but they alone show that both sides count alike.
+    """
+    (first, *scored, last), true, given = gt, list(gt.values()), list(pred.values())
+    is_early = last not in pred and min(pred) <= first
+    is_late = first not in pred and max(pred) > last
+    if is_early or is_late:
         raise InputError(
-            f"{folder} has as many frames as its ground truth, but they are {given[0]} to "
-            f"{given[-1]}, and not {true[0]} to {true[-1]}. Name each as its ground truth."
+            f"{folder} has the frames {given[0]} to {given[-1]}, but its ground truth has "
+            f"{true[0]} to {true[-1]}, so they may be numbered from another start. Name each as "
+            f"its ground truth; if they are, add a mask for {true[-1 if is_early else 0]}."
         )
-    if absent := [name for key, name in list(gt.items())[1:-1] if key not in pred]:
+    if absent := [gt[key] for key in scored if key not in pred]:
         raise InputError(
             f"{folder} has no prediction for {counted(len(absent), 'frame')}: {some(absent)}. "
             "Write a mask for every frame, of zeros where nothing is found."

@@ -117,7 +117,7 @@ def test_frames_are_paired_by_their_numbers(tmp_path):
     ("change", "message"),
     [
         (lambda gt, pred: (pred / "00002.png").unlink(), "no prediction for 1 frame: '00002.png'"),
-        (lambda gt, pred: (pred / "00000.png").rename(pred / "00006.png"), "as many frames"),
+        (lambda gt, pred: (pred / "00000.png").rename(pred / "00006.png"), "another start"),
         (lambda gt, pred: write(pred, PRED[:1], "2.png"), "are the same frame"),
         (lambda gt, pred: write(gt, GT[:1], "preview.png"), "'preview.png' would be among"),
         (lambda gt, pred: write(gt / "old", GT), "also folders of frames"),
@@ -285,9 +285,15 @@ def test_a_palette_in_another_order_is_refused(tmp_path):
     assert evaluate_video_masks(folder, saved("confused", swap[gt], colours)).summary["J"] == 0
 
 
-def test_predictions_that_may_be_one_frame_early_warn(tmp_path):
-    gt, pred = sequence(7)
-    folder = write(tmp_path / "gt", gt)
-    assert not evaluate_video_masks(folder, write(tmp_path / "a", pred[1:], first=1)).warnings
-    with pytest.warns(InputWarning, match="end one frame early"):
-        evaluate_video_masks(folder, write(tmp_path / "b", pred[1:]))
+@pytest.mark.parametrize("labelled", [1, 3])
+def test_predictions_that_may_be_numbered_from_another_start_are_refused(tmp_path, labelled):
+    gt, pred = sequence(7, frames=10)
+    expected = evaluate_video_masks(gt[::labelled], pred[::labelled]).summary
+    for at in range(0, len(gt), labelled):
+        folder = write(tmp_path / "gt", gt[at : at + 1], first=at)
+    sound = write(tmp_path / "sound", pred[1:], first=1)
+    assert evaluate_video_masks(folder, sound).summary == expected
+    with pytest.raises(InputError, match=r"00000.png to 00008.png.*add a mask for 00009.png"):
+        evaluate_video_masks(folder, write(tmp_path / "early", pred[1:]))
+    with pytest.raises(InputError, match=r"00001.png to 00010.png.*add a mask for 00000.png"):
+        evaluate_video_masks(folder, write(tmp_path / "late", pred, first=1))
