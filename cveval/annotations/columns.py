@@ -218,6 +218,11 @@ class Annotations:
     def __len__(self) -> int:
         return len(self.image)
 
+    @property
+    def unit(self) -> str:
+        """What each of its `images` is."""
+        return "image" if self.tracks is None else "video"
+
     def as_corners(self) -> Array:
         """The boxes as xyxy."""
         if self.corners is not None:
@@ -228,8 +233,8 @@ class Annotations:
         """Where an object is, for a message."""
         named = self.ids is not None and self.score is None
         what = f"annotation id {brief(self.ids[row])}" if named else f"entry {row}"  # type: ignore[index]
-        unit, index = "image" if self.tracks is None else "video", self.image[row]
-        image = f" ({unit} {brief(self.images.ids[index])})" if index >= 0 else ""
+        index = self.image[row]
+        image = f" ({self.unit} {brief(self.images.ids[index])})" if index >= 0 else ""
         return f"{self.source}, {what}{image}"
 
     def with_images(self, images: Catalog, positions: Array) -> "Annotations":

@@ -1,8 +1,8 @@
 """Cuts annotations into pieces, and puts them together again."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from cveval.base.aliases import Array
 
 if TYPE_CHECKING:
     from cveval.kernels.instance_masks import Masks
+    from cveval.kernels.mask_tracks import Tracks
 
 
 def offsets_of(counts: Array) -> Array:
@@ -55,47 +56,42 @@ def take_rows(side: Annotations, rows: Array) -> Annotations:
         for name in COLUMNS
         if (column := getattr(side, name)) is not None
     }
-    masks = None if side.masks is None else _take_masks(side.masks, rows)
-    if side.tracks is not None:
-        from cveval.annotations.tracks import take_tracks
-
-        columns["tracks"] = take_tracks(side.tracks, rows)
-    return replace(side, masks=masks, **columns)
+    for name, ragged in RAGGED.items():
+        if (column := getattr(side, name)) is not None:
+            columns[name] = ragged.take(column, rows)
+    return replace(side, **columns)
 
 
 def join_sides(sides: Sequence[Annotations]) -> Annotations:
     """The objects of sides that share their catalogs, one side after the other."""
     filled = [side for side in sides if len(side)] or [sides[0]]
-    columns: dict[str, Any] = dict.fromkeys(COLUMNS)
-    for name in COLUMNS:
+    columns: dict[str, Any] = dict.fromkeys([*COLUMNS, *RAGGED])
+    for name in columns:
         if all(getattr(side, name) is not None for side in filled):
-            columns[name] = np.concatenate([getattr(side, name) for side in filled])
+            join = RAGGED[name].join if name in RAGGED else np.concatenate
+            columns[name] = join([getattr(side, name) for side in filled])
     if any(side.corners is not None for side in filled):
         columns["corners"] = np.concatenate([side.as_corners() for side in filled])
-    if tracks := [side.tracks for side in filled if side.tracks is not None]:
-        offsets = offsets_of(np.concatenate([np.diff(part.offsets) for part in tracks]))
-        frames = _join_masks([part.frames for part in tracks])
-        columns["tracks"] = tracks[0]._replace(offsets=offsets, frames=frames)
-    masks = [side.masks for side in filled if side.masks is not None]
     return replace(
         filled[0],
-        masks=_join_masks(masks) if len(masks) == len(filled) else None,
         states_boxes=all(side.states_boxes for side in sides),
         warnings=[text for side in sides for text in side.warnings],
         **columns,
     )
 
 
-def _take_masks(masks: "Masks", rows: Array) -> "Masks":
+def _take_masks(masks: "Masks", starts: Array, stops: Array) -> "Masks":
+    """Copy stretches of masks. By slices, since an index would dwarf their text."""
     from cveval.annotations.masks import build_masks
 
-    ragged = []
-    for offsets, pool in (masks.text_offsets, masks.text), (masks.number_offsets, masks.numbers):
-        counts = offsets[rows + 1] - offsets[rows]
-        ragged += [counts, pool[stretches(offsets[rows], counts)]]
-    return build_masks(masks.kind[rows], masks.size[rows], *ragged)._replace(
-        reach=masks.reach[rows]
-    )
+    rows, ragged = stretches(starts, stops - starts), []
+    for ends, pool in (masks.text_offsets, masks.text), (masks.number_offsets, masks.numbers):
+        filled = ends[starts] < ends[stops]
+        bounds = zip(ends[starts[filled]].tolist(), ends[stops[filled]].tolist(), strict=True)
+        parts = [pool[start:stop] for start, stop in bounds]
+        ragged += [ends[rows + 1] - ends[rows], np.concatenate([pool[:0], *parts])]
+    taken = build_masks(masks.kind[rows], masks.size[rows], *ragged)
+    return taken._replace(reach=masks.reach[rows])
 
 
 def mask_columns(masks: "Masks") -> tuple[Array, ...]:
@@ -110,3 +106,31 @@ def _join_masks(parts: list["Masks"]) -> "Masks":
 
     joined = build_masks(*map(np.concatenate, zip(*map(mask_columns, parts), strict=True)))
     return joined._replace(reach=np.concatenate([part.reach for part in parts]))
+
+
+def _take_tracks(tracks: "Tracks", rows: Array) -> "Tracks":
+    starts, stops = tracks.offsets[rows], tracks.offsets[rows + 1]
+    frames = _take_masks(tracks.frames, starts, stops)
+    return tracks._replace(offsets=offsets_of(stops - starts), frames=frames)
+
+
+def _join_tracks(parts: list["Tracks"]) -> "Tracks":
+    offsets = offsets_of(np.concatenate([np.diff(part.offsets) for part in parts]))
+    return parts[0]._replace(offsets=offsets, frames=_join_masks([part.frames for part in parts]))
+
+
+class Ragged(NamedTuple):
+    """A field of `Annotations` whose rows differ in length."""
+
+    take: Callable[[Any, Array], Any]
+    join: Callable[[list[Any]], Any]
+    # The arrays that hold all of it.
+    arrays: Callable[[Any], tuple[Array, ...]]
+
+
+RAGGED = {
+    "masks": Ragged(lambda own, rows: _take_masks(own, rows, rows + 1), _join_masks, mask_columns),
+    "tracks": Ragged(
+        _take_tracks, _join_tracks, lambda own: (own.offsets, *mask_columns(own.frames))
+    ),
+}

@@ -1,28 +1,22 @@
-"""The column of tracks, each a mask for every frame of its video: checking, cutting and joining."""
+"""The column of tracks, each a mask for every frame of its video: checking and measuring."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from cveval.annotations.columns import Annotations
-from cveval.annotations.masks import build_masks, measure, polygon_masks
-from cveval.arrays.grouping import rows_of
+from cveval.annotations.masks import measure, polygon_masks
 from cveval.base import limits
 from cveval.base.aliases import Array
 from cveval.base.threads import even_ranges, map_tasks
 from cveval.errors import InputError
-from cveval.kernels.instance_masks import NO_MASK, POLYGONS, Masks
+from cveval.kernels.instance_masks import NO_MASK, POLYGONS
 from cveval.kernels.mask_tracks import Tracks
 
 # The key, in a video's entry, of its number of frames.
 LENGTH = "length"
 _EVERY_FRAME = "Give one mask for each frame, and null (None) where the object is absent."
-
-
-def build_tracks(lengths: Array | Sequence[int], frames: Masks) -> Tracks:
-    """Make tracks from the number of masks that each has."""
-    return Tracks(np.cumsum(np.append(0, np.asarray(lengths, np.int64))), frames)
 
 
 def tracks_of(side: Annotations) -> Tracks:
@@ -41,25 +35,12 @@ def frame_place(offsets: Array, place: Callable[[int], str]) -> Callable[[int], 
     return of_frame
 
 
-def take_tracks(tracks: Tracks, rows: Array) -> Tracks:
-    """Copy some tracks. Each is one stretch, so no index as long as their text is needed."""
-    offsets, frames = tracks
-    chosen, ragged = rows_of(offsets, rows), []
-    for ends, pool in (frames.text_offsets, frames.text), (frames.number_offsets, frames.numbers):
-        bounds = zip(ends[offsets[rows]].tolist(), ends[offsets[rows + 1]].tolist(), strict=True)
-        stretches = [pool[start:stop] for start, stop in bounds]
-        ragged += [ends[chosen + 1] - ends[chosen], np.concatenate([pool[:0], *stretches])]
-    taken = build_masks(frames.kind[chosen], frames.size[chosen], *ragged)
-    lengths = offsets[rows + 1] - offsets[rows]
-    return build_tracks(lengths, taken._replace(reach=frames.reach[chosen]))
-
-
 def complete_tracks(side: Annotations, threads: int) -> Annotations:
     """Refuse tracks that do not fit their video, and measure the others."""
     if side.tracks is None:
         if len(side):
             raise InputError(f"{side.source}: it has no tracks. Use a protocol for images.")
-        side = replace(side, tracks=build_tracks([], polygon_masks([])))
+        side = replace(side, tracks=Tracks(np.zeros(1, np.int64), polygon_masks([])))
     offsets, frames = tracks_of(side)
     lengths = np.diff(offsets)
     entries = side.images.entries or [{}] * len(side.images)

@@ -86,9 +86,9 @@ class DetectionOptions:
         name = self.protocol or ("coco" if gt is None else gt.protocol)
         rules = dict(self.rules)
         rules["iou_type"] = implied_iou_type(name, rules["iou_type"])
-        if gt is not None and gt.tracks is not None and rules["iou_type"] != "tracks":
+        if gt is not None and gt.unit not in ("image", GEOMETRIES[rules["iou_type"]].unit):
             raise InputError(
-                f"{gt.source}: it has tracks in videos, but {rules['iou_type']} under protocol "
+                f"{gt.source}: it has {gt.unit}s, but {rules['iou_type']} under protocol "
                 f"{name} is for images. Use protocol {gt.protocol}, and leave out iou_type."
             )
         self._check_needs(build_protocol(name, rules["iou_type"]), gt)

@@ -13,7 +13,7 @@ import numpy as np
 from cveval.annotations.columns import Annotations, Catalog, as_id
 from cveval.annotations.occlusion import occlusion_of
 from cveval.annotations.slicing import offsets_of
-from cveval.annotations.tracks import LENGTH, build_tracks, frame_place
+from cveval.annotations.tracks import LENGTH, frame_place
 from cveval.arrays.grouping import numbered
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief, some
@@ -27,6 +27,7 @@ from cveval.formats.common.context import Files, ReadContext
 from cveval.io.source import Source
 from cveval.kernels.json_lists import find_members
 from cveval.kernels.json_records import FLAG, INTEGER, NUMBER, PLACE
+from cveval.kernels.mask_tracks import Tracks
 
 Place = Callable[[int], str]
 _SHARED = {"video_id": INTEGER, "category_id": INTEGER, "segmentations": PLACE}
@@ -138,7 +139,7 @@ def _annotations(records: Records, **columns: Any) -> Annotations:
         source=records.source,
         boxes=np.zeros((len(records), 4)),
         flagged=np.zeros(len(records), bool),
-        tracks=build_tracks(records.columns["frame_count"], frames),
+        tracks=Tracks(offsets_of(records.columns["frame_count"]), frames),
         **columns,
     )
 

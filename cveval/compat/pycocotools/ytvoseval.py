@@ -11,7 +11,7 @@ import numpy as np
 
 from cveval.annotations.columns import Annotations, Catalog
 from cveval.annotations.selection import Sides
-from cveval.annotations.tracks import measure_tracks, tracks_of
+from cveval.annotations.tracks import measure_tracks
 from cveval.base.gc_pause import collector_paused
 from cveval.base.threads import thread_count
 from cveval.compat.shared import params as shared
@@ -21,7 +21,7 @@ from cveval.compat.shared.results import check_sizes
 from cveval.compat.shared.run import Run, cell_matrices
 from cveval.compat.shared.steps import NATIVE, AlwaysOnEngine, as_eval, warn_of_id_zero
 from cveval.compat.shared.summary import print_summary
-from cveval.detection.batches.tracks import with_tracks
+from cveval.detection.batches import ragged
 from cveval.detection.protocols import Protocol, build_protocol
 from cveval.errors import InputError, warn
 from cveval.formats.ytvis import mean_area
@@ -174,9 +174,10 @@ class YTVOSeval(AlwaysOnEngine):
         rows = [one | {"image_id": one["video_id"], "area": one["avg_area"]} for one in tracks]
         videos, classes = Catalog(python_ids(flat.imgIds)), Catalog(python_ids(flat.catIds))
         side = dict_columns(rows, is_gt, self._protocol(flat), videos, classes)
-        side = with_tracks(side, [[one or None for one in row["segmentations"]] for row in rows])
-        check_sizes(tracks_of(side).frames.size)
-        return measure_tracks(side, thread_count(None))
+        frames = [[one or None for one in row["segmentations"]] for row in rows]
+        column = ragged.TRACKS.build(frames, side.place)
+        check_sizes(column.frames.size)
+        return measure_tracks(replace(side, tracks=column), thread_count(None))
 
     def _warn_of_faults(self, gt: Annotations, flat: Any) -> None:
         warn_of_id_zero(gt, self._PACKAGE)

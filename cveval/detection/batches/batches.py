@@ -3,24 +3,33 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from itertools import chain
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from cveval.annotations.bitmaps import run_lengths
 from cveval.annotations.boxes import BOX_FORMATS, to_xywh, to_xyxy
 from cveval.annotations.columns import Annotations, Catalog
 from cveval.base.aliases import Array
+from cveval.base.lazy import LazyTable
 from cveval.base.tensors import as_array
 from cveval.detection.checks import LARGEST_COORDINATE
 from cveval.detection.protocols import Protocol
 from cveval.errors import InputError, brief, check_choice, some
 from cveval.formats.arrays.entries import Entries
 
+if TYPE_CHECKING:
+    from cveval.detection.batches.ragged import RaggedReader
+
 # The value of each optional column where an image lacks it. NaN is filled in from the shape.
 _DEFAULTS = {"area": np.nan, "iscrowd": 0, "difficult": 0, "boxes": np.nan}
 _LARGEST = {"boxes": LARGEST_COORDINATE, "keypoints": LARGEST_COORDINATE, "labels": 2.0**53}
 _FINITE = float(np.finfo(np.float64).max)
+_RAGGED_READERS: "LazyTable[RaggedReader]" = LazyTable(
+    {
+        "masks": "cveval.detection.batches.ragged:MASKS",
+        "tracks": "cveval.detection.batches.ragged:TRACKS",
+    }
+)
 
 
 class BatchSide(NamedTuple):
@@ -29,8 +38,8 @@ class BatchSide(NamedTuple):
     # The number of objects in each image.
     counts: list[int]
     columns: dict[str, Array]
-    # For each object: its COCO RLE if masks are scored, or the list of its frames if tracks are.
-    masks: list[Any]
+    # For each object, what the reader of a ragged column gave.
+    ragged: list[Any]
     # For each image, the format that its boxes came with, if any.
     box_formats: list[str | None]
 
@@ -57,23 +66,18 @@ def read_objects(entries: Entries, side: str, protocol: Protocol) -> BatchSide:
     given = set(chain.from_iterable(entries))
     for key in given.intersection(optional, _DEFAULTS):
         columns[key] = _optional_column(entries, counts, side, key)
-    masks: list[Any] = []
+    ragged: list[Any] = []
     if geometry.shape is None:
-        key = geometry.column
-        read: Callable[[Any, int, str], list[Any]] = run_lengths
-        if key == "tracks":
-            from cveval.detection.batches.tracks import read_occlusion, read_tracks
-
-            read = read_tracks
-            columns |= {"occlusion": read_occlusion(entries, counts)} if side == "gt" else {}
+        key, reader = geometry.column, _RAGGED_READERS[geometry.column]
+        columns |= reader.gt_columns(entries, counts) if side == "gt" else {}
         for at, (entry, count) in enumerate(zip(entries, counts, strict=True)):
             if count and key not in entry:
                 raise _lacks(entries, side, key, at)
-            masks += read(entry.get(key, []), count, f'{side}[{at}]["{key}"]')
+            ragged += reader.read(entry.get(key, []), count, f'{side}[{at}]["{key}"]')
     box_formats = [entry.get("box_format") for entry in entries]
     for box_format in filter(None, box_formats):
         check_choice(f'The "box_format" in {side}', box_format, BOX_FORMATS)
-    return BatchSide(counts, columns, masks, box_formats)
+    return BatchSide(counts, columns, ragged, box_formats)
 
 
 def _from_boxes(boxes: Array, side: str, at: int, protocol: Protocol) -> Array:
@@ -230,6 +234,8 @@ def as_annotations(
     if geometry.shape is not None and geometry.column not in own:
         shape = geometry.shape(protocol.similarity_options)
         own[geometry.column] = column(geometry.column, np.float64, *shape)
+    if side == "gt":
+        own |= {key: column(key, np.float64) for key in geometry.gt_keys if key not in own}
     annotations = Annotations(
         source=side,
         format="arrays",
@@ -247,17 +253,11 @@ def as_annotations(
     annotations = geometry.from_arrays(annotations)
     area, boxes = annotations.area, annotations.boxes
     np.multiply(boxes[:, 2], boxes[:, 3], out=area, where=np.isnan(area))
-    masks = [mask for batch in batches for mask in batch.masks]
-    if geometry.column == "tracks":
-        from cveval.detection.batches.tracks import with_tracks
-
-        occlusion = column("occlusion", np.float64) if side == "gt" else None
-        return with_tracks(replace(annotations, occlusion=occlusion), masks)
-    if masks:
-        from cveval.formats.coco.shapes import masks_of
-
-        return replace(annotations, masks=masks_of(masks, annotations.place))
-    return annotations
+    if geometry.shape is not None:
+        return annotations
+    ragged = [one for batch in batches for one in batch.ragged]
+    built = _RAGGED_READERS[geometry.column].build(ragged, annotations.place)
+    return replace(annotations, **{geometry.column: built})
 
 
 def _converted(

@@ -18,6 +18,7 @@ from cveval.annotations.columns import (
 )
 from cveval.annotations.ids import image_id
 from cveval.annotations.selection import Sides, narrow, select_image_set
+from cveval.annotations.slicing import RAGGED
 from cveval.base.options import collected, listed
 from cveval.base.tensors import as_array
 from cveval.detection.batches.batches import no_objects, read_objects
@@ -225,7 +226,7 @@ def _lean(gt: Annotations, protocol: Protocol) -> Annotations:
         return replace(catalog, entries=entries and [{k: e.get(k) for k in keys} for e in entries])
 
     selection = protocol.selection
-    optional = {"masks", "tracks", *(name for name in COLUMNS if hasattr(Annotations, name))}
+    optional = {*RAGGED, *(name for name in COLUMNS if hasattr(Annotations, name))}
     geometry = protocol.geometry
     needed = {geometry.column, *geometry.gt_keys, "corners" if protocol.on_corners else None}
     image_keys = (*selection.image_keys, *geometry.image_keys)

@@ -190,10 +190,10 @@ def _gt(state: State, classes: Catalog, protocol: Protocol) -> Annotations:
         if (saved := f"truth_{one.saved_as}") in state.arrays
     }
     if "truth_track_length" in state.arrays:
-        from cveval.annotations.tracks import build_tracks
+        from cveval.kernels.mask_tracks import Tracks
 
         lengths = state.counts("truth_track_length", rows)
-        columns["tracks"] = build_tracks(lengths, _masks(state, int(lengths.sum())))
+        columns["tracks"] = Tracks(offsets_of(lengths), _masks(state, int(lengths.sum())))
     elif "truth_mask_kind" in state.arrays:
         columns["masks"] = _masks(state, rows)
     gt = Annotations(

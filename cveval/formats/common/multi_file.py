@@ -7,7 +7,7 @@ import numpy as np
 
 from cveval.annotations.align import join
 from cveval.annotations.columns import COLUMNS, Annotations, id_order
-from cveval.annotations.slicing import ByImage, join_sides, mask_columns, take_rows
+from cveval.annotations.slicing import RAGGED, ByImage, join_sides, take_rows
 from cveval.base.aliases import Array
 from cveval.errors import InputError, some
 
@@ -54,8 +54,8 @@ def join_parts(gt: Annotations, parts: Sequence[Annotations], subset: bool) -> A
 
 def _content(side: Annotations) -> tuple[bytes, ...]:
     columns: list[Array | None] = [getattr(side, name) for name in COLUMNS if name != "corners"]
-    columns += [] if side.masks is None else mask_columns(side.masks)
-    columns += [] if side.tracks is None else mask_columns(side.tracks.frames)
+    for name, ragged in RAGGED.items():
+        columns += [] if (column := getattr(side, name)) is None else ragged.arrays(column)
     return tuple(column.tobytes() for column in columns if column is not None)
 
 
