@@ -1,6 +1,7 @@
 """What cveval raises and warns with."""
 
 import os
+import re
 import sys
 import warnings
 from collections.abc import Iterable
@@ -9,13 +10,36 @@ from types import FrameType, ModuleType
 from typing import Any
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+HIDDEN = "***"
+# A web address may hold a token alone, where Azure's stores have the name of a container. A
+# password may hold a space or a slash, but what follows a port, a drive or a chain's "::" is none.
+LOGIN = (
+    r"(?<=://)(?:(?:(?<=http://)|(?<=https://)|(?=\?))[^/\s]*"
+    r"|[^/\s:\[]*:(?![\s:\\]|\d*/)(?:[^/\n]*|\S{0,200}?))@"
+)
+# It may be a signature. The punctuation after it belongs to the message.
+_QUERY = r"""(://[^\n?]{0,2000}\?)[\w%]\S*?(?=['")]*[:,.]?(?:\s|$))"""
 
 
-class InputError(ValueError):
+def without_secrets(text: str) -> str:
+    """Hide the login and the query of each URL in a text that people may pass on."""
+    if "://" not in text:
+        return text
+    return re.sub(_QUERY, rf"\1{HIDDEN}", re.sub(LOGIN, f"{HIDDEN}@", text))
+
+
+class _Message(Exception):
+    """It ends up in logs, so it never holds the secret of a URL."""
+
+    def __init__(self, *texts: object) -> None:
+        super().__init__(*(without_secrets(one) if isinstance(one, str) else one for one in texts))
+
+
+class InputError(_Message, ValueError):
     """The input cannot be scored. The message names the place, the cause and the remedy."""
 
 
-class InputWarning(UserWarning):
+class InputWarning(_Message, UserWarning):
     """The input was scored as given, but is probably not what its author meant."""
 
 
@@ -36,6 +60,8 @@ def warn(messages: Iterable[str]) -> None:
 def brief(value: Any, limit: int = 60) -> str:
     """The repr of a value from the input, cut to fit in a message."""
     text = repr(value.tolist() if hasattr(value, "tolist") else value)
+    # Once it is cut, a password could not be told from a host.
+    text = without_secrets(text)
     return text if len(text) <= limit else text[: limit - 3] + "..."
 
 

@@ -42,5 +42,4 @@ def command(labels: str, scores: str, **options: Any) -> "Result":
     """
     from cveval.classification import evaluate_classification
 
-    options.pop("images", None)
     return evaluate_classification(labels, scores, **options)

@@ -9,7 +9,7 @@ from cveval.cli.commands import COMMANDS
 from cveval.cli.options import given, threads_option
 from cveval.cli.progress import progress_bar
 from cveval.cli.scoring import RESAMPLING, change_gates, resampling_options, showing
-from cveval.errors import InputError, InputWarning, warn
+from cveval.errors import InputError, InputWarning, warn, without_secrets
 from cveval.io.given import as_path
 from cveval.io.paths import exists, is_file, is_folder, read_start
 from cveval.running.tasks import TASKS
@@ -91,7 +91,7 @@ def command(
         results = _scored(paths.pop(0), paths, options.pop("task"), options)
     warn(dict.fromkeys(text for result in results for text in result.warnings))
     with progress_bar("Resampling") as progress:
-        names = distinct_names(paths, range(1, len(paths) + 1))
+        names = distinct_names([*map(without_secrets, paths)], range(1, len(paths) + 1))
         return compare(*results, names=names, threads=options["threads"], progress=progress, **plan)
 
 

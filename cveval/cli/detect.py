@@ -108,7 +108,7 @@ detection_options = stack(
 @click.argument("pred", nargs=-1, required=True)
 @detection_options
 @scoring
-def command(gt: str, pred: Any, **options: Any) -> "Result":
+def command(gt: str, pred: Any, images: str | None = None, **options: Any) -> "Result":
     """Score detections: boxes, oriented boxes, keypoints, or masks in images or videos.
 
     GT is the ground truth and PRED the predictions: each a file or a folder, as COCO JSON,
@@ -118,4 +118,4 @@ def command(gt: str, pred: Any, **options: Any) -> "Result":
     """
     from cveval import evaluate_detections
 
-    return evaluate_detections(gt, pred, **options)
+    return evaluate_detections(gt, pred, images=images, **options)

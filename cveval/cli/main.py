@@ -12,7 +12,7 @@ from cveval.base.gc_pause import collector_paused
 from cveval.base.version import __version__
 from cveval.cli.commands import COMMANDS
 from cveval.cli.help import GroupedCommand
-from cveval.errors import InputError, InputWarning
+from cveval.errors import InputError, InputWarning, without_secrets
 from cveval.jit.registry import compile_listeners
 
 BAD_INPUT = 2
@@ -35,6 +35,9 @@ class _Commands(click.Group):
         # Caught here, since click would give both the status of a failed gate.
         try:
             return super().invoke(ctx)
+        except click.ClickException as error:
+            vars(error)["message"] = without_secrets(error.message)
+            raise
         except KeyboardInterrupt:
             _say("interrupted")
             ctx.exit(INTERRUPTED)
@@ -95,7 +98,7 @@ def _say(message: str) -> None:
     from cveval.base.text import printable
 
     try:
-        click.echo("\n".join(map(printable, message.split("\n"))), err=True)
+        click.echo("\n".join(map(printable, without_secrets(message).split("\n"))), err=True)
     except OSError:
         # With nowhere to say it, the status must tell.
         _discard_output()

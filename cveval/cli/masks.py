@@ -165,12 +165,12 @@ def command(gt: str, pred: str, ignore_index: dict[str, Any], **options: Any) ->
     """
     from cveval.segmentation.evaluate import evaluate_masks
 
-    options.pop("images", None)
     if (path := options.pop("nnunet_summary", None)) is None:
         return evaluate_masks(gt, pred, **options, **ignore_index)
     import json
 
     from cveval.base.atomic import write_bytes
+    from cveval.base.urls import without_marked
 
     if path == "-" or options.get("soft") or options.get("instances"):
         raise click.UsageError("--nnunet-summary writes the scores of classes, to a file.")
@@ -180,5 +180,6 @@ def command(gt: str, pred: str, ignore_index: dict[str, Any], **options: Any) ->
     inputs = {"gt": gt, "pred": pred, **options}
     check_destinations([path], inputs, header='{\n    "foreground_mean": {')
     result = evaluate_masks(gt, pred, **options, **ignore_index)
-    write_bytes(path, json.dumps(result.to_nnunet(), indent=4, sort_keys=True).encode())
+    summary = json.dumps(result.to_nnunet(), indent=4, sort_keys=True)
+    write_bytes(path, without_marked(summary).encode())
     return result

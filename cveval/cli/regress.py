@@ -30,5 +30,4 @@ def command(truth: str, predicted: str, **options: Any) -> "Result":
     """
     from cveval.regression.evaluate import evaluate_regression
 
-    options.pop("images", None)
     return evaluate_regression(truth, predicted, **options)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from cveval.base.urls import protocol_of
+from cveval.base.urls import marked, protocol_of
 from cveval.cli.cluster import connected, scheduler_option
 from cveval.cli.destinations import check_destinations
 from cveval.cli.options import Decorator, given, stack, threads_option
@@ -107,11 +107,14 @@ analysis_options = stack(
 def scoring(score: Callable[..., "Result"]) -> Callable[..., None]:
     """Give every shared flag to the function of a task's command. Put this right above it.
 
-    The function is given `executor` and `progress`, and those flags that are set.
+    The function is given `executor` and `progress`, and those flags that are set. `--images` is
+    for the report alone, unless the function has a parameter of that name.
     """
 
     @functools.wraps(score)
     def run(scheduler: str | None, **options: Any) -> "Result":
+        if "images" not in score.__annotations__:
+            options.pop("images", None)
         with connected(scheduler) as executor, progress_bar("Scoring") as progress:
             return score(executor=executor, progress=progress, **given(options))
 
@@ -138,7 +141,8 @@ def showing(score: Callable[..., "Result"]) -> Callable[..., None]:
     ) -> None:
         from cveval.results.export import as_csv, as_json
 
-        paths, photographs = [json_path, csv_path, report, markdown, save], options.get("images")
+        paths = [json_path, csv_path, report, markdown, save]
+        photographs = options.get("images") and marked(options["images"])
         gates: dict[str, Any] = {"fail_under": fail_under, "fail_over": fail_over}
         gates["fail_on_regression"] = options.pop("fail_on_regression", False)
         gates["max_drop"] = options.pop("max_drop", {})

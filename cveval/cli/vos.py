@@ -36,5 +36,4 @@ def command(gt: str, pred: str, **options: Any) -> "Result":
     """
     from cveval.video_masks.evaluate import evaluate_video_masks
 
-    options.pop("images", None)
     return evaluate_video_masks(gt, pred, **options)

@@ -4,17 +4,19 @@ import functools
 import io
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import nullcontext
 from typing import Any, TypeVar, cast
 
-from cveval.base.urls import as_os_errors, protocol_of
+from cveval.base.urls import as_os_errors, marked, protocol_of
 from cveval.errors import InputError
 from cveval.io.paths import HeldFile, forget_versions, release_archives, unreadable, without_wrapper
 
 F = TypeVar("F", bound=Callable[..., Any])
 
 _CHAINED_ARCHIVE = re.compile(r"(?:zip|tar)://(.*?)::(.+)")
+# Two name units, even if they look like URLs. Two may end in ":COLUMN", and are never kept.
+_UNMARKED = ("sequence", "image_ids", "by", "resample_by")
 # What the report calls each argument that is scored.
 _ROLES = (
     dict.fromkeys(["gt", "truth", "labels"], "ground truth")
@@ -65,9 +67,9 @@ def as_path(given: Any, name: str) -> Any:
 
     An open file without a name of its own is called by `name` in messages.
     """
-    if type(given) in (list, tuple) and given and _is_file(given[0]):
+    if type(given) in (list, tuple) and _holds_files(given, name):
         return type(given)(as_path(one, f"{name} {at}") for at, one in enumerate(given))
-    if type(given) is dict and _is_file(next(iter(given.values()), None)):
+    if type(given) is dict and _holds_files(given.values(), name):
         return {key: as_path(one, f"{name} {key}") for key, one in given.items()}
     if _is_foreign_path(given):
         if getattr(given, "storage_options", None):
@@ -82,8 +84,16 @@ def as_path(given: Any, name: str) -> Any:
         return given
     if not isinstance(path := os.fspath(given), str):
         return given
-    path = without_wrapper(unchained(path))
+    path = without_wrapper(unchained(path if name in _UNMARKED else marked(path)))
     return given if path == os.fspath(given) else path
+
+
+def _holds_files(members: Iterable[Any], name: str) -> bool:
+    """Whether some need `as_path`. Texts are paths only in the two sides, and elsewhere names."""
+    first = next(iter(members), None)
+    if name in ("gt", "pred") and isinstance(first, str | os.PathLike):
+        return any(isinstance(one, str) and "://" in one for one in members) or _is_file(first)
+    return _is_file(first)
 
 
 def unchained(path: str) -> str:
@@ -119,7 +129,7 @@ def _held(file: Any, argument: str) -> HeldFile:
     """What is left to read of a file, which stays open and, if it can, where it was."""
     own = getattr(file, "full_name", None) or getattr(file, "name", None)
     is_named = isinstance(own, str) and own[:1] not in ("", "<")
-    held = HeldFile(str(own) if is_named else f"<{argument}>")
+    held = HeldFile(marked(str(own)) if is_named else f"<{argument}>")
     held.is_named = is_named
     try:
         with as_os_errors(held), file if _is_unopened(file) else nullcontext(file) as stream:

@@ -7,7 +7,7 @@ import numpy as np
 
 from cveval.annotations.columns import Catalog
 from cveval.base.aliases import Array
-from cveval.base.urls import without_secrets
+from cveval.errors import without_secrets
 from cveval.results.tables import Table, format_value
 from cveval.results.tabulated import Tabulated
 
@@ -95,14 +95,9 @@ class Paged(Tabulated):
         return None
 
     def _sources(self) -> dict[str, str]:
-        """The files that were scored, by their role, where the result knows them."""
-        return self._files or {}
+        """The files that were scored, by their role, as they are shown. `_files` can be read."""
+        return {role: without_secrets(path) for role, path in (self._files or {}).items()}
 
     def _read_from(self, files: dict[str, str]) -> None:
-        """Note the files of a result that was just made. `takes_files` calls this.
-
-        Reports and summaries are passed on, so they must hold no secret of a URL.
-        """
-        own = vars(self)
-        own["_files"] = {role: without_secrets(path) for role, path in files.items()}
-        own["warnings"] = tuple(map(without_secrets, own.get("warnings", ())))
+        """Note the files of a result that was just made. `takes_files` calls this."""
+        vars(self)["_files"] = files

@@ -11,7 +11,7 @@ import numpy as np
 from cveval.annotations.columns import Catalog
 from cveval.base.aliases import Array, PathLike
 from cveval.base.metrics import TALLY, Metric
-from cveval.errors import InputError, check_choice, import_extra
+from cveval.errors import InputError, check_choice, import_extra, without_secrets
 from cveval.old_pickles import Upgraded
 from cveval.results.paged import Paged
 from cveval.results.records import Intervals, SliceScores
@@ -84,6 +84,9 @@ class Result(Paged, Upgraded):
     _parts: Parts | None = None
     # The paths that were scored, by their role.
     _files: dict[str, str] | None = None
+
+    def __post_init__(self) -> None:
+        vars(self)["warnings"] = tuple(map(without_secrets, self.warnings))
 
     @property
     def headline(self) -> str:

@@ -18,7 +18,7 @@ from cveval.base.gc_pause import collector_paused
 from cveval.base.threads import map_tasks, thread_count
 from cveval.errors import InputError, brief
 from cveval.results.packing import pack_value, unpack_value
-from cveval.results.state import State, damage_reported, require
+from cveval.results.state import State, damage_reported, header_array, require
 
 VERSION = 1
 KIND = "Result"
@@ -37,10 +37,10 @@ def to_bytes(result: object) -> bytes:
         name: [arrays[name].dtype.name, scale, deflate.crc32(array.view(np.uint8))]
         for name, (array, scale) in zip(arrays, narrowed, strict=True)
     }
-    text = json.dumps({"format": VERSION, "kind": KIND, "arrays": columns} | header)
+    text = header_array({"format": VERSION, "kind": KIND, "arrays": columns} | header)
     out = io.BytesIO()
     with zipfile.ZipFile(out, "w") as archive:
-        for name, array in ({"header": np.frombuffer(text.encode(), np.uint8)} | members).items():
+        for name, array in ({"header": text} | members).items():
             np.save(member := io.BytesIO(), array, allow_pickle=False)
             # With a bare `ZipInfo` the file holds no time, so equal results give equal bytes.
             archive.writestr(

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from cveval.base.aliases import Array
+from cveval.base.urls import without_marked
 from cveval.errors import InputError, brief
 
 VERSION = 1
@@ -55,10 +56,15 @@ def require(sound: object, what: str) -> None:
         raise ValueError(f"{what} is wrong")
 
 
+def header_array(header: dict[str, Any]) -> Array:
+    """The header of any saved file or pickle. People pass those on, so it holds no URL's secret."""
+    return np.frombuffer(without_marked(json.dumps(header, allow_nan=False)).encode(), np.uint8)
+
+
 def pack(kind: str, state: State) -> bytes:
     """The bytes of a file."""
-    header = json.dumps({"format": VERSION, "kind": kind} | state.header, allow_nan=False)
-    arrays: dict[str, Any] = {"header": np.frombuffer(header.encode(), np.uint8), **state.arrays}
+    header = header_array({"format": VERSION, "kind": kind} | state.header)
+    arrays: dict[str, Any] = {"header": header, **state.arrays}
     out = io.BytesIO()
     np.savez(out, **arrays)
     return out.getvalue()

@@ -1,5 +1,6 @@
 """`Evaluator`: scores any task batch by batch."""
 
+import zlib
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -8,6 +9,7 @@ from cveval.base.aliases import PathLike
 from cveval.base.lazy import imported
 from cveval.base.options import listed
 from cveval.base.threads import thread_count
+from cveval.base.urls import secrets_of
 from cveval.errors import InputError, check_choice, warn
 from cveval.io.given import takes_files
 from cveval.io.text import read_bytes
@@ -56,7 +58,7 @@ class TaskEvaluator(BaseEvaluator[KeptUnit]):
         if image_ids is not None:
             parts = [one for part in parts for one in task.split(part)]
             infos = infos if len(infos) == len(parts) else [UnitInfo("")] * len(parts)
-        ids = checked_ids(image_ids, len(parts)) or [task.id_of(info) for info in infos]
+        ids = checked_ids(image_ids, len(parts)) or [_own_id(task, one, gt) for one in infos]
         warn(warnings)
         self._keep(ids, infos, parts)
 
@@ -162,6 +164,14 @@ def checked_ids(given: object, count: int) -> list[int | str | None]:
             "of three axes is a stack of images: for one volume, pass [volume]."
         )
     return [image_id(value, f"image_ids[{at}]") for at, value in enumerate(values)]
+
+
+def _own_id(task: Task, info: UnitInfo, gt: object) -> int | str | None:
+    """Two URLs may differ in their queries alone, which are then told apart without being shown."""
+    own, path = task.id_of(info), info.gt_path or gt
+    if isinstance(own, str) and isinstance(path, str) and (query := secrets_of(path)[0]):
+        return f"{own}#{zlib.crc32(ascii(query).encode()):08x}"
+    return own
 
 
 def _names(units: list[KeptUnit]) -> list[str]:

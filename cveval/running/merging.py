@@ -1,5 +1,6 @@
 """What every evaluator can do with its parts: merge them, join ranks, save and load."""
 
+import json
 import os
 import threading
 from abc import ABC, abstractmethod
@@ -10,10 +11,11 @@ from cveval.base.aliases import PathLike
 from cveval.base.atomic import write_bytes
 from cveval.base.threads import thread_count
 from cveval.base.untraced import untraced
+from cveval.base.urls import without_marked
 from cveval.errors import InputError, brief
 from cveval.io.given import takes_files
 from cveval.io.text import read_bytes
-from cveval.results.state import State, pack, reading
+from cveval.results.state import State, header_array, pack, reading
 from cveval.running.ranks import gathered, rank_and_count
 
 Part = TypeVar("Part")
@@ -129,7 +131,8 @@ class BaseEvaluator(ABC, Generic[Part]):
 
     def _images_state(self) -> State:
         """Give the saved form for `_add_images`, which may lack what `_emptied` shares."""
-        return self._state()
+        header, arrays = self._state()
+        return State(json.loads(header_array(header).tobytes()), arrays)
 
     def _add_images(self, state: State) -> None:
         """Add the images of an evaluator with the same settings."""
@@ -179,8 +182,9 @@ class BaseEvaluator(ABC, Generic[Part]):
         first, second = self._settings(), other._settings()
         for name in first | second:
             here, there = first.get(name), second.get(name)
-            # As text, since the order of a mapping can be the order of an axis.
-            if repr(here) != repr(there):
+            # As text, since the order of a mapping can be the order of an axis. Either
+            # evaluator may have been saved, or have come from another rank.
+            if without_marked(repr(here)) != without_marked(repr(there)):
                 return f"{name} is {brief(here)} in one and {brief(there)} in another"
         return None
 

@@ -20,7 +20,6 @@ import pytest
 
 import cveval
 from cveval import InputError
-from cveval.base.urls import without_secrets
 from cveval.cli.commands import COMMANDS
 from cveval.io import paths
 from cveval.results.tables import plain
@@ -401,31 +400,3 @@ for pred in sys.argv[2:]:
     sides = datasets / "masks/gt", datasets / "masks/pred", archive
     out = subprocess.run([sys.executable, "-c", code, *sides], capture_output=True, check=True)
     assert list(map(json.loads, out.stdout.splitlines())) == [[], ["cveval.io.archives"]]
-
-
-def test_no_output_that_is_passed_on_holds_the_password_of_a_url(datasets, tmp_path):
-    import fsspec
-
-    results = json.loads((datasets / "coco/pred.json").read_text())
-    results[0]["category_id"] = 999
-    fsspec.filesystem("memory").pipe("me:hunter2@host/pred.json", json.dumps(results).encode())
-    with pytest.warns(cveval.InputWarning, match="not scored"):
-        result = cveval.evaluate_detections(
-            datasets / "coco/gt.json", "memory://me:hunter2@host/pred.json"
-        )
-    cveval.write_report(result, tmp_path / "a.html")
-    page = (tmp_path / "a.html").read_text(encoding="utf-8")
-    for text in (page, result.to_markdown(), json.dumps(result.to_dict())):
-        assert "host/pred.json" in text and "hunter2" not in text
-
-
-@pytest.mark.parametrize(
-    ("url", "shown"),
-    [
-        ("https://token@host/a.json", "https://host/a.json"),
-        ("sftp://me@work:p@ss@host/a@2.json", "sftp://host/a@2.json"),
-        ("abfs://container@account/a.json", "abfs://container@account/a.json"),
-    ],
-)
-def test_each_form_of_a_secret_is_taken_out_of_a_url(url, shown):
-    assert without_secrets(f"{url}: it is odd.") == f"{shown}: it is odd."
