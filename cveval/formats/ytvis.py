@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cveval.annotations.columns import Annotations, Catalog, as_id
+from cveval.annotations.columns import Annotations, Catalog, Id, as_id
 from cveval.annotations.occlusion import occlusion_of
 from cveval.annotations.slicing import offsets_of
 from cveval.annotations.tracks import LENGTH, frame_place
@@ -119,18 +119,30 @@ def _read_pred(given: object, context: ReadContext, known: Catalog) -> Annotatio
     require(records, "video_id", "category_id", "score", "segmentations")
     video_ids, video = numbered(records.columns["video_id"])
     class_ids, label = numbered(records.columns["category_id"])
-    found = known.find(video_ids)
+    header, found = records.header or {}, known.find(video_ids)
+    # With the names that the ids stand for, an id cannot be taken for a folder's number.
+    videos = known.take(found) if (found >= 0).all() else Catalog(video_ids)
+    classes = Catalog(class_ids)
+    # A whole dataset says itself what its ids stand for.
+    if header.get("videos"):
+        videos = _named(video_ids, _described(image_catalog(header, records.source, [], "videos")))
+    if header.get("categories"):
+        classes = _named(class_ids, class_catalog(header, records.source, []))
     return _annotations(
         records,
-        # With the names that the ids stand for, an id cannot be taken for a folder's number.
-        images=known.take(found) if (found >= 0).all() else Catalog(video_ids),
-        classes=Catalog(class_ids),
+        images=videos,
+        classes=classes,
         image=video,
         label=label,
         area=np.full(len(records), np.nan),
         crowd=np.zeros(len(records), bool),
         score=records.columns["score"],
     )
+
+
+def _named(ids: list[Id], listed: Catalog) -> Catalog:
+    names = [*(listed.names or ()), None]
+    return Catalog(ids, [names[at] for at in listed.find(ids)])
 
 
 def _annotations(records: Records, **columns: Any) -> Annotations:

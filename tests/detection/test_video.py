@@ -111,6 +111,22 @@ def test_files_shards_arrays_and_evaluators_agree(tmp_path):
             assert_same(quietly(evaluator.compute), expected)
 
 
+@pytest.mark.parametrize(("key", "own_id"), [("videos", "video_id"), ("categories", "category_id")])
+def test_results_that_are_a_whole_dataset_are_joined_by_name(datasets, tmp_path, key, own_id):
+    gt, results = (
+        json.loads((datasets / f"videos/{n}.json").read_text()) for n in ("gt", "results")
+    )
+    turned = 1 + len(gt[key])
+    pred = gt | {
+        key: [one | {"id": turned - one["id"]} for one in gt[key]],
+        "annotations": [one | {own_id: turned - one[own_id]} for one in results],
+    }
+    (tmp_path / "pred.json").write_text(json.dumps(pred))
+    for given in pred, tmp_path / "pred.json":
+        with pytest.warns(InputWarning, match="joined by name"):
+            assert_same(cveval.evaluate_detections(gt, given), score(gt, results))
+
+
 def one_track(**changes):
     frames = np.zeros((3, HEIGHT, WIDTH), bool)
     frames[0, 2:6, 4:8], frames[2, 10:12, 1:5] = True, True
