@@ -10,7 +10,7 @@ from cveval.base.aliases import Array
 from cveval.base.text import counted
 from cveval.errors import InputError, some
 from cveval.kernels.video_masks import AREA, CONTOUR, HITS, IDS, SHARED
-from cveval.video_masks.colours import check_colours
+from cveval.video_masks.colours import check_background, check_colours
 from cveval.video_masks.frames import Counts, Frame, count_frames, frame_name
 from cveval.video_masks.sequences import SequencePair
 
@@ -51,6 +51,9 @@ def score_sequence(
     if (swapped := _swapped(counts)) != guess:
         counts = count_frames(frames, swapped, threads, stop)
 
+    check_background(counts, frames)
+    if protocol is None:
+        _check_void(counts, pair.where[0])
     id_of = _ids_of_values(counts, swapped)
     everywhere, given = set(id_of[0].tolist()) - {0}, counts.ids(1, counts.is_scored)
     scored, first = (
@@ -110,6 +113,18 @@ def score_sequence(
         unused_ids=unused,
         digest=int(digests.of_rows(*counts.digests.T, np.arange(len(frames))).sum()) or 1,
     )
+
+
+def _check_void(counts: Counts, where: str) -> None:
+    """Refuse masks of 0 and 255 with a few other values, whose object DAVIS would take for void."""
+    areas = np.bincount(counts.id, counts.values[:, 0, AREA], IDS)
+    if areas[_VOID] > areas[:_VOID].sum() > 0:
+        raise InputError(
+            f"{where} has more pixels of 255 than of {some(np.flatnonzero(areas[:_VOID]).tolist())}"
+            ", but beside other ids, 255 is void. If it is an object, give each object one id "
+            "below 255, and resize masks by nearest neighbour. If it is void, name the protocol "
+            "(--protocol davis or vos-benchmark)."
+        )
 
 
 def _ids_of_values(counts: Counts, swapped: tuple[int, int]) -> Array:

@@ -141,7 +141,7 @@ def _read_list(source: PathLike | Iterable[str]) -> list[str]:
 
 
 def _chosen(true: _Side, names: list[str]) -> list[str]:
-    wanted = dict.fromkeys(filter(None, names))
+    wanted = dict.fromkeys([*filter(None, names)] or names)
     if unknown := [name for name in wanted if name not in true.videos]:
         raise InputError(
             f"{true.where} has no sequence {some(unknown)}. image_set (--image-set) must be a file "
@@ -197,10 +197,11 @@ def _predicted_files(gt: dict[Any, str], pred: dict[Any, str], folder: str) -> l
     is_early = last not in pred and min(pred) <= first
     is_late = first not in pred and max(pred) > last
     if is_early or is_late:
+        lacking = f"; if they are, add a mask for {true[-1 if is_early else 0]}"
         raise InputError(
             f"{folder} has the frames {given[0]} to {given[-1]}, but its ground truth has "
-            f"{true[0]} to {true[-1]}, so they may be numbered from another start. Name each as "
-            f"its ground truth; if they are, add a mask for {true[-1 if is_early else 0]}."
+            f"{true[0]} to {true[-1]}, so they may be other frames. Name each as its ground truth"
+            f"{lacking if gt.keys() & pred.keys() else ''}."
         )
     if absent := [gt[key] for key in scored if key not in pred]:
         raise InputError(

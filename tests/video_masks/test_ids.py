@@ -48,6 +48,15 @@ def test_an_unknown_id_is_refused(protocol):
             evaluate_video_masks(true, given, protocol=protocol)
 
 
+def test_an_object_of_255_is_not_taken_for_void_in_silence():
+    gt = np.zeros((4, 20, 30), np.uint8)
+    gt[:, 5:15, 5:15], gt[:, 4, 5] = 255, 1
+    for pred in gt == 255, gt, gt * (gt == 255):
+        with pytest.raises(InputError, match=r"more pixels of 255 than of 1.*--protocol davis"):
+            evaluate_video_masks(gt, pred)
+    assert evaluate_video_masks(gt, gt == 1, protocol="davis").summary["J"] == 1
+
+
 def late_object():
     gt = np.zeros((7, 20, 30), np.uint8)
     gt[:, :5, :5], gt[3:, 10:, 10:20] = 1, 2

@@ -76,6 +76,8 @@ def test_a_missing_sequence_is_refused_and_an_extra_one_warns(davis):
         evaluate_video_masks(root, pred, image_set="train")
     with pytest.raises(InputError, match="has no sequence 'test'"):
         evaluate_video_masks(root, pred, image_set="test")
+    with pytest.raises(InputError, match="has no sequence ''"):
+        evaluate_video_masks(root, pred, image_set="")
     write(pred / "eel", PRED)
     with pytest.warns(InputWarning, match="no ground truth, which are left out: 'eel'"):
         evaluate_video_masks(root, pred)
@@ -117,7 +119,7 @@ def test_frames_are_paired_by_their_numbers(tmp_path):
     ("change", "message"),
     [
         (lambda gt, pred: (pred / "00002.png").unlink(), "no prediction for 1 frame: '00002.png'"),
-        (lambda gt, pred: (pred / "00000.png").rename(pred / "00006.png"), "another start"),
+        (lambda gt, pred: (pred / "00000.png").rename(pred / "00006.png"), "may be other frames"),
         (lambda gt, pred: write(pred, PRED[:1], "2.png"), "are the same frame"),
         (lambda gt, pred: write(gt, GT[:1], "preview.png"), "'preview.png' would be among"),
         (lambda gt, pred: write(gt / "old", GT), "also folders of frames"),
@@ -281,8 +283,27 @@ def test_a_palette_in_another_order_is_refused(tmp_path):
     folder = saved("gt", gt, colours)
     with pytest.raises(InputError, match="at other indices of its palette"):
         evaluate_video_masks(folder, saved("renumbered", swap[gt], colours[swap]))
+    with pytest.raises(InputError, match="at other indices of its palette"):
+        greys = saved("greys", swap[gt], swap.repeat(3))
+        evaluate_video_masks(write(tmp_path / "grey", gt, mode="L"), greys)
     assert evaluate_video_masks(folder, saved("recoloured", gt, colours[swap])).summary["J"] == 1
     assert evaluate_video_masks(folder, saved("confused", swap[gt], colours)).summary["J"] == 0
+
+
+def test_a_background_that_quantising_made_an_object_is_refused(tmp_path):
+    ids = np.zeros((4, 20, 30), np.uint8)
+    ids[2:, :5, :5] = ids[0, :5, :5] = 1
+    for name, video in ("swapped", 1 - ids), ("white", ids):
+        (tmp_path / name).mkdir()
+        for at, frame in enumerate(video):
+            image = Image.fromarray(frame)
+            image.putpalette([255, 255, 255, 0, 0, 0])
+            image.save(tmp_path / name / f"{at}.png")
+    swapped = tmp_path / "swapped"
+    for sides in (ids * 255, swapped), (swapped, ids), (swapped, swapped):
+        with pytest.raises(InputError, match="black background has the index 1"):
+            evaluate_video_masks(*sides)
+    assert evaluate_video_masks(ids, tmp_path / "white").summary["J"] == 1
 
 
 @pytest.mark.parametrize("labelled", [1, 3])
