@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from cveval.annotations.columns import Catalog
+from cveval.arrays.grouping import rows_of
 from cveval.base.aliases import Array
 from cveval.base.metrics import SCORE, Metric, declare
 from cveval.base.text import counted
@@ -118,14 +119,8 @@ class VideoMaskResult(Result):
         return Catalog([info.name for info in self._infos])
 
     def _rescorer(self) -> Rescorer:
-        counts = np.array([len(one.ids) for one in self._sequences], np.int64)
-        ends = counts.cumsum()
-
-        def columns(chosen: Array) -> Array:
-            sizes = counts[chosen]
-            return np.arange(sizes.sum()) + (ends[chosen] - sizes.cumsum()).repeat(sizes)
-
-        return lambda chosen: (_means(self._objects[:, columns(chosen)]), {})
+        offsets = np.cumsum([0, *(len(one.ids) for one in self._sequences)])
+        return lambda chosen: (_means(self._objects[:, rows_of(offsets, chosen)]), {})
 
     def _title(self) -> str:
         rules = {"davis": "DAVIS semi-supervised"}.get(name := self.settings["protocol"], name)
