@@ -89,6 +89,14 @@ def test_the_index_and_the_native_function(datasets):
     assert not OVIS(dataset | {"annotations": None}).anns
 
 
+def test_ovis_names_a_track_without_occlusion():
+    dataset, results = random_videos(0)
+    for track in dataset["annotations"]:
+        del track["occlusion"]
+    with pytest.raises(KeyError, match=r'has no "occlusion"\. Use YTVOSeval'):
+        finished("ovis", dataset, results)
+
+
 def test_an_override_is_not_skipped_in_silence():
     class Own(YTVOSeval):
         def computeIoU(self, vidId, catId):

@@ -42,6 +42,8 @@ class OVISeval(ytvoseval.YTVOSeval):
                     raise KeyError(f"Annotation {track['id']} has an unknown label of occlusion.")
                 if track["occ_score"] == NEVER_SEEN:
                     raise ZeroDivisionError(f"Annotation {track['id']} has no label of occlusion.")
+            elif not track["ignore"]:
+                raise KeyError(f'Annotation {track["id"]} has no "occlusion". Use YTVOSeval.')
 
     def _flat(self, params: Any) -> Any:
         """A range of area comes once for each range of occlusion, whose ends follow its own."""
