@@ -233,6 +233,17 @@ def test_a_bad_batch_is_refused(tracks, words):
         evaluator.update([{"image_id": 1, "labels": [1], "scores": [1], "tracks": tracks}])
 
 
+def test_a_batch_may_name_its_videos_by_video_id():
+    gt = [{"video_id": at, "labels": [1], "tracks": np.ones((1, 2, 4, 4))} for at in (7, 8)]
+    pred = [one | {"scores": [1]} for one in gt]
+    with pytest.raises(InputError, match="in the same order"):
+        cveval.evaluate_detections(gt, pred[::-1], protocol="ytvis")
+    evaluator = cveval.Evaluator("detect", protocol="ytvis")
+    for _ in range(2):
+        evaluator.update(pred, gt)
+    assert list(quietly(evaluator.compute).per_image) == ["7", "8"]
+
+
 def test_tracks_without_a_protocol_name_the_remedy():
     pred, gt = as_batch(*random_videos(0))
     with pytest.raises(InputError, match="set protocol to ytvis or ovis"):

@@ -40,6 +40,8 @@ def read_batch(settings: EvaluatorSettings, pred: object, gt: object) -> Batch:
     """Check one batch. A side that is None has no objects."""
     protocol = settings.protocol
     preds, gts = read_entries(pred, gt, protocol.geometry.column)
+    if (key := f"{protocol.geometry.unit}_id") != "image_id":
+        preds, gts = ([{"image_id": one.get(key), **one} for one in side] for side in (preds, gts))
     ids = batch_ids(preds, gts)
     if settings.gt is not None:
         # Only here, since Ultralytics calls the first array of every batch "image0.jpg".
