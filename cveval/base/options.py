@@ -26,6 +26,10 @@ ProtocolName: TypeAlias = Literal[
     "ytvis",
     "ovis",
 ]
+# The names in the table `PROTOCOLS` of tracking.
+TrackingProtocolName: TypeAlias = Literal[
+    "mot15", "mot17", "mot20", "multiclass", "kitti", "bdd100k"
+]
 BoxFormat: TypeAlias = Literal["xyxy", "xywh", "cxcywh"]
 # The direction, as seen on the screen, and the unit of the angle of an oriented box.
 Angles: TypeAlias = Literal["cw-radians", "cw-degrees", "ccw-radians", "ccw-degrees"]

@@ -1,9 +1,10 @@
 """`cveval track`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, get_args
 
 import click
 
+from cveval.base.options import TrackingProtocolName
 from cveval.cli.options import names_or_file
 from cveval.cli.scoring import scoring
 
@@ -16,9 +17,7 @@ if TYPE_CHECKING:
 @click.argument("pred")
 @click.option(
     "--protocol",
-    type=click.Choice(
-        ["mot15", "mot17", "mot20", "multiclass", "kitti", "bdd100k"], case_sensitive=False
-    ),
+    type=click.Choice(get_args(TrackingProtocolName), case_sensitive=False),
     help="Whose rules to score by. Default: those that the ground truth shows.",
 )
 @click.option(

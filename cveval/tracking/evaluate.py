@@ -1,9 +1,10 @@
 """`evaluate_tracking`: from files or arrays to a result."""
 
 from collections.abc import Iterable, Mapping
-from typing import TYPE_CHECKING, Literal, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 from cveval.base.aliases import PathLike
+from cveval.base.options import TrackingProtocolName
 from cveval.errors import warn
 from cveval.io.given import takes_files
 from cveval.running.runner import Progress, Runner
@@ -21,7 +22,7 @@ def evaluate_tracking(
     gt: Tracks,
     pred: Tracks,
     *,
-    protocol: Literal["mot15", "mot17", "mot20", "multiclass", "kitti", "bdd100k"] | None = None,
+    protocol: TrackingProtocolName | None = None,
     sequences: PathLike | Iterable[str] | None = None,
     gt_file: str | None = None,
     threads: int | None = None,
@@ -55,8 +56,7 @@ def evaluate_tracking(
         A Dask client or a `concurrent.futures` executor. The files are read here, and the
         sequences are matched there.
     progress
-        Called with the sequences matched and their total. Under "multiclass", each class of a
-        sequence counts.
+        Called with the sequences matched and their total.
 
     Returns
     -------

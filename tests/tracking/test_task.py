@@ -2,16 +2,23 @@
 
 import pickle
 from concurrent.futures import ThreadPoolExecutor
+from typing import get_args
 
 import numpy as np
 import pytest
 
 import cveval
+from cveval.base.options import TrackingProtocolName
 from cveval.results.packing import pack_value, unpack_value
+from cveval.tracking.protocols import PROTOCOLS
 from cveval.tracking.task import TrackingTask
 from tests.tracking.sets import random_sequence, write_tree
 
 pytestmark = pytest.mark.filterwarnings("ignore::cveval.InputWarning")
+
+
+def test_the_names_for_help_are_those_of_the_table():
+    assert get_args(TrackingProtocolName) == tuple(PROTOCOLS)
 
 
 def videos(by_class):
