@@ -83,6 +83,11 @@ def test_a_rank_refuses_until_it_is_joined(ranks):
         assert seen["masks"] == [1, pytest.approx((2 / 3 + 3 / 4) / 2), 1]
 
 
+def test_the_frames_of_one_video_are_joined_across_ranks(ranks):
+    for refused, scores in (seen["tracks"] for seen in ranks):
+        assert [refused, scores["TP"], scores["IDSW"], scores["IDF1"]] == [1, 5, 4, 3 / 5]
+
+
 def test_sync_does_nothing_in_one_process():
     evaluator = cveval.MaskEvaluator(num_classes=2)
     evaluator.update([[0, 1]], [[0, 1]])

@@ -134,6 +134,13 @@ def main(rank, store):
     seen["masks"] = [len(refusals(masks)), masks.sync().compute().summary["mIoU"]]
     masks.update([[0]], [[0]])
     seen["masks"].append(len(refusals(masks)))
+
+    # Each rank has every other frame, and so alone sees no switch. Both have the last frame.
+    tracks = cveval.Evaluator("track")
+    for frame in (rank, rank + 2, 4):
+        box = {"xyxy": [[0, 0, 9, 9]]}
+        tracks.update(box | {"id": [frame % 2]}, box | {"id": [1]}, sequence="clip", frame=frame)
+    seen["tracks"] = [len(refusals(tracks)), tracks.sync().compute().per_class["all"]]
     print(json.dumps(seen))
 
 
