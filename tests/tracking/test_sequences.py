@@ -68,8 +68,13 @@ def test_numbered_videos_and_cameras(tables, folders, tmp_path):
 def test_a_video_that_one_table_lacks(tables, folders):
     gt, pred = tables
     square = [table[table.video == "square"] for table in tables]
+    for truth in gt, folders[0]:
+        with pytest.raises(InputError, match=r"no predictions for 'station'.*in which the tracker"):
+            evaluate_tracking(truth, square[1])
     with pytest.warns(InputWarning, match="no rows for 'station', whose boxes count as missed"):
-        assert evaluate_tracking(gt, square[1]).per_sequence["station"]["HOTA"] == 0
+        listed = evaluate_tracking(gt, square[1], sequences=["square", "station"])
+    empty = evaluate_tracking(gt, {"square": square[1], "station": []})
+    assert listed.per_sequence["station"]["HOTA"] == 0 and listed.summary == empty.summary
     with pytest.warns(InputWarning, match="no rows for 'square', 'station'"):
         assert evaluate_tracking(gt, pred[:0]).summary["HOTA"] == 0
     with pytest.raises(InputError, match=r"no rows for 'station'.*--sequences"):

@@ -81,6 +81,10 @@ class _Side(NamedTuple):
     # Whether it can list such a sequence all the same, as Scalabel's JSON can.
     lists_all: bool = False
 
+    @property
+    def hides_empty(self) -> bool:
+        return self.is_table and not self.lists_all
+
 
 def paired_sequences(
     gt: object,
@@ -97,7 +101,7 @@ def paired_sequences(
     gt_side, pred_side = _with_tables_split(listed_gt, listed_pred, threads)
     gts, results = dict(gt_side.sequences), dict(pred_side.sequences)
     warnings: list[str] = []
-    may_lack = gt_side.is_table and not gt_side.lists_all
+    may_lack = gt_side.hides_empty
     names, lengths = sorted(gts), kitti.read_seqmap(sequences)
     if sequences is not None:
         names = sorted(lengths or _chosen(sequences, gts, warnings))
@@ -121,18 +125,8 @@ def paired_sequences(
         results = _named_as(gts, results, (gt_side.name, pred_side.name))
     extra = sorted(results.keys() - gts.keys())
     missing = [name for name in names if name not in results]
-    if missing and (extra or not pred_side.is_table):
-        raise InputError(
-            f"{pred_side.name} has no predictions for {some(missing)}; it has "
-            f"{some(sorted(results))}. Call each sequence alike on both sides, and give one "
-            "without predictions an empty file, or choose those to score with sequences "
-            "(--sequences A,B)."
-        )
-    if missing and sequences is None:
-        warnings.append(
-            f"{pred_side.name} has no rows for {some(missing)}, whose boxes count as missed. If "
-            "the tracker did not run there, list the others in sequences (--sequences)."
-        )
+    if missing:
+        warnings += _without_predictions(missing, extra, pred_side, sequences is not None)
     if extra and sequences is None and may_lack:
         raise InputError(
             f"{gt_side.name} has no rows for {some(extra)}, which either has no objects or was not "
@@ -148,6 +142,29 @@ def paired_sequences(
         if one.name in lengths:
             found[at] = one._replace(length=lengths[one.name], counts_from_zero=True)
     return found, warnings
+
+
+def _without_predictions(
+    missing: list[str], extra: list[str], pred: _Side, are_chosen: bool
+) -> list[str]:
+    """Refuse sequences that the tracker may not have seen, as TrackEval does, or give a warning.
+
+    They count as missed if a table has no rows at all, or cannot list them while the caller does.
+    """
+    if pred.is_table and (not pred.sequences or (pred.hides_empty and are_chosen and not extra)):
+        return [f"{pred.name} has no rows for {some(missing)}, whose boxes count as missed."]
+    remedy = "give one without predictions an empty file, or choose those to score with sequences"
+    if pred.lists_all:
+        remedy = (
+            'list its frames even if they have no "labels", or choose those to score with sequences'
+        )
+    elif pred.is_table:
+        remedy = "list all in which the tracker ran, even if it found nothing, in sequences"
+    raise InputError(
+        f"{pred.name} has no predictions for {some(missing)}; it has "
+        f"{some(sorted(pred.sequences))}. Call each sequence alike on both sides, and {remedy} "
+        "(--sequences A,B)."
+    )
 
 
 def _named_as(
