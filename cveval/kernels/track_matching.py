@@ -1,6 +1,7 @@
 """The sums of HOTA, CLEAR and IDF1 over frames, in TrackEval's order of operations.
 
-A kernel takes a run of frames and adds to the totals of its sequence, so runs go in order.
+A kernel takes a run of frames and adds to the totals of their groups, so runs go in order. A group
+is one class in one sequence, and `group` has that of each frame.
 A pair is a ground-truth track and a predicted one that overlap in some frame. `matches` and `ends`
 are what `choose_edges` found in the frames.
 """
@@ -65,23 +66,25 @@ def count_by_threshold(
     pair: I32_1D,
     matches: I64_1D,
     ends: I64_1D,
+    group: I64_1D,
     floors: F64_1D,
+    in_frame: Out[F64_1D],
     hits: Out[I32_2D],
     iou_sums: Out[F64_2D],
 ) -> None:
     """Count in `hits[pair, level]` the matches with an IoU of `floors[level]` or more.
 
-    `iou_sums[0, level]` adds their IoU. Its second row is space, and starts as zeros.
+    `iou_sums[group, level]` adds their IoU. `in_frame` is space, and starts as zeros.
     """
-    in_frame = iou_sums[1]
     for frame in range(ends.size):
         for edge in matches[ends[frame - 1] if frame else 0 : ends[frame]]:
             overlap, counts = iou[edge], hits[pair[edge]]
             for level in range(floors.size):
                 counts[level] += overlap >= floors[level]
                 in_frame[level] += overlap if overlap >= floors[level] else 0.0
+        total = iou_sums[group[frame]]
         for level in range(floors.size):
-            iou_sums[0, level] += in_frame[level]
+            total[level] += in_frame[level]
             in_frame[level] = 0.0
 
 
@@ -90,24 +93,30 @@ def sum_association(
     hits: I32_2D,
     frames: I64_2D,
     places: I64_1D,
-    size: int,
+    offsets: I64_1D,
+    sizes: I64_1D,
     terms: Out[F64_2D],
     sums: Out[F64_1D],
     out: Out[F64_2D],
 ) -> None:
-    """Fill `out[:, level]` with AssA, AssRe and AssPr times the true positives.
+    """Add the true positives at each level, and AssA, AssRe and AssPr times those.
 
-    `frames` has the lengths of each pair's two tracks. The pairs stand at the ascending `places`
-    of a matrix of all tracks, which has `size` cells. `terms` is (3, pairs) of space.
+    `out` has these four rows for each group, and starts as zeros. `frames` has the lengths of each
+    pair's two tracks. A group's pairs start at its offset, and stand at the ascending `places` of a
+    matrix of all its tracks, which has `sizes[group]` cells. `terms` is (3, pairs) of space.
     """
-    for level in range(hits.shape[1]):
-        for pair in range(places.size):
-            shared, gt_frames, pred_frames = hits[pair, level], frames[0, pair], frames[1, pair]
-            terms[0, pair] = shared * (shared / max(1, gt_frames + pred_frames - shared))
-            terms[1, pair] = shared * (shared / max(1, gt_frames))
-            terms[2, pair] = shared * (shared / max(1, pred_frames))
-        for kind in range(3):
-            out[kind, level] = sparse_sum(places, terms[kind], size, sums)
+    for group in range(sizes.size):
+        start, stop = offsets[group], offsets[group + 1]
+        for level in range(hits.shape[1]):
+            for pair in range(start, stop):
+                shared, gt_frames, pred_frames = hits[pair, level], frames[0, pair], frames[1, pair]
+                out[4 * group, level] += shared
+                terms[0, pair] = shared * (shared / max(1, gt_frames + pred_frames - shared))
+                terms[1, pair] = shared * (shared / max(1, gt_frames))
+                terms[2, pair] = shared * (shared / max(1, pred_frames))
+            for kind in range(3):
+                total = sparse_sum(places[start:stop], terms[kind, start:stop], sizes[group], sums)
+                out[4 * group + 1 + kind, level] = total
 
 
 @kernel
@@ -116,6 +125,7 @@ def follow_tracks(
     pair: I32_1D,
     matches: I64_1D,
     ends: I64_1D,
+    group: I64_1D,
     step: int,
     gt_of_pair: I64_1D,
     tracks: Out[I64_2D],
@@ -140,6 +150,6 @@ def follow_tracks(
             known[MATCHES] += 1
             known[LAST_PAIR], known[LAST_STEP] = pair[edge], step
             in_frame += frames.weight[edge]
-        iou_sum[0] += in_frame
+        iou_sum[group[frame]] += in_frame
         step += stop[ROW] > start[ROW] and stop[COLUMN] > start[COLUMN]
     return found

@@ -169,6 +169,26 @@ def find_overlaps(
 
 
 @kernel
+def mark_excusable(
+    boxes: F64_2D,
+    group: I64_1D,
+    regions: F64_2D,
+    offsets: I64_1D,
+    least_height: float,
+    out: Out[U8_1D],
+) -> None:
+    """Tell which xyxy boxes are too low, or lie more than half in one region of their group."""
+    for row in range(out.size):
+        left, top, right, bottom, area = _corners(boxes, row)
+        is_excusable = bottom - top <= least_height + EPSILON
+        for at in range(offsets[group[row]], offsets[group[row] + 1] if area > EPSILON else 0):
+            width = min(right, regions[at, 2]) - max(left, regions[at, 0])
+            height = min(bottom, regions[at, 3]) - max(top, regions[at, 1])
+            is_excusable |= max(width, 0.0) * max(height, 0.0) / area > 0.5 + EPSILON
+        out[row] = is_excusable
+
+
+@kernel
 def mark_excused(
     frames: Matrices, role: U8_1D, matches: I64_1D, ends: I64_1D, is_scored: Out[U8_1D]
 ) -> None:

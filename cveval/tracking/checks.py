@@ -1,6 +1,5 @@
 """What is wrong with a sequence, or probably not what its author meant."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -31,7 +30,7 @@ def check_frames(video: Video) -> None:
             )
     if video.gt.listed is not None:
         frames = video.pred.frames.values if video.pred.listed is None else video.pred.listed
-        if len(extra := np.setdiff1d(frames, video.gt.listed)):
+        if len(extra := _without(frames, video.gt.listed)):
             raise InputError(
                 f"{video.pred.origin.name}: {video.name} has the frames {some(extra, 3)}, which "
                 f"{video.gt.origin.name} does not list. Number the frames of both sides alike, and "
@@ -52,6 +51,11 @@ def check_frames(video: Video) -> None:
             )
 
 
+def _without(frames: Array, others: Array) -> Array:
+    """Like `setdiff1d`, but far quicker, since both are in order."""
+    return frames[others.searchsorted(frames) == others.searchsorted(frames, "right")]
+
+
 def warnings_about(
     videos: Sequence[Video], parts: Sequence[MatchedPart], protocol: TrackingProtocol
 ) -> Iterator[str]:
@@ -60,9 +64,7 @@ def warnings_about(
     yield from next((side.warnings for side in sides if side.warnings), ())
     if not protocol.named:
         yield from _unusual_ids([side for side in sides if not side.protocol])
-    counts = defaultdict(list)
-    for part in parts:
-        counts[part.sequence].append(part.tally.counts)
+    counts = {video.name: part.tallies.counts for video, part in zip(videos, parts, strict=True)}
 
     def of_boxes(video: Video) -> str | None:
         return _unusual_boxes(video) or check_fit(video, counts[video.name])
@@ -129,7 +131,7 @@ def _shifted_frames(video: Video) -> str | None:
 
 def _unlisted_frames(video: Video) -> str | None:
     gt, pred = video.gt, video.pred
-    if pred.listed is None or not len(lacking := np.setdiff1d(gt.frames.values, pred.listed)):
+    if pred.listed is None or not len(lacking := _without(gt.frames.values, pred.listed)):
         return None
     return (
         f"{pred.origin.name}: {video.name} lacks the frames {some(lacking, 3)}, whose boxes count "

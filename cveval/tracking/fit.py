@@ -1,6 +1,6 @@
 """Looks for the reason why few boxes of a sequence match: another layout, scale or class."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -30,10 +30,10 @@ class _Pairs(NamedTuple):
         return float(np.logical_or.reduceat(flags, self.starts).mean())
 
 
-def check_fit(video: Video, counts: Sequence[Counts]) -> str | None:
-    """A warning, given the counts of the sequence's classes. Sound input is not even sampled."""
-    gt_count, pred_count, hits = np.sum([(c.gt_count, c.pred_count, c.hits) for c in counts], 0)
-    possible = min(gt_count, pred_count)
+def check_fit(video: Video, counts: Array) -> str | None:
+    """A warning, given the counts of each class. Sound input is not even sampled."""
+    total = Counts(*counts.sum(axis=0))
+    hits, pred_count, possible = total.hits, total.pred_count, min(total.gt_count, total.pred_count)
     if possible < _FEW or hits >= possible / 2 or (pairs := _sample(video)) is None:
         return None
     gt, pred = video.gt.boxes[pairs.gt_rows], video.pred.boxes[pairs.pred_rows]

@@ -1,7 +1,8 @@
-"""Matches the tracks of one class in one sequence, and leaves the counts of every metric."""
+"""Matches the tracks of some sequences, and leaves the counts of every metric for each class."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -18,62 +19,66 @@ from cveval.kernels.track_matching import (
     sum_association,
 )
 from cveval.kernels.track_overlaps import EPSILON
-from cveval.tracking.overlaps import HIT_IOU, FrameRun, TrackOverlaps, overlaps_of
+from cveval.tracking.overlaps import HIT_IOU, FrameRun, TrackOverlaps, Tracks, overlaps_of
 from cveval.tracking.parts import Part
-from cveval.tracking.scores import NO_BOXES, THRESHOLDS, Counts, Tally
+from cveval.tracking.scores import THRESHOLDS, Counts, Tallies
 
 # What it is worth to CLEAR to keep a pair of the previous frame.
 _CONTINUITY = 1000.0
 
-
-class Switch(NamedTuple):
-    """A ground-truth track that is matched with another id than at its last match."""
-
-    frame: int
-    gt_id: int
-    previous_pred_id: int
-    pred_id: int
+# A ground-truth track is matched with another id than at its last match: the sequence, the class,
+# the frame, the track's id, and the previous and the new predicted id.
+Switch: TypeAlias = tuple[str, str, int, int, int, int]
 
 
 class MatchedPart(NamedTuple):
-    """All that is kept of one class in one sequence. It has no boxes."""
+    """All that is kept of one sequence. It has no boxes."""
 
-    sequence: str
-    label: str
-    tally: Tally
+    labels: dict[int, str]
+    # A row for each of those classes.
+    tallies: Tallies
     switches: list[Switch]
 
 
-def match_part(part: Part, threads: int) -> MatchedPart:
-    """The result is the same on any number of threads."""
-    if not len(part.gt) and not len(part.pred):
-        return MatchedPart(part.sequence, part.label, NO_BOXES, [])
-    overlaps = overlaps_of(part, threads)
-    gt_track, pred_track = overlaps.gt_track, overlaps.pred_track
+def match_parts(parts: Sequence[Part], threads: int) -> list[MatchedPart]:
+    """The result is the same on any number of threads, and whichever parts go together."""
+    overlaps = overlaps_of(parts, threads)
+    _, gt_track, pred_track, gt, pred, groups = overlaps
     shares, near_frames = np.zeros(len(gt_track)), np.zeros(len(gt_track), np.int32)
-    column_sums, sums = np.empty(len(overlaps.pred_lengths)), np.empty(SUM_SPACE)
+    column_sums, sums = np.empty(len(pred.ids)), np.empty(SUM_SPACE)
     for run in overlaps.runs:
         add_pair_totals(run.frames, run.pair, column_sums, sums, shares, near_frames)
-    near = np.flatnonzero(near_frames)
-    shape = len(overlaps.gt_lengths), len(overlaps.pred_lengths)
+    # No edge joins two groups, so the heaviest matching of all is also the heaviest of each.
+    near, shape = np.flatnonzero(near_frames), (len(gt.ids), len(pred.ids))
     identities = near[heaviest_matching(gt_track[near], pred_track[near], near_frames[near], shape)]
-    tracks, iou_sum, switches = _clear(part, overlaps)
-    is_scored = overlaps.gt_lengths > 0
-    tracked = tracks[is_scored, MATCHES] / overlaps.gt_lengths[is_scored]
+    tracks, iou_sum, (switch_group, *switch_columns) = _clear(overlaps)
+    is_scored, tracked = gt.lengths > 0, tracks[:, MATCHES] / np.maximum(gt.lengths, 1)
+
+    def total(group: Array, values: Array | None = None) -> Array:
+        return np.bincount(group, values, groups).astype(np.int64)
+
     counts = Counts(
-        gt_count=int(overlaps.gt_lengths.sum()),
-        pred_count=int(overlaps.pred_lengths.sum()),
-        gt_tracks=len(tracked),
-        pred_tracks=int(np.count_nonzero(overlaps.pred_lengths)),
-        hits=int(tracks[:, MATCHES].sum()),
-        switches=len(switches),
-        fragments=int(tracks[:, RUNS].sum() - np.count_nonzero(tracked)),
-        mostly_tracked=int((tracked > 0.8).sum()),
-        mostly_lost=int((tracked < 0.2).sum()),
-        identity_hits=int(near_frames[identities].sum()),
+        gt_count=total(gt.group, gt.lengths),
+        pred_count=total(pred.group, pred.lengths),
+        gt_tracks=total(gt.group, is_scored),
+        pred_tracks=total(pred.group, pred.lengths > 0),
+        hits=total(gt.group, tracks[:, MATCHES]),
+        switches=total(switch_group),
+        fragments=total(gt.group, np.maximum(tracks[:, RUNS] - 1, 0)),
+        mostly_tracked=total(gt.group, tracked > 0.8),
+        mostly_lost=total(gt.group, is_scored & (tracked < 0.2)),
+        identity_hits=total(gt.group[gt_track[identities]], near_frames[identities]),
     )
-    tally = Tally.of_sums(counts, iou_sum, *_hota(overlaps, shares, threads))
-    return MatchedPart(part.sequence, part.label, tally, switches)
+    tallies = Tallies.of_sums(np.column_stack(counts), iou_sum, *_hota(overlaps, shares, threads))
+    names = [(part.sequence, label) for part in parts for label in part.labels.values()]
+    columns = *np.array(names, object)[switch_group].T, *switch_columns
+    switches: list[Any] = list(zip(*(column.tolist() for column in columns), strict=True))
+    firsts = np.cumsum([0, *(len(part.labels) for part in parts)])
+    bounds = pairwise(firsts.tolist()), pairwise(switch_group.searchsorted(firsts).tolist())
+    return [
+        MatchedPart(part.labels, tallies.take(slice(*rows)), switches[slice(*own)])
+        for part, rows, own in zip(parts, *bounds, strict=True)
+    ]
 
 
 def clear_matches(overlaps: TrackOverlaps) -> Iterator[tuple[FrameRun, int, Matches]]:
@@ -84,28 +89,31 @@ def clear_matches(overlaps: TrackOverlaps) -> Iterator[tuple[FrameRun, int, Matc
         yield run, step, match_each(run.frames, HIT_IOU, memory._replace(key=run.pair))
 
 
-def _clear(part: Part, overlaps: TrackOverlaps) -> tuple[Array, float, list[Switch]]:
-    """What `follow_tracks` knows of each track at the end, the IoU of all matches, the switches."""
-    gt_ids, pred_ids = part.gt.ids.values, part.pred.ids.values
-    gt_track, pred_track = overlaps.gt_track, overlaps.pred_track
-    tracks, iou_sum = np.zeros((len(gt_ids), 4), np.int64), np.zeros(1)
-    switches: list[Switch] = []
-    for (numbers, frames, pair, _, _), step, (edges, ends) in clear_matches(overlaps):
+def _clear(overlaps: TrackOverlaps) -> tuple[Array, Array, list[Array]]:
+    """What `follow_tracks` knows of each track at the end, each group's sum of IoU, the switches.
+
+    Those are columns: the group, the frame, and the three ids.
+    """
+    _, gt_track, pred_track, gt, pred, groups = overlaps
+    tracks, iou_sum, switches = np.zeros((len(gt.ids), 4), np.int64), np.zeros(groups), []
+    for (numbers, group, frames, pair, _, _), step, (edges, ends) in clear_matches(overlaps):
         found = np.empty((len(edges), 3), np.int32)
-        count = follow_tracks(frames, pair, edges, ends, step, gt_track, tracks, iou_sum, found)
+        count = follow_tracks(
+            frames, pair, edges, ends, group, step, gt_track, tracks, iou_sum, found
+        )
         frame, old, new = found[:count].T
-        ids = gt_ids[gt_track[new]], pred_ids[pred_track[old]], pred_ids[pred_track[new]]
-        switches += map(Switch, numbers[frame].tolist(), *(column.tolist() for column in ids))
-    return tracks, float(iou_sum[0]), switches
+        ids = gt.ids[gt_track[new]], pred.ids[pred_track[old]], pred.ids[pred_track[new]]
+        switches.append((group[frame], numbers[frame], *ids))
+    return tracks, iou_sum, list(map(np.concatenate, zip(*switches, strict=True)))
 
 
 def _hota(overlaps: TrackOverlaps, shares: Array, threads: int) -> tuple[Array, Array, Array]:
-    """At each threshold: the true positives, and the sums of their association and their IoU.
+    """By group and threshold: the true positives, and the sums of their association and their IoU.
 
     Each frame is matched once, by IoU times how well the two tracks align over the sequence.
     """
-    gt_track, pred_track = overlaps.gt_track, overlaps.pred_track
-    lengths = np.array([overlaps.gt_lengths[gt_track], overlaps.pred_lengths[pred_track]], np.int64)
+    _, gt_track, pred_track, gt, pred, groups = overlaps
+    lengths = np.array([gt.lengths[gt_track], pred.lengths[pred_track]], np.int64)
     alignment = shares / (lengths.sum(axis=0) - shares)
 
     def match(run: FrameRun) -> Matches:
@@ -113,22 +121,27 @@ def _hota(overlaps: TrackOverlaps, shares: Array, threads: int) -> tuple[Array, 
         edges, ends = match_each(run.frames._replace(weight=weight))
         return Matches(edges.copy(), ends)
 
-    hits = np.zeros((len(shares), len(THRESHOLDS)), np.int32)
-    floors, iou_sums = THRESHOLDS - EPSILON, np.zeros((2, len(THRESHOLDS)))
+    levels, floors = len(THRESHOLDS), THRESHOLDS - EPSILON
+    hits, iou_sums = np.zeros((len(shares), levels), np.int32), np.zeros((groups, levels))
     for run, matches in zip(overlaps.runs, map_tasks(match, overlaps.runs, threads), strict=True):
-        count_by_threshold(run.frames.weight, run.pair, *matches, floors, hits, iou_sums)
+        iou, in_frame = run.frames.weight, np.zeros(levels)
+        count_by_threshold(iou, run.pair, *matches, run.group, floors, in_frame, hits, iou_sums)
 
     # TrackEval sums over the matrix of all tracks, so the last bit depends on a pair's index in it.
-    rows, height = _ranks(overlaps.gt_lengths)
-    columns, width = _ranks(overlaps.pred_lengths)
-    indices, matched = rows[gt_track] * width + columns[pred_track], np.flatnonzero(hits[:, 0])
-    matched = matched[np.argsort(indices[matched])]
-    hits, lengths, indices = hits[matched], lengths.take(matched, axis=1), indices[matched]
-    terms, association = np.empty((3, len(matched))), np.empty((3, len(THRESHOLDS)))
-    sum_association(hits, lengths, indices, height * width, terms, np.empty(SUM_SPACE), association)
-    return hits.sum(axis=0, dtype=np.int64), association, iou_sums[0]
+    (rows, heights), (columns, widths) = _ranks(gt, groups), _ranks(pred, groups)
+    matched = np.flatnonzero(hits[:, 0])
+    matched = matched[np.argsort(gt_track[matched] << 32 | pred_track[matched])]
+    group = gt.group[gt_track[matched]]
+    indices = rows[gt_track[matched]] * widths[group] + columns[pred_track[matched]]
+    offsets = group.searchsorted(np.arange(groups + 1)).astype(np.int64)
+    pairs = hits[matched], lengths.take(matched, axis=1), indices, offsets
+    terms, sums = np.empty((3, len(matched))), np.zeros((groups, 4, levels))
+    sum_association(*pairs, heights * widths, terms, np.empty(SUM_SPACE), sums.reshape(-1, levels))
+    return sums[:, 0].astype(np.int64), sums[:, 1:], iou_sums
 
 
-def _ranks(lengths: Array) -> tuple[Array, int]:
-    """Each track's rank by id among those that are scored, and how many those are."""
-    return np.cumsum(lengths > 0, dtype=np.int64) - 1, int(np.count_nonzero(lengths))
+def _ranks(tracks: Tracks, groups: int) -> tuple[Array, Array]:
+    """Each track's rank by id among those of its group that are scored, and how many those are."""
+    is_scored = tracks.lengths > 0
+    sizes = np.bincount(tracks.group[is_scored], minlength=groups).astype(np.int64)
+    return np.cumsum(is_scored, dtype=np.int64) - 1 - (sizes.cumsum() - sizes)[tracks.group], sizes

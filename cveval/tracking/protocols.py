@@ -7,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from cveval.annotations.columns import Id
-from cveval.arrays.grouping import grouped
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief, some
 from cveval.io.column_names import column_key
@@ -165,7 +164,7 @@ def _predicted_classes(videos: Sequence[Video]) -> list[Id]:
 def parts_of(
     videos: Sequence[Video], protocol: TrackingProtocol, warnings: list[str]
 ) -> list[Part]:
-    """Class by class. A sequence has a part for each class that is in it, and at least one."""
+    """Give a part for each sequence. It has the classes that are in it, and at least one."""
     names = {label: name for video in videos for label, name in video.files.class_names.items()}
     if protocol.named:
         return regions.parts_of(videos, protocol.name, protocol.named, warnings)
@@ -176,7 +175,7 @@ def parts_of(
     name, distractors = names.get(PEDESTRIAN, "pedestrian"), protocol.distractors
     others = {label for video in videos for label in _counted_classes(video.gt)} - {PEDESTRIAN}
     parts = [
-        Part(files.name, name, gt, _roles(gt, protocol.name, distractors), pred)
+        Part(files.name, {0: name}, gt, _roles(gt, protocol.name, distractors), pred)
         for (files, gt, _), pred in zip(videos, _pedestrians(videos, warnings), strict=True)
     ]
     if others := others - set(distractors):
@@ -222,7 +221,7 @@ def _as_one_class(videos: Sequence[Video]) -> list[Part]:
     for files, gt, pred in videos:
         # KITTI's ignored regions all have one id.
         gt = gt.take(np.flatnonzero(gt.counted)) if gt.protocol else gt
-        parts.append(Part(files.name, "all", gt, _plain_roles(gt), pred))
+        parts.append(Part(files.name, {0: "all"}, gt, _plain_roles(gt), pred))
     return parts
 
 
@@ -282,16 +281,18 @@ def _by_class(videos: Sequence[Video], names: dict[int, str], warnings: list[str
     if len(set(called)) < len(called):
         called = list(map(repr, labels))
     index = {label: at for at, label in enumerate(labels)}
-    parts: list[list[Part]] = [[] for _ in labels]
+    parts = []
     for files, gt, pred in videos:
-        gts, preds = _split(gt, index), _split(pred, index)
-        for at in gts.keys() | preds.keys() or {0}:
-            one, other = (
-                rows[at] if at in rows else side.take(np.empty(0, np.intp))
-                for side, rows in ((gt, gts), (pred, preds))
-            )
-            parts[at].append(Part(files.name, called[at], one, _plain_roles(one), other))
-    return [part for of_class in parts for part in of_class]
+        sides = [_ranks(side, index) for side in (gt, pred)]
+        present = sorted({*sides[0], *sides[1]} - {-1}) or [0]
+        places = {-1: -1} | {rank: at for at, rank in enumerate(present)}
+        gt_class, pred_class = (
+            np.array([places[rank] for rank in ranks], np.int32).take(side.label)
+            for side, ranks in zip((gt, pred), sides, strict=True)
+        )
+        own = {rank: called[rank] for rank in present}
+        parts.append(Part(files.name, own, gt, _plain_roles(gt), pred, (gt_class, pred_class)))
+    return parts
 
 
 def _check_classes(videos: Sequence[Video], labels: list[Id], warnings: list[str]) -> None:
@@ -320,16 +321,11 @@ def _check_classes(videos: Sequence[Video], labels: list[Id], warnings: list[str
     warnings.append(f"Predictions of class {some(strangers)} are not scored. {numbering}")
 
 
-def _split(side: TrackRows, index: dict[Id, int]) -> dict[int, TrackRows]:
-    """The rows of each scored class that this side has, by the index of the class.
+def _ranks(side: TrackRows, index: dict[Id, int]) -> list[int]:
+    """The rank of each of this side's classes among those that are scored, or -1.
 
     Rows without classes all belong to the one class that there is.
     """
     if not _has_classes(side):
-        return {0: side} if len(side) else {}
-    rows, offsets = grouped(side.label, len(side.classes), side.label)
-    return {
-        index[label]: side.take(rows[offsets[at] : offsets[at + 1]])
-        for at, label in enumerate(side.classes)
-        if label in index
-    }
+        return [0] * max(len(side.classes), 1) if len(side) else []
+    return [index.get(label, -1) for label in side.classes]

@@ -6,14 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from cveval.annotations.boxes import to_xyxy
-from cveval.arrays.grouping import batches, grouped, rows_of
+from cveval.arrays.grouping import grouped
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief, some
-from cveval.kernels.track_overlaps import COUNTED, DISTRACTOR, EPSILON
+from cveval.kernels.track_overlaps import COUNTED, DISTRACTOR, mark_excusable
 from cveval.tracking.mot.rows import TrackRows
 from cveval.tracking.parts import Part, Video
-
-_PAIRS_AT_ONCE = 1 << 16
 
 
 class RegionRules(NamedTuple):
@@ -43,7 +41,7 @@ KITTI = RegionRules(
     others=("truck", "cyclist", "tram", "misc"),
     aliases={"car_2": "car", "person_sitting": "person"},
     has_distractors=True,
-    least_height=25,
+    least_height=25.0,
     drops_negative_ids=True,
 )
 BDD100K = RegionRules(
@@ -66,13 +64,19 @@ class _Classed(NamedTuple):
         """Tell which rows have one of these classes."""
         return np.array([name in names for name in self.names], bool).take(self.rows.label)
 
+    def ranked(self, ranks: Mapping[str, int], is_kept: Array) -> Array:
+        """Give the rank of each row's class, or -1 if it has none or the row is left out."""
+        table = np.array([ranks.get(name, -1) for name in self.names], np.int32)
+        return np.where(is_kept, table.take(self.rows.label), np.int32(-1))
+
 
 def parts_of(
     videos: Sequence[Video], protocol: str, rules: RegionRules, warnings: list[str]
 ) -> list[Part]:
-    """Give a part for every class in every sequence, class by class."""
-    parts: dict[str, list[Part]] = {name: [] for name in rules.classes}
-    preds = []
+    """Give a part for each sequence, with all classes of the protocol."""
+    labels, parts, preds = dict(enumerate(rules.classes)), [], []
+    ranks = {name: rank for rank, name in labels.items()}
+    absorbing = {one: ranks[name] for name, own in rules.classes.items() for one in own}
     for video in videos:
         gt, pred = (_classed(side, protocol, rules) for side in (video.gt, video.pred))
         preds.append(pred)
@@ -81,17 +85,17 @@ def parts_of(
             is_region |= ~counts
         elif gt.rows.obscured is not None:
             counts = counts & ~gt.rows.obscured
-        is_object, excusable = gt.tracked & ~is_region, _excusable(video, is_region, rules)
-        for name, distractors in rules.classes.items():
-            truths = np.flatnonzero(gt.of(name, *distractors) & is_object)
-            found = np.flatnonzero(pred.of(name) & pred.tracked)
-            role = np.where((counts & gt.of(name))[truths], np.uint8(COUNTED), np.uint8(DISTRACTOR))
-            sides = gt.rows.take(truths), role, pred.rows.take(found)
-            parts[name].append(
-                Part(video.name, name, *sides, excusable=excusable[found], by_corners=True)
-            )
+        role = np.where(counts & gt.of(*ranks), np.uint8(COUNTED), np.uint8(DISTRACTOR))
+        truths = gt.ranked(ranks | absorbing, gt.tracked & ~is_region)
+        classes, excusable = (
+            (truths, pred.ranked(ranks, pred.tracked)),
+            _excusable(video, is_region, rules),
+        )
+        parts.append(
+            Part(video.name, labels, gt.rows, role, pred.rows, classes, excusable, by_corners=True)
+        )
     _check_predictions(preds, protocol, rules, warnings)
-    return [part for own in parts.values() for part in own]
+    return parts
 
 
 def _classed(side: TrackRows, protocol: str, rules: RegionRules) -> _Classed:
@@ -137,26 +141,13 @@ def _corners(side: TrackRows) -> Array:
 
 def _excusable(video: Video, is_region: Array, rules: RegionRules) -> Array:
     """Tell which predictions are too small, or lie more than half in one region of their frame."""
-    gt, pred, boxes = video.gt, video.pred, _corners(video.pred)
-    width, height = boxes[:, 2] - boxes[:, 0], boxes[:, 3] - boxes[:, 1]
-    excusable, area = height <= rules.least_height + EPSILON, width * height
-    if not is_region.any():
-        return excusable
+    gt, pred, rows = video.gt.frames, video.pred.frames, np.flatnonzero(is_region)
     # The last group is empty, and stands for each frame that the ground truth lacks.
-    count, frame = len(gt.frames.values), gt.frames.codes[is_region]
+    count, frame = len(gt.values), gt.codes[rows]
     order, offsets = grouped(frame, count + 1, frame)
-    regions = _corners(gt)[is_region][order]
-    at = np.minimum(gt.frames.values.searchsorted(pred.frames.values), count - 1)
-    group = np.where(gt.frames.values[at] == pred.frames.values, at, count).take(pred.frames.codes)
-    group[area <= EPSILON] = count
-    sizes = np.diff(offsets).take(group)
-    for start, stop in batches(sizes, _PAIRS_AT_ONCE):
-        rows = np.arange(start, stop).repeat(sizes[start:stop])
-        box, region = boxes.take(rows, axis=0), regions.take(rows_of(offsets, group[start:stop]), 0)
-        sides = (
-            np.minimum(box[:, far], region[:, far]) - np.maximum(box[:, near], region[:, near])
-            for near, far in ((0, 2), (1, 3))
-        )
-        shared = np.multiply(*(np.maximum(side, 0) for side in sides))
-        excusable[rows[shared / area[rows] > 0.5 + EPSILON]] = True
-    return excusable
+    at = gt.values.searchsorted(pred.values)
+    group = np.where(gt.values.searchsorted(pred.values, "right") > at, at, count).take(pred.codes)
+    boxes, regions = _corners(video.pred), _corners(video.gt).take(rows[order], axis=0)
+    excusable = np.empty(len(boxes), np.uint8)
+    mark_excusable(boxes, group, regions, offsets, rules.least_height, excusable)
+    return excusable.view(bool)

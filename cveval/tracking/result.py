@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cveval.annotations.columns import Catalog
+from cveval.arrays.grouping import rows_of
 from cveval.base.aliases import Array
 from cveval.base.metrics import (
     COUNT,
@@ -23,19 +24,10 @@ from cveval.errors import some
 from cveval.results.paged import Page
 from cveval.results.result import Result
 from cveval.results.tables import Columns, Table, as_columns, class_rows
-from cveval.tracking.matching import MatchedPart
+from cveval.tracking.matching import MatchedPart, Switch
 from cveval.tracking.parts import Part, Video
 from cveval.tracking.protocols import PROTOCOLS, TrackingProtocol
-from cveval.tracking.scores import (
-    NO_BOXES,
-    SUMMARY,
-    THRESHOLDS,
-    ClassMetrics,
-    Tallies,
-    Tally,
-    metrics_of,
-    over_classes,
-)
+from cveval.tracking.scores import NO_BOXES, SUMMARY, Scores, Tallies, scores_of
 
 if TYPE_CHECKING:
     from cveval.drawing.charts import Chart
@@ -78,27 +70,24 @@ class MatchedSequences:
     def units(self) -> Catalog:
         return Catalog([*self.names])
 
-    def by_class(self, chosen: Array) -> dict[str, Tally]:
+    def by_class(self, chosen: Array) -> tuple[list[str], Tallies]:
         """Pool the chosen sequences, for each class that is in them."""
-        starts, sizes = self.offsets[chosen], self.offsets[chosen + 1] - self.offsets[chosen]
-        rows = np.arange(sizes.sum()) + (starts - sizes.cumsum() + sizes).repeat(sizes)
+        rows = rows_of(self.offsets, chosen)
         rows = rows[self.label[rows].argsort(kind="stable")]
         labels, firsts = np.unique(self.label[rows], return_index=True)
-        return {
-            self.classes[label]: self.tallies.pooled(own)
-            for label, own in zip(labels, np.split(rows, firsts[1:]), strict=True)
-        }
+        tallies = self.tallies.pooled(np.split(rows, firsts[1:])) if len(rows) else NO_BOXES
+        return [self.classes[label] for label in labels], tallies
 
     def score(self, chosen: Array) -> Result:
-        classes, rules = _scored(self.by_class(chosen)), PROTOCOLS[self.protocol]
-        overall = over_classes(list(classes.values()), averages_all=rules.averages_all).metrics
+        rules = PROTOCOLS[self.protocol]
+        classes, overall = _scored(*self.by_class(chosen), rules)
         # Scored alone, these sequences would not list a class that is only predicted in them.
         rows = {
-            name: one.metrics
-            for name, one in classes.items()
-            if one.metrics["gt_count"] or len(self.classes) == 1 or rules.named
+            name: row
+            for name, row in classes.items()
+            if row["gt_count"] or len(self.classes) == 1 or rules.named
         }
-        return Result(summary={key: overall[key] for key in SUMMARY}, per_class=rows, settings={})
+        return Result(summary=_summary(overall.rows()[0]), per_class=rows, settings={})
 
 
 @dataclass(eq=False, repr=False)
@@ -122,17 +111,27 @@ class History:
         return {"traces": self.traced()}
 
 
-def _scored(tallies: dict[str, Tally]) -> dict[str, ClassMetrics]:
-    return {name: metrics_of(tally, is_pooled=True) for name, tally in tallies.items()}
+def _summary(row: dict[str, float]) -> dict[str, float]:
+    return {key: row[key] for key in SUMMARY}
 
 
-def _by_group(classes: dict[str, Tally], rules: TrackingProtocol) -> dict[str, dict[str, float]]:
+def _scored(
+    classes: list[str], tallies: Tallies, rules: TrackingProtocol
+) -> tuple[dict[str, dict[str, float]], Scores]:
+    """Give the metrics of each class, and those of all together."""
+    scores = scores_of(tallies, is_pooled=True)
+    overall = scores.over_classes([0, len(scores.values)], averages_all=rules.averages_all)
+    return dict(zip(classes, scores.rows(), strict=False)), overall
+
+
+def _by_group(
+    classes: list[str], tallies: Tallies, rules: TrackingProtocol
+) -> dict[str, dict[str, float]] | None:
     """Pool the classes of each group, as the sequences of a class are pooled."""
-    pooled = {
-        name: Tallies.of([classes[one] for one in members]).pooled(np.arange(len(members)))
-        for name, members in (rules.groups if classes else ())
-    }
-    return {name: one.metrics for name, one in _scored(pooled).items()}
+    if not classes or not (groups := dict(rules.groups)):
+        return None
+    pooled = tallies.pooled([np.array(list(map(classes.index, own))) for own in groups.values()])
+    return dict(zip(groups, scores_of(pooled, is_pooled=True).rows(), strict=True))
 
 
 @dataclass(frozen=True, kw_only=True, eq=False, repr=False)
@@ -171,7 +170,7 @@ class TrackingResult(Result):
     # With all the metrics that `per_class` has.
     _sequences: dict[str, dict[str, float]]
     # The values of `SWITCH_COLUMNS`.
-    _switches: tuple[tuple[str, str, int, int, int, int], ...]
+    _switches: tuple[Switch, ...]
     _history: History | None = None
 
     def _unit(self) -> str:
@@ -291,54 +290,48 @@ def build_result(
     rules: TrackingProtocol,
     warnings: list[str],
 ) -> TrackingResult:
-    """Score the matched parts of the videos. The order of the parts is that of the classes."""
-    of_video: dict[str, list[MatchedPart]] = {video.name: [] for video in videos}
-    index: dict[str, int] = {}
-    for part in parts:
-        of_video[part.sequence].append(part)
-        index.setdefault(part.label, len(index))
-    parts = [part for own in of_video.values() for part in own]
+    """Score the videos, of which each has one of the matched parts."""
+    labels = dict(
+        sorted({rank: name for part in parts for rank, name in part.labels.items()}.items())
+    )
     matched = MatchedSequences(
-        list(of_video),
-        list(index),
-        np.cumsum([0, *map(len, of_video.values())]),
-        np.array([index[part.label] for part in parts], np.int64),
-        Tallies.of([part.tally for part in parts] or [NO_BOXES]),
+        [video.name for video in videos],
+        list(labels.values()),
+        np.cumsum([0, *(len(part.labels) for part in parts)]),
+        np.searchsorted(list(labels), [rank for part in parts for rank in part.labels]),
+        Tallies.joined([part.tallies for part in parts] or [NO_BOXES]),
         rules.name,
     )
-    rows = {
-        name: over_classes([metrics_of(part.tally, is_pooled=False) for part in own]).metrics
-        for name, own in of_video.items()
-    }
-    tallies = matched.by_class(np.arange(len(videos))) if videos else {}
-    classes, nothing = _scored(tallies), [metrics_of(NO_BOXES, is_pooled=True)]
-    overall = over_classes(list(classes.values()) or nothing, averages_all=rules.averages_all)
-    absent = [name for name, one in classes.items() if not one.metrics["gt_count"]]
+    by_sequence = scores_of(matched.tallies, is_pooled=False).over_classes(matched.offsets.tolist())
+    rows = dict(zip(matched.names, by_sequence.rows(), strict=True))
+    pooled = matched.by_class(np.arange(len(videos)))
+    classes, scores = _scored(*pooled, rules)
+    (overall,), absent = (
+        scores.rows(),
+        [name for name, row in classes.items() if not row["gt_count"]],
+    )
     if rules.named:
-        if absent and (rules.averages_all or not overall.metrics["gt_count"]):
+        if absent and (rules.averages_all or not overall["gt_count"]):
             warnings.append(
                 f"The ground truth has no {some(absent, 8)} that counts under {rules.name}. Each "
                 "scores 0 in the mean over the classes, as in TrackEval."
             )
-    elif not overall.metrics["gt_count"]:
+    elif not overall["gt_count"]:
         warnings.append(
             f"The ground truth has no box that counts under {rules.name}. A box counts if its "
             f"seventh column is not 0{', and its eighth is 1' if rules.distractors else ''}."
         )
     return TrackingResult(
-        summary={key: overall.metrics[key] for key in SUMMARY},
-        per_class={name: one.metrics for name, one in classes.items()},
+        summary=_summary(overall),
+        per_class=classes,
         settings={"protocol": rules.name, "sequences": list(rows)},
         warnings=tuple(warnings),
-        per_sequence={name: {key: row[key] for key in SUMMARY} for name, row in rows.items()},
-        per_threshold={
-            round(iou, 2): {name: float(curve[level]) for name, curve in overall.curves.items()}
-            for level, iou in enumerate(THRESHOLDS.tolist())
-        },
-        per_group=_by_group(tallies, rules) or None,
+        per_sequence={name: _summary(row) for name, row in rows.items()},
+        per_threshold=scores.per_threshold(),
+        per_group=_by_group(*pooled, rules),
         _rules=rules.label,
         _sequences=rows,
-        _switches=tuple((p.sequence, p.label, *switch) for p in parts for switch in p.switches),
+        _switches=tuple(switch for part in parts for switch in part.switches),
         _history=history,
         _parts=matched,
         _digests=np.array([[video.gt.digest()] * 2 for video in videos], np.uint64).reshape(-1, 2),

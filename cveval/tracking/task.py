@@ -8,7 +8,7 @@ evaluator may also take single frames, which are joined into sequences before th
 import threading
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from cveval.base.aliases import PathLike
 from cveval.base.threads import map_tasks
@@ -24,13 +24,16 @@ from cveval.tracking.frames import (
     read_frame,
     refuse_frames_as_sequences,
 )
-from cveval.tracking.matching import MatchedPart, match_part
+from cveval.tracking.matching import MatchedPart, match_parts
 from cveval.tracking.mot.layout import UNNAMED, SequenceInput, paired_sequences, shows_tracks
 from cveval.tracking.mot.reader import read_tracks
 from cveval.tracking.mot.rows import TrackRows, checked_rows
 from cveval.tracking.parts import Part, Video
 from cveval.tracking.protocols import PROTOCOLS, parts_of, recognise
 from cveval.tracking.result import History, TrackingResult, build_result
+
+# The boxes of the sequences that are matched together. A larger sequence is matched alone.
+_BATCH_BOXES = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -110,21 +113,47 @@ class TrackingTask(Task):
         return build_result(videos, matched, History(parts), rules, warnings)
 
 
-class _Matching(Task):
-    """What threads and workers share out: the matching of one class in one sequence."""
+class _Batch(NamedTuple):
+    """Some sequences, and their share of the threads."""
 
-    def measure(self, unit: Part, threads: int, stop: threading.Event | None) -> MatchedPart:
-        return match_part(unit, max(threads, unit.threads))
+    parts: list[Part]
+    threads: int
+    # A runner looks for files in these.
+    gt: None = None
+    pred: None = None
+
+
+class _Matching(Task):
+    """What threads and workers share out."""
+
+    def measure(
+        self, unit: _Batch, threads: int, stop: threading.Event | None
+    ) -> list[MatchedPart]:
+        return match_parts(unit.parts, max(threads, unit.threads))
 
 
 def _match(parts: Sequence[Part], runner: Runner) -> list[MatchedPart]:
     """So that all threads end together, the largest parts go first, and get threads by size."""
-    sizes = [1 + len(part.gt) + len(part.pred) for part in parts]
+    sizes = [len(part.labels) + len(part.gt) + len(part.pred) for part in parts]
     order, total = sorted(range(len(parts)), key=lambda at: -sizes[at]), sum(sizes)
     threads = runner.threads if runner.executor is None else 1
-    units = [parts[at]._replace(threads=-(-threads * sizes[at] // total)) for at in order]
+    units: list[_Batch] = []
+    room = 0
+    for at in order:
+        if sizes[at] > room:
+            units.append(_Batch([], -(-threads * sizes[at] // total)))
+            room = _BATCH_BOXES
+        units[-1].parts.append(parts[at])
+        room -= sizes[at]
     matched: dict[int, MatchedPart] = {}
-    runner.measure(_Matching(), units, lambda _, one: matched.setdefault(order[len(matched)], one))
+
+    def keep(_: _Batch, found: list[MatchedPart]) -> None:
+        for one in found:
+            matched[order[len(matched)]] = one
+            if runner.progress is not None:
+                runner.progress(len(matched), len(parts))
+
+    runner._replace(progress=None).measure(_Matching(), units, keep)
     return [matched[at] for at in range(len(parts))]
 
 

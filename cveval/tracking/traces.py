@@ -90,8 +90,9 @@ class Trace(NamedTuple):
 
 
 def traces_of(parts: Sequence[Part]) -> list[Trace]:
-    """Trace the parts that have boxes. They share the close-ups by their numbers of switches."""
-    parts = [part for part in parts if len(part.gt) + len(part.pred)]
+    """Trace the classes that have boxes. They share the close-ups by their numbers of switches."""
+    parts = [one for part in parts for one in part.split() if len(one.gt) + len(one.pred)]
+    parts.sort(key=lambda part: min(part.labels))
     sides = (side for part in parts for side in (part.gt, part.pred) if len(side))
     # No array holds such frames. The report then lists only the switches.
     if any(int(side.frames.values[-1]) >= 2**63 for side in sides):
@@ -106,7 +107,7 @@ def traces_of(parts: Sequence[Part]) -> list[Trace]:
 
 
 def _trace(part: Part) -> Trace:
-    overlaps, truths, false, frames = overlaps_of(part, 1), [], [], []
+    overlaps, truths, false, frames = overlaps_of([part], 1), [], [], []
     for run, step, (edges, ends) in clear_matches(overlaps):
         starts, hits = run.frames.starts, np.diff(ends, prepend=0)
         numbers = run.numbers.astype(np.int64)
@@ -138,7 +139,8 @@ def _trace(part: Part) -> Trace:
     # KITTI and BDD100K count from 0.
     first = 0 if part.gt.protocol or part.pred.protocol or not counts[0, 0] else 1
     start = None if part.gt.origin.name.endswith("val_half.txt") else first
-    return Trace(part.sequence, part.label, gt_ids, pred_ids, spans, gaps, counts, [], start)
+    (label,) = part.labels.values()
+    return Trace(part.sequence, label, gt_ids, pred_ids, spans, gaps, counts, [], start)
 
 
 def _by_track(columns: Array) -> Array:

@@ -49,4 +49,6 @@ def _read(route, given):
             checked_rows(raw, True)
     except InputError:
         return None
+    if raw is not None and raw.label_names is not None:
+        return raw._replace(labels=np.array(raw.label_names, object)[raw.labels])
     return raw

@@ -45,6 +45,14 @@ def frames(gt: Array, pred: Array, distractors: Collection[int] | None) -> Itera
         yield Frame(number, *ids, np.ascontiguousarray(iou[counted][:, kept]))
 
 
+def excusable(box: Array, regions: Array, least_height: float) -> bool:
+    """Whether an xyxy box is too low, or lies more than half in one of these regions."""
+    size = box[2:] - box[:2]
+    inner = (np.minimum(box[2:], regions[:, 2:]) - np.maximum(box[:2], regions[:, :2])).clip(0)
+    is_inside = size.prod() > _EPSILON and (inner.prod(1) / size.prod() > 0.5 + _EPSILON).any()
+    return bool(is_inside or size[1] <= least_height + _EPSILON)
+
+
 def hota(scored: list[Frame], threshold: float) -> dict[str, float]:
     """HOTA and its parts at one threshold."""
     gt_frames = Counter(track for frame in scored for track in frame.gt)

@@ -7,6 +7,7 @@ import pytest
 
 from cveval import InputError, InputWarning, evaluate_tracking
 from cveval.tracking.mot import reader
+from cveval.tracking.mot.rows import Coded
 from datasets import make_tracks
 from tests.fuzz import mot_rows
 from tests.reference.tracking import read_rows
@@ -292,3 +293,13 @@ def test_classes_have_the_names_that_files_give(tmp_path):
     text = "frame,id,x,y,w,h,label\n1,1,0,0,9,9,cow\n1,1,0,0,9,9,horse\n"
     result = score_texts(tmp_path, text, text)
     assert (list(result.per_class), result.summary["HOTA"]) == (["cow", "horse"], 1)
+
+
+@pytest.mark.parametrize("count", [0, 1, 2, 50])
+@pytest.mark.parametrize(
+    "span",
+    [(0, 1), (-9, 9), (0, 200), (2**63 - 9, 2**63), (-(2**63), 9 - 2**63), (-(2**63), 2**63)],
+)
+def test_coded_columns_equal_numpy(count, span):
+    column = np.random.default_rng(count).integers(*span, count)
+    np.testing.assert_equal(tuple(Coded.of(column)), np.unique(column, return_inverse=True))

@@ -138,13 +138,12 @@ def test_an_unknown_column_is_refused_only_if_it_could_matter():
 
 
 def test_a_class_costs_nothing_in_a_sequence_without_it(monkeypatch):
-    parts, match_part = [], task.match_part
+    parts, match_parts = [], task.match_parts
     monkeypatch.setattr(
-        task,
-        "match_part",
-        lambda part, threads: parts.append(part) or match_part(part, threads),
+        task, "match_parts", lambda own, threads: parts.extend(own) or match_parts(own, threads)
     )
     videos = {f"clip{at}": [[1, 1, 0, 0, 9, 9, 1, 40 - at]] for at in range(9)} | {"empty": []}
     result = evaluate_tracking(videos, videos)
-    assert len(parts) == 10 and list(result.per_class) == list(map(str, range(32, 41)))
+    assert [len(part.labels) for part in parts] == [1] * 10
+    assert list(result.per_class) == list(map(str, range(32, 41)))
     assert [row["HOTA"] for row in result.per_sequence.values()] == [1] * 9 + [0]

@@ -9,10 +9,14 @@ import pytest
 
 import cveval
 from cveval import InputError, evaluate_tracking
-from cveval.tracking import overlaps, regions
+from cveval.kernels.track_overlaps import mark_excusable
+from cveval.tracking import overlaps, regions, task
+from cveval.tracking.mot import kitti, scalabel
 from cveval.tracking.task import TrackingTask
 from datasets import make_road_tracks
 from tests.fuzz import road_tracks
+from tests.fuzz.mot_rows import padded
+from tests.reference import tracking as reference
 from tests.tracking.sets import NAMES, oracle, random_sequence
 
 FRAMES = 12
@@ -99,7 +103,6 @@ def assert_rows(ours, theirs):
 def test_kitti_equals_trackeval(seed, tmp_path, monkeypatch):
     write_kitti(tmp_path, np.random.default_rng(seed), ["0000", "0001", "0002"])
     monkeypatch.setattr(overlaps, "_RUN_BOXES", 40 if seed % 2 else 1 << 15)
-    monkeypatch.setattr(regions, "_PAIRS_AT_ONCE", 7 if seed % 2 else 1 << 15)
     result = evaluate_tracking(tmp_path / "gt", tmp_path / "pred")
     assert (result.settings["protocol"], list(result.per_class)) == ("kitti", ["car", "pedestrian"])
     assert_rows(result.per_class, official(tmp_path, "Kitti2DBox"))
@@ -120,6 +123,32 @@ def test_bdd100k_equals_trackeval(seed, tmp_path):
     part = cveval.slices(result, {"a": "x", "b": "x", "c": "y"})["y"]
     alone = evaluate_tracking(tmp_path / "gt", tmp_path / "pred", sequences=["c"])
     assert (part.summary, list(part.per_class)) == (alone.summary, list(alone.per_class))
+
+
+@quiet
+@pytest.mark.parametrize("protocol", ["bdd100k", "multiclass"])
+def test_sequences_score_alike_alone_and_in_batches(protocol, tmp_path, monkeypatch):
+    write_bdd100k(tmp_path, np.random.default_rng(7), "abcdefgh")
+    found = []
+    for batch, run, threads in (1, 1 << 15, 1), (400, 30, 2), (1 << 16, 1 << 15, 1):
+        monkeypatch.setattr(task, "_BATCH_BOXES", batch)
+        monkeypatch.setattr(overlaps, "_RUN_BOXES", run)
+        one = evaluate_tracking(
+            tmp_path / "gt", tmp_path / "pred", protocol=protocol, threads=threads
+        )
+        found.append((one.to_dict(), repr(one.table("switches"))))
+    assert found[0] == found[1] == found[2] and one.summary["IDSW"] > 0
+
+
+def test_excusable_boxes_equal_the_twin():
+    rng = np.random.default_rng(0)
+    boxes, areas = (rng.integers(0, 5, (n, 2, 2)).cumsum(1).reshape(n, 4) * 1.0 for n in (500, 9))
+    group, offsets = rng.integers(4, size=500), np.array([0, 1, 1, 9, 9])
+    found, own = np.empty(500, np.uint8), np.split(areas, offsets[1:-1])
+    for least in -np.inf, 1.0:
+        mark_excusable(boxes, group, areas, offsets, least, found)
+        expected = [reference.excusable(boxes[at], own[group[at]], least) for at in range(500)]
+        assert found.tolist() == expected and 0 < found.mean() < 1
 
 
 def scored(tmp_path, gt, pred, **options):
@@ -286,6 +315,28 @@ def test_the_fast_routes_agree_with_the_general_ones():
     assert sum(road_tracks.trial(rng) for _ in range(1500)) > 300
 
 
+@pytest.mark.parametrize("digits", range(10))
+def test_the_fast_route_counts_the_fields_of_a_long_3d_box(digits):
+    line = kitti_line(0, 0, "Car", [1, 2, 3, 4.5], end=f" -1.{'5' * digits}0" * 12).encode()
+    assert kitti.scan_text(padded(line * 2), "file", True).corners.tolist() == [[1, 2, 3, 4.5]] * 2
+    assert kitti.scan_text(padded(line + line[:-1] + b" 1"), "file", True) is None
+
+
+@pytest.mark.parametrize("indent", [None, 4])
+def test_the_fast_route_takes_keys_in_any_order_and_number(indent):
+    rng = np.random.default_rng(0)
+
+    def shuffled(entry):
+        items = [*entry.items(), *((f"k{at}", None) for at in range(rng.choice([0, 0, 20])))]
+        return dict(items[at] for at in rng.permutation(len(items)))
+
+    frames = json.loads(json.dumps(road_tracks.FRAMES), object_hook=shuffled)
+    fast = scalabel.scan_text(padded(json.dumps(frames, indent=indent).encode()), "file", True)
+    general = scalabel.of_frames(road_tracks.FRAMES, "file", True)
+    for field in "frames", "ids", "corners", "flags":
+        assert np.array_equal(getattr(fast, field), getattr(general, field))
+
+
 def video(*labels, name="v", frames=2):
     box = {"x1": 0, "y1": 0, "x2": 9, "y2": 9}
     own = [{"id": "a", "category": "car", "box2d": box} | label for label in labels]
@@ -306,6 +357,16 @@ def test_videos_without_boxes_and_without_frames():
     assert "lacks the frames 1" in " ".join(
         evaluate_tracking(video({}), video({}, frames=1)).warnings
     )
+
+
+@quiet
+def test_a_video_that_one_file_of_predictions_lacks_is_refused():
+    gt = video({}) + video({}, name="w")
+    for sequences in None, ["v", "w"]:
+        with pytest.raises(InputError, match=r"no predictions for 'w'.*list its frames"):
+            evaluate_tracking(gt, video({}), sequences=sequences)
+    assert evaluate_tracking(gt, video({}) + video(name="w")).per_class["car"]["FN"] == 2
+    assert evaluate_tracking(gt, video({}), sequences=["v"]).per_class["car"]["FN"] == 0
 
 
 @pytest.mark.parametrize(

@@ -11,17 +11,18 @@ from cveval.errors import InputError, brief
 from cveval.io.paths import is_file
 from cveval.io.text import read_lines
 from cveval.kernels.decimals import PADDING
+from cveval.kernels.mot_rows import KITTI_TYPE, KITTI_USED_FIELDS, count_lines, scan_kitti_rows
 from cveval.tracking.mot.rows import EXACT_FLOATS, Origin, RawRows
 
 FOLDER = "label_02"
-# A row is the frame, the id, the type, truncation, occlusion, an angle, two corners, and a 3D box.
-TYPE, USED_FIELDS = 2, 10
 _ROW = re.compile(
     rb"(\xef\xbb\xbf)?\s*\d+(\.0*)?[ \t]+-?\d+(\.0*)?[ \t]+[A-Za-z]\w*"
     rb"([ \t]+([-+]?\.?\d[-+.,\deE]*|-?nan|-?inf)){7,}[ \t]*(\r|\n|\Z)"
 )
 _SEQMAP_LINE = re.compile(r"(\S+)\s+[A-Za-z]\w*\s+\d+\s+(\d{1,18})")
 _MOST_TRUNCATION, _MOST_OCCLUSION = 0, 2
+# A file with more types, or with more white space at its end, is left to the general route.
+_MOST_TYPES = _MOST_BLANKS = 256
 
 
 def shows_rows(head: bytes) -> bool:
@@ -31,34 +32,40 @@ def shows_rows(head: bytes) -> bool:
 
 def scan_text(text: Array, name: str, is_gt: bool) -> RawRows | None:
     """Read rows in their plainest form, or give None. `text` ends in `PADDING` zeros."""
-    fields = [("marks", float, 2), ("type", object), ("numbers", float, USED_FIELDS - TYPE - 1)]
-    try:
-        lines = text[:-PADDING].tobytes().decode("ascii").rstrip().split("\n")
-        # The 3D box is not converted, but every row must have it.
-        unused = ("unused", "U1", max(len(lines[0].split()) - USED_FIELDS, 0))
-        rows = np.loadtxt(lines, np.dtype([*fields, unused]), comments=None, ndmin=1)
-    except ValueError:
+    from cveval.formats.buffers import new_words
+
+    tail = text[-PADDING - _MOST_BLANKS : -PADDING].tobytes()
+    count = count_lines(text, 0, len(text) - PADDING - len(tail) + len(tail.rstrip())) + 1
+    if 2 * count * KITTI_USED_FIELDS > len(text):
+        return None  # Mostly blank lines, which would each take a row.
+    words, types = new_words(_MOST_TYPES), np.empty(count, np.int64)
+    numbers = np.empty((count, KITTI_USED_FIELDS - 1))
+    if scan_kitti_rows(text, words, types, numbers.view(np.int64)) < 0:
         return None
-    marks, numbers = rows["marks"], rows["numbers"]
-    if len(rows) < len(lines) or not (
-        (abs(marks) < EXACT_FLOATS).all() and np.isfinite(numbers).all()
-    ):
+    frames, ids = marks = numbers[:, :KITTI_TYPE].T.copy()
+    if not (abs(marks).max() < EXACT_FLOATS and np.isfinite(numbers).all()):
         return None
-    frames, ids = marks.T
-    return as_rows(Origin(name, "line", 1), frames, ids, rows["type"], numbers, is_gt)
+    spans = words.spans[: words.used[0]].tolist()
+    names = [text[start:stop].tobytes().decode() for start, stop in spans]
+    origin = Origin(name, "line", 1)
+    return as_rows(origin, frames, ids, (names, types), numbers[:, KITTI_TYPE:], is_gt)
 
 
 def as_rows(
-    origin: Origin, frames: Array, ids: Array, types: Array, numbers: Array, is_gt: bool
+    origin: Origin,
+    frames: Array,
+    ids: Array,
+    types: tuple[list[str], Array],
+    numbers: Array,
+    is_gt: bool,
 ) -> RawRows:
-    """Make rows of the columns, of which `numbers` are those from truncation to the box."""
-    corners = np.ascontiguousarray(numbers[:, 3:])
-    raw = RawRows(origin, frames, ids, to_xywh(corners, "xyxy"), None, types, 0, corners=corners)
+    """Make rows of the columns. `types` is numbered; `numbers` go from truncation to the box."""
+    corners, (names, labels) = np.ascontiguousarray(numbers[:, 3:]), types
+    raw = RawRows(origin, frames, ids, to_xywh(corners, "xyxy"), None, labels, 0, corners=corners)
     if is_gt:
-        regions = [name for name in set(types) if name.lower() == "dontcare"]
-        flags = ~np.isin(types, regions)
+        flags = np.array([name.lower() != "dontcare" for name in names]).take(labels)
         raw = raw._replace(flags=flags, obscured=is_obscured(numbers[:, 0], numbers[:, 1]))
-    return raw._replace(protocol="kitti")
+    return raw._replace(protocol="kitti", label_names=names)
 
 
 def is_obscured(truncation: Array, occlusion: Array) -> Array:

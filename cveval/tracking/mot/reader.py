@@ -12,16 +12,18 @@ from typing import Any
 import numpy as np
 
 from cveval.annotations.boxes import to_xywh
+from cveval.arrays.grouping import numbered
 from cveval.base.aliases import Array, PathLike
-from cveval.base.options import collected
+from cveval.base.options import ARROW_EXTENSIONS, collected
 from cveval.base.tensors import as_array
 from cveval.base.threads import even_ranges, map_tasks
 from cveval.errors import InputError
 from cveval.io.column_names import BOXES, LEFT, TRACK, WHOLE_BOX, column_key, find_box
 from cveval.io.csv_table import CsvTable, is_missing, is_number, parse_table
 from cveval.io.foreign import FOREIGN_TO_TRACKING, YOLO_ROW, foreign_error
+from cveval.io.paths import is_folder
 from cveval.io.source import Source
-from cveval.io.table_files import arrow_table, is_arrow, is_table_of_images
+from cveval.io.table_files import arrow_table, has_arrow_magic, is_table_of_images
 from cveval.io.text import decode
 from cveval.kernels.decimals import PADDING
 from cveval.kernels.mot_rows import (
@@ -29,6 +31,8 @@ from cveval.kernels.mot_rows import (
     FLAG,
     FRAME,
     ID,
+    KITTI_TYPE,
+    KITTI_USED_FIELDS,
     LEAST_FIELDS,
     LINE_FEED,
     count_lines,
@@ -61,7 +65,7 @@ def read_tracks(given: object, name: str, is_gt: bool, threads: int) -> RawRows:
     if isinstance(given, RawRows):
         return given
     if isinstance(given, str | os.PathLike):
-        if is_arrow(given):
+        if is_folder(given) or os.fspath(given).lower().endswith(ARROW_EXTENSIONS):
             return _of_arrow(given, os.fspath(given), is_gt)
         return _of_file(given, is_gt, threads)
     if scalabel.holds_frames(given):
@@ -99,6 +103,8 @@ def _of_file(path: PathLike, is_gt: bool, threads: int) -> RawRows:
     source.read_into(text[: source.size], 0)
     text[source.size], text[source.size + 1 :] = LINE_FEED, 0
     head = text[: min(source.size, scalabel.HEAD_BYTES)].tobytes()
+    if has_arrow_magic(head):
+        return _of_arrow(path, source.name, is_gt)
     for shows, read in _FORMATS:
         if shows(head):
             return read(text, source.name, is_gt) or _parsed(text, source.name, is_gt)
@@ -189,10 +195,10 @@ def parse_text(content: bytes, name: str, is_gt: bool) -> RawRows:
     header = _is_numbering(lines[0].lstrip("\ufeff,").split(",")) or None
     table = parse_table("\n".join(lines), name, header=header, known=KNOWN_NAMES)
     origin = Origin(name, "line", np.array(table.lines, np.int64))
-    is_wide = table.width >= kitti.USED_FIELDS
+    is_wide = table.width >= KITTI_USED_FIELDS
     if is_wide and table.header is None and kitti.shows_rows(" ".join(table.row(0)).encode()):
-        labels = np.array(table.texts(kitti.TYPE), object)
-        numbers = table.numbers(range(kitti.TYPE + 1, kitti.USED_FIELDS))
+        labels = numbered(np.array(table.texts(KITTI_TYPE), object))
+        numbers = table.numbers(range(KITTI_TYPE + 1, KITTI_USED_FIELDS))
         return kitti.as_rows(origin, _exact(table, 0), _exact(table, 1), labels, numbers, is_gt)
     order = column_order(table.header, table.width, name, is_gt)
 

@@ -12,6 +12,7 @@ from cveval.arrays.grouping import grouped, numbered
 from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
 from cveval.kernels.boxes import SURVEY_SIZE, survey_boxes
+from cveval.kernels.mot_rows import rank_values
 
 # Below this, a float64 holds every whole number.
 EXACT_FLOATS = 2**53
@@ -68,6 +69,8 @@ class RawRows(NamedTuple):
     listed: dict[str, Array] | None = None
     # For each column of unknown name, what gives its cells.
     unread: dict[str, Callable[[], list[str]]] | None = None
+    # The different names of classes, if `labels` holds positions among these.
+    label_names: list[str] | None = None
 
     def video_names(self) -> list[str]:
         """List the videos that the rows name, if any."""
@@ -96,17 +99,15 @@ class Coded(NamedTuple):
 
     @classmethod
     def of(cls, column: Array) -> "Coded":
-        has_range = len(column) and column.dtype != object
-        lowest, highest = (int(column.min()), int(column.max())) if has_range else (0, 0)
-        if column.dtype == object or highest - lowest > _SPARSEST * len(column):
-            distinct, codes = numbered(column)
-            values, ranks = np.unique(np.array(distinct, column.dtype), return_inverse=True)
-            return cls(values, ranks.astype(np.int32).take(codes))
         # Frames and ids mostly count up, and then a table keeps to the cache where hashing cannot.
-        steps, is_used = column - lowest, np.zeros(highest - lowest + 1, bool)
-        is_used[steps] = True
-        table = np.cumsum(is_used, dtype=np.int32) - 1
-        return cls(np.flatnonzero(is_used) + lowest, table.take(steps))
+        if column.dtype != object:
+            table = np.empty(_SPARSEST * len(column) + 1, np.int32)
+            values, codes = np.empty(len(column), np.int64), np.empty(len(column), np.int32)
+            if (count := rank_values(column, table, values, codes)) >= 0:
+                return cls(values[:count].copy(), codes)
+        distinct, codes = numbered(column)
+        values, ranks = np.unique(np.array(distinct, column.dtype), return_inverse=True)
+        return cls(values, ranks.astype(np.int32).take(codes))
 
     def take(self, rows: Array) -> "Coded":
         used, codes = Coded.of(self.codes[rows].astype(np.int64))
@@ -201,6 +202,8 @@ def checked_rows(raw: RawRows, is_gt: bool) -> TrackRows:
         counted = whole(raw.flags, "flag (0 ignores a box)") != 0
     frames, ids = Coded.of(whole(raw.frames, "frame")), Coded.of(whole(raw.ids, "id"))
     classes, label = _classes(raw.labels, origin) or ([], nowhere)
+    if raw.label_names is not None:
+        classes = [raw.label_names[int(at)] for at in classes]
     return TrackRows(
         origin,
         frames,
@@ -224,7 +227,7 @@ def _truncated(values: Array, origin: Origin, what: str) -> Array:
     """As int64, or as Python's integers where they need more."""
     if values.dtype == object or not len(values):
         return values if len(values) else np.empty(0, np.int64)
-    if values.min() > -(2.0**63) and values.max() < 2.0**63:
+    if values.dtype.kind in "bi" or (values.min() > -(2.0**63) and values.max() < 2.0**63):
         return values.astype(np.int64)
     if not (finite := np.isfinite(values)).all():
         row = int(finite.argmin())

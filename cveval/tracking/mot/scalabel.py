@@ -14,8 +14,9 @@ from cveval.base.aliases import Array
 from cveval.base.gc_pause import collector_paused
 from cveval.errors import InputError, brief, some
 from cveval.io.json_text import parse_documents
+from cveval.kernels import track_json as scanner
 from cveval.kernels.decimals import PADDING
-from cveval.tracking.mot.rows import Coded, Origin, RawRows
+from cveval.tracking.mot.rows import Origin, RawRows
 
 # A dataset may have its configuration before its frames.
 HEAD_BYTES = 1 << 16
@@ -24,6 +25,14 @@ _VIDEO, _INDEX = ("videoName", "video_name"), ("frameIndex", "frame_index", "ind
 _REGION = ("crowd", "Crowd", "ignored")
 _SIDES = ("x1", "y1", "x2", "y2")
 _CORNERS = itemgetter(*_SIDES)
+_KINDS = (
+    {key: at for at, key in enumerate((*_SIDES, "id", "category", "box2d", "attributes"))}
+    | dict.fromkeys(_REGION, scanner.REGION)
+    | dict.fromkeys(_VIDEO, scanner.VIDEO)
+    | dict.fromkeys(_INDEX, scanner.INDEX)
+    | {"labels": scanner.LABELS, "frames": scanner.FRAMES}
+)
+_KEYS = np.column_stack([np.array([*_KINDS], "S16").view("i8").reshape(-1, 2), [*_KINDS.values()]])
 # The ids, the classes, the corners and, of ground truth, which boxes are no ignored regions.
 _Labels: TypeAlias = tuple[Array, Array, Array, Array | None]
 _MALFORMED = (KeyError, TypeError, ValueError, AttributeError, OverflowError)
@@ -49,7 +58,7 @@ def has_keys(head: bytes) -> bool:
         return False
     # Without its zeros, the start of UTF-16 reads as ASCII.
     head = head.replace(b"\0", b"")
-    return bool(b'"frameIndex"' in head or _KEY.search(head)) or shows_videos(head)
+    return bool(_KEY.search(head) or b'"frameIndex"' in head) or shows_videos(head)
 
 
 def shows_frames(head: bytes) -> bool:
@@ -80,15 +89,8 @@ def read_text(text: Array, name: str, is_gt: bool) -> RawRows:
 def scan_text(text: Array, name: str, is_gt: bool) -> RawRows | None:
     """The fast route: UTF-8 with boxes, and nothing missing or repeated. Else it gives None."""
     from cveval.formats.buffers import new_words, word_texts
-    from cveval.kernels import track_json as scanner
 
-    kinds = {key: at for at, key in enumerate((*_SIDES, "id", "category", "box2d", "attributes"))}
-    kinds |= dict.fromkeys(_REGION, scanner.REGION) | dict.fromkeys(_VIDEO, scanner.VIDEO)
-    kinds |= dict.fromkeys(_INDEX, scanner.INDEX)
-    kinds |= {"labels": scanner.LABELS, "frames": scanner.FRAMES}
-    keys = np.column_stack(
-        [np.array([*kinds], "S16").view(np.int64).reshape(-1, 2), [*kinds.values()]]
-    )
+    keys = scanner.Keys(_KEYS, np.zeros((scanner.GAPS, 3), np.int64))
     room = len(text) // _LEAST_BYTES
     words, counts = new_words(room), np.zeros(2, np.int64)
     boxes, marks, frames = (np.empty((room, width), np.int64) for width in (4, 3, 3))
@@ -97,29 +99,34 @@ def scan_text(text: Array, name: str, is_gt: bool) -> RawRows | None:
         return None
     # An absent value has the number -1, which takes the last.
     values = np.fromiter(json.loads(f"[{','.join([*word_texts(text, words), 'null'])}]"), object)
-    videos, indices, ends = frames[: counts[0]].T.copy()
-    ids, classes, regions = marks[: counts[1]].T.copy()
-    used, codes = Coded.of(ids)
+    videos, indices, ends = frames[: counts[0]].T
+    ids, classes, regions = marks[: counts[1]].T
+    id_words, class_words = (np.flatnonzero(np.bincount(one + 1)) - 1 for one in (ids, classes))
+    titles, numbers = values[videos].tolist(), indices.tolist()
     for column, allowed in (
-        (videos, {str, type(None)}),
-        (indices, {int}),
-        (used, {str, int}),
-        (classes, {str}),
+        (titles, {str, type(None)}),
+        (values[id_words].tolist(), {str, int}),
+        (values[class_words].tolist(), {str}),
     ):
-        if not allowed.issuperset(map(type, values[Coded.of(column).values])):
+        if not allowed.issuperset(map(type, column)):
             return None
-    numbers = values[indices].tolist()
-    if not 0 <= min(numbers, default=0) <= max(numbers, default=0) < 10**18:
+    if -1 in numbers:
         return None
-    corners = boxes[: counts[1]].view(np.float64).copy()
+
+    def by_word(used: Array, meanings: Array, column: Array) -> Array:
+        table = np.empty(len(values), meanings.dtype)
+        table[used] = meanings
+        return table.take(column)
+
+    class_names, codes = numbered(values[class_words])
     labels = (
-        _ids(values[used]).take(codes),
-        values[classes],
-        corners,
+        by_word(id_words, _ids(values[id_words]), ids),
+        by_word(class_words, codes, classes),
+        boxes[: counts[1]].view(np.float64).copy(),
         regions == 0 if is_gt else None,
     )
-    names = [video or "" for video in values[videos]]
-    return _as_rows(name, names, numbers, np.diff(ends, prepend=0), labels)
+    raw = _as_rows(name, [one or "" for one in titles], numbers, np.diff(ends, prepend=0), labels)
+    return raw._replace(label_names=class_names)
 
 
 @collector_paused()
@@ -169,13 +176,13 @@ def _as_rows(
     entries, (ids, classes, corners, counted) = np.arange(len(sizes)).repeat(sizes), labels
     return RawRows(
         Origin(name, "entry", entries),
-        np.array(indices, np.int64)[entries],
+        np.array(indices, np.int64).repeat(sizes),
         ids,
         to_xywh(corners, "xyxy"),
         counted,
         classes,
         0,
-        videos=np.array(videos, object)[entries].tolist(),
+        videos=np.array(videos, object).repeat(sizes).tolist(),
         corners=corners,
         protocol="bdd100k",
         listed=_listed(videos, indices, name),
