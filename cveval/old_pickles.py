@@ -108,9 +108,16 @@ def _deferred(state: State) -> State:
     return {"is_gt" if name == "is_truth" else name: value for name, value in state.items()}
 
 
+def _label_result(state: State) -> State:
+    cells = state.pop("_cells", None)
+    return state if cells is None else state | {"_packed_cells": cells.packed()}
+
+
 _UPGRADES: dict[str, Callable[[State], State]] = {
     "Comparison": lambda state: {"p_values": {}} | state,
     "Deferred": _deferred,
+    "InstanceResult": _label_result,
+    "MaskResult": _label_result,
     "MatchTable": _match_table,
     "Protocol": _protocol,
     "DetectionResult": _detections,

@@ -15,6 +15,7 @@ from cveval.drawing.charts import Chart, SpreadChart
 from cveval.errors import InputError, some
 from cveval.images.image import Image
 from cveval.labels.decode import open_labels
+from cveval.labels.packed import Packer, unpacked
 from cveval.labels.pair import MaskPair
 from cveval.labels.pairs import are_outlines, mask_pairs
 from cveval.labels.planes import Opened, as_images, find_planes
@@ -27,8 +28,10 @@ if TYPE_CHECKING:
     from cveval.drawing.explorer import Explorer
 
 SPREAD_NOTE = "A dot is an image, and a box spans the quartiles."
-# That is 12 MB, which bounds what a report adds to a result.
-_MOST_KEPT_CELLS, _CELL_BYTES = 1 << 19, 24
+# That is 12 MB once unpacked, which bounds what a report needs.
+_MOST_KEPT_CELLS = 1 << 19
+# Cells wait until there are this many, since NumPy is slow on a few at a time.
+_BATCH_CELLS = 1 << 12
 
 
 class Batch(NamedTuple):
@@ -47,6 +50,18 @@ class ImageCells(NamedTuple):
     def images(self) -> Array:
         """Give the image of each cell."""
         return np.arange(len(self.lengths)).repeat(self.lengths)
+
+    def packed(self) -> "PackedCells":
+        """Give the form that a result keeps."""
+        (packer := Packer()).add(self.cells)
+        return PackedCells(packer.planes(), self.lengths)
+
+
+class PackedCells(NamedTuple):
+    """`ImageCells` in about a sixth of the memory."""
+
+    planes: tuple[Array, ...]
+    lengths: Array
 
 
 class Work(NamedTuple):
@@ -133,27 +148,36 @@ class CellCollector(Collector):
 
     def __init__(self, task: Task) -> None:
         super().__init__(task)
-        # This grows in place, where joining arrays at the end would take twice the memory.
-        self._cells: bytearray | None = bytearray()
+        self._packer: Packer | None = Packer()
+        self._waiting: list[Array] = []
         self._lengths: list[int] = []
+        self._count = self._packed_count = 0
 
     def add(self, info: UnitInfo, part: Any) -> None:
-        if self._cells is not None and part.cells is not None:
-            self._cells += np.asarray(part.cells, np.int64).tobytes()
+        if part.cells is None or self._count + len(part.cells) > _MOST_KEPT_CELLS:
+            self._packer = None
+        if self._packer is not None:
+            self._waiting.append(part.cells)
             self._lengths.append(len(part.cells))
-        if part.cells is None or len(self._cells or ()) > _CELL_BYTES * _MOST_KEPT_CELLS:
-            self._cells = None
+            self._count += len(part.cells)
+            if self._count >= self._packed_count + _BATCH_CELLS:
+                self._pack(self._packer)
         super().add(info, part if self._needs_cells(part) else part._replace(cells=None))
 
     def result(self, warnings: Sequence[str]) -> Result:
-        return replace(super().result(warnings), _cells=self._image_cells())  # type: ignore[call-arg]
+        return replace(super().result(warnings), _packed_cells=self._packed_cells())  # type: ignore[call-arg]
 
-    def _image_cells(self) -> ImageCells | None:
+    def _pack(self, packer: Packer) -> None:
+        if self._waiting:
+            packer.add(np.concatenate(self._waiting, dtype=np.int64))
+        self._waiting, self._packed_count = [], self._count
+
+    def _packed_cells(self) -> PackedCells | None:
         """Give None if an image lacks its cells, or if all together have too many to keep."""
-        if self._cells is None or not self._lengths:
+        if self._packer is None or not self._lengths:
             return None
-        cells = np.frombuffer(self._cells, np.int64).reshape(-1, 3)
-        return ImageCells(cells, np.array(self._lengths, np.int64))
+        self._pack(self._packer)
+        return PackedCells(self._packer.planes(), np.array(self._lengths, np.int64))
 
     def _needs_cells(self, part: Any) -> bool:
         return False
@@ -202,7 +226,12 @@ def gt_digests(parts: Iterable[Any]) -> Array:
 class LabelResult(Result):
     """The base of the results of label images."""
 
-    _cells: ImageCells | None = None
+    _packed_cells: PackedCells | None = None
+
+    @property
+    def _cells(self) -> ImageCells | None:
+        kept = self._packed_cells
+        return kept and ImageCells(unpacked(kept.planes).reshape(-1, 3), kept.lengths)
 
     def _infos(self) -> Sequence[UnitInfo]:
         raise NotImplementedError

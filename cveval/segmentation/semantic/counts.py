@@ -16,7 +16,7 @@ from cveval.labels.settings import MaskSettings
 from cveval.running.task import UnitInfo
 
 # Cells wait until there are this many, since NumPy is slow on a few at a time.
-_BATCH_CELLS = 1 << 13
+_BATCH_CELLS = 1 << 12
 
 
 class LabelCounts(NamedTuple):
@@ -54,12 +54,13 @@ class LabelTally:
         self.images: list[UnitInfo] = []
         # The pooled cells are the pixels of each pair of bytes, and the cells of wider labels.
         self._of_bytes, self._wider = np.zeros(BYTE_PAIRS, np.int64), np.empty((0, 3), np.int64)
-        self.rows: dict[tuple[LabelNumbering, LabelNumbering], list[Array]] = {
-            numberings: [np.empty((0, 5), np.int64)]
+        # These grow in place, where joining arrays at the end would take twice the memory.
+        self.rows: dict[tuple[LabelNumbering, LabelNumbering], bytearray] = {
+            numberings: bytearray()
             for numberings in product(candidates(settings, "gt"), candidates(settings, "pred"))
         }
         self.groups = [labels for _, labels in (*settings.regions, *settings.categories)]
-        self.group_rows = {numberings: rows.copy() for numberings, rows in self.rows.items()}
+        self.group_rows = {numberings: bytearray() for numberings in self.rows}
         self._void = NO_LABEL if settings.ignore_index is None else settings.ignore_index
         self._waiting: list[Array] = []
         self._waiting_cells = 0
@@ -90,14 +91,14 @@ class LabelTally:
         for (of_gt, of_pred), rows in list(self.rows.items()):
             if of_gt.fits(gt) and of_pred.fits(pred):
                 labels = of_gt.apply(gt), self._pred_labels(of_pred, pred)
-                rows.append(self._class_rows(image, *labels, pixels))
+                rows += self._class_rows(image, *labels, pixels).data
                 if self.groups:
-                    self.group_rows[of_gt, of_pred].append(self._group_rows(image, *labels, pixels))
+                    self.group_rows[of_gt, of_pred] += self._group_rows(image, *labels, pixels).data
             else:
                 del self.rows[of_gt, of_pred], self.group_rows[of_gt, of_pred]
 
     def counts(self, pred_is_indices: bool = False) -> LabelCounts:
-        """Settle the numbering of each side. More images may still be added afterwards.
+        """Settle the numbering of each side. No image can be added afterwards.
 
         `pred_is_indices` says that predictions are indices of scores, and so are classes.
         """
@@ -118,10 +119,7 @@ class LabelTally:
             gt, pred, pixels = stored.T
             labels = of_gt.apply(gt), self._pred_labels(of_pred, pred)
             cells = merge_cells([np.column_stack([*labels, pixels])])
-        rows = np.concatenate(self.rows[chosen], dtype=np.int64)
-        self.rows[chosen] = [rows]
-        group_rows = np.concatenate(self.group_rows[chosen])
-        counted = stored, cells, rows, group_rows
+        counted = stored, cells, _as_rows(self.rows[chosen]), _as_rows(self.group_rows[chosen])
         return LabelCounts(list(self.images), *chosen, *counted, pred_is_indices=pred_is_indices)
 
     def _checked(self, pooled: Array) -> Array:
@@ -145,7 +143,7 @@ class LabelTally:
 
     def _agreement(self, numberings: tuple[LabelNumbering, LabelNumbering]) -> tuple[int, int]:
         """Greater for more hits, and then for fewer misses."""
-        hits, pixels = np.sum([rows[:, 2:4].sum(0, np.int64) for rows in self.rows[numberings]], 0)
+        hits, pixels = _as_rows(self.rows[numberings])[:, 2:4].sum(0)
         return hits, -pixels
 
     def _class_rows(self, image: Array, gt: Array, pred: Array, pixels: Array) -> Array:
@@ -156,5 +154,8 @@ class LabelTally:
         count = sum_by_class(image, indices.reshape(2, -1), pixels, void[0], sums, seen, rows)
         rows = rows[:count]
         rows[:, 1] = labels[rows[:, 1]]
-        # These take most of the memory until they are joined.
-        return rows.astype(np.int32 if abs(rows).max(initial=0) < 2**31 else np.int64)
+        return rows
+
+
+def _as_rows(content: bytearray) -> Array:
+    return np.frombuffer(content, np.int64).reshape(-1, 5)

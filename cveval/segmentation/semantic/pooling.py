@@ -35,9 +35,8 @@ class Pool:
     def scores(self, chosen: Array) -> Rescored:
         """Score the images with these rising indices, at a cost that grows with those alone."""
         settings, labels = self.settings, self.labels
-        own = rows_of(self._offsets[0], chosen)
         is_whole = np.array_equal(chosen, np.arange(len(self.pixels)))
-        rows = self.rows if is_whole else self.rows.take(own, axis=0)
+        rows = self.rows if is_whole else self.rows.take(self._rows_of(chosen), axis=0)
         hits, gt, pred = totals(rows, len(settings.regions or labels))
         metrics = region_metrics(hits, gt, pred) | {"precision": precision(hits, gt, pred)}
         counts = (labels != 0) | (not settings.exclude_background)
@@ -65,10 +64,10 @@ class Pool:
         if self.weighted is not None:
             metrics["iIoU"] = weighted_iou(self.weighted[chosen])[0]
             summary["iIoU"] = mean_of_defined(metrics["iIoU"])
-        contours = self._contour_means(own, len(chosen)) if self.contour_scores else {}
+        contours = self._contour_means(chosen) if self.contour_scores else {}
         summary |= {key: mean_of_defined(of) for key, of in contours.items() if "_to_" not in key}
         if settings.protocol:
-            its_own = self._protocol_means(own, chosen)
+            its_own = self._protocol_means(chosen)
             summary = {"Dice": its_own["Dice"]} | summary | its_own
         return summary, metrics | contours
 
@@ -91,8 +90,11 @@ class Pool:
             for rows in (self.rows, *tables)
         ]
 
-    def _protocol_means(self, own: Array, chosen: Array) -> dict[str, float]:
-        protocol = PROTOCOLS[self.settings.protocol or ""]
+    def _rows_of(self, chosen: Array) -> Array:
+        return rows_of(self._offsets[0], chosen)
+
+    def _protocol_means(self, chosen: Array) -> dict[str, float]:
+        protocol, own = PROTOCOLS[self.settings.protocol or ""], self._rows_of(chosen)
         own = own[self.has_contours[self.rows[own, 1]]]
         rows, means = self.rows[own], {}
         columns = {"Dice": protocol.dice(rows)} | {
@@ -108,8 +110,9 @@ class Pool:
             means[key] = protocol.mean(table)
         return means
 
-    def _contour_means(self, own: Array, images: int) -> dict[str, Array]:
-        """Average each boundary and surface metric of some rows over images, for each class."""
+    def _contour_means(self, chosen: Array) -> dict[str, Array]:
+        """Average each boundary and surface metric over some images, for each class."""
+        own, images = self._rows_of(chosen), len(chosen)
         index, classes, means = self.rows[own, 1], len(self.has_contours), {}
         occurs = self.has_contours & (np.bincount(index, minlength=classes) > 0)
         for metric, column in self.contour_scores.items():

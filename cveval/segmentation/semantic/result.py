@@ -205,8 +205,8 @@ class MaskResult(LabelResult):
         tables = [explorer.class_items(nouns[0], self.image_counts, names, scores, is_judged)]
         note = f"A {nouns[0]} is one {'region' if settings.regions else 'class'} in one image."
         pairs = np.empty((0, 4), np.int64)
-        if self._cells is not None:
-            pairs = explorer.pair_counts(self._cells, labels)
+        if (cells := self._cells) is not None:
+            pairs = explorer.pair_counts(cells, labels)
             tables.append(explorer.pair_items(nouns[1], pairs, labels))
         elif not settings.multilabel:
             note += " Each image's confusions were not kept, so one leads to its true class."

@@ -8,7 +8,7 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.base.limits import CLASSES
-from cveval.base.ratios import mean_of_defined, overlap_metrics, ratio, region_metrics
+from cveval.base.ratios import mean_of_defined, ratio, region_metrics
 from cveval.errors import InputError, some
 from cveval.labels.cells import distinct
 from cveval.labels.numbering import AS_STORED, BINARY, candidates
@@ -71,19 +71,23 @@ def mask_result(
     if not settings.regions and planes is None:
         metrics["specificity"][np.isin(labels, settings.voids)] = math.nan
 
-    image, index, *columns = rows.T
-    present, image_scores = gt + pred > 0, {}
-    row_metrics, kept = overlap_metrics(*columns), is_averaged[index]
-    for name, scores in row_metrics.items():
+    image, index = rows.T[:2]
+    present, image_scores, means = gt + pred > 0, {}, {}
+    # The rows may be many, so they are not copied, and one metric is held at a time.
+    kept: Array | slice = slice(None) if is_averaged.all() else is_averaged[index]
+    for name in ("IoU", "Dice"):
+        scores = _overlaps(rows, name)
         over_images = group_means(index, scores, len(names), images, settings.empty_score)
         metrics[f"image_{name}"] = np.where(present, over_images, math.nan)
         image_scores[f"m{name}"] = group_means(
             image[kept], scores[kept], images, (present & is_averaged).sum(), settings.empty_score
         )
+        means[name] = mean_of_defined(scores[kept])
+        del scores
     for scores in image_scores.values():
         scores[pixels == 0] = math.nan
     image_mean = {f"image_{name}": mean_of_defined(s) for name, s in image_scores.items()}
-    image_mean["image_class_IoU"] = mean_of_defined(row_metrics["IoU"][kept])
+    image_mean["image_class_IoU"] = means["IoU"]
     image_scores |= {"pixel_accuracy": ratio(image_hits, pixels), "pixels": pixels}
 
     result = MaskResult(
@@ -129,6 +133,17 @@ def _absent_classes(names: list[str]) -> Iterator[str]:
         )
 
 
+def _overlaps(rows: Array, name: str) -> Array:
+    """The "IoU" or "Dice" of each row, with no array beside the result. No row is empty."""
+    _, _, hits, gt, pred = rows.T
+    whole = np.add(gt, pred, dtype=np.float64)
+    if name == "IoU":
+        whole -= hits
+    else:
+        whole /= 2
+    return np.divide(hits, whole, out=whole)
+
+
 def _sums(groups: Array, pixels: Array, count: int) -> Array:
     return np.bincount(groups, pixels, count).astype(np.int64)
 
@@ -139,7 +154,8 @@ def class_labels(counts: LabelCounts, settings: MaskSettings) -> Array:
     found = counts.rows[:, 1]
     if settings.labels is not None:
         labels = np.array(settings.labels, np.int64)
-        bad = ~np.isin(found, labels)
+        # `isin` takes several times the memory of what it is given.
+        bad = np.concatenate([~np.isin(part, labels) for part in np.array_split(found, 4)])
     else:
         largest = found.max(initial=-1)
         labels = np.arange(largest + 1) if largest < _DENSE_LABELS else distinct(found)

@@ -215,7 +215,7 @@ class SemanticCollector(CellCollector):
         weighted = [part.weighted for part in parts]
         result = mask_result(counts, settings, warnings, weighted, gt_digests(parts))
         if not settings.multilabel:
-            result = replace(result, _cells=self._image_cells())
+            result = replace(result, _packed_cells=self._packed_cells())
         if options is None:
             return result
         from cveval.segmentation.semantic.contours import with_contours
