@@ -223,17 +223,22 @@ def _value(entry: int, bits: int) -> int:
 
 @helper
 def _decode(source: Array, end: int, window: Array, stop: int, state: Array, tables: Array) -> int:
-    """Go on in a block of codes. `bits` holds `held` bits that come before the byte `ahead`."""
+    """Go on in a block of codes. `bits` holds `held` bits that come before the byte `ahead`.
+
+    A match takes at most 48 of a full word's bits, so the next code can be looked up before the
+    copy. A mispredicted branch in the copy then does not delay it.
+    """
     at, stage = state[FILLED], _CODED
     bits, ahead, held = _peek(source, state[BIT]), (state[BIT] >> 3) + 7, 56 - (state[BIT] & 7)
+    entry = _look_up(tables, _LENGTHS, _LENGTH_BITS, bits)
     while at < stop and ahead < end + 16:
         bits |= word_at(source, ahead) << held
         ahead, held = ahead + (63 - held >> 3), held | 56
-        entry = _look_up(tables, _LENGTHS, _LENGTH_BITS, bits)
         before, bits, held = bits, shift_right(bits, entry & 63), held - (entry & 63)
         if entry & _LITERAL:
             put_word(window, at, entry >> 16)
             at += 1
+            entry = _look_up(tables, _LENGTHS, _LENGTH_BITS, bits)
             continue
         if entry & (_END | _INVALID):
             stage = _HEADER if entry & _END else DAMAGED
@@ -245,6 +250,7 @@ def _decode(source: Array, end: int, window: Array, stop: int, state: Array, tab
         if entry & _INVALID or distance > at:
             stage = DAMAGED
             break
+        entry = _look_up(tables, _LENGTHS, _LENGTH_BITS, bits)
         _copy_match(window, at, distance, length)
         at += length
     state[BIT], state[FILLED] = 8 * ahead - held, at

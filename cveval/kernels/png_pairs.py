@@ -42,7 +42,7 @@ _END, _ROW, _ADLER = range(STATE_SIZE, STATE_SIZE + 3)
 SIDE_STATE = STATE_SIZE + 3
 WINDOW_SIZE = 3 << 16
 # How much is inflated at once.
-_PIECE = 1 << 15
+_PIECE = 1 << 16
 # Files that shrink less than this are noisy, and quicker to count pixel by pixel, unless small.
 _LEAST_RATIO, _SMALL = 6, 1 << 13
 # A call ends after this many bytes of files, so that Ctrl-C is soon heard.
