@@ -15,11 +15,12 @@ from cveval.jit.primitives import (
     bytes_equal,
     multiply_low,
     put_word,
-    shift_right,
     trailing_zeros,
+    without_lowest_one,
     word_at,
 )
-from cveval.kernels.label_digest import COLUMNS, SCATTER, add_product, flat_rows_weight, weight
+from cveval.kernels.label_digest import COLUMNS, add_product, flat_rows_weight, weight
+from cveval.kernels.label_table import TABLE_END, begin_counts, has_room, move
 from cveval.kernels.png import (
     AVERAGE,
     BEFORE,
@@ -32,45 +33,14 @@ from cveval.kernels.png import (
     pixel_label,
 )
 
-# A key first tries one of a few slots, which stay in the processor's cache, and then any slot.
-_FIRST_BITS, _SLOT_BITS = 12, 15
-MOST_PAIRS = 1 << _SLOT_BITS - 1
-# `table` is a hash table of (key, bytes), then the number of slots in use, and then those slots.
-_USED = 2 << _SLOT_BITS
-# Then, for each 64 bytes of a row: a bit for each that may change, and the next such byte after.
-_BLOCKS = _USED + 1 + MOST_PAIRS
+# After the counts, `table` has two words for each 64 bytes of a row. The first has a bit for each
+# byte that may change, and the second a position.
+_BLOCKS = TABLE_END
 LONGEST_ROW = 1 << 16
 # Last, the weighted sum of the ground truth.
 WEIGHTED_SUM = _BLOCKS + 2 * (LONGEST_ROW // 64 + 1)
 TABLE_SIZE = WEIGHTED_SUM + 1
-# A key has the prediction lowest, the ground truth from this bit, and a bit that is always set.
-_GT_SHIFT, _TAKEN = 24, 1 << 48
 _LOW_BITS = 0x7F7F7F
-
-
-@inline
-def _slot_of(key: int, bits: int) -> int:
-    return 2 * shift_right(multiply_low(key, SCATTER), 64 - bits)
-
-
-@helper
-def _find_slot(table: Array, key: int, slot: int) -> int:
-    """In a full table, any slot. `apply_row` then gives up."""
-    slot = _slot_of(key, _SLOT_BITS) if table[slot] else slot
-    while table[slot] and table[slot] != key:
-        slot = slot + 2 & _USED - 1
-    if not table[slot] and table[_USED] < MOST_PAIRS:
-        table[_USED] += 1
-        table[slot], table[_USED + table[_USED]] = key, slot
-    return slot if table[slot] else table[_USED + 1]
-
-
-@inline
-def _add(table: Array, key: int, amount: int) -> None:
-    slot = _slot_of(key, _FIRST_BITS)
-    if table[slot] != key:
-        slot = _find_slot(table, key, slot)
-    table[np.uint64(slot + 1)] += amount
 
 
 @inline
@@ -94,6 +64,7 @@ def _unfiltered(method: int, step: int, stored: int, left: int, above: int, corn
 
 @inline
 def _note(table: Array, block: int, suspects: int, following: int) -> int:
+    """`following` is the first suspect after this block. Returns the first from its start."""
     table[np.uint64(_BLOCKS + (block >> 5))] = suspects
     table[np.uint64(_BLOCKS + (block >> 5) + 1)] = following
     return block + trailing_zeros(suspects) if suspects else following
@@ -167,7 +138,7 @@ def _apply(
 ) -> int:
     """Returns by how much the weighted sum of this row differs from that of the row above."""
     change = 0
-    half, scale = rows.size >> 1, 1 if side else 1 << _GT_SHIFT
+    half = rows.size >> 1
     own, other, width = BEFORE + half * side, BEFORE + half * (1 - side), half - ROW_MARGINS
     while at < width:
         at = at // step * step
@@ -180,9 +151,7 @@ def _apply(
                 break
             size = _run_bytes(data, start + at, method, step, rows, own + at, other + at)
             size = min(size, width - at)
-            partner = _pixel(rows, other + at, step) << _GT_SHIFT * side | _TAKEN
-            _add(table, partner + above * scale, -size * left_rows)
-            _add(table, partner + pixel * scale, size * left_rows)
+            move(table, step, side, above, pixel, _pixel(rows, other + at, step), size * left_rows)
             _paint(rows, own + at, size, step, pixel)
             if side == 0:
                 columns = weight(COLUMNS + at // step, COLUMNS + (at + size) // step)
@@ -197,6 +166,35 @@ def _apply(
 
 
 @inline
+def _apply_up(data: Array, start: int, rows: Array, side: int, left_rows: int, table: Array) -> int:
+    """`_apply` for the commonest row: of one byte a pixel, which is its change from the one above.
+
+    Pixel by pixel is quicker here, since finding the next need not wait for the length of a run.
+    """
+    half, place = rows.size >> 1, _BLOCKS
+    own, other, width = BEFORE + half * side, BEFORE + half * (1 - side), half - ROW_MARGINS
+    # List the blocks that have changes, and then the end of the row.
+    for block in range(0, width, 64):
+        changes = ~bytes_equal(data, start + block, 0)
+        table[np.uint64(place)], table[np.uint64(place + 1)] = changes, block
+        place += 2 * (changes != 0)
+    table[np.uint64(place)], table[np.uint64(place + 1)] = 1, width
+    change, place = 0, _BLOCKS
+    while True:
+        changes = int(table[np.uint64(place)])
+        at = int(table[np.uint64(place + 1)]) + trailing_zeros(changes)
+        if at >= width:
+            return change
+        table[np.uint64(place)] = rest = without_lowest_one(changes)
+        place += 2 * (rest == 0)
+        above = byte_at(rows, own + at)
+        rows[np.uint64(own + at)] = pixel = above + byte_at(data, start + at) & 255
+        move(table, 1, side, above, pixel, byte_at(rows, other + at), left_rows)
+        if side == 0:
+            change = add_product(change, pixel - above, weight(COLUMNS + at, COLUMNS + at + 1))
+
+
+@inline
 def apply_row(
     data: Array, start: int, step: int, rows: Array, side: int, y: int, height: int, table: Array
 ) -> bool:
@@ -207,46 +205,29 @@ def apply_row(
     Up to 64 bytes past the row are read.
     """
     method, start, half = byte_at(data, start), start + 1, rows.size >> 1
-    at = _find_suspects(data, start, method, step, rows[half * side :], half - ROW_MARGINS, table)
     left_rows = height - y
-    # Constants give each common case a loop of its own.
     if method == UP and step == 1:
-        change = _apply(data, start, UP, 1, rows, side, left_rows, table, at)
-    elif step == 1:
-        change = _apply(data, start, method, 1, rows, side, left_rows, table, at)
-    elif step == 2:
-        change = _apply(data, start, method, 2, rows, side, left_rows, table, at)
+        change = _apply_up(data, start, rows, side, left_rows, table)
     else:
-        change = _apply(data, start, method, 3, rows, side, left_rows, table, at)
+        row, width = rows[half * side :], half - ROW_MARGINS
+        at = _find_suspects(data, start, method, step, row, width, table)
+        # Constants give each common case a loop of its own.
+        if step == 1:
+            change = _apply(data, start, method, 1, rows, side, left_rows, table, at)
+        elif step == 2:
+            change = _apply(data, start, method, 2, rows, side, left_rows, table, at)
+        else:
+            change = _apply(data, start, method, 3, rows, side, left_rows, table, at)
     if change:
         below = flat_rows_weight(y, height)
         table[WEIGHTED_SUM] = add_product(int(table[WEIGHTED_SUM]), change, below)
-    return method <= PAETH and table[_USED] < MOST_PAIRS
+    return method <= PAETH and has_room(table)
 
 
 @helper
-def begin_pair(rows: Array, height: int, table: Array) -> None:
+def begin_pair(rows: Array, step: int, height: int, table: Array) -> None:
     """Forget the last pair. Above its first row, a PNG is all zeros."""
-    for place in range(_USED + 1, _USED + 1 + table[_USED]):
-        table[table[place]] = table[table[place] + 1] = 0
-    table[_USED] = table[WEIGHTED_SUM] = 0
+    begin_counts(table, step, ((rows.size >> 1) - ROW_MARGINS) * height)
+    table[WEIGHTED_SUM] = 0
     for at in range(rows.size):
         rows[at] = 0
-    _add(table, _TAKEN, ((rows.size >> 1) - ROW_MARGINS) * height)
-
-
-@helper
-def write_cells(table: Array, step: int, cells: Array) -> int:
-    """Write rows of (truth, prediction, pixels). Returns how many, or -1 if they may not fit."""
-    if table[_USED] > cells.shape[0]:
-        return -1
-    count = 0
-    for place in range(_USED + 1, _USED + 1 + table[_USED]):
-        key, size = table[table[place]], table[table[place] + 1]
-        for side in range(2):
-            cells[count, side] = pixel_label(
-                key >> _GT_SHIFT * (1 - side) & (1 << _GT_SHIFT) - 1, step
-            )
-        cells[count, 2] = size if step == 1 else size >> 1 if step == 2 else size // 3
-        count += size > 0
-    return count

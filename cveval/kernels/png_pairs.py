@@ -22,13 +22,8 @@ from cveval.kernels.inflate import (
     copy_32,
     inflate_more,
 )
-from cveval.kernels.label_changes import (
-    LONGEST_ROW,
-    WEIGHTED_SUM,
-    apply_row,
-    begin_pair,
-    write_cells,
-)
+from cveval.kernels.label_changes import LONGEST_ROW, WEIGHTED_SUM, apply_row, begin_pair
+from cveval.kernels.label_table import write_cells
 from cveval.kernels.png import ROW_MARGINS
 from cveval.kernels.png_files import LOW_HALF, big_endian, join_pixel_chunks
 
@@ -160,7 +155,7 @@ def _count_pair(
     if states[0, _END] + states[1, _END] > _SMALL + height * width // _LEAST_RATIO:
         return -1
     rows = space.rows[: 2 * (width + ROW_MARGINS)]
-    begin_pair(rows, height, space.table)
+    begin_pair(rows, step, height, space.table)
     for y in range(height):
         for side in range(2):
             if states[side, FILLED] - states[side, _ROW] <= width:

@@ -70,12 +70,14 @@ def test_without_an_outside_adler32_the_checksum_is_still_verified(tmp_path, mon
         assert counted is None if damage else as_dict(counted) == label_pairs(labels, labels)
 
 
-def test_too_many_pairs_of_labels_are_left_to_the_general_path(tmp_path):
-    gt, pred = np.indices((256, 256), np.uint8)
-    files = [
-        png_file(256, 256, zlib.compress(filter_rows(side, [1] * 256, 1).tobytes()))
-        for side in (gt, pred)
-    ]
+def filtered_file(labels, method, depth):
+    stored = labels.astype(f">u{depth // 8}").view(np.uint8)
+    rows = filter_rows(stored, [method] * len(labels), depth // 8)
+    return png_file(*labels.shape[::-1], zlib.compress(rows.tobytes()), depth=depth)
+
+
+def test_too_many_pairs_of_wide_labels_are_left_to_the_general_path(tmp_path):
+    files = [filtered_file(side, 1, 16) for side in np.indices((256, 256))]
     full, plain = write_pair(tmp_path, "a", files), write_pair(tmp_path, "b", files[:1] * 2)
     declined, after = count_files([full, plain], IDS)
     assert declined is None
@@ -83,14 +85,26 @@ def test_too_many_pairs_of_labels_are_left_to_the_general_path(tmp_path):
     assert len(count_pair(full, IDS).cells) == 256 * 256
 
 
+@pytest.mark.parametrize("method", [1, 2])
+def test_every_pair_of_bytes_until_there_is_no_room_for_cells(tmp_path, method):
+    files = [filtered_file(side, method, 8) for side in np.indices((256, 256))]
+    full, plain = write_pair(tmp_path, "a", files), write_pair(tmp_path, "b", files[:1] * 2)
+    whole, small, declined, after = count_files([full, plain] * 2, IDS)
+    assert as_dict(whole) == dict.fromkeys(np.ndindex(256, 256), 1)
+    assert declined is None
+    assert as_dict(small) == as_dict(after) == {(n, n): 256 for n in range(256)}
+
+
 def test_more_pairs_of_labels_than_have_a_slot_of_their_own(tmp_path):
-    sides = np.indices((100, 100), np.uint8).repeat(8, axis=2)
-    files = [
-        png_file(800, 100, zlib.compress(filter_rows(side, [2] * 100, 1).tobytes()))
-        for side in sides
-    ]
+    files = [filtered_file(side, 2, 16) for side in np.indices((100, 100)).repeat(8, axis=2)]
     for counted in count_files([write_pair(tmp_path, "a", files)] * 2, IDS):
         assert as_dict(counted) == dict.fromkeys(np.ndindex(100, 100), 8)
+
+
+def test_the_longest_row_changes_in_every_block(tmp_path):
+    gt = np.arange(3 * 2**16).reshape(3, -1) // 4000 % 7 + 1
+    pair = write_pair(tmp_path, "a", [filtered_file(side, 2, 8) for side in (gt, gt[::-1])])
+    assert as_dict(count_files([pair], IDS)[0]) == label_pairs(gt, gt[::-1])
 
 
 @pytest.mark.parametrize("threads", [1, 3])
