@@ -9,7 +9,7 @@ from cveval.analysis.side_by_side import side_by_side
 from cveval.annotations.columns import Catalog
 from cveval.base.aliases import Array
 from cveval.base.metrics import TALLY
-from cveval.drawing.explorer import Coded, Column, Explorer, Items
+from cveval.drawing.explorer import Coded, Column, Explorer, Items, Link
 from cveval.drawing.pictures import IGNORED, RIGHT, WRONG, Mark, Picture
 from cveval.results.result import Result
 
@@ -45,8 +45,17 @@ def changed_units(a: Result, b: Result, metric: str) -> Explorer:
         return side_by_side(first, second, *pictures)
 
     columns = {f"{key} A": old, f"{key} B": new, "B - A": difference}
+    # Each other metric leads to the units that it says have lost the most.
+    links = {}
+    for name in a.summary:
+        own = name.removeprefix(f"{a._unit()}_")
+        if own != key and own in first.columns and own in second.columns:
+            with np.errstate(invalid="ignore"):
+                columns[column := f"{own}, B - A"] = second.columns[own] - first.columns[own]
+            sort = column if a._metric(name).sign > 0 else f"-{column}"
+            links["metric", name] = Link(sort=sort, lists_units=True)
     return Explorer(
-        first.unit, first.names, columns, order, tables, draw, first.drawn, first.folder
+        first.unit, first.names, columns, order, tables, draw, first.drawn, first.folder, "", links
     )
 
 

@@ -221,9 +221,14 @@ class ClassificationResult(Result):
         }
         note, rates = "Each class against the rest.", ("false positive rate", "true positive rate")
         return {
-            "roc": CurveChart("ROC curves", note, rates, rocs),
+            "roc": CurveChart("ROC curves", note, rates, rocs, of="class"),
             "precision_recall": CurveChart(
-                "Precision and recall", note, ("recall", "precision"), curves, steps=True
+                "Precision and recall",
+                note,
+                ("recall", "precision"),
+                curves,
+                steps=True,
+                of="class",
             ),
         }
 

@@ -155,7 +155,8 @@ class Detection3DResult(Result):
             if not np.isnan(precision).all()
         }
         note = f"Matched by {self._protocol.matched_by}."
-        chart = CurveChart("Precision and recall", note, ("recall", "precision"), curves)
+        axes = "recall", "precision"
+        chart = CurveChart("Precision and recall", note, axes, curves, of="class's curve")
         return super()._charts() | ({"precision_recall": chart} if curves else {})
 
     def _explorer(self) -> "Explorer":

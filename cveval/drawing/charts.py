@@ -26,6 +26,10 @@ class CurveChart(NamedTuple):
     mean: tuple[Array, Array] | None = None
     steps: bool = False
     x_range: tuple[float, float] | None = None
+    # What the names are of, such as "class". In the report, a curve then leads to the explorer.
+    of: str = ""
+    # What x is, if a place on a curve leads there: "threshold".
+    x_of: str = ""
 
 
 class BarChart(NamedTuple):
@@ -139,4 +143,4 @@ def slice_chart(rows: Rows, key: str, metric: Metric) -> BarChart:
 def interval_chart(summary: Mapping[str, float], ends: Ends, method: str) -> BarChart:
     """Chart the metrics of a summary that have an interval."""
     values = {key: value for key, value in summary.items() if not math.isnan(ends[key][0])}
-    return BarChart("Intervals", f"{method}.", "score", values, ends)
+    return BarChart("Intervals", f"{method}.", "score", values, ends, of="metric")

@@ -1,6 +1,7 @@
 """What the report's explorer lists, as plain values that a result states.
 
-The page filters, sorts and counts rows. Every other number in it comes from these columns.
+The page filters, sorts and counts rows, and divides the counts as `Ratios` says. Every other number
+in it comes from these columns.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -122,6 +123,7 @@ class Explorer(NamedTuple):
     note: str = ""
     # Where a row or a bar leads, by the heading of its names and its own name. Without an entry,
     # a heading that is "slice", the unit or a column of items leads to the rows with that name.
+    # report/links.py also knows "metric", "threshold" and "class's curve".
     links: Mapping[tuple[str, str], Link] = {}
     # By a column's heading in any table: what a click on its count adds to the link of the row.
     counts: Mapping[str, Link] = {}

@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable, Iterable, Mapping
-from typing import NamedTuple, TypeAlias
+from typing import NamedTuple, TypeAlias, cast
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.legend import Legend
 
 from cveval.drawing import figures
 from cveval.drawing.charts import (
@@ -20,9 +22,9 @@ from cveval.drawing.charts import (
 from cveval.drawing.matrix import shown_matrix
 
 _COLOURS = {"red": figures.RED, "orange": figures.LINE_COLOURS[1], "grey": figures.GREY}
-_FARTHEST_DOTS, _OTHER_DOTS = 100, 900
-# It gives the URL of a bar, a dot or a label, if that has one. It takes what the names are of, one
-# name, the index of a dot's unit, and whether this is the label.
+_FARTHEST_DOTS, _OTHER_DOTS, _STOPS = 100, 900, 21
+# It gives the URL of a bar, a curve, a dot or a label, if that has one. It takes what the names
+# are of, one name, the index of a dot's unit, and whether this is the label.
 Linker: TypeAlias = Callable[[str, str, int | None, bool], str | None]
 
 
@@ -45,7 +47,7 @@ def _draw(chart: Chart, link: Linker) -> Plot | None:
             "Confusion matrix", shown.note, figures.matrix(shown.names, np.array(shown.cells))
         )
     if isinstance(chart, CurveChart):
-        return _curves(chart) if chart.curves else None
+        return _curves(chart, link) if chart.curves else None
     if isinstance(chart, ScatterChart):
         return _scatter(chart, link)
     if isinstance(chart, BarChart):
@@ -57,7 +59,7 @@ def _draw(chart: Chart, link: Linker) -> Plot | None:
     return None if figure is None else Plot(chart.title, chart.note, figure)
 
 
-def _curves(chart: CurveChart) -> Plot:
+def _curves(chart: CurveChart, link: Linker) -> Plot:
     curves, note = list(chart.curves.items()), chart.note
     count = len(curves) if len(curves) <= len(figures.LINE_COLOURS) else 5
     if others := [curve for _, curve in curves[count:]]:
@@ -66,7 +68,24 @@ def _curves(chart: CurveChart) -> Plot:
     figure = figures.curves(named, chart.axes, others=others, mean=chart.mean, steps=chart.steps)
     if chart.x_range:
         figure.axes[0].set_xlim(*chart.x_range)
+    _link_curves(figure.axes[0], chart, count, link)
     return Plot(chart.title, note, figure)
+
+
+def _link_curves(axes: Axes, chart: CurveChart, named: int, link: Linker) -> None:
+    names = list(chart.curves)
+    # The grey ones were drawn first. The mean, which is last, has no link.
+    for name, line in zip(names[named:] + names[:named], axes.lines, strict=False):
+        line.set(url=link(chart.of, name, None, False))
+    for name, text in zip(names[:named], cast(Legend, axes.get_legend()).texts, strict=False):
+        text.set(url=link(chart.of, name, None, True))
+    if chart.x_of:
+        x, y = chart.curves[names[-1]]
+        stops = np.unique(np.linspace(0, len(x) - 1, _STOPS).round().astype(int))
+        urls = [link(chart.x_of, repr(place), None, False) for place in x[stops].tolist()]
+        if any(urls):
+            dots = x[stops], np.nan_to_num(y[stops])
+            axes.scatter(*dots, s=26, color=figures.BLUE, linewidths=0, zorder=3, urls=urls)
 
 
 def _link_rows(figure: Figure, heading: str, names: Iterable[str], link: Linker) -> None:

@@ -1,6 +1,6 @@
 """Where each figure of a page leads in its explorer."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from urllib.parse import urlencode
 
 from cveval.base.text import printable
@@ -11,9 +11,15 @@ from cveval.report.columns import filters_of
 class Links:
     """Gives addresses, as scripts/address.js reads them. An empty one leads nowhere."""
 
-    def __init__(self, explorer: Explorer | None, slices: Collection[str], unit: str) -> None:
-        # `unit` is the word that the result's tables have for one.
-        self.explorer, self.slices, self.unit = explorer, slices, unit
+    def __init__(
+        self,
+        explorer: Explorer | None,
+        slices: Collection[str],
+        unit: str,
+        signs: Mapping[str, int],
+    ) -> None:
+        # `unit` is the word that the result's tables have for one, and `signs` are of its metrics.
+        self.explorer, self.slices, self.unit, self.signs = explorer, slices, unit, signs
         self.filters = {one.noun: filters_of(one) for one in explorer.items} if explorer else {}
         self.units = set(explorer.names if explorer else ())
 
@@ -32,15 +38,6 @@ class Links:
                 return ""
             link = Link({count.named_in: name})
         return "" if count is None else self._address(_both(link, count))
-
-    def metric(self, key: str, sign: int) -> str:
-        """Link a metric of the summary to what it counts, or to the units that are worst by it."""
-        if self.explorer is None:
-            return ""
-        if key in self.explorer.counts and not self.explorer.counts[key].named_in:
-            return self._address(self.explorer.counts[key])
-        sort = (key if sign > 0 else f"-{key}") if key in self.explorer.columns else ""
-        return self._address(Link(sort=sort, lists_units=True))
 
     def dot(self, unit: int, heading: str = "", name: str = "") -> tuple[str, str]:
         """Give the address of a unit, within a row if one is named, and the unit's name."""
@@ -61,6 +58,15 @@ class Links:
             return None
         if (heading, name) in self.explorer.links:
             return self.explorer.links[heading, name]
+        if heading == "metric":
+            return _of_metric(self.explorer, name, self.signs[name]) if name in self.signs else None
+        sliders = [one.threshold for one in self.explorer.items if one.threshold]
+        if heading == "threshold":
+            return Link(threshold=float(name)) if sliders else None
+        if heading == "class's curve":
+            # It runs over all scores.
+            link = self._named("class", name)
+            return link._replace(threshold=sliders[0].steps[0]) if link and sliders else link
         if heading == "slice":
             return Link(slice=name) if name in self.slices else None
         if heading in (self.unit, f"worst {self.unit}s"):
@@ -86,6 +92,14 @@ class Links:
             urlencode({key: printable(text) for key, text in parts.items() if text is not None})
             or "all"
         )
+
+
+def _of_metric(explorer: Explorer, key: str, sign: int) -> Link:
+    """Link a metric to what it counts, or to the units that are worst by it."""
+    if key in explorer.counts and not explorer.counts[key].named_in:
+        return explorer.counts[key]
+    sort = (key if sign > 0 else f"-{key}") if key in explorer.columns else ""
+    return Link(sort=sort, lists_units=True)
 
 
 def _both(first: Link, second: Link) -> Link:

@@ -47,7 +47,8 @@ def page(
     slices = {name: one.images for name, one in (result._slices or {}).items()}
     packed = explorer and pack_explorer(explorer, slices, photographs, count)
     warn(packed.warnings if packed else ())
-    anchors = Anchors(links := Links(explorer, slices, result._unit()))
+    signs = {key: result._metric(key).sign for key in result.summary}
+    anchors = Anchors(links := Links(explorer, slices, result._unit(), signs))
     # The page draws this one itself, so that its cells can be clicked.
     confusion = charts.pop("confusion", None)
     # A user's own style, such as text.usetex, would change or break the page.
@@ -137,7 +138,7 @@ def _cards(result: Result, links: Links) -> list[tuple[str, str, str, str]]:
     for key, texts in result._cards().items():
         low, high = ends.get(key, (math.nan, math.nan))
         interval = "" if math.isnan(low) else f"{format_value(low)} to {format_value(high)}"
-        cards.append((*texts, interval, links.metric(key, result._metric(key).sign)))
+        cards.append((*texts, interval, links.row("metric", key)))
     return cards
 
 

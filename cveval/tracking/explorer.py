@@ -1,7 +1,7 @@
 """The tracks, switches, fragmentations and boxes of a tracker, as the report lists them."""
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -75,6 +75,23 @@ def with_tracks(
         drawn=_PICTURES,
         counts={**explorer.counts, **_COUNTS},
     )
+
+
+def with_groups(explorer: Explorer, groups: Mapping[str, Sequence[str]]) -> Explorer:
+    """Add a filter for the groups of classes. They do not overlap, but for "all"."""
+    group_of = {name: group for group in groups if group != "all" for name in groups[group]}
+    if not group_of:
+        return explorer
+
+    def grouped(items: Items) -> Items:
+        own = items.columns["class"]
+        names, codes = own if isinstance(own, Coded) else np.unique(own, return_inverse=True)
+        shown = [*dict.fromkeys(group_of.values())]
+        indices = np.array([shown.index(group_of[name]) for name in names], np.int64)
+        return items._replace(columns={**items.columns, "group": Coded(shown, indices[codes])})
+
+    links = {**explorer.links, ("group", "all"): Link()}
+    return explorer._replace(items=list(map(grouped, explorer.items)), links=links)
 
 
 def _switch_items(switches: Sequence[tuple[Any, ...]], units: dict[str, int]) -> Items:

@@ -226,12 +226,13 @@ class TrackingResult(Result):
         return page._replace(tables=tables)
 
     def _explorer(self) -> "Explorer":
-        from cveval.tracking.explorer import with_tracks
+        from cveval.tracking.explorer import with_groups, with_tracks
 
         # MOTChallenge's tree has the frames beside the ground truth.
         explorer = super()._explorer()._replace(folder=self._sources().get("ground truth"))
         traces = self._history.traced() if self._history else None
-        return with_tracks(explorer, self._switches, traces)
+        groups = dict(PROTOCOLS[self.settings["protocol"]].groups)
+        return with_groups(with_tracks(explorer, self._switches, traces), groups)
 
     def _table_makers(self) -> dict[str, Callable[[], Columns]]:
         groups = self.per_group
@@ -267,7 +268,9 @@ class TrackingResult(Result):
             ranked = ranked[:half] + ranked[-half:]
         bars = {name: self.per_sequence[name]["HOTA"] for name in ranked}
         charts: dict[str, Chart] = {
-            "hota": CurveChart("HOTA by threshold", note, ("IoU threshold", "score"), curves),
+            "hota": CurveChart(
+                "HOTA by threshold", note, ("IoU threshold", "score"), curves, of="metric"
+            ),
             "sequences": BarChart("HOTA by sequence", order, "HOTA", bars, of="sequence"),
         }
         # A chart without values is left out, and one bar would only repeat the summary.

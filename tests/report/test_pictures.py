@@ -141,7 +141,7 @@ def test_the_outline_of_a_mask_is_its_edge(visit, report):
 
 def test_a_count_may_filter_by_another_column_than_its_row():
     counts = {"FP": Link({"true": "cell"}, named_in="predicted")}
-    links = Links(RESULT._explorer()._replace(counts=counts), ["night"], "image")
+    links = Links(RESULT._explorer()._replace(counts=counts), ["night"], "image", {})
     assert links.row("class", "road", "FP") == "#list=pixel&predicted=road&true=cell"
     assert links.row("slice", "night", "FP") == links.row("class", "absent") == ""
 

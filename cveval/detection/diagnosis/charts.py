@@ -27,9 +27,8 @@ def precision_chart(
     names = largest_first({name: row["gt_count"] for name, row in per_class.items()})
     mean = (recall, np.nanmean(precision, axis=0)) if len(names) > 1 else None
     curves = {name: (recall, by_name[name]) for name in names}
-    return CurveChart(
-        "Precision and recall", f"At {overlap}.", ("recall", "precision"), curves, mean
-    )
+    note, axes = f"At {overlap}.", ("recall", "precision")
+    return CurveChart("Precision and recall", note, axes, curves, mean, of="class's curve")
 
 
 def confidence_chart(table: Columns, overlap: str) -> CurveChart:
@@ -42,6 +41,7 @@ def confidence_chart(table: Columns, overlap: str) -> CurveChart:
         ("confidence threshold", "score"),
         {name: (columns["threshold"], columns[name]) for name in shown},
         x_range=(columns["threshold"][0], columns["threshold"][-1]),
+        x_of="threshold",
     )
 
 

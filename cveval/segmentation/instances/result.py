@@ -111,8 +111,8 @@ class InstanceResult(LabelResult):
                 metric: (thresholds, np.array([row[metric] for _, row in rows]))
                 for metric in ("F1", "precision", "recall", "PQ")
             }
-            axes = "IoU threshold", "score"
-            charts["thresholds"] = CurveChart("Scores by IoU", "Pooled over images.", axes, curves)
+            note, axes = "Pooled over images.", ("IoU threshold", "score")
+            charts["thresholds"] = CurveChart("Scores by IoU", note, axes, curves, of="metric")
         return charts | self._spread(("F1", "PQ", "lesion_Dice", "AJI"))
 
     def _title(self) -> str:
