@@ -54,8 +54,19 @@ def changed_units(a: Result, b: Result, metric: str) -> Explorer:
                 columns[column := f"{own}, B - A"] = second.columns[own] - first.columns[own]
             sort = column if a._metric(name).sign > 0 else f"-{column}"
             links["metric", name] = Link(sort=sort, lists_units=True)
+    # Each model may be judged at a threshold of its own.
+    note = first.note if first.note == second.note else f"A: {first.note} B: {second.note}"
     return Explorer(
-        first.unit, first.names, columns, order, tables, draw, first.drawn, first.folder, "", links
+        first.unit,
+        first.names,
+        columns,
+        order,
+        tables,
+        draw,
+        first.drawn,
+        first.folder,
+        note,
+        links,
     )
 
 

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 
 Outcome: TypeAlias = Literal["better", "worse", "undecided"]
 _UNDEFINED = (math.nan, math.nan)
+_COLOURS = {"better": "green", "worse": "red", "undecided": "grey", None: "grey"}
 
 
 class RankedModel(NamedTuple):
@@ -185,6 +186,7 @@ class Comparison(Result):
         return [Table(self._conclusion(), [])]
 
     def _charts(self) -> dict[str, Chart]:
+        """The colours are the verdicts of the tables."""
         sign, charts = self._metric(self.metric).sign, dict[str, Chart]()
         if self._pairs:
             # Paths differ at their ends.
@@ -195,20 +197,31 @@ class Comparison(Result):
                 f"{self.metric} - first's",
                 {name: model.difference[self.metric] for name, model in models.items()},
                 {name: model.interval[self.metric] for name, model in models.items()},
-                sign,
+                is_difference=True,
+                colours={name: _COLOURS[model.verdict] for name, model in models.items()},
             )
         for name, chart in super()._charts().items():
             assert isinstance(chart, BarChart)
+            chart = chart._replace(is_difference=True, colours=self._colours(chart))
             if name == "intervals":
-                # One colour must have one meaning, so the metrics must share their direction.
+                # Gains must lie on one side, so the metrics must share their direction.
                 shown = {k: v for k, v in chart.values.items() if self._metric(k).sign == sign}
                 charts["differences"] = chart._replace(
-                    title="Differences", axis="B - A", values=shown, sign=sign
+                    title="Differences", axis="B - A", values=shown
                 )
             else:
-                own = self._metric(chart.axis).sign
-                charts[name] = chart._replace(axis=f"{chart.axis}, B - A", sign=own)
+                charts[name] = chart._replace(axis=f"{chart.axis}, B - A")
         return charts
+
+    def _colours(self, chart: BarChart) -> dict[str, str]:
+        colours = {}
+        for name in chart.values:
+            metric = name if chart.of == "metric" else chart.axis
+            # A slice has an interval, and no p-value.
+            key = {"metric": name, "class": f"{metric}/{name}"}.get(chart.of, "")
+            ends = (chart.ends or {}).get(name, _UNDEFINED)
+            colours[name] = _COLOURS[self._verdict(metric, key, ends)]
+        return colours
 
     def _page(self, threads: int) -> Page:
         both = Table("Models" if self._pairs else "Both models", self._summary_rows())

@@ -147,12 +147,14 @@ class Detection3DResult(Result):
         }
 
     def _charts(self) -> dict[str, "Chart"]:
-        from cveval.drawing.charts import CurveChart
+        from cveval.drawing.charts import CurveChart, largest_first
 
+        objects, own = self._objects, dict(zip(self.per_class, self._scores.precision, strict=True))
+        sizes = np.bincount(objects.gt["label"][objects.counts], minlength=len(objects.classes))
         curves = {
-            name: (np.linspace(0, 1, len(precision)), precision)
-            for name, precision in zip(self.per_class, self._scores.precision, strict=True)
-            if not np.isnan(precision).all()
+            name: (np.linspace(0, 1, len(own[name])), own[name])
+            for name in largest_first(dict(zip(objects.classes, sizes.tolist(), strict=True)))
+            if not np.isnan(own[name]).all()
         }
         note = f"Matched by {self._protocol.matched_by}."
         axes = "recall", "precision"

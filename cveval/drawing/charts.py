@@ -40,11 +40,11 @@ class BarChart(NamedTuple):
     axis: str
     values: Mapping[str, float]
     ends: Ends | None = None
-    # For differences: 1 if those above 0 are gains, and -1 if they are losses.
-    sign: int = 0
+    # If so, a line marks 0.
+    is_difference: bool = False
     # The axis reaches at least this.
     top: float = 0
-    # For each name, "red", "orange" or "grey".
+    # For each name, "red", "orange", "green" or "grey".
     colours: Mapping[str, str] | None = None
     # What the names are of, such as "class". In the report, a bar then leads to the explorer.
     of: str = ""

@@ -55,7 +55,7 @@ def curves(
     axes = _axes()
     style: dict[str, Any] = {"drawstyle": "steps-pre" if steps else "default"}
     for curve in others:
-        axes.plot(*curve, color=GREY, linewidth=0.6, alpha=0.35, **style)
+        axes.plot(*curve, color=GREY, linewidth=0.8, alpha=0.5, **style)
     pairs = zip(named.values(), LINE_COLOURS, strict=False)
     lines = [axes.plot(*curve, color=colour, linewidth=1.5, **style)[0] for curve, colour in pairs]
     names = [label(name) for name in named]
@@ -96,11 +96,7 @@ def _rows(names: Sequence[str], title: str) -> Axes:
 
 
 def bars(
-    names: Sequence[str],
-    values: Sequence[float],
-    title: str,
-    colours: str | list[str] = BLUE,
-    top: float = 0,
+    names: Sequence[str], values: Sequence[float], title: str, colours: list[str], top: float
 ) -> Figure:
     """A bar for each name, with its value at its end. The axis reaches at least `top`."""
     axes = _rows(names, title)
@@ -116,13 +112,13 @@ def _three_decimals(value: float) -> str:
     return f"{round(value, 3) + 0:.3f}"
 
 
-def ranges(names: Sequence[str], rows: Array, title: str, sign: int) -> Figure:
-    """Each row is a value and the ends of its interval. With a `sign`, gains are green."""
+def ranges(
+    names: Sequence[str], rows: Array, title: str, colours: list[str], has_zero: bool
+) -> Figure:
+    """Each row is a value and the ends of its interval."""
     axes, places = _rows(names, title), np.arange(len(names))
     value, low, high = rows.T
-    colours: str | list[str] = BLUE
-    if sign:
-        colours = np.select([low > 0, high < 0], [GREEN, RED][::sign], MUTED).tolist()
+    if has_zero:
         axes.axvline(0, color=INK, linewidth=0.9)
     axes.hlines(places, low, high, colors=colours, linewidth=3.5, alpha=0.4)
     axes.scatter(value, places, color=colours, s=22, zorder=3)

@@ -21,7 +21,12 @@ from cveval.drawing.charts import (
 )
 from cveval.drawing.matrix import shown_matrix
 
-_COLOURS = {"red": figures.RED, "orange": figures.LINE_COLOURS[1], "grey": figures.GREY}
+_COLOURS = {
+    "red": figures.RED,
+    "orange": figures.LINE_COLOURS[1],
+    "green": figures.GREEN,
+    "grey": figures.GREY,
+}
 _FARTHEST_DOTS, _OTHER_DOTS, _STOPS = 100, 900, 21
 # It gives the URL of a bar, a curve, a dot or a label, if that has one. It takes what the names
 # are of, one name, the index of a dot's unit, and whether this is the label.
@@ -69,6 +74,8 @@ def _curves(chart: CurveChart, link: Linker) -> Plot:
     if chart.x_range:
         figure.axes[0].set_xlim(*chart.x_range)
     _link_curves(figure.axes[0], chart, count, link)
+    if figure.axes[0].collections:
+        note += f" A dot leads to its {chart.x_of}."
     return Plot(chart.title, note, figure)
 
 
@@ -85,7 +92,7 @@ def _link_curves(axes: Axes, chart: CurveChart, named: int, link: Linker) -> Non
         urls = [link(chart.x_of, repr(place), None, False) for place in x[stops].tolist()]
         if any(urls):
             dots = x[stops], np.nan_to_num(y[stops])
-            axes.scatter(*dots, s=26, color=figures.BLUE, linewidths=0, zorder=3, urls=urls)
+            axes.scatter(*dots, s=26, color=figures.INK, linewidths=0, zorder=3, urls=urls)
 
 
 def _link_rows(figure: Figure, heading: str, names: Iterable[str], link: Linker) -> None:
@@ -98,12 +105,14 @@ def _bars(chart: BarChart, link: Linker) -> Figure | None:
     if not values:
         return None
     urls = [link(chart.of, name, None, False) for name in values]
+    colours = [_COLOURS[chart.colours[n]] if chart.colours else figures.BLUE for n in values]
     if chart.ends is not None:
         rows = [[value, *chart.ends.get(name, (math.nan,) * 2)] for name, value in values.items()]
-        figure = figures.ranges(list(values), np.array(rows), chart.axis, chart.sign)
+        figure = figures.ranges(
+            list(values), np.array(rows), chart.axis, colours, chart.is_difference
+        )
         figure.axes[0].collections[-1].set(urls=urls)
     else:
-        colours = [_COLOURS[chart.colours[n]] if chart.colours else figures.BLUE for n in values]
         figure = figures.bars(list(values), list(values.values()), chart.axis, colours, chart.top)
         for url, bar in zip(urls, figure.axes[0].patches, strict=True):
             bar.set(url=url)

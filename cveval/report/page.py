@@ -28,7 +28,7 @@ from cveval.report.svg import Anchors, as_svg
 from cveval.results.result import Result
 from cveval.results.tables import Table, format_table, format_value, plain
 
-_WIDE_INCHES, _WIDE_CHARACTERS, _LONGEST_SETTING, _MOST_CONFUSIONS = 6, 56, 300, 50
+_WIDE_CHARACTERS, _LONGEST_SETTING, _MOST_CONFUSIONS = 56, 300, 50
 # The headings of `confusion_rows`, which is the terminal's form of the matrix.
 _OF_CONFUSIONS = ("true \\ predicted", "most confused")
 # Each cell's value, and the address that it leads to.
@@ -54,7 +54,7 @@ def page(
     # A user's own style, such as text.usetex, would change or break the page.
     with matplotlib.rc_context(matplotlib.rcParamsDefault):
         plots = [
-            (plot, as_svg(plot.figure, name, anchors), plot.figure.get_figwidth() > _WIDE_INCHES)
+            (plot, as_svg(plot.figure, name, anchors))
             for name, plot in draw_all(charts, anchors).items()
         ]
     script = joined("main") + ";"

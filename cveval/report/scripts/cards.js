@@ -24,6 +24,9 @@ function caption(data, found, { picture, unit, row }) {
   } else if (found.isMoved) lines.push(`${counted(found.errors[unit], ["error", "errors"])} among ${counted(found.amounts[unit], table.noun)}`);
   else lines.push(describe(data.columns, unit, 3));
   if (lines[1].startsWith(`${lines[0]} · `)) lines.shift();
+  // What the pictures are sorted by can be read under each.
+  const sorted = found.unitSort ? describe([found.unitSort], unit) : found.rowSort ? describe([found.rowSort], row) : "";
+  if (!lines.some(line => line.includes(sorted))) lines.push(sorted);
   return element("figcaption", {}, element("b", {}, data.names[unit]), ...lines.filter(Boolean).map(line => element("span", {}, line)));
 }
 
@@ -51,7 +54,9 @@ export async function showCards(data, found, entries, limit, open) {
   refill($("#cards"), shown.map((entry, at) => card(data, found, entry, scenes[at], open)));
   refill($("#views"), viewButtons(shown.map(({ picture }) => picture), scenes.map(scene => scene.view)));
   $("#legend").replaceChildren(...legendOf(scenes));
-  const drawn = new Set(entries.map(({ unit }) => unit)).size, all = found.units.length;
+  // As in the sentence above them, a unit that holds nothing is not counted.
+  const holding = units => units.filter(unit => found.first[unit] >= 0).length;
+  const drawn = holding([...new Set(entries.map(({ unit }) => unit))]), all = holding(found.units);
   $("#undrawn").textContent = data.pictures.length && drawn < all
     ? `This page has pictures for ${number(drawn)} of these ${counted(all, data.unit)}. The table lists them all.`
     : "";

@@ -63,6 +63,9 @@ export function showListing(data, found, limit, open) {
   showTabs(data, found);
   refill($("#listing thead"), [element("tr", {}, ...headings)]);
   refill($("#listing tbody"), lines);
+  // A figure may sort by a column that is out of sight.
+  const sorted = $("#listing [aria-sort]"), box = $("#listing").parentElement;
+  if (sorted) box.scrollLeft += Math.max(0, sorted.getBoundingClientRect().right - box.getBoundingClientRect().right);
   const all = listsUnits ? found.units.length : found.rows.length;
   $("#more-rows").hidden = lines.length === all;
   $("#more-rows").textContent = `${number(lines.length)} of ${number(all)} rows. Show more`;

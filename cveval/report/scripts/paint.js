@@ -1,9 +1,10 @@
 // Draws a scene on a canvas: its panels side by side, each with its layers.
 
+import { clamp } from "./dom.js";
 import { paintRaster } from "./raster.js";
 import { SMALL, paintTags } from "./tags.js";
 
-const GAP = 4, TITLE = 20, LETTERING = 11;
+const GAP = 4, TITLE = 20, LETTERING = 11, LARGEST_LETTERING = 17;
 
 // The cell of each panel, in as many columns as let them be largest.
 function cellsOf(panels, width, height) {
@@ -26,8 +27,11 @@ function paintShape(pen, { kind, at, path, mark, tag }, scale, isChosen, isSmall
   pen.lineCap = kind === "mask" ? "square" : "butt";
   pen.setLineDash(mark.isDashed && kind !== "mask" && kind !== "points" ? [6 / scale, 3 / scale] : []);
   if (kind === "label") {
-    pen.font = `${LETTERING}px system-ui, sans-serif`;
-    pen.fillText(tag, at[0] - at[2] * pen.measureText(tag).width, at[1] + 0.35 * LETTERING);
+    // In a small picture it shrinks less than the rest, as far as a lane of a timeline has room.
+    const size = clamp(LETTERING / scale, LETTERING, LARGEST_LETTERING);
+    pen.font = `${size}px system-ui, sans-serif`;
+    const length = Math.min(pen.measureText(tag).width, at[2] ? at[0] / at[2] : Infinity);
+    pen.fillText(tag, at[0] - at[2] * length, at[1] + 0.35 * size, length);
   } else if (kind === "bar") {
     pen.fillRect(at[0], at[1], Math.max(at[2], 1 / scale), at[3]);
   } else if (kind === "points") {

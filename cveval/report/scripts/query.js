@@ -77,14 +77,11 @@ function ordering(data, table, state) {
   const listsUnits = table.isUnits || state.get("rows") === "units";
   const find = (columns, sort) => columns.find(({ name }) => name === sort.replace(/^-/, ""));
   const asked = state.get("sort") ?? "", isFalling = asked.startsWith("-");
-  const ofUnits = find(data.columns, asked), ofItems = find(table.columns, asked);
-  if (ofUnits && (listsUnits || !ofItems)) {
-    const key = keyOf(ofUnits, isFalling);
-    return { listsUnits, isByRow: true, rowKey: row => key(table.unit[row]), unitKey: key };
-  }
-  if (ofItems) return { listsUnits, isByRow: true, rowKey: keyOf(ofItems, isFalling) };
+  const unitSort = listsUnits && find(data.columns, asked), rowSort = !unitSort && find(table.columns, asked);
+  if (rowSort) return { listsUnits, rowSort, rowKey: keyOf(rowSort, isFalling) };
   const usual = find(table.columns, table.sort), key = usual ? keyOf(usual, table.sort.startsWith("-")) : () => 0;
-  return { listsUnits, isByRow: false, rowKey: row => (table.errors[row] ? 0 : 2 * LAST) + key(row) };
+  const rowKey = row => (table.errors[row] ? 0 : 2 * LAST) + key(row);
+  return { listsUnits, unitSort, rowKey, unitKey: unitSort && keyOf(unitSort, isFalling) };
 }
 
 export function query(data, state) {
@@ -92,7 +89,7 @@ export function query(data, state) {
   const { scope, slice } = scopeOf(data, state), listed = data.names.length;
   const from = table.threshold && thresholdOf(table.threshold, state.get("from"));
   const status = countedRows(table, from), failed = failures(table, state);
-  const { listsUnits, isByRow, rowKey, unitKey } = ordering(data, table, state);
+  const { listsUnits, rowSort, unitSort, rowKey, unitKey } = ordering(data, table, state);
   const active = table.filters.filter(({ name }) => state.has(name));
   const amounts = new Float64Array(listed), errors = new Float64Array(listed), first = new Int32Array(listed).fill(-1);
   const inScope = [], rows = [];
@@ -117,17 +114,17 @@ export function query(data, state) {
   }
   // With no filter, a unit that has no items is listed too.
   const units = [...data.order].filter(unit => scope[unit] === 2 && (first[unit] >= 0 || !active.length));
-  const followsRows = isByRow || active.length > 0;
-  const firstKey = unitKey ?? (unit => (first[unit] < 0 ? 4 * LAST : rowKey(first[unit])));
-  if (followsRows) units.sort((a, b) => firstKey(a) - firstKey(b) || errors[b] - errors[a] || amounts[b] - amounts[a]);
+  const followsRows = Boolean(rowSort) || active.length > 0;
+  const firstKey = unitKey || (unit => (first[unit] < 0 ? 4 * LAST : rowKey(first[unit])));
+  if (followsRows || unitSort) units.sort((a, b) => firstKey(a) - firstKey(b) || errors[b] - errors[a] || amounts[b] - amounts[a]);
   // The units' own order and metrics are for the first threshold.
   const isMoved = Boolean(table.threshold) && from !== table.threshold.start;
-  if (isMoved && !followsRows) units.sort((a, b) => errors[b] - errors[a]);
+  if (isMoved && !followsRows && !unitSort) units.sort((a, b) => errors[b] - errors[a]);
   const position = new Int32Array(listed).fill(-1);
   units.forEach((unit, at) => (position[unit] = at));
   return {
     state, table, slice, from, active, listsUnits, followsRows, status, rows, units, position, first, amounts,
-    errors, isMoved, total, inAllSlices, unlisted, rowKey, firstKey,
+    errors, isMoved, total, inAllSlices, unlisted, rowKey, firstKey, rowSort, unitSort,
     rowOrder: (a, b) => rowKey(a) - rowKey(b) || position[table.unit[a]] - position[table.unit[b]] || a - b,
     tallies: table.filters.map((filter, bit) => filter.hasControl && tally(table, filter, bit, inScope, failed)),
     ratios: table.ratios ? ratios(table, state, inScope) : [],
@@ -157,7 +154,7 @@ export function picturesOf(data, found) {
       if (row !== undefined) shown.push({ picture, unit: picture.unit, row });
     }
   }
-  const key = ({ row, unit }) => (!found.followsRows ? 0 : row < 0 ? found.firstKey(unit) : found.rowKey(row));
+  const key = ({ row, unit }) => (!found.followsRows || found.unitSort ? 0 : row < 0 ? found.firstKey(unit) : found.rowKey(row));
   return shown.sort((a, b) => key(a) - key(b) || position[a.unit] - position[b.unit]);
 }
 

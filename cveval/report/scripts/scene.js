@@ -32,10 +32,13 @@ export function sceneOf(data, found, picture, viewName, hidden = new Set()) {
   const table = data.tables[picture.table], isChosen = table === found.table;
   const status = isChosen ? found.status : usualStatus(table), isFiltered = isChosen && found.active.length > 0;
   const legend = new Map(), scales = new Map();
-  const resolve = (mark, otherwise) => {
+  const resolve = (mark, otherwise, kind) => {
     const shown = mark?.row >= 0 && status[mark.row] === UNCOUNTED ? otherwise : mark;
     if (!shown) return null;
-    if (shown.meaning) legend.set(`${shown.meaning} ${shown.colour}`, shown);
+    // An entry looks like what it stands for. A mask's edge is never dashed.
+    const look = kind === "line" ? "thin" : shown.isDashed && kind !== "mask" ? "dashed" : "";
+    const key = `${shown.meaning} ${shown.colour}`;
+    if (shown.meaning && !(look === "thin" && legend.has(key))) legend.set(key, { ...shown, look });
     const isFaint = isFiltered && mark.row >= 0 && status[mark.row] !== MATCHING;
     return hidden.has(shown.meaning) ? null : { ...shown, isFaint };
   };
@@ -43,7 +46,7 @@ export function sceneOf(data, found, picture, viewName, hidden = new Set()) {
     if (layer.scale) scales.set(layer.scale.join(), layer);
     if (layer.kind === "raster") return { ...layer, source: layer, marks: layer.marks.map(mark => resolve(mark)) };
     if (layer.kind === "photo") return layer;
-    const shapes = layer.shapes.map(shape => ({ ...shape, mark: resolve(shape.mark, shape.otherwise) }));
+    const shapes = layer.shapes.map(shape => ({ ...shape, mark: resolve(shape.mark, shape.otherwise, shape.kind) }));
     // On top: what matches, and then errors.
     const height = ({ mark }) => (mark.meaning || mark.text ? 1 + 2 * !mark.isFaint + mark.isError : 0);
     return { ...layer, shapes: shapes.filter(shape => shape.mark).sort((a, b) => height(a) - height(b)) };
@@ -57,7 +60,7 @@ export function sceneOf(data, found, picture, viewName, hidden = new Set()) {
 // The entries of a legend for some scenes. `wrap(mark, ...children)` may make a control of one.
 export function legendOf(scenes, wrap = (_, ...children) => element("span", {}, ...children)) {
   const merged = key => [...new Map(scenes.flatMap(scene => [...scene[key]])).values()];
-  const marks = merged("legend").sort((a, b) => alphabetical(a.meaning, b.meaning)).map(mark => wrap(mark, swatch(mark.colour, mark.isDashed ? "dashed" : ""), mark.meaning));
+  const marks = merged("legend").sort((a, b) => alphabetical(a.meaning, b.meaning)).map(mark => wrap(mark, swatch(mark.colour, mark.look), mark.meaning));
   const scales = merged("scales").map(({ name, scale: [[low, high], colours] }) => {
     return element("span", {}, `${name}: ${low} `, swatch(`linear-gradient(to right, ${colours})`, "gradient"), high);
   });

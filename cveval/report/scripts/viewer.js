@@ -53,14 +53,17 @@ export function makeViewer(data) {
   function itemList(scene) {
     const layers = scene?.table === found.table ? scene.panels.flatMap(panel => panel.layers) : [];
     const marks = layers.flatMap(layer => layer.marks ?? layer.shapes?.map(({ mark }) => mark) ?? []);
-    const colours = new Map(marks.filter(Boolean).map(({ row, colour }) => [row, colour]));
+    const colours = new Map();
+    for (const { row, colour } of marks.filter(Boolean)) colours.set(row, new Set(colours.get(row)).add(colour));
     const { table, status, rowKey } = found, rows = [];
     table.unit.forEach((own, row) => own === unit && status[row] !== UNCOUNTED && rows.push(row));
     rows.sort((a, b) => status[b] - status[a] || rowKey(a) - rowKey(b));
     const lines = rows.slice(0, MOST_ITEMS).map(row => {
       const amount = table.hasAmounts ? ` · ${counted(table.amounts[row], table.noun)}` : "";
       const made = button(`item ${row}`, () => (row === item ? stage.zoomTo(row) : open(unit, row)), describe(table.shown, row) + amount);
-      made.prepend(swatch(colours.get(row) ?? "none"));
+      // A row may be drawn in several colours, as a class is that is partly right.
+      const own = [...(colours.get(row) ?? ["#0000"])];
+      made.prepend(swatch(`linear-gradient(${own.flatMap(colour => [colour, colour])})`));
       made.className = status[row] === MATCHING ? "" : "faint";
       made.setAttribute("aria-pressed", row === item);
       return element("li", {}, made);
@@ -131,6 +134,8 @@ export function makeViewer(data) {
     isClosing = false;
     if (unit < 0) {
       dialog.close();
+      // One that the address opened has no button to give the focus back to.
+      if (before.unit >= 0 && !$("main").contains(document.activeElement)) $("#matching").focus();
       return;
     }
     if (!dialog.open) {
