@@ -14,6 +14,7 @@ from cveval.detection.diagnosis.tables import image_names, score_grid
 from cveval.detection.diagnosis.verdicts import BOTH, CLS, ERROR_TYPES, NO_ERROR
 from cveval.detection.headline import counts_by
 from cveval.detection.prepare import Inputs
+from cveval.detection.protocols.summaries import range_key
 from cveval.drawing.canvas import Photographs
 from cveval.drawing.confusions import confusion_column
 from cveval.drawing.explorer import Coded, Column, Explorer, Items, Link, Threshold
@@ -77,16 +78,17 @@ def explorer(inputs: Inputs, parts: Breakdown) -> Explorer:
     score, is_exact = kept_scores(objects.score, steps)
     overlap = objects.overlap if is_exact else objects.overlap.round(2)
     is_gt, similarity = objects.outcome == _FN, inputs.protocol.geometry.label
+    ranges = _ranges(inputs, objects)
     items = Items(
         "object",
         objects.image,
-        _columns(objects._replace(score=score, overlap=overlap), parts, similarity),
+        _columns(objects._replace(score=score, overlap=overlap), parts, similarity) | ranges,
         sort="-score",
         errors=objects.outcome != _TP,
         bars=("outcome", "error", "wrong class"),
         marks=_OUTCOMES | _ERRORS,
-        hidden=("wrong class", "true", "predicted"),
-        either={"class": ("class", "true class")},
+        hidden=("wrong class", "true", "predicted", *ranges),
+        either={"class": ("class", "true class")} | ({"range": [*ranges]} if ranges else {}),
         threshold=Threshold("score", steps, start, is_gt, is_exact),
         ratios=RATIOS,
     )
@@ -131,7 +133,7 @@ def explorer(inputs: Inputs, parts: Breakdown) -> Explorer:
             + ("" if is_exact else _ROUNDED)
             + (_NOT_TIDECV if parts.settings.get("error_convention") == "tidecv" else "")
         ),
-        links=links | _error_links(float(steps[0])),
+        links=links | _error_links(float(steps[0])) | _range_links(inputs, float(steps[0])),
     )
 
 
@@ -178,6 +180,35 @@ def _columns(objects: _Objects, parts: Breakdown, similarity: str) -> dict[str, 
         "wrong class": confusion_column(names, objects.true_label, objects.label, is_wrong),
         "true": Coded(names, cells[:, 0]),
         "predicted": Coded(names, cells[:, 1]),
+    }
+
+
+def _ranges(inputs: Inputs, objects: _Objects) -> dict[str, Column]:
+    """Give a column for each area range, since they may overlap. A TP is in those of its object."""
+    gt, pred, protocol = inputs.gt, inputs.pred, inputs.protocol
+    assert gt.area is not None and pred.area is not None
+    is_false = objects.outcome == _FP
+    own = np.where(objects.outcome == _FN, objects.row, objects.partner)[~is_false]
+    area = np.empty(len(is_false))
+    area[is_false], area[~is_false] = pred.area[objects.row[is_false]], gt.area[own]
+    outside = protocol.outside_levels(gt)[:: len(protocol.iou_thresholds)]
+    columns: dict[str, Column] = {}
+    for (name, least, most), is_outside in zip(protocol.area_ranges[1:], outside[1:], strict=True):
+        is_inside = (least <= area) & (area <= most)
+        is_inside[~is_false] &= ~is_outside[own]
+        columns[f"range {name}"] = Coded([name], is_inside.astype(np.int8) - 1)
+    return columns
+
+
+def _range_links(inputs: Inputs, lowest: float) -> dict[tuple[str, str], Link]:
+    """Link the AP and the AR of each area range, which count predictions of any score."""
+    return {
+        # OVIS's summary leaves out this ending.
+        ("metric", range_key(metric, name).removesuffix("_occlusion")): Link(
+            {"range": name}, threshold=lowest
+        )
+        for name, _, _ in inputs.protocol.area_ranges[1:]
+        for metric in ("AP", "AR")
     }
 
 

@@ -54,9 +54,14 @@ def by_threshold(metric: str, terms: Array, curves: Accumulated) -> dict[str, fl
     }
 
 
+def range_key(metric: str, name: str) -> str:
+    """Name a metric in one area range, such as "APs"."""
+    return metric + _SUFFIXES.get(name, f"_{name}")
+
+
 def by_range(metric: str, terms: Array, curves: Accumulated) -> dict[str, float]:
     return {
-        metric + _SUFFIXES.get(name, f"_{name}"): defined_mean(terms[..., area])
+        range_key(metric, name): defined_mean(terms[..., area])
         for area, name in enumerate(curves.axes.ranges)
         if area
     }

@@ -37,7 +37,7 @@ function filtersOf(table) {
   const hasControl = ({ name, isHidden }) => table.bars.includes(name) || !(isHidden || shared.includes(name));
   const wide = table.either.map(([name, names]) => ({ name, columns: names.map(named), hasControl: true }));
   const own = table.columns
-    .filter(({ name, isText }) => isText && !wide.some(filter => filter.name === name))
+    .filter(({ name, isText, isHidden }) => isText && !(isHidden && shared.includes(name)) && !wide.some(filter => filter.name === name))
     .map(one => ({ name: one.name, columns: [one], hasControl: hasControl(one) }));
   return [...wide, ...own].map(filter => {
     const texts = [...new Set(filter.columns.flatMap(column => column.texts))];
