@@ -85,7 +85,7 @@ def with_groups(explorer: Explorer, groups: Mapping[str, Sequence[str]]) -> Expl
 
     def grouped(items: Items) -> Items:
         own = items.columns["class"]
-        names, codes = own if isinstance(own, Coded) else np.unique(own, return_inverse=True)
+        names, codes = own if isinstance(own, Coded) else (list(map(str, own)), slice(None))
         shown = [*dict.fromkeys(group_of.values())]
         indices = np.array([shown.index(group_of[name]) for name in names], np.int64)
         return items._replace(columns={**items.columns, "group": Coded(shown, indices[codes])})

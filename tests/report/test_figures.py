@@ -80,8 +80,8 @@ def test_the_objects_of_each_range_have_its_recall(datasets):
     explorer = result._page(1).explorer
     (items,) = explorer.items
     ranges = items.either["range"]
-    linked = {key for key in result.summary if ("metric", key) in explorer.links}
-    assert len(ranges) == 6 and len(linked) == 12
+    named = [explorer.links["metric", key].where["range"] for key in ("APm", "AP_medium", "ARl")]
+    assert len(ranges) == 6 and named == ["medium", "medium_occlusion", "large"]
     label, outcome = (items.columns[name].codes for name in ("class", "outcome"))
     for lane, name in enumerate(ranges, 1):
         own = (items.columns[name].codes == 0) & (outcome == 2)

@@ -203,12 +203,11 @@ def _ranges(inputs: Inputs, objects: _Objects) -> dict[str, Column]:
 def _range_links(inputs: Inputs, lowest: float) -> dict[tuple[str, str], Link]:
     """Link the AP and the AR of each area range, which count predictions of any score."""
     return {
-        # OVIS's summary leaves out this ending.
-        ("metric", range_key(metric, name).removesuffix("_occlusion")): Link(
-            {"range": name}, threshold=lowest
-        )
+        ("metric", key): Link({"range": name}, threshold=lowest)
         for name, _, _ in inputs.protocol.area_ranges[1:]
         for metric in ("AP", "AR")
+        # CrowdPose and OVIS write a level in full. OVIS's come last, so "AP_medium" is its level.
+        for key in (range_key(metric, name), f"{metric}_{name.removesuffix('_occlusion')}")
     }
 
 
