@@ -1,5 +1,6 @@
 """The explorer of a comparison of any task: the units that changed, and their classes."""
 
+import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -54,8 +55,7 @@ def changed_units(a: Result, b: Result, metric: str) -> Explorer:
                 columns[column := f"{own}, B - A"] = second.columns[own] - first.columns[own]
             sort = column if a._metric(name).sign > 0 else f"-{column}"
             links["metric", name] = Link(sort=sort, lists_units=True)
-    # Each model may be judged at a threshold of its own.
-    note = first.note if first.note == second.note else f"A: {first.note} B: {second.note}"
+    note = _joined_notes(first.note, second.note)
     return Explorer(
         first.unit,
         first.names,
@@ -68,6 +68,13 @@ def changed_units(a: Result, b: Result, metric: str) -> Explorer:
         note,
         links,
     )
+
+
+def _joined_notes(*notes: str) -> str:
+    """Say once what holds for both models. Each may be judged at a threshold of its own."""
+    a, b = (re.split(r"(?<=\.) ", note) for note in notes)
+    own = [f"A: {one}" for one in a if one not in b] + [f"B: {one}" for one in b if one not in a]
+    return " ".join([*(one for one in a if one in b), *own])
 
 
 def _changes(

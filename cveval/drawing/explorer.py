@@ -61,11 +61,13 @@ class Threshold(NamedTuple):
 
 
 class Ratios(NamedTuple):
-    """Quotients of the counts of a column's values, for the chosen threshold, slice and class."""
+    """Quotients of the counts of a column's values, for the chosen threshold and units."""
 
     column: str
     # For each name, the weight of each value above the line, and below it.
     terms: Mapping[str, tuple[Mapping[str, int], Mapping[str, int]]]
+    # The filters that apply to them too. Of several columns, only that of the filter's name does.
+    within: Sequence[str] = ()
 
 
 class Items(NamedTuple):

@@ -18,6 +18,7 @@ RATIOS = Ratios(
         "recall": ({"TP": 1}, {"TP": 1, "FN": 1}),
         "F1": ({"TP": 2}, {"TP": 2, "FP": 1, "FN": 1}),
     },
+    within=("class", "range", "distance"),
 )
 _MOST_EXACT = 30_000
 

@@ -191,7 +191,7 @@ def _table(
             "start": float(threshold.start),
             "isExact": bool(threshold.is_exact),
         },
-        "ratios": items.ratios and {"column": items.ratios.column, "terms": items.ratios.terms},
+        "ratios": items.ratios and items.ratios._asdict(),
     }, new_rows
 
 

@@ -72,6 +72,8 @@ def test_the_ap_of_a_size_leads_to_its_objects(show, tmp_path):
     for key, outcomes in {"APs": ["FP", "FN", "TP"], "ARm": ["FN"], "APl": ["FN"]}.items():
         click(page, f"#summary div:has(dt:text-is('{key}')) a")
         assert [row["outcome"] for row in listing(page)] == outcomes
+        ratios = ["0.5000"] * 3 if key == "APs" else ["-", "0.0000", "0.0000"]
+        assert page.locator("#ratios output").all_inner_texts() == ratios
 
 
 def test_the_objects_of_each_range_have_its_recall(datasets):
@@ -147,6 +149,7 @@ def test_a_comparison_says_at_which_threshold_each_model_is_judged(datasets):
         cveval.evaluate_detections_3d(folder / "label_2", folder / n) for n in ("pred", "pred_b")
     )
     notes = cveval.compare(a, b, resamples=40)._explorer().note.split(" B: ")
+    assert "Matched by" in notes[0] and "Matched by" not in notes[1]
     for side, note in zip((a, b), notes, strict=True):
         assert f"scores from {side._objects.threshold:g}" in note
 

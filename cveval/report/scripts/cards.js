@@ -26,7 +26,7 @@ function caption(data, found, { picture, unit, row }) {
   if (lines[1].startsWith(`${lines[0]} · `)) lines.shift();
   // What the pictures are sorted by can be read under each.
   const sorted = found.unitSort ? describe([found.unitSort], unit) : found.rowSort ? describe([found.rowSort], row) : "";
-  if (!lines.some(line => line.includes(sorted))) lines.push(sorted);
+  if (!lines.some(line => line.includes(sorted))) lines.push(found.unitSort && picture.rows ? `${data.unit[0]}'s ${sorted}` : sorted);
   return element("figcaption", {}, element("b", {}, data.names[unit]), ...lines.filter(Boolean).map(line => element("span", {}, line)));
 }
 

@@ -61,9 +61,12 @@ function tally(table, { columns, texts, indices }, bit, rows, failed) {
 
 function ratios(table, state, rows) {
   const named = wanted => table.columns.find(({ name }) => name === wanted);
-  const { texts, codes } = named(table.ratios.column), classes = named("class");
-  const counts = new Float64Array(texts.length), wanted = state.has("class") && classes?.texts.indexOf(state.get("class"));
-  for (const row of rows) if (!wanted || classes.codes[row] === wanted) counts[codes[row]] += table.amounts[row];
+  const { texts, codes } = named(table.ratios.column), counts = new Float64Array(texts.length);
+  const narrowing = table.filters
+    .filter(({ name }) => table.ratios.within.includes(name))
+    .map(({ name, columns }) => ({ name, columns: named(name) ? [named(name)] : columns }));
+  const failed = failures({ ...table, filters: narrowing }, state);
+  for (const row of rows) if (!failed[row]) counts[codes[row]] += table.amounts[row];
   const sum = weights => texts.reduce((total, text, code) => total + (weights[text] ?? 0) * counts[code], 0);
   return Object.entries(table.ratios.terms).map(([name, terms]) => [name, ...terms.map(sum)]);
 }
