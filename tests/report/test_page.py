@@ -91,7 +91,7 @@ def test_a_url_is_named_without_its_secrets():
     result = cveval.evaluate_regression([1, 2], [1, 3])
     result._read_from({"predictions": "https://me:secret@example.org/a.csv?token=secret"})
     page = render(result, None, 1)
-    assert "https://example.org/a.csv<" in page and "secret" not in page
+    assert "https://***@example.org/a.csv?***<" in page and "secret" not in page
 
 
 def test_zero_has_no_sign():
