@@ -9,6 +9,7 @@ import numpy as np
 from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline
 from cveval.jit.primitives import (
+    FourFloats,
     as_branch,
     bits_of_float,
     byte_at,
@@ -49,8 +50,9 @@ def _power_of_five(exponent: int) -> tuple[int, int]:
 _FIVES = np.array(
     [_power_of_five(exponent) for exponent in range(_LOWEST_POWER, _HIGHEST_POWER + 1)], np.uint64
 ).view(np.int64)
-# `read_number` loads 32 bytes that have the dot at this place.
+# `plain_digits` loads 32 bytes that have the dot at this place.
 _DOT_AT = 7
+NO_DIGITS = 0.0, 0.0, 0.0, 0.0
 
 
 def _digit_masks() -> Array:
@@ -143,22 +145,35 @@ def read_any_number(text: Array, position: int) -> tuple[int, int]:
 
 
 @inline
-def _read_plain(text: Array, position: int) -> tuple[int, int]:
-    """Read up to 7 digits before a dot and 23 after it, all at once; or return -1."""
-    others = ~digit_bits(text, position)
+def plain_digits(text: Array, position: int, others: int) -> tuple[int, FourFloats]:
+    """Read up to 7 digits before a dot and 23 after it, all at once, as four groups of eight.
+
+    `others` has a bit for each byte that is no digit. Past 31 bytes, it may repeat the last bit.
+    The end is -1 for a number of another form. The caller must see that no exponent follows.
+    """
     length = whole = trailing_zeros(others)
     dot = position + whole
     # Of the bytes from 0x30 to 0x3F, which include the digits, none may follow a first zero.
     if not as_branch(0 < whole <= _DOT_AT <= dot and word_at(text, position) & 0xF0FF != 0x3030):
-        return -1, 0
+        return -1, NO_DIGITS
     if as_branch(byte_at(text, dot) == DOT):
         length = trailing_zeros(without_lowest_one(others))
         if not as_branch(unsigned_less(length - whole - 2, 23)):
-            return -1, 0
-    if not as_branch(byte_at(text, position + length) | LOWER_CASE != LETTER_E):
-        return -1, 0
+            return -1, NO_DIGITS
     masks = (whole << 10) + (length << 5)
-    tenths, first, second, third = digit_groups(text, dot - _DOT_AT, _DIGIT_MASKS, masks)
+    return position + length, digit_groups(text, dot - _DOT_AT, _DIGIT_MASKS, masks)
+
+
+@inline
+def is_complete(text: Array, end: int) -> bool:
+    """Whether `plain_digits`, which gave this end, read all of a number."""
+    return end >= 0 and byte_at(text, end) | LOWER_CASE != LETTER_E
+
+
+@inline
+def bits_of_digits(groups: FourFloats) -> int:
+    """The bits of the double that `plain_digits` read; -1 if it is too near a halfway point."""
+    tenths, first, second, third = groups
     # The number is (head + tail) / 1e8. The head is exact, and so is the remainder of a quotient
     # that is cut to 33 bits and a little too small.
     head, tail = tenths * 1e7 + first, second * 1e-8 + third * 1e-16
@@ -166,7 +181,16 @@ def _read_plain(text: Array, position: int) -> tuple[int, int]:
     rest = head - quotient * 1e8 + tail
     # The rest has had few roundings. If bounds on both sides of it round alike, the number does.
     low, high = quotient + rest * (1e-8 - 1e-22), quotient + rest * (1e-8 + 1e-22)
-    return position + length if as_branch(high <= low) else -1, bits_of_float(low)
+    return bits_of_float(low) | -np.int64(high > low)
+
+
+@inline
+def _read_plain(text: Array, position: int) -> tuple[int, int]:
+    end, groups = plain_digits(text, position, ~digit_bits(text, position))
+    if not as_branch(is_complete(text, end)):
+        return -1, 0
+    bits = bits_of_digits(groups)
+    return end if as_branch(bits >= 0) else -1, bits
 
 
 @inline

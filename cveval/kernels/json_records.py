@@ -13,7 +13,7 @@ from cveval.jit.primitives import (
     trailing_zeros,
     word_at,
 )
-from cveval.jit.types import I16_1D, I64_1D, I64_2D, U8_1D, Out
+from cveval.jit.types import F64_1D, I16_1D, I64_1D, I64_2D, U8_1D, Out
 from cveval.kernels.decimals import (
     DOT,
     LETTER_E,
@@ -23,6 +23,7 @@ from cveval.kernels.decimals import (
     read_any_number,
     read_number,
 )
+from cveval.kernels.json_numbers import read_box, read_list
 from cveval.kernels.json_syntax import (
     BACKSLASH,
     CLOSE_LIST,
@@ -33,6 +34,7 @@ from cveval.kernels.json_syntax import (
     OPEN_LIST,
     OPEN_OBJECT,
     QUOTE,
+    SPACE,
     TRUE,
     skip_space,
     skip_string,
@@ -51,9 +53,9 @@ _START, _LENGTH, _KIND, _TARGET, _STRIDE = range(5)
 _SKIPPED, _NO_VALUE = PLACE + 1, PLACE + 2
 _MOST_STEPS, _LONGEST_TEXT = 256, 32
 TEMPLATE_SHAPE = (_MOST_STEPS, 5)
-# What a scan has reached: its rows, the position after them, where it gave up, and the place in
-# the output after the last list.
-ROWS, END, TROUBLE, LISTED = range(4)
+# What a scan has reached: its rows, the position after them, where it gave up, the place in the
+# output after the last list, and a bit for each field that it met.
+ROWS, END, TROUBLE, LISTED, MET = range(5)
 # Why a scan ended.
 STOPPED, LIST_CLOSED, GAVE_UP, OUTPUT_FULL = range(4)
 
@@ -101,24 +103,6 @@ def _read_integer(text: Array, position: int, is_flag: bool) -> tuple[int, int]:
 
 
 @inline
-def read_list(text: Array, position: int, out: Array, count: int) -> tuple[int, int]:
-    """Append the bits of a flat list of numbers. Returns the end, and the new count."""
-    if byte_at(text, position) != OPEN_LIST:
-        return ~position, count
-    position = skip_space(text, position + 1)
-    if byte_at(text, position) == CLOSE_LIST:
-        return position + 1, count
-    while True:
-        position, out[np.uint64(count)] = read_number(text, position)
-        if position < 0:
-            return position, count
-        position, count = skip_space(text, position), count + 1
-        if not as_branch(byte_at(text, position) == COMMA):
-            return position + 1 if byte_at(text, position) == CLOSE_LIST else ~position, count
-        position = skip_space(text, position + 1)
-
-
-@inline
 def _add_step(
     template: Array, steps: int, start: int, stop: int, kind: int, target: int, stride: int
 ) -> int:
@@ -155,22 +139,19 @@ def _learn(
         if byte_at(text, position) != COLON:
             return ~position, 0
         position = skip_space(text, position + 1)
-        count = 4 if kind == BOX else 1
-        for index in range(count):
-            if kind == BOX:
-                if byte_at(text, position) != (COMMA if index else OPEN_LIST):
-                    return ~position, 0
-                position = skip_space(text, position + 1)
-            each = NUMBER if kind == BOX else kind
-            steps = _add_step(template, steps, start, position, each, target + index, count)
-            start = skip_value(text, position)
-            if start < 0:
-                return start, 0
-            position = skip_space(text, start)
+        end = skip_value(text, position)
+        if end < 0:
+            return end, 0
+        value, position = position, skip_space(text, end)
         if kind == BOX:
-            if byte_at(text, position) != CLOSE_LIST:
-                return ~position, 0
-            position = skip_space(text, position + 1)
+            if byte_at(text, value) != OPEN_LIST:
+                return ~value, 0
+            # Its brackets belong to the text around the numbers.
+            value, end = skip_space(text, value + 1), end - 1
+            while byte_at(text, end - 1) <= SPACE:
+                end -= 1
+        steps = _add_step(template, steps, start, value, kind, target, 4 if kind == BOX else 1)
+        start = end
     steps = _add_step(template, steps, start, position + 1, _NO_VALUE, 0, 0)
     is_closed = separator == COMMA and byte_at(text, position) == CLOSE_OBJECT
     return steps if is_closed and steps < _MOST_STEPS else ~position, found
@@ -178,7 +159,14 @@ def _learn(
 
 @inline
 def _follow(
-    text: Array, position: int, template: Array, steps: int, row: int, out: Array, listed: int
+    text: Array,
+    position: int,
+    template: Array,
+    steps: int,
+    row: int,
+    out: Array,
+    listed: int,
+    space: Array,
 ) -> tuple[int, int]:
     """Read a record whose text around its values is the template's."""
     for index in range(steps):
@@ -190,11 +178,13 @@ def _follow(
         kind, target = step[_KIND], np.uint64(step[_TARGET] + row * step[_STRIDE])
         if as_branch(kind == NUMBER):
             position, out[target] = read_number(text, position)
+        elif kind == BOX:
+            position = read_box(text, position, out, np.int64(target), step[_STRIDE], space)
         elif kind <= FLAG:
             position, out[target] = _read_integer(text, position, kind == FLAG)
         elif kind == NUMBERS:
             before = listed
-            position, listed = read_list(text, position, out, listed)
+            position, listed = read_list(text, position, out, listed, space)
             out[target] = listed - before
         elif kind != _NO_VALUE:
             if kind == PLACE:
@@ -215,6 +205,7 @@ def scan_records(
     present: Out[I16_1D],
     out: Out[I64_1D],
     reached: Out[I64_1D],
+    space: Out[F64_1D],
 ) -> int:
     """Read the objects that begin before `stop`, each with the comma or bracket after it.
 
@@ -222,7 +213,8 @@ def scan_records(
     of `out` from `s * len(present)`; a box takes four slots, row by row. Bit f of `present[row]`
     says whether the object has field f, and the value of an absent field is undefined. A field
     of NUMBERS has their count in its slot, and appends them to `out` from `reached[LISTED]`, where
-    there must be room for one in every two bytes. The rest of `reached` is only written.
+    there must be room for one in every two bytes. The rest of `reached` starts as zeros. `space`
+    is from `number_space`.
 
     A writer puts the same text around the values of each object. So that text is checked once and
     kept in `template`, of `TEMPLATE_SHAPE`, and comparisons then stand in for reading it.
@@ -235,14 +227,14 @@ def scan_records(
         if position >= stop or row == capacity:
             status = STOPPED if position >= stop else OUTPUT_FULL
             break
-        end, total = _follow(text, position, template, steps, row, out, listed)
+        end, total = _follow(text, position, template, steps, row, out, listed, space)
         if not as_branch(end > position):
             if not is_new:
                 end, found = _learn(text, position, fields, capacity, template)
             if end < 0:
                 status, reached[TROUBLE] = GAVE_UP, ~end
                 break
-            steps, is_new = end, True
+            steps, is_new, reached[MET] = end, True, reached[MET] | found
             continue
         present[np.uint64(row)] = found
         end = skip_space(text, end)

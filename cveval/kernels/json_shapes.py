@@ -15,7 +15,7 @@ from cveval.jit.primitives import (
 )
 from cveval.jit.types import F64_1D, I8_1D, I64_1D, I64_2D, U8_1D, Out
 from cveval.kernels.instance_masks import LENGTHS, NO_MASK, POLYGONS, TEXT
-from cveval.kernels.json_records import read_list
+from cveval.kernels.json_numbers import read_list
 from cveval.kernels.json_syntax import (
     BACKSLASH,
     CLOSE_LIST,
@@ -44,9 +44,9 @@ class MaskColumns(NamedTuple):
 
 
 @helper
-def _read_list(text: Array, position: int, out: Array, count: int) -> tuple[int, int]:
+def _read_list(text: Array, position: int, out: Array, count: int, space: Array) -> tuple[int, int]:
     """Append a flat list of numbers. Returns the next token's position, or -1, and the count."""
-    end, count = read_list(text, position, out.view(np.int64), count)
+    end, count = read_list(text, position, out.view(np.int64), count, space)
     return skip_space(text, end) if end >= 0 else -1, count
 
 
@@ -69,14 +69,14 @@ def _copy_string(text: Array, position: int, out: Array, length: int) -> tuple[i
 
 @kernel
 def scan_number_lists(
-    text: U8_1D, starts: I64_1D, counts: Out[I64_1D], numbers: Out[F64_1D]
+    text: U8_1D, starts: I64_1D, counts: Out[I64_1D], numbers: Out[F64_1D], space: Out[F64_1D]
 ) -> int:
     """Read the flat list at each start that is not -1. Returns the total, or -1 to decline."""
     total = 0
     for row in range(starts.size):
         before = total
         if starts[row] >= 0:
-            position, total = _read_list(text, starts[row], numbers, total)
+            position, total = _read_list(text, starts[row], numbers, total, space)
             if position < 0:
                 return -1
         counts[row] = total - before
@@ -84,7 +84,7 @@ def scan_number_lists(
 
 
 @kernel
-def scan_masks(text: U8_1D, starts: I64_1D, out: Out[MaskColumns]) -> int:
+def scan_masks(text: U8_1D, starts: I64_1D, out: Out[MaskColumns], space: Out[F64_1D]) -> int:
     """Read the segmentation at each start that is not -1. Returns 0, or -1 to decline."""
     length = count = 0
     for row in range(starts.size):
@@ -94,7 +94,7 @@ def scan_masks(text: U8_1D, starts: I64_1D, out: Out[MaskColumns]) -> int:
             position = skip_space(text, position + 1)
             while byte_at(text, position) != CLOSE_LIST:
                 kind, part = POLYGONS, count
-                position, count = _read_list(text, position, out.numbers, count + 1)
+                position, count = _read_list(text, position, out.numbers, count + 1, space)
                 if position < 0:
                     return -1
                 out.numbers[part] = count - part - 1
@@ -107,7 +107,7 @@ def scan_masks(text: U8_1D, starts: I64_1D, out: Out[MaskColumns]) -> int:
                     return -1
                 position = skip_space(text, skip_space(text, position + (6 if is_size else 8)) + 1)
                 if is_size:
-                    position, end = _read_list(text, position, out.numbers, count)
+                    position, end = _read_list(text, position, out.numbers, count, space)
                     if end != count + 2:
                         return -1
                     height, width = out.numbers[count], out.numbers[count + 1]
@@ -116,7 +116,7 @@ def scan_masks(text: U8_1D, starts: I64_1D, out: Out[MaskColumns]) -> int:
                     position, length = _copy_string(text, position, out.text, length)
                 else:
                     kind = LENGTHS
-                    position, count = _read_list(text, position, out.numbers, count)
+                    position, count = _read_list(text, position, out.numbers, count, space)
                 # Exactly two members: a comma after the first, and none after the second.
                 if position < 0 or (byte_at(text, position) == COMMA) != (member == 0):
                     return -1

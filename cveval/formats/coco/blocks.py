@@ -22,6 +22,7 @@ from cveval.formats.coco.records import (
 )
 from cveval.io.source import Source
 from cveval.kernels.decimals import PADDING
+from cveval.kernels.json_numbers import number_space
 from cveval.kernels.json_records import (
     BOX,
     GAVE_UP,
@@ -111,7 +112,10 @@ class _GrowingArray:
                 self.full.append(self.values[: self.used])
             # Pages that are never written cost nothing, so it pays to overestimate.
             room = int(self.size * min(1.25 / share_read, 1 << 12)) - (self.size - count) + 16
-            self.values, self.used = np.empty((room, *self.values.shape[1:]), self.values.dtype), 0
+            self.values, self.used = (
+                np.empty((room, *self.values.shape[1:]), self.values.dtype),
+                0,
+            )
         self.used += count
         return self.values[self.used - count : self.used]
 
@@ -198,21 +202,20 @@ class _ListScanner:
         size, shortest = len(text) - PADDING, self.shortest
         capacity = size // shortest + 2
         listed = self.slots * capacity
-        present, reached = np.empty(capacity, np.int16), np.array([0, 0, 0, listed], np.int64)
-        out = np.empty(listed + self.has_lists * (size // 2 + 1), np.int64)
-        template = np.empty(TEMPLATE_SHAPE, np.int64)
+        present, reached = np.empty(capacity, np.int16), np.array([0, 0, 0, listed, 0], np.int64)
+        out = np.empty(listed + self.has_lists * (len(text) // 2), np.int64)
+        template, space = np.empty(TEMPLATE_SHAPE, np.int64), number_space()
         status = scan_records(
-            text, stop - start, self.table, self.lines, template, present, out, reached
+            text, stop - start, self.table, self.lines, template, present, out, reached, space
         )
         if status == OUTPUT_FULL and shortest > _SHORTEST_RECORD:
             self.shortest = _SHORTEST_RECORD
             return self._scan(text, start, stop)
-        rows, end, trouble, listed = reached.tolist()
+        rows, end, trouble, listed, met = reached.tolist()
         cut = trouble >= size - _LONGEST_TOKEN and start + size < self.source.size
         declined = status == OUTPUT_FULL or (status == GAVE_UP and not cut)
         columns = None if declined else self._columns(text, present[:rows], out[:listed], capacity)
-        found = int(np.bitwise_or.reduce(present[:rows]))
-        absent = [name for bit, name in enumerate(self.fields) if not found >> bit & 1]
+        absent = [name for bit, name in enumerate(self.fields) if not met >> bit & 1]
         return _Block(start, stop, start + end, status == LIST_CLOSED, columns, absent)
 
     def _columns(self, text: Array, present: Array, out: Array, capacity: int) -> Columns | None:
@@ -226,7 +229,7 @@ class _ListScanner:
             else:
                 columns[name] = values.view(np.float64) if kind == NUMBER else values
         for shape in self.shapes:
-            has = present >> list(self.fields).index(shape.key) & 1
+            has = present & 1 << list(self.fields).index(shape.key) != 0
             if isinstance(shape.scan, NumberLists):
                 columns[shape.scan.counts] = places[shape.key] * has
                 columns[shape.scan.numbers] = out[self.slots * capacity :].view(np.float64)

@@ -20,6 +20,7 @@ from cveval.base.aliases import Array
 from cveval.errors import InputError, brief
 from cveval.formats.coco.general import as_numbers
 from cveval.formats.coco.records import Columns, RaggedField, Records
+from cveval.kernels.json_numbers import number_space
 from cveval.kernels.json_records import PLACE
 from cveval.kernels.json_shapes import scan_number_lists
 
@@ -126,7 +127,7 @@ def _quads(values: Array, angles: str) -> tuple[Array, Array]:
 
 def _scan(key: str, text: Array, starts: Array) -> Columns | None:
     counts, numbers = np.empty(len(starts), np.int64), np.empty(len(text) // 2)
-    total = scan_number_lists(text, starts, counts, numbers)
+    total = scan_number_lists(text, starts, counts, numbers, number_space())
     return None if total < 0 else {f"{key}_count": counts, f"{key}_numbers": numbers[:total]}
 
 

@@ -11,6 +11,7 @@ from cveval.errors import InputError, brief
 from cveval.formats.coco.general import as_numbers
 from cveval.formats.coco.records import Columns, NumberLists, RaggedField, Shapes
 from cveval.kernels.instance_masks import LENGTHS, NO_MASK, POLYGONS, TEXT, Masks
+from cveval.kernels.json_numbers import number_space
 from cveval.kernels.json_shapes import LONGEST_SIDE, MaskColumns, scan_masks
 
 Place = Callable[[int], str]
@@ -56,7 +57,7 @@ def scan_mask_columns(text: Array, starts: Array) -> Columns | None:
     lengths, counts = np.empty((2, rows), np.int64)
     kind, size = np.empty(rows, np.int8), np.empty((rows, 2), np.int64)
     out = MaskColumns(kind, size, lengths, np.empty_like(text), counts, np.empty(len(text) // 2))
-    if scan_masks(text, starts, out) < 0:
+    if scan_masks(text, starts, out, number_space()) < 0:
         return None
     out = out._replace(text=out.text[: lengths.sum()], numbers=out.numbers[: counts.sum()])
     return dict(zip(_MASK_COLUMNS, out, strict=True))

@@ -1,5 +1,6 @@
 """The scanner against the `json` module: the same columns, or it declines."""
 
+import itertools
 import json
 import math
 import pickle
@@ -81,6 +82,23 @@ def scanned_scores(numbers):
     return records and records.columns["score"]
 
 
+def scanned_lists(key, lists, comma=", "):
+    """Boxes and keypoints are read several numbers at a time."""
+    start = f'{{"image_id":1,"category_id":1,"{key}":'
+    text = ",".join(f"{start}[{comma.join(numbers)}]}}" for numbers in lists)
+    records = scan(Source.of("test", f"[{text}]".encode()), PRED_FIELDS, SHAPES, 2)
+    return records and records.columns["bbox" if key == "bbox" else "keypoint_numbers"].ravel()
+
+
+def assert_lists_are_read_as_float_reads_them(numbers):
+    numbers = numbers[: len(numbers) // 4 * 4]
+    expected = np.array([float(number) for number in numbers]).view(np.int64)
+    for key, size in ("bbox", 4), ("keypoints", 2), ("keypoints", 51), ("keypoints", 131):
+        lists = [numbers[at : at + size] for at in range(0, len(numbers), size)]
+        for comma in (", ", ",", ",\n  ", " , "):
+            np.testing.assert_array_equal(scanned_lists(key, lists, comma).view(np.int64), expected)
+
+
 def test_doubles_are_those_of_float():
     rng = np.random.default_rng(1)
     doubles = [struct.unpack("d", rng.bytes(8))[0] for _ in range(30_000)]
@@ -93,6 +111,14 @@ def test_doubles_are_those_of_float():
     numbers += ["0", "-0.0", "0e5", "1E+2", "9999999999999999999", "0.9999999999999999999"]
     expected = np.array([float(number) for number in numbers])
     np.testing.assert_array_equal(scanned_scores(numbers).view(np.int64), expected.view(np.int64))
+    assert_lists_are_read_as_float_reads_them(numbers[::3])
+
+
+def test_neighbours_in_a_list_may_have_any_lengths():
+    """One load of 64 bytes shows where two numbers end."""
+    forms = ["7", "1234567", "12345678"]
+    forms += [f"{whole}.{'5'.ljust(size, '0')}" for whole in forms for size in range(1, 28)]
+    assert_lists_are_read_as_float_reads_them([one for a in forms for b in forms for one in (a, b)])
 
 
 def test_numbers_beside_a_halfway_point_are_rounded_to_the_right_side():
@@ -109,6 +135,11 @@ def test_numbers_beside_a_halfway_point_are_rounded_to_the_right_side():
     read = {number: found[0] for number, found in scanned.items() if found is not None}
     assert all(number in read for number in numbers if len(number.lstrip("-0.")) <= 19)
     assert [value.hex() for value in read.values()] == [float(number).hex() for number in read]
+    assert_lists_are_read_as_float_reads_them(list(read))
+    assert_lists_are_read_as_float_reads_them([number for number in read if number[0] != "-"])
+    for number in sorted(scanned.keys() - read.keys())[:50]:
+        for key in ("bbox", "keypoints"):
+            assert scanned_lists(key, [["1.5", number, "1.5", "1.5"]]) is None
 
 
 @pytest.mark.parametrize("count", [0, 1, 100, 300])
@@ -136,6 +167,15 @@ def test_lists_of_numbers_survive_a_change_of_template():
 )
 def test_what_is_no_finite_json_number_is_declined(number):
     assert scanned_scores([number]) is None
+    for key, place in itertools.product(("bbox", "keypoints"), range(4)):
+        damaged = ["1.5"] * place + [number] + ["1.5"] * (3 - place)
+        assert scanned_lists(key, [["1.5"] * 4, damaged]) is None
+
+
+@pytest.mark.parametrize("size", [0, 1, 3, 5, 8])
+def test_a_box_of_other_than_four_numbers_is_declined(size):
+    assert scanned_lists("bbox", [["1.5"] * size]) is None
+    assert scanned_lists("bbox", [["1.5"] * 4, ["1.5"] * size]) is None
 
 
 @pytest.mark.parametrize("iou_type", ["bbox", "segm", "keypoints"])
