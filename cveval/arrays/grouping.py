@@ -8,9 +8,11 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.base.threads import map_tasks
-from cveval.kernels.sorting import SortSpace, group_rows, number_values, sort_groups
+from cveval.kernels.sorting import SortSpace, group_rows, number_values, rows_in_band, sort_groups
 
 NO_LIMIT = 2**31
+# Each band of a sort looks at every row, so more would not pay.
+_MOST_BANDS = 8
 _NO_SCORES, _NO_LABELS, _NO_ROWS = np.empty(0), np.empty(0, np.int32), np.empty(0, np.int32)
 
 
@@ -56,12 +58,29 @@ def sort_within(
     sort_groups(rows, offsets, score, label, SortSpace.of(largest))
 
 
+def sort_in_bands(rows: Array, score: Array, threads: int) -> None:
+    """Sort one large group as `sort_within` does, with a band of the scores on each thread."""
+    bands, sample = min(threads, _MOST_BANDS), np.sort(score[rows[:: len(rows) // 1000 + 1]])
+    edges = sample[len(sample) * np.arange(bands - 1, 0, -1) // bands]
+
+    def sorted_band(band: int) -> Array:
+        own = np.empty_like(rows)
+        count = rows_in_band(rows, score, edges, band, own)
+        sort_within(own, np.array([0, count], np.int64), score=score)
+        return own[:count]
+
+    np.concatenate(map_tasks(sorted_band, range(bands), threads), out=rows)
+
+
 def batches(costs: Array, budget: int) -> list[tuple[int, int]]:
-    """Cut groups into consecutive (start, stop) ranges that each cost about `budget`."""
+    """Cut groups into consecutive (start, stop) ranges that each cost about `budget`.
+
+    A group that costs more is a range of its own.
+    """
     spent = np.cumsum(costs)
     if not len(costs) or spent[-1] <= budget:
         return [(0, len(costs))]
-    cuts = np.flatnonzero(np.diff(spent // budget)) + 1
+    cuts = np.flatnonzero((np.diff(spent // budget) > 0) | (costs[:-1] > budget)) + 1
     return list(pairwise([0, *cuts.tolist(), len(costs)]))
 
 

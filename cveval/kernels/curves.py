@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from cveval.base.aliases import Array
-from cveval.jit.kernel import inline, kernel
+from cveval.jit.kernel import helper, inline, kernel
 from cveval.jit.primitives import count_ones, shift_right, trailing_zeros, without_lowest_one
 from cveval.jit.types import F64_1D, F64_2D, F64_3D, F64_4D, I32_1D, I64_1D, I64_2D, Out
 
-# Rows of `CurveSpace.bits`: 64 each of true positives, what counts and ranks; then a cap's rows.
-_COUNTED, _RANKS, _KEPT = 64, 128, 192
+# Rows of a tile: 64 each of true positives, what counts, and ranks.
+_COUNTED, _RANKS = 64, 128
+# A tile is turned while it is in the processor's nearest cache. Each column holds 64 predictions.
+_TILE_SHAPE = 192, 24
 
 
 class RankedHits(NamedTuple):
@@ -45,17 +47,37 @@ class Curves(NamedTuple):
 class CurveSpace(NamedTuple):
     """Room for `trace_curves`."""
 
+    # One class, with a bit for each prediction: a row for what each cap keeps, and then two for
+    # each lane of a word, of the true positives and of what counts.
     bits: I64_2D
+    tile: I64_2D
     # The precision and the score at each true positive of one lane.
     hits: F64_2D
     # For each recall point, the true positives that reach it.
     needed: I64_1D
 
     @classmethod
-    def of(cls, rows: int, points: int) -> "CurveSpace":
-        """Enough for classes of up to `rows` predictions."""
-        bits = np.empty((_KEPT + 1, rows // 64 + 1), np.int64)
-        return cls(bits, np.empty((2, rows + 1)), np.empty(points, np.int64))
+    def around(cls, bits: Array, points: int) -> "CurveSpace":
+        """Threads that share a class share its `bits`, and each has its own space around them."""
+        hits = np.empty((2, 64 * bits.shape[1]))
+        return cls(bits, np.empty(_TILE_SHAPE, np.int64), hits, np.empty(points, np.int64))
+
+
+def room_for_bits(rows: int, caps: int, lanes: int) -> Array:
+    """`CurveSpace.bits` for classes of up to `rows` predictions."""
+    return np.empty((caps + 2 * min(lanes, 64), rows // 64 + 1), np.int64)
+
+
+@kernel
+def count_objects(
+    label: I32_1D, ignored: I64_2D, lanes: I64_1D, start: int, stop: int, counts: Out[I64_2D]
+) -> None:
+    """Add the objects of `start:stop` to `counts[class, i]`, unless `lanes[i]` ignores them."""
+    for row in range(np.uint64(start), np.uint64(stop)):
+        if 0 <= label[row] < counts.shape[0]:
+            own = counts[np.uint32(label[row])]
+            for index in range(lanes.size):
+                own[index] += ~ignored[np.uint64(lanes[index] >> 6), row] >> (lanes[index] & 63) & 1
 
 
 @inline
@@ -88,56 +110,88 @@ def _transpose(space: Array, blocks: int) -> None:
         mask ^= mask << width
 
 
+@helper
+def _lay_out(
+    ranking: RankedHits, group: int, first: int, stop: int, caps: Array, space: CurveSpace
+) -> None:
+    """Fill the columns of `space.bits` from `first` to `stop`, for one class."""
+    bits, tile = space.bits, space.tile
+    of_counted, of_ranks = tile[_COUNTED:], tile[_RANKS:]
+    members = ranking.rows[ranking.offsets[group] : ranking.offsets[group + 1]]
+    for start in range(first, stop, _TILE_SHAPE[1]):
+        blocks = min(stop - start, _TILE_SHAPE[1])
+        rows = members[64 * start : 64 * (start + blocks)]
+        for place in range(_TILE_SHAPE[0] if rows.size & 63 else 0):
+            tile[place, blocks - 1] = 0 if place < _RANKS else 1 << 62
+        for index in range(rows.size):
+            row, at = np.uint32(rows[index]), (np.uint64(index & 63), np.uint64(index >> 6))
+            counts = ~ranking.ignored[row]
+            tile[at], of_counted[at] = ranking.hit[row] & counts, counts
+            of_ranks[at] = ranking.rank[row]
+        _transpose(tile, blocks)
+        for cap in range(caps.size):
+            limit, kept = min(caps[cap], 1 << 62), bits[cap, start:]
+            for block in range(blocks):
+                kept[block] = 0
+            for place in range(64):
+                ranks = of_ranks[place]
+                for block in range(blocks):
+                    kept[block] |= int(ranks[block] < limit) << place
+        for place in range(bits.shape[0] - caps.size):
+            given, target = (
+                tile[(place >> 1) + _COUNTED * (place & 1)],
+                bits[caps.size + place, start:],
+            )
+            for block in range(blocks):
+                target[block] = given[block]
+
+
+@kernel
+def lay_out_class(
+    ranking: RankedHits, first: int, stop: int, caps: I64_1D, space: Out[CurveSpace]
+) -> None:
+    """Do a part of the first step of `trace_curves`: the predictions of columns `first:stop`."""
+    _lay_out(ranking, 0, first, stop, caps, space)
+
+
 @kernel
 def trace_curves(
     ranking: RankedHits,
     gt_counts: I64_2D,
-    first_lane: int,
+    lanes: I64_1D,
     caps: I64_1D,
     points: F64_1D,
     epsilon: float,
+    is_laid_out: bool,
     space: Out[CurveSpace],
     out: Out[Curves],
 ) -> None:
-    """Fill `out` for the 64 lanes from `first_lane`, or as many as there are.
+    """Fill `out` for some `lanes`, which are all of the ranking's word.
 
     `gt_counts[class, lane]` is the number of objects that count; without any, the result is NaN.
     `points` rise. Precision is hits / (misses + hits + epsilon).
 
     A lane's outcomes are first laid out as a row of bits, so that it is followed from one true
-    positive to the next, and what lies between is only counted.
+    positive to the next, and what lies between is only counted. A lone class may come laid out.
     """
     bits, needed, values, scores = space.bits, space.needed, space.hits[0], space.hits[1]
-    with_scores, kept = out.scores.size > 0, bits[_KEPT]
-    of_counted, of_ranks = bits[_COUNTED:], bits[_RANKS:]
+    with_scores = out.scores.size > 0
     for group in range(ranking.offsets.size - 1):
         start = ranking.offsets[group]
         rows = ranking.rows[start : ranking.offsets[group + 1]]
         blocks = (rows.size + 63) >> 6
-        for place in range(_KEPT if blocks else 0):
-            bits[place, blocks - 1] = 0 if place < _RANKS else 1 << 62
-        for index in range(rows.size):
-            row, at = np.uint32(rows[index]), (np.uint64(index & 63), np.uint64(index >> 6))
-            counts = ~ranking.ignored[row]
-            bits[at], of_counted[at] = ranking.hit[row] & counts, counts
-            of_ranks[at] = ranking.rank[row]
-        _transpose(bits, blocks)
+        if not is_laid_out:
+            _lay_out(ranking, group, 0, blocks, caps, space)
         for cap in range(caps.size):
-            limit, best_score = min(caps[cap], 1 << 62), 0.0
-            for block in range(blocks):
-                kept[block] = 0
-            for place in range(64):
-                ranks = bits[_RANKS + place]
-                for block in range(blocks):
-                    kept[block] |= int(ranks[block] < limit) << place
+            kept, best_score = bits[cap], 0.0
             for block in range(blocks if with_scores else 0):
                 if kept[block]:
                     best_score = ranking.score[rows[64 * block + trailing_zeros(kept[block])]]
                     break
             with_steps, known_total = out.steps.size > 0 and cap == caps.size - 1, -1
-            for lane in range(first_lane, min(first_lane + 64, gt_counts.shape[1])):
-                total = gt_counts[group, lane]
-                scored, counted = bits[lane - first_lane], bits[_COUNTED + lane - first_lane]
+            for lane in lanes:
+                total, own = gt_counts[group, lane], caps.size + 2 * (lane & 63)
+                scored, counted = bits[own], bits[own + 1]
                 if total != known_total:
                     _find_needed(points, total, rows.size, needed)
                     known_total = total

@@ -108,6 +108,21 @@ def sort_groups(
 
 
 @kernel
+def rows_in_band(rows: I32_1D, score: F64_1D, edges: F64_1D, band: int, out: Out[I32_1D]) -> int:
+    """List the rows whose score is below `band` of the falling `edges`, or on the last of those.
+
+    Returns their number. `out` has room for all rows.
+    """
+    first = falling_key(edges[band - 1]) if band else -(2**63)
+    last = falling_key(edges[band]) - 1 if band < edges.size else 2**63 - 1
+    count = 0
+    for row in rows:
+        key, out[np.uint64(count)] = falling_key(score[np.uint32(row)]), row
+        count += (first <= key) & (key <= last)
+    return count
+
+
+@kernel
 def group_rows(
     group: I32_1D,
     guard: I32_1D,

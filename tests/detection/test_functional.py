@@ -7,7 +7,7 @@ from sklearn.metrics import average_precision_score
 
 import cveval
 from cveval.annotations.columns import renumber
-from cveval.arrays.grouping import group_sizes, grouped, numbered, sort_within
+from cveval.arrays.grouping import group_sizes, grouped, numbered, sort_in_bands, sort_within
 from cveval.detection.matching import in_lane, match_detections
 from cveval.detection.prepare import prepare
 from cveval.detection.protocols import Protocol
@@ -134,6 +134,10 @@ def test_sorting_is_stable_for_any_spread_of_scores(size):
         rows, offsets = grouped(group, 3, label)
         sort_within(rows, offsets, score=score, label=label)
         np.testing.assert_array_equal(rows, twin.ranked_rows(group, label, score))
+        for threads in (2, 3, 20) if size else ():
+            rows = np.arange(size, dtype=np.int32)
+            sort_in_bands(rows, score, threads)
+            np.testing.assert_array_equal(rows, np.argsort(-score, kind="stable"))
 
 
 @pytest.mark.parametrize("threads", [1, 2, 7])

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from cveval.detection import accumulation, matching
-from tests.coco_sets import assert_identical, minus_one, official, random_set, score
+from tests.coco_sets import assert_identical, minus_one, official, random_box, random_set, score
 
 SETS = [
     "coco-bloodcells",
@@ -81,6 +81,32 @@ def test_a_crowded_image(spread, monkeypatch):
     dataset = {"images": [{"id": 1}], "categories": [{"id": 1}], "annotations": objects}
     results = [row | {"score": int(rng.integers(9)) / 10} for row in rows[130:]]
     assert_identical(score(dataset, results), official(dataset, results))
+
+
+@pytest.mark.parametrize("count", [64 * 24, 64 * 50 + 1])
+def test_threads_share_a_class_that_has_most_of_the_predictions(count, monkeypatch):
+    """It lies between two small classes, has few distinct scores, and fills two words of lanes."""
+    monkeypatch.setattr(accumulation, "_FEWEST_COLUMNS", 7)
+    rng, thresholds = np.random.default_rng(count), np.linspace(0.1, 0.9, 17)
+    rows = [
+        {"image_id": int(rng.integers(20)), "category_id": label, "bbox": random_box(rng).tolist()}
+        for label in [1, 2, 2, 2, 3] * 20 + [1, 3] * 30 + [2] * count
+    ]
+    objects = [
+        row | {"id": at, "area": row["bbox"][2] * row["bbox"][3], "iscrowd": int(at % 9 == 0)}
+        for at, row in enumerate(rows[:100], 1)
+    ]
+    images, classes = ([{"id": at} for at in ids] for ids in (range(20), (1, 2, 3)))
+    dataset = {"images": images, "categories": classes, "annotations": objects}
+    results = [row | {"score": int(rng.integers(9)) / 10} for row in rows[100:]]
+    options = {"iou_thresholds": thresholds, "max_dets": [1, 100, 300]}
+    expected = official(dataset, results, iouThrs=thresholds, maxDets=options["max_dets"])
+    for threads in (1, 2, 7, 70):
+        result = score(dataset, results, threads=threads, **options)
+        assert_identical(result, expected, summary=False)
+    for protocol in ("voc12", "ultralytics"):
+        alone, shared = (score(dataset, results, protocol=protocol, threads=n) for n in (1, 3))
+        assert alone.summary == shared.summary
 
 
 @pytest.mark.parametrize("iou_type", ["segm", "keypoints"])
