@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cveval.annotations.columns import Annotations, Catalog
+from cveval.arrays.grouping import group_sizes
 from cveval.base.aliases import Array
 from cveval.base.threads import even_ranges, map_tasks
 from cveval.detection.matching import MatchTable
@@ -224,13 +225,13 @@ def _count_gt_traits(side: Annotations, protocol: Protocol) -> dict[str, int]:
         )
     scored = (side.image >= 0) & (side.label >= 0)
     sought = scored & ~side.crowd & ~side.flagged
-    extent = side.boxes[:, 2] * side.boxes[:, 3]
     rows = {"objects": scored, "crowds": scored & side.crowd}
     if protocol.ignores_flagged:
         rows["difficult"] = scored & ~side.crowd & side.flagged
     rows["sizeless"] = sought & geometry.sizeless(side, protocol.similarity_options)
     if by_area or geometry.reads_area:
-        rows["unit_areas"] = sought & (side.area <= 1) & (extent > 16)
+        boxes = side.boxes[np.flatnonzero(sought & (side.area <= 1))]
+        rows["unit_areas"] = boxes[:, 2] * boxes[:, 3] > 16
     return {name: int(np.count_nonzero(flags)) for name, flags in rows.items()}
 
 
@@ -264,7 +265,10 @@ def _check_gt_traits(counts: Survey) -> list[str]:
 
 def _check_lowest_score(table: MatchTable, source: str) -> list[str]:
     """Notice scores that crowd down to a round number, and stop there."""
-    if len(table.score) < _MANY_SCORES or not 0.2 <= (lowest := table.score.min()) < 0.95:
+    # For a sound file, the first block settles it.
+    if len(table.score) < _MANY_SCORES or table.score[:_BLOCK].min() < 0.2:
+        return []
+    if not 0.2 <= (lowest := table.score.min()) < 0.95:
         return []
     threshold = np.floor(lowest * 20 + 1e-4) / 20
     near = np.unique(table.score[table.score < threshold + 0.05])
@@ -279,7 +283,7 @@ def _check_lowest_score(table: MatchTable, source: str) -> list[str]:
 
 def _check_swapped_class(table: MatchTable, classes: Catalog, source: str) -> list[str]:
     """Notice a class that is never predicted, whose images have one with no objects instead."""
-    objects = np.bincount(table.gt_label, minlength=len(classes))
+    objects = group_sizes(table.gt_label, len(classes), table.gt_label)
     if objects.all():
         return []
     predictions = np.bincount(table.label, minlength=len(classes))

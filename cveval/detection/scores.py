@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cveval.annotations.columns import Catalog
+from cveval.arrays.grouping import group_sizes
 from cveval.base.aliases import Array
 from cveval.detection.accumulation import accumulate
 from cveval.detection.matching import MatchTable
@@ -38,7 +39,7 @@ def read_scores(
 ) -> Readout:
     """A long list of classes costs memory only for those that have ground truth."""
     count = 1 if protocol.class_agnostic else len(classes)
-    places = np.flatnonzero(np.bincount(table.gt_label, minlength=count))
+    places = np.flatnonzero(group_sizes(table.gt_label, count, table.gt_label))
     each = protocol.lane_count * len(protocol.max_dets) * len(protocol.recall_points)
     if (count - len(places)) * each < _UNDEFINED_NUMBERS or protocol.class_agnostic:
         return _read_all(table, count, classes, images, protocol, threads)

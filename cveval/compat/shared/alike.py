@@ -66,7 +66,7 @@ class Layout(NamedTuple):
     def fits(self, source: CountedSource, records: Records) -> bool:
         """Whether every result is laid out so, but for the order of its keys."""
         keys, columns = self.keys, records.columns
-        if not all(records.has(key).all() for key in keys):
+        if not all(records.all_have(key) for key in keys):
             return False
         if "keypoints" in keys and (columns["keypoint_count"] != self.keypoints).any():
             return False

@@ -91,7 +91,7 @@ class Stored:
         needed = [name for name in self._needed(key) if name != "iscrowd" or not as_filed]
         if self.is_results:
             iou_type = "bbox"
-        elif not all(self.records.has(name).all() for name in needed):
+        elif not all(self.records.all_have(name) for name in needed):
             raise InputError(f"{self.source.name}: an annotation lacks a field.")
         if iou_type not in self.sides:
             self.sides[iou_type] = self._columns(iou_type)
@@ -130,12 +130,12 @@ class Stored:
     def _is_plain(self) -> bool:
         records = self.records
         is_empty = self.is_results and not len(records)
-        if is_empty or not all(records.has(key).all() for key in ("image_id", "category_id")):
+        if is_empty or not all(records.all_have(key) for key in ("image_id", "category_id")):
             return False
         if not self.is_results:
             return records.all_have("id")
         kind = next((k for k in ("bbox", "segmentation", "keypoints") if records.has(k)[0]), None)
-        if kind is None or records.has("caption")[0] or not records.has(kind).all():
+        if kind is None or records.has("caption")[0] or not records.all_have(kind):
             return False
         if kind == "segmentation":
             from cveval.kernels.instance_masks import TEXT

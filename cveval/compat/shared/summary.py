@@ -38,7 +38,10 @@ def line_value(
     areas = [index for index, name in enumerate(params.areaRngLbl) if name == area]
     caps = [index for index, value in enumerate(params.maxDets) if value == cap]
     values = curves["precision" if is_precision else "recall"]
-    values = (values if classes is None else values[..., classes, :, :])[..., areas, caps]
+    values = values if classes is None else values[..., classes, :, :]
+    # A list as an index would copy the values at every threshold.
+    is_one = len(areas) == len(caps) == 1
+    values = values[..., areas[0], caps[0]] if is_one else values[..., areas, caps]
     return defined_mean(values, params, threshold)
 
 
@@ -46,6 +49,7 @@ def defined_mean(values: Array, params: Any, threshold: float | None) -> float:
     """The mean of what is not -1, at one IoU threshold or at all."""
     if threshold is not None:
         values = values[np.asarray(params.iouThrs) == threshold]
+    values = np.ascontiguousarray(values)
     defined = values[values > -1]
     return defined.mean() if defined.size else -1
 
