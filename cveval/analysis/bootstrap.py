@@ -33,6 +33,8 @@ from cveval.running.runner import Progress
 R = TypeVar("R", bound=Result)
 
 FEW_UNITS = 30
+# A larger t has only rounding for its spread.
+_NO_SPREAD = 1e9
 # A metric that rests on k units is missing from one half in 2 ** k. With one unit it has no spread
 # to measure, and with up to three its class is rare.
 _LEAST_DEFINED, _RARELY_DEFINED = 5 / 8, 29 / 32
@@ -192,6 +194,9 @@ class Resampling:
         for count in set(units.tolist()) - {0, parts}:
             own = two_sided_p(t[units == count], self._freedom(max(count, 2)))
             found[units == count] = np.maximum(own, 2.0 ** (1 - count))
+        # A few counts may all change alike, and then the t-test has no spread to go by.
+        agree = np.abs(t) > _NO_SPREAD
+        found[agree] = np.maximum(found[agree], 2.0 ** (1 - units[agree]))
         return found
 
     def intervals(self, result: Result, spread: Spread) -> Intervals:

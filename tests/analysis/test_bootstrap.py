@@ -280,3 +280,12 @@ def test_frames_must_be_drawn_by_video(small):
 def test_holm_keeps_false_findings_rare(small):
     found = coverage.findings(coverage.masks, 60, 50, 40, models=3)
     assert found["any class"][0] > 0.4 and max(holm for _, holm in found.values()) <= 0.08
+
+
+@pytest.mark.filterwarnings("ignore::cveval.InputWarning")
+@pytest.mark.parametrize(("images", "verdict"), [(2, "undecided"), (5, "undecided"), (6, "better")])
+def test_a_few_images_that_all_change_alike_prove_nothing(images, verdict):
+    gt = [[[0, 1, 1]]] * images
+    a, b = (cveval.evaluate_masks(gt, pred) for pred in ([[[0, 1, 0]]] * images, gt))
+    comparison = cveval.compare(a, b)
+    assert (comparison.p_values["mIoU"], comparison.verdict) == (2 ** (1 - images), verdict)
