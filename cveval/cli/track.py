@@ -38,5 +38,4 @@ def command(gt: str, pred: str, **options: Any) -> "Result":
     """
     from cveval.tracking.evaluate import evaluate_tracking
 
-    options.pop("images", None)
     return evaluate_tracking(gt, pred, **options)

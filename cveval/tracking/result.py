@@ -229,7 +229,7 @@ class TrackingResult(Result):
         from cveval.tracking.explorer import with_groups, with_tracks
 
         # MOTChallenge's tree has the frames beside the ground truth.
-        explorer = super()._explorer()._replace(folder=self._sources().get("ground truth"))
+        explorer = super()._explorer()._replace(folder=(self._files or {}).get("ground truth"))
         traces = self._history.traced() if self._history else None
         groups = dict(PROTOCOLS[self.settings["protocol"]].groups)
         return with_groups(with_tracks(explorer, self._switches, traces), groups)
