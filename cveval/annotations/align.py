@@ -28,9 +28,9 @@ def join(gt: Annotations, pred: Annotations, *, subset: bool = False) -> Annotat
         labels = pred.images.labels() if any(pred.images.names or ()) else pred.images.ids
         unknown = [labels[at] for at in np.flatnonzero(images < 0)]
         raise InputError(
-            f"{pred.source}: it has results for images that {gt.source} does not list: "
+            f"{pred.source}: it has results for {gt.unit}s that {gt.source} does not list: "
             f"{some(unknown)}. It lists {some(gt.images.ids, 3)}. Check that both are of the same "
-            "split, or name the images to score with image_set (--image-set)."
+            f"split, or name the {gt.unit}s to score with image_set (--image-set)."
             + (_BACKGROUND if gt.format in ("yolo", "text", "csv", "labelme") else "")
         )
     classes, class_warning = class_positions(gt.classes, pred.classes)
