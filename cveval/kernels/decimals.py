@@ -181,7 +181,7 @@ def bits_of_digits(groups: FourFloats) -> int:
     rest = head - quotient * 1e8 + tail
     # The rest has had few roundings. If bounds on both sides of it round alike, the number does.
     low, high = quotient + rest * (1e-8 - 1e-22), quotient + rest * (1e-8 + 1e-22)
-    return bits_of_float(low) | -np.int64(high > low)
+    return -1 if high > low else bits_of_float(low)
 
 
 @inline

@@ -179,7 +179,7 @@ def _follow(
         if as_branch(kind == NUMBER):
             position, out[target] = read_number(text, position)
         elif kind == BOX:
-            position = read_box(text, position, out, np.int64(target), step[_STRIDE], space)
+            position = read_box(text, position, out, int(np.int64(target)), step[_STRIDE], space)
         elif kind <= FLAG:
             position, out[target] = _read_integer(text, position, kind == FLAG)
         elif kind == NUMBERS:
