@@ -148,8 +148,9 @@ def read_any_number(text: Array, position: int) -> tuple[int, int]:
 def plain_digits(text: Array, position: int, others: int) -> tuple[int, FourFloats]:
     """Read up to 7 digits before a dot and 23 after it, all at once, as four groups of eight.
 
-    `others` has a bit for each byte that is no digit. Past 31 bytes, it may repeat the last bit.
-    The end is -1 for a number of another form. The caller must see that no exponent follows.
+    `others` has a bit for each byte that is no digit. It may have been shifted, and so repeat the
+    last bit that is known: a number that goes on past that then seems too long, or to end in a dot.
+    The end is -1 for those and for other forms. The caller must see that no exponent follows.
     """
     length = whole = trailing_zeros(others)
     dot = position + whole

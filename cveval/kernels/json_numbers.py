@@ -9,7 +9,15 @@ import numpy as np
 
 from cveval.base.aliases import Array
 from cveval.jit.kernel import helper, inline
-from cveval.jit.primitives import FourFloats, as_branch, byte_at, digit_bits, word_at
+from cveval.jit.primitives import (
+    FourFloats,
+    as_branch,
+    byte_at,
+    bytes_equal,
+    digit_bits,
+    trailing_zeros,
+    word_at,
+)
 from cveval.kernels.decimals import (
     NO_DIGITS,
     bits_of_digits,
@@ -17,7 +25,7 @@ from cveval.kernels.decimals import (
     plain_digits,
     read_number,
 )
-from cveval.kernels.json_syntax import CLOSE_LIST, COMMA, OPEN_LIST, SPACE, skip_space
+from cveval.kernels.json_syntax import CLOSE_LIST, COMMA, LINE_FEED, OPEN_LIST, SPACE, skip_space
 
 _RUN = 64
 # `read_list` may write so far past a list's end. Room for half the padded text covers that.
@@ -42,6 +50,8 @@ def _after_comma(text: Array, end: int) -> int:
         return -1
     if as_branch(word_at(text, end) & 0xFFFF == SPACE << 8 | COMMA):
         return end + 2
+    if as_branch(word_at(text, end) & 0xFFFF == LINE_FEED << 8 | COMMA):
+        return end + 2 + trailing_zeros(~bytes_equal(text, end + 2, SPACE))
     return end + 1 if as_branch(byte_at(text, end) == COMMA) else -1
 
 
@@ -94,7 +104,7 @@ def read_box(text: Array, start: int, out: Array, count: int, four: int, space: 
         end = _after_comma(text, end) if index < 3 else end
         if not as_branch(end >= 0):
             break
-        others >>= end - position
+        others >>= min(end - position, 63)
     if as_branch(is_complete(text, end) and _round(space, four, out, count)):
         return end
     return _read_each(text, start, out, count, 4)
@@ -111,7 +121,7 @@ def _read_run(text: Array, start: int, out: Array, count: int, space: Array) -> 
         if not as_branch(end >= 0):
             break
         _put_by(space, size, groups)
-        others, position, size = ahead >> end - position, end, size + 1
+        others, position, size = ahead >> min(end - position, 63), end, size + 1
     for index in range(_SLACK):
         _put_by(space, size + index, NO_DIGITS)
     if as_branch(_round(space, size + _SLACK & -4, out, count)):

@@ -90,12 +90,12 @@ def scanned_lists(key, lists, comma=", "):
     return records and records.columns["bbox" if key == "bbox" else "keypoint_numbers"].ravel()
 
 
-def assert_lists_are_read_as_float_reads_them(numbers):
+def assert_lists_are_read_as_float_reads_them(numbers, commas=(", ", ",", ",\n  ", " , ")):
     numbers = numbers[: len(numbers) // 4 * 4]
     expected = np.array([float(number) for number in numbers]).view(np.int64)
     for key, size in ("bbox", 4), ("keypoints", 2), ("keypoints", 51), ("keypoints", 131):
         lists = [numbers[at : at + size] for at in range(0, len(numbers), size)]
-        for comma in (", ", ",", ",\n  ", " , "):
+        for comma in commas:
             np.testing.assert_array_equal(scanned_lists(key, lists, comma).view(np.int64), expected)
 
 
@@ -118,7 +118,10 @@ def test_neighbours_in_a_list_may_have_any_lengths():
     """One load of 64 bytes shows where two numbers end."""
     forms = ["7", "1234567", "12345678"]
     forms += [f"{whole}.{'5'.ljust(size, '0')}" for whole in forms for size in range(1, 28)]
-    assert_lists_are_read_as_float_reads_them([one for a in forms for b in forms for one in (a, b)])
+    numbers = [one for a in forms for b in forms for one in (a, b)]
+    assert_lists_are_read_as_float_reads_them(numbers)
+    indents = [",\n" + " " * size for size in (0, 12, 31, 55, 63, 64, 70)]
+    assert_lists_are_read_as_float_reads_them(numbers, [*indents, ",\r\n\t"])
 
 
 def test_numbers_beside_a_halfway_point_are_rounded_to_the_right_side():
