@@ -22,7 +22,7 @@ import tomllib
 ROOT = Path(__file__).parent.parent
 # These values take the system's sine, logarithm or linear algebra, whose last bit is its own.
 # docs/platforms.md names them too.
-_SYSTEM_MATH = "p_value|interval|FID|KID"
+_SYSTEM_MATH = "p_value|interval|FID|KID|AOE|orient_err|NDS|nd_score"
 _SEGMENT, _SIGNATURE = 0x19, 0x1D
 
 
