@@ -5,12 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from cveval.arrays.grouping import (
-    batches,
-    grouped,
-    sort_in_bands,
-    sort_within,
-)
+from cveval.arrays.grouping import batches, grouped, sort_in_bands, sort_within
 from cveval.base.aliases import Array
 from cveval.base.threads import even_ranges, map_tasks
 from cveval.detection.curves import Accumulated
@@ -72,12 +67,16 @@ def accumulate(
     precision, recall = np.empty(shape), np.empty(shape[:3])
     scores = np.empty(shape if with_scores else (classes, 0, 0, 0))
     ap = np.empty((classes, protocol.lane_count))
+    pred_counts = np.diff(offsets)
+    # A large class would keep the others waiting, so it gets threads by its size. It is a batch of
+    # its own.
+    shares = np.minimum(-(-pred_counts * threads // max(len(rows), 1)), pred_counts // _BUDGET)
 
-    def trace(group: tuple[int, int], threads: int = 1) -> None:
+    def trace(group: tuple[int, int]) -> None:
         part, bounds = slice(*group), offsets[group[0] : group[1] + 1]
         ranked, bounds = rows[bounds[0] : bounds[-1]], bounds - bounds[0]
-        if threads > 1:
-            sort_in_bands(ranked, table.score, threads)
+        if (share := int(shares[part].max(initial=1))) > 1:
+            sort_in_bands(ranked, table.score, share)
         else:
             sort_within(ranked, bounds, score=table.score)
         rankings = (
@@ -85,7 +84,7 @@ def accumulate(
             for hit, ignored in zip(table.hit, table.ignored, strict=True)
         )
         out = precision[part], recall[part], scores[part], ap[part]
-        trace_classes(rankings, lane_counts[part], caps, protocol, *out, threads)
+        trace_classes(rankings, lane_counts[part], caps, protocol, *out, share)
 
     def ranked_hits(label: int, lane: int) -> tuple[Array, Array]:
         own, (word, bit) = rows[offsets[label] : offsets[label + 1]], divmod(lane, 64)
@@ -93,13 +92,7 @@ def accumulate(
             own = own[ignored == 0]
         return table.score.take(own), table.hit[word].take(own) >> bit & 1 == 1
 
-    pred_counts = np.diff(offsets)
-    # A class that is more than one thread's share would keep the others waiting, so all share it.
-    is_large = pred_counts > max(len(rows) // threads, 2 * _BUDGET)
-    groups = batches(pred_counts + _CLASS_COST, _BUDGET)
-    map_tasks(trace, [group for group in groups if not is_large[slice(*group)].any()], threads)
-    for label in np.flatnonzero(is_large).tolist():
-        trace((label, label + 1), threads)
+    map_tasks(trace, batches(pred_counts + _CLASS_COST, _BUDGET), threads)
 
     def coco_axes(curves: Array) -> Array:
         split = curves.reshape(classes, len(caps), areas, thresholds, points)
